@@ -1,0 +1,1 @@
+"""Accuracy, validity and speed, each beside a peer in the same run."""

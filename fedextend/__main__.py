@@ -1,0 +1,3 @@
+from fedextend.cli import main
+
+main()

@@ -1,0 +1,163 @@
+"""The federated tests as causal-learn `CIT` objects."""
+
+import inspect
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from causallearn.utils.cit import CIT_Base, register_ci_test
+
+from fedextend import options
+from fedextend.arrays import Array
+from fedextend.citests.registry import TESTS, make_test
+from fedextend.errors import OptionError, SchemaError
+from fedextend.federation.federation import Federation
+from fedextend.transports.in_process import federate
+
+# The options that go to federate() when the sites are simulated by `site_labels`.
+_SIMULATION_OPTIONS = ("types", "aggregation", "policy", "bins", "missing", "n_jobs")
+
+
+class FederatedCIT(CIT_Base):
+    """Answers causal-learn's (x, y, set) with a federated test, by position in `variables`."""
+
+    method: str
+
+    def __init__(
+        self,
+        data: Array,
+        federation: Federation | None = None,
+        site_labels: Any = None,
+        cache_path: str | None = None,
+        **settings: Any,
+    ) -> None:
+        search = _calling_search()
+        if search.get("mvpc") or search.get("mvcdnod"):
+            raise OptionError(
+                "mvpc reads the rows itself, so it cannot be federated. Drop mvpc=True: each "
+                "federated test already uses the rows that are complete for it."
+            )
+        if cache_path is not None:
+            raise OptionError(
+                "cache_path is refused: causal-learn cannot tell one study's cache file from "
+                "another's, and would reuse stale p-values. Tests are cached in memory anyway."
+            )
+        if federation is None and site_labels is not None:
+            simulation = {name: settings.pop(name) for name in _SIMULATION_OPTIONS if name in settings}
+            federation = federate(_split(data, site_labels, search.get("node_names")), **simulation)
+        elif federation is None or site_labels is not None:
+            misspelt = "".join(options.suggestion(name, ["federation", "site_labels"]) for name in settings)
+            raise OptionError(f"{self.method} needs either federation= or site_labels=.{misspelt}")
+        self.test = make_test(self.method, federation, settings)
+        self._variables = federation.variables
+        _check_columns(data, self._variables, search.get("node_names"))
+        if "alpha" in search:
+            self.test.check_alpha(search["alpha"])
+            federation.suitability.check_before_search()
+            federation.expect(0, requests=len(self._variables) * (len(self._variables) - 1) / 2)
+        super().__init__(_empty(len(self._variables)))
+
+    def __call__(self, X: Any, Y: Any, condition_set: Iterable[int] | None = None) -> float:
+        given = () if condition_set is None else condition_set
+        return self.test.test(self._named(X), self._named(Y), self._named(given)).pvalue
+
+    def _named(self, positions: Any) -> list[str]:
+        several = isinstance(positions, Iterable)
+        return [self._variables[position] for position in (positions if several else [positions])]
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
+# Named at module level, so that a result which holds one can be pickled.
+class FedGSqCIT(FederatedCIT):
+    method = "fed_gsq"
+
+
+class FedChiSqCIT(FederatedCIT):
+    method = "fed_chisq"
+
+
+class FedFisherZCIT(FederatedCIT):
+    method = "fed_fisherz"
+
+
+class FedITCSCIT(FederatedCIT):
+    method = "fedit_cs"
+
+
+class FUITCIT(FederatedCIT):
+    method = "fuit"
+
+
+class FedCopulaCIT(FederatedCIT):
+    method = "fed_copula"
+
+
+def register() -> list[str]:
+    """Make the federated tests known to causal-learn, and return their names."""
+    for adapter in FederatedCIT.__subclasses__():
+        if adapter.__module__ == __name__:
+            register_ci_test(adapter.method, adapter)
+    return list(TESTS)
+
+
+def placeholder(federation: Federation) -> Array:
+    """The data argument for `pc` and `fci`. It holds no data, and using it registers the tests.
+
+    It is all NaN, so that a test of causal-learn's own fails on it at once.
+
+    Examples
+    --------
+    >>> import fedextend as fx
+    >>> from causallearn.search.ConstraintBased.PC import pc
+    >>> fed = fx.federate(fx.datasets.example_study().sites)
+    >>> found = pc(placeholder(fed), 0.01, "fed_gsq", federation=fed, show_progress=False)
+    >>> found.G.get_num_nodes()
+    10
+    """
+    register()
+    return _empty(len(federation.variables))
+
+
+def _empty(n_columns: int) -> Array:
+    return np.broadcast_to(np.nan, (n_columns + 1, n_columns))
+
+
+def _calling_search() -> dict[str, Any]:
+    """The arguments of the causal-learn search that is making this test, if one is.
+
+    causal-learn passes on neither `mvpc` nor `alpha` nor `node_names`, and each can make a run
+    silently wrong.
+    """
+    arguments: dict[str, Any] = {}
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_globals.get("__name__", "").startswith("causallearn.search."):
+            arguments |= frame.f_locals
+            arguments["mvpc"] = arguments.get("mvpc") or frame.f_code.co_name.startswith("mv")
+        frame = frame.f_back
+    return arguments
+
+
+def _split(data: Array, site_labels: Any, names: Any) -> dict[str, pd.DataFrame]:
+    labels = pd.Series(np.asarray(site_labels).ravel())
+    if len(labels) != len(data) or labels.isna().any():
+        raise SchemaError(f"site_labels must give a site for each of the {len(data)} rows.")
+    columns = [f"X{i + 1}" for i in range(data.shape[1])] if names is None else list(names)
+    frame = pd.DataFrame(data, columns=columns)
+    return {str(site): rows for site, rows in frame.groupby(labels)}
+
+
+def _check_columns(data: Array, variables: list[str], node_names: Any) -> None:
+    if data.shape[1] != len(variables):
+        raise SchemaError(
+            f"The data has {data.shape[1]} columns and the federation {len(variables)} variables. "
+            'Pass placeholder(federation). cdnod cannot be used; use pc with sites="stratified".'
+        )
+    if node_names is not None and list(node_names) != variables and set(node_names) == set(variables):
+        raise SchemaError("node_names are in another order than the variables. Pass fed.variables.")
+
+
+register()

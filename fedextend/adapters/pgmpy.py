@@ -1,0 +1,89 @@
+"""The federated tests for pgmpy's PC. This module does not need to import pgmpy."""
+
+import threading
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from fedextend.citests.base import FederatedTest
+from fedextend.errors import OptionError
+from fedextend.federation.federation import Federation
+
+
+class _PgmpyTest:
+    """pgmpy shares one test between threads and reads results off it, so each thread has its own."""
+
+    def __init__(self, test: FederatedTest) -> None:
+        self.test = test
+        self._last = threading.local()
+
+    def __call__(
+        self, X: Any, Y: Any, Z: Iterable[Any] = (), significance_level: float = 0.05, **_: Any
+    ) -> bool:
+        self.test.check_alpha(significance_level)
+        return self.run_test(X, Y, Z)[1] > significance_level
+
+    is_independent = __call__
+
+    def run_test(self, X: Any, Y: Any, Z: Iterable[Any]) -> tuple[float, float]:
+        result = self.test.test(X, Y, tuple(Z))
+        self._last.result, self._last.pair = result, (X, Y)
+        return result.statistic, result.pvalue
+
+    @property
+    def statistic_(self) -> float:
+        return self._last.result.statistic
+
+    @property
+    def p_value_(self) -> float:
+        return self._last.result.pvalue
+
+    @property
+    def effect_size_(self) -> float:
+        return self.test.effect_size(self._last.result, *self._last.pair)
+
+    def __reduce__(self) -> tuple[type, tuple[FederatedTest]]:
+        return _PgmpyTest, (self.test,)
+
+    def __repr__(self) -> str:
+        return f"pgmpy_test({self.test!r})"
+
+
+def pgmpy_test(test: FederatedTest) -> Any:
+    """Wrap a federated test as the `ci_test` of pgmpy's PC, for any of its variants.
+
+    Examples
+    --------
+    >>> import fedextend as fx
+    >>> from pgmpy.causal_discovery import PC
+    >>> fed = fx.federate(fx.datasets.example_study().sites)
+    >>> model = PC(ci_test=pgmpy_test(fx.FedGSq(fed)), show_progress=False)
+    >>> model.fit(placeholder_frame(fed)).skeleton_.has_edge("smoking", "lung_disease")
+    True
+    """
+    if not isinstance(test, FederatedTest):
+        raise OptionError(f"pgmpy_test takes a test such as FedGSq(fed); got {test!r}.")
+    n_variables = len(test.federation.variables)
+    test.federation.expect(0, requests=n_variables * (n_variables - 1) / 2)
+    return _PgmpyTest(test)
+
+
+class _NoData:
+    """A cell that fails as soon as pgmpy tries to count it."""
+
+    def __hash__(self) -> NoReturn:
+        raise OptionError(
+            "placeholder_frame() holds no data. Pass ci_test=pgmpy_test(...) or "
+            "scoring_method=FedBDeu(...)."
+        )
+
+    def __repr__(self) -> str:
+        return "<no data>"
+
+
+def placeholder_frame(federation: Federation) -> pd.DataFrame:
+    """The data argument for pgmpy's estimators: the variable names, and no data."""
+    cells = np.full((2, len(federation.variables)), _NoData(), dtype=object)
+    return pd.DataFrame(cells, columns=federation.variables)

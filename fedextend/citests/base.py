@@ -1,0 +1,169 @@
+"""What every federated test shares: arguments, batching, the cache and the result."""
+
+import copy
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fedextend.arrays import Indices, Reals
+from fedextend.errors import LimitError, OptionError, SchemaError, listed
+from fedextend.federation.federation import Federation
+from fedextend.federation.refusals import without_refused
+from fedextend.limits import MAX_TEST_COLUMNS
+from fedextend.protocol.queries import PAD, padded
+
+# The columns of the array that a test's computing hook returns.
+STATISTIC, PVALUE, DOF, ROWS = range(4)
+
+Hypothesis = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
+
+_MOST_CACHED = 2**20
+
+
+@dataclass(frozen=True)
+class CITestResult:
+    """The outcome of a test of X ⊥ Y | Z.
+
+    Attributes
+    ----------
+    statistic, pvalue : float
+    n : int
+        The rows that took part, over all sites.
+    dof : int or None
+        The degrees of freedom, where the statistic has them.
+    site_weights : dict or None
+        FedIT-CS's weight for each site, in the variants that disclose it.
+    """
+
+    statistic: float
+    pvalue: float
+    n: int
+    dof: int | None = None
+    site_weights: Mapping[str, float] | None = None
+
+
+class FederatedTest:
+    """Base of the tests. A subclass supplies `_compute`."""
+
+    name: ClassVar[str]
+    conditional: ClassVar[bool] = True
+    multivariate: ClassVar[bool] = False
+
+    def __init__(self, federation: Federation) -> None:
+        if not isinstance(federation, Federation):
+            raise OptionError(
+                f"{type(self).__name__} takes the result of federate() or connect(); "
+                f"got a {type(federation).__name__}."
+            )
+        self.federation = federation
+        self._reset()
+
+    def _reset(self) -> None:
+        """Forget all that was learned from the sites."""
+        self._cache: dict[Hypothesis, CITestResult] = {}
+
+    def test(self, x: Any, y: Any, given: Any = ()) -> CITestResult:
+        """Test X ⊥ Y | given. Variables are names, or positions in `federation.variables`."""
+        return self.test_many([(x, y, given)])[0]
+
+    def test_many(self, hypotheses: Iterable[Sequence[Any]]) -> list[CITestResult]:
+        """Test each (x, y) or (x, y, given), asking the sites for all of them together."""
+        keys = [self._canonical(hypothesis) for hypothesis in hypotheses]
+        found = {key: self._cache.get(key) for key in keys}
+        if fresh := [key for key, result in found.items() if result is None]:
+            side = max(max(len(x), len(y)) for x, y, _ in fresh)
+            filler = (PAD,) * side
+            items = padded([(x + filler)[:side] + (y + filler)[:side] + z for x, y, z in fresh])
+            results = dict(zip(fresh, map(self._result, self.evaluate(items, side).tolist()), strict=True))
+            if len(self._cache) > _MOST_CACHED:
+                self._cache.clear()
+            self._cache.update(results)
+            found.update(results)
+        return [result for key in keys if (result := found[key])]
+
+    def evaluate(self, items: Indices, side: int = 1) -> Reals:
+        """Uncached outcomes for rows of schema indices: `side` of X, `side` of Y, then Z."""
+        if items.shape[1] > 2 * side and not self.conditional:
+            raise OptionError(
+                f"{type(self).__name__} has no conditional form, and was given a conditioning "
+                "set. Use FedCopula or FedITCS."
+            )
+        if items.shape[1] > MAX_TEST_COLUMNS:
+            raise LimitError(f"A test may involve at most {MAX_TEST_COLUMNS} variables.")
+        used = set(items[0].tolist()) if len(items) == 1 else np.flatnonzero(np.bincount(items.ravel() + 1)) - 1
+        self._check_columns(sorted(int(column) for column in used if column != PAD))
+        return self._compute(items, side)
+
+    def evaluate_allowed(self, items: Indices) -> Reals:
+        """As `evaluate`, with NaN for the items that are too fine for some site's policy."""
+        limit = self.federation.max_conditioning
+        asked = np.arange(len(items))
+        if limit is not None:
+            asked = np.flatnonzero((items != PAD).sum(axis=1) <= limit + 2)
+        outcomes = np.full((len(items), ROWS + 1), np.nan)
+        kept, found = without_refused(items[asked], self.evaluate)
+        if found is not None:
+            outcomes[asked[kept]] = found[:, : ROWS + 1]
+        return outcomes
+
+    def check_alpha(self, alpha: float) -> None:
+        """Refuse a level at which the test could never reject."""
+
+    def effect_size(self, result: CITestResult, x: Any, y: Any) -> float:
+        """A strength of dependence that does not grow with the rows."""
+        return math.sqrt(result.statistic / max(result.n, 1))
+
+    def on(self, federation: Federation) -> Self:
+        """The same test on another federation."""
+        other = copy.copy(self)
+        other.federation = federation
+        other._reset()
+        return other
+
+    def _check_columns(self, columns: list[int]) -> None:
+        self.federation.suitability.require_usable(columns)
+
+    def _compute(self, items: Indices, side: int) -> Reals:
+        """One row of (statistic, p-value, dof or NaN, rows) for each item."""
+        raise NotImplementedError
+
+    def _result(self, row: list[float]) -> CITestResult:
+        dof = None if math.isnan(row[DOF]) else int(row[DOF])
+        return CITestResult(row[STATISTIC], row[PVALUE], int(row[ROWS]), dof)
+
+    def _canonical(self, hypothesis: Sequence[Any]) -> Hypothesis:
+        if isinstance(hypothesis, str) or len(hypothesis) not in (2, 3):
+            raise OptionError(f"A hypothesis is (x, y) or (x, y, given); got {hypothesis!r}.")
+        x, y, given = (self._indices(part) for part in (*hypothesis, None)[:3])
+        if not x or not y or (len(x) + len(y) > 2 and not self.multivariate):
+            amount = "at least one variable" if self.multivariate else "one variable"
+            raise OptionError(f"{type(self).__name__} takes {amount} as x and as y.")
+        if len({*x, *y, *given}) < len(x) + len(y) + len(given):
+            twice = {self.federation.schema.names[i] for i in x + y if (x + y + given).count(i) > 1}
+            raise SchemaError(f"{listed(sorted(twice))} is used twice; x, y and given must not overlap.")
+        return (x, y, given) if x < y else (y, x, given)
+
+    def _indices(self, variables: Any) -> tuple[int, ...]:
+        if variables is None:
+            return ()
+        if isinstance(variables, str) or not isinstance(variables, Iterable):
+            return (self.federation.index_of(variables),)
+        return tuple(sorted({self.federation.index_of(variable) for variable in variables}))
+
+    def __deepcopy__(self, memo: object) -> Self:
+        # A test's answers never change, so copies can share its cache.
+        return self
+
+    def __repr__(self) -> str:
+        shown = {k: v for k, v in vars(self).items() if not k.startswith("_") and k != "federation"}
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in shown.items())})"
+
+
+def outcomes_of(statistics: Any, pvalues: Any, dofs: Any, rows: Any) -> Reals:
+    outcomes = np.empty((len(statistics), 4))
+    outcomes[:, STATISTIC], outcomes[:, PVALUE] = statistics, pvalues
+    outcomes[:, DOF], outcomes[:, ROWS] = dofs, rows
+    return outcomes

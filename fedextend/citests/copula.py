@@ -1,0 +1,50 @@
+"""FedCopula."""
+
+import numpy as np
+
+from fedextend.arrays import Indices, Reals
+from fedextend.citests.base import FederatedTest, outcomes_of
+from fedextend.citests.ranks import require_rows
+from fedextend.protocol import queries
+from fedextend.protocol.fixed_point import from_fixed
+from fedextend.stats.contingency import chi2_pvalues
+
+
+class FedCopula(FederatedTest):
+    """A test for continuous, categorical and mixed variables, at sites that may differ.
+
+    Each site expands the ranks of X and Y in orthonormal functions, and sums the squared
+    cross-correlations of the first k of them. The sums over sites are about chi-square, whatever
+    the sign or shape of the dependence at each site, and the p-values for several k are joined by
+    the Cauchy combination. With a conditioning set the test is approximate. The result's
+    `statistic` and `dof` are those of the k with the smallest p-value.
+
+    Examples
+    --------
+    >>> import fedextend as fx
+    >>> fed = fx.federate(fx.datasets.scenario("covariance", n=100))
+    >>> FedCopula(fed).test("x", "y").pvalue < 0.01
+    True
+    """
+
+    name = "fed_copula"
+
+    def _compute(self, items: Indices, side: int) -> Reals:
+        totals = self.federation.sum_rows(queries.CopulaTests(items))
+        require_rows(self.federation, items, totals[:, -1], "FedCopula")
+        orders = len(queries.COPULA_ORDERS)
+        statistics, dofs = from_fixed(totals[:, :orders]), totals[:, orders:-1]
+        pvalues = chi2_pvalues(statistics, dofs)
+        # Where ties shorten the basis, a larger k only repeats the test before it.
+        distinct = np.diff(dofs, prepend=0) > 0
+        best = (np.arange(len(items)), pvalues.argmin(axis=1))
+        return outcomes_of(statistics[best], _cauchy(pvalues, distinct), dofs[best], totals[:, -1])
+
+
+def _cauchy(pvalues: Reals, used: np.ndarray) -> Reals:
+    """The Cauchy combination of each row (Liu and Xie 2020), accurate for tiny p-values."""
+    # A single p-value next to 1 would otherwise outweigh any evidence in the others.
+    terms = 1 / np.tan(np.pi * np.clip(pvalues, 1e-300, 0.999))
+    count = used.sum(axis=1)
+    mean = np.where(used, terms, 0).sum(axis=1) / np.maximum(count, 1)
+    return np.where(count > 1, np.arctan2(1, mean) / np.pi, pvalues[:, 0])

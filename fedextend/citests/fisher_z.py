@@ -1,0 +1,98 @@
+"""Fisher's z from sums of moments."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import fdtrc, ndtr
+
+from fedextend import options
+from fedextend.arrays import Indices, Reals
+from fedextend.citests.base import CITestResult, FederatedTest, outcomes_of
+from fedextend.federation.federation import Federation
+from fedextend.federation.summaries import Spread, pooled_spreads
+from fedextend.federation.tables import CLEAR_DIFFERENCE, warn_of_pooling
+from fedextend.protocol import queries
+from fedextend.protocol.fixed_point import from_fixed
+from fedextend.stats.contingency import chi2_pvalues
+from fedextend.stats.correlation import fisher_z
+
+
+class FedFisherZ(FederatedTest):
+    """Fisher's z test of a partial correlation r: z = √(n − |Z| − 3) · atanh(r).
+
+    Parameters
+    ----------
+    federation : Federation
+    sites : "pooled" or "stratified"
+        "pooled" is the test on the pooled rows, and takes one round when it is made, to learn the
+        scale of the columns. "stratified" sums each site's own z², with one degree of freedom
+        a site, so effects of opposite sign do not cancel.
+    """
+
+    name = "fed_fisherz"
+
+    def __init__(self, federation: Federation, sites: str = "pooled") -> None:
+        self.sites = options.one_of("sites", sites, ("pooled", "stratified"))
+        super().__init__(federation)
+
+    def _reset(self) -> None:
+        super()._reset()
+        self._spreads: dict[int, Spread] = {}
+        self._compared = False
+        if self.sites == "pooled":
+            columns = enumerate(self.federation.schema.columns)
+            self._learn_spreads([index for index, c in columns if c.kind == "continuous"])
+
+    def effect_size(self, result: CITestResult, x: Any, y: Any) -> float:
+        """About the size of the partial correlation."""
+        z = abs(result.statistic) if self.sites == "pooled" else math.sqrt(result.statistic)
+        return math.tanh(z / math.sqrt(max(result.n - 3, 1)))
+
+    def _check_columns(self, columns: list[int]) -> None:
+        self.federation.suitability.require_numeric(columns, "FedFisherZ")
+        if self.sites == "pooled":
+            self._learn_spreads(columns)
+
+    def _learn_spreads(self, columns: list[int]) -> None:
+        if unknown := [column for column in columns if column not in self._spreads]:
+            spreads = pooled_spreads(self.federation.sum_rows, unknown)
+            self._spreads.update(zip(unknown, spreads, strict=True))
+
+    def _compute(self, items: Indices, side: int) -> Reals:
+        if self.sites == "stratified":
+            squares, dofs, rows = self.federation.sum_rows(queries.CorrelationTests(items)).T
+            return outcomes_of(from_fixed(squares), chi2_pvalues(from_fixed(squares), dofs), dofs, rows)
+        self._compare_sites()
+        # Standardised at the sites, the moments fit fixed point whatever the columns' units.
+        scales = np.tile([0.0, 1.0], (len(self.federation.schema.columns) + 1, 1))
+        for column, spread in list(self._spreads.items()):
+            scales[column] = spread.mean, spread.deviation or 1.0
+        query = queries.Moments(items, scales[items, 0], scales[items, 1])
+        products = np.zeros((len(items), items.shape[1] + 1, items.shape[1] + 1))
+        upper = np.triu_indices(items.shape[1] + 1)
+        products[:, *upper] = products[:, *upper[::-1]] = from_fixed(self.federation.sum_rows(query))
+        scores = np.array([_z_score(product) for product in products])
+        return outcomes_of(scores, 2 * ndtr(-np.abs(scores)), np.nan, products[:, 0, 0])
+
+    def _compare_sites(self) -> None:
+        """Warn, once, of columns whose means differ by site: one-way analysis of variance."""
+        compared, self._compared = self._compared, True
+        between = len(self.federation.roster) - 1
+        if compared or not between:
+            return
+        differing = []
+        for column, spread in sorted(self._spreads.items()):
+            within = max(spread.rows - between - 1, 1)
+            ratio = spread.between_sites / max(1 - spread.between_sites, 1e-300) * within / between
+            if fdtrc(between, within, ratio) < CLEAR_DIFFERENCE / len(self._spreads):
+                differing.append(self.federation.schema.names[column])
+        warn_of_pooling(differing, 'Use sites="stratified" (--sites stratified), or FedCopula.')
+
+
+def _z_score(products: Reals) -> float:
+    rows, sums = products[0, 0], products[0, 1:]
+    scatter = products[1:, 1:] - np.outer(sums, sums) / max(rows, 1)
+    # What is left of a constant column is the rounding of the sums.
+    varies = np.diag(scatter) > 1e-7
+    return fisher_z(scatter * np.outer(varies, varies), rows) or 0.0

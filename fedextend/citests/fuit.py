@@ -1,0 +1,69 @@
+"""FUIT, the baseline of the FedIT-CS paper."""
+
+import numpy as np
+from scipy.special import gammaincc
+
+from fedextend import options
+from fedextend.arrays import Indices, Reals
+from fedextend.citests.base import FederatedTest, outcomes_of
+from fedextend.federation.federation import Federation
+from fedextend.limits import MAX_FEATURES
+from fedextend.protocol import queries
+from fedextend.protocol.fixed_point import from_fixed
+
+
+class FUIT(FederatedTest):
+    """The kernel test on random features, with covariances summed over the sites.
+
+    The statistic is n‖C_xy‖², against a gamma distribution. Effects of opposite sign cancel, so
+    prefer `FedCopula`. There is no conditional form. X and Y may each be several columns. Making
+    the test takes one round, in which the sites agree on bandwidths.
+
+    Parameters
+    ----------
+    federation : Federation
+    rng : int, numpy Generator or None
+        Seeds the random features.
+    n_features : int
+    """
+
+    name = "fuit"
+    conditional = False
+    multivariate = True
+
+    def __init__(self, federation: Federation, rng: options.Seed = 0, n_features: int = 10) -> None:
+        self.rng = options.seed_of(rng)
+        self.n_features = options.whole_number("n_features", n_features, 1, MAX_FEATURES)
+        super().__init__(federation)
+
+    def _reset(self) -> None:
+        super()._reset()
+        columns = self.federation.schema.columns
+        self._bandwidths = np.full(len(columns) + 1, np.nan)
+        self._learn_bandwidths([i for i, column in enumerate(columns) if column.kind == "continuous"])
+
+    def _check_columns(self, columns: list[int]) -> None:
+        self.federation.suitability.require_numeric(columns, "FUIT")
+        self._learn_bandwidths(columns)
+
+    def _learn_bandwidths(self, columns: list[int]) -> None:
+        """The geometric mean, by rows, of the sites' median distances."""
+        if unknown := [column for column in columns if np.isnan(self._bandwidths[column])]:
+            query = queries.Bandwidths(queries.padded([[column] for column in unknown]))
+            logs, rows = self.federation.sum_rows(query).T
+            self._bandwidths[unknown] = np.exp(from_fixed(logs) / np.maximum(rows, 1))
+
+    def _compute(self, items: Indices, side: int) -> Reals:
+        h = self.n_features
+        query = queries.FeatureCovariances(items, side, h, self.rng, self._bandwidths[items])
+        totals = self.federation.sum_rows(query)
+        rows = totals[:, -1]
+        covariance = from_fixed(totals[:, :-1]).reshape(-1, 2 * h, 2 * h)
+        covariance /= np.maximum(rows, 1)[:, None, None]
+        xx, yy = covariance[:, :h, :h], covariance[:, h:, h:]
+        statistics = rows * (covariance[:, :h, h:] ** 2).sum(axis=(1, 2))
+        mean = np.trace(xx, axis1=1, axis2=2) * np.trace(yy, axis1=1, axis2=2)
+        variance = 2 * (xx**2).sum(axis=(1, 2)) * (yy**2).sum(axis=(1, 2))
+        rate = mean / np.where(variance > 0, variance, 1)
+        pvalues = np.where(variance > 0, gammaincc(mean * rate, statistics * rate), 1.0)
+        return outcomes_of(statistics, pvalues, np.nan, rows)

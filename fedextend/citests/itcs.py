@@ -1,0 +1,173 @@
+"""FedIT-CS."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from fedextend import limits, options
+from fedextend.arrays import Indices, Reals
+from fedextend.citests.base import ROWS, CITestResult, FederatedTest, outcomes_of
+from fedextend.citests.ranks import require_rows
+from fedextend.errors import LimitError, OptionError, SchemaError, listed, warn
+from fedextend.federation.federation import Federation
+from fedextend.protocol import queries
+from fedextend.protocol.fixed_point import from_fixed
+from fedextend.protocol.queries import MOMENTS, PAD
+from fedextend.stats import stacking
+
+VARIANTS = ("S", "M", "ML", "MB")
+_MOST_SITES = {"M": 20, "MB": 12}
+# The step size times the number of steps, for each site in the study.
+_ASCENT_LENGTH = 2.0
+
+
+class FedITCS(FederatedTest):
+    """Federated independence testing with copula alignment and stacking aggregation.
+
+    Each site finds the most correlated pair of functions of X and of Y among random features of
+    their ranks. The ranks of that pair are stacked over the sites, and their correlation is
+    compared with the same after permuting X. X and Y may each be several columns. The conditional
+    form is this package's extension of the paper, and is approximate.
+
+    Parameters
+    ----------
+    federation : Federation
+    variant : "S", "M", "ML" or "MB"
+        "S" stacks all sites, in one round. The others use training rows to choose: "M" the subset
+        of sites with the largest correlation, "MB" the one with the smallest p-value, and "ML" a
+        weight for each site, by `n_iterations` rounds of gradient ascent. "M" and "MB" show the
+        coordinator each site's own moments.
+    n_permutations : int
+        The smallest possible p-value is 1 / (n_permutations + 1).
+    rng : int, numpy Generator or None
+        Seeds the features, the split and the permutations.
+    n_features : int
+    frequency_scale : float
+        The standard deviation of the features' frequencies, on ranks from 0 to 1.
+    train_fraction : float
+        The share of each site's rows used for training.
+    n_iterations : int
+    training : Federation, optional
+        Separate training rows from the same sites: the paper's "-F" variants. Nothing is split,
+        and the coordinator sees each site's moments of those rows.
+    """
+
+    name = "fedit_cs"
+    multivariate = True
+
+    def __init__(
+        self,
+        federation: Federation,
+        variant: str = "ML",
+        n_permutations: int = 999,
+        rng: options.Seed = 0,
+        *,
+        n_features: int = 10,
+        frequency_scale: float = 1.0,
+        train_fraction: float = 0.2,
+        n_iterations: int = 100,
+        training: Federation | None = None,
+    ) -> None:
+        super().__init__(federation)
+        self.variant = options.one_of("variant", variant, VARIANTS)
+        self.n_permutations = options.whole_number("n_permutations", n_permutations, 1, limits.MAX_PERMUTATIONS)
+        self.rng = options.seed_of(rng)
+        self.n_features = options.whole_number("n_features", n_features, 1, limits.MAX_FEATURES)
+        self.frequency_scale = options.positive("frequency_scale", frequency_scale)
+        self.train_fraction = options.fraction("train_fraction", train_fraction)
+        self.n_iterations = options.whole_number("n_iterations", n_iterations, 1, limits.MAX_ITERATIONS)
+        self.training = training
+        n_sites = len(federation.roster)
+        if n_sites > _MOST_SITES.get(variant, n_sites):
+            raise LimitError(
+                f"Variant {variant!r} tries all 2^{n_sites} subsets of the sites, and takes at most "
+                f'{_MOST_SITES[variant]} sites. Use variant="ML".'
+            )
+        if training is not None and variant == "S":
+            raise OptionError('Variant "S" learns nothing, so it takes no training data.')
+        if training is not None and getattr(training, "roster", None) != federation.roster:
+            raise SchemaError(f"training must be a federation of the sites {listed(federation.sites)}.")
+        if self.n_permutations < 19:
+            warn(f"With {n_permutations} permutations, no p-value can be as small as 0.05.")
+
+    def check_alpha(self, alpha: float) -> None:
+        if alpha < 1 / (self.n_permutations + 1):
+            raise OptionError(
+                f"With {self.n_permutations} permutations the smallest possible p-value is "
+                f"{1 / (self.n_permutations + 1):.3g}, so no test can reject at alpha={alpha}. "
+                f"Use n_permutations={int(np.ceil(2 / alpha)) - 1} or more, or FedCopula."
+            )
+
+    def effect_size(self, result: CITestResult, x: Any, y: Any) -> float:
+        return abs(result.statistic)
+
+    def _compute(self, items: Indices, side: int) -> Reals:
+        final = self._settings(side, "test", self.n_permutations)
+        n_sites = len(self.federation.roster)
+        query: queries.Query
+        if self.variant == "S":
+            weights, query = np.ones((len(items), n_sites)), queries.CanonicalMoments(items, **final)
+        elif self.variant == "ML" and self.training is None:
+            weights = np.empty((len(items), 0))
+            history = self._gradient_rounds(items, side)
+            query = queries.LearnedMoments(items, **final, history=history, step_size=self._step_size)
+        else:
+            weights = self._disclosed_weights(items, side)
+            query = queries.WeightedMoments(items, **final, weights=weights)
+        totals = self.federation.sum_rows(query)
+        require_rows(self.federation, items, totals[:, -1], "FedITCS")
+        correlations = stacking.correlation(from_fixed(totals[:, :-1]).reshape(len(items), -1, MOMENTS))
+        pvalues = stacking.permutation_pvalue(correlations)
+        return np.hstack([outcomes_of(correlations[:, 0], pvalues, np.nan, totals[:, -1]), weights])
+
+    @property
+    def _step_size(self) -> float:
+        # One site's pull on the correlation shrinks as sites are added.
+        return _ASCENT_LENGTH * len(self.federation.roster) / self.n_iterations
+
+    def _settings(self, side: int, part: str, n_permutations: int) -> dict[str, Any]:
+        splits = self.variant != "S" and self.training is None
+        return {
+            "side": side,
+            "n_features": self.n_features,
+            "seed": self.rng,
+            "frequency_scale": self.frequency_scale,
+            "train_fraction": self.train_fraction if splits else 0.0,
+            "part": part if splits else "test",
+            "n_permutations": n_permutations,
+        }
+
+    def _gradient_rounds(self, items: Indices, side: int) -> Reals:
+        """The total of the weighted training moments after each step. No weight leaves its site."""
+        history = np.empty((len(items), 0))
+        settings = self._settings(side, "train", 0)
+        numbers = len(items) * MOMENTS * (self.n_iterations + self.n_permutations)
+        self.federation.expect(numbers, self.n_iterations)
+        for _ in range(self.n_iterations):
+            query = queries.LearnedMoments(items, **settings, history=history, step_size=self._step_size)
+            history = np.hstack([history, from_fixed(self.federation.sum_rows(query)[:, :-1])])
+        return history
+
+    def _disclosed_weights(self, items: Indices, side: int) -> Reals:
+        source = self.training or self.federation
+        if self.training is not None:
+            names = self.federation.schema.names
+            moved = [[PAD if c == PAD else source.index_of(names[c]) for c in row] for row in items.tolist()]
+            items = queries.padded(moved)
+        draws = self.n_permutations if self.variant == "MB" else 0
+        totals = source.sum_rows(queries.SiteMoments(items, **self._settings(side, "train", draws)))
+        by_site = from_fixed(totals.reshape(len(items), len(source.roster), -1)[:, :, :-1])
+        moments = by_site.reshape(len(items), len(source.roster), draws + 1, MOMENTS)
+        if self.variant == "ML":
+            return np.array(
+                [stacking.ascend_weights(own[:, 0].copy(), self._step_size, self.n_iterations) for own in moments]
+            )
+        return np.array([stacking.best_subset(own) for own in moments])
+
+    def _result(self, row: list[float]) -> CITestResult:
+        result, weights = super()._result(row), row[ROWS + 1 :]
+        if not weights:
+            return result
+        by_site = dict(zip(self.federation.roster, weights, strict=True))
+        return dataclasses.replace(result, site_weights={s: by_site[s] for s in self.federation.sites})

@@ -1,0 +1,9 @@
+from .example import Study as Study
+from .example import example_study as example_study
+from .networks import Network as Network
+from .networks import random_network as random_network
+from .networks import read_bif as read_bif
+from .networks import sample as sample
+from .scenarios import scenario as scenario
+from .splitting import split_uneven as split_uneven
+from .splitting import uneven_sizes as uneven_sizes

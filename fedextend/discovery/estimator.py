@@ -1,0 +1,102 @@
+"""What FedCSL and FedPC share: the steps around the learning itself."""
+
+import warnings
+from collections import Counter
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from sklearn.base import BaseEstimator
+from tqdm import tqdm
+
+from fedextend import options
+from fedextend.discovery.knowledge import Knowledge, describe_knowledge, resolve_knowledge
+from fedextend.discovery.result import EdgeRecord, GraphViews, Learned
+from fedextend.errors import FedExtendWarning
+from fedextend.federation.federation import Federation
+from fedextend.graphs.marked import Edge
+from fedextend.transports.in_process import Tables, as_federation
+
+
+class FederatedEstimator(GraphViews, BaseEstimator):
+    """Base of the estimators. A subclass supplies `_validate` and `_learn`."""
+
+    alpha: float
+    expert_knowledge: Any
+    show_progress: bool
+    n_resamples: int
+    rng: options.Seed
+
+    def fit(self, X: Federation | Tables, y: None = None) -> Self:
+        """Learn the graph from a federation, or from anything that `federate` takes."""
+        options.fraction("alpha", self.alpha)
+        options.whole_number("n_resamples", self.n_resamples)
+        seed = options.seed_of(self.rng)
+        self._validate()
+        federation = as_federation(X)
+        federation.suitability.check_before_search()
+        knowledge = resolve_knowledge(self.expert_knowledge, federation.schema.names)
+        with self._progress(type(self).__name__) as bar:
+            learned = self._learn(federation, knowledge, bar)
+        edges = learned.edges
+        if self.n_resamples:
+            edges = self._with_stability(edges, federation, knowledge, seed)
+        settings = self._settings(federation) | learned.settings
+        self._set_learned(msgspec.structs.replace(learned, edges=edges, settings=settings))
+        return self
+
+    def _validate(self) -> None:
+        raise NotImplementedError
+
+    def _learn(self, federation: Federation, knowledge: Knowledge, bar: "tqdm[Any]") -> Learned:
+        raise NotImplementedError
+
+    def _progress(self, title: str, total: int | None = None) -> "tqdm[Any]":
+        return tqdm(desc=title, total=total, disable=not self.show_progress, leave=False)
+
+    def _with_stability(
+        self, edges: tuple[EdgeRecord, ...], federation: Federation, knowledge: Knowledge, seed: int
+    ) -> tuple[EdgeRecord, ...]:
+        """Add the share of resamples that find each edge, and that find its marks too."""
+        pairs: Counter[object] = Counter()
+        marked: Counter[object] = Counter()
+        seeds = np.random.default_rng(seed).integers(2**63, size=self.n_resamples).tolist()
+        with self._progress("Resampling", len(seeds)) as bar, warnings.catch_warnings():
+            # The full fit has given these warnings already.
+            warnings.simplefilter("ignore", FedExtendWarning)
+            for resample in seeds:
+                found = self._learn(federation.resampled(resample), knowledge, tqdm(disable=True))
+                pairs.update(_identity(edge)[0] for edge in found.edges)
+                marked.update(_identity(edge) for edge in found.edges)
+                bar.update()
+        return tuple(
+            msgspec.structs.replace(
+                edge,
+                stability=pairs[_identity(edge)[0]] / len(seeds),
+                direction_stability=marked[_identity(edge)] / len(seeds),
+            )
+            for edge in edges
+        )
+
+    def _settings(self, federation: Federation) -> dict[str, Any]:
+        settings = self.get_params(deep=False)
+        del settings["show_progress"]
+        settings["expert_knowledge"] = describe_knowledge(self.expert_knowledge, federation.schema.names)
+
+        def plain(value: object) -> object:
+            return value.item() if isinstance(value, np.generic) else repr(value)
+
+        return msgspec.json.decode(msgspec.json.encode(settings | federation.settings, enc_hook=plain))
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        if "_learned" not in vars(self):
+            return super()._repr_mimebundle_(**kwargs)
+        return {"text/plain": repr(self), "text/html": self._as_html()}
+
+    def _repr_html_(self) -> str:
+        return self._repr_mimebundle_().get("text/html", "")
+
+
+def _identity(record: EdgeRecord) -> tuple[frozenset[str], frozenset[tuple[str, int]]]:
+    edge = Edge(record.source, record.target, record.kind)
+    return edge.pair, frozenset(edge.marks().items())

@@ -1,0 +1,149 @@
+"""Background knowledge, from either host library or from a file, in one form."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import networkx as nx
+import numpy as np
+
+from fedextend import options, storage
+from fedextend.arrays import Flags
+from fedextend.errors import OptionError, listed
+
+Arc = tuple[int, int]
+NamedArcs = Sequence[tuple[str, str]]
+
+
+class _Statement(msgspec.Struct, forbid_unknown_fields=True):
+    """Knowledge by variable name. Also the format of the knowledge file."""
+
+    tiers: Sequence[Sequence[str]] = ()
+    forbidden: NamedArcs = ()
+    required: NamedArcs = ()
+    search_space: NamedArcs = ()
+    version: int = 1
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """Which arcs may and must be present, by schema index."""
+
+    allowed: Flags
+    required: frozenset[Arc]
+
+    def arcs_among(self, pairs: Iterable[Arc]) -> list[Arc]:
+        """The allowed directions of the pairs, and the required arcs."""
+        both_ways = {arc for a, b in pairs for arc in ((a, b), (b, a)) if self.allowed[arc]}
+        return sorted(both_ways | self.required)
+
+    def directions(self, pairs: Iterable[Arc]) -> list[Arc]:
+        """The pairs that can point only one way, in that direction."""
+        return [arc for arc in self.arcs_among(pairs) if not self.allowed[arc[::-1]]]
+
+
+def resolve_knowledge(source: Any, names: Sequence[str]) -> Knowledge:
+    """Check the knowledge against the variables and against itself. `source` is not changed."""
+    statement = _statement(source, names)
+    indices = {name: index for index, name in enumerate(names)}
+
+    def index_of(name: object) -> int:
+        if str(name) not in indices:
+            raise OptionError(
+                f"The background knowledge names {name!r}, which is not a variable."
+                f"{options.suggestion(name, names)} The variables are {listed(names)}."
+            )
+        return indices[str(name)]
+
+    def arcs(named: NamedArcs) -> list[Arc]:
+        return [(index_of(parent), index_of(child)) for parent, child in named]
+
+    tier: dict[int, int] = {}
+    for rank, members in enumerate(statement.tiers):
+        for member in members:
+            if tier.setdefault(index_of(member), rank) != rank:
+                raise OptionError(f"The background knowledge puts {member!r} in two tiers.")
+    allowed = np.full((len(names), len(names)), not statement.search_space)
+    for arc in arcs(statement.search_space):
+        allowed[arc] = True
+    for arc in arcs(statement.forbidden):
+        allowed[arc] = False
+    tiered, ranks = np.array(list(tier), int), np.array(list(tier.values()))
+    allowed[np.ix_(tiered, tiered)] &= ranks[:, None] <= ranks
+    np.fill_diagonal(allowed, False)
+    required = frozenset(arcs(statement.required))
+    _check_required(required, allowed, tier, names)
+    for parent, child in required:
+        allowed[child, parent] = False
+    return Knowledge(allowed, required)
+
+
+def describe_knowledge(source: Any, names: Sequence[str]) -> dict[str, Any] | None:
+    """The knowledge as plain data, to be saved with a result."""
+    return None if source is None else msgspec.json.decode(msgspec.json.encode(_statement(source, names), enc_hook=str))
+
+
+def _check_required(
+    required: frozenset[Arc], allowed: Flags, tier: Mapping[int, int], names: Sequence[str]
+) -> None:
+    graph = nx.DiGraph(sorted(required))
+    if not nx.is_directed_acyclic_graph(graph):
+        cycle = listed(names[parent] for parent, _ in nx.find_cycle(graph))
+        raise OptionError(f"The required edges form a cycle through {cycle}. Drop one.")
+    for parent, child in sorted(required):
+        if not allowed[parent, child]:
+            raise OptionError(
+                f"The edge {names[parent]!r} --> {names[child]!r} is required, but is also "
+                "forbidden, against the tiers or outside the search space. Drop one of the two."
+            )
+    for cause in sorted(set(graph) & set(tier)):
+        for effect in sorted(nx.descendants(graph, cause)):
+            if tier.get(effect, tier[cause]) < tier[cause]:
+                raise OptionError(
+                    f"Required edges lead from {names[cause]!r} to {names[effect]!r}, which is in "
+                    "an earlier tier. Drop an edge or change the tiers."
+                )
+
+
+def _statement(source: Any, names: Sequence[str]) -> _Statement:
+    if source is None:
+        return _Statement()
+    if isinstance(source, str | os.PathLike):
+        return storage.read_toml(source, _Statement, "knowledge file")
+    if isinstance(source, Mapping):
+        return storage.convert(dict(source), _Statement, "background knowledge")
+    if hasattr(source, "temporal_order"):
+        edges = (source.forbidden_edges, source.required_edges, source.search_space)
+        tiers = [list(tier) for tier in source.temporal_order]
+        forbidden, required, search_space = (sorted(arcs, key=str) for arcs in edges)
+        return _Statement(tiers, forbidden, required, search_space)
+    if hasattr(source, "tier_map"):
+        return _from_causallearn(source, names)
+    raise OptionError(
+        "expert_knowledge must be pgmpy's ExpertKnowledge, causal-learn's BackgroundKnowledge, "
+        f"a dict or the path of a TOML file; got a {type(source).__name__}."
+    )
+
+
+def _from_causallearn(source: Any, names: Sequence[str]) -> _Statement:
+    def matching(pattern: str) -> list[str]:
+        if found := [name for name in names if re.match(pattern, name)]:
+            return found
+        raise OptionError(f"The background knowledge's pattern {pattern!r} matches no variable.")
+
+    def arcs(by_node: Any, by_pattern: Any) -> list[tuple[str, str]]:
+        found = {(parent.get_name(), child.get_name()) for parent, child in by_node}
+        for parents, children in by_pattern:
+            found |= {(a, b) for a in matching(parents) for b in matching(children) if a != b}
+        return sorted(found)
+
+    tiers = {rank: sorted(node.get_name() for node in nodes) for rank, nodes in source.tier_map.items()}
+    forbidden = arcs(source.forbidden_rules_specs, source.forbidden_pattern_rules_specs)
+    for rank in sorted(getattr(source, "forbidden_within_tiers", ())):
+        forbidden += [(a, b) for a, b in itertools.permutations(tiers[rank], 2)]
+    required = arcs(source.required_rules_specs, source.required_pattern_rules_specs)
+    return _Statement([tiers[rank] for rank in sorted(tiers)], forbidden, required)

@@ -1,0 +1,70 @@
+"""Conditional probability tables from summed counts."""
+
+import math
+from typing import Any
+
+import numpy as np
+from pgmpy.factors.discrete import TabularCPD
+from pgmpy.models import DiscreteBayesianNetwork
+
+from fedextend import options
+from fedextend.errors import LimitError
+from fedextend.federation.federation import Federation
+from fedextend.federation.tables import PooledTables
+from fedextend.graphs.convert import to_networkx
+from fedextend.protocol.queries import padded
+from fedextend.transports.in_process import Tables, as_federation
+
+
+def fit_parameters(
+    dag: Any, federation: Federation | Tables, equivalent_sample_size: float | None = None
+) -> DiscreteBayesianNetwork:
+    """A pgmpy network with the tables that the pooled rows would give, in one round.
+
+    Each table uses the rows that are complete for its family. Parent levels that no row has get a
+    uniform distribution, as in pgmpy.
+
+    Parameters
+    ----------
+    dag : fitted FedCSL, pgmpy DAG or any other graph whose edges are all directed
+    federation : Federation, or anything that `federate` takes
+    equivalent_sample_size : float, optional
+        Smooth with a BDeu prior of this strength. By default, maximum likelihood.
+    """
+    prior = 0.0
+    if equivalent_sample_size is not None:
+        prior = options.positive("equivalent_sample_size", equivalent_sample_size)
+    graph, federation = to_networkx(dag), as_federation(federation)
+    network = DiscreteBayesianNetwork()
+    network.add_nodes_from(graph.nodes)
+    network.add_edges_from(graph.edges)
+    if not graph:
+        return network
+    index = {node: federation.index_of(node) for node in graph}
+    federation.suitability.require_categorical(index.values(), "fit_parameters")
+    states = {node: list(federation.schema.columns[index[node]].levels) for node in graph}
+    families = [[node, *sorted(graph.predecessors(node), key=str)] for node in graph]
+    for family in families:
+        if math.prod(len(states[node]) for node in family) > federation.capacity:
+            raise LimitError(f"The table of {family[0]!r} is too large. Give it fewer parents.")
+    # The first column of a table varies fastest, and in pgmpy the last does.
+    items = padded([[index[node] for node in reversed(family)] for family in families])
+    tables = [
+        table
+        for _, counts, sizes in PooledTables(federation, None).dense(items)
+        for table in np.split(counts, np.cumsum(sizes)[:-1])
+    ]
+    for (node, *parents), table in zip(families, tables, strict=True):
+        counts = table.reshape(len(states[node]), -1) + prior / table.size
+        counts[:, counts.sum(axis=0) == 0] = 1
+        network.add_cpds(
+            TabularCPD(
+                node,
+                len(states[node]),
+                counts / counts.sum(axis=0),
+                parents or None,
+                [len(states[parent]) for parent in parents] or None,
+                {member: states[member] for member in (node, *parents)},
+            )
+        )
+    return network

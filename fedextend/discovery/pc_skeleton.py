@@ -1,0 +1,139 @@
+"""The skeleton phase of PC-stable: one batch of tests for each depth."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from fedextend.arrays import Array, Flags, Indices, Reals
+from fedextend.citests.base import PVALUE, ROWS
+from fedextend.discovery.knowledge import Arc, Knowledge
+from fedextend.errors import warn
+
+# The search ends before a depth that would need more conditional tests than this.
+MOST_TESTS_AT_A_DEPTH = 20_000_000
+_BLOCK_TESTS = 2**20
+
+
+@dataclass
+class Skeleton:
+    adjacent: Flags
+    # For pairs (a < b) that a non-empty set separated, that set.
+    separators: dict[Arc, tuple[int, ...]] = field(default_factory=dict)
+    # For pairs (a < b) that have an edge, the fields of its record.
+    evidence: dict[Arc, dict[str, Any]] = field(default_factory=dict)
+    depth: int = -1
+
+    def pairs(self) -> list[Arc]:
+        return [(a, b) for a, b in np.argwhere(np.triu(self.adjacent)).tolist()]
+
+
+class Judge(Protocol):
+    def separated(self, skeleton: Skeleton, tests: Iterator[Indices]) -> Indices:
+        """The pairs that the tests of one depth separate. Notes its evidence in the skeleton."""
+
+
+def learn_skeleton(
+    judge: Judge, knowledge: Knowledge, max_depth: int | None, on_depth: Callable[[], object]
+) -> Skeleton:
+    """Forbidden pairs are tested like any other, so that each gets its true separating set."""
+    skeleton = Skeleton(~np.eye(len(knowledge.allowed), dtype=bool))
+    for depth in itertools.count():
+        degrees = skeleton.adjacent.sum(axis=1).tolist()
+        if max(degrees) <= depth or (max_depth is not None and depth > max_depth):
+            break
+        if depth and sum(d * math.comb(d - 1, depth) for d in degrees if d) > MOST_TESTS_AT_A_DEPTH:
+            warn(
+                f"The search stopped after depth {depth - 1}: the next would need over "
+                f"{MOST_TESTS_AT_A_DEPTH:,} tests, so some edges may be indirect. Use FedCSL, or "
+                f"set max_cond_vars={depth - 1}."
+            )
+            break
+        first, second = judge.separated(skeleton, tests_at(skeleton.adjacent, depth)).T
+        skeleton.adjacent[first, second] = skeleton.adjacent[second, first] = False
+        for a, b in knowledge.required:
+            skeleton.adjacent[a, b] = skeleton.adjacent[b, a] = True
+        skeleton.depth = depth
+        on_depth()
+    return skeleton
+
+
+def tests_at(adjacent: Flags, depth: int) -> Iterator[Indices]:
+    """Blocks of rows (a, b, *set), with a < b and a set of `depth` neighbours of either."""
+    block: list[Indices] = []
+    size = 0
+    for node, row in enumerate(adjacent):
+        neighbours = np.flatnonzero(row).astype(np.int32)
+        if len(neighbours) <= depth:
+            continue
+        chosen = neighbours[_one_and_others(len(neighbours), depth)]
+        other, given = chosen[:, :1], chosen[:, 1:]
+        # A set that lies beside both ends is taken from the lower end only.
+        fresh = (other[:, 0] > node) | ~adjacent[other, given].all(axis=1)
+        block.append(np.hstack([np.minimum(other, node), np.maximum(other, node), given])[fresh])
+        size += len(block[-1])
+        if size >= _BLOCK_TESTS:
+            yield np.concatenate(block)
+            block, size = [], 0
+    if size:
+        yield np.concatenate(block)
+
+
+def _one_and_others(count: int, depth: int) -> Indices:
+    """Every way to choose one of `count` things and `depth` of the rest."""
+    small = math.comb(count, depth + 1) < 2**12
+    return (_small_choices if small else _choices)(count, depth)
+
+
+def _choices(count: int, depth: int) -> Indices:
+    subsets = np.fromiter(itertools.combinations(range(count), depth + 1), (np.int32, (depth + 1,)))
+    orders = [[one, *range(one), *range(one + 1, depth + 1)] for one in range(depth + 1)]
+    return subsets[:, orders].reshape(-1, depth + 1)
+
+
+_small_choices = functools.lru_cache(maxsize=256)(_choices)
+
+
+class PValueJudge:
+    """Separates a pair when a federated test passes, by the set with the largest p-value."""
+
+    def __init__(self, evaluate: Callable[[Indices], Reals], alpha: float, required: Iterable[Arc]) -> None:
+        self._required = [min(arc) << 32 | max(arc) for arc in required]
+        self._evaluate = evaluate
+        self._alpha = alpha
+        self.refused = 0
+
+    def separated(self, skeleton: Skeleton, tests: Iterator[Indices]) -> Indices:
+        leaders = []
+        for block in tests:
+            outcomes = self._evaluate(block)
+            answered = ~np.isnan(outcomes[:, PVALUE])
+            self.refused += int((~answered).sum())
+            leaders.append(_best_of_each_pair(block[answered], outcomes[answered]))
+        best, outcomes = leaders[0]
+        if len(leaders) > 1:
+            best, outcomes = _best_of_each_pair(*map(np.concatenate, zip(*leaders, strict=True)))
+        passed = outcomes[:, PVALUE] > self._alpha
+        if best.shape[1] > 2:
+            skeleton.separators.update({(a, b): tuple(given) for a, b, *given in best[passed].tolist()})
+        stays = ~passed | np.isin(_pair_keys(best), self._required)
+        for (a, b), outcome in zip(best[stays, :2].tolist(), outcomes[stays].tolist(), strict=True):
+            if (a, b) not in skeleton.evidence or outcome[PVALUE] > skeleton.evidence[a, b]["pvalue"]:
+                skeleton.evidence[a, b] = {"pvalue": outcome[PVALUE], "n": int(outcome[ROWS])}
+        return best[passed, :2]
+
+
+def _pair_keys(tests: Indices) -> Array:
+    return tests[:, 0].astype(np.int64) << 32 | tests[:, 1]
+
+
+def _best_of_each_pair(tests: Indices, outcomes: Reals) -> tuple[Indices, Array]:
+    """Among equal p-values the earlier test wins, and tests come in the order of the names."""
+    pairs = _pair_keys(tests)
+    order = np.lexsort((-outcomes[:, PVALUE], pairs))
+    best = order[np.flatnonzero(np.diff(pairs[order], prepend=-1))]
+    return tests[best], outcomes[best]

@@ -1,0 +1,77 @@
+"""The published FedPC (Huang et al. 2023): sites prune on their own rows, and vote."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fedextend.arrays import Array, Indices, Integers
+from fedextend.discovery.knowledge import Arc
+from fedextend.discovery.pc_skeleton import Skeleton
+from fedextend.federation.federation import Federation
+from fedextend.protocol import queries
+
+MAX_DEPTH = 3
+_KEEPING_PERCENT = 30
+
+
+class VoteJudge:
+    """Keeps an edge while at least 30% of the sites do."""
+
+    def __init__(self, federation: Federation, alpha: float) -> None:
+        self._federation = federation
+        self._alpha = alpha
+
+    def separated(self, skeleton: Skeleton, tests: Iterator[Indices]) -> Indices:
+        items = np.concatenate(list(tests))
+        items = items[np.lexsort((items[:, 1], items[:, 0]))]
+        pairs, groups = np.unique(items[:, :2], axis=0, return_inverse=True)
+        answers = self._ask(items, groups.ravel(), "kept", np.zeros(len(items)))
+        kept = np.concatenate([answer[:-1] for answer in answers])
+        n_sites = len(self._federation.roster)
+        for (a, b), count in zip(pairs[kept > 0].tolist(), kept[kept > 0].tolist(), strict=True):
+            skeleton.evidence[a, b] = {"support": count / n_sites, "n": int(answers[0][-1])}
+        return pairs[100 * kept < _KEEPING_PERCENT * n_sites]
+
+    def separators(self, skeleton: Skeleton, pairs: Sequence[Arc], depth: int) -> dict[Arc, tuple[int, ...]]:
+        """For each pair, the set with the largest p-value at any site, to within 1/256.
+
+        A maximum is not a sum. So one round finds the highest bin that any site reaches, and in a
+        second the sites that reached it vote for their sets.
+        """
+        if not pairs:
+            return {}
+        choices = [_candidate_sets(skeleton, pair, depth) for pair in pairs]
+        items = queries.padded([pair + given for pair, sets in zip(pairs, choices, strict=True) for given in sets])
+        groups = np.repeat(np.arange(len(pairs)), [len(sets) for sets in choices])
+        histograms = np.concatenate(self._ask(items, groups, "histogram", np.zeros(len(items))))
+        reached = histograms.reshape(len(pairs), -1) > 0
+        highest = queries.PVALUE_BINS - 1 - reached[:, ::-1].argmax(axis=1)
+        votes = np.concatenate(self._ask(items, groups, "winner", highest[groups]))
+        by_pair = np.split(votes, np.flatnonzero(np.diff(groups)) + 1)
+        return {pair: sets[own.argmax()] for pair, sets, own in zip(pairs, choices, by_pair, strict=True)}
+
+    def _ask(self, items: Indices, groups: Array, report: Any, bins: Array) -> list[Integers]:
+        """Splits a large batch between groups, never within one."""
+        starts = np.append(np.flatnonzero(np.diff(groups, prepend=-1)), len(groups))
+        capacity = self._federation.capacity - 1
+        most_groups = capacity // (queries.PVALUE_BINS if report == "histogram" else 1)
+        most_items = min(queries.SeparationVotes.max_items, capacity)
+        answers, first = [], 0
+        while first < len(starts) - 1:
+            fitting = np.searchsorted(starts, starts[first] + most_items, "right") - 1
+            last = int(np.clip(fitting, first + 1, first + most_groups))
+            part = slice(starts[first], starts[last])
+            numbers, levels = (a.astype(np.int32)[:, None] for a in (groups[part] - first, bins[part]))
+            answers += self._federation.sum(
+                queries.SeparationVotes(items[part], numbers, report, self._alpha, levels)
+            )
+            first = last
+        return answers
+
+
+def _candidate_sets(skeleton: Skeleton, pair: Arc, depth: int) -> list[tuple[int, ...]]:
+    sides = [np.flatnonzero(skeleton.adjacent[node]).tolist() for node in pair]
+    sets = {s for side in sides for size in range(depth + 1) for s in itertools.combinations(side, size)}
+    return sorted(sets, key=lambda given: (len(given), given))

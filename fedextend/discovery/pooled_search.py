@@ -1,0 +1,146 @@
+"""One BDeu search at the coordinator, in few rounds.
+
+The search runs on the family tables that it has, treats the others as barred, and notes which it
+wanted. One round fetches them all, and the search goes on from its best DAG.
+"""
+
+import itertools
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from fedextend.arrays import Indices, Reals
+from fedextend.discovery.knowledge import Arc, Knowledge
+from fedextend.federation.federation import Federation
+from fedextend.federation.refusals import without_refused
+from fedextend.protocol.queries import PAD, padded
+from fedextend.scores.terms import BDeuTerms, ColumnSet
+from fedextend.search.tabu import Climber
+
+MAX_PASSES = 20
+_TABU_LENGTH = 100
+_PATIENCE = 10
+_RESTARTS_PER_PASS = 150
+_MOST_CELLS = 2**13
+# With more variables than this, the table of every pair costs too much: only votes propose edges.
+_MOST_VARIABLES_FOR_PAIRS = 1000
+# How many of a variable's most dependent others are tried as an added parent.
+_TRIALS = 30
+# How many of those, in each pass, join the search, if they fall no further short than the margin.
+_ADMITTED = 3
+_NEAR_MISS = 3.0
+
+
+class PooledSearch:
+    def __init__(
+        self,
+        federation: Federation,
+        knowledge: Knowledge,
+        equivalent_sample_size: float,
+        edge_prior: float,
+    ) -> None:
+        self._federation = federation
+        self._knowledge = knowledge
+        self._edge_prior = edge_prior
+        self._terms = BDeuTerms(federation, equivalent_sample_size)
+        self._n_nodes = len(federation.schema.columns)
+        self._wanted: set[ColumnSet] = set()
+        self._asked: set[ColumnSet] = set()
+
+    def run(self, proposed: Iterable[Arc], on_pass: Callable[[], object]) -> list[Arc]:
+        """The best DAG found, from the pairs that any site proposed and others that help."""
+        pairs = set(proposed)
+        trials = self._screen(pairs)
+        dag = sorted(self._knowledge.required)
+        rng = np.random.default_rng(0)
+        for left in reversed(range(MAX_PASSES)):
+            pairs |= self._promising(dag, trials)
+            arcs = self._knowledge.arcs_among(pairs)
+            climber = Climber(self._n_nodes, arcs, self._knowledge.required, self._gains, self._edge_prior, dag)
+            climber.climb(_TABU_LENGTH, _PATIENCE)
+            for node in rng.permutation(self._n_nodes)[:_RESTARTS_PER_PASS].tolist():
+                for turn in (False, True):
+                    climber.restart_around(node, _TABU_LENGTH, _PATIENCE, turn)
+            dag = climber.dag()
+            on_pass()
+            self._promising(dag, trials)
+            if left and not self._fetch_wanted() and climber.score < 1e-4:
+                break
+        return dag
+
+    def _screen(self, proposed: set[Arc]) -> list[Indices]:
+        """For each node, the others that are worth trying as an added parent."""
+        nodes = range(self._n_nodes)
+        screened = self._n_nodes <= _MOST_VARIABLES_FOR_PAIRS
+        pairs = list(itertools.combinations(nodes, 2)) if screened else sorted(proposed)
+        self._wanted.update(pairs, ((node,) for node in nodes))
+        for node, parents in enumerate(self._parents(self._knowledge.required)):
+            self._wanted.update([parents, tuple(sorted((node, *parents)))])
+        self._fetch_wanted(closed=False)
+        known = self._terms.known
+        ranked: list[list[tuple[float, int]]] = [[] for _ in nodes]
+        for a, b in pairs:
+            if (a, b) in known:
+                loss = round(known[a,] + known[b,] - known[a, b] - known[()], 6)
+                ranked[a].append((loss, b))
+                ranked[b].append((loss, a))
+        allowed = self._knowledge.allowed
+        return [
+            np.array([other for _, other in sorted(others) if allowed[other, node]][:_TRIALS], np.int32)
+            for node, others in enumerate(ranked)
+        ]
+
+    def _promising(self, dag: list[Arc], trials: list[Indices]) -> set[Arc]:
+        """The pairs in which one would do well, or nearly, as an added parent of the other."""
+        pairs = set()
+        for node, parents in enumerate(self._parents(dag)):
+            others = np.setdiff1d(trials[node], parents).astype(np.int32)
+            gains = self._gains(node, parents, others).round(6)
+            for best in np.argsort(-gains, kind="stable")[:_ADMITTED]:
+                if gains[best] > -_NEAR_MISS:
+                    pairs.add((min(node, int(others[best])), max(node, int(others[best]))))
+        return pairs
+
+    def _parents(self, dag: Iterable[Arc]) -> list[tuple[int, ...]]:
+        parents: list[tuple[int, ...]] = [() for _ in range(self._n_nodes)]
+        for parent, child in sorted(dag):
+            parents[child] += (parent,)
+        return parents
+
+    def _gains(self, child: int, parents: tuple[int, ...], candidates: Indices) -> Reals:
+        current, own = self._score(child, parents), set(parents)
+        if current == -np.inf:
+            return np.full(len(candidates), -np.inf)
+        return np.array([self._score(child, own ^ {other}) for other in candidates.tolist()]) - current
+
+    def _score(self, child: int, parents: Iterable[int]) -> float:
+        known = self._terms.known
+        parent_set = tuple(sorted(parents))
+        family = tuple(sorted((child, *parent_set)))
+        if family in known and parent_set in known:
+            return known[family] - known[parent_set]
+        self._wanted.add(family)
+        return -np.inf
+
+    def _fetch_wanted(self, closed: bool = True) -> bool:
+        """One round for the wanted tables, and those with a column less. Says if there were any."""
+        wanted, self._wanted = self._affordable(self._wanted), set()
+        if closed:
+            wanted += self._affordable({s[:i] + s[i + 1 :] for s in wanted for i in range(len(s))})
+        fresh = sorted(set(wanted) - self._asked)
+        self._asked.update(fresh)
+        if fresh:
+            without_refused(padded(fresh), self._terms.fetch_items)
+        return bool(fresh)
+
+    def _affordable(self, sets: set[ColumnSet]) -> list[ColumnSet]:
+        """The sets that the sites' policies allow and whose tables are not hopelessly sparse."""
+        listed = [columns for columns in sets if columns]
+        if not listed:
+            return []
+        items, limit = padded(listed), self._federation.max_conditioning
+        widths = (items != PAD).sum(axis=1)
+        fits = (self._federation.schema.cells(items, with_gaps=True) <= _MOST_CELLS) | (widths <= 2)
+        if limit is not None:
+            fits &= widths <= limit + 2
+        return list(itertools.compress(listed, fits))

@@ -1,0 +1,183 @@
+"""A learned graph with its evidence, and the forms in which it can be had."""
+
+import html
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from fedextend.errors import OptionError
+from fedextend.graphs.convert import pgmpy_graph, to_causallearn
+from fedextend.graphs.marked import ARROW, MARKS, Edge, MarkedGraph
+from fedextend.version import VERSION
+
+_MOST_NODES_INLINE = 120
+
+
+class EdgeRecord(msgspec.Struct, frozen=True):
+    """One row of `edges_`. A figure that the method does not give is None."""
+
+    source: str
+    target: str
+    kind: str = "directed"
+    support: float | None = None
+    direction_support: float | None = None
+    pvalue: float | None = None
+    n: int | None = None
+    compelled: bool = False
+    by_knowledge: bool = False
+    conflict: bool = False
+    turned: bool = False
+    stability: float | None = None
+    direction_stability: float | None = None
+
+
+class Learned(msgspec.Struct, frozen=True, kw_only=True):
+    """All that a fit found. Also the format of a saved result."""
+
+    format: Literal["fedextend result"] = "fedextend result"
+    version: int = 1
+    package_version: str = VERSION
+    method: str
+    settings: dict[str, Any] = msgspec.field(default_factory=dict)
+    graph_type: Literal["dag", "pdag", "pag"]
+    variables: tuple[str, ...]
+    edges: tuple[EdgeRecord, ...]
+    # Pairs in FedCSL's skeleton that no site's search kept.
+    unused_pairs: tuple[tuple[str, str], ...] = ()
+    # Each as x, y and the set; the set is None for a pair that knowledge alone keeps apart.
+    separating_sets: tuple[tuple[str, str, tuple[str, ...] | None], ...] = ()
+    # Whether the pairs that are not listed there, and have no edge, are marginally independent.
+    rest_independent: bool = False
+
+    def renamed(self, names: Mapping[str, str]) -> "Learned":
+        def each(group: Iterable[str]) -> tuple[str, ...]:
+            return tuple(names[name] for name in group)
+
+        replace = msgspec.structs.replace
+        return replace(
+            self,
+            variables=each(self.variables),
+            edges=tuple(replace(e, source=names[e.source], target=names[e.target]) for e in self.edges),
+            unused_pairs=tuple(map(each, self.unused_pairs)),
+            separating_sets=tuple((*each((x, y)), z and each(z)) for x, y, z in self.separating_sets),
+        )
+
+
+class GraphViews:
+    """The attributes of a fitted estimator or a loaded result. Each is built on first use."""
+
+    _learned: Learned
+
+    def _set_learned(self, learned: Learned) -> None:
+        for name, attribute in vars(GraphViews).items():
+            if isinstance(attribute, cached_property):
+                vars(self).pop(name, None)
+        self._learned = learned
+        self.variables_ = list(learned.variables)
+        self.settings_ = learned.settings
+
+    @property
+    def learned(self) -> Learned:
+        if "_learned" not in vars(self):
+            raise NotFitted(f"This {type(self).__name__} has no graph yet. Call fit() first.")
+        return self._learned
+
+    @cached_property
+    def edges_(self) -> pd.DataFrame:
+        """Source, target, kind and the evidence for each edge."""
+        return _edge_table(self.learned.edges)
+
+    @cached_property
+    def causal_graph_(self) -> Any:
+        """A pgmpy DAG or PDAG with every variable as a node."""
+        partial = self.learned.graph_type != "dag"
+        return pgmpy_graph(self._marked(), partial)
+
+    @cached_property
+    def general_graph_(self) -> Any:
+        """A causal-learn GeneralGraph."""
+        return to_causallearn(self._marked())
+
+    @cached_property
+    def skeleton_(self) -> nx.Graph:
+        skeleton = nx.Graph()
+        skeleton.add_nodes_from(self.learned.variables)
+        skeleton.add_edges_from((edge.source, edge.target) for edge in self.learned.edges)
+        skeleton.add_edges_from(self.learned.unused_pairs)
+        return skeleton
+
+    @cached_property
+    def adjacency_matrix_(self) -> pd.DataFrame:
+        """1 from parent (row) to child (column), and both ways for an edge with no direction."""
+        position = {name: index for index, name in enumerate(self.learned.variables)}
+        matrix = np.zeros((len(position), len(position)), int)
+        for edge in self.learned.edges:
+            tail, head = MARKS[edge.kind]
+            matrix[position[edge.source], position[edge.target]] = 1
+            matrix[position[edge.target], position[edge.source]] = head != ARROW or tail == ARROW
+        return pd.DataFrame(matrix, self.variables_, self.variables_, copy=False)
+
+    @cached_property
+    def separating_sets_(self) -> dict[frozenset[str], tuple[str, ...]]:
+        """FedPC's separating set for each pair that has one, keyed as in pgmpy."""
+        sets: dict[frozenset[str], tuple[str, ...] | None] = {}
+        if self.learned.rest_independent:
+            pairs = itertools.combinations(self.variables_, 2)
+            sets = {frozenset(pair): () for pair in pairs if not self.skeleton_.has_edge(*pair)}
+        sets |= {frozenset((x, y)): given for x, y, given in self.learned.separating_sets}
+        return {pair: given for pair, given in sets.items() if given is not None}
+
+    def _marked(self) -> MarkedGraph:
+        edges = (Edge(edge.source, edge.target, edge.kind) for edge in self.learned.edges)
+        return MarkedGraph(self.learned.variables, tuple(edges))
+
+    def _as_html(self) -> str:
+        # Imported here because matplotlib is slow to load.
+        from fedextend.plotting.figure import inline_image
+
+        learned = self.learned
+        title = f"{learned.method}: {len(learned.variables)} variables, {len(learned.edges)} edges"
+        picture = inline_image(self) if len(learned.variables) <= _MOST_NODES_INLINE else ""
+        table = self.edges_.to_html(index=False, max_rows=30, float_format="{:.3g}".format)
+        return f"<div><p><b>{html.escape(title)}</b></p>{picture}{table}</div>"
+
+
+class NotFitted(OptionError, AttributeError):
+    """A result was asked of an estimator that has not been fitted."""
+
+
+class Result(GraphViews):
+    """A graph apart from its estimator, as :func:`load` gives it.
+
+    It has the attributes of a fitted estimator, and `method`, `settings_` and `package_version`.
+    """
+
+    def __init__(self, learned: Learned) -> None:
+        self._set_learned(learned)
+        self.method = learned.method
+        self.package_version = learned.package_version
+
+    def _repr_html_(self) -> str:
+        return self._as_html()
+
+    def __repr__(self) -> str:
+        return f"<{self.method} result: {len(self.variables_)} variables, {len(self.learned.edges)} edges>"
+
+
+def _edge_table(edges: Sequence[EdgeRecord]) -> pd.DataFrame:
+    """Columns that the method leaves empty are left out."""
+    fields = msgspec.structs.fields(EdgeRecord)
+    columns = {field.name: [getattr(edge, field.name) for edge in edges] for field in fields}
+    return pd.DataFrame(
+        {
+            name: pd.Series(values, dtype="Int64" if name == "n" else None if values else object)
+            for name, values in columns.items()
+            if not values or any(value is not None for value in values)
+        }
+    )

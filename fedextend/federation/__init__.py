@@ -1,0 +1,1 @@
+"""The coordinator: schema agreement, rounds, sums and traffic."""

@@ -1,0 +1,156 @@
+"""The two rounds in which the sites agree one schema."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+
+from fedextend import options
+from fedextend.errors import OptionError, SchemaError
+from fedextend.federation import kinds, matching
+from fedextend.federation.channel import Channel
+from fedextend.federation.codebook import CodebookSource, Entry, load_codebook
+from fedextend.federation.findings import Finding, how_to_exclude
+from fedextend.federation.levels import agree_levels
+from fedextend.limits import MAX_LEVELS
+from fedextend.protocol.messages import Description, Levels, ListLevels
+from fedextend.protocol.schema import MISSING_LEVEL, Column, Kind, Schema
+from fedextend.protocol.spelling import Label, alphabetical, label_key
+
+Types = str | Mapping[Any, str] | None
+Bins = int | Mapping[Any, int] | None
+_TYPES = ("categorical", "continuous")
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """The analyst's choices about the columns. See :func:`fedextend.federate`."""
+
+    types: Types = None
+    exclude: Collection[Any] = ()
+    common_columns: bool = False
+    codebook: CodebookSource = None
+    missing: str = "drop"
+    bins: Bins = None
+    tolerant: bool = False
+
+    def __post_init__(self) -> None:
+        options.one_of("missing", self.missing, ("drop", "category"))
+        for kind in self.types.values() if isinstance(self.types, Mapping) else [self.types]:
+            if kind is not None:
+                options.one_of("types", kind, _TYPES)
+        for count in self.bins.values() if isinstance(self.bins, Mapping) else [self.bins]:
+            if count is not None:
+                options.whole_number("bins", count, 2, MAX_LEVELS)
+        if isinstance(self.exclude, str):
+            object.__setattr__(self, "exclude", [self.exclude])
+
+    def renamed(self, rename: Callable[[Any], str]) -> "Preparation":
+        """The same choices with every column name passed through `rename`."""
+
+        def by_column(choice: Any) -> Any:
+            return {rename(k): v for k, v in choice.items()} if isinstance(choice, Mapping) else choice
+
+        entries = msgspec.to_builtins(load_codebook(self.codebook))
+        changed = {"types": self.types, "bins": self.bins, "codebook": entries}
+        exclude = [rename(name) for name in self.exclude]
+        return Preparation(**vars(self) | {k: by_column(v) for k, v in changed.items()} | {"exclude": exclude})
+
+
+class Agreement(NamedTuple):
+    schema: Schema
+    # In the first site's order.
+    profiles: matching.Matched
+    findings: list[Finding]
+
+
+def agree(
+    channel: Channel, descriptions: Mapping[str, Description], preparation: Preparation
+) -> Agreement:
+    """Labels are asked for only once every site's profile says that a column is categorical."""
+    findings = [
+        Finding("note" if note.startswith("read ") else "warning", None, f"Site {site!r}: {note}.")
+        for site, description in descriptions.items()
+        for note in description.notes
+    ]
+    matched = matching.match_columns(descriptions, findings)
+    entries = _entries(matched, preparation)
+    excluded = {matching.study_name(name, matched, "exclude") for name in preparation.exclude}
+    if len(excluded) == len(matched):
+        raise OptionError("exclude leaves no column.")
+    matched = {name: profiles for name, profiles in matched.items() if name not in excluded}
+    matched = matching.keep_common(matched, descriptions, preparation.common_columns, findings)
+    findings = [finding for finding in findings if finding.column not in excluded]
+
+    agreed = {
+        name: kinds.agree_kind(name, profiles, entries[name].type, findings)
+        for name, profiles in matched.items()
+    }
+    unlisted = [name for name in matched if agreed[name] == "categorical" and not entries[name].levels]
+    levels = {name: entries[name].levels for name in matched}
+    for name, labels in _ask_labels(channel, unlisted).items():
+        levels[name] = agree_levels(name, labels, entries[name], findings)
+        if not levels[name]:
+            raise SchemaError(f"The codebook marks every value of {name!r} as missing.")
+    for name in matched:
+        if len(levels[name]) == 1:
+            text = f"Column {name!r} is constant at every site, so it gets no edge."
+            findings.append(Finding("caution", name, f"{text} {how_to_exclude(name)}."))
+        elif agreed[name] == "continuous" and all(p.constant for p in matched[name].values()):
+            text = f"Column {name!r} is constant within every site."
+            findings.append(Finding("caution", name, f"{text} {how_to_exclude(name)}."))
+    kinds.note_copies(matched, findings)
+
+    columns = []
+    for name in alphabetical(matched):
+        has_gaps = bool(entries[name].missing) or any(p.has_gaps for p in matched[name].values())
+        column = _column(name, agreed[name], levels[name], entries[name], has_gaps)
+        columns.append(with_gap_level(column) if preparation.missing == "category" else column)
+    return Agreement(Schema(tuple(columns)), matched, findings)
+
+
+def with_gap_level(column: Column) -> Column:
+    """Make a missing value one more level of a categorical column."""
+    if not (column.has_gaps and column.levels):
+        return column
+    levels = (*column.levels, MISSING_LEVEL)
+    return msgspec.structs.replace(column, levels=levels, gap_level=True, has_gaps=False)
+
+
+def _entries(matched: matching.Matched, preparation: Preparation) -> dict[str, Entry]:
+    """What is declared of each column: `types` by name, else the codebook, else `types` for all."""
+    entries = dict.fromkeys(matched, Entry())
+    for name, entry in load_codebook(preparation.codebook).items():
+        entries[matching.study_name(name, matched, "The codebook")] = entry
+    if isinstance(preparation.types, Mapping):
+        types = {matching.study_name(n, matched, "types"): t for n, t in preparation.types.items()}
+    else:
+        types = {name: entry.type or preparation.types or "" for name, entry in entries.items()}
+    for name, kind in types.items():
+        if kind == "continuous":
+            entries[name] = Entry("continuous", missing=entries[name].missing)
+        elif kind:
+            entries[name] = msgspec.structs.replace(entries[name], type="categorical")
+    return entries
+
+
+def _ask_labels(channel: Channel, names: list[str]) -> dict[str, dict[str, Sequence[Label]]]:
+    if not names:
+        return {}
+    replies = dict(channel.ask(ListLevels(tuple(names)), Levels))
+    return {
+        name: {site: replies[site].labels[position] for site in channel.sites}
+        for position, name in enumerate(names)
+    }
+
+
+def _column(name: str, kind: Kind, levels: tuple[Label, ...], entry: Entry, has_gaps: bool) -> Column:
+    level_for = {label_key(level): level for level in levels}
+    aliases = tuple(
+        (alias, level if level in levels else level_for[label_key(level)])
+        for alias, level in entry.aliases.items()
+        if label_key(level) in level_for
+    )
+    levels = levels if kind == "categorical" else ()
+    return Column(name, kind, levels, has_gaps, aliases=aliases, missing_labels=entry.missing)

@@ -1,0 +1,225 @@
+"""The sites of a study, seen from the coordinator."""
+
+import copy
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from numbers import Integral
+from typing import Any, Self, get_args
+
+import msgspec
+import numpy as np
+
+from fedextend import options
+from fedextend.arrays import Flags, Indices, Integers
+from fedextend.errors import LimitError, PolicyError, SchemaError, listed, warn
+from fedextend.federation import summaries
+from fedextend.federation.agreement import Bins, Preparation, agree, with_gap_level
+from fedextend.federation.channel import Channel, Traffic
+from fedextend.federation.findings import Finding, describe
+from fedextend.federation.matching import study_name
+from fedextend.federation.suitability import Suitability
+from fedextend.federation.sums import OnReply, OpenSums, PaillierSums
+from fedextend.limits import MAX_REQUEST_BYTES
+from fedextend.protocol import codec, queries
+from fedextend.protocol.messages import Aggregation, Sum, Transport
+from fedextend.protocol.schema import Schema
+from fedextend.protocol.spelling import Label
+
+AGGREGATIONS = get_args(Aggregation)
+
+# From this many numbers on, an answer is worth a thread for each site.
+_HEAVY_SIZE = 2**14
+
+
+class Federation:
+    """Sites that have agreed a schema. Made by :func:`federate` or :func:`connect`.
+
+    Attributes
+    ----------
+    variables : list of str
+        The column names, in the first site's order.
+    sites : list of str
+    traffic : Traffic
+        Running totals of `rounds`, `bytes` and `encryptions`.
+    max_conditioning : int or None
+        The largest conditioning set that every site allows.
+    """
+
+    def __init__(self, transport: Transport, aggregation: Any, preparation: Preparation) -> None:
+        self.aggregation: Aggregation = options.one_of("aggregation", aggregation, AGGREGATIONS)
+        self._channel = Channel(transport)
+        self._resample: int | None = None
+        try:
+            self._open(preparation)
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, preparation: Preparation) -> None:
+        descriptions = self._channel.describe()
+        limits = [d.max_conditioning for d in descriptions.values() if d.max_conditioning is not None]
+        self.max_conditioning = min(limits, default=None)
+        first = descriptions[self.sites[0]]
+        # Saved with every result.
+        self.settings: dict[str, Any] = {"sites": self.sites, "aggregation": self.aggregation}
+        self.settings |= {"missing": preparation.missing, "bins": preparation.bins}
+        if first.names_digest:
+            self.settings["hidden_columns"] = len(first.columns)
+        self._withholding = [site for site, d in descriptions.items() if d.withholds_columns]
+        self._sums: OpenSums | PaillierSums = OpenSums(self._channel)
+        if self.aggregation == "paillier":
+            self._sums = PaillierSums(self._channel, descriptions)
+        schema, self.profiles, self.findings = agree(self._channel, descriptions, preparation)
+        self._adopt(schema)
+        if not preparation.tolerant:
+            if errors := describe(self.findings, "error"):
+                raise SchemaError(errors)
+            if warnings := describe(self.findings, "warning"):
+                warn(warnings)
+            if preparation.codebook:
+                self.completeness()
+        if preparation.bins is not None:
+            self._cut_into_bins(preparation.bins, preparation.missing)
+
+    def _adopt(self, schema: Schema) -> None:
+        self.schema = schema
+        self.suitability = Suitability(schema, self.profiles, self.findings)
+        self._encoded_schema = codec.encode(schema)
+        self._indices = {name: index for index, name in enumerate(schema.names)}
+
+    def _cut_into_bins(self, bins: Bins, missing: str) -> None:
+        columns = list(self.schema.columns)
+        if not isinstance(bins, Mapping):
+            bins = {column.name: bins or 0 for column in columns if column.kind == "continuous"}
+        counts = {self._indices[study_name(n, self._indices, "bins")]: int(k) for n, k in bins.items()}
+        self.suitability.require_numeric(counts, "Binning")
+        for index, cuts in (summaries.quantile_cuts(self.sum_rows, counts) if counts else {}).items():
+            levels = tuple(f"bin{number + 1}" for number in range(len(cuts) + 1))
+            column = msgspec.structs.replace(
+                columns[index],
+                kind="categorical",
+                levels=levels,
+                cuts=cuts,
+                gap_level=False,
+                has_gaps=columns[index].has_gaps or columns[index].gap_level,
+            )
+            columns[index] = with_gap_level(column) if missing == "category" else column
+            text = f"Column {column.name!r} was cut at {', '.join(f'{c:.6g}' for c in cuts) or 'no point'}."
+            self.findings.append(Finding("note", column.name, text))
+        self._adopt(Schema(tuple(columns)))
+
+    @property
+    def variables(self) -> list[str]:
+        return list(self.profiles)
+
+    @property
+    def sites(self) -> list[str]:
+        return list(self._channel.sites)
+
+    @property
+    def roster(self) -> tuple[str, ...]:
+        """The sites in the order of their slots in a query."""
+        return self._channel.roster
+
+    @property
+    def traffic(self) -> Traffic:
+        return self._channel.traffic
+
+    @property
+    def types(self) -> dict[str, str]:
+        """For each variable: "categorical", "continuous" or "unusable"."""
+        return {name: self.schema.columns[self._indices[name]].kind for name in self.profiles}
+
+    @property
+    def levels(self) -> dict[str, list[Label]]:
+        """The levels of each categorical variable."""
+        columns = (self.schema.columns[self._indices[name]] for name in self.profiles)
+        return {column.name: list(column.levels) for column in columns if column.levels}
+
+    def index_of(self, variable: object) -> int:
+        """The schema index of a variable given by name, or by position in `variables`."""
+        if (index := self._indices.get(str(variable))) is not None:
+            return index
+        if isinstance(variable, Integral) and 0 <= int(variable) < len(self.profiles):
+            return self._indices[self.variables[int(variable)]]
+        hint = options.suggestion(variable, self._indices)
+        if self._withholding and not hint:
+            site = self._withholding[0]
+            message = f"Site {site!r} offers no column {variable!r} under its rule columns."
+            raise PolicyError(f"{message} Use {listed(self.profiles)}.", "columns", site=site)
+        raise SchemaError(
+            f"There is no variable {variable!r}.{hint} The variables are {listed(self.profiles)}."
+        )
+
+    @property
+    def capacity(self) -> int:
+        """The most numbers that one sum can hold."""
+        return self._sums.capacity
+
+    def expect(self, numbers: float, requests: float = 1) -> None:
+        """Tell of work to come, so that a slow kind of sum can say how long it will take."""
+        self._sums.expect(numbers, requests)
+
+    def sum(self, *asked: Any, on_reply: OnReply = None) -> list[Integers]:
+        """One round: for each query, the total of the sites' answers."""
+        sizes = [query.size(self.schema, len(self.roster)) for query in asked]
+        if sum(sizes) > self.capacity:
+            raise LimitError(
+                f"One answer would hold {sum(sizes):.3g} numbers, and {self.aggregation} sums hold "
+                f"at most {self.capacity:,}. Use fewer variables, levels or permutations."
+            )
+        nonce = b"" if self.aggregation == "plain" else os.urandom(16)
+        request = Sum(self._encoded_schema, asked, self.roster, self.aggregation, nonce, self._resample)
+        heavy = sum(sizes) >= _HEAVY_SIZE or any(query.heavy for query in asked)
+        total = self._sums.total(request, int(sum(sizes)), heavy, on_reply)
+        return [total] if len(asked) == 1 else np.split(total, np.cumsum(sizes[:-1]).astype(int))
+
+    def split(self, query: queries.Query) -> Iterator[queries.Query]:
+        """The query in as few parts as the limits on one request allow."""
+        if len(query.columns) == 1:
+            yield query
+            return
+        ends = np.cumsum(query.item_sizes(self.schema, len(self.roster)))
+        self.expect(ends[-1])
+        item_bytes = sum(getattr(query, field)[0].nbytes for field in query.per_item)
+        most_items = min(query.max_items, MAX_REQUEST_BYTES // 2 // item_bytes)
+        start = 0
+        while start < len(ends):
+            room = self.capacity + (ends[start - 1] if start else 0)
+            stop = int(np.clip(np.searchsorted(ends, room, "right"), start + 1, start + most_items))
+            yield query.take(slice(start, stop))
+            start = stop
+
+    def sum_rows(self, query: queries.Query) -> Integers:
+        """The total for a query whose items have answers of one length, an item to a row."""
+        totals = [self.sum(part)[0] for part in self.split(query)]
+        return np.concatenate(totals).reshape(len(query.columns), -1)
+
+    def completeness(self) -> dict[str, tuple[int, int]]:
+        """For each variable, the rows of the whole study that have a value and that have none."""
+        columns = queries.padded([[self._indices[name]] for name in self.profiles])
+        totals = self.sum_rows(queries.Completeness(columns)).tolist()
+        return {name: (row[0], row[1]) for name, row in zip(self.profiles, totals, strict=True)}
+
+    def resampled(self, seed: int) -> "Federation":
+        """The same study, with every site answering from a random part of its rows."""
+        other = copy.copy(self)
+        other._resample = seed
+        return other
+
+    def close(self) -> None:
+        """Release the connections to the sites."""
+        self._channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        # The host libraries copy their tests. Every copy must talk to the same sites.
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Federation of {len(self.roster)} sites, {len(self.profiles)} variables, {self.aggregation} sums>"

@@ -1,0 +1,83 @@
+"""Merges the sites' labels into one list of levels."""
+
+import itertools
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from fedextend.errors import LimitError, listed
+from fedextend.federation.codebook import Entry
+from fedextend.federation.findings import Finding
+from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS
+from fedextend.protocol.spelling import Label, label_key
+
+Key = float | str
+
+
+def agree_levels(
+    name: str, labels: Mapping[str, Sequence[Label]], entry: Entry, findings: list[Finding]
+) -> tuple[Label, ...]:
+    """Sorted levels, each in the spelling that most sites use."""
+    aliases = {label_key(alias): level for alias, level in entry.aliases.items()}
+    missing = {label_key(label) for label in entry.missing}
+    labels = {
+        site: [aliases.get(key, label) for label in own if (key := label_key(label)) not in missing]
+        for site, own in labels.items()
+    }
+    # Counted by repr, since 1 and True are equal and yet are different spellings.
+    votes = Counter(repr(label) for own in labels.values() for label in own)
+    spellings: dict[Key, dict[str, Label]] = {}
+    for label in itertools.chain(*labels.values()):
+        spellings.setdefault(label_key(label), {})[repr(label)] = label
+    if len(spellings) > MAX_LEVELS:
+        raise LimitError(f"Column {name!r} has more than {MAX_LEVELS:,} levels. Exclude it.")
+    levels = []
+    for written in spellings.values():
+        levels.append(written[max(written, key=lambda spelling: (votes[spelling], spelling))])
+        if len(written) > 1:
+            text = f"In column {name!r}, {listed(written.values())} were read as one level, {levels[-1]!r}."
+            findings.append(Finding("warning", name, text))
+    if any(len(own) < len(levels) for own in labels.values()) or len(votes) > len(levels):
+        _check_vocabularies(name, labels, entry, findings)
+    return tuple(sorted(levels, key=_sorting_key))
+
+
+def _sorting_key(level: Label) -> tuple[bool, Key]:
+    key = label_key(level)
+    return isinstance(key, str), key
+
+
+def _check_vocabularies(
+    name: str, labels: Mapping[str, Sequence[Label]], entry: Entry, findings: list[Finding]
+) -> None:
+    """Catch sites that code the same thing differently."""
+    keys = {site: {label_key(label) for label in own} for site, own in labels.items() if own}
+    union: set[Key] = set().union(*keys.values())
+    numeric = {site: not any(isinstance(key, str) for key in own) for site, own in keys.items()}
+    for first, second in itertools.combinations(keys, 2):
+        if keys[first] & keys[second] or any(own & keys[first] and own & keys[second] for own in keys.values()):
+            continue
+        both_vary = min(len(keys[first]), len(keys[second])) > 1
+        if numeric[first] != numeric[second] or (both_vary and not numeric[first]):
+            findings.append(Finding("error", name, _mapping_advice(name, first, second, labels)))
+            return
+    if all(numeric.values()) and len(union) > MAX_INFERRED_LEVELS and entry.type is None:
+        text = (
+            f"Column {name!r} has few values at each site but {len(union)} in all, and was read as "
+            "categorical. If it is a measurement, declare it continuous."
+        )
+        findings.append(Finding("warning", name, text))
+    elif all(1 < len(own) < len(union) for own in keys.values()) and len(set(map(len, keys.values()))) == 1:
+        text = (
+            f"In column {name!r} the sites use different labels, which were read as {len(union)} "
+            "levels. If some mean the same, map them in a codebook; if not, list them there."
+        )
+        findings.append(Finding("warning", name, text))
+
+
+def _mapping_advice(name: str, first: str, second: str, labels: Mapping[str, Sequence[Label]]) -> str:
+    return (
+        f"Column {name!r} is {listed(labels[first], 6)} at site {first!r} but "
+        f"{listed(labels[second], 6)} at site {second!r}. Map one to the other in a codebook "
+        f'(codebook= or --codebook), as in [columns."{name}"] aliases = {{ "0" = "no", "1" = "yes" }}, '
+        "or list its levels there if they really differ."
+    )

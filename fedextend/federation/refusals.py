@@ -1,0 +1,29 @@
+"""Keeps a batch within the sites' policies."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from fedextend.arrays import Flags, Indices
+from fedextend.errors import PolicyError
+from fedextend.protocol import queries
+
+Outcome = TypeVar("Outcome")
+
+
+def without_refused(
+    items: Indices, attempt: Callable[[Indices], Outcome]
+) -> tuple[Flags, Outcome | None]:
+    """Attempt the items, less those too fine for some site. Gives which were kept, and the outcome."""
+    kept = np.ones(len(items), bool)
+    while kept.any():
+        try:
+            return kept, attempt(items[kept])
+        except PolicyError as error:
+            sets = (frozenset(row) - {queries.PAD} for row in items.tolist())
+            refused = np.array([columns in error.refused for columns in sets])
+            if not (refused & kept).any():
+                raise
+            kept &= ~refused
+    return kept, None

@@ -1,0 +1,53 @@
+"""Whether columns suit a method, and what to do if they do not."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from fedextend.errors import SchemaError, listed, warn
+from fedextend.federation.findings import Finding, describe
+from fedextend.federation.matching import Matched
+from fedextend.protocol.schema import Schema
+
+
+@dataclass(frozen=True)
+class Suitability:
+    schema: Schema
+    profiles: Matched
+    findings: list[Finding]
+
+    def require_usable(self, indices: Iterable[int]) -> None:
+        names = {self.schema.names[i] for i in indices if self.schema.columns[i].kind == "unusable"}
+        if names:
+            raise SchemaError(describe(self.findings, "blocks", names))
+
+    def require_categorical(self, indices: Iterable[int], method: str) -> None:
+        names = [self.schema.names[index] for index in indices if not self.schema.levels[index]]
+        if not names:
+            return
+        profiles = self.profiles[names[0]]
+        site = max(profiles, key=lambda site: profiles[site].reading == "continuous")
+        more = f" So is {listed(names[1:])}." if names[1:] else ""
+        raise SchemaError(
+            describe(self.findings, "blocks", set(names))
+            or f"{method} needs categorical columns, and {names[0]!r} is continuous at site "
+            f"{site!r}.{more} Cut it with bins= (--bins), declare it categorical in types=, leave "
+            "it out with exclude= (--exclude), or use FedPC with FedCopula."
+        )
+
+    def require_numeric(self, indices: Iterable[int], method: str) -> None:
+        for index in indices:
+            column = self.schema.columns[index]
+            self.require_usable([index])
+            worded = [site for site, p in self.profiles[column.name].items() if not p.numeric]
+            if worded and column.kind == "categorical":
+                raise SchemaError(
+                    f"{method} needs numbers, and column {column.name!r} has text at site "
+                    f"{worded[0]!r}. Use FedCopula or FedGSq, which take categories."
+                )
+
+    def check_before_search(self) -> None:
+        """Name the columns that would spoil a search over all of them."""
+        if blocking := describe(self.findings, "blocks"):
+            raise SchemaError(blocking)
+        if cautions := describe(self.findings, "caution"):
+            warn(cautions)

@@ -1,0 +1,101 @@
+"""Adds up the sites' shares, whichever way they are protected."""
+
+import time
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from tqdm import tqdm
+
+from fedextend.arrays import Integers
+from fedextend.errors import SiteError, warn
+from fedextend.federation.channel import Channel
+from fedextend.limits import MAX_ANSWER_NUMBERS
+from fedextend.protocol import codec
+from fedextend.protocol.messages import Decrypt, Description, Share, Sum
+from fedextend.secure import paillier
+
+OnReply = Callable[[], object] | None
+
+LONG_JOB_SECONDS = 120.0
+
+
+class OpenSums:
+    """Plain or masked shares. The masks cancel in the addition."""
+
+    capacity = MAX_ANSWER_NUMBERS
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def total(self, request: Sum, size: int, heavy: bool, on_reply: OnReply) -> Integers:
+        total = np.zeros(size, np.int64)
+        for site, share in self._channel.ask(request, Share, heavy):
+            _add(total, share, site)
+            if on_reply:
+                on_reply()
+        return total
+
+    def expect(self, numbers: float, requests: float = 1) -> None:
+        """These sums are quick at any size."""
+
+
+class PaillierSums:
+    """Encrypted shares, multiplied here and opened by the site that holds the key."""
+
+    def __init__(self, channel: Channel, descriptions: Mapping[str, Description]) -> None:
+        self._channel = channel
+        self._holder = channel.roster[0]
+        modulus = descriptions[self._holder].paillier_modulus
+        for site, description in descriptions.items():
+            if not modulus or description.paillier_modulus != modulus:
+                raise SiteError(
+                    f"Site {site!r} does not have the study's Paillier key. Serve every site "
+                    "with the same study file and its own key."
+                )
+        self._packing = paillier.Packing(int.from_bytes(modulus))
+        self.capacity = self._packing.slots * paillier.MAX_CIPHERTEXTS
+        started = time.perf_counter()
+        self._packing.encrypt(np.zeros(1, np.int64))
+        self._seconds_each = time.perf_counter() - started
+        self._announced = False
+        self._bar: tqdm[None] | None = None
+
+    def total(self, request: Sum, size: int, heavy: bool, on_reply: OnReply) -> Integers:
+        self.expect(size)
+        count = self._packing.encryptions(size)
+        product = b""
+        for site, share in self._channel.ask(request, Share, heavy):
+            if len(share.values) != count * self._packing.ciphertext_bytes:
+                raise SiteError(f"Site {site!r}: the answer has the wrong length.")
+            product = self._packing.add(product, share.values) if product else share.values
+            self._channel.traffic.add(encryptions=count)
+            if self._bar is not None:
+                self._bar.update(count)
+            if on_reply:
+                on_reply()
+        total = np.zeros(count * self._packing.slots, np.int64)
+        for site, share in self._channel.ask(Decrypt(product), Share, sites=[self._holder]):
+            _add(total, share, site)
+        return total[:size]
+
+    def expect(self, numbers: float, requests: float = 1) -> None:
+        """Say so, once, when the work done and to come adds up to minutes; then show progress."""
+        ahead = max(self._packing.encryptions(numbers), requests) * len(self._channel.sites)
+        seconds = (self._channel.traffic.encryptions + ahead) * self._seconds_each
+        if seconds > LONG_JOB_SECONDS and not self._announced:
+            self._announced = True
+            warn(
+                f"Paillier will need at least {seconds / 60:.0f} minutes of encryption over all "
+                'sites. aggregation="masked" gives the same result at almost no cost.'
+            )
+            self._bar = tqdm(desc="Paillier", unit=" encryptions")
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "_bar": None}
+
+
+def _add(total: Integers, share: Share, site: str) -> None:
+    try:
+        codec.add_share(total, share)
+    except SiteError as error:
+        raise SiteError(f"Site {site!r}: {error}") from None

@@ -1,0 +1,120 @@
+"""Summed count tables, with a check on whether the sites should be pooled at all."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.special import xlogy
+
+from fedextend.arrays import Flags, Indices, Integers
+from fedextend.errors import HeterogeneityWarning, LimitError, PolicyError, listed, warn
+from fedextend.federation.federation import Federation
+from fedextend.limits import MAX_ANSWER_NUMBERS
+from fedextend.protocol import queries
+from fedextend.protocol.fixed_point import from_fixed
+from fedextend.stats.contingency import chi2_pvalues
+
+# Larger tables are mostly empty, and are fetched by their occupied strata.
+DENSE_CELLS = 2**18
+_CELLS_PER_STEP = 2**15
+
+# The chance of a false alarm in a whole study.
+CLEAR_DIFFERENCE = 1e-6
+
+
+def warn_of_pooling(names: Sequence[str], remedy: str) -> None:
+    if names:
+        warn(
+            f"The sites clearly differ in {listed(names, 20)}, so pooling their rows can invent "
+            f"or hide dependence. {remedy}",
+            HeterogeneityWarning,
+        )
+
+
+class PooledTables:
+    """Fetches tables. The first request also asks whether the sites' margins differ."""
+
+    def __init__(self, federation: Federation, remedy: str | None) -> None:
+        """`remedy` ends the warning; without one, the sites are not compared."""
+        self._federation = federation
+        # Popped by whichever thread comes first.
+        self._unchecked = [remedy] if remedy and len(federation.roster) > 1 else []
+
+    def is_dense(self, tables: Indices, with_gaps: bool = False) -> Flags:
+        most = min(DENSE_CELLS, self._federation.capacity)
+        return self._federation.schema.cells(tables, with_gaps) <= most
+
+    def dense(
+        self, tables: Indices, with_gaps: bool = False
+    ) -> Iterator[tuple[Indices, Integers, Integers]]:
+        """For each request: its tables, their counts end to end, and their sizes."""
+        for part in self._federation.split(queries.Counts(tables, with_gaps)):
+            sizes = part.item_sizes(self._federation.schema, 1).astype(np.int64)
+            yield part.columns, self._sum(part), sizes
+
+    def occupied(
+        self, columns: Sequence[int], inner: int, fewest: int, with_gaps: bool = False
+    ) -> tuple[Integers, int]:
+        """A table too large to fetch whole, and its number of rows.
+
+        The result has a row of cells over the first `inner` columns for each stratum of the other
+        columns that holds at least `fewest` rows. Strata are refined a few columns at a time, and
+        thin ones dropped, so the work is bounded by the rows and every answer is still a sum.
+        """
+        levels = self._federation.schema.level_counts(with_gaps)[list(columns)].tolist()
+        strata, left, rows = np.zeros((1, 0), np.int32), len(columns), None
+        while left > inner and len(strata):
+            width = 1
+            while width < left - inner and (
+                len(strata) * np.prod(levels[left - width - 1 : left], dtype=float) <= _CELLS_PER_STEP
+            ):
+                width += 1
+            counts = self._within(columns, strata, width, with_gaps)
+            rows = int(counts.sum()) if rows is None else rows
+            stratum, cell = np.nonzero(counts >= fewest)
+            added = np.unravel_index(cell, levels[left - width : left], order="F")
+            strata = np.column_stack([*added, strata[stratum]]).astype(np.int32)
+            left -= width
+        if not len(strata):
+            return np.zeros((0, int(np.prod(levels[:inner]))), np.int64), rows or 0
+        counts = self._within(columns, strata, inner, with_gaps)
+        return counts, int(counts.sum()) if rows is None else rows
+
+    def _within(self, columns: Sequence[int], strata: Indices, width: int, with_gaps: bool) -> Integers:
+        def query(part: Indices) -> queries.StratumCounts:
+            return queries.StratumCounts(queries.padded([columns]), part, width, with_gaps)
+
+        cells = query(strata[:1]).size(self._federation.schema, 1)
+        if cells * len(strata) > 4 * MAX_ANSWER_NUMBERS:
+            names = listed(self._federation.schema.names[column] for column in columns)
+            raise LimitError(f"The table over {names} has too many occupied cells. Use fewer columns.")
+        step = max(1, int(min(self._federation.capacity // cells, 2**22 // len(columns))))
+        totals = [self._sum(query(strata[i : i + step])) for i in range(0, len(strata), step)]
+        return np.concatenate(totals).reshape(len(strata), -1)
+
+    def _sum(self, query: queries.Query) -> Integers:
+        try:
+            remedy = self._unchecked.pop()
+        except IndexError:
+            return self._federation.sum(query)[0]
+        schema = self._federation.schema
+        columns = np.flatnonzero(schema.levels).astype(np.int32)[:, None]
+        riders = (queries.Counts(columns), queries.Likelihoods(columns))
+        try:
+            total, margins, likelihoods = self._federation.sum(query, *riders)
+        except (PolicyError, LimitError):
+            # The comparison must not cost an answer that the sites would give without it.
+            return self._federation.sum(query)[0]
+        differ = _margins_differ(margins, schema.levels[columns[:, 0]], likelihoods.reshape(-1, 2))
+        warn_of_pooling([schema.names[column] for column in columns[differ, 0]], remedy)
+        return total
+
+
+def _margins_differ(margins: Integers, levels: Integers, likelihoods: Integers) -> Flags:
+    """G² of each column against the site: twice the gain from giving each site its own shares."""
+    starts = np.cumsum(levels) - levels
+    rows = np.add.reduceat(margins, starts)
+    pooled = np.add.reduceat(xlogy(margins, margins), starts) - xlogy(rows, rows)
+    statistics = np.maximum(2 * (from_fixed(likelihoods[:, 0]) - pooled), 0)
+    seen = np.add.reduceat(np.sign(margins), starts)
+    dofs = np.maximum(likelihoods[:, 1] - 1, 0) * np.maximum(seen - 1, 0)
+    return chi2_pvalues(statistics, dofs) < CLEAR_DIFFERENCE / len(levels)

@@ -1,0 +1,1 @@
+"""Graphs with edge marks: conversions, equivalence classes, metrics and exports."""

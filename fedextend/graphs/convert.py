@@ -1,0 +1,76 @@
+"""To the graph classes of pgmpy, causal-learn and networkx. Each host is imported when needed."""
+
+from typing import Any
+
+import networkx as nx
+
+from fedextend.errors import OptionError
+from fedextend.graphs.marked import CIRCLE, MARKS, SYMBOLS, MarkedGraph, as_marked
+
+
+def to_causallearn(graph: Any) -> Any:
+    """The graph as a causal-learn `GeneralGraph`, with its names and edge marks."""
+    from causallearn.graph.Edge import Edge
+    from causallearn.graph.Endpoint import Endpoint
+    from causallearn.graph.GeneralGraph import GeneralGraph
+    from causallearn.graph.GraphNode import GraphNode
+
+    marked = as_marked(graph)
+    nodes = {name: GraphNode(str(name)) for name in marked.nodes}
+    general = GeneralGraph(list(nodes.values()))
+    for source, target, kind in marked.edges:
+        general.add_edge(Edge(nodes[source], nodes[target], *map(Endpoint, MARKS[kind])))
+    general.set_pag(any(CIRCLE in MARKS[edge.kind] for edge in marked.edges))
+    return general
+
+
+def to_pgmpy(graph: Any) -> Any:
+    """The graph as a pgmpy `DAG`, or as a `PDAG` if it has undirected edges.
+
+    Raises
+    ------
+    OptionError
+        If the graph has a directed cycle, or marks that these classes cannot hold.
+    """
+    marked = as_marked(graph)
+    return pgmpy_graph(marked, partial=any(edge.kind != "directed" for edge in marked.edges))
+
+
+def pgmpy_graph(graph: MarkedGraph, partial: bool) -> Any:
+    from pgmpy.base import DAG, PDAG
+
+    _require(graph, ("directed", "undirected"), "A pgmpy DAG or PDAG", "Use to_causallearn().")
+    converted = PDAG() if partial else DAG()
+    converted.add_nodes_from(graph.nodes)
+    converted.add_edges_from(graph.arcs())
+    if partial:
+        undirected = [edge[:2] for edge in graph.edges if edge.kind == "undirected"]
+        converted.add_edges_from(undirected + [edge[::-1] for edge in undirected])
+        converted.directed_edges, converted.undirected_edges = set(graph.arcs()), set(undirected)
+    return converted
+
+
+def to_networkx(graph: Any) -> nx.DiGraph:
+    """A DAG as a plain `networkx.DiGraph`, which DoWhy accepts.
+
+    Raises
+    ------
+    OptionError
+        If any edge has no settled direction. An effect estimate would depend on the choice.
+    """
+    marked = as_marked(graph)
+    _require(marked, ("directed",), "A DAG", "Settle its direction with expert_knowledge.")
+    converted = nx.DiGraph()
+    converted.add_nodes_from(marked.nodes)
+    converted.add_edges_from(marked.arcs())
+    return converted
+
+
+def _require(graph: MarkedGraph, kinds: tuple[str, ...], holder: str, remedy: str) -> None:
+    for source, target, kind in graph.edges:
+        if kind not in kinds:
+            raise OptionError(f"{holder} cannot hold {source!r} {SYMBOLS[kind]} {target!r}. {remedy}")
+    arcs = nx.DiGraph(graph.arcs())
+    if not nx.is_directed_acyclic_graph(arcs):
+        cycle = " --> ".join(repr(source) for source, _ in nx.find_cycle(arcs))
+        raise OptionError(f"{holder} cannot hold the directed cycle through {cycle}.")

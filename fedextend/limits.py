@@ -1,0 +1,20 @@
+"""Hard limits. Input past them is refused before any work is done."""
+
+MAX_COLUMNS = 20_000
+MAX_LEVELS = 1_000
+MAX_SITES = 1_024
+
+# Whole numbers with more distinct values than this are read as continuous.
+MAX_INFERRED_LEVELS = 20
+
+# The numbers in one answer, and so the cells of one dense table. Larger batches are split.
+MAX_ANSWER_NUMBERS = 2**23
+MAX_REQUEST_BYTES = 2**25
+
+# What a site will allocate for the encoded form of its table.
+MAX_ENCODED_BYTES = 2**32
+
+MAX_TEST_COLUMNS = 128
+MAX_PERMUTATIONS = 99_999
+MAX_FEATURES = 200
+MAX_ITERATIONS = 1_000

@@ -1,0 +1,1 @@
+"""What the coordinator and the sites say to each other."""

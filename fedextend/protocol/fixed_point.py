@@ -1,0 +1,42 @@
+"""Real numbers as summable integers."""
+
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fedextend.arrays import Integers, Reals
+from fedextend.errors import LimitError
+
+SCALE = 2.0**32
+
+# A wide number holds any double, or any square of one, times a row count.
+_LIMB_BITS = 48
+_WIDE_FRACTION_BITS = 2208
+WIDE_LIMBS = 90
+
+
+def to_fixed(values: ArrayLike) -> Integers:
+    """Round to multiples of 2⁻³²."""
+    scaled = np.rint(np.asarray(values, dtype=np.float64) * SCALE)
+    if not (np.abs(scaled) < 2.0**63).all():
+        raise LimitError("A statistic is too large for fixed point. Rescale the columns.")
+    return scaled.astype(np.int64)
+
+
+def from_fixed(values: Integers) -> Reals:
+    return values / SCALE
+
+
+def to_wide(value: Fraction) -> list[int]:
+    """Split a number of unknown magnitude into limbs that have room to be summed."""
+    whole = abs(round(value * 2**_WIDE_FRACTION_BITS))
+    if whole >> (_LIMB_BITS * WIDE_LIMBS):
+        raise LimitError("A statistic is too large for fixed point. Rescale the columns.")
+    sign, mask = (-1 if value < 0 else 1), 2**_LIMB_BITS - 1
+    return [sign * (whole >> (_LIMB_BITS * limb) & mask) for limb in range(WIDE_LIMBS)]
+
+
+def from_wide(limbs: Integers) -> Fraction:
+    whole = sum(value << (_LIMB_BITS * limb) for limb, value in enumerate(limbs.tolist()))
+    return Fraction(whole, 2**_WIDE_FRACTION_BITS)

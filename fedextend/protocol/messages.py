@@ -1,0 +1,135 @@
+"""Requests and replies."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal, Protocol
+
+import msgspec
+from msgspec import Meta
+
+from fedextend import errors
+from fedextend.limits import MAX_COLUMNS, MAX_SITES
+from fedextend.protocol.queries import AnyQuery, Seed
+from fedextend.protocol.spelling import Label
+
+Aggregation = Literal["plain", "masked", "paillier"]
+Reading = Literal["categorical", "continuous", "identifier", "date", "text", "mixed", "empty"]
+
+
+class Message(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
+    """Base of all that goes on the wire."""
+
+
+class Describe(Message, frozen=True):
+    """Asks what the site's columns look like. No value is sent."""
+
+
+class ListLevels(Message, frozen=True):
+    """Asks for the labels of the columns that all agreed are categorical."""
+
+    names: Annotated[tuple[str, ...], Meta(max_length=MAX_COLUMNS)]
+
+
+class Sum(Message, frozen=True):
+    """Asks for the site's share of a sum: the answers to `queries`, end to end."""
+
+    # Encoded apart, so that a site finds the table it built for it without decoding.
+    schema: bytes
+    queries: Annotated[tuple[AnyQuery, ...], Meta(min_length=1, max_length=8)]
+    roster: Annotated[tuple[str, ...], Meta(min_length=1, max_length=MAX_SITES)]
+    aggregation: Aggregation = "plain"
+    nonce: bytes = b""
+    # With a seed, the site answers from a subsample of its rows.
+    resample: Seed | None = None
+
+
+class Decrypt(Message, frozen=True):
+    """Asks the key holder to open a Paillier total."""
+
+    ciphertexts: bytes
+
+
+class Profile(msgspec.Struct, frozen=True, omit_defaults=True, array_like=True):
+    """What one column looks like at one site."""
+
+    name: str
+    reading: Reading
+    numeric: bool = False
+    has_gaps: bool = False
+    constant: bool = False
+    # Whole numbers that look like a record number.
+    serial: bool = False
+    # The first column, alphabetically, that splits the rows in the same way.
+    copy_of: str | None = None
+
+
+class Description(Message, frozen=True):
+    """The reply to `Describe`."""
+
+    columns: tuple[Profile, ...]
+    fingerprint: bytes
+    max_conditioning: int | None = None
+    withholds_columns: bool = False
+    # Set where names are hidden, so that sites with different columns are not lined up.
+    names_digest: bytes = b""
+    paillier_modulus: bytes = b""
+    notes: tuple[str, ...] = ()
+
+
+class Levels(Message, frozen=True):
+    """The reply to `ListLevels`."""
+
+    labels: tuple[tuple[Label, ...], ...]
+
+
+class Share(Message, frozen=True):
+    """A vector: plain, masked or encrypted. With `positions`, only its non-zero entries."""
+
+    values: bytes
+    positions: bytes | None = None
+
+
+_ERRORS: dict[str, type[errors.FedExtendError]] = {
+    "schema": errors.SchemaError,
+    "limit": errors.LimitError,
+    "policy": errors.PolicyError,
+    "site": errors.SiteError,
+}
+
+
+class Failure(Message, frozen=True):
+    """A refusal or an error. Its text holds no cell value and no path."""
+
+    kind: str
+    text: str
+    rule: str = ""
+    refused: tuple[tuple[int, ...], ...] = ()
+
+    @classmethod
+    def of(cls, error: errors.FedExtendError) -> "Failure":
+        if isinstance(error, errors.PolicyError):
+            refused = tuple(sorted(tuple(sorted(columns)) for columns in error.refused))
+            return cls("policy", str(error), error.rule, refused)
+        kind = next((kind for kind, form in _ERRORS.items() if isinstance(error, form)), "site")
+        return cls(kind, str(error))
+
+    def as_error(self, site: str) -> errors.FedExtendError:
+        if self.kind == "policy":
+            message = f"Site {site!r} refused under its rule {self.rule}: {self.text}"
+            return errors.PolicyError(message, self.rule, self.refused, site)
+        return _ERRORS.get(self.kind, errors.SiteError)(f"Site {site!r}: {self.text}")
+
+
+Request = Describe | ListLevels | Sum | Decrypt
+Reply = Description | Levels | Share | Failure
+
+
+class Transport(Protocol):
+    """Moves encoded messages, and knows no method."""
+
+    sites: tuple[str, ...]
+
+    def exchange(self, messages: Mapping[str, bytes], heavy: bool) -> Iterator[tuple[str, bytes]]:
+        """Send each site its message and yield each reply, or raise SiteError."""
+
+    def close(self) -> None:
+        """Release the connections."""

@@ -1,0 +1,346 @@
+"""The questions whose answers are summed. Each answer is a vector of int64."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal, Self
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from fedextend import limits
+from fedextend.arrays import Array, Indices, Reals
+from fedextend.protocol.fixed_point import WIDE_LIMBS
+from fedextend.protocol.schema import Schema
+
+PAD = -1
+MOMENTS = 6
+COPULA_ORDERS = (1, 2, 3, 5, 7, 10)
+CONDITIONAL_COPULA_ORDERS = (1, 2, 4)
+PVALUE_BINS = 256
+MAX_NEIGHBOURS = 255
+
+Alpha = Annotated[float, Meta(gt=0, lt=1)]
+Count = Annotated[int, Meta(ge=0, le=limits.MAX_COLUMNS)]
+Seed = Annotated[int, Meta(ge=0)]
+Features = Annotated[int, Meta(ge=1, le=limits.MAX_FEATURES)]
+Permutations = Annotated[int, Meta(ge=0, le=limits.MAX_PERMUTATIONS)]
+Weighting = Literal["pvalues", "size", "equal"]
+
+
+def padded(rows: Sequence[Sequence[int]], width: int | None = None) -> Indices:
+    """Rows of column indices as one matrix, short rows filled with `PAD`."""
+    width = max(map(len, rows), default=0) if width is None else width
+    filler = [PAD] * width
+    matrix = np.array([[*row, *filler[len(row) :]] for row in rows], dtype=np.int32)
+    return matrix.reshape(len(rows), width)
+
+
+class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
+    """A self-contained batch. Each row of `columns` is an item, and answers follow in order.
+
+    Every array in a query has two dimensions.
+    """
+
+    columns: Indices
+
+    # The kind of statistic, by which a site's policy offers or withholds it.
+    statistic: ClassVar[str]
+    # Whether answering is worth a thread for each site, however few the items.
+    heavy: ClassVar[bool] = False
+    # The fields that have one row for each item.
+    per_item: ClassVar[tuple[str, ...]] = ("columns",)
+    # Bounds the work in one request.
+    max_items: ClassVar[int] = 2**18
+    min_width: ClassVar[int] = 1
+    # Whether the items may be asked in separate requests.
+    divisible: ClassVar[bool] = True
+
+    def item_size(self, n_sites: int) -> int:
+        raise NotImplementedError
+
+    def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
+        return np.full(len(self.columns), float(self.item_size(n_sites)))
+
+    def size(self, schema: Schema, n_sites: int) -> float:
+        """The length of the answer."""
+        return float(self.item_sizes(schema, n_sites).sum())
+
+    def take(self, items: slice | Array) -> Self:
+        """The same query over some of the items."""
+        fields = {name: getattr(self, name)[items] for name in self.per_item}
+        return msgspec.structs.replace(self, **fields)
+
+
+class Tables(Query, frozen=True):
+    """Items that are tables over categorical columns, the first column varying fastest."""
+
+
+class Counts(Tables, frozen=True):
+    """Whole count tables, of complete rows unless a missing value is to count as a level."""
+
+    with_gaps: bool = False
+    statistic = "counts"
+
+    def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
+        return schema.cells(self.columns, self.with_gaps)
+
+
+class StratumCounts(Tables, frozen=True):
+    """Part of one table that is too large to send whole.
+
+    Each row of `strata` gives levels for the table's last columns. The answer counts, within
+    each such stratum, the `width` columns just before those.
+    """
+
+    strata: Indices
+    width: Count
+    with_gaps: bool = False
+    statistic = "counts"
+    max_items = 1
+
+    def counted(self) -> Indices:
+        end = self.columns.shape[1] - self.strata.shape[1]
+        return self.columns[:, max(end - self.width, 0) : end]
+
+    def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
+        return schema.cells(self.counted(), self.with_gaps) * len(self.strata)
+
+
+class TableTests(Tables, frozen=True):
+    """For each (x, y, *given): the site's own statistic, degrees of freedom and rows."""
+
+    pearson: bool
+    statistic = "statistics"
+    min_width = 2
+
+    def item_size(self, n_sites: int) -> int:
+        return 3
+
+
+class Likelihoods(Tables, frozen=True):
+    """For each column: its log-likelihood under the site's own shares, and 1 if it has values."""
+
+    statistic = "statistics"
+
+    def item_size(self, n_sites: int) -> int:
+        return 2
+
+
+class SeparationVotes(Tables, frozen=True):
+    """Votes from the largest G² p-value in each group of tests. `groups` numbers them from 0.
+
+    - "kept": for each group, 1 if that p-value is at most `alpha`; then the site's rows.
+    - "histogram": for each group, a 1 in the p-value's bin, of `PVALUE_BINS`.
+    - "winner": a 1 at the test that gave it, if its bin is at least the test's entry in `bins`.
+    """
+
+    groups: Indices
+    report: Literal["kept", "histogram", "winner"]
+    alpha: Alpha
+    bins: Indices
+    statistic = "votes"
+    min_width = 2
+    per_item = ("columns", "groups", "bins")
+    divisible = False
+
+    def size(self, schema: Schema, n_sites: int) -> float:
+        groups = int(self.groups.max()) + 1
+        sizes = {"kept": groups + 1, "histogram": groups * PVALUE_BINS, "winner": len(self.columns)}
+        return sizes[self.report]
+
+
+class Completeness(Query, frozen=True):
+    """For each column: the rows that have a value, and those that have none."""
+
+    statistic = "statistics"
+
+    def item_size(self, n_sites: int) -> int:
+        return 2
+
+
+class NeighbourVotes(Query, frozen=True):
+    """FedCSL's first round, for each target column.
+
+    An item holds the site's weight at each of the target's HITON-PC neighbours, then the weight
+    at the number of those neighbours, then the site's rows.
+    """
+
+    alpha: Alpha
+    max_conditioning: Count
+    weighting: Weighting
+    statistic = "votes"
+    heavy = True
+
+    def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
+        n_columns = len(schema.columns)
+        return np.full(len(self.columns), n_columns + min(n_columns, MAX_NEIGHBOURS + 1) + 1.0)
+
+
+class OrientationVotes(Query, frozen=True):
+    """FedCSL's second round: the site's weight at each (parent, child) that its search keeps."""
+
+    required: Indices
+    alpha: Alpha
+    max_conditioning: Count
+    weighting: Weighting
+    equivalent_sample_size: Annotated[float, Meta(gt=0, le=1e12)]
+    search: Literal["tabu", "pgmpy"]
+    statistic = "votes"
+    heavy = True
+    min_width = 2
+    per_item = ("columns", "required")
+    divisible = False
+
+    def item_size(self, n_sites: int) -> int:
+        return 1
+
+
+class Spreads(Query, frozen=True):
+    """For each column: n, then n·mean, n·mean² and the centred sum of squares as wide numbers."""
+
+    statistic = "moments"
+
+    def item_size(self, n_sites: int) -> int:
+        return 1 + 3 * WIDE_LIMBS
+
+
+class Moments(Query, frozen=True):
+    """For each item: the upper triangle of AᵀA, where A is 1 beside the standardised columns."""
+
+    centres: Reals
+    scales: Reals
+    statistic = "moments"
+    per_item = ("columns", "centres", "scales")
+
+    def item_size(self, n_sites: int) -> int:
+        side = self.columns.shape[1] + 1
+        return side * (side + 1) // 2
+
+
+class Thresholds(Query, frozen=True):
+    """For each column: the rows up to each of its ascending `cuts`, and those past the last."""
+
+    cuts: Reals
+    statistic = "quantiles"
+    per_item = ("columns", "cuts")
+
+    def item_size(self, n_sites: int) -> int:
+        return self.cuts.shape[1] + 1
+
+
+class CorrelationTests(Query, frozen=True):
+    """For each (x, y, *given): the site's own squared Fisher z, 1 if it has one, and its rows."""
+
+    statistic = "statistics"
+    min_width = 2
+
+    def item_size(self, n_sites: int) -> int:
+        return 3
+
+
+class CopulaTests(Query, frozen=True):
+    """For each (x, y, *given): a statistic and degrees of freedom at each order, then the rows."""
+
+    statistic = "statistics"
+    heavy = True
+    max_items = 2**13
+    min_width = 2
+
+    def item_size(self, n_sites: int) -> int:
+        return 2 * len(COPULA_ORDERS) + 1
+
+
+class Bandwidths(Query, frozen=True):
+    """For each column: n times the log of the median distance between its values, and n."""
+
+    statistic = "features"
+
+    def item_size(self, n_sites: int) -> int:
+        return 2
+
+
+class RandomFeatures(Query, frozen=True):
+    """Tests on random Fourier features. An item is `side` columns each of X and Y, then Z."""
+
+    side: Annotated[int, Meta(ge=1, le=limits.MAX_TEST_COLUMNS)]
+    n_features: Features
+    seed: Seed
+    heavy = True
+    max_items = 2**10
+    min_width = 2
+
+
+class FeatureCovariances(RandomFeatures, frozen=True):
+    """FUIT: the centred cross-products of the features of X and Y together, then the rows."""
+
+    bandwidths: Reals
+    statistic = "features"
+    per_item = ("columns", "bandwidths")
+
+    def item_size(self, n_sites: int) -> int:
+        return (2 * self.n_features) ** 2 + 1
+
+
+class CanonicalMoments(RandomFeatures, frozen=True):
+    """FedIT-CS: the six moment sums of the second copula, observed and for each permutation.
+
+    A share `train_fraction` of the rows is the training part, and the rest the test part.
+    """
+
+    frequency_scale: Annotated[float, Meta(gt=0, le=1e6)]
+    train_fraction: Annotated[float, Meta(ge=0, lt=1)]
+    part: Literal["train", "test"]
+    n_permutations: Permutations
+    statistic = "ranks"
+
+    def item_size(self, n_sites: int) -> int:
+        return MOMENTS * (self.n_permutations + 1) + 1
+
+
+class LearnedMoments(CanonicalMoments, frozen=True):
+    """The moments times the weight that the site reaches by gradient steps on past totals."""
+
+    history: Reals
+    step_size: Annotated[float, Meta(gt=0, le=1e6)]
+    heavy = False
+    per_item = ("columns", "history")
+
+
+class WeightedMoments(CanonicalMoments, frozen=True):
+    """The moments times a weight that the coordinator gives each site."""
+
+    weights: Reals
+    statistic = "per_site"
+    per_item = ("columns", "weights")
+
+
+class SiteMoments(CanonicalMoments, frozen=True):
+    """The moments in a slot of the site's own, so that the total shows every site's."""
+
+    statistic = "per_site"
+
+    def item_size(self, n_sites: int) -> int:
+        return n_sites * super().item_size(n_sites)
+
+
+AnyQuery = (
+    Counts
+    | StratumCounts
+    | TableTests
+    | Likelihoods
+    | SeparationVotes
+    | Completeness
+    | NeighbourVotes
+    | OrientationVotes
+    | Spreads
+    | Moments
+    | Thresholds
+    | CorrelationTests
+    | CopulaTests
+    | Bandwidths
+    | FeatureCovariances
+    | CanonicalMoments
+    | LearnedMoments
+    | WeightedMoments
+    | SiteMoments
+)

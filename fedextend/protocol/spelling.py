@@ -1,0 +1,47 @@
+"""When two column names, or two labels, are plainly the same."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Iterable
+
+Label = bool | int | float | str
+
+_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|[+-]?inf(?:inity)?", re.I | re.A)
+_TRUTH = {"false": 0.0, "true": 1.0}
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\ufeff"))
+
+
+def tidy(text: str) -> str:
+    """Trim text, collapse its white space and compose its accents."""
+    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+
+
+@functools.lru_cache(maxsize=2**16)
+def name_key(name: str) -> str:
+    """A column name without its case, spaces and underscores."""
+    return tidy(name).casefold().replace(" ", "").replace("_", "")
+
+
+def alphabetical(names: Iterable[str]) -> list[str]:
+    """Names in the order that breaks every tie, whichever site spelt them."""
+    return sorted(names, key=lambda name: (name_key(name), name))
+
+
+def number_in(text: str) -> float | None:
+    """The number that tidy text spells, if any."""
+    return float(text) if _NUMBER.fullmatch(text) else None
+
+
+@functools.lru_cache(maxsize=2**16)
+def label_key(label: Label) -> float | str:
+    """A label without its case, spacing or storage type: 1, 1.0, "1" and True are one key."""
+    if not isinstance(label, str):
+        return float(label)
+    text = tidy(label)
+    folded = text.casefold()
+    if (number := _TRUTH.get(folded, number_in(text))) is not None:
+        return number
+    # In the genotypes AA, Aa and aa the case is the meaning.
+    is_genotype = len(folded) == 2 and folded[0] == folded[1]
+    return text if is_genotype else folded

@@ -1,0 +1,1 @@
+"""BDeu on summed counts."""

@@ -1,0 +1,1 @@
+"""Hill climbing on a skeleton, over any pgmpy score."""

@@ -1,0 +1,101 @@
+"""The search as a pgmpy estimator. Importing this module imports pgmpy."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from pgmpy.base import DAG
+from pgmpy.causal_discovery import ExpertKnowledge, HillClimbSearch
+from pgmpy.structure_score import BDeu, get_scoring_method
+
+from fedextend.arrays import Indices, Integers, Reals
+from fedextend.search.tabu import Climber
+
+NamedArc = tuple[Any, Any]
+
+
+class SkeletonSearch(HillClimbSearch):
+    """pgmpy's hill climbing, on the given arcs only and able to cross plateaus.
+
+    Parameters
+    ----------
+    scoring_method : pgmpy structure score
+        A score whose variables are 0, 1, 2… may offer `toggle_gains` to score moves in bulk.
+    arcs : sequence of (parent, child)
+        The arcs that may be used. Unlike pgmpy's `search_space`, none means none.
+    required : sequence of (parent, child)
+        The arcs that must be used.
+    tabu_length : int
+        How many of the last DAGs may not be visited again.
+    patience : int
+        How many moves may pass without a new best DAG.
+    """
+
+    def __init__(
+        self,
+        scoring_method: Any,
+        arcs: Sequence[NamedArc],
+        required: Sequence[NamedArc] = (),
+        tabu_length: int = 100,
+        patience: int = 50,
+    ) -> None:
+        super().__init__(scoring_method, tabu_length=tabu_length, return_type="dag")
+        self.arcs = arcs
+        self.required = required
+        self.patience = patience
+
+    def climb(self, variables: Sequence[Hashable], score: Any = None) -> list[NamedArc]:
+        """The arcs of the best DAG found. Ties go to the earlier of `variables`."""
+        score = self.scoring_method if score is None else score
+        number = {variable: position for position, variable in enumerate(variables)}
+
+        def one_by_one(child: int, parents: tuple[int, ...], candidates: Indices) -> Reals:
+            families = [parents, *(sorted(set(parents) ^ {other}) for other in candidates.tolist())]
+            scores = [
+                score.local_score(variables[child], tuple(variables[p] for p in family))
+                for family in families
+            ]
+            return np.array(scores[1:]) - scores[0]
+
+        climber = Climber(
+            len(variables),
+            [(number[parent], number[child]) for parent, child in self.arcs],
+            [(number[parent], number[child]) for parent, child in self.required],
+            getattr(score, "toggle_gains", one_by_one),
+            score.structure_prior_ratio("+"),
+        )
+        climber.climb(self.tabu_length, self.patience, self.epsilon)
+        return [(variables[parent], variables[child]) for parent, child in climber.dag()]
+
+    def _fit(self, X: pd.DataFrame) -> "SkeletonSearch":
+        self.variables_ = sorted(X.columns)
+        self.causal_graph_ = DAG()
+        self.causal_graph_.add_nodes_from(X.columns)
+        score = get_scoring_method(self.scoring_method, X)
+        self.causal_graph_.add_edges_from(self.climb(self.variables_, score))
+        self.adjacency_matrix_ = nx.to_pandas_adjacency(self.causal_graph_, weight=None, dtype=int)
+        return self
+
+
+def unmodified_search(
+    codes: pd.DataFrame,
+    levels: Integers,
+    equivalent_sample_size: float,
+    arcs: Sequence[NamedArc],
+    required: Sequence[NamedArc],
+) -> list[NamedArc]:
+    """The same task by pgmpy's own classes.
+
+    The columns are numbers because pgmpy breaks ties in set order, which for strings changes
+    with the hash seed.
+    """
+    states = {column: list(range(size)) for column, size in enumerate(levels)}
+    search = HillClimbSearch(
+        scoring_method=BDeu(codes, equivalent_sample_size, state_names=states),
+        expert_knowledge=ExpertKnowledge(required_edges=list(required), search_space=list(arcs)),
+        return_type="dag",
+        show_progress=False,
+    )
+    return list(search.fit(codes).causal_graph_.edges())

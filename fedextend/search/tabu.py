@@ -1,0 +1,188 @@
+"""Tabu search over the DAGs that a set of arcs allows. Nodes are numbered from zero."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from fedextend.arrays import Array, Flags, Indices, Integers, Reals
+from fedextend.runtime import kernel
+
+Arc = tuple[int, int]
+# The change in a child's score if each candidate joined or left its parents.
+ToggleGains = Callable[[int, tuple[int, ...], Indices], Reals]
+
+# Score-equivalent moves differ by rounding alone. Within this they tie, and the first arc wins.
+_TIE = 1e-7
+
+
+class Climber:
+    """A DAG, with the gain of every move kept up to date as the DAG changes.
+
+    `score` is relative to the first DAG, of the required and `start` arcs. A gain of -inf bars a move.
+    """
+
+    def __init__(
+        self,
+        n_nodes: int,
+        arcs: Iterable[Arc],
+        required: Iterable[Arc],
+        toggle_gains: ToggleGains,
+        edge_prior: float = 0.0,
+        start: Iterable[Arc] = (),
+    ) -> None:
+        fixed = set(required)
+        self.arcs = sorted(set(arcs) | fixed, key=lambda arc: arc[::-1])
+        self.index = {arc: position for position, arc in enumerate(self.arcs)}
+        self._parent = np.array([parent for parent, _ in self.arcs], np.int32)
+        self._child = np.array([child for _, child in self.arcs], np.int32)
+        self._reverse = np.array([self.index.get(arc[::-1], -1) for arc in self.arcs], np.int32)
+        self._starts = np.searchsorted(self._child, np.arange(n_nodes + 1))
+        self._fixed = np.array([arc in fixed for arc in self.arcs], bool)
+        self.present = self._fixed.copy()
+        self.present[[self.index[arc] for arc in start]] = True
+        # A DAG is known to the tabu list by the exclusive or of its arcs' keys.
+        self._keys = np.random.default_rng(0).integers(1, 2**63, len(self.arcs))
+        self._toggle_gains = toggle_gains
+        self._edge_prior = edge_prior
+        self._known: dict[tuple[int, bytes], Reals] = {}
+        self._gains = np.zeros(len(self.arcs))
+        self._work = np.zeros((2, n_nodes), np.int64)
+        self.score = 0.0
+        for node in range(n_nodes):
+            self._rescore(node)
+
+    def dag(self) -> list[Arc]:
+        return [self.arcs[position] for position in np.flatnonzero(self.present)]
+
+    def climb(self, tabu_length: int, patience: int, epsilon: float = 1e-4) -> None:
+        """Take the best allowed move until `patience` moves bring no new best; end at the best."""
+        tabu, state, moves = np.zeros(max(tabu_length, 1), np.int64), 0, 0
+        best = self.score
+        since_best: list[int] = []
+        idle = 0
+        while True:
+            arc, flips, gain = _best_move(
+                self._gains, self.present, self._fixed, self._parent, self._child,
+                self._reverse, self._starts, self._keys, tabu, state, self._work,
+            )  # fmt: skip
+            improves = self.score + gain > best + epsilon
+            if arc < 0 or not (improves or idle < patience):
+                break
+            tabu[moves % len(tabu)] = state
+            moves += 1
+            for toggled in (arc, int(self._reverse[arc])) if flips else (arc,):
+                self.toggle(toggled)
+                state ^= int(self._keys[toggled])
+                since_best.append(toggled)
+            idle += 1
+            if improves:
+                best, since_best, idle = self.score, [], 0
+        for toggled in reversed(since_best):
+            self.toggle(toggled)
+
+    def restart_around(self, node: int, tabu_length: int, patience: int, turn: bool) -> bool:
+        """Clear or turn round the arcs at a node and climb again. Keep the result if better."""
+        before, score = self.present.copy(), self.score
+        touching = (self._parent == node) | (self._child == node)
+        removed = [arc for arc in np.flatnonzero(touching & before) if self._try_toggle(arc)]
+        if turn:
+            for arc in removed:
+                if self._reverse[arc] >= 0:
+                    self._try_toggle(self._reverse[arc])
+        self.climb(tabu_length, patience)
+        if self.score >= score - _TIE:
+            return self.score > score + 1e-4
+        self._restore(before, score)
+        return False
+
+    def toggle(self, arc: int) -> None:
+        self.score += float(self._gains[arc])
+        self.present[arc] = not self.present[arc]
+        self._rescore(self.arcs[arc][1])
+
+    def _try_toggle(self, arc: int) -> bool:
+        parent, child = self.arcs[arc]
+        if self._fixed[arc] or self._gains[arc] == -np.inf:
+            return False
+        if not self.present[arc] and _is_ancestor(
+            child, parent, -1, self.present, self._parent, self._starts, self._work
+        ):
+            return False
+        self.toggle(arc)
+        return True
+
+    def _restore(self, present: Flags, score: float) -> None:
+        changed = np.unique(self._child[self.present != present])
+        self.present, self.score = present, score
+        for node in changed.tolist():
+            self._rescore(node)
+
+    def _rescore(self, node: int) -> None:
+        span = slice(self._starts[node], self._starts[node + 1])
+        present = self.present[span]
+        key = (node, present.tobytes())
+        if key not in self._known:
+            candidates = self._parent[span]
+            parents = tuple(candidates[present].tolist())
+            gains = self._toggle_gains(node, parents, candidates) if len(present) else np.empty(0)
+            self._known[key] = gains + np.where(present, -self._edge_prior, self._edge_prior)
+        self._gains[span] = self._known[key]
+
+
+@kernel
+def _is_ancestor(
+    ancestor: int, node: int, skip: int, present: Flags, parent: Indices, starts: Array, work: Array
+) -> bool:
+    """Whether a directed path leads from `ancestor` to `node` without the arc `skip`."""
+    work[0, 0], work[1, node] = node, 1
+    visited, queued, found = 0, 1, False
+    while visited < queued and not found:
+        current = work[0, visited]
+        visited += 1
+        for arc in range(starts[current], starts[current + 1]):
+            if present[arc] and arc != skip and not work[1, parent[arc]]:
+                found |= parent[arc] == ancestor
+                work[0, queued], work[1, parent[arc]] = parent[arc], 1
+                queued += 1
+    for position in range(queued):
+        work[1, work[0, position]] = 0
+    return found
+
+
+@kernel
+def _best_move(
+    gains: Reals,
+    present: Flags,
+    fixed: Flags,
+    parent: Indices,
+    child: Indices,
+    reverse: Indices,
+    starts: Array,
+    keys: Integers,
+    tabu: Integers,
+    state: int,
+    work: Array,
+) -> tuple[int, bool, float]:
+    """The arc to add, delete or flip; whether to flip it; and the gain. The arc is -1 if none."""
+    best_arc, best_flips, best_gain = -1, False, -np.inf
+    for arc in range(len(gains)):
+        if fixed[arc]:
+            continue
+        for flips in (False, True):
+            if flips and (not present[arc] or reverse[arc] < 0):
+                continue
+            gain = gains[arc] + gains[reverse[arc]] if flips else gains[arc]
+            if not gain > best_gain + _TIE:
+                continue
+            reached = state ^ keys[arc] ^ (keys[reverse[arc]] if flips else 0)
+            barred = False
+            for visited in tabu:
+                barred |= visited == reached
+            if not barred and (flips or not present[arc]):
+                tail, head = np.int64(parent[arc]), np.int64(child[arc])
+                if flips:
+                    tail, head = head, tail
+                barred = _is_ancestor(head, tail, arc, present, parent, starts, work)
+            if not barred:
+                best_arc, best_flips, best_gain = arc, flips, gain
+    return best_arc, best_flips, best_gain

@@ -1,0 +1,1 @@
+"""Sums of integer vectors that hide each site's share."""

@@ -1,0 +1,147 @@
+"""One column as the site holds it, before any schema is agreed."""
+
+import datetime
+import hashlib
+import re
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fedextend.arrays import Array, Reals
+from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS
+from fedextend.protocol.messages import Profile, Reading
+from fedextend.protocol.spelling import Label, label_key, number_in, tidy
+from fedextend.site.reading.numbers import is_missing_word
+
+_DATE = re.compile(
+    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d\d(\d\d)?"
+    r"|\d\d?[ -][a-z]{3,9}\.?[ -]\d{2,4}|[a-z]{3,9}\.? \d\d?,? \d{4})([ t]\d\d?:\d\d.*)?",
+    re.I,
+)
+_SERIAL_NAME = re.compile(r"(^|[\W_])(id|mrn|index|record|row)$|(?-i:[a-z]I[dD])$", re.I)
+_FEWEST_ROWS_FOR_IDENTIFIER = 10
+
+
+class RawColumn:
+    """Distinct values in order of appearance, and each row's index into them (-1 if missing)."""
+
+    def __init__(self, name: str, series: pd.Series, from_text: bool) -> None:
+        self.name = name
+        self._from_text = from_text
+        self._declared = isinstance(series.dtype, pd.CategoricalDtype)
+        codes, self.values = _factorise(series)
+        self.codes: Array = codes.astype(np.int16 if len(self.values) < 2**15 else np.int32)
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        """The distinct values as plain Python values."""
+        return [_as_label(value, self._from_text) for value in self.values.tolist()]
+
+    @cached_property
+    def numbers(self) -> Reals:
+        """The distinct values as numbers, NaN where one is not a number."""
+        if self.values.dtype.kind in "biuf":
+            return self.values.astype(np.float64)
+        keys = (label_key(label) for label in self.labels)
+        return np.array([np.nan if isinstance(key, str) else key for key in keys])
+
+    @cached_property
+    def blank(self) -> Array:
+        """Which distinct values are words for a missing value."""
+        if self.values.dtype.kind in "biuf":
+            return np.zeros(len(self.values), bool)
+        words = np.array([isinstance(v, str) and is_missing_word(v) for v in self.labels], bool)
+        # A frame has its own mark for missing, so there "NA" among other words is a level.
+        if self._from_text or np.isnan(self.numbers[~words]).sum() == 0:
+            return words
+        return np.array([label == "" for label in self.labels], bool)
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Equal for two columns that split the rows in the same way."""
+        return hashlib.sha256(self.codes).digest()
+
+    def content(self) -> bytes:
+        is_plain = self.values.dtype.kind in "biuf"
+        return self.digest + (self.numbers.tobytes() if is_plain else repr(self.labels).encode())
+
+    def used_labels(self) -> list[Label]:
+        """The labels in sorted order, which says nothing about the order of the rows."""
+        used = (label for label, blank in zip(self.labels, self.blank, strict=True) if not blank)
+        return sorted(used, key=repr)
+
+    def profile(self, shown_name: str, copy_of: str | None) -> Profile:
+        numbers = self.numbers[~self.blank]
+        numeric = not np.isnan(numbers).any()
+        reading = self._reading(numbers, numeric)
+        return Profile(
+            shown_name,
+            reading,
+            numeric,
+            has_gaps=bool(self.codes.min() < 0 or len(numbers) < len(self.values)),
+            constant=len(numbers) <= 1,
+            serial=reading == "continuous" and self._is_serial(numbers),
+            copy_of=copy_of,
+        )
+
+    def _reading(self, numbers: Reals, numeric: bool) -> Reading:
+        if not len(numbers):
+            return "empty"
+        if self._declared and len(numbers) <= MAX_LEVELS and numeric:
+            return "categorical"
+        if numeric:
+            few = len(np.unique(numbers)) if self.values.dtype == object else len(numbers)
+            whole = few <= MAX_INFERRED_LEVELS and bool((np.modf(numbers)[0] == 0).all())
+            return "categorical" if whole and np.isfinite(numbers).all() else "continuous"
+        texts = [label for label in self.used_labels() if isinstance(label, str)]
+        if sum(bool(_DATE.fullmatch(text)) for text in texts[:1000]) > len(texts[:1000]) / 2:
+            if 2 * len(texts) > len(numbers):
+                return "date"
+        found = numbers[~np.isnan(numbers)]
+        if len(found) > MAX_INFERRED_LEVELS or np.count_nonzero(np.modf(found)[0]) > len(texts):
+            if not self._declared and 2 * len(found) > len(numbers):
+                return "mixed"
+        distinct, rows = len({label_key(text) for text in texts}), int((self.codes >= 0).sum())
+        all_differ = distinct == rows >= _FEWEST_ROWS_FOR_IDENTIFIER
+        if all_differ or distinct > max(min(rows / 2, MAX_LEVELS), MAX_INFERRED_LEVELS):
+            return "text" if sum(" " in text for text in texts) > len(texts) / 2 else "identifier"
+        return "categorical"
+
+    def _is_serial(self, numbers: Reals) -> bool:
+        if not np.isfinite(numbers).all() or np.modf(numbers)[0].any():
+            return False
+        unique = len(numbers) == len(self.codes)
+        return bool(_SERIAL_NAME.search(self.name)) or bool(unique and np.ptp(numbers) < 2 * len(numbers))
+
+
+def _factorise(series: pd.Series) -> tuple[Array, Array]:
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+        return pd.factorize(series.to_numpy())
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        own = series.array.codes
+        if own.min() >= 0:
+            codes, used = pd.factorize(own)
+            return codes, np.asarray(series.dtype.categories)[used].astype(object)
+    try:
+        codes, values = series.factorize()
+    except TypeError:
+        codes, values = series.map(str, na_action="ignore").factorize()
+    if pd.api.types.is_timedelta64_dtype(values):
+        values = values.total_seconds()
+    return codes, np.asarray(values.astype(object) if values.dtype.kind == "M" else values)
+
+
+def _as_label(value: object, from_text: bool) -> Label:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+    if isinstance(value, int) and abs(value) < 2**63:
+        return value
+    text = tidy(value.isoformat() if isinstance(value, datetime.date) else str(value))
+    if from_text and text.casefold() in ("true", "false"):
+        return text.casefold() == "true"
+    if not isinstance(value, str) and (number := number_in(text)) is not None:
+        return number
+    return text

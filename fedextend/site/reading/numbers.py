@@ -1,0 +1,97 @@
+"""Reads numbers as people write them: decimal commas, grouped thousands, signs and units."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fedextend.arrays import Array
+from fedextend.errors import SchemaError
+from fedextend.protocol.spelling import number_in, tidy
+
+# "None" is left out on purpose: in medical data it is an ordinary level.
+_MISSING_WORDS = frozenset(
+    ["", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "#div/0!", "#value!", "\\n", ".", "?"]
+)
+_DASHES = frozenset(["-", "--", "–", "—"])
+_UNIT = re.compile(r"^([+-]?)[$€£] ?| ?[$€£%]$")
+_STYLES = {
+    mark: re.compile(
+        rf"[+-]?(?:\d*|[1-9]\d{{0,2}}(?:[{group} '\u2019]\d{{3}})+)(?:[{mark}]\d*)?(?:e[+-]?\d+)?",
+        re.I | re.A,
+    )
+    for mark, group in ((".", ","), (",", "."))
+}
+
+
+class _Readings(NamedTuple):
+    """A column's distinct values under each decimal mark, None where one does not parse."""
+
+    codes: Array
+    point: Array | None
+    comma: Array | None
+
+
+def is_missing_word(text: str) -> bool:
+    return tidy(text).casefold() in _MISSING_WORDS
+
+
+def with_numbers(table: pd.DataFrame, separator: str, notes: list[str]) -> pd.DataFrame:
+    """Turn each column that holds only numbers into floats."""
+    columns = [cells.to_numpy() for _, cells in table.items()]
+    readings = [_read_both_ways(cells) for cells in columns]
+    needs_point = any(r.point is not None and r.comma is None for r in readings)
+    needs_comma = any(r.point is None and r.comma is not None for r in readings)
+    if needs_comma:
+        notes.append("read with decimal commas")
+    for position, (codes, point, comma) in enumerate(readings):
+        values = comma if point is None else point
+        if point is not None and comma is not None:
+            if not np.array_equal(point, comma, equal_nan=True):
+                has_comma = any("," in cell for cell in columns[position])
+                if needs_comma and not needs_point:
+                    values = comma
+                elif needs_point == needs_comma and (has_comma or separator == ";"):
+                    row = int(np.argmax(np.abs(point - comma)[codes] > 0)) + 1
+                    raise SchemaError(
+                        f"in column {table.columns[position]!r}, data row {row}, the mark before "
+                        "three digits could be a decimal mark or a thousands separator. Save the "
+                        "file with decimal points, commas between cells and no grouping."
+                    )
+        if values is not None:
+            columns[position] = values[codes]
+    return pd.DataFrame(dict(enumerate(columns))).set_axis(table.columns, axis=1)
+
+
+def _read_both_ways(cells: Array) -> _Readings:
+    codes, distinct = pd.factorize(cells)
+    texts = [_plain(text) for text in distinct]
+    if not any(texts):
+        return _Readings(codes, None, None)
+    return _Readings(codes, _read(texts, "."), _read(texts, ","))
+
+
+def _plain(text: str) -> str:
+    """A cell without its unit or typographic sign; empty if it is missing."""
+    if text.isascii() and text[-1:].isdigit() and text[:1].isdigit():
+        return text
+    text = tidy(text).replace("−", "-")
+    if text.casefold() in _MISSING_WORDS or text in _DASHES:
+        return ""
+    if text[0] == "(" and text[-1] == ")":
+        text = "-" + text[1:-1]
+    return _UNIT.sub(lambda match: match[1] or "", text)
+
+
+def _read(texts: list[str], mark: str) -> Array | None:
+    to_python = str.maketrans({mark: ".", **dict.fromkeys(set(".,' \u2019") - {mark})})
+    values = np.full(len(texts), np.nan)
+    for position, text in enumerate(texts):
+        if not text:
+            continue
+        fits = _STYLES[mark].fullmatch(text) or text.lstrip("+-").isalpha()
+        if not fits or (value := number_in(text.translate(to_python))) is None:
+            return None
+        values[position] = value
+    return values

@@ -1,0 +1,177 @@
+"""A site: bytes in, bytes out."""
+
+import functools
+import hashlib
+import logging
+import traceback
+
+import numpy as np
+
+from fedextend.arrays import Integers
+from fedextend.errors import FedExtendError, LimitError, SiteError
+from fedextend.limits import MAX_ANSWER_NUMBERS
+from fedextend.protocol import codec
+from fedextend.protocol import messages as wire
+from fedextend.secure import paillier
+from fedextend.secure.headroom import check_headroom
+from fedextend.secure.keyring import Keyring
+from fedextend.site import enforcement
+from fedextend.site.answers import Seat, answer
+from fedextend.site.audit import AuditLog
+from fedextend.site.policy import Policy
+from fedextend.site.reading.raw_table import RawTable, TableSource
+from fedextend.site.table import Table
+from fedextend.site.validation import checked_size
+
+logger = logging.getLogger("fedextend.site")
+
+
+class Site:
+    """Holds one table and answers the requests that its policy allows."""
+
+    def __init__(
+        self,
+        source: TableSource,
+        policy: Policy | None = None,
+        *,
+        keyring: Keyring | None = None,
+        audit_log: AuditLog | None = None,
+        hide_names: bool = False,
+        threads: int = 1,
+    ) -> None:
+        self._policy = policy or Policy()
+        self._raw = raw = RawTable(source, self._policy.columns, hide_names)
+        self._keyring = keyring
+        self._audit_log = audit_log
+        self._threads = threads
+        secret = keyring.secret if keyring else b""
+        self._fingerprint = hashlib.blake2b(raw.digest, key=secret, digest_size=16).digest()
+
+        @functools.lru_cache(maxsize=3)
+        def table_for(schema: bytes, resample: int | None) -> Table:
+            return Table(raw, codec.decode_schema(schema), resample)
+
+        self._table_for = table_for
+
+    @property
+    def real_names(self) -> list[str]:
+        """The names of the offered columns. For the site's own use: they may be hidden."""
+        return self._raw.real_names
+
+    def handle(self, message: bytes, asker: str = "local") -> bytes:
+        """Answer one request. Whatever goes wrong comes back as a reply that is safe to send."""
+        request = None
+        try:
+            envelope, request = codec.decode_request(message)
+            reply = self._reply_to(envelope, request)
+        except FedExtendError as error:
+            reply = wire.Failure.of(error)
+        except Exception as error:
+            # The text of an unforeseen error may quote a cell, so only its type is given out.
+            trace = "".join(traceback.format_tb(error.__traceback__))
+            logger.error("%s while answering a request:\n%s", type(error).__name__, trace)
+            reply = wire.Failure("site", f"it failed with {type(error).__name__}. See its log.")
+        return self._release(reply, asker, message, request)
+
+    def turn_away(self, message: bytes, asker: str) -> bytes:
+        """Refuse, on the record, someone who may not ask."""
+        reply = wire.Failure("policy", "you are not among its analysts. Ask its steward.", "analysts")
+        return self._release(reply, asker, message, None)
+
+    def _release(
+        self, reply: wire.Reply, asker: str, message: bytes, request: wire.Request | None
+    ) -> bytes:
+        encoded = codec.frame(reply)
+        if self._audit_log is not None:
+            try:
+                self._audit_log.record(asker, message, request, reply, len(encoded))
+            except OSError as error:
+                logger.error("The audit log cannot be written: %s", error.strerror)
+                text = "its audit log cannot be written, so it releases nothing. Tell its steward."
+                return codec.frame(wire.Failure("site", text))
+        return encoded
+
+    def _reply_to(self, envelope: codec.Envelope, request: wire.Request) -> wire.Reply:
+        if isinstance(request, wire.Describe):
+            return self._describe()
+        if envelope.fingerprint != self._fingerprint:
+            raise SiteError("its data changed during the run. Connect again and start over.")
+        if isinstance(request, wire.ListLevels):
+            return self._list_levels(request)
+        if isinstance(request, wire.Decrypt):
+            return self._decrypt(request)
+        return self._share(envelope, request)
+
+    def _describe(self) -> wire.Description:
+        enforcement.check_rows(self._policy, self._raw.rows)
+        packing = self._keyring.packing if self._keyring else None
+        return wire.Description(
+            tuple(self._raw.profiles()),
+            self._fingerprint,
+            self._policy.max_conditioning,
+            self._raw.withholds_columns,
+            self._raw.names_digest(),
+            packing.modulus_bytes() if packing else b"",
+            tuple(self._raw.notes),
+        )
+
+    def _list_levels(self, request: wire.ListLevels) -> wire.Levels:
+        enforcement.check_rows(self._policy, self._raw.rows)
+        if len(set(request.names)) < len(request.names):
+            raise SiteError("the request names a column twice.")
+        labels = [self._raw.column(name).used_labels() for name in request.names]
+        for name, own in zip(request.names, labels, strict=True):
+            enforcement.check_levels(self._policy, name, len(own), self._raw.rows)
+        return wire.Levels(tuple(map(tuple, labels)))
+
+    def _share(self, envelope: codec.Envelope, request: wire.Sum) -> wire.Share:
+        enforcement.check_request(self._policy, request)
+        if not 0 <= envelope.position < len(request.roster):
+            raise SiteError("the request is malformed.")
+        if request.aggregation == "plain":
+            return codec.share_of(self._vector(envelope, request))
+        keyring = self._checked_keyring(envelope, request)
+        if request.aggregation == "masked":
+            return codec.share_of(keyring.masker.mask(self._vector(envelope, request), envelope.body))
+        if keyring.packing is None:
+            raise SiteError('it has no Paillier key. Use aggregation="masked".')
+        most = keyring.packing.slots * paillier.MAX_CIPHERTEXTS
+        return wire.Share(keyring.packing.encrypt(self._vector(envelope, request, most)))
+
+    def _checked_keyring(self, envelope: codec.Envelope, request: wire.Sum) -> Keyring:
+        if self._keyring is None:
+            raise SiteError("it has no keys for secure sums. Serve it with a study file and a key.")
+        if (request.roster, request.roster[envelope.position]) != (
+            self._keyring.roster,
+            self._keyring.name,
+        ):
+            raise SiteError("its study lists other sites. Give every party the same study file.")
+        return self._keyring
+
+    def _vector(
+        self, envelope: codec.Envelope, request: wire.Sum, most: int = MAX_ANSWER_NUMBERS
+    ) -> Integers:
+        table = self._table_for(request.schema, request.resample)
+        seat = Seat(envelope.position, len(request.roster), self._policy, self._threads)
+        in_clear = request.aggregation == "plain" or seat.n_sites == 1
+        sizes = [checked_size(query, table.schema, seat.n_sites) for query in request.queries]
+        if sum(sizes) > most:
+            raise LimitError(f"the answer would be over {most:,} numbers. Ask for less at once.")
+        for query in request.queries:
+            enforcement.check_query(self._policy, table, query, in_clear)
+        parts = []
+        for query, size in zip(request.queries, sizes, strict=True):
+            parts.append(answer(table, query, size, seat).reshape(size))
+            if in_clear:
+                enforcement.check_clear_answer(self._policy, table, query, parts[-1])
+        vector = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        check_headroom(vector, seat.n_sites)
+        return vector
+
+    def _decrypt(self, request: wire.Decrypt) -> wire.Share:
+        keyring = self._keyring
+        if keyring is None or keyring.packing is None or keyring.paillier_key is None:
+            raise SiteError("it does not hold the study's Paillier key.")
+        if len(request.ciphertexts) > paillier.MAX_CIPHERTEXTS * keyring.packing.ciphertext_bytes:
+            raise LimitError("there are too many ciphertexts. Ask for less at once.")
+        return codec.share_of(keyring.packing.decrypt(request.ciphertexts, keyring.paillier_key))

@@ -1,0 +1,1 @@
+"""The answers to queries, one module for each statistic."""

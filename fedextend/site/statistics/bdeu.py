@@ -1,0 +1,97 @@
+"""pgmpy's BDeu on the counting kernels. Importing this module imports pgmpy."""
+
+import math
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pgmpy.structure_score import BDeu
+
+from fedextend.arrays import Indices, Reals
+from fedextend.runtime import kernel
+from fedextend.search.edge_prior import EdgePrior
+from fedextend.site.counting import SCRATCH, Coded, count_table, number_strata
+from fedextend.stats.contingency import dirichlet_term
+
+_DENSE_CELLS = 2**16
+
+
+class KernelBDeu(EdgePrior, BDeu):
+    """The numbers of pgmpy's BDeu, for variables named by their column index."""
+
+    def __init__(self, coded: Coded, equivalent_sample_size: float = 10, edge_prior: float = 0):
+        # pgmpy's constructor is skipped: it would copy and recode the whole table.
+        self.coded = coded
+        self.equivalent_sample_size = equivalent_sample_size
+        self.edge_prior = edge_prior
+        self.variables = list(range(len(coded.levels)))
+        self._counts, self._scratch = np.empty(_DENSE_CELLS, np.int64), np.empty(SCRATCH, np.int64)
+
+    @cached_property
+    def state_names(self) -> dict[Hashable, list[int]]:
+        return {column: list(range(size)) for column, size in enumerate(self.coded.levels)}
+
+    def local_score(self, variable: Any, parents: Sequence[Any]) -> float:
+        return self._term([variable, *parents]) - self._term(list(parents))
+
+    def toggle_gains(self, child: int, parents: Sequence[int], candidates: Indices) -> Reals:
+        """The change in the child's score if each candidate joined or left its parents."""
+        gains = _toggle_gains(
+            self.coded,
+            np.array([child, *parents], np.int32),
+            candidates,
+            float(self.equivalent_sample_size),
+            self._counts,
+            self._scratch,
+        )
+        if math.isnan(gains.sum()):
+            current = self.local_score(child, parents)
+            for item in np.flatnonzero(np.isnan(gains)):
+                toggled = sorted(set(parents) ^ {candidates[item]})
+                gains[item] = self.local_score(child, toggled) - current
+        return gains
+
+    def _term(self, columns: list[int]) -> float:
+        levels = self.coded.levels[columns]
+        strata, _ = number_strata(self.coded.codes[columns], levels)
+        prior = self.equivalent_sample_size / levels.prod(dtype=float)
+        return dirichlet_term(np.bincount(strata), prior)
+
+
+@kernel
+def _toggle_gains(
+    coded: Coded, family: Indices, candidates: Indices, ess: float, counts: Any, scratch: Any
+) -> Reals:
+    """As `KernelBDeu.toggle_gains`, with NaN where a table does not fit in `counts`."""
+    scores = np.empty(len(candidates) + 1)
+    columns = np.empty(len(family) + 1, np.int32)
+    child_levels = coded.levels[family[0]]
+    for item in range(len(scores)):
+        toggled = candidates[item] if item < len(candidates) else -1
+        width, cells = 0, 1.0
+        for column in family:
+            if column != toggled:
+                columns[width] = column
+                width += 1
+        if toggled >= 0 and width == len(family):
+            columns[width] = toggled
+            width += 1
+        for column in columns[:width]:
+            cells *= coded.levels[column]
+        if cells > len(counts):
+            scores[item] = np.nan
+            continue
+        table = counts[: int(cells)]
+        count_table(coded, columns[:width], table, scratch)
+        scores[item] = dirichlet_term(table, ess / cells)
+        strata = len(table) // child_levels
+        for stratum in range(strata):
+            total = 0
+            for level in range(child_levels):
+                total += table[stratum * child_levels + level]
+            table[stratum] = total
+        scores[item] -= dirichlet_term(table[:strata], ess / strata)
+    for item in range(len(candidates)):
+        scores[item] -= scores[-1]
+    return scores[:-1]

@@ -1,0 +1,104 @@
+"""Count tables, and what a site computes from its own."""
+
+import numpy as np
+from scipy.special import xlogy
+
+from fedextend.arrays import Indices, Integers, Reals
+from fedextend.errors import LimitError, SiteError
+from fedextend.limits import MAX_ANSWER_NUMBERS
+from fedextend.protocol import queries
+from fedextend.protocol.fixed_point import to_fixed
+from fedextend.site.counting import count_tables, number_strata
+from fedextend.site.table import Table, columns_of
+from fedextend.stats.contingency import batch_statistics, chi2_pvalues, table_statistic
+
+_DENSE_CELLS = 2**16
+_BLOCK_CELLS = 2**21
+
+
+def counts(table: Table, query: queries.Counts, size: int) -> Integers:
+    return count_tables(table.coded_as(query.with_gaps), query.columns, size)
+
+
+def stratum_counts(table: Table, query: queries.StratumCounts, size: int) -> Integers:
+    coded = table.coded_as(query.with_gaps)
+    columns, counted = query.columns[0], query.counted()[0]
+    fixed = columns[len(columns) - query.strata.shape[1] :]
+    if ((query.strata < 0) | (query.strata >= coded.levels[fixed])).any():
+        raise SiteError("a stratum names a level that does not exist.")
+    codes = coded.codes[:, (coded.codes[columns] >= 0).all(axis=0)] if table.has_gaps else coded.codes
+    # Number the asked strata and the rows together, so that equal ones get equal numbers.
+    numbers, count = number_strata(np.hstack([query.strata.T, codes[fixed]]), coded.levels[fixed])
+    asked = np.full(count, -1)
+    asked[numbers[: len(query.strata)]] = np.arange(len(query.strata))
+    cells = asked[numbers[len(query.strata) :]]
+    wanted = cells >= 0
+    for column in counted[::-1]:
+        cells = cells * coded.levels[column] + codes[column]
+    return np.bincount(cells[wanted], minlength=size)
+
+
+def own_tests(table: Table, tests: Indices, pearson: bool) -> Reals:
+    """One row of (statistic, dof, rows) for each test, on this site's rows alone."""
+    cells = table.schema.cells(tests)
+    outcomes = np.empty((len(tests), 3))
+    dense = np.flatnonzero(cells <= _DENSE_CELLS)
+    blocks = np.cumsum(cells[dense]) // _BLOCK_CELLS
+    for items in np.split(dense, np.flatnonzero(np.diff(blocks)) + 1):
+        sizes = cells[items].astype(np.int64)
+        found = count_tables(table.coded, tests[items], int(sizes.sum()))
+        outcomes[items] = batch_statistics(found, sizes, tests[items], table.coded.levels, pearson)
+    for item in np.flatnonzero(cells > _DENSE_CELLS):
+        outcomes[item] = _sparse_test(table, columns_of(tests[item]), pearson)
+    return outcomes
+
+
+def _sparse_test(table: Table, columns: list[int], pearson: bool) -> tuple[float, int, int]:
+    """A test over only the strata that hold two rows or more: the others add nothing."""
+    codes, levels = table.coded.codes[columns], table.coded.levels[columns]
+    codes = codes[:, (codes >= 0).all(axis=0)]
+    strata, _ = number_strata(codes[2:], levels[2:])
+    shared = np.bincount(strata)[strata] > 1
+    kept, strata = np.unique(strata[shared], return_inverse=True)
+    x_levels, y_levels = levels[:2].tolist()
+    if len(kept) * x_levels * y_levels > 4 * MAX_ANSWER_NUMBERS:
+        raise LimitError("a table has too many occupied cells. Condition on fewer variables.")
+    cells = (strata * y_levels + codes[1, shared]) * x_levels + codes[0, shared]
+    found = np.bincount(cells, minlength=len(kept) * x_levels * y_levels)
+    margins = np.empty(x_levels + y_levels, np.int64)
+    statistic, dof, _ = table_statistic(found, x_levels, y_levels, pearson, margins)
+    return statistic, dof, codes.shape[1]
+
+
+def own_pvalues(table: Table, tests: Indices) -> Reals:
+    outcomes = own_tests(table, tests, pearson=False)
+    return chi2_pvalues(outcomes[:, 0], outcomes[:, 1])
+
+
+def table_tests(table: Table, query: queries.TableTests) -> Integers:
+    outcomes = own_tests(table, query.columns, query.pearson)
+    return np.column_stack([to_fixed(outcomes[:, 0]), outcomes[:, 1:].astype(np.int64)])
+
+
+def likelihoods(table: Table, query: queries.Likelihoods) -> Integers:
+    sizes = table.schema.levels[query.columns[:, 0]]
+    found = count_tables(table.coded, query.columns[:, :1].copy(), int(sizes.sum()))
+    starts = np.cumsum(sizes) - sizes
+    rows = np.add.reduceat(found, starts)
+    likelihood = np.add.reduceat(xlogy(found, found), starts) - xlogy(rows, rows)
+    return np.column_stack([to_fixed(likelihood), rows > 0])
+
+
+def completeness(table: Table, query: queries.Completeness) -> Integers:
+    """Reads every column in full, so a value that the schema cannot place fails here."""
+    present = np.array([(~np.isnan(table.values(item[0]))).sum() for item in query.columns])
+    return np.column_stack([present, table.rows - present])
+
+
+def thresholds(table: Table, query: queries.Thresholds) -> Integers:
+    answers = []
+    for item, cuts in zip(query.columns, query.cuts, strict=True):
+        numbers = table.numbers(item[0])
+        bins = np.searchsorted(cuts, numbers[~np.isnan(numbers)])
+        answers.append(np.bincount(bins, minlength=len(cuts) + 1))
+    return np.array(answers)

@@ -1,0 +1,57 @@
+"""Means, spreads and cross-products of numeric columns."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from fedextend.arrays import Integers, Reals
+from fedextend.protocol import queries
+from fedextend.protocol.fixed_point import to_fixed, to_wide
+from fedextend.site.table import Table, columns_of, complete
+from fedextend.stats.correlation import fisher_z
+
+
+def _centred(numbers: Reals) -> tuple[Reals, Fraction, float]:
+    """Deviations from the mean in a unit that keeps their squares in range; the mean; the unit."""
+    unit = float(np.ldexp(0.5, np.frexp(np.abs(numbers).max())[1]))
+    shifted = numbers / unit - numbers[0] / unit
+    mean = Fraction(numbers[0]) + Fraction(shifted.mean()) * Fraction(unit)
+    return shifted - shifted.mean(), mean, unit
+
+
+def spreads(table: Table, query: queries.Spreads) -> Integers:
+    answers = []
+    for item in query.columns:
+        numbers = table.numbers(item[0])
+        numbers = numbers[np.isfinite(numbers)]
+        deviations, mean, unit = _centred(numbers if len(numbers) else np.zeros(1))
+        squares = Fraction(deviations @ deviations) * Fraction(unit) ** 2
+        wide = (len(numbers) * mean, len(numbers) * mean**2, squares)
+        answers.append([len(numbers), *(limb for value in wide for limb in to_wide(value))])
+    return np.array(answers, np.int64)
+
+
+def moments(table: Table, query: queries.Moments) -> Integers:
+    side = query.columns.shape[1] + 1
+    products = np.zeros((len(query.columns), side, side))
+    for product, item, centres, scales in zip(
+        products, query.columns, query.centres, query.scales, strict=True
+    ):
+        standardised = [
+            (table.finite_numbers(column) - centre) / scale
+            for column, centre, scale in zip(columns_of(item), centres, scales, strict=False)
+        ]
+        design = complete([np.ones(table.rows), *standardised])
+        product[: len(design), : len(design)] = design @ design.T
+    return to_fixed(products[:, *np.triu_indices(side)])
+
+
+def correlation_tests(table: Table, query: queries.CorrelationTests) -> Integers:
+    answers = np.zeros((len(query.columns), 3), np.int64)
+    for answer, item in zip(answers, query.columns, strict=True):
+        numbers = complete([table.finite_numbers(column) for column in columns_of(item)])
+        if rows := numbers.shape[1]:
+            deviations = np.array([_centred(column)[0] for column in numbers])
+            z = fisher_z(deviations @ deviations.T, rows)
+            answer[:] = (0, 0, rows) if z is None else (to_fixed(z * z), 1, rows)
+    return answers

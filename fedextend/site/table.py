@@ -1,0 +1,182 @@
+"""A site's rows, read as the agreed schema says."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fedextend.arrays import Array, Indices, Integers, Reals
+from fedextend.errors import LimitError, SchemaError
+from fedextend.limits import MAX_ENCODED_BYTES
+from fedextend.protocol.queries import PAD
+from fedextend.protocol.schema import Column, Schema
+from fedextend.protocol.spelling import label_key
+from fedextend.site.counting import Coded, coded_from, complete_rows
+from fedextend.site.reading.column import RawColumn
+from fedextend.site.reading.raw_table import RawTable
+
+Derived = TypeVar("Derived")
+
+SUBSAMPLE_SHARE = 0.8
+_MOST_REMEMBERED = 2**12
+
+
+class Table:
+    """Level codes and numbers for each column of a schema, built when first needed."""
+
+    def __init__(self, raw: RawTable, schema: Schema, resample: int | None = None) -> None:
+        self.schema = schema
+        self._raw = [raw.column(name) for name in schema.names]
+        if len({id(column) for column in self._raw}) < len(self._raw):
+            raise SchemaError("the schema names a column twice.")
+        self._chosen: slice | Array = slice(None)
+        self.rows = raw.rows
+        if resample is not None:
+            # Seeded by the data too, so that the coordinator cannot tell which rows are in.
+            rng = np.random.default_rng([resample, int.from_bytes(raw.digest)])
+            self.rows = max(1, round(SUBSAMPLE_SHARE * raw.rows))
+            self._chosen = np.sort(rng.choice(raw.rows, self.rows, replace=False))
+        if int(schema.levels.sum()) * self.rows // 4 > MAX_ENCODED_BYTES:
+            raise LimitError("the columns have too many levels to encode. Exclude the widest.")
+        self._remembered: dict[Hashable, Any] = {}
+
+    def remember(self, key: Hashable, derive: Callable[[], Derived]) -> Derived:
+        """Keep a small thing that could be derived again."""
+        found = self._remembered.get(key)
+        if found is None:
+            if len(self._remembered) >= _MOST_REMEMBERED:
+                self._remembered.clear()
+            found = self._remembered[key] = derive()
+        return found
+
+    @cached_property
+    def coded(self) -> Coded:
+        """The categorical columns, with -1 for a missing value."""
+        codes = np.full((len(self._raw), self.rows), -1, np.int16)
+        for index, column in enumerate(self.schema.columns):
+            if column.levels:
+                raw = self._raw[index]
+                codes[index] = _level_of_each_value(raw, column)[raw.codes[self._chosen]]
+        return coded_from(codes, self.schema.levels)
+
+    @cached_property
+    def coded_with_gaps(self) -> Coded:
+        """The categorical columns, with a missing value as one more level."""
+        if not self.has_gaps and (self.schema.levels == self.schema.levels_with_gaps).all():
+            return self.coded
+        levels = self.schema.levels_with_gaps
+        gap_codes = np.where(levels > self.schema.levels, levels - 1, -1).astype(np.int16)
+        codes = self.coded.codes
+        return coded_from(np.where(codes < 0, gap_codes[:, None], codes), levels)
+
+    def coded_as(self, with_gaps: bool) -> Coded:
+        return self.coded_with_gaps if with_gaps else self.coded
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        columns = self.schema.columns
+        return any(
+            raw.codes.min() < 0 or raw.blank.any() or column.missing_labels
+            for raw, column in zip(self._raw, columns, strict=True)
+        )
+
+    @cached_property
+    def _present(self) -> Coded:
+        """Every column as one level, present or missing."""
+        present = [~np.isnan(self.values(index)) for index in range(len(self._raw))]
+        return coded_from(np.array(present, np.int16) - 1, np.ones(len(present), np.int64))
+
+    def complete_rows(self, items: Indices) -> Integers:
+        """For each item, the rows that have a value in all its columns."""
+        if not self.has_gaps:
+            return np.full(len(items), self.rows)
+        return complete_rows(self._present, items)
+
+    def is_categorical(self, index: int) -> bool:
+        return bool(self.schema.levels[index])
+
+    def distinct_values(self, index: int) -> int:
+        return len(self._raw[index].values)
+
+    def values(self, index: int) -> Reals:
+        """A continuous column's numbers or a categorical one's codes, NaN where missing."""
+        if self.is_categorical(index):
+            codes = self.coded.codes[index]
+            return np.where(codes < 0, np.nan, codes)
+        if self.schema.columns[index].kind != "continuous":
+            return np.where(self._raw[index].codes[self._chosen] < 0, np.nan, 0.0)
+        return self.numbers(index)
+
+    def numbers(self, index: int) -> Reals:
+        """A column's numbers, even if they also serve as labels, NaN where missing."""
+        raw = self._raw[index]
+        return _number_of_each_value(raw, self.schema.columns[index])[raw.codes[self._chosen]]
+
+    def finite_numbers(self, index: int) -> Reals:
+        numbers = self.numbers(index)
+        if np.isinf(numbers).any():
+            raise SchemaError(
+                f"column {self.schema.names[index]!r} holds infinite values. Make them missing, "
+                "or use a test on ranks such as FedCopula."
+            )
+        return numbers
+
+
+def columns_of(item: Array) -> list[int]:
+    """The column indices of one item of a query, without the padding."""
+    return [index for index in item.tolist() if index != PAD]
+
+
+def complete(columns: Sequence[Reals]) -> Reals:
+    """The columns as the rows of a matrix, without the observations that have a gap."""
+    stacked = np.array(columns)
+    return stacked[:, ~np.isnan(stacked).any(axis=0)]
+
+
+def _marked_missing(raw: RawColumn, column: Column) -> Array:
+    if not column.missing_labels:
+        return raw.blank
+    keys = {label_key(label) for label in column.missing_labels}
+    return raw.blank | np.array([label_key(label) in keys for label in raw.labels], bool)
+
+
+def _number_of_each_value(raw: RawColumn, column: Column) -> Reals:
+    """Ends with NaN, which the code -1 selects."""
+    missing = _marked_missing(raw, column)
+    if (not_numbers := np.isnan(raw.numbers) & ~missing).any():
+        raise SchemaError(
+            f"column {column.name!r} has text among its numbers, {_first_row(raw, not_numbers)}. "
+            "Mend the cells, or list the text under 'missing' in a codebook."
+        )
+    return np.append(np.where(missing, np.nan, raw.numbers), np.nan)
+
+
+def _level_of_each_value(raw: RawColumn, column: Column) -> Array:
+    """Ends with the code of a missing value, which the code -1 selects."""
+    gap = len(column.levels) - 1 if column.gap_level else -1
+    if column.cuts is not None:
+        if len(column.cuts) + 1 + column.gap_level != len(column.levels):
+            raise SchemaError(f"the bins of column {column.name!r} do not match its levels.")
+        numbers = _number_of_each_value(raw, column)
+        return np.where(np.isnan(numbers), gap, np.searchsorted(column.cuts, numbers))
+    exact = {level: code for code, level in enumerate(column.levels)}
+    alike = {label_key(level): code for level, code in exact.items()}
+    alike |= {label_key(alias): exact[level] for alias, level in column.aliases if level in exact}
+    missing = _marked_missing(raw, column).tolist()
+    unknown = -2
+    codes = [
+        exact.get(label, alike.get(label_key(label), gap if is_missing else unknown))
+        for label, is_missing in zip(raw.labels, missing, strict=True)
+    ]
+    if unknown in codes:
+        where = _first_row(raw, np.array(codes) == unknown)
+        raise SchemaError(
+            f"column {column.name!r} has a label that is not among the agreed levels, {where}. "
+            "Add it to the codebook as a level, an alias or a missing value."
+        )
+    return np.array([*codes, gap], np.int16)
+
+
+def _first_row(raw: RawColumn, offending: Array) -> str:
+    return f"first in data row {int(np.argmax(np.append(offending, False)[raw.codes])) + 1}"

@@ -1,0 +1,1 @@
+"""Pure statistics, used on both sides."""

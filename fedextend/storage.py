@@ -1,0 +1,69 @@
+"""Reading and writing the package's own small files."""
+
+import os
+import secrets
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from fedextend.errors import OptionError
+
+FilePath = str | os.PathLike[str]
+Document = TypeVar("Document")
+
+
+def write_atomically(path: FilePath, content: bytes, mode: int = 0o666) -> None:
+    """Write a file whole or not at all."""
+    target = Path(path)
+    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        raise OptionError(f"Cannot write {target}: {error.strerror}.") from error
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def write_toml(path: FilePath, document: object, mode: int = 0o666) -> None:
+    """Write a versioned document as TOML."""
+    write_atomically(path, msgspec.toml.encode(document), mode)
+
+
+def read_text(path: FilePath, what: str) -> str:
+    """Read a UTF-8 file, with or without a byte-order mark."""
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise OptionError(f"Cannot read the {what} {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise OptionError(f"The {what} {path} is not UTF-8 text; save it as UTF-8.") from error
+
+
+def read_toml(path: FilePath, form: type[Document], what: str) -> Document:
+    """Read a TOML file into `form`."""
+    try:
+        content = tomllib.loads(read_text(path, what))
+    except tomllib.TOMLDecodeError as error:
+        raise OptionError(f"The {what} {path} is not valid TOML: {error}.") from error
+    return convert(content, form, f"{what} {path}")
+
+
+def convert(content: Any, form: type[Document], what: str) -> Document:
+    """Check parsed content against `form`. Every stored format is at version 1."""
+    version = content.get("version", 1) if isinstance(content, dict) else 1
+    if version != 1:
+        raise OptionError(
+            f"The {what} has format version {version!r}, and this release reads version 1. "
+            "Upgrade fedextend."
+        )
+    try:
+        return msgspec.convert(content, form)
+    except msgspec.ValidationError as error:
+        raise OptionError(f"The {what} is not valid: {error}.") from error
