@@ -2,6 +2,7 @@
 
 import statistics
 import time
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 
 import fedextend as fx
 
@@ -77,3 +79,14 @@ def seconds(work: Callable[[], object], repeats: int = 5, warm: bool = True) -> 
         work()
         times.append(time.perf_counter() - started)
     return statistics.median(times)
+
+
+def repeat_in_parallel(work: Callable[[int], Any], seeds: Iterable[int]) -> list[Any]:
+    """`work` for each seed, on all cores. Not for anything that is timed."""
+
+    def quietly(seed: int) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return work(seed)
+
+    return Parallel(n_jobs=-1)(delayed(quietly)(seed) for seed in seeds)

@@ -36,15 +36,16 @@ class FedCopula(FederatedTest):
         statistics, dofs = from_fixed(totals[:, :orders]), totals[:, orders:-1]
         pvalues = chi2_pvalues(statistics, dofs)
         # Where ties shorten the basis, a larger k only repeats the test before it.
-        distinct = np.diff(dofs, prepend=0) > 0
+        weights = (np.diff(dofs, prepend=0) > 0).astype(float)
+        # Given Z, the first order is the best calibrated, and counts as much as the other two.
+        weights[(items[:, 2:] != queries.PAD).any(axis=1), 0] *= 2
         best = (np.arange(len(items)), pvalues.argmin(axis=1))
-        return outcomes_of(statistics[best], _cauchy(pvalues, distinct), dofs[best], totals[:, -1])
+        return outcomes_of(statistics[best], _cauchy(pvalues, weights), dofs[best], totals[:, -1])
 
 
-def _cauchy(pvalues: Reals, used: np.ndarray) -> Reals:
+def _cauchy(pvalues: Reals, weights: Reals) -> Reals:
     """The Cauchy combination of each row (Liu and Xie 2020), accurate for tiny p-values."""
     # A single p-value next to 1 would otherwise outweigh any evidence in the others.
     terms = 1 / np.tan(np.pi * np.clip(pvalues, 1e-300, 0.999))
-    count = used.sum(axis=1)
-    mean = np.where(used, terms, 0).sum(axis=1) / np.maximum(count, 1)
-    return np.where(count > 1, np.arctan2(1, mean) / np.pi, pvalues[:, 0])
+    mean = (weights * terms).sum(axis=1) / np.maximum(weights.sum(axis=1), 1)
+    return np.where(weights[:, 1:].any(axis=1), np.arctan2(1, mean) / np.pi, pvalues[:, 0])

@@ -22,7 +22,7 @@ from fedextend.search.edge_prior import fedcsl_edge_prior
 # For each arc of a DAG, the fields of its record that the method supplies.
 Evidence = dict[Arc, dict[str, Any]]
 
-_DEFAULT_SAMPLE_SIZE = {"votes": 10.0, "counts": 1.0}
+_DEFAULT_SAMPLE_SIZE = {"votes": 10.0, "counts": 2.0}
 
 
 class FedCSL(FederatedEstimator):
@@ -45,7 +45,7 @@ class FedCSL(FederatedEstimator):
     search : "tabu" or "pgmpy"
         How each site orients the skeleton: by tabu search, or by pgmpy's unmodified classes.
     equivalent_sample_size : float, optional
-        Of BDeu. By default 10 for votes and 1 for counts.
+        Of BDeu. By default 10 for votes and 2 for counts.
     n_resamples : int
         Refit this many times on 80% of each site's rows, to add `stability` to `edges_`.
     rng : int, numpy Generator or None

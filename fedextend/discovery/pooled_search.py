@@ -20,6 +20,9 @@ from fedextend.search.tabu import Climber
 MAX_PASSES = 20
 _TABU_LENGTH = 100
 _PATIENCE = 10
+_LONGEST_WALK = 12
+# In every other pass, a restart may at first lose about this much score for each row.
+_TEMPERATURE = 0.04
 _RESTARTS_PER_PASS = 150
 _MOST_CELLS = 2**13
 # With more variables than this, the table of every pair costs too much: only votes propose edges.
@@ -27,8 +30,11 @@ _MOST_VARIABLES_FOR_PAIRS = 1000
 # How many of a variable's most dependent others are tried as an added parent.
 _TRIALS = 30
 # How many of those, in each pass, join the search, if they fall no further short than the margin.
-_ADMITTED = 3
-_NEAR_MISS = 3.0
+_ADMITTED = 6
+_NEAR_MISS = 30.0
+# Each set of up to this many parents, among so many of a node's nearest, is fetched in advance.
+_POOL_PARENTS = 3
+_POOL = 12
 
 
 class PooledSearch:
@@ -58,12 +64,11 @@ class PooledSearch:
             arcs = self._knowledge.arcs_among(pairs)
             climber = Climber(self._n_nodes, arcs, self._knowledge.required, self._gains, self._edge_prior, dag)
             climber.climb(_TABU_LENGTH, _PATIENCE)
-            for node in rng.permutation(self._n_nodes)[:_RESTARTS_PER_PASS].tolist():
-                for turn in (False, True):
-                    climber.restart_around(node, _TABU_LENGTH, _PATIENCE, turn)
+            _anneal(climber, self._n_nodes, _TEMPERATURE * self._terms.rows * (left % 2), rng)
             dag = climber.dag()
             on_pass()
             self._promising(dag, trials)
+            self._look_ahead(climber, trials)
             if left and not self._fetch_wanted() and climber.score < 1e-4:
                 break
         return dag
@@ -100,6 +105,15 @@ class PooledSearch:
                 if gains[best] > -_NEAR_MISS:
                     pairs.add((min(node, int(others[best])), max(node, int(others[best]))))
         return pairs
+
+    def _look_ahead(self, climber: Climber, trials: list[Indices]) -> None:
+        """Want the small families around each node, which restarts would otherwise find barred."""
+        for node, others in enumerate(trials):
+            near = climber.neighbours(node)
+            pool = [other for other in others.tolist() if (other, node) in climber.index]
+            pool = sorted(pool, key=lambda other: other not in near)[:_POOL]
+            for size in range(2, _POOL_PARENTS + 1):
+                self._wanted.update(tuple(sorted((node, *s))) for s in itertools.combinations(pool, size))
 
     def _parents(self, dag: Iterable[Arc]) -> list[tuple[int, ...]]:
         parents: list[tuple[int, ...]] = [() for _ in range(self._n_nodes)]
@@ -144,3 +158,23 @@ class PooledSearch:
         if limit is not None:
             fits &= widths <= limit + 2
         return list(itertools.compress(listed, fits))
+
+
+def _anneal(climber: Climber, n_nodes: int, temperature: float, rng: np.random.Generator) -> None:
+    """Restart along random walks, ever less willing to keep a worse DAG, and end at the best."""
+    best = climber.present.copy(), climber.score
+    starts = np.resize(rng.permutation(n_nodes), _RESTARTS_PER_PASS).tolist()
+    for node, heat in zip(starts, np.linspace(1, -0.3, len(starts)).clip(0), strict=True):
+        slack = rng.exponential(temperature * heat)
+        climber.restart(_random_walk(climber, node, rng), _TABU_LENGTH, _PATIENCE, slack)
+        if climber.score > best[1] + 1e-4:
+            best = climber.present.copy(), climber.score
+    climber.restore(*best)
+
+
+def _random_walk(climber: Climber, start: int, rng: np.random.Generator) -> list[int]:
+    walk = [start]
+    for _ in range(rng.integers(_LONGEST_WALK)):
+        if neighbours := climber.neighbours(walk[-1]):
+            walk.append(neighbours[rng.integers(len(neighbours))])
+    return walk

@@ -1,6 +1,6 @@
 """Tabu search over the DAGs that a set of arcs allows. Nodes are numbered from zero."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -80,20 +80,24 @@ class Climber:
         for toggled in reversed(since_best):
             self.toggle(toggled)
 
-    def restart_around(self, node: int, tabu_length: int, patience: int, turn: bool) -> bool:
-        """Clear or turn round the arcs at a node and climb again. Keep the result if better."""
+    def restart(self, nodes: Sequence[int], tabu_length: int, patience: int, slack: float) -> None:
+        """Make each of the nodes in turn a parent of all its neighbours, and climb again.
+
+        The result is kept unless it is worse by more than `slack`.
+        """
         before, score = self.present.copy(), self.score
-        touching = (self._parent == node) | (self._child == node)
-        removed = [arc for arc in np.flatnonzero(touching & before) if self._try_toggle(arc)]
-        if turn:
-            for arc in removed:
+        for node in nodes:
+            incoming = range(self._starts[node], self._starts[node + 1])
+            for arc in [arc for arc in incoming if self.present[arc] and self._try_toggle(arc)]:
                 if self._reverse[arc] >= 0:
                     self._try_toggle(self._reverse[arc])
         self.climb(tabu_length, patience)
-        if self.score >= score - _TIE:
-            return self.score > score + 1e-4
-        self._restore(before, score)
-        return False
+        if self.score < score - slack - _TIE:
+            self.restore(before, score)
+
+    def neighbours(self, node: int) -> list[int]:
+        arcs = self.present & ((self._parent == node) | (self._child == node))
+        return (self._parent[arcs] + self._child[arcs] - node).tolist()
 
     def toggle(self, arc: int) -> None:
         self.score += float(self._gains[arc])
@@ -111,7 +115,7 @@ class Climber:
         self.toggle(arc)
         return True
 
-    def _restore(self, present: Flags, score: float) -> None:
+    def restore(self, present: Flags, score: float) -> None:
         changed = np.unique(self._child[self.present != present])
         self.present, self.score = present, score
         for node in changed.tolist():

@@ -16,8 +16,9 @@ from fedextend.site.table import Table, complete
 from fedextend.stats.stacking import replay_weight
 
 # Cosines of one uniform variable are nearly collinear; weaker directions than this are noise.
-_NEGLIGIBLE_VARIANCE = 1e-10
-_VARIATE_TIE = 1e-10
+_NEGLIGIBLE_VARIANCE = 1e-12
+# A share of the usual gap between neighbouring values, within which they differ by rounding.
+_VARIATE_TIE = 1e-4
 _BLOCK_NUMBERS = 2**16
 
 
@@ -151,8 +152,8 @@ def _second_copula(x: Reals, y: Reals, x_order: Array, y_order: Array, moments: 
     rows = x.shape[1]
     u, v = np.empty(rows), np.empty(rows)
     for draw in range(len(x)):
-        fill_copula(x[draw], x_order[draw], _VARIATE_TIE / rows, u)
-        fill_copula(y[draw], y_order[draw], _VARIATE_TIE / rows, v)
+        fill_copula(x[draw], x_order[draw], _VARIATE_TIE / rows**1.5, u)
+        fill_copula(y[draw], y_order[draw], _VARIATE_TIE / rows**1.5, v)
         uu, vv, uv = 0.0, 0.0, 0.0
         for row in range(rows):
             uu += u[row] * u[row]

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import blas, lapack
 from scipy.special import ndtri
 
 from fedextend.arrays import Array, Reals
@@ -23,21 +23,17 @@ class Conditioner:
         features = _features(given, np.array(categorical))
         gram = features @ features.T
         # Pivoting drops the features that the others already span.
-        factor, pivots, rank, _ = lapack.dpstrf(gram, tol=1e-9 * given.shape[1], lower=1)
-        self._factor = np.asfortranarray(factor[:rank, :rank])
-        self._features = features[pivots[:rank] - 1]
+        factor, pivots, rank, _ = lapack.dpstrf(gram, tol=1e-7 * given.shape[1], lower=1)
+        inverse, _ = lapack.dtrtri(factor[:rank, :rank], lower=1)
+        self._basis = blas.dtrmm(1.0, inverse, features[pivots[:rank] - 1].T, side=1, lower=1, trans_a=1).T
         self.rank = int(rank)
 
-    def coordinates(self, targets: Reals) -> Reals:
-        """The targets' projections, in an orthonormal basis of the features."""
-        products = self._features @ targets.T
-        return solve_triangular(self._factor, products, lower=True, check_finite=False).T
-
     def residuals(self, targets: Reals) -> Reals:
-        coefficients = solve_triangular(
-            self._factor, self.coordinates(targets).T, lower=True, trans="T", check_finite=False
-        )
-        return targets - coefficients.T @ self._features
+        return targets - (targets @ self._basis.T) @ self._basis
+
+    @functools.cached_property
+    def leverages(self) -> Reals:
+        return np.einsum("fr,fr->r", self._basis, self._basis)
 
     def residual_copula(self, copula: Reals) -> Reals:
         """The copula of what Z leaves of a variable's normal score."""

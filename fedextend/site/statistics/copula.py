@@ -1,7 +1,6 @@
 """FedCopula at a site: squared cross-correlations of orthonormal functions of the ranks."""
 
 import functools
-from collections.abc import Callable
 
 import numpy as np
 
@@ -61,21 +60,17 @@ def _statistics(
         (len(x) if categorical[0] else min(k, len(x)), len(y) if categorical[1] else min(k, len(y)))
         for k in orders
     ]
-    block = _studentised(x, y, given.rank) if given else _plain(x, y)
-    return [block(a, b) for a, b in sizes], [a * b for a, b in sizes]
+    squares = (x @ y.T) ** 2 / _variances(x, y, given)
+    return [squares[:a, :b].sum() for a, b in sizes], [a * b for a, b in sizes]
 
 
-def _plain(x: Reals, y: Reals) -> Callable[[int, int], float]:
-    squares = (x.shape[1] - 1) * (x @ y.T) ** 2
-    return lambda a, b: float(squares[:a, :b].sum())
-
-
-def _studentised(x: Reals, y: Reals, spent: int) -> Callable[[int, int], float]:
-    """Each squared cross-product over its own variance, which may depend on Z."""
+def _variances(x: Reals, y: Reals, given: Conditioner | None) -> Reals | float:
+    """The null variance of each cross-product. Given Z it is estimated, as it may depend on Z."""
     rows = x.shape[1]
-    variances = (x * x) @ (y * y).T
-    squares = (x @ y.T) ** 2 / np.maximum(variances, 1e-6 / rows) * (rows - spent) / rows
-    return lambda a, b: float(squares[:a, :b].sum())
+    if given is None:
+        return 1 / (rows - 1)
+    # A residual is smaller than its error by a factor of √(1 − leverage).
+    return np.maximum((x * x / np.maximum(1 - given.leverages, 1e-3)) @ (y * y).T, 1e-6 / rows)
 
 
 def _rank_basis(values: Reals, count: int, given: Conditioner | None) -> Reals:

@@ -54,6 +54,6 @@ def indicators(codes: Reals) -> Reals:
 def whiten(features: Reals, negligible: float) -> Reals:
     """An orthonormal basis of the centred features, less the directions with little variance."""
     centred = features - features.mean(axis=1, keepdims=True)
-    variances, directions = np.linalg.eigh(centred @ centred.T)
-    kept = variances > max(negligible * variances[-1], 1e-12 * features.shape[1])
-    return (directions[:, kept] / np.sqrt(variances[kept])).T @ centred
+    directions, spreads, _ = np.linalg.svd(np.linalg.qr(centred.T, mode="r").T, full_matrices=False)
+    kept = spreads**2 > max(negligible * spreads[0] ** 2, 1e-20 * features.shape[1])
+    return (directions[:, kept] / spreads[kept]).T @ centred

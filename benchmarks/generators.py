@@ -1,0 +1,63 @@
+"""Simulated sites for the benchmarks of level and power."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+NULLS = ("different margins", "heavy ties", "sorted rows", "64 sites")
+CONFOUNDING = ("linear", "additive", "interacting", "heteroskedastic", "post-non-linear")
+
+_MARGINS: list[Callable[[np.random.Generator, int], np.ndarray]] = [
+    lambda rng, n: rng.normal(size=n),
+    lambda rng, n: rng.exponential(size=n),
+    lambda rng, n: rng.standard_t(2, size=n),
+    lambda rng, n: rng.uniform(-2, 2, size=n),
+    lambda rng, n: rng.lognormal(size=n),
+]
+_CURVES = [np.sin, np.cos, np.tanh, np.square, np.abs]
+
+
+def null_sites(case: str, seed: int) -> list[pd.DataFrame]:
+    """Independent x and y whose shape, scale and location differ by site."""
+    rng = np.random.default_rng(seed)
+    sites = []
+    for n in [50] * 64 if case == "64 sites" else [100, 150, 250]:
+        shift = rng.normal(0, 3)
+        x, y = (_MARGINS[rng.integers(len(_MARGINS))](rng, n) for _ in range(2))
+        if case in ("heavy ties", "sorted rows"):
+            x, y = np.round(x), np.round(y)
+        site = pd.DataFrame({"x": shift + rng.lognormal() * x, "y": shift + rng.lognormal() * y})
+        sites.append(site.sort_values(["x", "y"]) if case == "sorted rows" else site)
+    return sites
+
+
+def confounded_sites(
+    kind: str, shape: tuple[int, int], n_given: int, effect: float, seed: int
+) -> list[pd.DataFrame]:
+    """x and y both depend on z. With an `effect`, their noises are correlated, in either sign."""
+    rng = np.random.default_rng(seed)
+    n_sites, n = shape
+    sites = []
+    for _ in range(n_sites):
+        z = rng.normal(size=(n, n_given))
+        first = rng.normal(size=n)
+        second = rng.choice([-1, 1]) * effect * first + np.sqrt(1 - effect**2) * rng.normal(size=n)
+        x, y = (_caused(kind, z, noise, rng) for noise in (first, second))
+        sites.append(pd.DataFrame({"x": x, "y": y, **{f"z{i}": z[:, i] for i in range(n_given)}}))
+    return sites
+
+
+def _caused(kind: str, z: np.ndarray, noise: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    weights = rng.uniform(0.5, 1.5, z.shape[1]) * rng.choice([-1, 1], z.shape[1])
+    if kind == "additive":
+        curves = np.column_stack([_CURVES[rng.integers(len(_CURVES))](column) for column in z.T])
+        return curves @ weights + noise
+    if kind == "interacting":
+        return weights[0] * z[:, 0] * z[:, -1] + np.sin(z.sum(axis=1)) + noise
+    if kind == "heteroskedastic":
+        return z @ weights + (0.5 + np.abs(z[:, 0])) * noise
+    if kind == "post-non-linear":
+        outer = [np.tanh, np.square, lambda v: v**3, lambda v: np.exp(-np.abs(v))][rng.integers(4)]
+        return outer(z.mean(axis=1) * weights[0] + noise)
+    return z @ weights + noise

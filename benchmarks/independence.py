@@ -1,0 +1,141 @@
+"""Level and power of the tests for continuous and mixed data, at alpha 0.05."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy.stats import combine_pvalues
+
+import fedextend as fx
+from benchmarks.common import Run, repeat_in_parallel
+from benchmarks.generators import CONFOUNDING, NULLS, confounded_sites, null_sites
+
+ALPHA = 0.05
+PERMUTATIONS = 99
+SIZES = {
+    "covariance": (100, 200, 300, 400),
+    "frequency": (100, 200, 300, 400),
+    "functional": (400, 800, 1200, 1600),
+    "linear": (200, 300, 400),
+    "nonlinear": (200, 300, 400),
+}
+SACHS_PAPER = {"FUIT": "0.101 / 0.697", "S": "0.019 / 0.697", "M": "0.059 / 0.684", "ML": "0.033 / 0.669"}
+
+
+def main(run: Run) -> None:
+    for part in (level, power, conditional, sachs):
+        part(run)
+
+
+def make_test(name: str, federation: Any, seed: int, training: Any = None) -> Any:
+    if name == "FedCopula":
+        return fx.FedCopula(federation)
+    if name == "FUIT":
+        return fx.FUIT(federation, rng=seed)
+    variant, _, separate = name.partition("-")
+    return fx.FedITCS(federation, variant, PERMUTATIONS, seed, training=training if separate else None)
+
+
+def _rejections(names: tuple[str, ...], sites: Any, seed: int, training: Any = None) -> list[bool]:
+    federation = fx.federate(sites, types="continuous", n_jobs=1)
+    return [make_test(n, federation, seed, training).test("x", "y").pvalue <= ALPHA for n in names]
+
+
+def _rates(work: Callable[[int], Any], seeds: range) -> list[float]:
+    return np.mean(repeat_in_parallel(work, seeds), axis=0).tolist()
+
+
+def level(run: Run) -> None:
+    rows = []
+    for case in NULLS:
+        names = ("S", "ML", "FedCopula") if case == "64 sites" else ("S", "M", "ML", "FedCopula")
+        rates = _rates(lambda seed, c=case, n=names: _rejections(n, null_sites(c, seed), seed), run.repeats(2000, 4))
+        by_name = dict(zip(names, rates, strict=True))
+        rows.append([case, *(by_name.get(name, "refused") for name in ("S", "M", "ML", "FedCopula"))])
+    run.table("Type I error, 2,000 runs", ["Null", "S", "M", "ML", "FedCopula"], rows)
+
+
+def power(run: Run) -> None:
+    names = ("FUIT", "S", "M", "ML", "MB", "M-F", "ML-F", "FedCopula")
+
+    def once(scenario: str, n: int, seed: int) -> list[bool]:
+        training = fx.datasets.scenario(scenario, n, rng=seed + 500_000)
+        if scenario in ("linear", "nonlinear"):
+            # Each site draws its own effect, so the training rows must come from the same draw.
+            both = fx.datasets.scenario(scenario, 2 * n, rng=seed)
+            sites, training = [table[:n] for table in both], [table[n:] for table in both]
+        else:
+            sites = fx.datasets.scenario(scenario, n, rng=seed)
+        return _rejections(names, sites, seed, fx.federate(training, n_jobs=1))
+
+    figure = Figure(figsize=(15, 3.2), layout="constrained")
+    rows = []
+    for axes, (scenario, sizes) in zip(figure.subplots(1, len(SIZES), sharey=True), SIZES.items(), strict=True):
+        curves = [
+            _rates(lambda seed, s=scenario, n=n: once(s, n, seed), run.repeats(1000 if n == sizes[0] else 200, 2))
+            for n in sizes
+        ]
+        rows.append([f"{scenario}, {sizes[0]}", *curves[0]])
+        axes.plot(sizes, curves, marker="o", label=names)
+        axes.set(title=scenario, xlabel="rows at the first site", ylim=(0, 1.02))
+    figure.axes[0].set_ylabel("power")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
+    figure.savefig(run.out / "power.png", dpi=90)
+    run.table("Power, 1,000 runs", ["Scenario, n₁", *names], rows)
+
+
+def _per_site_rcit(sites: list[pd.DataFrame], seed: int) -> float:
+    from causallearn.utils.cit import CIT
+
+    np.random.seed(seed % 2**32)  # noqa: NPY002 - RCIT draws from the global state.
+    pvalues = [CIT(site.to_numpy(), "rcit")(0, 1, range(2, site.shape[1])) for site in sites]
+    return float(combine_pvalues(np.clip(np.nan_to_num(pvalues, nan=1), 1e-300, 1)).pvalue)
+
+
+def conditional(run: Run) -> None:
+    names = ("FedCopula", "S", "ML", "RCIT + Fisher")
+
+    def once(case: tuple[Any, ...], effect: float, seed: int) -> list[bool]:
+        sites = confounded_sites(*case, effect, seed)
+        federation, given = fx.federate(sites, n_jobs=1), list(sites[0].columns[2:])
+        pvalues = [make_test(name, federation, seed).test("x", "y", given).pvalue for name in names[:3]]
+        return [pvalue <= ALPHA for pvalue in (*pvalues, _per_site_rcit(sites, seed))]
+
+    cases = list(itertools.product(CONFOUNDING, ((3, 300), (10, 200)), (1, 2, 3)))
+    for title, effect, runs in (("Type I error", 0.0, 200), ("power", 0.12, 50)):
+        rates = np.array(
+            [_rates(lambda seed, c=case, e=effect: once(c, e, seed), run.repeats(runs)) for case in cases]
+        )
+        groups = {kind: [case[0] == kind for case in cases] for kind in CONFOUNDING}
+        groups["all"] = [True] * len(cases)
+        rows = [
+            [kind, *(f"{own.mean():.3f} ({own.max() if not effect else own.min():.2f})" for own in rates[chosen].T)]
+            for kind, chosen in groups.items()
+        ]
+        run.table(f"Conditional {title}, mean (worst) of the cases, {runs} runs each", ["Confounding", *names], rows)
+
+
+def sachs(run: Run) -> None:
+    tables = [pd.read_csv(path) for path in sorted(run.shared_file("data/sachs").glob("*.csv"))]
+    truth = nx.from_pandas_edgelist(pd.read_csv(run.shared_file("data/sachs_true_edges.csv")), create_using=nx.DiGraph)
+    pairs = list(itertools.combinations(tables[0].columns, 2))
+    independent = np.array([nx.is_d_separator(truth, {x}, {y}, set()) for x, y in pairs])
+    names = ("FUIT", "S", "M", "ML", "FedCopula")
+
+    def once(seed: int) -> list[list[float]]:
+        chosen = np.random.default_rng(seed).choice(len(tables), 3, replace=False)
+        federation = fx.federate([tables[index] for index in chosen], n_jobs=1)
+        results = (make_test(name, federation, seed).test_many(pairs) for name in names)
+        rejected = np.array([[result.pvalue <= ALPHA for result in own] for own in results])
+        return [[own[independent].mean(), 1 - own[~independent].mean()] for own in rejected]
+
+    errors = _rates(once, run.repeats(50))
+    run.table(
+        f"Sachs, 50 draws of 3 conditions: {independent.sum()} independent pairs (the paper counts 18)",
+        ["Test", "Type I", "Type II", "Paper's Table 4"],
+        [[name, *own, SACHS_PAPER.get(name, "")] for name, own in zip(names, errors, strict=True)],
+    )
