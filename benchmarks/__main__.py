@@ -12,7 +12,17 @@ import click
 import fedextend as fx
 from benchmarks.common import Run, SharedDataMissing
 
-NAMES = ("accuracy", "independence", "speed", "wide", "scaling", "startup", "secure", "served", "paper")
+NAMES = (
+    "accuracy",
+    "independence",
+    "speed",
+    "wide",
+    "scaling",
+    "startup",
+    "secure",
+    "served",
+    "paper",
+)
 
 
 @click.command()
@@ -22,11 +32,15 @@ NAMES = ("accuracy", "independence", "speed", "wide", "scaling", "startup", "sec
 @click.option("--quick", is_flag=True, help="Few repeats: checks that it runs, not the figures.")
 @click.option("--seed", default=0, help="Shifts every seed, to check figures on fresh samples.")
 @click.option("--time-cap", default=900, help="Seconds after which a peer is stopped.")
-def main(names: tuple[str, ...], shared: str, out: str, quick: bool, seed: int, time_cap: int) -> None:
+def main(
+    names: tuple[str, ...], shared: str, out: str, quick: bool, seed: int, time_cap: int
+) -> None:
     """Run the named benchmarks, or all of them."""
     warnings.simplefilter("ignore", fx.FedExtendWarning)
     Path(out).mkdir(parents=True, exist_ok=True)
-    print(f"fedextend {fx.__version__}, Python {platform.python_version()}, {os.cpu_count()} cores\n")
+    print(
+        f"fedextend {fx.__version__}, Python {platform.python_version()}, {os.cpu_count()} cores\n"
+    )
     for name in names or NAMES:
         run = Run(name, Path(shared), Path(out), quick, seed, time_cap)
         started = time.perf_counter()

@@ -14,7 +14,9 @@ def main(run: Run) -> None:
     header = ["Network", *(f"{count} sites" for count in SITES), "Most rounds", "Seconds a fit"]
     rows = [_row(run, name, "votes", "f1") for name in ("Child", "Insurance", "Alarm")]
     run.table("Votes: mean F1 of directed edges", header, rows)
-    rows = [_row(run, name, "counts", "cpdag_shd") for name in ("Child", "Insurance", "Alarm", "Hepar2")]
+    rows = [
+        _row(run, name, "counts", "cpdag_shd") for name in ("Child", "Insurance", "Alarm", "Hepar2")
+    ]
     rows.append(_row(run, "Pigs", "counts", "cpdag_shd", samples=1))
     run.table("Counts: mean CPDAG SHD", header, rows)
 

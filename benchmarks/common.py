@@ -52,12 +52,20 @@ class Run:
 
     def table(self, title: str, header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
         lines = [header, ["---"] * len(header), *rows]
-        self.say(f"{title}\n\n" + "\n".join(f"| {' | '.join(map(_cell, line))} |" for line in lines))
+        self.say(
+            f"{title}\n\n" + "\n".join(f"| {' | '.join(map(_cell, line))} |" for line in lines)
+        )
 
 
 def _cell(value: object) -> str:
     if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3f}" if abs(value) < 1 else f"{value:.1f}"
+        return (
+            f"{value:,.0f}"
+            if abs(value) >= 100
+            else f"{value:.3f}"
+            if abs(value) < 1
+            else f"{value:.1f}"
+        )
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
@@ -90,3 +98,18 @@ def repeat_in_parallel(work: Callable[[int], Any], seeds: Iterable[int]) -> list
             return work(seed)
 
     return Parallel(n_jobs=-1)(delayed(quietly)(seed) for seed in seeds)
+
+
+def timed_on_fresh_sites(
+    sites: Any, work: Callable[[Any], object], repeats: int, **settings: Any
+) -> tuple[float, float]:
+    """Median seconds to federate, and to do the work. No site keeps anything from a past run."""
+    times = []
+    for _ in range(repeats + 1):
+        started = time.perf_counter()
+        federation = fx.federate(sites, **settings)
+        ready = time.perf_counter()
+        work(federation)
+        times.append((ready - started, time.perf_counter() - ready))
+    set_up, fit = np.median(times[1:], axis=0)
+    return float(set_up), float(fit)

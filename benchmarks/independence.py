@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import networkx as nx
@@ -23,7 +24,12 @@ SIZES = {
     "linear": (200, 300, 400),
     "nonlinear": (200, 300, 400),
 }
-SACHS_PAPER = {"FUIT": "0.101 / 0.697", "S": "0.019 / 0.697", "M": "0.059 / 0.684", "ML": "0.033 / 0.669"}
+SACHS_PAPER = {
+    "FUIT": "0.101 / 0.697",
+    "S": "0.019 / 0.697",
+    "M": "0.059 / 0.684",
+    "ML": "0.033 / 0.669",
+}
 
 
 def main(run: Run) -> None:
@@ -37,12 +43,29 @@ def make_test(name: str, federation: Any, seed: int, training: Any = None) -> An
     if name == "FUIT":
         return fx.FUIT(federation, rng=seed)
     variant, _, separate = name.partition("-")
-    return fx.FedITCS(federation, variant, PERMUTATIONS, seed, training=training if separate else None)
+    return fx.FedITCS(
+        federation, variant, PERMUTATIONS, seed, training=training if separate else None
+    )
 
 
-def _rejections(names: tuple[str, ...], sites: Any, seed: int, training: Any = None) -> list[bool]:
-    federation = fx.federate(sites, types="continuous", n_jobs=1)
-    return [make_test(n, federation, seed, training).test("x", "y").pvalue <= ALPHA for n in names]
+def _side_by_side(draw: Callable[[int], list[pd.DataFrame]], seeds: range) -> Any:
+    """One federation with a pair of columns for each seed, so that the runs share rounds."""
+    by_site = zip(*([table.to_numpy() for table in draw(seed)] for seed in seeds), strict=True)
+    return fx.federate([np.hstack(tables) for tables in by_site], "continuous", n_jobs=1)
+
+
+def _rejection_rates(
+    names: tuple[str, ...], draw: Any, seeds: range, draw_training: Any = None
+) -> list[float]:
+    def block(first: int) -> list[float]:
+        own = range(first, min(first + 50, seeds.stop))
+        federation = _side_by_side(draw, own)
+        training = draw_training and _side_by_side(draw_training, own)
+        pairs = [(2 * run, 2 * run + 1) for run in range(len(own))]
+        results = (make_test(name, federation, first, training).test_many(pairs) for name in names)
+        return [np.mean([result.pvalue <= ALPHA for result in found]) for found in results]
+
+    return _rates(block, seeds[::50])
 
 
 def _rates(work: Callable[[int], Any], seeds: range) -> list[float]:
@@ -53,30 +76,33 @@ def level(run: Run) -> None:
     rows = []
     for case in NULLS:
         names = ("S", "ML", "FedCopula") if case == "64 sites" else ("S", "M", "ML", "FedCopula")
-        rates = _rates(lambda seed, c=case, n=names: _rejections(n, null_sites(c, seed), seed), run.repeats(2000, 4))
+        rates = _rejection_rates(names, partial(null_sites, case), run.repeats(2000, 4))
         by_name = dict(zip(names, rates, strict=True))
-        rows.append([case, *(by_name.get(name, "refused") for name in ("S", "M", "ML", "FedCopula"))])
+        rows.append(
+            [case, *(by_name.get(name, "refused") for name in ("S", "M", "ML", "FedCopula"))]
+        )
     run.table("Type I error, 2,000 runs", ["Null", "S", "M", "ML", "FedCopula"], rows)
 
 
 def power(run: Run) -> None:
     names = ("FUIT", "S", "M", "ML", "MB", "M-F", "ML-F", "FedCopula")
 
-    def once(scenario: str, n: int, seed: int) -> list[bool]:
-        training = fx.datasets.scenario(scenario, n, rng=seed + 500_000)
-        if scenario in ("linear", "nonlinear"):
-            # Each site draws its own effect, so the training rows must come from the same draw.
-            both = fx.datasets.scenario(scenario, 2 * n, rng=seed)
-            sites, training = [table[:n] for table in both], [table[n:] for table in both]
-        else:
-            sites = fx.datasets.scenario(scenario, n, rng=seed)
-        return _rejections(names, sites, seed, fx.federate(training, n_jobs=1))
+    def half(scenario: str, n: int, which: int, seed: int) -> list[pd.DataFrame]:
+        """Test and training rows come from one draw, since sites may draw their own effects."""
+        return [table[which::2] for table in fx.datasets.scenario(scenario, 2 * n, rng=seed)]
 
     figure = Figure(figsize=(15, 3.2), layout="constrained")
     rows = []
-    for axes, (scenario, sizes) in zip(figure.subplots(1, len(SIZES), sharey=True), SIZES.items(), strict=True):
+    for axes, (scenario, sizes) in zip(
+        figure.subplots(1, len(SIZES), sharey=True), SIZES.items(), strict=True
+    ):
         curves = [
-            _rates(lambda seed, s=scenario, n=n: once(s, n, seed), run.repeats(1000 if n == sizes[0] else 200, 2))
+            _rejection_rates(
+                names,
+                partial(half, scenario, n, 0),
+                run.repeats(1000 if n == sizes[0] else 100, 2),
+                partial(half, scenario, n, 1),
+            )
             for n in sizes
         ]
         rows.append([f"{scenario}, {sizes[0]}", *curves[0]])
@@ -102,26 +128,43 @@ def conditional(run: Run) -> None:
     def once(case: tuple[Any, ...], effect: float, seed: int) -> list[bool]:
         sites = confounded_sites(*case, effect, seed)
         federation, given = fx.federate(sites, n_jobs=1), list(sites[0].columns[2:])
-        pvalues = [make_test(name, federation, seed).test("x", "y", given).pvalue for name in names[:3]]
+        pvalues = [
+            make_test(name, federation, seed).test("x", "y", given).pvalue for name in names[:3]
+        ]
         return [pvalue <= ALPHA for pvalue in (*pvalues, _per_site_rcit(sites, seed))]
 
     cases = list(itertools.product(CONFOUNDING, ((3, 300), (10, 200)), (1, 2, 3)))
     for title, effect, runs in (("Type I error", 0.0, 200), ("power", 0.12, 50)):
         rates = np.array(
-            [_rates(lambda seed, c=case, e=effect: once(c, e, seed), run.repeats(runs)) for case in cases]
+            [
+                _rates(lambda seed, c=case, e=effect: once(c, e, seed), run.repeats(runs))
+                for case in cases
+            ]
         )
         groups = {kind: [case[0] == kind for case in cases] for kind in CONFOUNDING}
         groups["all"] = [True] * len(cases)
         rows = [
-            [kind, *(f"{own.mean():.3f} ({own.max() if not effect else own.min():.2f})" for own in rates[chosen].T)]
+            [
+                kind,
+                *(
+                    f"{own.mean():.3f} ({own.max() if not effect else own.min():.2f})"
+                    for own in rates[chosen].T
+                ),
+            ]
             for kind, chosen in groups.items()
         ]
-        run.table(f"Conditional {title}, mean (worst) of the cases, {runs} runs each", ["Confounding", *names], rows)
+        run.table(
+            f"Conditional {title}, mean (worst) of the cases, {runs} runs each",
+            ["Confounding", *names],
+            rows,
+        )
 
 
 def sachs(run: Run) -> None:
     tables = [pd.read_csv(path) for path in sorted(run.shared_file("data/sachs").glob("*.csv"))]
-    truth = nx.from_pandas_edgelist(pd.read_csv(run.shared_file("data/sachs_true_edges.csv")), create_using=nx.DiGraph)
+    truth = nx.from_pandas_edgelist(
+        pd.read_csv(run.shared_file("data/sachs_true_edges.csv")), create_using=nx.DiGraph
+    )
     pairs = list(itertools.combinations(tables[0].columns, 2))
     independent = np.array([nx.is_d_separator(truth, {x}, {y}, set()) for x, y in pairs])
     names = ("FUIT", "S", "M", "ML", "FedCopula")
@@ -135,7 +178,8 @@ def sachs(run: Run) -> None:
 
     errors = _rates(once, run.repeats(50))
     run.table(
-        f"Sachs, 50 draws of 3 conditions: {independent.sum()} independent pairs (the paper counts 18)",
+        f"Sachs, 50 draws of 3 conditions: {independent.sum()} independent pairs "
+        "(the paper counts 18)",
         ["Test", "Type I", "Type II", "Paper's Table 4"],
         [[name, *own, SACHS_PAPER.get(name, "")] for name, own in zip(names, errors, strict=True)],
     )

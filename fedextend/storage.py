@@ -14,6 +14,13 @@ FilePath = str | os.PathLike[str]
 Document = TypeVar("Document")
 
 
+def make_folder(folder: FilePath) -> None:
+    try:
+        os.makedirs(folder, exist_ok=True)
+    except OSError as error:
+        raise OptionError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+
+
 def write_atomically(path: FilePath, content: bytes, mode: int = 0o666) -> None:
     """Write a file whole or not at all."""
     target = Path(path)

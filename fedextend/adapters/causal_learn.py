@@ -44,10 +44,14 @@ class FederatedCIT(CIT_Base):
                 "another's, and would reuse stale p-values. Tests are cached in memory anyway."
             )
         if federation is None and site_labels is not None:
-            simulation = {name: settings.pop(name) for name in _SIMULATION_OPTIONS if name in settings}
+            simulation = {
+                name: settings.pop(name) for name in _SIMULATION_OPTIONS if name in settings
+            }
             federation = federate(_split(data, site_labels, search.get("node_names")), **simulation)
         elif federation is None or site_labels is not None:
-            misspelt = "".join(options.suggestion(name, ["federation", "site_labels"]) for name in settings)
+            misspelt = "".join(
+                options.suggestion(name, ["federation", "site_labels"]) for name in settings
+            )
             raise OptionError(f"{self.method} needs either federation= or site_labels=.{misspelt}")
         self.test = make_test(self.method, federation, settings)
         self._variables = federation.variables
@@ -156,7 +160,11 @@ def _check_columns(data: Array, variables: list[str], node_names: Any) -> None:
             f"The data has {data.shape[1]} columns and the federation {len(variables)} variables. "
             'Pass placeholder(federation). cdnod cannot be used; use pc with sites="stratified".'
         )
-    if node_names is not None and list(node_names) != variables and set(node_names) == set(variables):
+    if (
+        node_names is not None
+        and list(node_names) != variables
+        and set(node_names) == set(variables)
+    ):
         raise SchemaError("node_names are in another order than the variables. Pass fed.variables.")
 
 

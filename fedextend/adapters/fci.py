@@ -27,11 +27,17 @@ class _Referee(CIT_Base):
         self._ask = ask
 
     def __call__(self, X: int, Y: int, condition_set: Iterable[int] | None = None) -> float:
-        return self._ask((min(X, Y), max(X, Y)), [] if condition_set is None else list(condition_set))
+        return self._ask(
+            (min(X, Y), max(X, Y)), [] if condition_set is None else list(condition_set)
+        )
 
 
 def run_fci(
-    test: FederatedTest, alpha: float, max_cond_vars: int | None, expert_knowledge: Any, show_progress: bool
+    test: FederatedTest,
+    alpha: float,
+    max_cond_vars: int | None,
+    expert_knowledge: Any,
+    show_progress: bool,
 ) -> Result:
     """A test that is too deep or too fine for some site counts as dependent."""
     federation, names = test.federation, test.federation.schema.names
@@ -76,7 +82,13 @@ def run_fci(
     }
     edges = tuple(record for record in records if record)
     return Result(
-        Learned(method="FCI", settings=settings, graph_type="pag", variables=tuple(federation.variables), edges=edges)
+        Learned(
+            method="FCI",
+            settings=settings,
+            graph_type="pag",
+            variables=tuple(federation.variables),
+            edges=edges,
+        )
     )
 
 

@@ -13,7 +13,7 @@ from fedextend.federation.federation import Federation
 
 
 class _PgmpyTest:
-    """pgmpy shares one test between threads and reads results off it, so each thread has its own."""
+    """Keeps the last result for each thread, since pgmpy shares one test between threads."""
 
     def __init__(self, test: FederatedTest) -> None:
         self.test = test

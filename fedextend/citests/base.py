@@ -77,7 +77,9 @@ class FederatedTest:
             side = max(max(len(x), len(y)) for x, y, _ in fresh)
             filler = (PAD,) * side
             items = padded([(x + filler)[:side] + (y + filler)[:side] + z for x, y, z in fresh])
-            results = dict(zip(fresh, map(self._result, self.evaluate(items, side).tolist()), strict=True))
+            results = dict(
+                zip(fresh, map(self._result, self.evaluate(items, side).tolist()), strict=True)
+            )
             if len(self._cache) > _MOST_CACHED:
                 self._cache.clear()
             self._cache.update(results)
@@ -93,7 +95,11 @@ class FederatedTest:
             )
         if items.shape[1] > MAX_TEST_COLUMNS:
             raise LimitError(f"A test may involve at most {MAX_TEST_COLUMNS} variables.")
-        used = set(items[0].tolist()) if len(items) == 1 else np.flatnonzero(np.bincount(items.ravel() + 1)) - 1
+        used = (
+            set(items[0].tolist())
+            if len(items) == 1
+            else np.flatnonzero(np.bincount(items.ravel() + 1)) - 1
+        )
         self._check_columns(sorted(int(column) for column in used if column != PAD))
         return self._compute(items, side)
 
@@ -143,7 +149,9 @@ class FederatedTest:
             raise OptionError(f"{type(self).__name__} takes {amount} as x and as y.")
         if len({*x, *y, *given}) < len(x) + len(y) + len(given):
             twice = {self.federation.schema.names[i] for i in x + y if (x + y + given).count(i) > 1}
-            raise SchemaError(f"{listed(sorted(twice))} is used twice; x, y and given must not overlap.")
+            raise SchemaError(
+                f"{listed(sorted(twice))} is used twice; x, y and given must not overlap."
+            )
         return (x, y, given) if x < y else (y, x, given)
 
     def _indices(self, variables: Any) -> tuple[int, ...]:

@@ -72,7 +72,9 @@ class _ContingencyTest(FederatedTest):
         counts, rows = self._tables.occupied(columns, inner=2, fewest=2)
         x_levels, y_levels = self.federation.schema.levels[columns[:2]].tolist()
         margins = np.empty(x_levels + y_levels, np.int64)
-        statistic, dof, _ = table_statistic(counts.ravel(), x_levels, y_levels, self.pearson, margins)
+        statistic, dof, _ = table_statistic(
+            counts.ravel(), x_levels, y_levels, self.pearson, margins
+        )
         return statistic, dof, rows
 
 

@@ -62,7 +62,9 @@ class FedFisherZ(FederatedTest):
     def _compute(self, items: Indices, side: int) -> Reals:
         if self.sites == "stratified":
             squares, dofs, rows = self.federation.sum_rows(queries.CorrelationTests(items)).T
-            return outcomes_of(from_fixed(squares), chi2_pvalues(from_fixed(squares), dofs), dofs, rows)
+            return outcomes_of(
+                from_fixed(squares), chi2_pvalues(from_fixed(squares), dofs), dofs, rows
+            )
         self._compare_sites()
         # Standardised at the sites, the moments fit fixed point whatever the columns' units.
         scales = np.tile([0.0, 1.0], (len(self.federation.schema.columns) + 1, 1))
@@ -71,7 +73,9 @@ class FedFisherZ(FederatedTest):
         query = queries.Moments(items, scales[items, 0], scales[items, 1])
         products = np.zeros((len(items), items.shape[1] + 1, items.shape[1] + 1))
         upper = np.triu_indices(items.shape[1] + 1)
-        products[:, *upper] = products[:, *upper[::-1]] = from_fixed(self.federation.sum_rows(query))
+        products[:, *upper] = products[:, *upper[::-1]] = from_fixed(
+            self.federation.sum_rows(query)
+        )
         scores = np.array([_z_score(product) for product in products])
         return outcomes_of(scores, 2 * ndtr(-np.abs(scores)), np.nan, products[:, 0, 0])
 

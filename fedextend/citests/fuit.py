@@ -40,7 +40,9 @@ class FUIT(FederatedTest):
         super()._reset()
         columns = self.federation.schema.columns
         self._bandwidths = np.full(len(columns) + 1, np.nan)
-        self._learn_bandwidths([i for i, column in enumerate(columns) if column.kind == "continuous"])
+        self._learn_bandwidths(
+            [i for i, column in enumerate(columns) if column.kind == "continuous"]
+        )
 
     def _check_columns(self, columns: list[int]) -> None:
         self.federation.suitability.require_numeric(columns, "FUIT")

@@ -71,23 +71,29 @@ class FedITCS(FederatedTest):
     ) -> None:
         super().__init__(federation)
         self.variant = options.one_of("variant", variant, VARIANTS)
-        self.n_permutations = options.whole_number("n_permutations", n_permutations, 1, limits.MAX_PERMUTATIONS)
+        self.n_permutations = options.whole_number(
+            "n_permutations", n_permutations, 1, limits.MAX_PERMUTATIONS
+        )
         self.rng = options.seed_of(rng)
         self.n_features = options.whole_number("n_features", n_features, 1, limits.MAX_FEATURES)
         self.frequency_scale = options.positive("frequency_scale", frequency_scale)
         self.train_fraction = options.fraction("train_fraction", train_fraction)
-        self.n_iterations = options.whole_number("n_iterations", n_iterations, 1, limits.MAX_ITERATIONS)
+        self.n_iterations = options.whole_number(
+            "n_iterations", n_iterations, 1, limits.MAX_ITERATIONS
+        )
         self.training = training
         n_sites = len(federation.roster)
         if n_sites > _MOST_SITES.get(variant, n_sites):
             raise LimitError(
-                f"Variant {variant!r} tries all 2^{n_sites} subsets of the sites, and takes at most "
-                f'{_MOST_SITES[variant]} sites. Use variant="ML".'
+                f"Variant {variant!r} tries all 2^{n_sites} subsets of the sites, and takes "
+                f'at most {_MOST_SITES[variant]} sites. Use variant="ML".'
             )
         if training is not None and variant == "S":
             raise OptionError('Variant "S" learns nothing, so it takes no training data.')
         if training is not None and getattr(training, "roster", None) != federation.roster:
-            raise SchemaError(f"training must be a federation of the sites {listed(federation.sites)}.")
+            raise SchemaError(
+                f"training must be a federation of the sites {listed(federation.sites)}."
+            )
         if self.n_permutations < 19:
             warn(f"With {n_permutations} permutations, no p-value can be as small as 0.05.")
 
@@ -107,17 +113,24 @@ class FedITCS(FederatedTest):
         n_sites = len(self.federation.roster)
         query: queries.Query
         if self.variant == "S":
-            weights, query = np.ones((len(items), n_sites)), queries.CanonicalMoments(items, **final)
+            weights, query = (
+                np.ones((len(items), n_sites)),
+                queries.CanonicalMoments(items, **final),
+            )
         elif self.variant == "ML" and self.training is None:
             weights = np.empty((len(items), 0))
             history = self._gradient_rounds(items, side)
-            query = queries.LearnedMoments(items, **final, history=history, step_size=self._step_size)
+            query = queries.LearnedMoments(
+                items, **final, history=history, step_size=self._step_size
+            )
         else:
             weights = self._disclosed_weights(items, side)
             query = queries.WeightedMoments(items, **final, weights=weights)
         totals = self.federation.sum_rows(query)
         require_rows(self.federation, items, totals[:, -1], "FedITCS")
-        correlations = stacking.correlation(from_fixed(totals[:, :-1]).reshape(len(items), -1, MOMENTS))
+        correlations = stacking.correlation(
+            from_fixed(totals[:, :-1]).reshape(len(items), -1, MOMENTS)
+        )
         pvalues = stacking.permutation_pvalue(correlations)
         return np.hstack([outcomes_of(correlations[:, 0], pvalues, np.nan, totals[:, -1]), weights])
 
@@ -145,7 +158,9 @@ class FedITCS(FederatedTest):
         numbers = len(items) * MOMENTS * (self.n_iterations + self.n_permutations)
         self.federation.expect(numbers, self.n_iterations)
         for _ in range(self.n_iterations):
-            query = queries.LearnedMoments(items, **settings, history=history, step_size=self._step_size)
+            query = queries.LearnedMoments(
+                items, **settings, history=history, step_size=self._step_size
+            )
             history = np.hstack([history, from_fixed(self.federation.sum_rows(query)[:, :-1])])
         return history
 
@@ -153,7 +168,10 @@ class FedITCS(FederatedTest):
         source = self.training or self.federation
         if self.training is not None:
             names = self.federation.schema.names
-            moved = [[PAD if c == PAD else source.index_of(names[c]) for c in row] for row in items.tolist()]
+            moved = [
+                [PAD if c == PAD else source.index_of(names[c]) for c in row]
+                for row in items.tolist()
+            ]
             items = queries.padded(moved)
         draws = self.n_permutations if self.variant == "MB" else 0
         totals = source.sum_rows(queries.SiteMoments(items, **self._settings(side, "train", draws)))
@@ -161,7 +179,10 @@ class FedITCS(FederatedTest):
         moments = by_site.reshape(len(items), len(source.roster), draws + 1, MOMENTS)
         if self.variant == "ML":
             return np.array(
-                [stacking.ascend_weights(own[:, 0].copy(), self._step_size, self.n_iterations) for own in moments]
+                [
+                    stacking.ascend_weights(own[:, 0].copy(), self._step_size, self.n_iterations)
+                    for own in moments
+                ]
             )
         return np.array([stacking.best_subset(own) for own in moments])
 
@@ -170,4 +191,6 @@ class FedITCS(FederatedTest):
         if not weights:
             return result
         by_site = dict(zip(self.federation.roster, weights, strict=True))
-        return dataclasses.replace(result, site_weights={s: by_site[s] for s in self.federation.sites})
+        return dataclasses.replace(
+            result, site_weights={s: by_site[s] for s in self.federation.sites}
+        )

@@ -47,7 +47,10 @@ def sample(network: Any, n: int, rng: options.Seed = 0) -> pd.DataFrame:
         bounds = (cumulative / cumulative[..., -1:])[tuple(codes[p] for p in network.parents[name])]
         codes[name] = (generator.random((n, 1)) >= bounds[..., :-1]).sum(axis=1, dtype=np.int16)
     return pd.DataFrame(
-        {name: pd.Categorical.from_codes(codes[name], states) for name, states in network.states.items()}
+        {
+            name: pd.Categorical.from_codes(codes[name], states)
+            for name, states in network.states.items()
+        }
     )
 
 
@@ -75,15 +78,21 @@ def _read_plain_bif(text: str) -> Network | None:
     def words(listing: str) -> list[str]:
         return [word.strip() for word in listing.split(",") if word.strip()]
 
-    declared = re.findall(r"variable\s+(\S+)\s*\{\s*type\s+discrete\s*\[\s*\d+\s*\]\s*\{(.*?)\}", text)
+    declared = re.findall(
+        r"variable\s+(\S+)\s*\{\s*type\s+discrete\s*\[\s*\d+\s*\]\s*\{(.*?)\}", text
+    )
     network = Network({name: words(states) for name, states in declared}, {}, {})
     try:
-        for name, given, body in re.findall(r"probability\s*\(\s*(\S+)\s*(?:\|(.*?))?\)\s*\{([^}]*)\}", text):
+        for name, given, body in re.findall(
+            r"probability\s*\(\s*(\S+)\s*(?:\|(.*?))?\)\s*\{([^}]*)\}", text
+        ):
             parents = network.parents[name] = words(given)
             table = np.full([len(network.states[member]) for member in (*parents, name)], np.nan)
             pattern = r"\((.*)\)([^;]*);" if parents else r"table()([^;]*);"
             for labels, numbers in re.findall(pattern, body):
-                place = [network.states[p].index(s) for p, s in zip(parents, words(labels), strict=True)]
+                place = [
+                    network.states[p].index(s) for p, s in zip(parents, words(labels), strict=True)
+                ]
                 table[tuple(place)] = [float(number) for number in words(numbers)]
             network.tables[name] = table
     except (KeyError, ValueError):
@@ -95,7 +104,9 @@ def _read_plain_bif(text: str) -> Network | None:
 def _from_pgmpy(model: Any) -> Network:
     cpds = [model.get_cpds(node) for node in model.nodes()] if getattr(model, "cpds", None) else []
     if not cpds or not all(hasattr(cpd, "state_names") for cpd in cpds):
-        raise OptionError("Give a Network, a BIF file, or a pgmpy discrete network with all its CPDs.")
+        raise OptionError(
+            "Give a Network, a BIF file, or a pgmpy discrete network with all its CPDs."
+        )
     return Network(
         {cpd.variable: list(cpd.state_names[cpd.variable]) for cpd in cpds},
         {cpd.variable: list(cpd.variables[1:]) for cpd in cpds},
@@ -104,7 +115,11 @@ def _from_pgmpy(model: Any) -> Network:
 
 
 def random_network(
-    n_variables: int, max_parents: int = 3, mean_degree: float = 2.0, n_levels: int = 3, rng: options.Seed = 0
+    n_variables: int,
+    max_parents: int = 3,
+    mean_degree: float = 2.0,
+    n_levels: int = 3,
+    rng: options.Seed = 0,
 ) -> Network:
     """A random DAG whose tables are uniform draws from the simplex. Names do not give the order."""
     n_variables = options.whole_number("n_variables", n_variables, 1)

@@ -12,7 +12,13 @@ from fedextend.errors import OptionError
 Pair = tuple[Reals, Reals]
 
 _THREE_SITES = {"covariance": (1, 1, 2), "frequency": (1, 1, 1), "functional": (1, 1 / 2, 1 / 4)}
-_SHAPES: list[Callable[[Reals], Reals]] = [np.sin, np.cos, np.tanh, lambda x: np.exp(-np.abs(x)), np.square]
+_SHAPES: list[Callable[[Reals], Reals]] = [
+    np.sin,
+    np.cos,
+    np.tanh,
+    lambda x: np.exp(-np.abs(x)),
+    np.square,
+]
 
 
 def scenario(
@@ -40,7 +46,9 @@ def scenario(
     rng : int, numpy Generator or None
     """
     options.one_of("name", name, (*_THREE_SITES, "linear", "nonlinear"))
-    options.one_of("noise", noise, ("normal", "laplace", "uniform") if name == "covariance" else ("normal",))
+    options.one_of(
+        "noise", noise, ("normal", "laplace", "uniform") if name == "covariance" else ("normal",)
+    )
     n, n_sites = options.whole_number("n", n, 4), options.whole_number("n_sites", n_sites, 1)
     if name in _THREE_SITES and n_sites != 3:
         raise OptionError(f"The {name} scenario has 3 sites; got n_sites={n_sites}.")
@@ -63,7 +71,9 @@ def _draw(name: str, site: int, n: int, noise: str, rng: np.random.Generator) ->
     if name == "functional":
         x = rng.random(n)
         return x, (np.sin(x), np.cos(x), x**2)[site] + rng.normal(size=n)
-    x, error = rng.uniform(-2, 2, (2, n)) if noise == "uniform" else getattr(rng, noise)(size=(2, n))
+    x, error = (
+        rng.uniform(-2, 2, (2, n)) if noise == "uniform" else getattr(rng, noise)(size=(2, n))
+    )
     if name == "nonlinear":
         return x, _SHAPES[rng.integers(len(_SHAPES))](x + rng.normal(size=n)) + error
     slope = (0.5, -0.5, 0.02)[site] if name == "covariance" else rng.uniform(-0.5, 0.5)

@@ -81,12 +81,16 @@ class FederatedEstimator(GraphViews, BaseEstimator):
     def _settings(self, federation: Federation) -> dict[str, Any]:
         settings = self.get_params(deep=False)
         del settings["show_progress"]
-        settings["expert_knowledge"] = describe_knowledge(self.expert_knowledge, federation.schema.names)
+        settings["expert_knowledge"] = describe_knowledge(
+            self.expert_knowledge, federation.schema.names
+        )
 
         def plain(value: object) -> object:
             return value.item() if isinstance(value, np.generic) else repr(value)
 
-        return msgspec.json.decode(msgspec.json.encode(settings | federation.settings, enc_hook=plain))
+        return msgspec.json.decode(
+            msgspec.json.encode(settings | federation.settings, enc_hook=plain)
+        )
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         if "_learned" not in vars(self):

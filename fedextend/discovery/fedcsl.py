@@ -107,7 +107,11 @@ class FedCSL(FederatedEstimator):
         ess = float(self.equivalent_sample_size or _DEFAULT_SAMPLE_SIZE[self.evidence])
         limit = federation.max_conditioning
         depth = int(self.max_cond_vars if limit is None else min(self.max_cond_vars, limit))
-        ballot = {"alpha": float(self.alpha), "max_conditioning": depth, "weighting": self.weighting}
+        ballot = {
+            "alpha": float(self.alpha),
+            "max_conditioning": depth,
+            "weighting": self.weighting,
+        }
         n_sites = len(federation.roster)
 
         _stage(bar, "FedCSL: neighbours", n_sites)
@@ -128,7 +132,11 @@ class FedCSL(FederatedEstimator):
             dag = search.run({(min(arc), max(arc)) for arc in tally.votes}, bar.update)
             evidence = _tested_dag(federation, dag, knowledge, self.alpha)
 
-        unused = {(min(arc), max(arc)) for arc in arcs if arc not in evidence and arc[::-1] not in evidence}
+        unused = {
+            (min(arc), max(arc))
+            for arc in arcs
+            if arc not in evidence and arc[::-1] not in evidence
+        }
         return Learned(
             method="FedCSL",
             settings={"equivalent_sample_size": ess, "max_cond_vars": depth},
@@ -156,7 +164,9 @@ def _voted_dag(votes: Mapping[Arc, int], knowledge: Knowledge, rows: int) -> Evi
     }
 
 
-def _tested_dag(federation: Federation, dag: list[Arc], knowledge: Knowledge, alpha: float) -> Evidence:
+def _tested_dag(
+    federation: Federation, dag: list[Arc], knowledge: Knowledge, alpha: float
+) -> Evidence:
     """Each arc with its G² test given the child's other parents."""
     if not dag:
         return {}
@@ -168,12 +178,16 @@ def _tested_dag(federation: Federation, dag: list[Arc], knowledge: Knowledge, al
     outcomes = test.evaluate_allowed(items)
     evidence: Evidence = {}
     for arc, outcome in zip(dag, outcomes, strict=True):
-        has_gaps = any(federation.schema.columns[node].has_gaps for node in (arc[1], *parents[arc[1]]))
+        has_gaps = any(
+            federation.schema.columns[node].has_gaps for node in (arc[1], *parents[arc[1]])
+        )
         # The score can favour an arc that only stands in for a missing value. The test cannot.
         if has_gaps and outcome[PVALUE] > alpha and arc not in knowledge.required:
             continue
         tested = not np.isnan(outcome[PVALUE])
-        evidence[arc] = {"pvalue": float(outcome[PVALUE]), "n": int(outcome[ROWS])} if tested else {}
+        evidence[arc] = (
+            {"pvalue": float(outcome[PVALUE]), "n": int(outcome[ROWS])} if tested else {}
+        )
     return evidence
 
 

@@ -95,8 +95,12 @@ class FedPC(FederatedEstimator):
             )
         if self.n_resamples and not by_name and not isinstance(self.ci_test, FederatedTest):
             raise OptionError("n_resamples needs one of this package's tests.")
-        if self.evidence == "votes" and (self.ci_test not in (None, "fed_gsq") or self.test_options):
-            raise OptionError('With evidence="votes" each site runs its own G² tests; drop ci_test.')
+        if self.evidence == "votes" and (
+            self.ci_test not in (None, "fed_gsq") or self.test_options
+        ):
+            raise OptionError(
+                'With evidence="votes" each site runs its own G² tests; drop ci_test.'
+            )
 
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: "tqdm[Any]") -> Learned:
         names = federation.schema.names
@@ -104,21 +108,34 @@ class FedPC(FederatedEstimator):
         max_depth = min((limit for limit in limits if limit is not None), default=None)
         bar.unit = " depths"
         if self.evidence == "votes":
-            skeleton, test = self._skeleton_by_votes(federation, knowledge, max_depth, bar.update), None
+            skeleton, test = (
+                self._skeleton_by_votes(federation, knowledge, max_depth, bar.update),
+                None,
+            )
         else:
             test = self._test_on(federation)
             skeleton = self._skeleton_by_tests(test, names, knowledge, max_depth, bar.update)
         edges, unsure = orient(skeleton, knowledge, names)
         separators: dict[tuple[int, int], tuple[int, ...] | None] = dict.fromkeys(unsure)
-        separators |= {pair: z for pair, z in skeleton.separators.items() if not skeleton.adjacent[pair]}
+        separators |= {
+            pair: z for pair, z in skeleton.separators.items() if not skeleton.adjacent[pair]
+        }
         return Learned(
             method="FedPC",
-            settings={"ci_test": test and repr(test), "max_cond_vars": max_depth, "depth": skeleton.depth},
+            settings={
+                "ci_test": test and repr(test),
+                "max_cond_vars": max_depth,
+                "depth": skeleton.depth,
+            },
             graph_type="pdag",
             variables=tuple(federation.variables),
             edges=edges,
             separating_sets=tuple(
-                (names[a], names[b], given and tuple(names[node] for node in given))
+                (
+                    names[a],
+                    names[b],
+                    None if given is None else tuple(names[node] for node in given),
+                )
                 for (a, b), given in sorted(separators.items())
             ),
             rest_independent=test is not None,
@@ -131,22 +148,35 @@ class FedPC(FederatedEstimator):
         if isinstance(test, type):
             return test(federation, **self.test_options or {})
         if test is None or isinstance(test, str):
-            return make_test(test or default_test_name(federation), federation, self.test_options or {})
+            return make_test(
+                test or default_test_name(federation), federation, self.test_options or {}
+            )
         return test
 
     def _skeleton_by_tests(
-        self, test: Any, names: list[str], knowledge: Knowledge, max_depth: int | None, step: Callable[[], object]
+        self,
+        test: Any,
+        names: list[str],
+        knowledge: Knowledge,
+        max_depth: int | None,
+        step: Callable[[], object],
     ) -> Skeleton:
         def by_name(items: Indices) -> Reals:
-            asked = [(names[x], names[y], tuple(names[c] for c in z)) for x, y, *z in items.tolist()]
-            pvalues, rows = np.array([(r.pvalue, getattr(r, "n", 0)) for r in test.test_many(asked)], float).T
+            asked = [
+                (names[x], names[y], tuple(names[c] for c in z)) for x, y, *z in items.tolist()
+            ]
+            pvalues, rows = np.array(
+                [(r.pvalue, getattr(r, "n", 0)) for r in test.test_many(asked)], float
+            ).T
             return outcomes_of(pvalues * np.nan, pvalues, np.nan, np.nan_to_num(rows))
 
         # A subclass that has its own `test_many` means it to be called.
         is_ours = getattr(type(test), "test_many", None) is FederatedTest.test_many
         if is_ours:
             test.check_alpha(self.alpha)
-        judge = PValueJudge(test.evaluate_allowed if is_ours else by_name, self.alpha, knowledge.required)
+        judge = PValueJudge(
+            test.evaluate_allowed if is_ours else by_name, self.alpha, knowledge.required
+        )
         skeleton = learn_skeleton(judge, knowledge, max_depth, step)
         if judge.refused:
             warn(
@@ -156,7 +186,11 @@ class FedPC(FederatedEstimator):
         return skeleton
 
     def _skeleton_by_votes(
-        self, federation: Federation, knowledge: Knowledge, max_depth: int | None, step: Callable[[], object]
+        self,
+        federation: Federation,
+        knowledge: Knowledge,
+        max_depth: int | None,
+        step: Callable[[], object],
     ) -> Skeleton:
         federation.suitability.require_categorical(range(len(knowledge.allowed)), "FedPC by votes")
         depth = min(pc_votes.MAX_DEPTH, pc_votes.MAX_DEPTH if max_depth is None else max_depth)

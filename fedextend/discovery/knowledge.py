@@ -84,7 +84,11 @@ def resolve_knowledge(source: Any, names: Sequence[str]) -> Knowledge:
 
 def describe_knowledge(source: Any, names: Sequence[str]) -> dict[str, Any] | None:
     """The knowledge as plain data, to be saved with a result."""
-    return None if source is None else msgspec.json.decode(msgspec.json.encode(_statement(source, names), enc_hook=str))
+    return (
+        None
+        if source is None
+        else msgspec.json.decode(msgspec.json.encode(_statement(source, names), enc_hook=str))
+    )
 
 
 def _check_required(
@@ -141,7 +145,9 @@ def _from_causallearn(source: Any, names: Sequence[str]) -> _Statement:
             found |= {(a, b) for a in matching(parents) for b in matching(children) if a != b}
         return sorted(found)
 
-    tiers = {rank: sorted(node.get_name() for node in nodes) for rank, nodes in source.tier_map.items()}
+    tiers = {
+        rank: sorted(node.get_name() for node in nodes) for rank, nodes in source.tier_map.items()
+    }
     forbidden = arcs(source.forbidden_rules_specs, source.forbidden_pattern_rules_specs)
     for rank in sorted(getattr(source, "forbidden_within_tiers", ())):
         forbidden += [(a, b) for a, b in itertools.permutations(tiers[rank], 2)]

@@ -101,7 +101,9 @@ _small_choices = functools.lru_cache(maxsize=256)(_choices)
 class PValueJudge:
     """Separates a pair when a federated test passes, by the set with the largest p-value."""
 
-    def __init__(self, evaluate: Callable[[Indices], Reals], alpha: float, required: Iterable[Arc]) -> None:
+    def __init__(
+        self, evaluate: Callable[[Indices], Reals], alpha: float, required: Iterable[Arc]
+    ) -> None:
         self._required = [min(arc) << 32 | max(arc) for arc in required]
         self._evaluate = evaluate
         self._alpha = alpha
@@ -119,10 +121,14 @@ class PValueJudge:
             best, outcomes = _best_of_each_pair(*map(np.concatenate, zip(*leaders, strict=True)))
         passed = outcomes[:, PVALUE] > self._alpha
         if best.shape[1] > 2:
-            skeleton.separators.update({(a, b): tuple(given) for a, b, *given in best[passed].tolist()})
+            skeleton.separators.update(
+                {(a, b): tuple(given) for a, b, *given in best[passed].tolist()}
+            )
         stays = ~passed | np.isin(_pair_keys(best), self._required)
         for (a, b), outcome in zip(best[stays, :2].tolist(), outcomes[stays].tolist(), strict=True):
-            if (a, b) not in skeleton.evidence or outcome[PVALUE] > skeleton.evidence[a, b]["pvalue"]:
+            if (a, b) not in skeleton.evidence or outcome[PVALUE] > skeleton.evidence[a, b][
+                "pvalue"
+            ]:
                 skeleton.evidence[a, b] = {"pvalue": outcome[PVALUE], "n": int(outcome[ROWS])}
         return best[passed, :2]
 

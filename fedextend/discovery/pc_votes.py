@@ -34,7 +34,9 @@ class VoteJudge:
             skeleton.evidence[a, b] = {"support": count / n_sites, "n": int(answers[0][-1])}
         return pairs[100 * kept < _KEEPING_PERCENT * n_sites]
 
-    def separators(self, skeleton: Skeleton, pairs: Sequence[Arc], depth: int) -> dict[Arc, tuple[int, ...]]:
+    def separators(
+        self, skeleton: Skeleton, pairs: Sequence[Arc], depth: int
+    ) -> dict[Arc, tuple[int, ...]]:
         """For each pair, the set with the largest p-value at any site, to within 1/256.
 
         A maximum is not a sum. So one round finds the highest bin that any site reaches, and in a
@@ -43,14 +45,19 @@ class VoteJudge:
         if not pairs:
             return {}
         choices = [_candidate_sets(skeleton, pair, depth) for pair in pairs]
-        items = queries.padded([pair + given for pair, sets in zip(pairs, choices, strict=True) for given in sets])
+        items = queries.padded(
+            [pair + given for pair, sets in zip(pairs, choices, strict=True) for given in sets]
+        )
         groups = np.repeat(np.arange(len(pairs)), [len(sets) for sets in choices])
         histograms = np.concatenate(self._ask(items, groups, "histogram", np.zeros(len(items))))
         reached = histograms.reshape(len(pairs), -1) > 0
         highest = queries.PVALUE_BINS - 1 - reached[:, ::-1].argmax(axis=1)
         votes = np.concatenate(self._ask(items, groups, "winner", highest[groups]))
         by_pair = np.split(votes, np.flatnonzero(np.diff(groups)) + 1)
-        return {pair: sets[own.argmax()] for pair, sets, own in zip(pairs, choices, by_pair, strict=True)}
+        return {
+            pair: sets[own.argmax()]
+            for pair, sets, own in zip(pairs, choices, by_pair, strict=True)
+        }
 
     def _ask(self, items: Indices, groups: Array, report: Any, bins: Array) -> list[Integers]:
         """Splits a large batch between groups, never within one."""
@@ -63,7 +70,9 @@ class VoteJudge:
             fitting = np.searchsorted(starts, starts[first] + most_items, "right") - 1
             last = int(np.clip(fitting, first + 1, first + most_groups))
             part = slice(starts[first], starts[last])
-            numbers, levels = (a.astype(np.int32)[:, None] for a in (groups[part] - first, bins[part]))
+            numbers, levels = (
+                a.astype(np.int32)[:, None] for a in (groups[part] - first, bins[part])
+            )
             answers += self._federation.sum(
                 queries.SeparationVotes(items[part], numbers, report, self._alpha, levels)
             )
@@ -73,5 +82,7 @@ class VoteJudge:
 
 def _candidate_sets(skeleton: Skeleton, pair: Arc, depth: int) -> list[tuple[int, ...]]:
     sides = [np.flatnonzero(skeleton.adjacent[node]).tolist() for node in pair]
-    sets = {s for side in sides for size in range(depth + 1) for s in itertools.combinations(side, size)}
+    sets = {
+        s for side in sides for size in range(depth + 1) for s in itertools.combinations(side, size)
+    }
     return sorted(sets, key=lambda given: (len(given), given))

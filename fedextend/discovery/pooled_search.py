@@ -62,7 +62,9 @@ class PooledSearch:
         for left in reversed(range(MAX_PASSES)):
             pairs |= self._promising(dag, trials)
             arcs = self._knowledge.arcs_among(pairs)
-            climber = Climber(self._n_nodes, arcs, self._knowledge.required, self._gains, self._edge_prior, dag)
+            climber = Climber(
+                self._n_nodes, arcs, self._knowledge.required, self._gains, self._edge_prior, dag
+            )
             climber.climb(_TABU_LENGTH, _PATIENCE)
             _anneal(climber, self._n_nodes, _TEMPERATURE * self._terms.rows * (left % 2), rng)
             dag = climber.dag()
@@ -91,7 +93,9 @@ class PooledSearch:
                 ranked[b].append((loss, a))
         allowed = self._knowledge.allowed
         return [
-            np.array([other for _, other in sorted(others) if allowed[other, node]][:_TRIALS], np.int32)
+            np.array(
+                [other for _, other in sorted(others) if allowed[other, node]][:_TRIALS], np.int32
+            )
             for node, others in enumerate(ranked)
         ]
 
@@ -113,7 +117,9 @@ class PooledSearch:
             pool = [other for other in others.tolist() if (other, node) in climber.index]
             pool = sorted(pool, key=lambda other: other not in near)[:_POOL]
             for size in range(2, _POOL_PARENTS + 1):
-                self._wanted.update(tuple(sorted((node, *s))) for s in itertools.combinations(pool, size))
+                self._wanted.update(
+                    tuple(sorted((node, *s))) for s in itertools.combinations(pool, size)
+                )
 
     def _parents(self, dag: Iterable[Arc]) -> list[tuple[int, ...]]:
         parents: list[tuple[int, ...]] = [() for _ in range(self._n_nodes)]
@@ -125,7 +131,9 @@ class PooledSearch:
         current, own = self._score(child, parents), set(parents)
         if current == -np.inf:
             return np.full(len(candidates), -np.inf)
-        return np.array([self._score(child, own ^ {other}) for other in candidates.tolist()]) - current
+        return (
+            np.array([self._score(child, own ^ {other}) for other in candidates.tolist()]) - current
+        )
 
     def _score(self, child: int, parents: Iterable[int]) -> float:
         known = self._terms.known

@@ -55,6 +55,9 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
     # Whether the pairs that are not listed there, and have no edge, are marginally independent.
     rest_independent: bool = False
 
+    def summary(self) -> str:
+        return f"{self.method}: {len(self.variables)} variables, {len(self.edges)} edges"
+
     def renamed(self, names: Mapping[str, str]) -> "Learned":
         def each(group: Iterable[str]) -> tuple[str, ...]:
             return tuple(names[name] for name in group)
@@ -63,9 +66,13 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
         return replace(
             self,
             variables=each(self.variables),
-            edges=tuple(replace(e, source=names[e.source], target=names[e.target]) for e in self.edges),
+            edges=tuple(
+                replace(e, source=names[e.source], target=names[e.target]) for e in self.edges
+            ),
             unused_pairs=tuple(map(each, self.unused_pairs)),
-            separating_sets=tuple((*each((x, y)), z and each(z)) for x, y, z in self.separating_sets),
+            separating_sets=tuple(
+                (*each((x, y)), z and each(z)) for x, y, z in self.separating_sets
+            ),
         )
 
 
@@ -142,10 +149,9 @@ class GraphViews:
         from fedextend.plotting.figure import inline_image
 
         learned = self.learned
-        title = f"{learned.method}: {len(learned.variables)} variables, {len(learned.edges)} edges"
         picture = inline_image(self) if len(learned.variables) <= _MOST_NODES_INLINE else ""
         table = self.edges_.to_html(index=False, max_rows=30, float_format="{:.3g}".format)
-        return f"<div><p><b>{html.escape(title)}</b></p>{picture}{table}</div>"
+        return f"<div><p><b>{html.escape(learned.summary())}</b></p>{picture}{table}</div>"
 
 
 class NotFitted(OptionError, AttributeError):
@@ -167,7 +173,7 @@ class Result(GraphViews):
         return self._as_html()
 
     def __repr__(self) -> str:
-        return f"<{self.method} result: {len(self.variables_)} variables, {len(self.learned.edges)} edges>"
+        return f"<{self.learned.summary()}>"
 
 
 def _edge_table(edges: Sequence[EdgeRecord]) -> pd.DataFrame:

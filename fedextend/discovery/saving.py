@@ -1,6 +1,5 @@
 """Results on disk."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +33,12 @@ def load(path: storage.FilePath) -> Result:
     return Result(learned)
 
 
-def save_folder(model: GraphViews, folder: storage.FilePath) -> None:
+def save_folder(model: GraphViews, folder: storage.FilePath, truth: Any = None) -> None:
     """Write the result with its edge table, exports and picture."""
     # Imported here because matplotlib is slow to load.
     from fedextend.plotting.figure import png_of
 
-    make_folder(folder)
+    storage.make_folder(folder)
     save(model, Path(folder, "result.json"))
     texts = {
         "edges.csv": export.to_csv(model.edges_),
@@ -49,14 +48,7 @@ def save_folder(model: GraphViews, folder: storage.FilePath) -> None:
     }
     for name, text in texts.items():
         storage.write_atomically(Path(folder, name), text.encode())
-    storage.write_atomically(Path(folder, "graph.png"), png_of(model))
-
-
-def make_folder(folder: storage.FilePath) -> None:
-    try:
-        os.makedirs(folder, exist_ok=True)
-    except OSError as error:
-        raise OptionError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    storage.write_atomically(Path(folder, "graph.png"), png_of(model, truth))
 
 
 def reveal_names(model: GraphViews, columns: Any) -> Result:
@@ -68,7 +60,11 @@ def reveal_names(model: GraphViews, columns: Any) -> Result:
     columns : DataFrame, path or list of str
         The site's table, or the names of the columns that it offered.
     """
-    names = list(map(str, columns)) if isinstance(columns, list | tuple) else RawTable(columns).real_names
+    names = (
+        list(map(str, columns))
+        if isinstance(columns, list | tuple)
+        else RawTable(columns).real_names
+    )
     name_of = {rank: name for name, rank in ranks_of(names).items()}
     count = model.settings_.get("hidden_columns")
     if count != len(names):

@@ -1,7 +1,7 @@
 """The two rounds in which the sites agree one schema."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import msgspec
@@ -50,12 +50,17 @@ class Preparation:
         """The same choices with every column name passed through `rename`."""
 
         def by_column(choice: Any) -> Any:
-            return {rename(k): v for k, v in choice.items()} if isinstance(choice, Mapping) else choice
+            return (
+                {rename(k): v for k, v in choice.items()} if isinstance(choice, Mapping) else choice
+            )
 
-        entries = msgspec.to_builtins(load_codebook(self.codebook))
-        changed = {"types": self.types, "bins": self.bins, "codebook": entries}
-        exclude = [rename(name) for name in self.exclude]
-        return Preparation(**vars(self) | {k: by_column(v) for k, v in changed.items()} | {"exclude": exclude})
+        return replace(
+            self,
+            types=by_column(self.types),
+            bins=by_column(self.bins),
+            codebook=by_column(msgspec.to_builtins(load_codebook(self.codebook))),
+            exclude=[rename(name) for name in self.exclude],
+        )
 
 
 class Agreement(NamedTuple):
@@ -87,7 +92,9 @@ def agree(
         name: kinds.agree_kind(name, profiles, entries[name].type, findings)
         for name, profiles in matched.items()
     }
-    unlisted = [name for name in matched if agreed[name] == "categorical" and not entries[name].levels]
+    unlisted = [
+        name for name in matched if agreed[name] == "categorical" and not entries[name].levels
+    ]
     levels = {name: entries[name].levels for name in matched}
     for name, labels in _ask_labels(channel, unlisted).items():
         levels[name] = agree_levels(name, labels, entries[name], findings)
@@ -145,7 +152,9 @@ def _ask_labels(channel: Channel, names: list[str]) -> dict[str, dict[str, Seque
     }
 
 
-def _column(name: str, kind: Kind, levels: tuple[Label, ...], entry: Entry, has_gaps: bool) -> Column:
+def _column(
+    name: str, kind: Kind, levels: tuple[Label, ...], entry: Entry, has_gaps: bool
+) -> Column:
     level_for = {label_key(level): level for level in levels}
     aliases = tuple(
         (alias, level if level in levels else level_for[label_key(level)])

@@ -54,7 +54,9 @@ def _completed(name: str, entry: Entry) -> Entry:
     keys = {label_key(level) for level in entry.levels}
     for alias, level in entry.aliases.items():
         if keys and label_key(level) not in keys:
-            raise OptionError(f"{where} maps {alias!r} to {level!r}, which is not among its levels.")
+            raise OptionError(
+                f"{where} maps {alias!r} to {level!r}, which is not among its levels."
+            )
     if entry.levels or entry.aliases:
         return msgspec.structs.replace(entry, type="categorical")
     return entry

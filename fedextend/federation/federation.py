@@ -2,21 +2,19 @@
 
 import copy
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, Self, get_args
 
-import msgspec
 import numpy as np
 
 from fedextend import options
-from fedextend.arrays import Flags, Indices, Integers
+from fedextend.arrays import Integers
 from fedextend.errors import LimitError, PolicyError, SchemaError, listed, warn
-from fedextend.federation import summaries
-from fedextend.federation.agreement import Bins, Preparation, agree, with_gap_level
+from fedextend.federation.agreement import Preparation, agree
+from fedextend.federation.binning import binned
 from fedextend.federation.channel import Channel, Traffic
-from fedextend.federation.findings import Finding, describe
-from fedextend.federation.matching import study_name
+from fedextend.federation.findings import describe
 from fedextend.federation.suitability import Suitability
 from fedextend.federation.sums import OnReply, OpenSums, PaillierSums
 from fedextend.limits import MAX_REQUEST_BYTES
@@ -57,7 +55,9 @@ class Federation:
 
     def _open(self, preparation: Preparation) -> None:
         descriptions = self._channel.describe()
-        limits = [d.max_conditioning for d in descriptions.values() if d.max_conditioning is not None]
+        limits = [
+            d.max_conditioning for d in descriptions.values() if d.max_conditioning is not None
+        ]
         self.max_conditioning = min(limits, default=None)
         first = descriptions[self.sites[0]]
         # Saved with every result.
@@ -79,34 +79,13 @@ class Federation:
             if preparation.codebook:
                 self.completeness()
         if preparation.bins is not None:
-            self._cut_into_bins(preparation.bins, preparation.missing)
+            self._adopt(binned(self.suitability, preparation, self.sum_rows))
 
     def _adopt(self, schema: Schema) -> None:
         self.schema = schema
         self.suitability = Suitability(schema, self.profiles, self.findings)
         self._encoded_schema = codec.encode(schema)
         self._indices = {name: index for index, name in enumerate(schema.names)}
-
-    def _cut_into_bins(self, bins: Bins, missing: str) -> None:
-        columns = list(self.schema.columns)
-        if not isinstance(bins, Mapping):
-            bins = {column.name: bins or 0 for column in columns if column.kind == "continuous"}
-        counts = {self._indices[study_name(n, self._indices, "bins")]: int(k) for n, k in bins.items()}
-        self.suitability.require_numeric(counts, "Binning")
-        for index, cuts in (summaries.quantile_cuts(self.sum_rows, counts) if counts else {}).items():
-            levels = tuple(f"bin{number + 1}" for number in range(len(cuts) + 1))
-            column = msgspec.structs.replace(
-                columns[index],
-                kind="categorical",
-                levels=levels,
-                cuts=cuts,
-                gap_level=False,
-                has_gaps=columns[index].has_gaps or columns[index].gap_level,
-            )
-            columns[index] = with_gap_level(column) if missing == "category" else column
-            text = f"Column {column.name!r} was cut at {', '.join(f'{c:.6g}' for c in cuts) or 'no point'}."
-            self.findings.append(Finding("note", column.name, text))
-        self._adopt(Schema(tuple(columns)))
 
     @property
     def variables(self) -> list[str]:
@@ -169,7 +148,9 @@ class Federation:
                 f"at most {self.capacity:,}. Use fewer variables, levels or permutations."
             )
         nonce = b"" if self.aggregation == "plain" else os.urandom(16)
-        request = Sum(self._encoded_schema, asked, self.roster, self.aggregation, nonce, self._resample)
+        request = Sum(
+            self._encoded_schema, asked, self.roster, self.aggregation, nonce, self._resample
+        )
         heavy = sum(sizes) >= _HEAVY_SIZE or any(query.heavy for query in asked)
         total = self._sums.total(request, int(sum(sizes)), heavy, on_reply)
         return [total] if len(asked) == 1 else np.split(total, np.cumsum(sizes[:-1]).astype(int))
@@ -222,4 +203,4 @@ class Federation:
         return self
 
     def __repr__(self) -> str:
-        return f"<Federation of {len(self.roster)} sites, {len(self.profiles)} variables, {self.aggregation} sums>"
+        return f"<Federation of {len(self.roster)} sites, {len(self.profiles)} variables>"

@@ -21,15 +21,21 @@ def agree_kind(
     filled = {site: profile for site, profile in profiles.items() if profile.reading != "empty"}
     exclude = how_to_exclude(name)
     if not filled:
-        findings.append(Finding("blocks", name, f"Column {name!r} is empty at every site. {exclude}."))
+        findings.append(
+            Finding("blocks", name, f"Column {name!r} is empty at every site. {exclude}.")
+        )
         return "unusable"
     if empty := [site for site in profiles if site not in filled]:
-        findings.append(Finding("warning", name, f"Column {name!r} is empty at site {listed(empty)}."))
+        findings.append(
+            Finding("warning", name, f"Column {name!r} is empty at site {listed(empty)}.")
+        )
     if declared:
         return declared
     for site, profile in filled.items():
         if profile.reading in _UNUSABLE:
-            remedy = "mend it, list its text under 'missing' in a codebook, " * (profile.reading == "mixed")
+            remedy = "mend it, list its text under 'missing' in a codebook, " * (
+                profile.reading == "mixed"
+            )
             text = (
                 f"Column {name!r} {_UNUSABLE[profile.reading]} at site {site!r}. "
                 f"{exclude}, {remedy}or declare its type."

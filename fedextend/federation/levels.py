@@ -34,7 +34,7 @@ def agree_levels(
     for written in spellings.values():
         levels.append(written[max(written, key=lambda spelling: (votes[spelling], spelling))])
         if len(written) > 1:
-            text = f"In column {name!r}, {listed(written.values())} were read as one level, {levels[-1]!r}."
+            text = f"In column {name!r}, {listed(written.values())} were read as {levels[-1]!r}."
             findings.append(Finding("warning", name, text))
     if any(len(own) < len(levels) for own in labels.values()) or len(votes) > len(levels):
         _check_vocabularies(name, labels, entry, findings)
@@ -54,7 +54,9 @@ def _check_vocabularies(
     union: set[Key] = set().union(*keys.values())
     numeric = {site: not any(isinstance(key, str) for key in own) for site, own in keys.items()}
     for first, second in itertools.combinations(keys, 2):
-        if keys[first] & keys[second] or any(own & keys[first] and own & keys[second] for own in keys.values()):
+        if keys[first] & keys[second] or any(
+            own & keys[first] and own & keys[second] for own in keys.values()
+        ):
             continue
         both_vary = min(len(keys[first]), len(keys[second])) > 1
         if numeric[first] != numeric[second] or (both_vary and not numeric[first]):
@@ -66,7 +68,10 @@ def _check_vocabularies(
             "categorical. If it is a measurement, declare it continuous."
         )
         findings.append(Finding("warning", name, text))
-    elif all(1 < len(own) < len(union) for own in keys.values()) and len(set(map(len, keys.values()))) == 1:
+    elif (
+        all(1 < len(own) < len(union) for own in keys.values())
+        and len(set(map(len, keys.values()))) == 1
+    ):
         text = (
             f"In column {name!r} the sites use different labels, which were read as {len(union)} "
             "levels. If some mean the same, map them in a codebook; if not, list them there."
@@ -74,10 +79,13 @@ def _check_vocabularies(
         findings.append(Finding("warning", name, text))
 
 
-def _mapping_advice(name: str, first: str, second: str, labels: Mapping[str, Sequence[Label]]) -> str:
+def _mapping_advice(
+    name: str, first: str, second: str, labels: Mapping[str, Sequence[Label]]
+) -> str:
     return (
         f"Column {name!r} is {listed(labels[first], 6)} at site {first!r} but "
         f"{listed(labels[second], 6)} at site {second!r}. Map one to the other in a codebook "
-        f'(codebook= or --codebook), as in [columns."{name}"] aliases = {{ "0" = "no", "1" = "yes" }}, '
+        f'(codebook= or --codebook), as in [columns."{name}"] '
+        'aliases = { "0" = "no", "1" = "yes" }, '
         "or list its levels there if they really differ."
     )

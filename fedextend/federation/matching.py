@@ -48,10 +48,12 @@ def keep_common(
     }
     partial = {name for names in lacking.values() for name in names}
     if lacking:
-        text = " ".join(f"Site {site!r} lacks column {listed(names)}." for site, names in lacking.items())
+        text = " ".join(
+            f"Site {site!r} lacks column {listed(names)}." for site, names in lacking.items()
+        )
         if len(partial) == len(matched):
             raise SchemaError(f"{text} The sites have no column in common: check their headers.")
-        remedy = "Rename or add columns, or use those in common with common_columns=True (--common-columns)."
+        remedy = "Rename or add columns, or pass common_columns=True (--common-columns)."
         findings.append(
             Finding("warning", None, f"{text} Only the columns in common are used.")
             if allowed

@@ -15,7 +15,7 @@ Outcome = TypeVar("Outcome")
 def without_refused(
     items: Indices, attempt: Callable[[Indices], Outcome]
 ) -> tuple[Flags, Outcome | None]:
-    """Attempt the items, less those too fine for some site. Gives which were kept, and the outcome."""
+    """Which items are not too fine for any site, and the outcome of an attempt on those."""
     kept = np.ones(len(items), bool)
     while kept.any():
         try:

@@ -45,9 +45,12 @@ class Suitability:
                     f"{worded[0]!r}. Use FedCopula or FedGSq, which take categories."
                 )
 
-    def check_before_search(self) -> None:
-        """Name the columns that would spoil a search over all of them."""
+    def refuse_blocking(self) -> None:
         if blocking := describe(self.findings, "blocks"):
             raise SchemaError(blocking)
+
+    def check_before_search(self) -> None:
+        """Name the columns that would spoil a search over all of them."""
+        self.refuse_blocking()
         if cautions := describe(self.findings, "caution"):
             warn(cautions)

@@ -65,7 +65,8 @@ class PooledTables:
         while left > inner and len(strata):
             width = 1
             while width < left - inner and (
-                len(strata) * np.prod(levels[left - width - 1 : left], dtype=float) <= _CELLS_PER_STEP
+                len(strata) * np.prod(levels[left - width - 1 : left], dtype=float)
+                <= _CELLS_PER_STEP
             ):
                 width += 1
             counts = self._within(columns, strata, width, with_gaps)
@@ -79,14 +80,18 @@ class PooledTables:
         counts = self._within(columns, strata, inner, with_gaps)
         return counts, int(counts.sum()) if rows is None else rows
 
-    def _within(self, columns: Sequence[int], strata: Indices, width: int, with_gaps: bool) -> Integers:
+    def _within(
+        self, columns: Sequence[int], strata: Indices, width: int, with_gaps: bool
+    ) -> Integers:
         def query(part: Indices) -> queries.StratumCounts:
             return queries.StratumCounts(queries.padded([columns]), part, width, with_gaps)
 
         cells = query(strata[:1]).size(self._federation.schema, 1)
         if cells * len(strata) > 4 * MAX_ANSWER_NUMBERS:
             names = listed(self._federation.schema.names[column] for column in columns)
-            raise LimitError(f"The table over {names} has too many occupied cells. Use fewer columns.")
+            raise LimitError(
+                f"The table over {names} has too many occupied cells. Use fewer columns."
+            )
         step = max(1, int(min(self._federation.capacity // cells, 2**22 // len(columns))))
         totals = [self._sum(query(strata[i : i + step])) for i in range(0, len(strata), step)]
         return np.concatenate(totals).reshape(len(strata), -1)

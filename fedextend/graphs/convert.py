@@ -69,7 +69,9 @@ def to_networkx(graph: Any) -> nx.DiGraph:
 def _require(graph: MarkedGraph, kinds: tuple[str, ...], holder: str, remedy: str) -> None:
     for source, target, kind in graph.edges:
         if kind not in kinds:
-            raise OptionError(f"{holder} cannot hold {source!r} {SYMBOLS[kind]} {target!r}. {remedy}")
+            raise OptionError(
+                f"{holder} cannot hold {source!r} {SYMBOLS[kind]} {target!r}. {remedy}"
+            )
     arcs = nx.DiGraph(graph.arcs())
     if not nx.is_directed_acyclic_graph(arcs):
         cycle = " --> ".join(repr(source) for source, _ in nx.find_cycle(arcs))

@@ -53,7 +53,9 @@ class Pattern:
 
     def propagate(self) -> None:
         """Apply Meek's four rules until they imply nothing more."""
-        while implied := [(a, b) for a in list(self.open) for b in self.open[a] if self._implies(a, b)]:
+        while implied := [
+            (a, b) for a in list(self.open) for b in self.open[a] if self._implies(a, b)
+        ]:
             self.place(implied)
 
     def _implies(self, a: Any, b: Any) -> bool:
@@ -62,7 +64,11 @@ class Pattern:
             any(self.apart(c, b) for c in parents[a])
             or any(a in parents[c] for c in parents[b])
             or any(self.apart(c, d) for c, d in itertools.combinations(parents[b] & beside, 2))
-            or any(self.apart(d, b) and not self.apart(a, c) for c in parents[b] for d in parents[c] & beside)
+            or any(
+                self.apart(d, b) and not self.apart(a, c)
+                for c in parents[b]
+                for d in parents[c] & beside
+            )
         )
 
 

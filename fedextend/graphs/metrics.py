@@ -62,7 +62,8 @@ def compare(learned: Any, truth: Any) -> Comparison:
 def edge_verdicts(learned: MarkedGraph, truth: MarkedGraph) -> dict[Edge, str]:
     """Each learned edge as right, reversed, unoriented or extra; each other true one as missing."""
     only_ours, only_theirs = (
-        sorted(set(a.nodes) - set(b.nodes), key=str) for a, b in ((learned, truth), (truth, learned))
+        sorted(set(a.nodes) - set(b.nodes), key=str)
+        for a, b in ((learned, truth), (truth, learned))
     )
     # A list of edges leaves out isolated nodes, so one graph may lack some of the other's.
     if only_ours and only_theirs and not set(learned.nodes) & set(truth.nodes):

@@ -55,7 +55,9 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def _padded_levels(self) -> Reals:
-        return np.pad([self.levels, self.levels_with_gaps], [(0, 0), (0, 1)], constant_values=1) * 1.0
+        return (
+            np.pad([self.levels, self.levels_with_gaps], [(0, 0), (0, 1)], constant_values=1) * 1.0
+        )
 
     def cells(self, tables: Indices, with_gaps: bool = False) -> Reals:
         """The cells of the table over each row of columns, as floats that cannot wrap."""

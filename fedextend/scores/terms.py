@@ -35,7 +35,9 @@ class BDeuTerms:
 
     def fetch(self, sets: Iterable[ColumnSet]) -> None:
         """Learn the terms of these sorted sets, in as few rounds as fit."""
-        if unknown := sorted({columns for columns in sets if columns and columns not in self.known}):
+        if unknown := sorted(
+            {columns for columns in sets if columns and columns not in self.known}
+        ):
             self.fetch_items(padded(unknown))
 
     def fetch_items(self, items: Indices) -> None:

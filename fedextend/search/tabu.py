@@ -18,7 +18,8 @@ _TIE = 1e-7
 class Climber:
     """A DAG, with the gain of every move kept up to date as the DAG changes.
 
-    `score` is relative to the first DAG, of the required and `start` arcs. A gain of -inf bars a move.
+    `score` is relative to the first DAG, of the required and `start` arcs.
+    A gain of -inf bars a move.
     """
 
     def __init__(
@@ -105,11 +106,16 @@ class Climber:
         self._rescore(self.arcs[arc][1])
 
     def _try_toggle(self, arc: int) -> bool:
-        parent, child = self.arcs[arc]
         if self._fixed[arc] or self._gains[arc] == -np.inf:
             return False
         if not self.present[arc] and _is_ancestor(
-            child, parent, -1, self.present, self._parent, self._starts, self._work
+            self._child[arc],
+            self._parent[arc],
+            -1,
+            self.present,
+            self._parent,
+            self._starts,
+            self._work,
         ):
             return False
         self.toggle(arc)
@@ -183,9 +189,7 @@ def _best_move(
             for visited in tabu:
                 barred |= visited == reached
             if not barred and (flips or not present[arc]):
-                tail, head = np.int64(parent[arc]), np.int64(child[arc])
-                if flips:
-                    tail, head = head, tail
+                tail, head = (child[arc], parent[arc]) if flips else (parent[arc], child[arc])
                 barred = _is_ancestor(head, tail, arc, present, parent, starts, work)
             if not barred:
                 best_arc, best_flips, best_gain = arc, flips, gain

@@ -63,4 +63,6 @@ class Packing:
 
     def _split(self, content: bytes) -> list[int]:
         width = self.ciphertext_bytes
-        return [int.from_bytes(content[i : i + width], "big") for i in range(0, len(content), width)]
+        return [
+            int.from_bytes(content[i : i + width], "big") for i in range(0, len(content), width)
+        ]

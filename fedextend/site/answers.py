@@ -61,7 +61,9 @@ def _answer_from_numbers(table: Table, query: queries.Query, seat: Seat) -> Inte
         case queries.FeatureCovariances():
             return fourier.feature_covariances(table, query)
         case queries.LearnedMoments():
-            return canonical.canonical_moments(table, query, canonical.learned_weights(table, query))
+            return canonical.canonical_moments(
+                table, query, canonical.learned_weights(table, query)
+            )
         case queries.WeightedMoments():
             return canonical.canonical_moments(table, query, query.weights[:, seat.position])
         case queries.SiteMoments():

@@ -102,7 +102,9 @@ def allowed_items(policy: Policy, table: Table, query: queries.Query) -> Flags:
     return allowed
 
 
-def check_clear_answer(policy: Policy, table: Table, query: queries.Query, answer: Integers) -> None:
+def check_clear_answer(
+    policy: Policy, table: Table, query: queries.Query, answer: Integers
+) -> None:
     """The rule on small cells, which only the counts themselves can settle."""
     if policy.min_cell > 1 and query.statistic in ("counts", "quantiles"):
         small = (answer > 0) & (answer < policy.min_cell)

@@ -94,7 +94,9 @@ class Policy:
         )
         known = [field.name for field in dataclasses.fields(cls)]
         if unknown := sorted(set(changes) - set(known)):
-            raise OptionError(f"Unknown policy rule {listed(unknown)}; the rules are {listed(known)}.")
+            raise OptionError(
+                f"Unknown policy rule {listed(unknown)}; the rules are {listed(known)}."
+            )
         return dataclasses.replace(preset, **changes)
 
     @classmethod

@@ -75,7 +75,9 @@ class Site:
 
     def turn_away(self, message: bytes, asker: str) -> bytes:
         """Refuse, on the record, someone who may not ask."""
-        reply = wire.Failure("policy", "you are not among its analysts. Ask its steward.", "analysts")
+        reply = wire.Failure(
+            "policy", "you are not among its analysts. Ask its steward.", "analysts"
+        )
         return self._release(reply, asker, message, None)
 
     def _release(
@@ -132,7 +134,9 @@ class Site:
             return codec.share_of(self._vector(envelope, request))
         keyring = self._checked_keyring(envelope, request)
         if request.aggregation == "masked":
-            return codec.share_of(keyring.masker.mask(self._vector(envelope, request), envelope.body))
+            return codec.share_of(
+                keyring.masker.mask(self._vector(envelope, request), envelope.body)
+            )
         if keyring.packing is None:
             raise SiteError('it has no Paillier key. Use aggregation="masked".')
         most = keyring.packing.slots * paillier.MAX_CIPHERTEXTS

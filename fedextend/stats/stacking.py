@@ -71,7 +71,9 @@ def best_subset(site_moments: Reals) -> Array:
     block = max(1, 2**18 // n_draws)
     leaders = []
     for first in range(1, 2**n_sites, block):
-        subsets = np.arange(first, min(first + block, 2**n_sites))[:, None] >> np.arange(n_sites) & 1
+        subsets = (
+            np.arange(first, min(first + block, 2**n_sites))[:, None] >> np.arange(n_sites) & 1
+        )
         correlations = correlation((subsets @ flat).reshape(len(subsets), n_draws, -1))
         pvalues, observed = permutation_pvalue(correlations), correlations[:, 0].round(12)
         sizes = subsets.sum(axis=1)

@@ -25,7 +25,7 @@ from fedextend.site.audit import AuditLog
 from fedextend.site.policy import Policy
 from fedextend.site.reading.raw_table import TableSource, ranks_of
 from fedextend.site.site import Site
-from fedextend.storage import FilePath
+from fedextend.storage import FilePath, make_folder
 
 Tables = Mapping[Any, TableSource] | Iterable[TableSource]
 
@@ -109,7 +109,9 @@ def federate(
     """
     preparation = Preparation(types, exclude, common_columns, codebook, missing, bins, tolerant)
     options.one_of("aggregation", aggregation, AGGREGATIONS)
-    key_bits = options.whole_number("key_bits", key_bits, paillier.MIN_KEY_BITS, paillier.MAX_KEY_BITS)
+    key_bits = options.whole_number(
+        "key_bits", key_bits, paillier.MIN_KEY_BITS, paillier.MAX_KEY_BITS
+    )
     sources = _by_site(tables)
     policies = _policies(policy, sources)
     threads = thread_count(n_jobs)
@@ -142,7 +144,11 @@ def as_federation(source: Federation | Tables) -> Federation:
 
 def _by_site(tables: Tables) -> dict[str, TableSource]:
     one_table = isinstance(tables, pd.DataFrame | str | os.PathLike)
-    if one_table or not isinstance(tables, Iterable) or (isinstance(tables, np.ndarray) and tables.ndim < 3):
+    if (
+        one_table
+        or not isinstance(tables, Iterable)
+        or (isinstance(tables, np.ndarray) and tables.ndim < 3)
+    ):
         raise SchemaError(
             f"Give a list or a dict of tables, one for each site; got one {type(tables).__name__}."
         )
@@ -155,7 +161,9 @@ def _by_site(tables: Tables) -> dict[str, TableSource]:
     files = [os.path.realpath(s) for s in sources if isinstance(s, str | os.PathLike)]
     for given in (names, files):
         if repeated := [item for item, count in Counter(given).items() if count > 1]:
-            raise SchemaError(f"Site {Path(repeated[0]).name!r} is given twice. Give each site once.")
+            raise SchemaError(
+                f"Site {Path(repeated[0]).name!r} is given twice. Give each site once."
+            )
     return dict(zip(names, sources, strict=True))
 
 
@@ -166,7 +174,9 @@ def _names_for(sources: list[TableSource]) -> list[str]:
         for number, source in enumerate(sources, 1)
     ]
     return [
-        os.fspath(source) if isinstance(source, str | os.PathLike) and names.count(name) > 1 else name
+        os.fspath(source)
+        if isinstance(source, str | os.PathLike) and names.count(name) > 1
+        else name
         for name, source in zip(names, sources, strict=True)
     ]
 
@@ -178,7 +188,7 @@ def site_name_of(path: FilePath) -> str:
     return name
 
 
-def _policies(policy: object, sites: Collection[str]) -> Mapping[str, Policy]:
+def _policies(policy: Any, sites: Collection[str]) -> Mapping[str, Policy]:
     policies = policy if isinstance(policy, Mapping) else dict.fromkeys(sites, policy or Policy())
     if unknown := [name for name in policies if name not in sites]:
         raise OptionError(f"policy names site {listed(unknown)}; the sites are {listed(sites)}.")
@@ -190,8 +200,5 @@ def _policies(policy: object, sites: Collection[str]) -> Mapping[str, Policy]:
 def _audit_log(folder: FilePath | None, site: str) -> AuditLog | None:
     if folder is None:
         return None
-    try:
-        os.makedirs(folder, exist_ok=True)
-    except OSError as error:
-        raise OptionError(f"Cannot make the audit folder {folder}: {error.strerror}.") from error
+    make_folder(folder)
     return AuditLog(Path(folder, f"{quote(site, safe='')}.jsonl"))

@@ -60,7 +60,7 @@ class RawColumn:
     @cached_property
     def digest(self) -> bytes:
         """Equal for two columns that split the rows in the same way."""
-        return hashlib.sha256(self.codes).digest()
+        return hashlib.sha256(self.codes.data).digest()
 
     def content(self) -> bytes:
         is_plain = self.values.dtype.kind in "biuf"
@@ -95,13 +95,15 @@ class RawColumn:
             whole = few <= MAX_INFERRED_LEVELS and bool((np.modf(numbers)[0] == 0).all())
             return "categorical" if whole and np.isfinite(numbers).all() else "continuous"
         texts = [label for label in self.used_labels() if isinstance(label, str)]
-        if sum(bool(_DATE.fullmatch(text)) for text in texts[:1000]) > len(texts[:1000]) / 2:
-            if 2 * len(texts) > len(numbers):
-                return "date"
+        dates = sum(bool(_DATE.fullmatch(text)) for text in texts[:1000])
+        if 2 * dates > len(texts[:1000]) and 2 * len(texts) > len(numbers):
+            return "date"
         found = numbers[~np.isnan(numbers)]
-        if len(found) > MAX_INFERRED_LEVELS or np.count_nonzero(np.modf(found)[0]) > len(texts):
-            if not self._declared and 2 * len(found) > len(numbers):
-                return "mixed"
+        measured = len(found) > MAX_INFERRED_LEVELS or np.count_nonzero(np.modf(found)[0]) > len(
+            texts
+        )
+        if measured and not self._declared and 2 * len(found) > len(numbers):
+            return "mixed"
         distinct, rows = len({label_key(text) for text in texts}), int((self.codes >= 0).sum())
         all_differ = distinct == rows >= _FEWEST_ROWS_FOR_IDENTIFIER
         if all_differ or distinct > max(min(rows / 2, MAX_LEVELS), MAX_INFERRED_LEVELS):
@@ -112,7 +114,9 @@ class RawColumn:
         if not np.isfinite(numbers).all() or np.modf(numbers)[0].any():
             return False
         unique = len(numbers) == len(self.codes)
-        return bool(_SERIAL_NAME.search(self.name)) or bool(unique and np.ptp(numbers) < 2 * len(numbers))
+        return bool(_SERIAL_NAME.search(self.name)) or bool(
+            unique and np.ptp(numbers) < 2 * len(numbers)
+        )
 
 
 def _factorise(series: pd.Series) -> tuple[Array, Array]:

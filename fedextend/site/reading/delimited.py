@@ -55,10 +55,9 @@ def split(text: str) -> tuple[list[list[str]], str]:
     if '"' in text:
         width = max(map(len, rows[:_SAMPLE_ROWS]))
         for number, row in enumerate(rows, 1):
-            for cell in row:
-                if len(cell) >= width > 1 and cell.count(separator) >= width - 1:
-                    if "\n" in cell or "\r" in cell:
-                        raise SchemaError(_unclosed_quote(number))
+            spanning = (cell for cell in row if "\n" in cell or "\r" in cell)
+            if any(cell.count(separator) >= width - 1 > 0 for cell in spanning):
+                raise SchemaError(_unclosed_quote(number))
     return rows, separator
 
 

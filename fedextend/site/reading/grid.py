@@ -33,9 +33,9 @@ def find_table(rows: list[list[str]], notes: list[str], ragged: bool) -> pd.Data
     if body and all(len(row) == len(names) + 1 and row[-1].strip() for _, row in body[:50]):
         names.insert(0, "")
     body = _without_footer(body, names, notes, ragged)
-    if sum(number_in(name.replace(",", ".")) is not None for name in names) > len(names) / 2:
-        if not _counts_up([name for name in names if name]):
-            raise SchemaError("its first row holds numbers. Add a header row of column names.")
+    numeric = sum(number_in(name.replace(",", ".")) is not None for name in names)
+    if 2 * numeric > len(names) and not _counts_up([name for name in names if name]):
+        raise SchemaError("its first row holds numbers. Add a header row of column names.")
     cells = np.array([_fitted(row, names) for row in body], dtype=object).reshape(-1, len(names))
     return pd.DataFrame(cells, columns=names, dtype=object)
 

@@ -47,18 +47,21 @@ def with_numbers(table: pd.DataFrame, separator: str, notes: list[str]) -> pd.Da
         notes.append("read with decimal commas")
     for position, (codes, point, comma) in enumerate(readings):
         values = comma if point is None else point
+        differing = np.zeros(0, bool)
         if point is not None and comma is not None:
-            if not np.array_equal(point, comma, equal_nan=True):
-                has_comma = any("," in cell for cell in columns[position])
-                if needs_comma and not needs_point:
-                    values = comma
-                elif needs_point == needs_comma and (has_comma or separator == ";"):
-                    row = int(np.argmax(np.abs(point - comma)[codes] > 0)) + 1
-                    raise SchemaError(
-                        f"in column {table.columns[position]!r}, data row {row}, the mark before "
-                        "three digits could be a decimal mark or a thousands separator. Save the "
-                        "file with decimal points, commas between cells and no grouping."
-                    )
+            differing = (point != comma) & ~np.isnan(point)
+        if differing.any() and needs_comma and not needs_point:
+            values = comma
+        elif differing.any() and needs_point == needs_comma:
+            # Only a point, in a file whose cells are not split by semicolons, can be trusted.
+            has_comma = any("," in cell for cell in columns[position])
+            if separator == ";" or has_comma:
+                raise SchemaError(
+                    f"in column {table.columns[position]!r}, data row "
+                    f"{differing[codes].argmax() + 1}, the mark before three digits could be a "
+                    "decimal mark or a thousands separator. Save the file with decimal points, "
+                    "commas between cells and no grouping."
+                )
         if values is not None:
             columns[position] = values[codes]
     return pd.DataFrame(dict(enumerate(columns))).set_axis(table.columns, axis=1)

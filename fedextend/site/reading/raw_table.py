@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from fedextend.site.reading.column import RawColumn
 from fedextend.site.reading.files import read_file
 from fedextend.storage import FilePath
 
-TableSource = pd.DataFrame | Array | FilePath
+TableSource: TypeAlias = pd.DataFrame | Array | FilePath
 
 
 def ranks_of(names: Iterable[str]) -> dict[str, str]:
@@ -77,7 +78,9 @@ class RawTable:
             column = self.columns[name]
             # Any two columns whose values all differ split the rows alike.
             is_measurement = 2 * len(column.values) > self.rows or len(column.values) > MAX_LEVELS
-            first = first_with.setdefault(column.content() if is_measurement else column.digest, name)
+            first = first_with.setdefault(
+                column.content() if is_measurement else column.digest, name
+            )
             profiles[name] = column.profile(name, None if first == name else first)
         return [profiles[name] for name in self.columns]
 

@@ -47,7 +47,13 @@ def _moments(
 ) -> Reals:
     if n_permutations:
         return _compute(table, query, item, part, n_permutations)
-    settings = (query.side, query.n_features, query.seed, query.frequency_scale, query.train_fraction)
+    settings = (
+        query.side,
+        query.n_features,
+        query.seed,
+        query.frequency_scale,
+        query.train_fraction,
+    )
     key = ("moments", item.tobytes(), part, settings)
     return table.remember(key, lambda: _compute(table, query, item, part, 0))
 
@@ -59,7 +65,9 @@ def _compute(
     values = complete([table.values(column) for column in x + y + z])
     copulas = np.array([copula_of(column) for column in values])
     # Seeded by the ranks too: sites draw apart, and the coordinator cannot repeat their draws.
-    own_rng = np.random.default_rng([query.seed, int.from_bytes(hashlib.sha256(copulas).digest())])
+    own_rng = np.random.default_rng(
+        [query.seed, int.from_bytes(hashlib.sha256(copulas.data).digest())]
+    )
     shuffled = own_rng.permutation(values.shape[1])
     train, test = np.split(shuffled, [round(query.train_fraction * len(shuffled))])
     values = values[:, np.sort(train if part == "train" else test)]

@@ -25,7 +25,9 @@ class Conditioner:
         # Pivoting drops the features that the others already span.
         factor, pivots, rank, _ = lapack.dpstrf(gram, tol=1e-7 * given.shape[1], lower=1)
         inverse, _ = lapack.dtrtri(factor[:rank, :rank], lower=1)
-        self._basis = blas.dtrmm(1.0, inverse, features[pivots[:rank] - 1].T, side=1, lower=1, trans_a=1).T
+        self._basis = blas.dtrmm(
+            1.0, inverse, features[pivots[:rank] - 1].T, side=1, lower=1, trans_a=1
+        ).T
         self.rank = int(rank)
 
     def residuals(self, targets: Reals) -> Reals:

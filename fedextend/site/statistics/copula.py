@@ -78,7 +78,11 @@ def _rank_basis(values: Reals, count: int, given: Conditioner | None) -> Reals:
     if given:
         copula = given.residual_copula(copula)
     basis = _orthonormal_prefix(score_series(copula, count), _MOST_KURTOSIS)
-    return _orthonormal_prefix(given.residuals(basis) * np.sqrt(len(values)), np.inf) if given else basis
+    return (
+        _orthonormal_prefix(given.residuals(basis) * np.sqrt(len(values)), np.inf)
+        if given
+        else basis
+    )
 
 
 def _level_basis(codes: Reals, given: Conditioner | None) -> Reals:

@@ -26,7 +26,9 @@ def stratum_counts(table: Table, query: queries.StratumCounts, size: int) -> Int
     fixed = columns[len(columns) - query.strata.shape[1] :]
     if ((query.strata < 0) | (query.strata >= coded.levels[fixed])).any():
         raise SiteError("a stratum names a level that does not exist.")
-    codes = coded.codes[:, (coded.codes[columns] >= 0).all(axis=0)] if table.has_gaps else coded.codes
+    codes = (
+        coded.codes[:, (coded.codes[columns] >= 0).all(axis=0)] if table.has_gaps else coded.codes
+    )
     # Number the asked strata and the rows together, so that equal ones get equal numbers.
     numbers, count = number_strata(np.hstack([query.strata.T, codes[fixed]]), coded.levels[fixed])
     asked = np.full(count, -1)

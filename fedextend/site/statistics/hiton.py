@@ -32,7 +32,9 @@ def learn_neighbourhoods(
         counts, scratch = np.empty(most_cells, np.int64), np.empty(SCRATCH, np.int64)
         found = []
         for target in range(first, min(first + _TARGETS_PER_TASK, n_columns)):
-            strengths, credit, tested = _marginal_tests(coded, by_word, target, alpha, counts, scratch)
+            strengths, credit, tested = _marginal_tests(
+                coded, by_word, target, alpha, counts, scratch
+            )
             dependent = np.flatnonzero(strengths >= 0)
             # Rounded, so that equal tables tie and the first name wins.
             order = np.argsort(-strengths[dependent].round(8), kind="stable")

@@ -25,7 +25,7 @@ def spreads(table: Table, query: queries.Spreads) -> Integers:
         numbers = table.numbers(item[0])
         numbers = numbers[np.isfinite(numbers)]
         deviations, mean, unit = _centred(numbers if len(numbers) else np.zeros(1))
-        squares = Fraction(deviations @ deviations) * Fraction(unit) ** 2
+        squares = Fraction(float(deviations @ deviations)) * Fraction(unit) ** 2
         wide = (len(numbers) * mean, len(numbers) * mean**2, squares)
         answers.append([len(numbers), *(limb for value in wide for limb in to_wide(value))])
     return np.array(answers, np.int64)

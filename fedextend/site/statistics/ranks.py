@@ -54,6 +54,7 @@ def indicators(codes: Reals) -> Reals:
 def whiten(features: Reals, negligible: float) -> Reals:
     """An orthonormal basis of the centred features, less the directions with little variance."""
     centred = features - features.mean(axis=1, keepdims=True)
-    directions, spreads, _ = np.linalg.svd(np.linalg.qr(centred.T, mode="r").T, full_matrices=False)
+    triangle = np.asarray(np.linalg.qr(centred.T, mode="r"))
+    directions, spreads, _ = np.linalg.svd(triangle.T, full_matrices=False)
     kept = spreads**2 > max(negligible * spreads[0] ** 2, 1e-20 * features.shape[1])
     return (directions[:, kept] / spreads[kept]).T @ centred

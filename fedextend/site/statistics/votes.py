@@ -30,7 +30,9 @@ def _weight(table: Table, query: WeightedVotes, threads: int) -> int:
     return int(to_fixed(table.rows / _ROWS_PER_UNIT_WEIGHT if query.weighting == "size" else 1))
 
 
-def neighbour_votes(table: Table, query: queries.NeighbourVotes, size: int, threads: int) -> Integers:
+def neighbour_votes(
+    table: Table, query: queries.NeighbourVotes, size: int, threads: int
+) -> Integers:
     neighbours = _neighbourhoods(table, query, threads).neighbours
     weight = _weight(table, query, threads)
     votes = np.zeros((len(query.columns), size // len(query.columns)), np.int64)
@@ -51,7 +53,9 @@ def orientation_votes(table: Table, query: queries.OrientationVotes, threads: in
     required = [arc for arc, flag in zip(arcs, query.required[:, 0].tolist(), strict=True) if flag]
     coded, ess = table.coded_with_gaps, query.equivalent_sample_size
     if query.search == "pgmpy":
-        kept = hill_climb.unmodified_search(pd.DataFrame(coded.codes.T), coded.levels, ess, arcs, required)
+        kept = hill_climb.unmodified_search(
+            pd.DataFrame(coded.codes.T), coded.levels, ess, arcs, required
+        )
     else:
         score = KernelBDeu(coded, ess, fedcsl_edge_prior(ess))
         kept = hill_climb.SkeletonSearch(score, arcs, required).climb(score.variables)

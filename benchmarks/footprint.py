@@ -1,0 +1,38 @@
+"""Time and peak memory of one fit, in a process of its own."""
+
+import multiprocessing
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple
+
+import fedextend as fx
+from benchmarks.common import shuffled_sample
+
+
+class Footprint(NamedTuple):
+    seconds: float
+    peak_mib: float
+    f1: float
+    rounds: int
+
+
+def measure(network: Any, estimator: str, rows: int, n_sites: int, seed: int) -> Footprint:
+    """The time includes loading the tables; the memory includes the libraries and the sample."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_fit, network, estimator, rows, n_sites, seed).result()
+
+
+def _fit(network: Any, estimator: str, rows: int, n_sites: int, seed: int) -> Footprint:
+    model = getattr(fx, estimator)(show_progress=False)
+    model.fit(fx.datasets.example_study().sites)
+    table, truth = shuffled_sample(network, seed, rows)
+    sites = fx.datasets.split_uneven(table, n_sites)
+    started = time.perf_counter()
+    federation = fx.federate(sites)
+    model.fit(federation)
+    elapsed = time.perf_counter() - started
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    mib = peak / (2**20 if sys.platform == "darwin" else 2**10)
+    return Footprint(elapsed, mib, fx.compare(model, truth).f1, federation.traffic.rounds)

@@ -1,0 +1,93 @@
+"""The ServerApp and ClientApp that run a study under Flower."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from flwr.app import Message
+from flwr.clientapp import ClientApp
+from flwr.serverapp import ServerApp
+
+from fedextend.errors import FedExtendError
+from fedextend.protocol import codec
+from fedextend.protocol.messages import Failure
+from fedextend.secure.study import read_keys, read_study
+from fedextend.transports.flower import FlowerTransport, content_of, payload_of
+
+logger = logging.getLogger("fedextend.site")
+
+client_app = ClientApp()
+server_app = ServerApp()
+
+
+@client_app.query()
+def answer(message: Any, context: Any) -> Any:
+    asker = f"flower run {context.run_id}"
+    reply = reply_of_node(payload_of(message), context.node_config, f"node{context.node_id}", asker)
+    return Message(content_of(reply), reply_to=message)
+
+
+def reply_of_node(request: bytes, config: Mapping[str, Any], unnamed: str, asker: str) -> bytes:
+    """Never raises: Flower would send the text of an exception to the coordinator."""
+    name = str(config.get("name", unnamed))
+    try:
+        keyring = None
+        if "key" in config or "study" in config:
+            keyring = read_study(config["study"]).keyring(read_keys(config["key"]))
+            name = keyring.name
+        if not request:
+            return name.encode()
+        # Imported here: Flower starts a new process for every message, the greeting included.
+        from fedextend.transports.hosting import open_site
+
+        site = open_site(
+            name,
+            config["data"],
+            config.get("policy", "strict"),
+            keyring,
+            config.get("audit-log"),
+            bool(config.get("hide-names")),
+            config.get("n-jobs"),
+        )
+        return site.handle(request, asker)
+    except Exception as error:
+        logger.error(
+            "Cannot open the site: %s",
+            error if isinstance(error, FedExtendError) else type(error).__name__,
+        )
+        text = (
+            "it cannot open its data, key, policy or audit log. Check its node config and its log."
+        )
+        return codec.frame(Failure("site", text)) if request else name.encode()
+
+
+@server_app.main()
+def coordinate(grid: Any, context: Any) -> None:
+    # Imported here, so that a SuperNode does not load the estimators for every message.
+    from fedextend import options, storage
+    from fedextend.discovery.fedcsl import FedCSL
+    from fedextend.discovery.fedpc import FedPC
+    from fedextend.discovery.saving import save_folder
+    from fedextend.federation.agreement import Preparation
+    from fedextend.federation.federation import Federation
+
+    config = context.run_config
+    settings = {"alpha": config["alpha"], "expert_knowledge": config["knowledge"] or None}
+    if config["evidence"]:
+        settings["evidence"] = config["evidence"]
+    if options.one_of("method", config["method"], ("fedcsl", "pc")) == "pc":
+        estimator: FedPC | FedCSL = FedPC(config["test"] or None, show_progress=False, **settings)
+    else:
+        estimator = FedCSL(show_progress=False, **settings)
+    preparation = Preparation(
+        exclude=[name.strip() for name in config["exclude"].split(",") if name.strip()],
+        codebook=config["codebook"] or None,
+        bins=config["bins"] or None,
+    )
+    storage.make_folder(config["out"])
+    transport = FlowerTransport(
+        grid, options.whole_number("sites", config["sites"], 1), config["timeout"]
+    )
+    with Federation(transport, config["aggregation"], preparation) as federation:
+        save_folder(estimator.fit(federation), config["out"])
+    print(f"fedextend: {len(estimator.edges_)} edges written to {config['out']}")

@@ -1,0 +1,144 @@
+"""The commands that set up and run real sites."""
+
+import signal
+import sys
+import threading
+
+import click
+
+from fedextend.cli.printing import note, print_columns
+from fedextend.cli.sources import AGGREGATION
+
+
+@click.command()
+@click.argument("name")
+@click.option("--address", default="", metavar="HOST:PORT", help="Where analysts reach this site.")
+@click.option("--analyst", is_flag=True, help="Make an analyst's keys, not a site's.")
+@click.option("--dir", "folder", default=".", metavar="DIR", help="Where to write the two files.")
+@click.option("--key-bits", default=2048, help="The size of a site's Paillier key.")
+def keys(name: str, address: str, analyst: bool, folder: str, key_bits: int) -> None:
+    """Make a private NAME.key and a public NAME.card."""
+    from fedextend.secure.study import write_identity
+
+    if analyst and address:
+        raise click.UsageError("An analyst has no --address.")
+    key_path, card_path = write_identity(
+        name, "analyst" if analyst else "site", address, folder, key_bits
+    )
+    note(f"Keep {key_path} on this machine. Send {card_path} to whoever assembles the study.")
+
+
+@click.command()
+@click.argument("cards", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False))
+@click.option("--out", default="study.toml", metavar="FILE", help="The study file to write.")
+def study(cards: tuple[str, ...], out: str) -> None:
+    """Assemble the study file from the parties' cards."""
+    from fedextend import storage
+    from fedextend.secure.study import assemble_study
+
+    assembled = assemble_study(cards)
+    storage.write_toml(out, assembled)
+    note(
+        f"Wrote {out}: {len(assembled.sites)} site(s), {len(assembled.analysts)} analyst(s). "
+        "Give it to all of them."
+    )
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False))
+@click.option("--study", "study_path", metavar="FILE", help="The study file.")
+@click.option("--key", metavar="FILE", help="This site's key file.")
+@click.option("--host", default="127.0.0.1", help="The address to listen on.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), help="[default: the port on this site's card]"
+)
+@click.option("--insecure", is_flag=True, help="No TLS. For trials, and on loopback only.")
+@click.option(
+    "--policy", default="strict", metavar="strict|open|FILE", help="What the site releases."
+)
+@click.option(
+    "--analyst", "analysts", multiple=True, help="Admit only these of the study's analysts."
+)
+@click.option("--audit-log", metavar="FILE", help="[default: NAME.audit.jsonl]")
+@click.option("--hide-names", is_flag=True, help="Show only the alphabetical ranks of the columns.")
+@click.option("--n-jobs", type=int, help="The most threads for one request.  [default: all cores]")
+def serve(
+    file: str,
+    study_path: str | None,
+    key: str | None,
+    host: str,
+    port: int | None,
+    insecure: bool,
+    policy: str,
+    analysts: tuple[str, ...],
+    audit_log: str | None,
+    hide_names: bool,
+    n_jobs: int | None,
+) -> None:
+    """Be a site: answer a study's analysts until stopped."""
+    from fedextend.secure.study import read_keys, read_study, split_address
+    from fedextend.transports.grpc_server import Door, SiteServer, require_tls_off_loopback
+    from fedextend.transports.hosting import open_site
+    from fedextend.transports.in_process import site_name_of
+
+    if bool(study_path) != bool(key) or not (key or insecure):
+        raise click.UsageError("Give --study and --key, or --port and --insecure for a trial.")
+    door, keyring = None, None
+    if study_path and key:
+        members, own_keys = read_study(study_path), read_keys(key)
+        keyring = members.keyring(own_keys)
+        if port is None and (address := members.card_of(own_keys, "site").address):
+            port = split_address(address)[1]
+        door = None if insecure else Door(members, own_keys, analysts)
+    door = door or Door(None, None, analysts)
+    require_tls_off_loopback(door, host)
+    if port is None:
+        raise click.UsageError("Give --port.")
+    name = keyring.name if keyring else site_name_of(file)
+    site = open_site(name, file, policy, keyring, audit_log, hide_names, n_jobs)
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    server = SiteServer(site, door, host, port)
+    protection = "without TLS" if insecure else "with mutual TLS"
+    note(f"Site {name!r} is serving on {server.address}, {protection}.")
+    while not stopping.wait(0.5):
+        pass
+    server.stop()
+    note("Stopped.")
+
+
+@click.command()
+@click.option("--study", "study_path", required=True, metavar="FILE", help="The study file.")
+@click.option("--key", metavar="FILE", help="Your key, if it is not beside the study file.")
+@click.option("--insecure", is_flag=True, help="Reach the sites on loopback without TLS.")
+def status(study_path: str, key: str | None, insecure: bool) -> None:
+    """Check the health of a study's sites. Exits with 1 if any is down."""
+    from fedextend.transports.connecting import open_transport
+
+    transport = open_transport(study_path, key, insecure, timeout=5, retry_for=0)
+    serving = {site: transport.is_serving(site) for site in transport.sites}
+    transport.close()
+    print_columns((site, "serving" if up else "unreachable") for site, up in serving.items())
+    sys.exit(0 if all(serving.values()) else 1)
+
+
+@click.command("flower-app")
+@click.argument("folder")
+@click.option("--sites", type=click.IntRange(1), required=True, help="The number of SuperNodes.")
+@click.option(
+    "--method", type=click.Choice(["fedcsl", "pc"]), default="fedcsl", help="The estimator."
+)
+@click.option("--aggregation", type=AGGREGATION, default="masked", help="How sums are protected.")
+@click.option(
+    "--out", default="result", metavar="DIR", help="The result's folder on the SuperLink's host."
+)
+def flower_app(folder: str, sites: int, method: str, aggregation: str, out: str) -> None:
+    """Write a Flower app that runs a study."""
+    from fedextend.adapters.flower_folder import write_app
+
+    write_app(folder, sites, method, aggregation, out)
+    note(f"Wrote the app to {folder}. Its settings are in pyproject.toml; start it with flwr run.")
+
+
+COMMANDS = (keys, study, serve, status, flower_app)

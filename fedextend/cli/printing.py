@@ -1,0 +1,96 @@
+"""Tables and reports for the terminal."""
+
+import sys
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+import fedextend as fx
+
+_HEADINGS = {
+    "error": "The sites disagree",
+    "blocks": "To exclude or declare before a search",
+    "caution": "Adds nothing to a search",
+    "warning": "Merged or left out",
+    "note": "Notes",
+}
+
+
+def note(text: str) -> None:
+    click.echo(text, err=True)
+
+
+def print_columns(rows: Iterable[Sequence[object]]) -> None:
+    """Aligned text. Characters that a terminal would obey are shown as escapes."""
+    cells = [
+        ["".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(cell)) for cell in row]
+        for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def print_table(table: Any) -> None:
+    """Aligned on a terminal, and CSV when piped."""
+    from fedextend.graphs.export import to_csv
+
+    if not sys.stdout.isatty():
+        click.echo(to_csv(table), nl=False)
+        return
+    cells = table.astype(object).where(table.notna(), "")
+    rows = cells.map(lambda cell: f"{cell:.3g}" if isinstance(cell, float) else cell)
+    print_columns([list(table.columns), *rows.itertuples(index=False)])
+
+
+def print_edges(model: Any) -> None:
+    from fedextend.graphs.marked import SYMBOLS
+
+    table = model.edges_
+    if sys.stdout.isatty():
+        unused = [name for name in ("by_knowledge", "conflict", "turned") if not table[name].any()]
+        table = table.assign(kind=table["kind"].map(SYMBOLS)).drop(columns=unused)
+        table.insert(1, "edge", table.pop("kind"))
+    print_table(table)
+
+
+def print_report(federation: "fx.Federation") -> bool:
+    """What each column was read as, and all that was noticed. Says if a search can start."""
+    from fedextend.errors import listed
+    from fedextend.federation.findings import Finding
+
+    findings = list(federation.findings)
+    try:
+        completeness = federation.completeness()
+    except (fx.SchemaError, fx.PolicyError) as error:
+        completeness = {}
+        findings.append(
+            Finding("error" if isinstance(error, fx.SchemaError) else "note", None, str(error))
+        )
+    rows = f", {sum(next(iter(completeness.values()))):,} rows" if completeness else ""
+    click.echo(f"{len(federation.sites)} sites ({listed(federation.sites)}){rows}\n")
+    lines: list[Sequence[object]] = [("column", "read as", "missing", "levels")]
+    levels = federation.levels
+    for name, kind in federation.types.items():
+        present, absent = completeness.get(name, (1, 0))
+        share = f"{absent / (present + absent):.1%}" if absent else ""
+        lines.append((name, kind, share, listed(levels.get(name, ()), 8)))
+    print_columns(lines)
+    for severity, heading in _HEADINGS.items():
+        if texts := [finding.text for finding in findings if finding.severity == severity]:
+            click.echo(f"\n{heading}:")
+            for text in texts:
+                click.echo(
+                    textwrap.fill(
+                        text,
+                        100,
+                        initial_indent="- ",
+                        subsequent_indent="  ",
+                        break_on_hyphens=False,
+                    )
+                )
+    ready = not any(finding.severity in ("error", "blocks") for finding in findings)
+    click.echo("\nReady for a search." if ready else "\nNot ready for a search.")
+    return ready

@@ -1,0 +1,1 @@
+"""Pictures of graphs, with no need for Graphviz."""

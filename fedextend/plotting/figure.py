@@ -1,0 +1,257 @@
+"""Draws a graph with matplotlib."""
+
+import base64
+import io
+import textwrap
+import warnings
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PatchCollection, PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
+from matplotlib.patches import FancyBboxPatch
+from matplotlib.textpath import text_to_path
+
+from fedextend.arrays import Reals
+from fedextend.graphs.marked import ARROW, CIRCLE, MARKS, TAIL, Edge, as_marked
+from fedextend.graphs.metrics import edge_verdicts
+from fedextend.plotting.layout import Layout, extent, lay_out
+
+_FONT_SIZE = 9.0
+_MARGIN = 14.0
+_LEGEND_HEIGHT = 26.0
+_MOST_PIXELS = 6000
+_INK = "#33415c"
+# From Okabe and Ito's palette, which stays distinct for colour-blind readers.
+_STYLES: dict[str, tuple[str, Any]] = {
+    "right": (_INK, "solid"),
+    "reversed": ("#e69f00", "solid"),
+    "unoriented": ("#56b4e9", "solid"),
+    "extra": ("#d55e00", "solid"),
+    "missing": ("#999999", "dashed"),
+    "conflict": ("#cc79a7", "solid"),
+    "direction not compelled": ("#8fa3c4", "solid"),
+}
+_CIRCLE = np.exp(1j * np.linspace(0, 2 * np.pi, 24))
+# Outlines that end at the origin, pointing along the x axis.
+_SHAPES = {
+    ARROW: np.array([(0, 0), (-7.5, 3), (-7.5, -3)]),
+    CIRCLE: np.column_stack([2.8 * _CIRCLE.real - 3.6, 2.8 * _CIRCLE.imag]),
+}
+
+
+class GraphFigure(Figure):
+    """A figure that shows itself in a notebook without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        content = io.BytesIO()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+            self.savefig(content, format="png")
+        return content.getvalue()
+
+
+def plot(
+    graph: Any, truth: Any = None, *, title: str | None = None, ax: Axes | None = None
+) -> Figure:
+    """Draw a graph in layers, with causes to the left of their effects.
+
+    Edge ends show tails, arrowheads and circles. For a fitted estimator, a thicker line has more
+    support, and a paler arrow is only one choice in its equivalence class.
+
+    Parameters
+    ----------
+    graph : fitted estimator, or a graph of pgmpy, causal-learn or networkx
+    truth : any such graph, optional
+        Colour the edges by how they differ from it.
+    title : str, optional
+    ax : matplotlib Axes, optional
+        By default a new figure is made, as large as the graph needs.
+
+    Returns
+    -------
+    matplotlib Figure
+    """
+    marked = as_marked(graph)
+    true_graph = marked if truth is None else as_marked(truth)
+    verdicts = edge_verdicts(marked, true_graph)
+    support_name, support, notes = _evidence(graph)
+    if truth is None:
+        verdicts = {edge: notes.get(edge, "right") for edge in verdicts}
+    nodes = sorted({*marked.nodes, *true_graph.nodes}, key=str)
+    labels = [textwrap.fill(textwrap.shorten(str(node), 200), 40, max_lines=2) for node in nodes]
+    number = {node: position for position, node in enumerate(nodes)}
+    pairs = {edge: (number[edge.source], number[edge.target]) for edge in verdicts}
+    pointed = {
+        e: e.kind in ("directed", "partially_directed") and verdicts[e] != "missing" for e in pairs
+    }
+    layout = lay_out(
+        [_text_width(label) + 14 for label in labels],
+        sorted(pairs[edge] for edge in pairs if pointed[edge]),
+        sorted(pairs[edge] for edge in pairs if not pointed[edge]),
+    )
+    legend = _legend(set(verdicts.values()), truth is not None, support_name)
+    ax, scale = _prepare_axes(layout, ax, title, legend)
+    _draw_nodes(ax, layout, labels, scale)
+    widths = [scale * (0.5 + 1.5 * support.get(edge, 0.45)) for edge in pairs]
+    _draw_edges(
+        ax, {edge: layout.routes[pair] for edge, pair in pairs.items()}, verdicts, widths, scale
+    )
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    return figure
+
+
+def png_of(graph: Any, truth: Any = None) -> bytes:
+    figure = plot(graph, truth)
+    assert isinstance(figure, GraphFigure)
+    return figure._repr_png_()
+
+
+def inline_image(graph: Any) -> str:
+    encoded = base64.b64encode(png_of(graph)).decode()
+    return f'<img alt="The graph" style="max-width:100%" src="data:image/png;base64,{encoded}">'
+
+
+def _evidence(graph: Any) -> tuple[str | None, dict[Edge, float], dict[Edge, str]]:
+    """What the line widths show, the width of each edge from 0 to 1, and its style."""
+    support: dict[Edge, float] = {}
+    notes: dict[Edge, str] = {}
+    table = getattr(graph, "edges_", None)
+    if table is None or table.empty:
+        return None, support, notes
+    column = next((name for name in ("stability", "support", "pvalue") if name in table), None)
+    for row in table.to_dict("records"):
+        edge = Edge(row["source"], row["target"], row["kind"])
+        if column and not np.isnan(value := row[column]):
+            support[edge] = -np.log10(max(value, 1e-12)) / 12 if column == "pvalue" else value
+        if row["conflict"]:
+            notes[edge] = "conflict"
+        elif graph.learned.graph_type == "dag" and not (row["compelled"] or row["by_knowledge"]):
+            notes[edge] = "direction not compelled"
+    meanings = {"stability": "more stable", "support": "more votes", "pvalue": "smaller p-value"}
+    return column and meanings[column], support, notes
+
+
+def _legend(shown: set[str], compared: bool, support_name: str | None) -> list[Line2D]:
+    entries = [
+        Line2D([], [], color=colour, linestyle=style, label=name)
+        for name, (colour, style) in _STYLES.items()
+        if name in shown and (compared or name != "right")
+    ]
+    if support_name:
+        entries.append(Line2D([], [], color=_INK, linewidth=2.2, label=f"thicker: {support_name}"))
+    return entries
+
+
+def _text_width(label: str) -> float:
+    font = FontProperties(size=_FONT_SIZE)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        measure = text_to_path.get_text_width_height_descent
+        return max(measure(line, font, ismath=False)[0] for line in label.splitlines() or [" "])
+
+
+def _prepare_axes(
+    layout: Layout, ax: Axes | None, title: str | None, legend: list[Line2D]
+) -> tuple[Axes, float]:
+    """Axes in the layout's units, and how many points on the page one such unit is."""
+    low, high = extent(layout)
+    legend_width = sum(_text_width(str(entry.get_label())) + 42 for entry in legend)
+    spare = max(max(legend_width, 1.3 * _text_width(title or " ")) - (high - low)[0], 0) / 2
+    low = low - (_MARGIN + spare, _MARGIN + _LEGEND_HEIGHT * bool(title))
+    high = high + np.array([_MARGIN + spare, _MARGIN + _LEGEND_HEIGHT * bool(legend)])
+    inches = (high - low) / 72
+    if ax is None:
+        ax = GraphFigure(tuple(inches), dpi=min(130, _MOST_PIXELS / inches.max())).add_axes(
+            (0, 0, 1, 1)
+        )
+    ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]), aspect="equal")
+    ax.set_axis_off()
+    scale = float(min(np.divide(ax.bbox.size, inches * ax.figure.dpi)))
+    if title:
+        middle = (low[0] + high[0]) / 2
+        ax.text(
+            middle,
+            low[1] + _MARGIN,
+            title,
+            ha="center",
+            va="top",
+            size=11 * scale,
+            parse_math=False,
+        )
+    if legend:
+        ax.legend(
+            handles=legend, loc="lower center", ncols=len(legend), frameon=False, fontsize=8 * scale
+        )
+    return ax, scale
+
+
+def _draw_nodes(ax: Axes, layout: Layout, labels: list[str], scale: float) -> None:
+    frames = []
+    for node, (x, y, width, height) in layout.boxes.items():
+        frames.append(
+            FancyBboxPatch((x, y - height / 2), width, height, "round,pad=0,rounding_size=4")
+        )
+        ax.text(
+            x + width / 2,
+            y,
+            labels[node],
+            ha="center",
+            va="center",
+            size=_FONT_SIZE * scale,
+            parse_math=False,
+            linespacing=0.95,
+        )
+    ax.add_collection(
+        PatchCollection(
+            frames, facecolor="#eef2f8", edgecolor=_INK, linewidth=0.7 * scale, zorder=2
+        )
+    )
+
+
+def _draw_edges(
+    ax: Axes,
+    routes: dict[Edge, Reals],
+    verdicts: dict[Edge, str],
+    widths: list[float],
+    scale: float,
+) -> None:
+    lines, outlines, fills, rims = [], [], [], []
+    for edge, route in routes.items():
+        colour = _STYLES[verdicts[edge]][0]
+        line = _curved(route)
+        for end, inner, mark in zip((0, -1), (1, -2), MARKS[edge.kind], strict=True):
+            if mark != TAIL:
+                heading = np.sign(route[end, 0] - route[inner, 0])
+                outlines.append(route[end] + heading * _SHAPES[mark])
+                fills.append("white" if mark == CIRCLE else colour)
+                rims.append(colour)
+                line[end, 0] -= 6 * heading
+        lines.append(line)
+    if lines:
+        colours, styles = zip(*(_STYLES[verdicts[edge]] for edge in routes), strict=True)
+        ax.add_collection(
+            LineCollection(
+                lines, colors=colours, linestyles=list(styles), linewidths=widths, zorder=1
+            )
+        )
+        ax.add_collection(
+            PolyCollection(
+                outlines, facecolors=fills, edgecolors=rims, linewidths=0.8 * scale, zorder=3
+            )
+        )
+
+
+def _curved(route: Reals) -> Reals:
+    """Joins the route's level runs by S-shaped curves."""
+    t = np.linspace(0, 1, 16)[:, None]
+    progress = np.hstack([1.5 * t - 1.5 * t**2 + t**3, 3 * t**2 - 2 * t**3])
+    curves = [
+        start + (end - start) * progress
+        for start, end in zip(route[1:-1:2], route[2::2], strict=True)
+    ]
+    return np.vstack([route[:1], *curves, route[-1:]])

@@ -1,0 +1,201 @@
+"""A layered layout from left to right (after Sugiyama), in points."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import networkx as nx
+import numpy as np
+from scipy.optimize import isotonic_regression
+
+from fedextend.arrays import Reals
+
+Pair = tuple[int, int]
+
+_NODE_HEIGHT = 20.0
+_PORT_SPACING = 7.5
+_ROW_GAP = 10.0
+_LANE_HEIGHT = -3.0
+_COLUMN_GAP = 54.0
+_SWEEPS = 16
+
+
+class Box(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+class Layout(NamedTuple):
+    boxes: dict[int, Box]
+    # For each pair, a line from its first node to its second, in runs of two points that
+    # are joined by curves.
+    routes: dict[Pair, Reals]
+
+
+def lay_out(widths: Sequence[float], arrows: Sequence[Pair], others: Sequence[Pair]) -> Layout:
+    """Arrows point to the right wherever that closes no cycle; `others` may lie either way."""
+    dag = _acyclic(len(widths), arrows, others)
+    parts = sorted(nx.weakly_connected_components(dag), key=lambda part: (-len(part), min(part)))
+    pieces = [_lay_out_connected(_ordered_subgraph(dag, part), widths) for part in parts]
+    layout = _packed(pieces)
+    routes = {
+        pair: layout.routes[pair] if pair in layout.routes else layout.routes[pair[::-1]][::-1]
+        for pair in (*arrows, *others)
+    }
+    return Layout(layout.boxes, routes)
+
+
+def _ordered_subgraph(dag: nx.DiGraph, nodes: set[int]) -> nx.DiGraph:
+    part = nx.DiGraph()
+    part.add_nodes_from(sorted(nodes))
+    part.add_edges_from(sorted(dag.out_edges(nodes)))
+    return part
+
+
+def _acyclic(n_nodes: int, arrows: Sequence[Pair], others: Sequence[Pair]) -> nx.DiGraph:
+    dag = nx.empty_graph(n_nodes, nx.DiGraph)
+    for a, b in (*arrows, *others):
+        dag.add_edge(*((b, a) if nx.has_path(dag, b, a) else (a, b)))
+    return dag
+
+
+def _layers(dag: nx.DiGraph) -> dict[int, int]:
+    """Longest paths first; then each node slides to where its edges are shortest."""
+    layer = {
+        node: depth for depth, nodes in enumerate(nx.topological_generations(dag)) for node in nodes
+    }
+    order = sorted(layer, key=lambda node: -layer[node])
+    for _ in range(4):
+        for node in order:
+            if dag.out_degree(node) > dag.in_degree(node):
+                layer[node] = min(layer[child] for child in dag.successors(node)) - 1
+    return layer
+
+
+def _lay_out_connected(dag: nx.DiGraph, widths: Sequence[float]) -> Layout:
+    # A long edge gets a lane, a node of no size, in each layer that it crosses.
+    layer, lanes = _layers(dag), itertools.count(len(widths))
+    chains, proper = {}, nx.DiGraph()
+    proper.add_nodes_from(dag)
+    for a, b in dag.edges:
+        chains[a, b] = [a, *itertools.islice(lanes, layer[b] - layer[a] - 1), b]
+        layer |= {node: layer[a] + step for step, node in enumerate(chains[a, b])}
+        nx.add_path(proper, chains[a, b])
+    heights = {
+        node: max(_NODE_HEIGHT, _PORT_SPACING * max(dag.in_degree(node), dag.out_degree(node)))
+        if node in dag
+        else _LANE_HEIGHT
+        for node in proper
+    }
+    columns = _untangled(proper, layer)
+    y = _vertical_positions(proper, columns, heights)
+    boxes: dict[int, Box] = {}
+    spans: dict[int, tuple[float, float]] = {}
+    x = 0.0
+    for column in columns:
+        width = max((widths[node] for node in column if node in dag), default=0.0)
+        spans |= dict.fromkeys(column, (x, x + width))
+        boxes |= {
+            n: Box(x + (width - widths[n]) / 2, y[n], widths[n], heights[n])
+            for n in column
+            if n in dag
+        }
+        climb = max((abs(y[a] - y[b]) for a, b in proper.out_edges(column)), default=0)
+        x += width + _COLUMN_GAP + climb / 6
+
+    def port(node: int, other: int, side: Mapping[int, object]) -> float:
+        ordered = sorted(side, key=y.__getitem__)
+        return y[node] + heights[node] * ((ordered.index(other) + 0.5) / len(ordered) - 0.5)
+
+    routes = {}
+    for (a, b), chain in chains.items():
+        start, end = port(a, chain[1], proper.succ[a]), port(b, chain[-2], proper.pred[b])
+        points = [(boxes[a].x + boxes[a].width, start), (spans[a][1] + 9, start)]
+        points += [(edge, y[lane]) for lane in chain[1:-1] for edge in spans[lane]]
+        routes[a, b] = np.array([*points, (spans[b][0] - 9, end), (boxes[b].x, end)])
+    return Layout(boxes, routes)
+
+
+def _untangled(graph: nx.DiGraph, layer: Mapping[int, int]) -> list[list[int]]:
+    """Each layer's order, by sweeps of the barycentre rule from several starts."""
+    undirected = graph.to_undirected(as_view=True)
+    attempts = []
+    starts = sorted(graph)[:: max(1, len(graph) // (12 if len(graph) < 300 else 2))]
+    for start in starts:
+        columns: list[list[int]] = [[] for _ in range(max(layer.values()) + 1)]
+        for node in nx.dfs_preorder_nodes(undirected, start):
+            columns[layer[node]].append(node)
+        place = {node: i / len(column) for column in columns for i, node in enumerate(column)}
+        for sweep in range(_SWEEPS):
+            beside = (graph.pred, graph.succ, undirected.adj)[2 if sweep % 4 == 3 else sweep % 2]
+            for column in columns[:: -1 if sweep % 2 else 1]:
+                pull = {
+                    n: sum(map(place.__getitem__, beside[n])) / len(beside[n])
+                    for n in column
+                    if beside[n]
+                }
+                column.sort(key=(place | pull).__getitem__)
+                place |= {node: i / len(column) for i, node in enumerate(column)}
+            attempts.append(
+                (_crossings(graph, columns, place), [list(column) for column in columns])
+            )
+    return [column for column in min(attempts, key=lambda attempt: attempt[0])[1] if column]
+
+
+def _crossings(graph: nx.DiGraph, columns: list[list[int]], place: Mapping[int, float]) -> int:
+    count = 0
+    for column in columns:
+        ends = np.array([(place[a], place[b]) for a, b in graph.out_edges(column)]).reshape(-1, 2)
+        count += int(((ends[:, :1] < ends[:, 0]) & (ends[:, 1:] > ends[:, 1])).sum())
+    return count
+
+
+def _vertical_positions(
+    graph: nx.DiGraph, columns: list[list[int]], heights: Mapping[int, float]
+) -> dict[int, float]:
+    """Each node as near to the mean of its neighbours as the order and the spacing allow."""
+    y = dict.fromkeys(graph, 0.0)
+    beside = {node: list(nx.all_neighbors(graph, node)) or [node] for node in graph}
+    for sweep in range(2 * _SWEEPS):
+        for column in columns[:: -1 if sweep % 2 else 1]:
+            room = np.array([heights[node] + _ROW_GAP for node in column])
+            offsets = np.cumsum(room) - room / 2
+            wanted = np.array(
+                [sum(y[other] for other in beside[n]) / len(beside[n]) for n in column]
+            )
+            weights = [len(beside[node]) for node in column]
+            fitted = isotonic_regression(wanted - offsets, weights=weights).x + offsets
+            y |= dict(zip(column, fitted.tolist(), strict=True))
+    return y
+
+
+def extent(layout: Layout) -> tuple[Reals, Reals]:
+    """The lowest and the highest (x, y)."""
+    corners = [
+        [(box.x, box.y - box.height / 2), (box.x + box.width, box.y + box.height / 2)]
+        for box in layout.boxes.values()
+    ]
+    points = np.vstack([*corners, *layout.routes.values(), np.empty((0, 2))])
+    return (points.min(axis=0), points.max(axis=0)) if len(points) else (np.zeros(2), np.zeros(2))
+
+
+def _packed(pieces: list[Layout]) -> Layout:
+    """The connected parts on shelves, the largest first."""
+    extents = [extent(piece) for piece in pieces]
+    sizes = np.array([high - low + 2.5 * _ROW_GAP for low, high in extents]).reshape(-1, 2)
+    shelf_width = max(sizes[:, 0].max(initial=0), 1.3 * np.sqrt(sizes.prod(axis=1).sum()))
+    packed, x, y, shelf_height = Layout({}, {}), 0.0, 0.0, 0.0
+    for piece, (low, _), (width, height) in zip(pieces, extents, sizes, strict=True):
+        if x + width > shelf_width:
+            x, y, shelf_height = 0.0, y + shelf_height, 0.0
+        dx, dy = x - low[0], y - low[1]
+        packed.boxes.update(
+            {n: box._replace(x=box.x + dx, y=box.y + dy) for n, box in piece.boxes.items()}
+        )
+        packed.routes.update(
+            {pair: route + np.array([dx, dy]) for pair, route in piece.routes.items()}
+        )
+        x, shelf_height = x + width, max(shelf_height, height)
+    return packed

@@ -1,0 +1,116 @@
+"""Key files, cards, and the study file that is assembled from the cards."""
+
+import os
+import re
+import secrets
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from phe import PaillierPrivateKey
+
+from fedextend import options, storage
+from fedextend.errors import OptionError, listed
+from fedextend.secure import paillier
+from fedextend.secure.identity import Card, Keys, Role, certificate_digest, make_identity
+from fedextend.secure.keyring import Keyring
+from fedextend.secure.masks import Masker
+
+
+class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Who takes part. It holds nothing secret, and every party keeps the same copy."""
+
+    version: int = 1
+    id: str
+    sites: tuple[Card, ...]
+    analysts: tuple[Card, ...] = ()
+
+    def card_of(self, keys: Keys, role: Role) -> Card:
+        for card in self.sites if role == "site" else self.analysts:
+            if (card.name, card.certificate) == (keys.name, keys.certificate):
+                return card
+        raise OptionError(
+            f"The key of {keys.name!r} is not that of any {role} in the study. Assemble the study "
+            "file again with its card, and give the new file to every site."
+        )
+
+    def keyring(self, keys: Keys) -> Keyring:
+        name = self.card_of(keys, "site").name
+        cards = {card.name: card for card in self.sites}
+        roster = tuple(sorted(cards))
+        secret = bytes.fromhex(keys.mask_key)
+        public = {site: bytes.fromhex(card.mask_key) for site, card in cards.items()}
+        masker = Masker(name, X25519PrivateKey.from_private_bytes(secret), public, self.id)
+        packing = paillier.Packing(int(cards[roster[0]].paillier_modulus, 16))
+        private = None
+        if name == roster[0]:
+            private = PaillierPrivateKey(packing.key, *(int(p, 16) for p in keys.paillier_primes))
+        return Keyring(name, roster, masker, secret, packing, private)
+
+
+def write_identity(
+    name: str, role: Role, address: str, folder: storage.FilePath, key_bits: int
+) -> tuple[Path, Path]:
+    """Make a party's keys, and give the paths of its key file and its card."""
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise OptionError(f"A name may hold letters, digits, '_', '.' and '-'; got {name!r}.")
+    if address:
+        split_address(address)
+    options.whole_number("key bits", key_bits, paillier.MIN_KEY_BITS, paillier.MAX_KEY_BITS)
+    key_path, card_path = Path(folder, f"{name}.key"), Path(folder, f"{name}.card")
+    if key_path.exists():
+        raise OptionError(f"{key_path} exists and is kept. Move it away to make new keys.")
+    keys, card = make_identity(name, role, address, key_bits)
+    storage.make_folder(folder)
+    storage.write_toml(key_path, keys, mode=0o600)
+    storage.write_toml(card_path, card)
+    return key_path, card_path
+
+
+def assemble_study(card_paths: Iterable[storage.FilePath]) -> Study:
+    cards = [storage.read_toml(path, Card, "card") for path in card_paths]
+    sites, analysts = (tuple(c for c in cards if c.role == role) for role in ("site", "analyst"))
+    return _checked(Study(id=secrets.token_hex(16), sites=sites, analysts=analysts))
+
+
+def read_study(path: storage.FilePath) -> Study:
+    return _checked(storage.read_toml(path, Study, "study file"))
+
+
+def read_keys(path: storage.FilePath) -> Keys:
+    keys = storage.read_toml(path, Keys, "key file")
+    if os.name == "posix" and os.stat(path).st_mode & 0o077:
+        raise OptionError(f"Other users can read the key file {path}. Run chmod 600 on it.")
+    return keys
+
+
+def split_address(address: str) -> tuple[str, int]:
+    match = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:.]+\]):(\d{1,5})", str(address))
+    if not match or not 0 < int(match[2]) < 2**16:
+        raise OptionError(f"An address is host:port, as in 127.0.0.1:7001; got {address!r}.")
+    return match[1].strip("[]"), int(match[2])
+
+
+def _checked(study: Study) -> Study:
+    if not study.sites:
+        raise OptionError("A study needs the card of at least one site.")
+    cards = study.sites + study.analysts
+    for values in ([card.name for card in cards], [card.address for card in cards if card.address]):
+        if repeated := [value for value, count in Counter(values).items() if count > 1]:
+            raise OptionError(
+                f"More than one card has {listed(repeated)}. Each party needs its own."
+            )
+    for card in cards:
+        try:
+            certificate_digest(card.certificate)
+        except ValueError:
+            raise OptionError(f"The card of {card.name!r} is damaged. Ask for it again.") from None
+    for card in study.sites:
+        if (
+            not card.mask_key
+            or int(card.paillier_modulus or "0", 16).bit_length() < paillier.MIN_KEY_BITS
+        ):
+            raise OptionError(f"The card of {card.name!r} lacks sound keys. Ask for it again.")
+    return study

@@ -1,0 +1,73 @@
+"""The protocol over Flower's Message API: one record of bytes each way."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from flwr.app import ConfigRecord, Message, MessageType, RecordDict
+
+from fedextend.errors import SiteError, listed
+
+_RECORD = "fedextend"
+
+
+def content_of(payload: bytes) -> Any:
+    return RecordDict({_RECORD: ConfigRecord({"payload": payload})})
+
+
+def payload_of(message: Any) -> bytes:
+    return message.content[_RECORD]["payload"]
+
+
+class FlowerTransport:
+    """Finds the SuperNodes, asks each for its site's name with an empty payload, then relays."""
+
+    def __init__(self, grid: Any, n_sites: int, timeout: float) -> None:
+        self._grid = grid
+        self._timeout = timeout
+        self._nodes = {f"node {node}": node for node in self._wait_for_nodes(n_sites)}
+        names = {
+            label: name.decode()
+            for label, name in self.exchange(dict.fromkeys(self._nodes, b""), False)
+        }
+        if len(set(names.values())) < len(names):
+            raise SiteError(f"Two SuperNodes have the same name: {listed(sorted(names.values()))}.")
+        self._nodes = {names[label]: node for label, node in self._nodes.items()}
+        self.sites = tuple(sorted(self._nodes))
+
+    def _wait_for_nodes(self, n_sites: int) -> list[int]:
+        deadline = time.monotonic() + self._timeout
+        while (
+            len(nodes := list(self._grid.get_node_ids())) < n_sites and time.monotonic() < deadline
+        ):
+            time.sleep(0.5)
+        if len(nodes) != n_sites:
+            raise SiteError(
+                f"{len(nodes)} SuperNodes are connected, and the run expects {n_sites} sites."
+            )
+        return nodes
+
+    def exchange(self, messages: Mapping[str, bytes], heavy: bool) -> Iterator[tuple[str, bytes]]:
+        outgoing = [
+            Message(content_of(payload), self._nodes[site], MessageType.QUERY)
+            for site, payload in messages.items()
+        ]
+        # A dead node's error comes under another source id, so replies are matched by message.
+        waiting = dict(zip(self._grid.push_messages(outgoing), messages, strict=True))
+        deadline = time.monotonic() + self._timeout
+        while waiting:
+            if time.monotonic() > deadline:
+                raise SiteError(
+                    f"Site {listed(waiting.values())} did not answer within {self._timeout:g} s."
+                )
+            time.sleep(0.3)
+            for reply in self._grid.pull_messages(list(waiting)):
+                site = waiting.pop(reply.metadata.reply_to_message_id)
+                if reply.has_error():
+                    raise SiteError(
+                        f"Site {site!r} failed with Flower error {reply.error.code}. See its log."
+                    )
+                yield site, payload_of(reply)
+
+    def close(self) -> None:
+        """Flower owns the connections."""
