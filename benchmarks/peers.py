@@ -21,7 +21,7 @@ class PeerRun(NamedTuple):
 
 
 def bnlearn(method: str, table: pd.DataFrame, repeats: int, time_cap: float) -> PeerRun | None:
-    """None if R or bnlearn is not installed. `$RSCRIPT` names an Rscript that is not on the path."""
+    """None if R or bnlearn is not installed. `$RSCRIPT` may name the Rscript to use."""
     rscript = shutil.which(os.environ.get("RSCRIPT", "Rscript"))
     probe = [rscript or "", "-e", "library(bnlearn)"]
     if not rscript or subprocess.run(probe, capture_output=True, check=False).returncode:

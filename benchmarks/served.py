@@ -27,28 +27,28 @@ def main(run: Run) -> None:
         with (
             tempfile.TemporaryDirectory() as folder,
             ServedStudy(Path(folder), sites, "--policy", "open") as study,
+            fx.connect(study.path) as federation,
         ):
-            with fx.connect(study.path) as federation:
-                # The sites import pgmpy on their first search, which is not what is measured.
-                fx.FedCSL(alpha=0.02, show_progress=False).fit(federation)
-                test = fx.FedGSq(federation)
-                one_round = seconds(
-                    lambda t=test: t.on(t.federation).without_site_comparison().test(0, 1), 301
+            # The sites import pgmpy on their first search, which is not what is measured.
+            fx.FedCSL(alpha=0.02, show_progress=False).fit(federation)
+            test = fx.FedGSq(federation)
+            one_round = seconds(
+                lambda t=test: t.on(t.federation).without_site_comparison().test(0, 1), 301
+            )
+            latencies.append([count, 1000 * one_round])
+            for name, work in methods.items():
+                traffic = federation.traffic
+                rounds, sent, started = traffic.rounds, traffic.bytes, time.perf_counter()
+                work(federation)
+                elapsed = time.perf_counter() - started
+                rows.append(
+                    [
+                        name,
+                        count,
+                        traffic.rounds - rounds,
+                        (traffic.bytes - sent) / 1e6,
+                        elapsed,
+                    ]
                 )
-                latencies.append([count, 1000 * one_round])
-                for name, work in methods.items():
-                    traffic = federation.traffic
-                    rounds, sent, started = traffic.rounds, traffic.bytes, time.perf_counter()
-                    work(federation)
-                    elapsed = time.perf_counter() - started
-                    rows.append(
-                        [
-                            name,
-                            count,
-                            traffic.rounds - rounds,
-                            (traffic.bytes - sent) / 1e6,
-                            elapsed,
-                        ]
-                    )
     run.table("One small round", ["Sites", "Milliseconds"], latencies)
     run.table("Traffic after the schema", ["Method", "Sites", "Rounds", "MB", "Seconds"], rows)

@@ -11,6 +11,8 @@ from causallearn.utils.cit import CIT_Base, register_ci_test
 from fedextend import options
 from fedextend.arrays import Array
 from fedextend.citests.registry import TESTS, make_test
+from fedextend.discovery.knowledge import resolve_knowledge
+from fedextend.discovery.pc_skeleton import PValueJudge, learn_skeleton, through_test_many
 from fedextend.errors import OptionError, SchemaError
 from fedextend.federation.federation import Federation
 from fedextend.transports.in_process import federate
@@ -59,8 +61,24 @@ class FederatedCIT(CIT_Base):
         if "alpha" in search:
             self.test.check_alpha(search["alpha"])
             federation.suitability.check_before_search()
-            federation.expect(0, requests=len(self._variables) * (len(self._variables) - 1) / 2)
+            self._work_ahead(search)
         super().__init__(_empty(len(self._variables)))
+
+    def _work_ahead(self, search: dict[str, Any]) -> None:
+        """Run the tests of causal-learn's skeleton phase in batches, so that it finds them cached.
+
+        Its stable search asks exactly these tests, but one at a time, and each would be a round.
+        """
+        federation = self.test.federation
+        names = federation.schema.names
+        if not search.get("stable", True) or search.get("background_knowledge") is not None:
+            federation.expect(0, requests=len(names) * (len(names) - 1) / 2)
+            return
+        depth = search.get("max_k", search.get("depth"))
+        if not isinstance(depth, int) or depth < 0:
+            depth = None
+        judge = PValueJudge(through_test_many(self.test, names), search["alpha"], required=())
+        learn_skeleton(judge, resolve_knowledge(None, names), depth, on_depth=lambda: None)
 
     def __call__(self, X: Any, Y: Any, condition_set: Iterable[int] | None = None) -> float:
         given = () if condition_set is None else condition_set

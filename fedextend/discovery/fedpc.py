@@ -14,7 +14,7 @@ from fedextend.discovery import pc_votes
 from fedextend.discovery.estimator import FederatedEstimator
 from fedextend.discovery.knowledge import Knowledge
 from fedextend.discovery.pc_orientation import orient, unshielded_triples
-from fedextend.discovery.pc_skeleton import PValueJudge, Skeleton, learn_skeleton
+from fedextend.discovery.pc_skeleton import PValueJudge, Skeleton, learn_skeleton, through_test_many
 from fedextend.discovery.result import Learned
 from fedextend.errors import OptionError, warn
 from fedextend.federation.federation import Federation
@@ -161,21 +161,14 @@ class FedPC(FederatedEstimator):
         max_depth: int | None,
         step: Callable[[], object],
     ) -> Skeleton:
-        def by_name(items: Indices) -> Reals:
-            asked = [
-                (names[x], names[y], tuple(names[c] for c in z)) for x, y, *z in items.tolist()
-            ]
-            pvalues, rows = np.array(
-                [(r.pvalue, getattr(r, "n", 0)) for r in test.test_many(asked)], float
-            ).T
-            return outcomes_of(pvalues * np.nan, pvalues, np.nan, np.nan_to_num(rows))
-
         # A subclass that has its own `test_many` means it to be called.
         is_ours = getattr(type(test), "test_many", None) is FederatedTest.test_many
         if is_ours:
             test.check_alpha(self.alpha)
         judge = PValueJudge(
-            test.evaluate_allowed if is_ours else by_name, self.alpha, knowledge.required
+            test.evaluate_allowed if is_ours else through_test_many(test, names),
+            self.alpha,
+            knowledge.required,
         )
         skeleton = learn_skeleton(judge, knowledge, max_depth, step)
         if judge.refused:

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fedextend.arrays import Array, Flags, Indices, Reals
-from fedextend.citests.base import PVALUE, ROWS
+from fedextend.citests.base import PVALUE, ROWS, outcomes_of
 from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.errors import warn
 
@@ -96,6 +96,18 @@ def _choices(count: int, depth: int) -> Indices:
 
 
 _small_choices = functools.lru_cache(maxsize=256)(_choices)
+
+
+def through_test_many(test: Any, names: list[str]) -> Callable[[Indices], Reals]:
+    """Evaluates blocks of tests by any object's `test_many`."""
+
+    def evaluate(items: Indices) -> Reals:
+        asked = [(names[x], names[y], tuple(names[c] for c in z)) for x, y, *z in items.tolist()]
+        found = [(result.pvalue, getattr(result, "n", 0) or 0) for result in test.test_many(asked)]
+        pvalues, rows = np.array(found, float).T
+        return outcomes_of(np.full(len(items), np.nan), pvalues, np.nan, rows)
+
+    return evaluate
 
 
 class PValueJudge:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 from scipy.special import ndtri
 
 from fedextend.arrays import Array, Reals
@@ -25,9 +25,9 @@ class Conditioner:
         # Pivoting drops the features that the others already span.
         factor, pivots, rank, _ = lapack.dpstrf(gram, tol=1e-7 * given.shape[1], lower=1)
         inverse, _ = lapack.dtrtri(factor[:rank, :rank], lower=1)
-        self._basis = blas.dtrmm(
-            1.0, inverse, features[pivots[:rank] - 1].T, side=1, lower=1, trans_a=1
-        ).T
+        to_orthonormal = np.zeros((rank, len(features)))
+        to_orthonormal[:, pivots[:rank] - 1] = np.tril(inverse)
+        self._basis = to_orthonormal @ features
         self.rank = int(rank)
 
     def residuals(self, targets: Reals) -> Reals:
@@ -59,7 +59,7 @@ def _features(given: Reals, categorical: Array) -> Reals:
         blocks += [cosines(copula, count) for copula in copulas]
         if len(given) > 1:
             levels = [indicators(column)[1:] for column in given[categorical]]
-            blocks.append(_interactions(scores, levels, budget - sum(map(len, blocks))))
+            blocks += _interactions(scores, levels, budget - sum(map(len, blocks)))
     return np.vstack(blocks)
 
 
@@ -74,15 +74,16 @@ def _category_features(codes: Reals, budget: int) -> list[Reals]:
     return blocks
 
 
-def _interactions(scores: Reals, levels: list[Reals], count: int) -> Reals:
+def _interactions(scores: Reals, levels: list[Reals], count: int) -> list[Array]:
     """Products of pairs, then random Fourier features, `count` in all."""
     points = np.vstack([scores, *levels])
     products = [a * b for i, a in enumerate(scores) for b in points[i + 1 :]][: max(count, 0)]
     frequencies, phases = _frequencies(len(points))
     count = max(count - len(products), 0)
     # Single precision is several times faster, and any smooth function serves as a feature.
-    angles = frequencies[:count] @ points.astype(np.float32) + phases[:count]
-    return np.vstack([*products, np.cos(angles)], dtype=np.float64)
+    angles = frequencies[:count] @ points.astype(np.float32)
+    angles += phases[:count]
+    return [*(product[None] for product in products), np.cos(angles, out=angles)]
 
 
 @functools.lru_cache(maxsize=64)

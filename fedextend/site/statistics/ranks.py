@@ -29,13 +29,18 @@ def copula_of(values: Reals, tolerance: float = 0.0) -> Reals:
     return copula
 
 
+@kernel
 def cosines(copula: Reals, count: int) -> Reals:
     """cos(jπu) for j = 1 to `count`, by the recurrence of Chebyshev polynomials."""
-    series = np.ones((count + 1, len(copula)))
-    series[1:2] = np.cos(np.pi * copula)
-    for j in range(2, count + 1):
-        series[j] = 2 * series[1] * series[j - 1] - series[j - 2]
-    return series[1:]
+    series = np.empty((count, len(copula)))
+    for j in range(count):
+        for row in range(len(copula)):
+            if j == 0:
+                series[j, row] = np.cos(np.pi * copula[row])
+            else:
+                before_last = series[j - 2, row] if j > 1 else 1.0
+                series[j, row] = 2 * series[0, row] * series[j - 1, row] - before_last
+    return series
 
 
 def score_series(copula: Reals, count: int) -> Reals:
