@@ -78,7 +78,7 @@ class FederatedCIT(CIT_Base):
         if not isinstance(depth, int) or depth < 0:
             depth = None
         judge = PValueJudge(through_test_many(self.test, names), search["alpha"], required=())
-        learn_skeleton(judge, resolve_knowledge(None, names), depth, on_depth=lambda: None)
+        learn_skeleton(judge, resolve_knowledge(None, names), depth)
 
     def __call__(self, X: Any, Y: Any, condition_set: Iterable[int] | None = None) -> float:
         given = () if condition_set is None else condition_set

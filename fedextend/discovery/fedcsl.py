@@ -12,6 +12,7 @@ from fedextend.citests.contingency import FedGSq
 from fedextend.discovery import csl_votes, pooled_search
 from fedextend.discovery.estimator import FederatedEstimator
 from fedextend.discovery.knowledge import Arc, Knowledge
+from fedextend.discovery.pc_skeleton import PValueJudge, learn_skeleton
 from fedextend.discovery.result import EdgeRecord, Learned
 from fedextend.errors import warn
 from fedextend.federation.federation import Federation
@@ -127,11 +128,11 @@ class FedCSL(FederatedEstimator):
             evidence = _voted_dag(votes, knowledge, tally.rows)
         else:
             _stage(bar, "FedCSL: search", pooled_search.MAX_PASSES)
-            search = pooled_search.PooledSearch(federation, knowledge, ess, fedcsl_edge_prior(ess))
-            arcs = []
-            dag = search.run({(min(arc), max(arc)) for arc in tally.votes}, bar.update)
-            evidence = _tested_dag(federation, dag, knowledge, self.alpha)
-
+            arcs, proposed = [], {(min(arc), max(arc)) for arc in tally.votes}
+            test = FedGSq(federation).without_site_comparison()
+            space = _without_stand_ins(test, proposed, knowledge, self.alpha, depth)
+            search = pooled_search.PooledSearch(federation, space, ess, fedcsl_edge_prior(ess))
+            evidence = _tested_dag(test, search.run(proposed, bar.update))
         unused = {
             (min(arc), max(arc))
             for arc in arcs
@@ -164,9 +165,24 @@ def _voted_dag(votes: Mapping[Arc, int], knowledge: Knowledge, rows: int) -> Evi
     }
 
 
-def _tested_dag(
-    federation: Federation, dag: list[Arc], knowledge: Knowledge, alpha: float
-) -> Evidence:
+def _without_stand_ins(
+    test: FedGSq, proposed: set[Arc], knowledge: Knowledge, alpha: float, depth: int
+) -> Knowledge:
+    """Where values are missing, allow only the proposed pairs that no pooled test separates.
+
+    In the rows that lack B, A helps to predict C in A → B → C, so the score would add A → C.
+    """
+    if not any(column.has_gaps for column in test.federation.schema.columns):
+        return knowledge
+    start = np.zeros_like(knowledge.allowed)
+    for a, b in proposed | knowledge.required:
+        start[a, b] = start[b, a] = True
+    judge = PValueJudge(test.evaluate_allowed, alpha, knowledge.required)
+    skeleton = learn_skeleton(judge, knowledge, depth, start=start)
+    return Knowledge(knowledge.allowed & skeleton.adjacent, knowledge.required)
+
+
+def _tested_dag(test: FedGSq, dag: list[Arc]) -> Evidence:
     """Each arc with its G² test given the child's other parents."""
     if not dag:
         return {}
@@ -174,21 +190,10 @@ def _tested_dag(
     for parent, child in dag:
         parents.setdefault(child, []).append(parent)
     items = padded([[a, b, *(other for other in parents[b] if other != a)] for a, b in dag])
-    test = FedGSq(federation).without_site_comparison()
-    outcomes = test.evaluate_allowed(items)
-    evidence: Evidence = {}
-    for arc, outcome in zip(dag, outcomes, strict=True):
-        has_gaps = any(
-            federation.schema.columns[node].has_gaps for node in (arc[1], *parents[arc[1]])
-        )
-        # The score can favour an arc that only stands in for a missing value. The test cannot.
-        if has_gaps and outcome[PVALUE] > alpha and arc not in knowledge.required:
-            continue
-        tested = not np.isnan(outcome[PVALUE])
-        evidence[arc] = (
-            {"pvalue": float(outcome[PVALUE]), "n": int(outcome[ROWS])} if tested else {}
-        )
-    return evidence
+    return {
+        arc: {} if np.isnan(row[PVALUE]) else {"pvalue": row[PVALUE], "n": int(row[ROWS])}
+        for arc, row in zip(dag, test.evaluate_allowed(items).tolist(), strict=True)
+    }
 
 
 def _records(

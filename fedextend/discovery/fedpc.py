@@ -3,12 +3,10 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 from fedextend import options
-from fedextend.arrays import Indices, Reals
-from fedextend.citests.base import FederatedTest, outcomes_of
+from fedextend.citests.base import FederatedTest
 from fedextend.citests.registry import TESTS, default_test_name, make_test
 from fedextend.discovery import pc_votes
 from fedextend.discovery.estimator import FederatedEstimator

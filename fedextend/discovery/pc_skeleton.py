@@ -38,10 +38,17 @@ class Judge(Protocol):
 
 
 def learn_skeleton(
-    judge: Judge, knowledge: Knowledge, max_depth: int | None, on_depth: Callable[[], object]
+    judge: Judge,
+    knowledge: Knowledge,
+    max_depth: int | None,
+    on_depth: Callable[[], object] = lambda: None,
+    start: Flags | None = None,
 ) -> Skeleton:
-    """Forbidden pairs are tested like any other, so that each gets its true separating set."""
-    skeleton = Skeleton(~np.eye(len(knowledge.allowed), dtype=bool))
+    """Thin `start`, by default the complete graph.
+
+    Forbidden pairs are tested like any other, so that each gets its true separating set.
+    """
+    skeleton = Skeleton(~np.eye(len(knowledge.allowed), dtype=bool) if start is None else start)
     for depth in itertools.count():
         degrees = skeleton.adjacent.sum(axis=1).tolist()
         if max(degrees) <= depth or (max_depth is not None and depth > max_depth):

@@ -52,8 +52,6 @@ class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
     # Bounds the work in one request.
     max_items: ClassVar[int] = 2**18
     min_width: ClassVar[int] = 1
-    # Whether the items may be asked in separate requests.
-    divisible: ClassVar[bool] = True
 
     def item_size(self, n_sites: int) -> int:
         raise NotImplementedError
@@ -141,7 +139,6 @@ class SeparationVotes(Tables, frozen=True):
     statistic = "votes"
     min_width = 2
     per_item = ("columns", "groups", "bins")
-    divisible = False
 
     def size(self, schema: Schema, n_sites: int) -> float:
         groups = int(self.groups.max()) + 1
@@ -189,7 +186,6 @@ class OrientationVotes(Query, frozen=True):
     heavy = True
     min_width = 2
     per_item = ("columns", "required")
-    divisible = False
 
     def item_size(self, n_sites: int) -> int:
         return 1

@@ -14,8 +14,8 @@ from fedextend.scores.terms import BDeuTerms
 class FedBDeu(BDeu):
     """pgmpy's BDeu of the pooled rows, for its `HillClimbSearch` and `GES`.
 
-    Each family that has not been seen costs one round. A missing value counts as one more level
-    of its variable, so that all families are scored on the same rows.
+    Each family that has not been seen costs one round. Rows with missing values are kept, so that
+    all families are scored on the same rows, but a gap adds no parameter to the penalty.
 
     Parameters
     ----------

@@ -8,7 +8,7 @@ from fedextend.arrays import Indices
 from fedextend.federation.federation import Federation
 from fedextend.federation.tables import PooledTables
 from fedextend.protocol.queries import PAD, padded
-from fedextend.stats.contingency import dirichlet_term, dirichlet_terms
+from fedextend.stats.bdeu import term_of_cells, terms_of_tables
 
 ColumnSet = tuple[int, ...]
 
@@ -16,10 +16,7 @@ POOLING_REMEDY = 'FedPC with FedGSq(sites="stratified") allows for that.'
 
 
 class BDeuTerms:
-    """One number for each set of columns. A family scores its own term less its parents'.
-
-    A missing value counts as one more level, so that every family is scored on the same rows.
-    """
+    """One number for each set of columns. A family scores its own term less its parents'."""
 
     def __init__(self, federation: Federation, equivalent_sample_size: float) -> None:
         self._federation = federation
@@ -41,22 +38,31 @@ class BDeuTerms:
             self.fetch_items(padded(unknown))
 
     def fetch_items(self, items: Indices) -> None:
+        schema = self._federation.schema
         dense = self._tables.is_dense(items, with_gaps=True)
         if dense.any():
             for tables, counts, sizes in self._tables.dense(items[dense], with_gaps=True):
                 self._note_rows(int(counts[: sizes[0]].sum()))
-                terms = dirichlet_terms(counts, sizes, self._ess).tolist()
-                self.known.update(zip(map(_as_set, tables.tolist()), terms, strict=True))
+                terms = terms_of_tables(
+                    counts, tables, schema.levels_with_gaps, schema.levels, self._ess
+                )
+                self.known.update(zip(map(_as_set, tables.tolist()), terms.tolist(), strict=True))
         for item in items[~dense]:
-            columns = _as_set(item.tolist())
-            counts, rows = self._tables.occupied(columns, inner=1, fewest=1, with_gaps=True)
-            self._note_rows(rows)
-            cells = self._federation.schema.cells(item[None], with_gaps=True)[0]
-            self.known[columns] = dirichlet_term(counts.ravel(), self._ess / cells)
+            self._fetch_sparse(_as_set(item.tolist()))
+
+    def _fetch_sparse(self, columns: ColumnSet) -> None:
+        schema = self._federation.schema
+        counts, rows = self._tables.occupied(columns, inner=1, fewest=1, with_gaps=True)
+        complete = counts
+        if any(schema.columns[column].has_gaps for column in columns):
+            complete, _ = self._tables.occupied(columns, inner=1, fewest=1)
+        self._note_rows(rows)
+        cells = schema.cells(padded([columns]))[0]
+        self.known[columns] = term_of_cells(counts.ravel(), complete.ravel(), cells, self._ess)
 
     def _note_rows(self, rows: int) -> None:
         self.rows = rows
-        self.known[()] = dirichlet_term(np.array([rows]), self._ess)
+        self.known[()] = term_of_cells(np.array([rows]), np.array([rows]), 1.0, self._ess)
 
 
 def _as_set(item: list[int]) -> ColumnSet:

@@ -1,4 +1,4 @@
-"""G², chi-square and BDeu of count tables."""
+"""G² and chi-square of count tables."""
 
 import math
 
@@ -106,28 +106,3 @@ def chi2_tail(statistic: float, dof: int) -> float:
         for step in range(dof // 2):
             tail += math.exp((power + step) * math.log(half) - half - math.lgamma(power + step + 1))
     return min(tail, 1.0)
-
-
-@kernel
-def dirichlet_term(counts: Integers, prior: float) -> float:
-    """Σ log Γ(count + prior) − log Γ(prior).
-
-    With `prior` the equivalent sample size over the cells, a family's BDeu is this term for the
-    table of child and parents, less the term for the table of the parents alone.
-    """
-    total, empty = 0.0, math.lgamma(prior)
-    for count in counts:
-        if count:
-            total += math.lgamma(count + prior) - empty
-    return total
-
-
-@kernel
-def dirichlet_terms(counts: Integers, sizes: Integers, equivalent_sample_size: float) -> Reals:
-    """`dirichlet_term` for each of the tables that lie end to end."""
-    terms = np.empty(len(sizes))
-    start = 0
-    for item, size in enumerate(sizes):
-        terms[item] = dirichlet_term(counts[start : start + size], equivalent_sample_size / size)
-        start += size
-    return terms

@@ -8,29 +8,35 @@ from typing import Any
 import numpy as np
 from pgmpy.structure_score import BDeu
 
-from fedextend.arrays import Indices, Reals
+from fedextend.arrays import Indices, Integers, Reals
 from fedextend.runtime import kernel
 from fedextend.search.edge_prior import EdgePrior
 from fedextend.site.counting import SCRATCH, Coded, count_table, number_strata
-from fedextend.stats.contingency import dirichlet_term
+from fedextend.stats.bdeu import term_of_cells, term_of_table
 
 _DENSE_CELLS = 2**16
 
 
 class KernelBDeu(EdgePrior, BDeu):
-    """The numbers of pgmpy's BDeu, for variables named by their column index."""
+    """The numbers of pgmpy's BDeu, for variables named by their column index.
 
-    def __init__(self, coded: Coded, equivalent_sample_size: float = 10, edge_prior: float = 0):
+    A column that has more levels in `coded` than in `levels` has its gaps as the last one.
+    """
+
+    def __init__(
+        self, coded: Coded, levels: Integers, equivalent_sample_size: float, edge_prior: float = 0
+    ) -> None:
         # pgmpy's constructor is skipped: it would copy and recode the whole table.
         self.coded = coded
-        self.equivalent_sample_size = equivalent_sample_size
+        self.levels = levels
+        self.equivalent_sample_size = float(equivalent_sample_size)
         self.edge_prior = edge_prior
         self.variables = list(range(len(coded.levels)))
         self._counts, self._scratch = np.empty(_DENSE_CELLS, np.int64), np.empty(SCRATCH, np.int64)
 
     @cached_property
     def state_names(self) -> dict[Hashable, list[int]]:
-        return {column: list(range(size)) for column, size in enumerate(self.coded.levels)}
+        return {column: list(range(size)) for column, size in enumerate(self.levels)}
 
     def local_score(self, variable: Any, parents: Sequence[Any]) -> float:
         return self._term([variable, *parents]) - self._term(list(parents))
@@ -39,9 +45,10 @@ class KernelBDeu(EdgePrior, BDeu):
         """The change in the child's score if each candidate joined or left its parents."""
         gains = _toggle_gains(
             self.coded,
+            self.levels,
             np.array([child, *parents], np.int32),
             candidates,
-            float(self.equivalent_sample_size),
+            self.equivalent_sample_size,
             self._counts,
             self._scratch,
         )
@@ -53,15 +60,22 @@ class KernelBDeu(EdgePrior, BDeu):
         return gains
 
     def _term(self, columns: list[int]) -> float:
-        levels = self.coded.levels[columns]
-        strata, _ = number_strata(self.coded.codes[columns], levels)
-        prior = self.equivalent_sample_size / levels.prod(dtype=float)
-        return dirichlet_term(np.bincount(strata), prior)
+        codes, levels = self.coded.codes[columns], self.levels[columns]
+        strata, _ = number_strata(codes, self.coded.levels[columns])
+        complete = np.bincount(strata[(codes < levels[:, None]).all(axis=0)])
+        cells = levels.prod(dtype=float)
+        return term_of_cells(np.bincount(strata), complete, cells, self.equivalent_sample_size)
 
 
 @kernel
 def _toggle_gains(
-    coded: Coded, family: Indices, candidates: Indices, ess: float, counts: Any, scratch: Any
+    coded: Coded,
+    levels: Integers,
+    family: Indices,
+    candidates: Indices,
+    ess: float,
+    counts: Any,
+    scratch: Any,
 ) -> Reals:
     """As `KernelBDeu.toggle_gains`, with NaN where a table does not fit in `counts`."""
     scores = np.empty(len(candidates) + 1)
@@ -84,14 +98,14 @@ def _toggle_gains(
             continue
         table = counts[: int(cells)]
         count_table(coded, columns[:width], table, scratch)
-        scores[item] = dirichlet_term(table, ess / cells)
+        scores[item] = term_of_table(table, columns[:width], coded.levels, levels, ess)
         strata = len(table) // child_levels
         for stratum in range(strata):
             total = 0
             for level in range(child_levels):
                 total += table[stratum * child_levels + level]
             table[stratum] = total
-        scores[item] -= dirichlet_term(table[:strata], ess / strata)
+        scores[item] -= term_of_table(table[:strata], columns[1:width], coded.levels, levels, ess)
     for item in range(len(candidates)):
         scores[item] -= scores[-1]
     return scores[:-1]

@@ -57,7 +57,7 @@ def orientation_votes(table: Table, query: queries.OrientationVotes, threads: in
             pd.DataFrame(coded.codes.T), coded.levels, ess, arcs, required
         )
     else:
-        score = KernelBDeu(coded, ess, fedcsl_edge_prior(ess))
+        score = KernelBDeu(coded, table.schema.levels, ess, fedcsl_edge_prior(ess))
         kept = hill_climb.SkeletonSearch(score, arcs, required).climb(score.variables)
     chosen = set(kept)
     return np.array([arc in chosen for arc in arcs]) * _weight(table, query, threads)

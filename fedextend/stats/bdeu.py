@@ -1,0 +1,83 @@
+"""The term of BDeu for one table. A family scores its own term less that of its parents.
+
+Missing values: every family must be scored on the same rows, so a gap is counted as one more
+level. But a gap is no parameter of the model, so only the complete cells bear BDeu's penalty. Each
+other cell adds its log-likelihood, less the ½ that fitting a cell gains by chance. Without gaps
+this is exactly BDeu, and with them equivalent DAGs still score the same.
+"""
+
+import math
+
+import numpy as np
+
+from fedextend.arrays import Indices, Integers, Reals
+from fedextend.runtime import kernel
+
+
+@kernel
+def _dirichlet(counts: Integers, prior: float) -> float:
+    """Σ log Γ(count + prior) − log Γ(prior)."""
+    total, empty = 0.0, math.lgamma(prior)
+    for count in counts:
+        if count:
+            total += math.lgamma(count + prior) - empty
+    return total
+
+
+@kernel
+def _fit(counts: Integers, ess: float) -> float:
+    """The log-likelihood less ½ a cell, with the part of BDeu that depends on the rows alone."""
+    total, rows = 0.0, 0
+    for count in counts:
+        if count:
+            total += count * math.log(count) - 0.5
+            rows += count
+    return total - rows * math.log(max(rows, 1)) + math.lgamma(ess + rows)
+
+
+@kernel
+def term_of_cells(counts: Integers, complete: Integers, cells: float, ess: float) -> float:
+    """From the counts of all rows and of the complete rows. Empty cells may be left out.
+
+    `cells` is the size of the table of complete rows, empty cells included.
+    """
+    return _dirichlet(complete, ess / cells) + (_fit(counts, ess) - _fit(complete, ess))
+
+
+@kernel
+def term_of_table(
+    counts: Integers, columns: Indices, sizes: Integers, levels: Integers, ess: float
+) -> float:
+    """From a whole table. A column whose size exceeds its levels has its gaps in the last place."""
+    cells = 1
+    for column in columns:
+        cells *= levels[column]
+    if cells == len(counts):
+        return _dirichlet(counts, ess / cells)
+    complete = np.empty(cells, np.int64)
+    for cell in range(cells):
+        rest, position, stride = cell, 0, 1
+        for column in columns:
+            position += rest % levels[column] * stride
+            rest //= levels[column]
+            stride *= sizes[column]
+        complete[cell] = counts[position]
+    return term_of_cells(counts, complete, float(cells), ess)
+
+
+@kernel
+def terms_of_tables(
+    counts: Integers, tables: Indices, sizes: Integers, levels: Integers, ess: float
+) -> Reals:
+    """`term_of_table` for tables that lie end to end. Negative columns are padding."""
+    terms = np.empty(len(tables))
+    start = 0
+    for item in range(len(tables)):
+        width, size = 0, 1
+        while width < tables.shape[1] and tables[item, width] >= 0:
+            size *= sizes[tables[item, width]]
+            width += 1
+        table = counts[start : start + size]
+        terms[item] = term_of_table(table, tables[item, :width], sizes, levels, ess)
+        start += size
+    return terms
