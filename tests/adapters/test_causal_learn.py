@@ -1,0 +1,148 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from causallearn.search.ConstraintBased.CDNOD import cdnod
+from causallearn.search.ConstraintBased.FCI import fci
+from causallearn.search.ConstraintBased.PC import pc
+from causallearn.utils.cit import CIT, CIT_Base
+
+import fedextend as fx
+from tests.helpers import codes, marks
+
+
+def run_pc(fed, test="fed_gsq", alpha=0.01, **settings):
+    return pc(fx.placeholder(fed), alpha, test, federation=fed, show_progress=False, **settings)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"uc_rule": 0},
+        {"uc_rule": 1},
+        {"uc_rule": 2},
+        {"uc_priority": -1},
+        {"stable": False},
+        {"max_k": 1},
+    ],
+)
+def test_pc_gives_the_graph_of_the_pooled_rows(fed, pooled, settings):
+    expected = pc(codes(pooled), 0.01, "gsq", show_progress=False, **settings)
+    assert np.array_equal(run_pc(fed, **settings).G.graph, expected.G.graph)
+
+
+def test_fci_gives_the_graph_of_the_pooled_rows(fed, pooled):
+    found, _ = fci(fx.placeholder(fed), "fed_chisq", 0.05, federation=fed, show_progress=False)
+    assert np.array_equal(
+        found.graph, fci(codes(pooled), "chisq", 0.05, show_progress=False)[0].graph
+    )
+
+
+def test_pc_gives_the_published_matrix(shared):
+    rows = np.loadtxt(shared / "data/causal-learn/data_discrete_10.txt", skiprows=1)
+    published = np.loadtxt(shared / "data/causal-learn/discrete_10_pc_gsq_0.05_stable_0_-1.txt")
+    fx.register()
+    found = pc(
+        rows,
+        0.05,
+        "fed_gsq",
+        True,
+        0,
+        -1,
+        show_progress=False,
+        site_labels=np.arange(len(rows)) % 4,
+    )
+    assert np.array_equal(found.G.graph, published)
+
+
+def test_stable_pc_takes_a_round_for_each_depth(fed):
+    before = fed.traffic.rounds
+    run_pc(fed, max_k=2)
+    assert fed.traffic.rounds - before == 3
+
+
+def test_every_name_is_a_real_cit(fed):
+    for name in fx.register():
+        assert isinstance(CIT(fx.placeholder(fed), name, federation=fed), CIT_Base)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"mvpc": True}, "mvpc"),
+        ({"cache_path": "cache.json"}, "stale"),
+        ({"site": "stratified"}, "Did you mean 'sites'"),
+        ({"sites": "stratfied"}, "'pooled', 'stratified'"),
+        ({"test": "fedit_cs", "n_permutations": 50}, "smallest possible p-value"),
+        ({"site_labels": [0]}, "either federation= or site_labels="),
+    ],
+)
+def test_what_cannot_work_is_refused(fed, settings, message):
+    with pytest.raises(fx.OptionError, match=message):
+        run_pc(fed, **settings)
+
+
+def test_other_misuse_fails_loudly(fed, pooled):
+    with pytest.raises(fx.OptionError, match="mvpc"):
+        pc(codes(pooled), 0.01, "fed_gsq", mvpc=True, site_labels=np.arange(6000) % 2)
+    with pytest.raises(fx.SchemaError, match="another order"):
+        run_pc(fed, node_names=sorted(fed.variables))
+    with pytest.raises(fx.SchemaError, match="cdnod"):
+        cdnod(fx.placeholder(fed), np.zeros((11, 1)), 0.01, "fed_gsq", federation=fed)
+    with pytest.raises(fx.OptionError, match="Did you mean 'federation'"):
+        pc(fx.placeholder(fed), 0.01, "fed_gsq", fedration=fed)
+    with pytest.raises(AssertionError, match="NaN"):
+        pc(fx.placeholder(fed))
+
+
+def test_a_pickled_result_carries_no_rows():
+    def pickled(rows):
+        table = codes(pd.concat(fx.datasets.example_study(rows).sites.values()))
+        return pickle.dumps(
+            pc(
+                table,
+                0.01,
+                "fed_gsq",
+                max_k=0,
+                show_progress=False,
+                site_labels=np.arange(rows) % 3,
+            )
+        )
+
+    fx.register()
+    assert len(pickled(60_000)) < len(pickled(6000)) + 1000
+    with pytest.raises(fx.SiteError, match="pickled copy"):
+        pickle.loads(pickled(600)).test(0, 1, [2, 3])
+
+
+def opposite_sites(shape):
+    rng, sites = np.random.default_rng(1), []
+    for sign in (1, -1):
+        a, noise, more = rng.normal(size=(3, 400))
+        if shape == "chain":
+            b = sign * 2 * np.tanh(a) + 0.6 * noise
+            c = sign * (b**2 - 2) + more
+        else:
+            c, b = more, sign * (2 * np.tanh(a) + more**2 - 1) + 0.5 * noise
+        sites.append(pd.DataFrame({"a": a, "b": b, "c": c}))
+    return fx.federate(sites)
+
+
+@pytest.mark.parametrize(
+    ("test", "settings"), [("fed_copula", {}), ("fedit_cs", {"n_permutations": 199})]
+)
+@pytest.mark.parametrize(
+    ("shape", "kinds"),
+    [("chain", ("undirected", "nondirected")), ("collider", ("directed", "partially_directed"))],
+)
+def test_opposite_non_linear_effects_are_recovered(test, settings, shape, kinds):
+    fed = opposite_sites(shape)
+    settings = {**settings, "node_names": fed.variables}
+    in_pc, in_fci = (marks([("a", "b", kind), ("c", "b", kind)]) for kind in kinds)
+    assert marks(run_pc(fed, test, **settings)) == in_pc
+    assert (
+        marks(fci(fx.placeholder(fed), test, 0.01, federation=fed, show_progress=False, **settings))
+        == in_fci
+    )
+    assert marks(run_pc(fed, "fed_fisherz", node_names=fed.variables)) != in_pc

@@ -1,0 +1,30 @@
+import pytest
+from causallearn.utils.cit import CIT
+from pgmpy.causal_discovery import PC
+from sklearn.base import clone
+
+import fedextend as fx
+from tests.helpers import codes, marks
+
+
+@pytest.mark.parametrize("variant", ["orig", "stable", "parallel"])
+def test_every_variant_gives_the_graph_of_the_pooled_rows(fed, pooled, variant):
+    gsq, position = CIT(codes(pooled), "gsq"), pooled.columns.get_loc
+
+    def on_pooled_rows(x, y, given, significance_level):
+        return gsq(position(x), position(y), [position(z) for z in given]) > significance_level
+
+    expected = PC(variant, on_pooled_rows, n_jobs=1, show_progress=False).fit(pooled)
+    model = clone(PC(variant, fx.pgmpy_test(fx.FedGSq(fed)), n_jobs=4, show_progress=False))
+    assert marks(model.fit(fx.placeholder_frame(fed))) == marks(expected)
+
+
+@pytest.mark.parametrize("rule", ["pvalue", "effect"])
+def test_orientation_rules_can_read_the_result(fed, study, rule):
+    model = PC(ci_test=fx.pgmpy_test(fx.FedGSq(fed)), orient_rule=rule, show_progress=False)
+    assert marks(model.fit(fx.placeholder_frame(fed))) == marks(study.truth)
+
+
+def test_the_placeholder_cannot_be_mistaken_for_data(fed):
+    with pytest.raises(fx.OptionError, match="holds no data"):
+        PC(show_progress=False).fit(fx.placeholder_frame(fed))

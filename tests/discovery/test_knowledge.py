@@ -1,0 +1,107 @@
+import copy
+
+import pytest
+from causallearn.graph.GraphNode import GraphNode
+from causallearn.utils.PCUtils.BackgroundKnowledge import BackgroundKnowledge
+from pgmpy.causal_discovery import ExpertKnowledge
+
+import fedextend as fx
+from fedextend.adapters.fci import run_fci
+from tests.helpers import cut, discrete_table, fedcsl, fedpc, marks
+
+ESTIMATORS = {
+    "votes": lambda k: fedcsl(expert_knowledge=k),
+    "unmodified": lambda k: fedcsl(expert_knowledge=k, search="pgmpy"),
+    "counts": lambda k: fedcsl(expert_knowledge=k, evidence="counts"),
+    "pc": lambda k: fedpc(expert_knowledge=k),
+    "pc votes": lambda k: fedpc(expert_knowledge=k, evidence="votes"),
+}
+
+
+@pytest.fixture
+def chain():
+    """a → b → c."""
+    return fx.federate(cut(discrete_table(0, 9000, (3, 3, 3)), 3))
+
+
+@pytest.fixture(params=ESTIMATORS)
+def estimator(request):
+    return ESTIMATORS[request.param]
+
+
+def test_three_tiers_gain_no_edge(chain, estimator):
+    knowledge = ExpertKnowledge(temporal_order=[["c"], ["b"], ["a"]], forbidden_edges=[("a", "b")])
+    before = copy.deepcopy(vars(knowledge))
+    model = estimator(knowledge).fit(chain)
+    assert marks(model) == marks(["cb", "ba"])
+    assert model.edges_.by_knowledge.all()
+    assert not model.edges_.compelled.any()
+    assert vars(knowledge) == before
+
+
+def test_forbidding_the_ends_invents_no_collider(chain, estimator):
+    model = estimator(ExpertKnowledge(forbidden_edges=[("a", "c"), ("c", "a")])).fit(chain)
+    assert fx.compare(model, ["ab", "bc"]).cpdag_shd == 0
+
+
+def test_required_and_forbidden_edges_are_obeyed_against_the_data(fed, estimator):
+    required, forbidden = (
+        ("admitted", "age"),
+        [("smoking", "lung_disease"), ("lung_disease", "smoking"), ("exercise", "hypertension")],
+    )
+    arcs = set(estimator(ExpertKnowledge(forbidden, [required])).fit(fed).causal_graph_.edges)
+    assert required in arcs
+    assert not arcs & {required[::-1], *forbidden}
+
+
+def test_a_forbidden_edge_that_the_data_wants_implies_no_direction(chain):
+    model = fedpc(
+        alpha=0.01, max_cond_vars=0, expert_knowledge={"forbidden": [["a", "c"], ["c", "a"]]}
+    ).fit(chain)
+    assert list(model.edges_.kind) == ["undirected", "undirected"]
+    assert model.separating_sets_ == {}
+
+
+def test_every_form_says_the_same(chain, tmp_path):
+    (tmp_path / "knowledge.toml").write_text('tiers = [["a"], ["b"]]')
+    forms = [
+        tmp_path / "knowledge.toml",
+        ExpertKnowledge(temporal_order=[["a"], ["b"]]),
+        ExpertKnowledge(search_space=[("a", "b"), ("b", "c"), ("c", "b")]),
+        BackgroundKnowledge()
+        .add_node_to_tier(GraphNode("a"), 0)
+        .add_node_to_tier(GraphNode("b"), 2),
+        BackgroundKnowledge().add_forbidden_by_pattern("b", "a"),
+        BackgroundKnowledge().add_required_by_node(GraphNode("a"), GraphNode("b")),
+    ]
+    for form in forms:
+        assert marks(fedpc(expert_knowledge=form).fit(chain)) == marks(["ab", "bc"])
+
+
+def test_fci_takes_knowledge_as_arrowheads(chain):
+    def run(knowledge):
+        return marks(run_fci(fx.FedGSq(chain), 0.01, None, knowledge, False))
+
+    assert run({"forbidden": [["b", "a"]]}) == marks(
+        [("a", "b", "partially_directed"), ("b", "c", "nondirected")]
+    )
+    assert marks(["ac"]) < run({"required": [["a", "c"]]})
+
+
+@pytest.mark.parametrize(
+    ("knowledge", "message"),
+    [
+        ({"required": [["a", "B"]]}, "names 'B'.*Did you mean 'b'"),
+        ({"required": [["a", "b"]], "forbidden": [["a", "b"]]}, "required, but is also"),
+        ({"required": [["a", "b"]], "tiers": [["b"], ["a"]]}, "against the tiers"),
+        ({"required": [["a", "b"], ["b", "c"]], "tiers": [["c"], ["a"]]}, "earlier tier"),
+        ({"required": [["a", "b"], ["b", "a"]]}, "cycle"),
+        ({"tiers": [["a"], ["a"]]}, "two tiers"),
+        ({"forbiden": []}, "unknown field `forbiden`"),
+        ({"version": 2}, "Upgrade"),
+        (BackgroundKnowledge().add_forbidden_by_pattern("z.*", "a"), "matches no variable"),
+    ],
+)
+def test_bad_knowledge_is_refused(chain, knowledge, message):
+    with pytest.raises(fx.OptionError, match=message):
+        fedcsl(expert_knowledge=knowledge).fit(chain)

@@ -1,0 +1,57 @@
+import numpy as np
+import pandas as pd
+
+import fedextend as fx
+from fedextend.graphs.marked import as_marked
+from fedextend.protocol import codec
+from fedextend.transports.in_process import InProcessTransport
+
+
+def fedcsl(**settings):
+    return fx.FedCSL(show_progress=False, **settings)
+
+
+def fedpc(*arguments, **settings):
+    return fx.FedPC(*arguments, show_progress=False, **settings)
+
+
+def marks(graph):
+    """A graph's edges in a form that ignores how it was stored."""
+    return {frozenset(edge.marks().items()) for edge in as_marked(graph).edges}
+
+
+def codes(table):
+    return np.column_stack([pd.factorize(column, sort=True)[0] for _, column in table.items()])
+
+
+def cut(table, n_sites):
+    return [table.iloc[site::n_sites] for site in range(n_sites)]
+
+
+def discrete_table(seed, rows=400, levels=(2, 3, 4, 2, 3)):
+    """Columns a, b, c…, each partly a copy of the one before."""
+    rng = np.random.default_rng(seed)
+    columns, last = {}, np.zeros(rows, int)
+    for name, count in zip("abcdefghijklmnopqrstuvwxyz", levels, strict=False):
+        last = np.where(rng.random(rows) < 0.3, last % count, rng.integers(count, size=rows))
+        columns[name] = last
+    return pd.DataFrame(columns)
+
+
+def normal_sites(seed=0, sizes=(120, 150, 200), names="xyzw"):
+    rng = np.random.default_rng(seed)
+    return [pd.DataFrame(rng.normal(size=(n, len(names))), columns=list(names)) for n in sizes]
+
+
+def record_messages(monkeypatch):
+    """A list that gains (site, request, reply, reply's bytes) for each in-process exchange."""
+    log, exchange = [], InProcessTransport.exchange
+
+    def recording(self, messages, heavy):
+        for site, reply in exchange(self, messages, heavy):
+            request = codec.decode_request(messages[site])[1]
+            log.append((site, request, codec.decode_reply(reply), reply))
+            yield site, reply
+
+    monkeypatch.setattr(InProcessTransport, "exchange", recording)
+    return log

@@ -1,0 +1,70 @@
+import itertools
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from pgmpy.base import DAG
+from pgmpy.causal_discovery import ExpertKnowledge, HillClimbSearch
+from pgmpy.structure_score import BDeu
+
+import fedextend as fx
+from fedextend.search.hill_climb import SkeletonSearch
+from fedextend.site.counting import coded_from
+from fedextend.site.statistics.bdeu import KernelBDeu
+from tests.helpers import codes, discrete_table
+
+
+def kernel_score(table, equivalent_sample_size=10, edge_prior=0):
+    levels = table.max().to_numpy() + 1
+    coded = coded_from(table.to_numpy(np.int16).T.copy(), levels)
+    return KernelBDeu(coded, levels, equivalent_sample_size, edge_prior)
+
+
+@pytest.mark.parametrize("parents", [(), (1,), (2, 5), (1, 2, 3, 4, 5, 6)])
+def test_kernel_bdeu_equals_pgmpy(parents):
+    table = pd.DataFrame(discrete_table(0, 9000, (3, 2, 4, 9, 9, 7, 8, 6)).to_numpy())
+    ours, theirs = kernel_score(table), BDeu(table)
+    base = theirs.local_score(0, parents)
+    assert ours.local_score(0, parents) == pytest.approx(base)
+    expected = [
+        theirs.local_score(0, tuple(set(parents) ^ {other})) - base for other in range(1, 8)
+    ]
+    assert ours.toggle_gains(0, parents, np.arange(1, 8, dtype=np.int32)) == pytest.approx(
+        expected, abs=1e-5
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("edge_prior", [0, -2.4])
+def test_pgmpy_finds_no_better_move(seed, edge_prior):
+    network = fx.datasets.random_network(10, mean_degree=3, rng=seed)
+    table = pd.DataFrame(codes(fx.datasets.sample(network, 800, seed)))
+    arcs = [(a, b) for a, b in itertools.permutations(range(10), 2) if (a + b + seed) % 4]
+    score = kernel_score(table, edge_prior=edge_prior)
+    found = SkeletonSearch(score, arcs).fit(table).causal_graph_
+    assert set(found.edges) < set(arcs)
+    assert nx.is_directed_acyclic_graph(found)
+    knowledge = ExpertKnowledge(search_space=arcs)
+    theirs = HillClimbSearch(
+        score if edge_prior else BDeu(table),
+        found,
+        expert_knowledge=knowledge,
+        return_type="dag",
+        show_progress=False,
+    )
+    assert set(theirs.fit(table).causal_graph_.edges) == set(found.edges)
+
+
+def test_any_pgmpy_score_reaches_the_brute_force_optimum():
+    table = discrete_table(3, 2000, (2, 3, 2))
+    arcs, score = list(itertools.permutations("abc", 2)), BDeu(table)
+    subsets = (
+        nx.DiGraph(chosen) for size in range(4) for chosen in itertools.combinations(arcs, size)
+    )
+    dags = [DAG(graph.edges) for graph in subsets if nx.is_directed_acyclic_graph(graph)]
+    for dag in dags:
+        dag.add_nodes_from("abc")
+    found = SkeletonSearch(score, arcs).fit(table).causal_graph_
+    assert score.score(found) == pytest.approx(max(map(score.score, dags)))
+    assert not SkeletonSearch(score, []).fit(table).causal_graph_.edges

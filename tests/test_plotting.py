@@ -1,0 +1,40 @@
+import itertools
+
+import networkx as nx
+import pytest
+from matplotlib.figure import Figure
+
+import fedextend as fx
+from fedextend.graphs.marked import MARKS
+from fedextend.plotting.layout import lay_out
+
+
+@pytest.mark.parametrize("size", [1, 10, 80])
+def test_boxes_do_not_overlap_and_arrows_point_right(size):
+    graph = nx.convert_node_labels_to_integers(fx.datasets.random_network(size).graph)
+    layout = lay_out([30 + 5 * (node % 7) for node in graph], list(graph.edges), [])
+    assert len(layout.boxes) == size
+    for a, b in itertools.combinations(layout.boxes.values(), 2):
+        beside = a.x + a.width <= b.x or b.x + b.width <= a.x
+        assert beside or abs(a.y - b.y) >= (a.height + b.height) / 2
+    assert all(route[0, 0] < route[-1, 0] for route in layout.routes.values())
+
+
+def test_marks_and_odd_names_are_drawn():
+    edges = [("$x^", f"to {kind}", kind) for kind in MARKS]
+    figure = fx.plot(edges, title="$5")
+    assert figure._repr_png_().startswith(b"\x89PNG")
+    assert "$x^" in [text.get_text() for text in figure.axes[0].texts]
+    arrowheads_and_circles = figure.axes[0].collections[-1].get_paths()
+    assert len(arrowheads_and_circles) == 8
+
+
+def test_differences_from_the_truth_are_in_the_legend():
+    axes = Figure().subplots()
+    assert fx.plot(["ab", "cb", "ad", "ca"], ["ab", "bc", "cd"], ax=axes) is axes.figure
+    assert [text.get_text() for text in axes.get_legend().get_texts()] == [
+        "right",
+        "reversed",
+        "extra",
+        "missing",
+    ]
