@@ -13,7 +13,7 @@ from fedextend.arrays import Array
 from fedextend.citests.registry import TESTS, make_test
 from fedextend.discovery.knowledge import resolve_knowledge
 from fedextend.discovery.pc_skeleton import PValueJudge, learn_skeleton, through_test_many
-from fedextend.errors import OptionError, SchemaError
+from fedextend.errors import OptionError, SchemaError, warn
 from fedextend.federation.federation import Federation
 from fedextend.transports.in_process import federate
 
@@ -58,6 +58,9 @@ class FederatedCIT(CIT_Base):
         self.test = make_test(self.method, federation, settings)
         self._variables = federation.variables
         _check_columns(data, self._variables, search.get("node_names"))
+        depth = search.get("max_k", search.get("depth"))
+        self._depth = depth if isinstance(depth, int) and depth >= 0 else None
+        self._has_skipped = False
         if "alpha" in search:
             self.test.check_alpha(search["alpha"])
             federation.suitability.check_before_search()
@@ -74,15 +77,25 @@ class FederatedCIT(CIT_Base):
         if not search.get("stable", True) or search.get("background_knowledge") is not None:
             federation.expect(0, requests=len(names) * (len(names) - 1) / 2)
             return
-        depth = search.get("max_k", search.get("depth"))
-        if not isinstance(depth, int) or depth < 0:
-            depth = None
         judge = PValueJudge(through_test_many(self.test, names), search["alpha"], required=())
-        learn_skeleton(judge, resolve_knowledge(None, names), depth)
+        learn_skeleton(judge, resolve_knowledge(None, names), self._depth)
 
     def __call__(self, X: Any, Y: Any, condition_set: Iterable[int] | None = None) -> float:
-        given = () if condition_set is None else condition_set
-        return self.test.test(self._named(X), self._named(Y), self._named(given)).pvalue
+        given = self._named(() if condition_set is None else condition_set)
+        limit = self.test.federation.max_conditioning
+        if limit is not None and self._depth is not None and self._depth <= limit < len(given):
+            return self._skip(limit)
+        return self.test.test(self._named(X), self._named(Y), given).pvalue
+
+    def _skip(self, limit: int) -> float:
+        """causal-learn's later phases ignore the depth, yet a bounded search must not fail."""
+        if not self._has_skipped:
+            self._has_skipped = True
+            warn(
+                f"causal-learn went past depth {self._depth}, to sets larger than the {limit} that "
+                "the sites allow. Those tests count as dependent, so some edges may be indirect."
+            )
+        return 0.0
 
     def _named(self, positions: Any) -> list[str]:
         several = isinstance(positions, Iterable)

@@ -36,8 +36,8 @@ class PooledTables:
     def __init__(self, federation: Federation, remedy: str | None) -> None:
         """`remedy` ends the warning; without one, the sites are not compared."""
         self._federation = federation
-        # Popped by whichever thread comes first.
-        self._unchecked = [remedy] if remedy and len(federation.roster) > 1 else []
+        # Taken by whichever thread comes first.
+        self._unchecked = iter([remedy] if len(federation.roster) > 1 else [])
 
     def is_dense(self, tables: Indices, with_gaps: bool = False) -> Flags:
         most = min(DENSE_CELLS, self._federation.capacity)
@@ -97,9 +97,8 @@ class PooledTables:
         return np.concatenate(totals).reshape(len(strata), -1)
 
     def _sum(self, query: queries.Query) -> Integers:
-        try:
-            remedy = self._unchecked.pop()
-        except IndexError:
+        remedy = next(self._unchecked, None)
+        if remedy is None:
             return self._federation.sum(query)[0]
         schema = self._federation.schema
         columns = np.flatnonzero(schema.levels).astype(np.int32)[:, None]
@@ -107,6 +106,8 @@ class PooledTables:
         try:
             total, margins, likelihoods = self._federation.sum(query, *riders)
         except (PolicyError, LimitError):
+            total = None
+        if total is None:
             # The comparison must not cost an answer that the sites would give without it.
             return self._federation.sum(query)[0]
         differ = _margins_differ(margins, schema.levels[columns[:, 0]], likelihoods.reshape(-1, 2))

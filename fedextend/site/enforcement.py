@@ -128,7 +128,8 @@ def _check_conditioning(policy: Policy, query: queries.Query) -> None:
     if asked > policy.max_conditioning:
         raise PolicyError(
             f"the query conditions on {asked} variables and at most {policy.max_conditioning} are "
-            "allowed. Lower the depth of the search, or use FedPC, which keeps to the limit.",
+            "allowed. Bound the search (max_k= in pc, depth= in fci), or use FedPC, which keeps to "
+            "the limit.",
             "max_conditioning",
         )
 

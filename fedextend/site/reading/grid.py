@@ -29,13 +29,12 @@ def find_table(rows: list[list[str]], notes: list[str], ragged: bool) -> pd.Data
     if repeats := len(filled) - start - 1 - len(body):
         notes.append(f"skipped {repeats} repeated header line(s)")
     names = [tidy(cell) for cell in header]
-    # R writes row names with no header cell above them.
-    if body and all(len(row) == len(names) + 1 and row[-1].strip() for _, row in body[:50]):
+    if _has_row_names(body[:_SAMPLE_ROWS], len(names)):
         names.insert(0, "")
     body = _without_footer(body, names, notes, ragged)
-    numeric = sum(number_in(name.replace(",", ".")) is not None for name in names)
-    if 2 * numeric > len(names) and not _counts_up([name for name in names if name]):
-        raise SchemaError("its first row holds numbers. Add a header row of column names.")
+    # Column names leave the site, so a row of values must never be taken for them.
+    if _is_data(names, body[:_SAMPLE_ROWS]):
+        raise SchemaError("its first row looks like data. Add a header row of column names.")
     cells = np.array([_fitted(row, names) for row in body], dtype=object).reshape(-1, len(names))
     return pd.DataFrame(cells, columns=names, dtype=object)
 
@@ -86,10 +85,22 @@ def _is_header(row: list[str], rows: list[Row]) -> bool:
     return not repeated and all(number_in(cell.replace(",", ".")) is None for cell in row)
 
 
-def _counts_up(names: list[str]) -> bool:
-    """Whether numeric names are like 0, 1, 2: a header, unlike a row of data."""
-    numbers = [int(name) for name in names if name.isdecimal()]
-    return len(numbers) >= len(names) - 1 and numbers == sorted(set(numbers))
+def _has_row_names(body: list[Row], named: int) -> bool:
+    """R writes row names with no header cell above them."""
+    rows = [row for _, row in body]
+    one_longer = all(len(row) == named + 1 for row in rows) and any(row[-1].strip() for row in rows)
+    return one_longer and len({row[0] for row in rows}) == len(rows)
+
+
+def _is_data(names: list[str], body: list[Row]) -> bool:
+    """Whether most names are numbers, or come again below. 0, 1, 2… are names all the same."""
+    named = {column: name for column, name in enumerate(names) if name}
+    numbers = {c for c, name in named.items() if number_in(name.replace(",", ".")) is not None}
+    counted = [int(name) for name in named.values() if name.isdecimal()]
+    if len(named) - 1 <= len(counted) == len(numbers) > 1 and counted == sorted(set(counted)):
+        return False
+    repeated = {c for _, row in body for c, cell in enumerate(row) if cell.strip() == named.get(c)}
+    return 2 * len(numbers | repeated) > len(named)
 
 
 def _without_footer(body: list[Row], names: list[str], notes: list[str], ragged: bool) -> list[Row]:
