@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
+from click.testing import CliRunner
 
 import fedextend as fx
+from fedextend.cli import main
 from fedextend.graphs.marked import as_marked
 from fedextend.protocol import codec
 from fedextend.transports.in_process import InProcessTransport
@@ -13,6 +15,13 @@ def fedcsl(**settings):
 
 def fedpc(*arguments, **settings):
     return fx.FedPC(*arguments, show_progress=False, **settings)
+
+
+def command(*arguments, status=0):
+    """Run `fedextend` in this process, and check how it ends."""
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
 
 
 def marks(graph):

@@ -6,9 +6,7 @@ import subprocess
 import sys
 import time
 
-from click.testing import CliRunner
-
-from fedextend.cli import main
+from tests.helpers import command
 
 
 def free_ports(count):
@@ -28,19 +26,14 @@ def wait_for_port(port, process, seconds=90):
     raise RuntimeError(f"Nothing listens on port {port}; the process gave {process.poll()}.")
 
 
-def run_command(*arguments):
-    result = CliRunner().invoke(main, [str(argument) for argument in arguments])
-    assert result.exit_code == 0, result.output
-
-
 def set_up_study(folder, tables, ports):
     """Writes each site's file and keys, keys for alice and bob, and study.toml."""
     for (name, table), port in zip(tables.items(), ports, strict=True):
         table.to_csv(folder / f"{name}.csv", index=False)
-        run_command("keys", name, "--address", f"127.0.0.1:{port}", "--dir", folder)
-    run_command("keys", "alice", "--analyst", "--dir", folder)
-    run_command("keys", "bob", "--analyst", "--dir", folder / "bob")
-    run_command("study", *sorted(folder.rglob("*.card")), "--out", folder / "study.toml")
+        command("keys", name, "--address", f"127.0.0.1:{port}", "--dir", folder)
+    command("keys", "alice", "--analyst", "--dir", folder)
+    command("keys", "bob", "--analyst", "--dir", folder / "bob")
+    command("study", *sorted(folder.rglob("*.card")), "--out", folder / "study.toml")
     return folder / "study.toml"
 
 
@@ -51,10 +44,10 @@ class ServedStudy:
         self.path = set_up_study(folder, tables, self.ports.values())
 
     def start(self, name, *options, wait=True):
-        command = ["serve", f"{name}.csv", "--study", self.path, "--key", f"{name}.key"]
+        serve = ["serve", f"{name}.csv", "--study", self.path, "--key", f"{name}.key"]
         with open(self.folder / f"{name}.log", "ab") as log:
             self.processes[name] = subprocess.Popen(
-                [sys.executable, "-m", "fedextend", *command, *self.options, *options],
+                [sys.executable, "-m", "fedextend", *serve, *self.options, *options],
                 cwd=self.folder,
                 stdout=log,
                 stderr=log,
