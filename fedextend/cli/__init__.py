@@ -3,7 +3,9 @@
 The library is imported inside the commands, so that `--help` answers at once.
 """
 
+import io
 import os
+import sys
 import warnings
 from typing import Any
 
@@ -24,6 +26,9 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # gRPC logs each failed connection, which the error message already reports.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A name that the terminal cannot encode must not cost the whole result.
+            sys.stdout.reconfigure(errors="backslashreplace")
         with warnings.catch_warnings():
             warnings.simplefilter("default", FedExtendWarning)
             warnings.showwarning = lambda message, *_, **__: click.echo(

@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 
 from fedextend.errors import LimitError, listed
 from fedextend.federation.codebook import Entry
@@ -77,6 +78,25 @@ def _check_vocabularies(
             "levels. If some mean the same, map them in a codebook; if not, list them there."
         )
         findings.append(Finding("warning", name, text))
+    elif not all(numeric.values()):
+        _note_lone_labels(name, labels, findings)
+
+
+def _note_lone_labels(
+    name: str, labels: Mapping[str, Sequence[Label]], findings: list[Finding]
+) -> None:
+    """A label at only one site may be a slip, above all a near miss or a word among numbers."""
+    users = Counter(key for own in labels.values() for key in set(map(label_key, own)))
+    shared = [key for key, count in users.items() if count > 1 and isinstance(key, str)]
+    for site, own in labels.items():
+        if lone := [label for label in own if users[label_key(label)] == 1]:
+            words = [key for key in map(label_key, lone) if isinstance(key, str)]
+            likely = any(not shared or get_close_matches(word, shared, 1, 0.85) for word in words)
+            text = (
+                f"In column {name!r}, only site {site!r} has {listed(lone, 6)}. If that is a slip, "
+                "mend it or map it in a codebook."
+            )
+            findings.append(Finding("warning" if likely else "note", name, text))
 
 
 def _mapping_advice(

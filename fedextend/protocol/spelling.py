@@ -9,12 +9,13 @@ Label = bool | int | float | str
 
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|[+-]?inf(?:inity)?", re.I | re.A)
 _TRUTH = {"false": 0.0, "true": 1.0}
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\ufeff"))
+# Invisible marks go, and full-width letters and digits become ordinary ones.
+_PLAIN = dict.fromkeys(map(ord, "\u200b\ufeff")) | {c: c - 0xFEE0 for c in range(0xFF01, 0xFF5F)}
 
 
 def tidy(text: str) -> str:
     """Trim text, collapse its white space and compose its accents."""
-    return " ".join(unicodedata.normalize("NFC", text).translate(_INVISIBLE).split())
+    return " ".join(unicodedata.normalize("NFC", text).translate(_PLAIN).split())
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -35,7 +36,7 @@ def number_in(text: str) -> float | None:
 
 @functools.lru_cache(maxsize=2**16)
 def label_key(label: Label) -> float | str:
-    """A label without its case, spacing or storage type: 1, 1.0, "1" and True are one key."""
+    """A label without its case, spacing, full stop or type: 1, 1.0, "1" and True are one key."""
     if not isinstance(label, str):
         return float(label)
     text = tidy(label)
@@ -44,4 +45,4 @@ def label_key(label: Label) -> float | str:
         return number
     # In the genotypes AA, Aa and aa the case is the meaning.
     is_genotype = len(folded) == 2 and folded[0] == folded[1]
-    return text if is_genotype else folded
+    return text if is_genotype else folded.removesuffix(".") or folded

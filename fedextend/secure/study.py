@@ -1,5 +1,6 @@
 """Key files, cards, and the study file that is assembled from the cards."""
 
+import math
 import os
 import re
 import secrets
@@ -37,16 +38,21 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         )
 
     def keyring(self, keys: Keys) -> Keyring:
-        name = self.card_of(keys, "site").name
-        cards = {card.name: card for card in self.sites}
-        roster = tuple(sorted(cards))
+        own = self.card_of(keys, "site")
         secret = bytes.fromhex(keys.mask_key)
+        mask_key = X25519PrivateKey.from_private_bytes(secret)
+        primes = [int(prime, 16) for prime in keys.paillier_primes]
+        public_keys = (mask_key.public_key().public_bytes_raw().hex(), f"{math.prod(primes):x}")
+        if public_keys != (own.mask_key, own.paillier_modulus):
+            raise OptionError(
+                f"The study's card of {own.name!r} was altered. Assemble the study file again."
+            )
+        name, cards = own.name, {card.name: card for card in self.sites}
+        roster = tuple(sorted(cards))
         public = {site: bytes.fromhex(card.mask_key) for site, card in cards.items()}
-        masker = Masker(name, X25519PrivateKey.from_private_bytes(secret), public, self.id)
+        masker = Masker(name, mask_key, public, self.id)
         packing = paillier.Packing(int(cards[roster[0]].paillier_modulus, 16))
-        private = None
-        if name == roster[0]:
-            private = PaillierPrivateKey(packing.key, *(int(p, 16) for p in keys.paillier_primes))
+        private = PaillierPrivateKey(packing.key, *primes) if name == roster[0] else None
         return Keyring(name, roster, masker, secret, packing, private)
 
 

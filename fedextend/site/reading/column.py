@@ -19,6 +19,7 @@ _DATE = re.compile(
     r"|\d\d?[ -][a-z]{3,9}\.?[ -]\d{2,4}|[a-z]{3,9}\.? \d\d?,? \d{4})([ t]\d\d?:\d\d.*)?",
     re.I,
 )
+_WITH_UNIT = re.compile(r"[+-]?[\d.,]+ ?[^\d\s]{1,8}")
 _SERIAL_NAME = re.compile(r"(^|[\W_])(id|mrn|index|record|row)$|(?-i:[a-z]I[dD])$", re.I)
 _FEWEST_ROWS_FOR_IDENTIFIER = 10
 
@@ -99,14 +100,15 @@ class RawColumn:
         if 2 * dates > len(texts[:1000]) and 2 * len(texts) > len(numbers):
             return "date"
         found = numbers[~np.isnan(numbers)]
-        measured = len(found) > MAX_INFERRED_LEVELS or np.count_nonzero(np.modf(found)[0]) > len(
-            texts
-        )
+        fractions = np.count_nonzero(np.modf(found)[0])
+        measured = len(found) > MAX_INFERRED_LEVELS or fractions > len(texts)
         if measured and not self._declared and 2 * len(found) > len(numbers):
             return "mixed"
         distinct, rows = len({label_key(text) for text in texts}), int((self.codes >= 0).sum())
         all_differ = distinct == rows >= _FEWEST_ROWS_FOR_IDENTIFIER
         if all_differ or distinct > max(min(rows / 2, MAX_LEVELS), MAX_INFERRED_LEVELS):
+            if 2 * sum(bool(_WITH_UNIT.fullmatch(text)) for text in texts) > len(texts):
+                return "mixed"
             return "text" if sum(" " in text for text in texts) > len(texts) / 2 else "identifier"
         return "categorical"
 

@@ -6,8 +6,10 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from fedextend.arrays import Array
 from fedextend.errors import SchemaError
 from fedextend.protocol.spelling import number_in, tidy
+from fedextend.site.reading.numbers import is_missing_word
 
 _SAMPLE_ROWS = 200
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|average|mean)\b.*", re.I)
@@ -36,6 +38,8 @@ def find_table(rows: list[list[str]], notes: list[str], ragged: bool) -> pd.Data
     if _is_data(names, body[:_SAMPLE_ROWS]):
         raise SchemaError("its first row looks like data. Add a header row of column names.")
     cells = np.array([_fitted(row, names) for row in body], dtype=object).reshape(-1, len(names))
+    if len(cells) > 1 and _is_units(cells[0], cells[1:_SAMPLE_ROWS]):
+        raise SchemaError(f"row {body[0][0]} looks like units or a second header. Delete it.")
     return pd.DataFrame(cells, columns=names, dtype=object)
 
 
@@ -82,7 +86,7 @@ def _is_header(row: list[str], rows: list[Row]) -> bool:
     """Whether a row is all text that no other row repeats in the same column."""
     others = [other for _, other in rows[:_SAMPLE_ROWS] if other is not row]
     repeated = any(a == b for other in others for a, b in zip(row, other, strict=False))
-    return not repeated and all(number_in(cell.replace(",", ".")) is None for cell in row)
+    return not repeated and not any(map(_is_number, row))
 
 
 def _has_row_names(body: list[Row], named: int) -> bool:
@@ -95,7 +99,7 @@ def _has_row_names(body: list[Row], named: int) -> bool:
 def _is_data(names: list[str], body: list[Row]) -> bool:
     """Whether most names are numbers, or come again below. 0, 1, 2… are names all the same."""
     named = {column: name for column, name in enumerate(names) if name}
-    numbers = {c for c, name in named.items() if number_in(name.replace(",", ".")) is not None}
+    numbers = {c for c, name in named.items() if _is_number(name)}
     counted = [int(name) for name in named.values() if name.isdecimal()]
     if len(named) - 1 <= len(counted) == len(numbers) > 1 and counted == sorted(set(counted)):
         return False
@@ -103,11 +107,25 @@ def _is_data(names: list[str], body: list[Row]) -> bool:
     return 2 * len(numbers | repeated) > len(named)
 
 
+def _is_units(row: Array, below: Array) -> bool:
+    """Whether no cell of the row comes again below, and it has words above columns of numbers."""
+    filled = [column for column, cell in enumerate(row) if not is_missing_word(cell)]
+    if any(
+        row[column] in below[:, column] or row[column].strip()[-1].isdigit() for column in filled
+    ):
+        return False
+    return any(2 * sum(map(_is_number, below[:, column])) > len(below) for column in filled)
+
+
+def _is_number(cell: str) -> bool:
+    return number_in(cell.strip().replace(",", ".")) is not None
+
+
 def _without_footer(body: list[Row], names: list[str], notes: list[str], ragged: bool) -> list[Row]:
     """Drop closing lines of one cell, and refuse a row of totals."""
     end = len(body)
     while end and len(names) > 1 and ragged and len(body[end - 1][1]) == 1:
-        if number_in(body[end - 1][1][0].strip()) is not None:
+        if _is_number(body[end - 1][1][0]):
             break
         end -= 1
     if end < len(body):

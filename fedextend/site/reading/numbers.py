@@ -84,6 +84,8 @@ def _plain(text: str) -> str:
         return ""
     if text[0] == "(" and text[-1] == ")":
         text = "-" + text[1:-1]
+    elif text[-1] == "-" and text[0].isdigit():
+        text = "-" + text[:-1]
     return _UNIT.sub(lambda match: match[1] or "", text)
 
 
