@@ -48,6 +48,7 @@ def test_a_level_that_one_site_lacks_counts_zero():
     ("north", "south"),
     [
         (coded(NORTH, "no", "yes"), coded(SOUTH, " No", "YES ")),
+        (coded(NORTH, "no", "yes"), coded(SOUTH, "no.", "yes")),
         (NORTH, coded(SOUTH, "0", "1.0")),
         (NORTH, SOUTH.rename(columns={"a": " A "})),
     ],
@@ -55,6 +56,14 @@ def test_a_level_that_one_site_lacks_counts_zero():
 def test_what_is_plainly_the_same_is_merged_aloud(north, south):
     with pytest.warns(fx.FedExtendWarning, match="read as"):
         assert g_squared(federate(north, south)) == EXPECTED
+
+
+@pytest.mark.parametrize(("labels", "slip"), [(("low", "high"), "hig"), (("0", "1"), "see note")])
+def test_a_likely_slip_is_named_but_not_merged(labels, slip):
+    north, south = (coded(site, *labels) for site in (NORTH, SOUTH))
+    south.iloc[0, 0] = slip
+    with pytest.warns(fx.FedExtendWarning, match=f"only site 'south' has '{slip}'"):
+        assert len(federate(north, south).levels["a"]) == 3
 
 
 def test_genotypes_keep_their_case():
@@ -129,6 +138,7 @@ def test_unusable_tables_are_named(tables, said):
         (pd.date_range("2020-01-01", periods=600), "dates"),
         ([f"{i % 28 + 1}/3/2021" for i in range(600)], "dates"),
         ([f"seen on day {i}" for i in range(600)], "free text"),
+        ([f"{i / 8} kg" for i in range(600)], "numbers and text"),
         (np.full(600, np.nan), "empty"),
     ],
 )

@@ -55,6 +55,8 @@ FORMS = {
     "saved index": csv(index=True),
     "row names": csv(index=True, index_label=False),
     "trailing separator": TEXT.replace("\n", ",\n"),
+    "trailing minus": TEXT.replace("-7.5", "7.5-"),
+    "full-width digits": TEXT.replace("92.75", "\uff19\uff12.75"),
     "NA": csv(na_rep="NA"),
     "gzip": gzip.compress(TEXT.encode()),
 }
@@ -86,11 +88,12 @@ def test_excel_and_parquet_read_as_the_clean_table(tmp_path):
         (b"3.5,1\n2.5,2\n", "header"),
         (b"SECRET,no\nlow,yes\nSECRET,yes\nlow,no\n", "header"),
         (b"a,b\nx,1\ny,2\nTotal,3\n", "row 4 looks like a total"),
+        (b"a,b\n,(mg)\nx,1\ny,2\n", "row 2 looks like units"),
         (gzip.compress(TEXT.encode())[:60], "gzip"),
         (b"PK\x03\x04SECRET", "Excel"),
         (b"a,b\n\x81\x8d,1\n", "UTF-8"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_doubtful_file_is_refused_with_its_cause(path, content, said):
     path.write_bytes(content)

@@ -1,0 +1,71 @@
+"""The manual's code runs, and its links lead somewhere."""
+
+import os
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+import fedextend as fx
+from tests.helpers import fedcsl, marks
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
+
+
+@pytest.fixture
+def new_user(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    return tmp_path
+
+
+def test_the_readmes_example(new_user, study):
+    (example,) = blocks("README.md", "python")
+    Path("example.py").write_text(example)
+    assert marks(runpy.run_path("example.py")["model"]) == marks(study.truth)
+    assert Path("graph.png").exists()
+
+
+def test_the_readmes_commands(new_user, study):
+    subprocess.run(["sh", "-ec", blocks("README.md", "sh")[1]], check=True)
+    assert marks(fx.load("result/result.json")) == marks(study.truth)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_has_its_outputs_and_runs(new_user, path):
+    notebook = nbformat.read(path, 4)
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert all(cell.outputs for cell in cells)
+    assert "stderr" not in [output.get("name") for cell in cells for output in cell.outputs]
+    NotebookClient(notebook, timeout=300).execute()
+
+
+def test_the_manuals_files_of_settings_load(new_user, study):
+    for page in ("input", "privacy", "api"):
+        Path(page).write_text(*blocks(f"docs/{page}.md", "toml"))
+    assert fx.Policy.load("privacy").min_rows == 50
+    assert fedcsl(expert_knowledge="api").fit(study.sites).edges_.by_knowledge.any()
+    Path("site.csv").write_text("smoker,weight\n0,70\nyes,-99\n1,not taken\n")
+    federation = fx.federate(["site.csv"], codebook="input")
+    assert federation.completeness() == {"smoker": (3, 0), "weight": (1, 2)}
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.stem
+)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
