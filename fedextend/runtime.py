@@ -3,14 +3,14 @@
 import functools
 import os
 import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from threadpoolctl import ThreadpoolController
 
@@ -63,7 +63,7 @@ def map_in_threads(
     if threads == 1:
         yield from map(work, items)
         return
-    with ThreadPoolExecutor(threads) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Outcome]] = deque()
         for item in items:
             running.append(pool.submit(work, item))
@@ -74,19 +74,17 @@ def map_in_threads(
 
 
 _blas_controller = functools.cache(ThreadpoolController)
-_blas_lock = threading.Lock()
-_blas_limits: list[Any] = []
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Keep BLAS to one thread, so that rounding does not depend on the number of cores."""
-    # The limit is process-wide: the first thread in sets it and the last one out lifts it.
-    with _blas_lock:
-        _blas_limits.append(None if _blas_limits else _blas_controller().limit(limits=1))
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            if (limit := _blas_limits.pop()) is not None:
-                limit.restore_original_limits()
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Keep BLAS to one thread, so that rounding does not depend on the number of cores.
+
+    The limit can be process-wide, and belongs to the thread that set it. So a thread that starts
+    workers must hold it for as long as they run.
+    """
+    return _blas_controller().limit(limits=1, user_api="blas")
+
+
+# Once glibc has freed one large block it keeps smaller ones for reuse. Until then it hands each
+# back to the system, and page faults double the time of a test on ranks.
+np.empty(2**21)

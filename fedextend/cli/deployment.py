@@ -76,6 +76,7 @@ def serve(
     n_jobs: int | None,
 ) -> None:
     """Be a site: answer a study's analysts until stopped."""
+    from fedextend.runtime import one_blas_thread
     from fedextend.secure.study import read_keys, read_study, split_address
     from fedextend.transports.grpc_server import Door, SiteServer, require_tls_off_loopback
     from fedextend.transports.hosting import open_site
@@ -99,12 +100,13 @@ def serve(
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
-    server = SiteServer(site, door, host, port)
-    protection = "without TLS" if insecure else "with mutual TLS"
-    note(f"Site {name!r} is serving on {server.address}, {protection}.")
-    while not stopping.wait(0.5):
-        pass
-    server.stop()
+    with one_blas_thread():
+        server = SiteServer(site, door, host, port)
+        protection = "without TLS" if insecure else "with mutual TLS"
+        note(f"Site {name!r} is serving on {server.address}, {protection}.")
+        while not stopping.wait(0.5):
+            pass
+        server.stop()
     note("Stopped.")
 
 

@@ -238,7 +238,6 @@ class CopulaTests(Query, frozen=True):
     """For each (x, y, *given): a statistic and degrees of freedom at each order, then the rows."""
 
     statistic = "statistics"
-    heavy = True
     max_items = 2**13
     min_width = 2
 

@@ -54,6 +54,10 @@ class Site:
         self._table_for = table_for
 
     @property
+    def rows(self) -> int:
+        return self._raw.rows
+
+    @property
     def real_names(self) -> list[str]:
         """The names of the offered columns. For the site's own use: they may be hidden."""
         return self._raw.real_names

@@ -30,6 +30,8 @@ from fedextend.storage import FilePath, make_folder
 Tables = Mapping[Any, TableSource] | Iterable[TableSource]
 
 _FILE_ENDINGS = (".gz", ".csv", ".tsv", ".txt", ".xlsx", ".parquet")
+# From this size on, even a light query is worth a thread for each site.
+_LARGE_SITE_ROWS = 20_000
 
 
 class InProcessTransport:
@@ -38,13 +40,14 @@ class InProcessTransport:
     def __init__(self, sites: Mapping[str, Site], threads: int) -> None:
         self._sites = dict(sites)
         self._threads = min(threads, len(sites))
+        self._large = any(site.rows >= _LARGE_SITE_ROWS for site in sites.values())
         self.sites = tuple(sites)
 
     def exchange(self, messages: Mapping[str, bytes], heavy: bool) -> Iterator[tuple[str, bytes]]:
         def ask(name: str) -> tuple[str, bytes]:
             return name, self._sites[name].handle(messages[name])
 
-        return map_in_threads(ask, messages, self._threads if heavy else 1)
+        return map_in_threads(ask, messages, self._threads if heavy or self._large else 1)
 
     def close(self) -> None:
         self._sites = {}

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 from scipy.special import ndtri
 
 from fedextend.arrays import Array, Reals
@@ -21,13 +21,12 @@ class Conditioner:
 
     def __init__(self, given: Reals, categorical: Sequence[bool]) -> None:
         features = _features(given, np.array(categorical))
-        gram = features @ features.T
+        gram = (features @ features.T).T
         # Pivoting drops the features that the others already span.
-        factor, pivots, rank, _ = lapack.dpstrf(gram, tol=1e-7 * given.shape[1], lower=1)
+        factor, pivots, rank, _ = lapack.dpstrf(gram, 1e-7 * given.shape[1], lower=1, overwrite_a=1)
         inverse, _ = lapack.dtrtri(factor[:rank, :rank], lower=1)
-        to_orthonormal = np.zeros((rank, len(features)))
-        to_orthonormal[:, pivots[:rank] - 1] = np.tril(inverse)
-        self._basis = to_orthonormal @ features
+        kept = features[pivots[:rank] - 1].T
+        self._basis = blas.dtrmm(1.0, inverse, kept, side=1, lower=1, trans_a=1, overwrite_b=1).T
         self.rank = int(rank)
 
     def residuals(self, targets: Reals) -> Reals:
