@@ -5,6 +5,7 @@ import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import fedextend as fx
@@ -33,6 +34,11 @@ def _fit(network: Any, estimator: str, rows: int, n_sites: int, seed: int) -> Fo
     federation = fx.federate(sites)
     model.fit(federation)
     elapsed = time.perf_counter() - started
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    mib = peak / (2**20 if sys.platform == "darwin" else 2**10)
-    return Footprint(elapsed, mib, fx.compare(model, truth).f1, federation.traffic.rounds)
+    return Footprint(elapsed, _peak_mib(), fx.compare(model, truth).f1, federation.traffic.rounds)
+
+
+def _peak_mib() -> float:
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    # On Linux, getrusage would include the peak of the parent process.
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 2**10

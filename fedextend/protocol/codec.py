@@ -1,5 +1,6 @@
 """The wire format: versioned MessagePack, checked against the message types."""
 
+import functools
 from typing import Any, NamedTuple, get_args
 
 import msgspec
@@ -80,6 +81,7 @@ def decode_reply(message: bytes) -> Reply:
     return _decode(_replies, _unframe(message))
 
 
+@functools.lru_cache(maxsize=4)
 def decode_schema(content: bytes) -> Schema:
     return _decode(_schemas, content)
 

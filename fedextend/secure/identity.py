@@ -1,6 +1,7 @@
 """A party's own keys, and the public card that goes with them."""
 
 import datetime
+import functools
 import secrets
 from typing import Annotated, Literal
 
@@ -73,6 +74,7 @@ def make_identity(name: str, role: Role, address: str, key_bits: int) -> tuple[K
     return keys, card
 
 
+@functools.lru_cache(maxsize=256)
 def certificate_digest(pem: str | bytes) -> bytes:
     """Raises ValueError if this is not a certificate."""
     content = pem.encode() if isinstance(pem, str) else pem

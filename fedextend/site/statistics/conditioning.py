@@ -1,6 +1,7 @@
 """Removes the conditioning variables by regression on features of their ranks."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +14,8 @@ from fedextend.site.statistics.ranks import copula_of, cosines, indicators
 
 _MOST_FEATURES = 150
 _MOST_COSINES = 12
+# More random features of two variables than this are nearly collinear with the others.
+_FEATURES_PER_PAIR = 60
 _RESIDUAL_TIE = 1e-7
 
 
@@ -52,9 +55,9 @@ def _features(given: Reals, categorical: Array) -> Reals:
         scores = ndtri(np.array(copulas))
         blocks += [scores, scores**2]
         left = budget - sum(map(len, blocks))
-        count = int(np.clip(left // (3 * len(copulas)), 0, _MOST_COSINES))
+        count = min(max(left, 0) // (3 * len(copulas)), _MOST_COSINES)
         if len(given) == 1:
-            count = int(np.clip(left, 0, 2 * _MOST_COSINES))
+            count = min(max(left, 0), 2 * _MOST_COSINES)
         blocks += [cosines(copula, count) for copula in copulas]
         if len(given) > 1:
             levels = [indicators(column)[1:] for column in given[categorical]]
@@ -78,7 +81,7 @@ def _interactions(scores: Reals, levels: list[Reals], count: int) -> list[Array]
     points = np.vstack([scores, *levels])
     products = [a * b for i, a in enumerate(scores) for b in points[i + 1 :]][: max(count, 0)]
     frequencies, phases = _frequencies(len(points))
-    count = max(count - len(products), 0)
+    count = min(max(count - len(products), 0), _FEATURES_PER_PAIR * math.comb(len(points), 2))
     # Single precision is several times faster, and any smooth function serves as a feature.
     angles = frequencies[:count] @ points.astype(np.float32)
     angles += phases[:count]
