@@ -59,13 +59,8 @@ class Run:
 
 def _cell(value: object) -> str:
     if isinstance(value, float):
-        return (
-            f"{value:,.0f}"
-            if abs(value) >= 100
-            else f"{value:.3f}"
-            if abs(value) < 1
-            else f"{value:.1f}"
-        )
+        decimals = 0 if abs(value) >= 100 else 1 if abs(value) >= 1 else 3
+        return f"{value:,.{decimals}f}"
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 

@@ -45,6 +45,8 @@ def write_toml(path: FilePath, document: object, mode: int = 0o666) -> None:
 
 def read_text(path: FilePath, what: str) -> str:
     """Read a UTF-8 file, with or without a byte-order mark."""
+    if not isinstance(path, str | os.PathLike):
+        raise OptionError(f"The {what} must be given by its path; got {path!r}.")
     try:
         return Path(path).read_text(encoding="utf-8-sig")
     except OSError as error:

@@ -14,7 +14,7 @@ from fedextend.citests.registry import TESTS, make_test
 from fedextend.discovery.knowledge import resolve_knowledge
 from fedextend.discovery.pc_skeleton import PValueJudge, learn_skeleton, through_test_many
 from fedextend.errors import OptionError, SchemaError, warn
-from fedextend.federation.federation import Federation
+from fedextend.federation.federation import Federation, require_federation
 from fedextend.transports.in_process import federate
 
 # The options that go to federate() when the sites are simulated by `site_labels`.
@@ -153,7 +153,7 @@ def placeholder(federation: Federation) -> Array:
     10
     """
     register()
-    return _empty(len(federation.variables))
+    return _empty(len(require_federation(federation, "placeholder").variables))
 
 
 def _empty(n_columns: int) -> Array:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fedextend.citests.base import FederatedTest
 from fedextend.errors import OptionError
-from fedextend.federation.federation import Federation
+from fedextend.federation.federation import Federation, require_federation
 
 
 class _PgmpyTest:
@@ -85,5 +85,6 @@ class _NoData:
 
 def placeholder_frame(federation: Federation) -> pd.DataFrame:
     """The data argument for pgmpy's estimators: the variable names, and no data."""
+    require_federation(federation, "placeholder_frame")
     cells = np.full((2, len(federation.variables)), _NoData(), dtype=object)
     return pd.DataFrame(cells, columns=federation.variables)

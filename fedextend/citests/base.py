@@ -10,7 +10,7 @@ import numpy as np
 
 from fedextend.arrays import Indices, Reals
 from fedextend.errors import LimitError, OptionError, SchemaError, listed
-from fedextend.federation.federation import Federation
+from fedextend.federation.federation import Federation, require_federation
 from fedextend.federation.refusals import without_refused
 from fedextend.limits import MAX_TEST_COLUMNS
 from fedextend.protocol.queries import PAD, padded
@@ -53,12 +53,7 @@ class FederatedTest:
     multivariate: ClassVar[bool] = False
 
     def __init__(self, federation: Federation) -> None:
-        if not isinstance(federation, Federation):
-            raise OptionError(
-                f"{type(self).__name__} takes the result of federate() or connect(); "
-                f"got a {type(federation).__name__}."
-            )
-        self.federation = federation
+        self.federation = require_federation(federation, type(self).__name__)
         self._reset()
 
     def _reset(self) -> None:

@@ -113,10 +113,8 @@ class FedITCS(FederatedTest):
         n_sites = len(self.federation.roster)
         query: queries.Query
         if self.variant == "S":
-            weights, query = (
-                np.ones((len(items), n_sites)),
-                queries.CanonicalMoments(items, **final),
-            )
+            weights = np.ones((len(items), n_sites))
+            query = queries.CanonicalMoments(items, **final)
         elif self.variant == "ML" and self.training is None:
             weights = np.empty((len(items), 0))
             history = self._gradient_rounds(items, side)

@@ -63,14 +63,9 @@ def demo(out: str | None) -> None:
     model = fx.FedCSL(show_progress=sys.stderr.isatty()).fit(federation)
     lines = [("learned", "truth", "")]
     for (a, b, _), verdict in edge_verdicts(as_marked(model), as_marked(study.truth)).items():
-        true = (
-            ""
-            if verdict == "extra"
-            else f"{b} --> {a}"
-            if verdict == "reversed"
-            else f"{a} --> {b}"
-        )
-        lines.append(("" if verdict == "missing" else f"{a} --> {b}", true, verdict))
+        edge = f"{a} --> {b}"
+        true = {"extra": "", "reversed": f"{b} --> {a}"}.get(verdict, edge)
+        lines.append(("" if verdict == "missing" else edge, true, verdict))
     print_columns(lines)
     comparison, traffic = fx.compare(model, study.truth), federation.traffic
     click.echo(

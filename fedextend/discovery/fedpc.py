@@ -106,10 +106,8 @@ class FedPC(FederatedEstimator):
         max_depth = min((limit for limit in limits if limit is not None), default=None)
         bar.unit = " depths"
         if self.evidence == "votes":
-            skeleton, test = (
-                self._skeleton_by_votes(federation, knowledge, max_depth, bar.update),
-                None,
-            )
+            test = None
+            skeleton = self._skeleton_by_votes(federation, knowledge, max_depth, bar.update)
         else:
             test = self._test_on(federation)
             skeleton = self._skeleton_by_tests(test, names, knowledge, max_depth, bar.update)

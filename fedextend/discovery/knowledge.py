@@ -84,11 +84,9 @@ def resolve_knowledge(source: Any, names: Sequence[str]) -> Knowledge:
 
 def describe_knowledge(source: Any, names: Sequence[str]) -> dict[str, Any] | None:
     """The knowledge as plain data, to be saved with a result."""
-    return (
-        None
-        if source is None
-        else msgspec.json.decode(msgspec.json.encode(_statement(source, names), enc_hook=str))
-    )
+    if source is None:
+        return None
+    return msgspec.json.decode(msgspec.json.encode(_statement(source, names), enc_hook=str))
 
 
 def _check_required(

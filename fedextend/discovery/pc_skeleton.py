@@ -145,9 +145,7 @@ class PValueJudge:
             )
         stays = ~passed | np.isin(_pair_keys(best), self._required)
         for (a, b), outcome in zip(best[stays, :2].tolist(), outcomes[stays].tolist(), strict=True):
-            if (a, b) not in skeleton.evidence or outcome[PVALUE] > skeleton.evidence[a, b][
-                "pvalue"
-            ]:
+            if outcome[PVALUE] > skeleton.evidence.get((a, b), {}).get("pvalue", -1):
                 skeleton.evidence[a, b] = {"pvalue": outcome[PVALUE], "n": int(outcome[ROWS])}
         return best[passed, :2]
 

@@ -43,8 +43,8 @@ class Preparation:
         for count in self.bins.values() if isinstance(self.bins, Mapping) else [self.bins]:
             if count is not None:
                 options.whole_number("bins", count, 2, MAX_LEVELS)
-        if isinstance(self.exclude, str):
-            object.__setattr__(self, "exclude", [self.exclude])
+        if isinstance(self.exclude, str) or not isinstance(self.exclude, Collection):
+            object.__setattr__(self, "exclude", [] if self.exclude is None else [self.exclude])
 
     def renamed(self, rename: Callable[[Any], str]) -> "Preparation":
         """The same choices with every column name passed through `rename`."""

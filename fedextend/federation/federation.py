@@ -10,7 +10,7 @@ import numpy as np
 
 from fedextend import options
 from fedextend.arrays import Integers
-from fedextend.errors import LimitError, PolicyError, SchemaError, listed, warn
+from fedextend.errors import LimitError, OptionError, PolicyError, SchemaError, listed, warn
 from fedextend.federation.agreement import Preparation, agree
 from fedextend.federation.binning import binned
 from fedextend.federation.channel import Channel, Traffic
@@ -204,3 +204,11 @@ class Federation:
 
     def __repr__(self) -> str:
         return f"<Federation of {len(self.roster)} sites, {len(self.profiles)} variables>"
+
+
+def require_federation(value: object, taker: str) -> Federation:
+    if not isinstance(value, Federation):
+        raise OptionError(
+            f"{taker} takes the result of federate() or connect(); got a {type(value).__name__}."
+        )
+    return value

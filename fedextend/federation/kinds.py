@@ -33,9 +33,8 @@ def agree_kind(
         return declared
     for site, profile in filled.items():
         if profile.reading in _UNUSABLE:
-            remedy = "mend it, list its text under 'missing' in a codebook, " * (
-                profile.reading == "mixed"
-            )
+            is_mixed = profile.reading == "mixed"
+            remedy = "mend it, list its text under 'missing' in a codebook, " if is_mixed else ""
             text = (
                 f"Column {name!r} {_UNUSABLE[profile.reading]} at site {site!r}. "
                 f"{exclude}, {remedy}or declare its type."

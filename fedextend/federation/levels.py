@@ -78,7 +78,7 @@ def _check_vocabularies(
             "levels. If some mean the same, map them in a codebook; if not, list them there."
         )
         findings.append(Finding("warning", name, text))
-    elif not all(numeric.values()):
+    elif len(keys) > 1 and not all(numeric.values()):
         _note_lone_labels(name, labels, findings)
 
 
@@ -91,7 +91,9 @@ def _note_lone_labels(
     for site, own in labels.items():
         if lone := [label for label in own if users[label_key(label)] == 1]:
             words = [key for key in map(label_key, lone) if isinstance(key, str)]
-            likely = any(not shared or get_close_matches(word, shared, 1, 0.85) for word in words)
+            # A word that is like several others is one of a series, such as stage 1, 2 and 3.
+            nearest = [get_close_matches(word, shared, 2, 0.85) for word in words]
+            likely = any(not shared or len(alike) == 1 for alike in nearest)
             text = (
                 f"In column {name!r}, only site {site!r} has {listed(lone, 6)}. If that is a slip, "
                 "mend it or map it in a codebook."

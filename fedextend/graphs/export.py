@@ -32,13 +32,9 @@ def to_dagitty(graph: Any) -> str:
     """The graph as dagitty text: a dag, pdag or pag."""
     marked = as_marked(graph)
     kinds = {edge.kind for edge in marked.edges}
-    form = (
-        "pag"
-        if any(CIRCLE in MARKS[kind] for kind in kinds)
-        else "pdag"
-        if "undirected" in kinds
-        else "dag"
-    )
+    form = "pdag" if "undirected" in kinds else "dag"
+    if any(CIRCLE in MARKS[kind] for kind in kinds):
+        form = "pag"
     lines = [_quoted(node) for node in marked.nodes]
     lines += [f"{_quoted(a)} {_DAGITTY_EDGES[kind]} {_quoted(b)}" for a, b, kind in marked.edges]
     return f"{form} {{\n" + "".join(f"{line}\n" for line in lines) + "}\n"

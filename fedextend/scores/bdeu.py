@@ -7,7 +7,7 @@ from pgmpy.structure_score import BDeu
 
 from fedextend import options
 from fedextend.errors import OptionError
-from fedextend.federation.federation import Federation
+from fedextend.federation.federation import Federation, require_federation
 from fedextend.scores.terms import BDeuTerms
 
 
@@ -32,8 +32,7 @@ class FedBDeu(BDeu):
 
     def __init__(self, federation: Federation, equivalent_sample_size: float = 10) -> None:
         # pgmpy's constructor is skipped: it takes rows.
-        if not isinstance(federation, Federation):
-            raise OptionError("FedBDeu takes the result of federate() or connect().")
+        require_federation(federation, "FedBDeu")
         federation.suitability.require_categorical(range(len(federation.variables)), "FedBDeu")
         self.federation = federation
         self.equivalent_sample_size = equivalent_sample_size

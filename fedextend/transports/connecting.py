@@ -72,7 +72,7 @@ def open_transport(
     timeout = options.positive("timeout", timeout)
     retry_for = options.positive("retry_for", retry_for) if retry_for else 0
     cards, analyst = {}, None
-    if isinstance(study, str | os.PathLike):
+    if isinstance(study, str) or not isinstance(study, Collection):
         members = read_study(study)
         cards = {card.name: card for card in members.sites}
         addresses = {name: card.address for name, card in cards.items()}

@@ -192,7 +192,8 @@ def site_name_of(path: FilePath) -> str:
 
 
 def _policies(policy: Any, sites: Collection[str]) -> Mapping[str, Policy]:
-    policies = policy if isinstance(policy, Mapping) else dict.fromkeys(sites, policy or Policy())
+    by_site = policy if isinstance(policy, Mapping) else dict.fromkeys(sites, policy or Policy())
+    policies = {str(name): own for name, own in by_site.items()}
     if unknown := [name for name in policies if name not in sites]:
         raise OptionError(f"policy names site {listed(unknown)}; the sites are {listed(sites)}.")
     if not all(isinstance(own, Policy) for own in policies.values()):

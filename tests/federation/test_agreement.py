@@ -66,6 +66,19 @@ def test_a_likely_slip_is_named_but_not_merged(labels, slip):
         assert len(federate(north, south).levels["a"]) == 3
 
 
+def test_one_more_of_a_series_is_only_noted():
+    stages = pd.DataFrame({"stage": ["stage 1", "stage 2", "stage 3"]})
+    assert [finding.severity for finding in federate(stages, stages[:2]).findings] == ["note"]
+
+
+@pytest.mark.parametrize(
+    "taker", [fx.placeholder, fx.placeholder_frame, fx.FedGSq, fx.FedBDeu], ids=lambda t: t.__name__
+)
+def test_tables_are_not_taken_for_a_federation(taker):
+    with pytest.raises(fx.OptionError, match="result of federate"):
+        taker([NORTH, SOUTH])
+
+
 def test_genotypes_keep_their_case():
     site = pd.DataFrame({"gene": ["AA", "Aa", "aa"]})
     assert federate(site, site).levels == {"gene": ["AA", "Aa", "aa"]}

@@ -20,7 +20,7 @@ _RESIDUAL_TIE = 1e-7
 
 
 class Conditioner:
-    """Least squares on an intercept and about min(n/4, 5√n, 150) features of Z."""
+    """Least squares on an intercept and up to min(n/4, 5√n, 150) features of Z."""
 
     def __init__(self, given: Reals, categorical: Sequence[bool]) -> None:
         features = _features(given, np.array(categorical))

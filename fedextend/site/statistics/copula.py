@@ -78,11 +78,9 @@ def _rank_basis(values: Reals, count: int, given: Conditioner | None) -> Reals:
     if given:
         copula = given.residual_copula(copula)
     basis = _orthonormal_prefix(score_series(copula, count), _MOST_KURTOSIS)
-    return (
-        _orthonormal_prefix(given.residuals(basis) * np.sqrt(len(values)), np.inf)
-        if given
-        else basis
-    )
+    if given is None:
+        return basis
+    return _orthonormal_prefix(given.residuals(basis) * np.sqrt(len(values)), np.inf)
 
 
 def _level_basis(codes: Reals, given: Conditioner | None) -> Reals:
