@@ -13,6 +13,7 @@ from fedextend.arrays import Indices, Reals
 from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.federation.federation import Federation
 from fedextend.federation.refusals import without_refused
+from fedextend.graphs.equivalence import central_member
 from fedextend.protocol.queries import PAD, padded
 from fedextend.scores.terms import BDeuTerms, ColumnSet
 from fedextend.search.tabu import Climber
@@ -73,7 +74,7 @@ class PooledSearch:
             self._look_ahead(climber, trials)
             if left and not self._fetch_wanted() and climber.score < 1e-4:
                 break
-        return dag
+        return central_member(dag, lambda arc: self._knowledge.allowed[arc[::-1]])
 
     def _screen(self, proposed: set[Arc]) -> list[Indices]:
         """For each node, the others that are worth trying as an added parent."""

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import networkx as nx
@@ -10,6 +10,9 @@ import networkx as nx
 from fedextend.graphs.marked import Edge, MarkedGraph
 
 Arc = tuple[Any, Any]
+
+# Finding the centre of a part takes time in the square of its size.
+_MOST_NODES_TO_CENTRE = 300
 
 
 class Pattern:
@@ -83,6 +86,34 @@ def compelled_arcs(dag: Iterable[Arc], known: Iterable[Arc] = ()) -> set[Arc]:
     pattern.place([*in_colliders, *known])
     pattern.propagate()
     return pattern.arcs()
+
+
+def central_member(dag: Iterable[Arc], may_turn: Callable[[Arc], bool]) -> list[Arc]:
+    """The equivalent DAG whose reversible arcs lead away from the centre of their part.
+
+    The data cannot choose among equivalent DAGs, and this one shares the most arcs with the
+    others: exactly so in a tree. A part stays as it is if it would turn an arc that may not turn.
+    """
+    arcs = set(dag)
+    reversible = nx.Graph(arcs - compelled_arcs(arcs))
+    for nodes in nx.connected_components(reversible):
+        if len(nodes) <= _MOST_NODES_TO_CENTRE:
+            turned = {(b, a) for a, b in _outward(reversible, nodes)} & arcs
+            if all(map(may_turn, turned)):
+                arcs ^= turned | {(b, a) for a, b in turned}
+    return sorted(arcs)
+
+
+def _outward(graph: nx.Graph, nodes: set[Any]) -> Iterator[Arc]:
+    """Maximum cardinality search, which makes no collider in a chordal graph."""
+    remoteness = {n: sum(nx.single_source_shortest_path_length(graph, n).values()) for n in nodes}
+    parents = dict.fromkeys(nodes, 0)
+    while parents:
+        node = min(parents, key=lambda n: (-parents[n], remoteness[n], n))
+        del parents[node]
+        for child in parents.keys() & graph[node]:
+            parents[child] += 1
+            yield node, child
 
 
 def cpdag_of(graph: MarkedGraph) -> MarkedGraph:

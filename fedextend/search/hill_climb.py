@@ -67,6 +67,9 @@ class SkeletonSearch(HillClimbSearch):
             score.structure_prior_ratio("+"),
         )
         climber.climb(self.tabu_length, self.patience, self.epsilon)
+        climber.centre()
+        # An equivalent DAG can have other moves, and the result must have no better one.
+        climber.climb(0, 0, self.epsilon)
         return [(variables[parent], variables[child]) for parent, child in climber.dag()]
 
     def _fit(self, X: pd.DataFrame) -> "SkeletonSearch":

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from fedextend.arrays import Array, Flags, Indices, Integers, Reals
+from fedextend.graphs.equivalence import central_member
 from fedextend.runtime import kernel
 
 Arc = tuple[int, int]
@@ -94,6 +95,18 @@ class Climber:
                     self._try_toggle(self._reverse[arc])
         self.climb(tabu_length, patience)
         if self.score < score - slack - _TIE:
+            self.restore(before, score)
+
+    def centre(self) -> None:
+        """Move to the central one of the equivalent DAGs, unless the score tells them apart."""
+
+        def may_turn(arc: Arc) -> bool:
+            return arc[::-1] in self.index and not self._fixed[self.index[arc]]
+
+        before, score, dag = self.present.copy(), self.score, self.dag()
+        for arc in sorted(set(dag) ^ set(central_member(dag, may_turn))):
+            self.toggle(self.index[arc])
+        if self.score < score - 1e-4:
             self.restore(before, score)
 
     def neighbours(self, node: int) -> list[int]:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pgmpy.base import DAG, PDAG
 
 import fedextend as fx
-from fedextend.graphs.equivalence import compelled_arcs
+from fedextend.graphs.equivalence import central_member, compelled_arcs
 from fedextend.graphs.export import to_csv
 from fedextend.graphs.marked import MARKS
 from tests.helpers import marks
@@ -104,3 +104,23 @@ def test_pgmpy_reads_the_dagitty_text():
         ("a b", "c"),
         ("d", "c"),
     }
+
+
+@given(st.integers(0, 9999), st.sampled_from([1.5, 2, 4]))
+def test_the_central_member_is_equivalent_and_keeps_what_may_not_turn(seed, degree):
+    dag = sorted(fx.datasets.random_network(12, mean_degree=degree, rng=seed).graph.edges)
+    central = central_member(dag, lambda arc: arc not in dag[:2])
+    assert set(dag[:2]) <= set(central)
+    assert DAG(central).get_immoralities() == DAG(dag).get_immoralities()
+    assert sorted(map(sorted, central)) == sorted(map(sorted, dag))
+
+
+@given(st.integers(0, 9999))
+def test_in_a_tree_the_central_member_agrees_most_with_the_others(seed):
+    tree = nx.random_labeled_tree(9, seed=seed)
+    members = [set(nx.bfs_edges(tree, root)) for root in tree]
+
+    def agreement(dag):
+        return sum(len(set(dag) & member) for member in members)
+
+    assert agreement(central_member(members[0], lambda _: True)) == max(map(agreement, members))
