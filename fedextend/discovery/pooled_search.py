@@ -53,6 +53,8 @@ class PooledSearch:
         self._n_nodes = len(federation.schema.columns)
         self._wanted: set[ColumnSet] = set()
         self._asked: set[ColumnSet] = set()
+        # Each pass wants most of the last one's sets again. These need no second look.
+        self._closed: set[ColumnSet] = set()
 
     def run(self, proposed: Iterable[Arc], on_pass: Callable[[], object]) -> list[Arc]:
         """The best DAG found, from the pairs that any site proposed and others that help."""
@@ -147,9 +149,12 @@ class PooledSearch:
 
     def _fetch_wanted(self, closed: bool = True) -> bool:
         """One round for the wanted tables, and those with a column less. Says if there were any."""
-        wanted, self._wanted = self._affordable(self._wanted), set()
+        new, self._wanted = self._wanted - self._closed, set()
+        wanted = self._affordable(new)
         if closed:
-            wanted += self._affordable({s[:i] + s[i + 1 :] for s in wanted for i in range(len(s))})
+            self._closed |= new
+            smaller = {s[:i] + s[i + 1 :] for s in wanted for i in range(len(s))}
+            wanted += self._affordable(smaller - self._asked)
         fresh = sorted(set(wanted) - self._asked)
         self._asked.update(fresh)
         if fresh:

@@ -31,8 +31,9 @@ def padded(rows: Sequence[Sequence[int]], width: int | None = None) -> Indices:
     """Rows of column indices as one matrix, short rows filled with `PAD`."""
     width = max(map(len, rows), default=0) if width is None else width
     filler = [PAD] * width
-    matrix = np.array([[*row, *filler[len(row) :]] for row in rows], dtype=np.int32)
-    return matrix.reshape(len(rows), width)
+    # One flat list: a list for each row would keep the garbage collector busy.
+    flat = [index for row in rows for index in (*row, *filler[len(row) :])]
+    return np.array(flat, dtype=np.int32).reshape(len(rows), width)
 
 
 class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
