@@ -96,13 +96,13 @@ def repeat_in_parallel(work: Callable[[int], Any], seeds: Iterable[int]) -> list
 
 
 def timed_on_fresh_sites(
-    sites: Any, work: Callable[[Any], object], repeats: int, **settings: Any
+    sites: Any, work: Callable[[Any], object], repeats: int
 ) -> tuple[float, float]:
     """Median seconds to federate, and to do the work. No site keeps anything from a past run."""
     times = []
     for _ in range(repeats + 1):
         started = time.perf_counter()
-        federation = fx.federate(sites, **settings)
+        federation = fx.federate(sites)
         ready = time.perf_counter()
         work(federation)
         times.append((ready - started, time.perf_counter() - ready))

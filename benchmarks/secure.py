@@ -1,27 +1,28 @@
 """What secure sums cost, on Alarm with 5 sites."""
 
 import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 import fedextend as fx
-from benchmarks.common import Run, shuffled_sample, timed_on_fresh_sites
+from benchmarks.common import Run, seconds, shuffled_sample
 from benchmarks.speed import drop_in_pc
 
 
 def main(run: Run) -> None:
     sites = fx.datasets.split_uneven(shuffled_sample(run.network("Alarm"), run.seed)[0], 5)
     methods = {
-        "FedCSL": (fx.FedCSL(show_progress=False).fit, 11),
-        "FedPC": (fx.FedPC(show_progress=False).fit, 11),
-        "causal-learn pc": (drop_in_pc, 3),
+        "FedCSL": fx.FedCSL(show_progress=False).fit,
+        "FedPC": fx.FedPC(show_progress=False).fit,
+        "causal-learn pc": drop_in_pc,
     }
-    rows = []
-    for name, (work, repeats) in methods.items():
-        plain, masked = (
-            sum(timed_on_fresh_sites(sites, work, repeats, aggregation=mode))
-            for mode in ("plain", "masked")
-        )
-        rows.append([name, plain, masked, f"{masked / plain:.2f}"])
-    run.table("Masked sums, set-up included", ["Method", "Plain, s", "Masked, s", "Ratio"], rows)
+    run.table(
+        "Masked sums, set-up included",
+        ["Method", "Plain, s", "Masked, s", "Ratio (quartiles)"],
+        [[name, *_cost_of_masks(run, sites, work)] for name, work in methods.items()],
+    )
 
     federation = fx.federate(sites, aggregation="paillier")
     summed, numbers = federation.sum, []
@@ -40,3 +41,15 @@ def main(run: Run) -> None:
         ["Numbers", "Encryptions", "Times fewer", "Seconds"],
         [[sum(numbers), encryptions, sum(numbers) / encryptions, time.perf_counter() - started]],
     )
+
+
+def _cost_of_masks(run: Run, sites: Any, work: Callable[[Any], object]) -> list[object]:
+    """The two modes take turns, since a machine's speed drifts by more than masks cost."""
+
+    def once(mode: str) -> float:
+        return seconds(lambda: work(fx.federate(sites, aggregation=mode)), 1, warm=False)
+
+    once("masked")
+    plain, masked = np.array([[once("plain"), once("masked")] for _ in run.repeats(41)]).T
+    low, middle, high = np.percentile(masked / plain, [25, 50, 75])
+    return [np.median(plain), np.median(masked), f"{middle:.2f} ({low:.2f} to {high:.2f})"]

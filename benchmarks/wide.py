@@ -13,7 +13,8 @@ def main(run: Run) -> None:
     if peer is None:
         theirs = ["not installed", "", ""]
     elif peer.graph is None:
-        theirs = [f"stopped at {peer.seconds:,.0f}", "", f"over {peer.seconds / ours.seconds:.0f}"]
+        # A lower bound, so it is rounded down.
+        theirs = [f"stopped at {peer.seconds:,.0f}", "", f"over {peer.seconds // ours.seconds:.0f}"]
     else:
         theirs = [peer.seconds, fx.compare(peer.graph, truth).f1, peer.seconds / ours.seconds]
     run.table(
