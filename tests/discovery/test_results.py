@@ -8,7 +8,7 @@ from pgmpy.models import DiscreteBayesianNetwork
 from pgmpy.parameter_estimator import DiscreteBayesianEstimator, DiscreteMLE
 
 import fedextend as fx
-from tests.helpers import cut, discrete_table, fedcsl, fedpc, marks, record_messages
+from tests.helpers import cut, discrete_table, fedcsl, fedpc, marks
 
 
 @pytest.mark.parametrize("ess", [None, 5])
@@ -79,22 +79,6 @@ def test_a_bad_result_file_is_refused(tmp_path, text, message):
     (tmp_path / "result.json").write_text(text)
     with pytest.raises(fx.OptionError, match=message):
         fx.load(tmp_path / "result.json")
-
-
-def test_hidden_names_never_leave_and_can_be_put_back(study, monkeypatch):
-    log = record_messages(monkeypatch)
-    hidden = fx.federate(study.sites, hide_names=True, types={"age": "categorical"})
-    model = fedcsl().fit(hidden)
-    assert hidden.variables == [f"{rank:02}" for rank in range(1, 11)]
-    assert not any(b"smoking" in raw for *_, raw in log)
-    assert fx.reveal_names(model, study.sites["west"]).edges_.equals(
-        fedcsl().fit(study.sites).edges_
-    )
-    with pytest.raises(fx.SchemaError, match="10 hidden names"):
-        fx.reveal_names(model, ["age"])
-    renamed = {**study.sites, "west": study.sites["west"].rename(columns={"age": "years"})}
-    with pytest.raises(fx.SchemaError, match="'north' and 'west' do not hide the same"):
-        fx.federate(renamed, hide_names=True)
 
 
 def test_notebook_display_escapes_names(study):

@@ -77,11 +77,13 @@ def test_a_bad_cell_is_located_and_not_quoted(settings, monkeypatch):
 
 
 @pytest.mark.parametrize("model", [fedcsl(), fedpc()], ids=repr)
-def test_hidden_names_never_leave_and_can_be_put_back(study, model, monkeypatch):
+@pytest.mark.parametrize("types", [None, {"age": "categorical"}])
+def test_hidden_names_never_leave_and_can_be_put_back(study, model, types, monkeypatch):
     expected = model.fit(study.sites).edges_
     log = record_messages(monkeypatch)
-    model.fit(fx.federate(study.sites, hide_names=True))
-    assert model.variables_ == [f"{rank:02}" for rank in range(1, 11)]
+    hidden = fx.federate(study.sites, types, hide_names=True)
+    model.fit(hidden)
+    assert hidden.variables == model.variables_ == [f"{rank:02}" for rank in range(1, 11)]
     assert not any(b"smoking" in reply for *_, reply in log)
     revealed = fx.reveal_names(model, study.sites["west"])
     assert revealed.edges_.equals(expected)
@@ -92,7 +94,7 @@ def test_hidden_names_never_leave_and_can_be_put_back(study, model, monkeypatch)
 
 def test_hidden_names_do_not_line_up_different_columns():
     first, second = cut(TABLE, 2)
-    with pytest.raises(fx.SchemaError, match="same column"):
+    with pytest.raises(fx.SchemaError, match="'site1' and 'site2' do not hide the same column"):
         fx.federate([first, second.rename(columns={"l": "m"})], hide_names=True)
 
 
