@@ -4,7 +4,7 @@ from pgmpy.causal_discovery import PC
 from sklearn.base import clone
 
 import fedextend as fx
-from tests.helpers import codes, marks
+from tests.helpers import codes, marks, normal_sites
 
 
 @pytest.mark.parametrize("variant", ["orig", "stable", "parallel"])
@@ -17,6 +17,25 @@ def test_every_variant_gives_the_graph_of_the_pooled_rows(fed, pooled, variant):
     expected = PC(variant, on_pooled_rows, n_jobs=1, show_progress=False).fit(pooled)
     model = clone(PC(variant, fx.pgmpy_test(fx.FedGSq(fed)), n_jobs=4, show_progress=False))
     assert marks(model.fit(fx.placeholder_frame(fed))) == marks(expected)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [fx.FedFisherZ, fx.FedCopula, lambda fed: fx.FedITCS(fed, "S", 199)],
+    ids=["fisher z", "copula", "itcs"],
+)
+def test_the_tests_on_numbers_find_a_collider(make):
+    sites = normal_sites(sizes=(300, 300), names="xyz")
+    fed = fx.federate([site.assign(y=site.y + site.x + site.z) for site in sites])
+    model = PC(ci_test=fx.pgmpy_test(make(fed)), show_progress=False)
+    assert marks(model.fit(fx.placeholder_frame(fed))) == marks(["xy", "zy"])
+
+
+def test_fuit_answers_until_it_is_given_a_conditioning_set():
+    test = fx.pgmpy_test(fx.FUIT(fx.federate([s.assign(y=s.y + s.x) for s in normal_sites()])))
+    assert (test("x", "y"), test("x", "w")) == (False, True)
+    with pytest.raises(fx.OptionError, match="no conditional form"):
+        test("x", "y", ["z"])
 
 
 @pytest.mark.parametrize("rule", ["pvalue", "effect"])
