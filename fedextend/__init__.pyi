@@ -10,8 +10,8 @@ from .citests.copula import FedCopula as FedCopula
 from .citests.fisher_z import FedFisherZ as FedFisherZ
 from .citests.fuit import FUIT as FUIT
 from .citests.itcs import FedITCS as FedITCS
-from .discovery.fedcsl import FedCSL as FedCSL
-from .discovery.fedpc import FedPC as FedPC
+from .discovery.constraint.pc import FedPC as FedPC
+from .discovery.fedcsl.estimator import FedCSL as FedCSL
 from .discovery.parameters import fit_parameters as fit_parameters
 from .discovery.result import Result as Result
 from .discovery.saving import load as load
@@ -34,10 +34,10 @@ from .graphs.export import to_dot as to_dot
 from .graphs.export import to_graphml as to_graphml
 from .graphs.metrics import Comparison as Comparison
 from .graphs.metrics import compare as compare
+from .opening.connecting import connect as connect
+from .opening.federating import federate as federate
 from .plotting.figure import plot as plot
 from .scores.bdeu import FedBDeu as FedBDeu
 from .site.policy import Policy as Policy
-from .transports.connecting import connect as connect
-from .transports.in_process import federate as federate
 
 __version__: str

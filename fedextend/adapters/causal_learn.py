@@ -10,12 +10,12 @@ from causallearn.utils.cit import CIT_Base, register_ci_test
 
 from fedextend import options
 from fedextend.arrays import Array
-from fedextend.citests.registry import TESTS, make_test
+from fedextend.discovery.constraint.skeleton import PValueJudge, learn_skeleton, through_test_many
 from fedextend.discovery.knowledge import resolve_knowledge
-from fedextend.discovery.pc_skeleton import PValueJudge, learn_skeleton, through_test_many
+from fedextend.discovery.registry import TESTS, make_test
 from fedextend.errors import OptionError, SchemaError, warn
 from fedextend.federation.federation import Federation, require_federation
-from fedextend.transports.in_process import federate
+from fedextend.opening.federating import federate
 
 # The options that go to federate() when the sites are simulated by `site_labels`.
 _SIMULATION_OPTIONS = ("types", "aggregation", "policy", "bins", "missing", "n_jobs")
@@ -105,36 +105,16 @@ class FederatedCIT(CIT_Base):
         return self
 
 
-# Named at module level, so that a result which holds one can be pickled.
-class FedGSqCIT(FederatedCIT):
-    method = "fed_gsq"
-
-
-class FedChiSqCIT(FederatedCIT):
-    method = "fed_chisq"
-
-
-class FedFisherZCIT(FederatedCIT):
-    method = "fed_fisherz"
-
-
-class FedITCSCIT(FederatedCIT):
-    method = "fedit_cs"
-
-
-class FUITCIT(FederatedCIT):
-    method = "fuit"
-
-
-class FedCopulaCIT(FederatedCIT):
-    method = "fed_copula"
+def _adapter(name: str) -> type:
+    """Named at module level, so that a result which holds one can be pickled."""
+    title = f"{TESTS[name].rpartition(':')[2]}CIT"
+    return globals().setdefault(title, type(title, (FederatedCIT,), {"method": name}))
 
 
 def register() -> list[str]:
     """Make the federated tests known to causal-learn, and return their names."""
-    for adapter in FederatedCIT.__subclasses__():
-        if adapter.__module__ == __name__:
-            register_ci_test(adapter.method, adapter)
+    for name in TESTS:
+        register_ci_test(name, _adapter(name))
     return list(TESTS)
 
 
@@ -164,7 +144,7 @@ def _calling_search() -> dict[str, Any]:
     """The arguments of the causal-learn search that is making this test, if one is.
 
     causal-learn passes on neither `mvpc` nor `alpha` nor `node_names`, and each can make a run
-    silently wrong.
+    silently wrong. The stack is the only place where a test can find them.
     """
     arguments: dict[str, Any] = {}
     frame = inspect.currentframe()

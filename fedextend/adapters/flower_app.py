@@ -38,7 +38,7 @@ def reply_of_node(request: bytes, config: Mapping[str, Any], unnamed: str, asker
         if not request:
             return name.encode()
         # Imported here: Flower starts a new process for every message, the greeting included.
-        from fedextend.transports.hosting import open_site
+        from fedextend.opening.hosting import open_site
 
         site = open_site(
             name,
@@ -65,20 +65,17 @@ def reply_of_node(request: bytes, config: Mapping[str, Any], unnamed: str, asker
 def coordinate(grid: Any, context: Any) -> None:
     # Imported here, so that a SuperNode does not load the estimators for every message.
     from fedextend import options, storage
-    from fedextend.discovery.fedcsl import FedCSL
-    from fedextend.discovery.fedpc import FedPC
     from fedextend.discovery.saving import save_folder
+    from fedextend.discovery.settings import Settings
     from fedextend.federation.agreement import Preparation
-    from fedextend.federation.federation import Federation
+    from fedextend.federation.setup import open_federation
 
     config = context.run_config
-    settings = {"alpha": config["alpha"], "expert_knowledge": config["knowledge"] or None}
-    if config["evidence"]:
-        settings["evidence"] = config["evidence"]
-    if options.one_of("method", config["method"], ("fedcsl", "pc")) == "pc":
-        estimator: FedPC | FedCSL = FedPC(config["test"] or None, show_progress=False, **settings)
-    else:
-        estimator = FedCSL(show_progress=False, **settings)
+    chosen = {name: config[name] for name in ("method", "alpha", "knowledge", "evidence", "test")}
+    if chosen["method"] == "fedcsl":
+        # It has its own tests, and an app may name one all the same.
+        del chosen["test"]
+    settings = Settings(**{name: value for name, value in chosen.items() if value != ""})
     preparation = Preparation(
         exclude=[name.strip() for name in config["exclude"].split(",") if name.strip()],
         codebook=config["codebook"] or None,
@@ -88,6 +85,7 @@ def coordinate(grid: Any, context: Any) -> None:
     transport = FlowerTransport(
         grid, options.whole_number("sites", config["sites"], 1), config["timeout"]
     )
-    with Federation(transport, config["aggregation"], preparation) as federation:
-        save_folder(estimator.fit(federation), config["out"])
-    print(f"fedextend: {len(estimator.edges_)} edges written to {config['out']}")
+    with open_federation(transport, config["aggregation"], preparation) as federation:
+        model = settings.make_estimator(federation, print).fit(federation)
+    save_folder(model, config["out"])
+    print(f"fedextend: {len(model.edges_)} edges written to {config['out']}")

@@ -12,6 +12,7 @@ from fedextend.arrays import Indices, Reals
 from fedextend.errors import LimitError, OptionError, SchemaError, listed
 from fedextend.federation.federation import Federation, require_federation
 from fedextend.federation.refusals import without_refused
+from fedextend.federation.suitability import Suits
 from fedextend.limits import MAX_TEST_COLUMNS
 from fedextend.protocol.queries import PAD, padded
 
@@ -49,6 +50,7 @@ class FederatedTest:
     """Base of the tests. A subclass supplies `_compute`."""
 
     name: ClassVar[str]
+    suits: ClassVar[Suits] = "any"
     conditional: ClassVar[bool] = True
     multivariate: ClassVar[bool] = False
 
@@ -95,7 +97,9 @@ class FederatedTest:
             if len(items) == 1
             else np.flatnonzero(np.bincount(items.ravel() + 1)) - 1
         )
-        self._check_columns(sorted(int(column) for column in used if column != PAD))
+        columns = sorted(int(column) for column in used if column != PAD)
+        self.federation.suitability.require(self.suits, columns, type(self).__name__)
+        self._prepare(columns)
         return self._compute(items, side)
 
     def evaluate_allowed(self, items: Indices) -> Reals:
@@ -124,8 +128,8 @@ class FederatedTest:
         other._reset()
         return other
 
-    def _check_columns(self, columns: list[int]) -> None:
-        self.federation.suitability.require_usable(columns)
+    def _prepare(self, columns: list[int]) -> None:
+        """Learn what a test of these columns needs to know first."""
 
     def _compute(self, items: Indices, side: int) -> Reals:
         """One row of (statistic, p-value, dof or NaN, rows) for each item."""

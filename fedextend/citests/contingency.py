@@ -16,6 +16,7 @@ from fedextend.stats.contingency import batch_statistics, chi2_pvalues, table_st
 
 
 class _ContingencyTest(FederatedTest):
+    suits = "categorical"
     pearson: ClassVar[bool]
 
     def __init__(self, federation: Federation, sites: str = "pooled") -> None:
@@ -35,9 +36,6 @@ class _ContingencyTest(FederatedTest):
         """Cramér's V."""
         fewest = min(self.federation.schema.levels[self.federation.index_of(v)] for v in (x, y))
         return super().effect_size(result, x, y) / math.sqrt(max(fewest - 1, 1))
-
-    def _check_columns(self, columns: list[int]) -> None:
-        self.federation.suitability.require_categorical(columns, type(self).__name__)
 
     def _compute(self, items: Indices, side: int) -> Reals:
         if self.sites == "stratified":

@@ -25,12 +25,13 @@ class FedFisherZ(FederatedTest):
     ----------
     federation : Federation
     sites : "pooled" or "stratified"
-        "pooled" is the test on the pooled rows, and takes one round when it is made, to learn the
-        scale of the columns. "stratified" sums each site's own z², with one degree of freedom
+        "pooled" is the test on the pooled rows, and takes a round to learn the scale of each
+        column that is new to it. "stratified" sums each site's own z², with one degree of freedom
         a site, so effects of opposite sign do not cancel.
     """
 
     name = "fed_fisherz"
+    suits = "numeric"
 
     def __init__(self, federation: Federation, sites: str = "pooled") -> None:
         self.sites = options.one_of("sites", sites, ("pooled", "stratified"))
@@ -39,23 +40,16 @@ class FedFisherZ(FederatedTest):
     def _reset(self) -> None:
         super()._reset()
         self._spreads: dict[int, Spread] = {}
-        self._compared = False
-        if self.sites == "pooled":
-            columns = enumerate(self.federation.schema.columns)
-            self._learn_spreads([index for index, c in columns if c.kind == "continuous"])
+        self._compared: set[int] = set()
 
     def effect_size(self, result: CITestResult, x: Any, y: Any) -> float:
         """About the size of the partial correlation."""
         z = abs(result.statistic) if self.sites == "pooled" else math.sqrt(result.statistic)
         return math.tanh(z / math.sqrt(max(result.n - 3, 1)))
 
-    def _check_columns(self, columns: list[int]) -> None:
-        self.federation.suitability.require_numeric(columns, "FedFisherZ")
-        if self.sites == "pooled":
-            self._learn_spreads(columns)
-
-    def _learn_spreads(self, columns: list[int]) -> None:
-        if unknown := [column for column in columns if column not in self._spreads]:
+    def _prepare(self, columns: list[int]) -> None:
+        unknown = [column for column in columns if column not in self._spreads]
+        if unknown and self.sites == "pooled":
             spreads = pooled_spreads(self.federation.sum_rows, unknown)
             self._spreads.update(zip(unknown, spreads, strict=True))
 
@@ -80,16 +74,16 @@ class FedFisherZ(FederatedTest):
         return outcomes_of(scores, 2 * ndtr(-np.abs(scores)), np.nan, products[:, 0, 0])
 
     def _compare_sites(self) -> None:
-        """Warn, once, of columns whose means differ by site: one-way analysis of variance."""
-        compared, self._compared = self._compared, True
+        """Warn, once, of each column whose mean differs by site: one-way analysis of variance."""
+        fresh = sorted(self._spreads.keys() - self._compared)
+        self._compared.update(fresh)
         between = len(self.federation.roster) - 1
-        if compared or not between:
-            return
         differing = []
-        for column, spread in sorted(self._spreads.items()):
+        for column in fresh if between else ():
+            spread = self._spreads[column]
             within = max(spread.rows - between - 1, 1)
             ratio = spread.between_sites / max(1 - spread.between_sites, 1e-300) * within / between
-            if fdtrc(between, within, ratio) < CLEAR_DIFFERENCE / len(self._spreads):
+            if fdtrc(between, within, ratio) < CLEAR_DIFFERENCE / len(self.federation.profiles):
                 differing.append(self.federation.schema.names[column])
         warn_of_pooling(differing, 'Use sites="stratified" (--sites stratified), or FedCopula.')
 

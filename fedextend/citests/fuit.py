@@ -16,8 +16,8 @@ class FUIT(FederatedTest):
     """The kernel test on random features, with covariances summed over the sites.
 
     The statistic is n‖C_xy‖², against a gamma distribution. Effects of opposite sign cancel, so
-    prefer `FedCopula`. There is no conditional form. X and Y may each be several columns. Making
-    the test takes one round, in which the sites agree on bandwidths.
+    prefer `FedCopula`. There is no conditional form. X and Y may each be several columns. A column
+    that is new to the test takes a round, in which the sites agree on its bandwidth.
 
     Parameters
     ----------
@@ -28,6 +28,7 @@ class FUIT(FederatedTest):
     """
 
     name = "fuit"
+    suits = "numeric"
     conditional = False
     multivariate = True
 
@@ -38,18 +39,10 @@ class FUIT(FederatedTest):
 
     def _reset(self) -> None:
         super()._reset()
-        columns = self.federation.schema.columns
-        self._bandwidths = np.full(len(columns) + 1, np.nan)
-        self._learn_bandwidths(
-            [i for i, column in enumerate(columns) if column.kind == "continuous"]
-        )
+        self._bandwidths = np.full(len(self.federation.schema.columns) + 1, np.nan)
 
-    def _check_columns(self, columns: list[int]) -> None:
-        self.federation.suitability.require_numeric(columns, "FUIT")
-        self._learn_bandwidths(columns)
-
-    def _learn_bandwidths(self, columns: list[int]) -> None:
-        """The geometric mean, by rows, of the sites' median distances."""
+    def _prepare(self, columns: list[int]) -> None:
+        """Each bandwidth is the geometric mean, by rows, of the sites' median distances."""
         if unknown := [column for column in columns if np.isnan(self._bandwidths[column])]:
             query = queries.Bandwidths(queries.padded([[column] for column in unknown]))
             logs, rows = self.federation.sum_rows(query).T

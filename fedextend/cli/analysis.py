@@ -8,9 +8,8 @@ import click
 
 import fedextend as fx
 from fedextend.cli.printing import note, print_columns, print_edges, print_report, print_table
-from fedextend.cli.sources import names_in, open_federation, source_options
-
-_TESTS = ["fed_gsq", "fed_chisq", "fed_fisherz", "fed_copula", "fedit_cs", "fuit"]
+from fedextend.cli.sources import Names, Source, names_in, source_options
+from fedextend.discovery.registry import METHODS, TESTS
 
 
 def _test_options(command: Any) -> Any:
@@ -25,27 +24,10 @@ def _test_options(command: Any) -> Any:
             type=click.Choice(["pooled", "stratified"]),
             help="For G², chi-square and Fisher's z.",
         ),
-        click.option("--test", type=click.Choice(_TESTS), help="[default: by the column types]"),
+        click.option("--test", type=click.Choice(TESTS), help="[default: by the column types]"),
     ):
         command = option(command)
     return command
-
-
-def _make_test(
-    federation: "fx.Federation", given: dict[str, Any], variables: list[str] | None = None
-) -> Any:
-    from fedextend.citests.registry import default_test_name, make_test
-
-    name = given["test"] or default_test_name(federation, variables)
-    settings = {
-        "sites": given["sites"],
-        "variant": given["variant"],
-        "n_permutations": given["permutations"],
-    }
-    settings["rng"] = given["seed"] if name in ("fedit_cs", "fuit") else None
-    return make_test(
-        name, federation, {key: value for key, value in settings.items() if value is not None}
-    )
 
 
 @click.command()
@@ -85,9 +67,7 @@ def demo(out: str | None) -> None:
 @click.option(
     "--out", metavar="DIR", help="Also write JSON, CSV, DOT, GraphML, dagitty text and a PNG."
 )
-@click.option(
-    "--method", type=click.Choice(["fedcsl", "pc", "fci"]), help="[default: by the column types]"
-)
+@click.option("--method", type=click.Choice(METHODS), help="[default: by the column types]")
 @click.option(
     "--evidence",
     type=click.Choice(["votes", "counts", "tests"]),
@@ -101,64 +81,25 @@ def demo(out: str | None) -> None:
 @click.option("--resamples", default=0, help="Refit this many times, to add each edge's stability.")
 @_test_options
 @source_options
-def discover(**given: Any) -> None:
+def discover(source: Source, out: str | None, **chosen: Any) -> None:
     """Learn a graph from one file for each site, and print its edges."""
     from fedextend import options, storage
+    from fedextend.discovery.settings import Settings
 
-    options.fraction("--alpha", given["alpha"])
-    if given["out"]:
-        storage.make_folder(given["out"])
-    with open_federation(given) as federation:
+    settings = Settings(**chosen, show_progress=sys.stderr.isatty())
+    options.fraction("--alpha", settings.alpha)
+    if out:
+        storage.make_folder(out)
+    with source.open() as federation:
         federation.suitability.refuse_blocking()
-        model = _fit(_choose_method(federation, given), federation, given)
+        model = settings.make_estimator(federation, note).fit(federation)
         note(
             f"{len(model.edges_)} edges among {len(federation.variables)} variables, "
             f"in {federation.traffic.rounds} rounds."
         )
     print_edges(model)
-    if given["out"]:
-        _write(model, given["out"])
-
-
-def _choose_method(federation: "fx.Federation", given: dict[str, Any]) -> str:
-    names_test = any(given[name] for name in ("test", "sites", "variant", "permutations"))
-    method = given["method"]
-    if method is None:
-        categorical = len(federation.levels) == len(federation.variables)
-        method = (
-            "fedcsl" if categorical and not names_test and given["evidence"] != "tests" else "pc"
-        )
-        reason = "all columns are categorical" if categorical else "some columns are continuous"
-        note(f"Using --method {method}, since {'a test was chosen' if names_test else reason}.")
-    if names_test and (method == "fedcsl" or given["evidence"] == "votes"):
-        raise click.UsageError(
-            "Votes and FedCSL use their own G² tests. To choose a test, use --method pc."
-        )
-    if method == "fci" and (given["evidence"] == "votes" or given["resamples"]):
-        raise click.UsageError("--method fci takes neither --evidence votes nor --resamples.")
-    return method
-
-
-def _fit(method: str, federation: "fx.Federation", given: dict[str, Any]) -> Any:
-    test = None
-    if method != "fedcsl" and given["evidence"] != "votes":
-        test = _make_test(federation, given)
-        note(f"Using --test {test.name}.")
-    settings = {
-        "alpha": given["alpha"],
-        "expert_knowledge": given["knowledge"],
-        "show_progress": sys.stderr.isatty(),
-    }
-    if method == "fci":
-        from fedextend.adapters.fci import run_fci
-
-        assert test is not None
-        return run_fci(test, max_cond_vars=given["max_cond_vars"], **settings)
-    settings |= {
-        name: given[name] for name in ("evidence", "max_cond_vars") if given[name] is not None
-    }
-    settings |= {"n_resamples": given["resamples"], "rng": given["seed"] or 0}
-    return (fx.FedPC(test, **settings) if method == "pc" else fx.FedCSL(**settings)).fit(federation)
+    if out:
+        _write(model, out)
 
 
 def _write(model: Any, folder: str, truth: Any = None) -> None:
@@ -174,15 +115,17 @@ def _write(model: Any, folder: str, truth: Any = None) -> None:
 @click.option("--given", multiple=True, metavar="COLUMNS", help="The conditioning variables.")
 @_test_options
 @source_options
-def test(**given: Any) -> None:
+def test(source: Source, x: Names, y: Names, given: Names, **chosen: Any) -> None:
     """Test whether X and Y are independent."""
     import pandas as pd
 
-    x, y, z = (names_in(given[name]) for name in ("x", "y", "given"))
-    with open_federation(given) as federation:
-        chosen = _make_test(federation, given, x + y + z)
-        result = chosen.test(x, y, z)
-    row = {"test": chosen.name, "x": ", ".join(x), "y": ", ".join(y), "given": ", ".join(z)}
+    from fedextend.discovery.settings import Settings
+
+    x, y, given = map(names_in, (x, y, given))
+    with source.open() as federation:
+        made = Settings(**chosen).make_test(federation, [*x, *y, *given])
+        result = made.test(x, y, given)
+    row = {"test": made.name, "x": ", ".join(x), "y": ", ".join(y), "given": ", ".join(given)}
     numbers = {name: getattr(result, name) for name in ("statistic", "pvalue", "dof", "n")}
     print_table(pd.DataFrame([row | numbers]))
     if result.site_weights:
@@ -194,12 +137,12 @@ def test(**given: Any) -> None:
 
 @click.command()
 @source_options
-def check(**given: Any) -> None:
+def check(source: Source) -> None:
     """Show how each column was read, and where the sites disagree.
 
     The exit status is 2 if something must be settled before a search.
     """
-    with open_federation(given, tolerant=True) as federation:
+    with source.open(tolerant=True) as federation:
         if not print_report(federation):
             sys.exit(2)
 

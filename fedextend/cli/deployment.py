@@ -8,6 +8,7 @@ import click
 
 from fedextend.cli.printing import note, print_columns
 from fedextend.cli.sources import AGGREGATION
+from fedextend.discovery.registry import METHODS
 
 
 @click.command()
@@ -76,11 +77,11 @@ def serve(
     n_jobs: int | None,
 ) -> None:
     """Be a site: answer a study's analysts until stopped."""
+    from fedextend.opening.federating import site_name_of
+    from fedextend.opening.hosting import open_site
     from fedextend.runtime import one_blas_thread
     from fedextend.secure.study import read_keys, read_study, split_address
     from fedextend.transports.grpc_server import Door, SiteServer, require_tls_off_loopback
-    from fedextend.transports.hosting import open_site
-    from fedextend.transports.in_process import site_name_of
 
     if bool(study_path) != bool(key) or not (key or insecure):
         raise click.UsageError("Give --study and --key, or --port and --insecure for a trial.")
@@ -116,7 +117,7 @@ def serve(
 @click.option("--insecure", is_flag=True, help="Reach the sites on loopback without TLS.")
 def status(study_path: str, key: str | None, insecure: bool) -> None:
     """Check the health of a study's sites. Exits with 1 if any is down."""
-    from fedextend.transports.connecting import open_transport
+    from fedextend.opening.connecting import open_transport
 
     transport = open_transport(study_path, key, insecure, timeout=5, retry_for=0)
     serving = {site: transport.is_serving(site) for site in transport.sites}
@@ -128,9 +129,7 @@ def status(study_path: str, key: str | None, insecure: bool) -> None:
 @click.command("flower-app")
 @click.argument("folder")
 @click.option("--sites", type=click.IntRange(1), required=True, help="The number of SuperNodes.")
-@click.option(
-    "--method", type=click.Choice(["fedcsl", "pc"]), default="fedcsl", help="The estimator."
-)
+@click.option("--method", type=click.Choice(METHODS), default="fedcsl", help="The estimator.")
 @click.option("--aggregation", type=AGGREGATION, default="masked", help="How sums are protected.")
 @click.option(
     "--out", default="result", metavar="DIR", help="The result's folder on the SuperLink's host."

@@ -1,6 +1,8 @@
 """The options by which a command finds its sites and prepares their columns."""
 
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 import click
@@ -38,37 +40,61 @@ _OPTIONS = [
 ]
 
 
-def source_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+Names = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Source:
+    files: Names
+    study: str | None
+    key: str | None
+    insecure: bool
+    timeout: float
+    aggregation: str | None
+    policy: str | None
+    exclude: Names
+    categorical: Names
+    continuous: Names
+    common_columns: bool
+    codebook: str | None
+    missing: str
+    bins: int | None
+    n_jobs: int | None
+
+    def open(self, tolerant: bool = False) -> "fx.Federation":
+        if bool(self.files) == bool(self.study):
+            raise click.UsageError("Give either one file for each site, or --study.")
+        foreign = ("policy", "n_jobs") if self.study else ("key", "insecure")
+        if given := [name for name in foreign if getattr(self, name)]:
+            mode = "--study" if self.study else "files"
+            raise click.UsageError(f"--{given[0].replace('_', '-')} does not go with {mode}.")
+        kinds = ("categorical", "continuous")
+        types = {name: kind for kind in kinds for name in names_in(getattr(self, kind))}
+        shared = self._named("common_columns", "codebook", "missing", "bins")
+        shared |= {"exclude": names_in(self.exclude), "tolerant": tolerant}
+        if self.study:
+            remote = self._named("aggregation", "key", "insecure", "timeout")
+            return fx.connect(self.study, types, **remote, **shared)
+        policy = fx.Policy.load(self.policy) if self.policy else None
+        aggregation = self.aggregation or "plain"
+        return fx.federate(self.files, types, aggregation, policy, n_jobs=self.n_jobs, **shared)
+
+    def _named(self, *options: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in options}
+
+
+def source_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options, and hand them to the command as one `Source`."""
+
+    @functools.wraps(command)
+    def with_source(**given: object) -> None:
+        own: Any = {field.name: given.pop(field.name) for field in fields(Source)}
+        command(Source(**own), **given)
+
+    return functools.reduce(lambda wrapped, add: add(wrapped), reversed(_OPTIONS), with_source)
 
 
 def names_in(values: Iterable[str]) -> list[str]:
     r"""Column names from repeated or comma-separated options. `\,` is a comma in a name."""
     parts = (part for value in values for part in value.replace("\\,", "\0").split(","))
     return [part.replace("\0", ",").strip() for part in parts if part.strip()]
-
-
-def open_federation(source: dict[str, Any], tolerant: bool = False) -> "fx.Federation":
-    if bool(source["files"]) == bool(source["study"]):
-        raise click.UsageError("Give either one file for each site, or --study.")
-    foreign = ("policy", "n_jobs") if source["study"] else ("key", "insecure")
-    if given := [name for name in foreign if source[name]]:
-        mode = "--study" if source["study"] else "files"
-        raise click.UsageError(f"--{given[0].replace('_', '-')} does not go with {mode}.")
-    types = {
-        name: kind for kind in ("categorical", "continuous") for name in names_in(source[kind])
-    }
-    shared = {name: source[name] for name in ("common_columns", "codebook", "missing", "bins")}
-    shared |= {"types": types, "exclude": names_in(source["exclude"]), "tolerant": tolerant}
-    if source["study"]:
-        remote = {
-            name: source[name] for name in ("study", "aggregation", "key", "insecure", "timeout")
-        }
-        return fx.connect(**remote, **shared)
-    policy = fx.Policy.load(source["policy"]) if source["policy"] else None
-    aggregation = source["aggregation"] or "plain"
-    return fx.federate(
-        source["files"], aggregation=aggregation, policy=policy, n_jobs=source["n_jobs"], **shared
-    )

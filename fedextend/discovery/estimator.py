@@ -1,8 +1,9 @@
-"""What FedCSL and FedPC share: the steps around the learning itself."""
+"""What the estimators share: the steps around the learning itself."""
 
 import warnings
 from collections import Counter
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, Self, TypeAlias
 
 import msgspec
 import numpy as np
@@ -14,13 +15,24 @@ from fedextend.discovery.knowledge import Knowledge, describe_knowledge, resolve
 from fedextend.discovery.result import EdgeRecord, GraphViews, Learned
 from fedextend.errors import FedExtendWarning
 from fedextend.federation.federation import Federation
+from fedextend.federation.suitability import Suits
 from fedextend.graphs.marked import Edge
-from fedextend.transports.in_process import Tables, as_federation
+from fedextend.opening.federating import Tables, as_federation
+
+Progress: TypeAlias = "tqdm[Any]"
+
+
+def begin(bar: Progress, title: str, steps: int) -> Callable[[], object]:
+    """Start a stage of a fit, and give the function that counts its steps."""
+    bar.set_description(title, refresh=False)
+    bar.reset(steps)
+    return bar.update
 
 
 class FederatedEstimator(GraphViews, BaseEstimator):
     """Base of the estimators. A subclass supplies `_validate` and `_learn`."""
 
+    suits: ClassVar[Suits] = "any"
     alpha: float
     expert_knowledge: Any
     show_progress: bool
@@ -35,7 +47,9 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         self._validate()
         federation = as_federation(X)
         federation.suitability.check_before_search()
-        knowledge = resolve_knowledge(self.expert_knowledge, federation.schema.names)
+        names = federation.schema.names
+        federation.suitability.require(self.suits, range(len(names)), type(self).__name__)
+        knowledge = resolve_knowledge(self.expert_knowledge, names)
         with self._progress(type(self).__name__) as bar:
             learned = self._learn(federation, knowledge, bar)
         edges = learned.edges
@@ -48,10 +62,10 @@ class FederatedEstimator(GraphViews, BaseEstimator):
     def _validate(self) -> None:
         raise NotImplementedError
 
-    def _learn(self, federation: Federation, knowledge: Knowledge, bar: "tqdm[Any]") -> Learned:
+    def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         raise NotImplementedError
 
-    def _progress(self, title: str, total: int | None = None) -> "tqdm[Any]":
+    def _progress(self, title: str, total: int | None = None) -> Progress:
         return tqdm(desc=title, total=total, disable=not self.show_progress, leave=False)
 
     def _with_stability(

@@ -12,8 +12,8 @@ from fedextend.errors import LimitError
 from fedextend.federation.federation import Federation
 from fedextend.federation.tables import PooledTables
 from fedextend.graphs.convert import to_networkx
+from fedextend.opening.federating import Tables, as_federation
 from fedextend.protocol.queries import padded
-from fedextend.transports.in_process import Tables, as_federation
 
 
 def fit_parameters(

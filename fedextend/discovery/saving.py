@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from fedextend import storage
+from fedextend.discovery.registry import METHODS
 from fedextend.discovery.result import GraphViews, Learned, Result
 from fedextend.errors import OptionError, SchemaError
 from fedextend.graphs import export
@@ -16,7 +17,8 @@ from fedextend.site.reading.raw_table import RawTable, ranks_of
 def save(model: GraphViews, path: storage.FilePath) -> None:
     """Write a fitted estimator's graph, evidence and settings as versioned JSON, atomically."""
     if not isinstance(model, GraphViews):
-        raise OptionError(f"save() takes a fitted FedCSL or FedPC; got a {type(model).__name__}.")
+        known = ", ".join(path.rpartition(":")[2] for path in METHODS.values())
+        raise OptionError(f"save() takes a fitted {known} or Result; got a {type(model).__name__}.")
     storage.write_atomically(path, msgspec.json.format(msgspec.json.encode(model.learned)) + b"\n")
 
 

@@ -68,12 +68,14 @@ class Agreement(NamedTuple):
     # In the first site's order.
     profiles: matching.Matched
     findings: list[Finding]
+    descriptions: Mapping[str, Description]
+    missing: str
+    bins: Bins
 
 
-def agree(
-    channel: Channel, descriptions: Mapping[str, Description], preparation: Preparation
-) -> Agreement:
+def agree(channel: Channel, preparation: Preparation) -> Agreement:
     """Labels are asked for only once every site's profile says that a column is categorical."""
+    descriptions = channel.describe()
     findings = [
         Finding("note" if note.startswith("read ") else "warning", None, f"Site {site!r}: {note}.")
         for site, description in descriptions.items()
@@ -114,7 +116,8 @@ def agree(
         has_gaps = bool(entries[name].missing) or any(p.has_gaps for p in matched[name].values())
         column = _column(name, agreed[name], levels[name], entries[name], has_gaps)
         columns.append(with_gap_level(column) if preparation.missing == "category" else column)
-    return Agreement(Schema(tuple(columns)), matched, findings)
+    schema = Schema(tuple(columns))
+    return Agreement(schema, matched, findings, descriptions, preparation.missing, preparation.bins)
 
 
 def with_gap_level(column: Column) -> Column:

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
-from fedextend.federation.agreement import Preparation, with_gap_level
+from fedextend.federation.agreement import with_gap_level
+from fedextend.federation.federation import Federation
 from fedextend.federation.findings import Finding
 from fedextend.federation.matching import study_name
-from fedextend.federation.suitability import Suitability
 from fedextend.federation.summaries import SumRows, pooled_spreads
 from fedextend.protocol import queries
 from fedextend.protocol.schema import Schema
@@ -17,15 +17,15 @@ _GRID = np.arange(1, 16) / 16
 _MOST_REFINEMENTS = 12
 
 
-def binned(study: Suitability, preparation: Preparation, sum_rows: SumRows) -> Schema:
-    """The schema with the chosen columns made categorical. The cuts join the findings."""
-    columns, bins = list(study.schema.columns), preparation.bins
+def binned(study: Federation) -> Federation:
+    """The study with the chosen columns made categorical. The cuts join the findings."""
+    columns, bins = list(study.schema.columns), study.agreement.bins
     if not isinstance(bins, Mapping):
         bins = {column.name: bins or 0 for column in columns if column.kind == "continuous"}
     index_of = {name: index for index, name in enumerate(study.schema.names)}
     counts = {index_of[study_name(name, index_of, "bins")]: int(k) for name, k in bins.items()}
-    study.require_numeric(counts, "Binning")
-    for index, cuts in (quantile_cuts(sum_rows, counts) if counts else {}).items():
+    study.suitability.require_numeric(counts, "Binning")
+    for index, cuts in (quantile_cuts(study.sum_rows, counts) if counts else {}).items():
         column = msgspec.structs.replace(
             columns[index],
             kind="categorical",
@@ -34,12 +34,13 @@ def binned(study: Suitability, preparation: Preparation, sum_rows: SumRows) -> S
             gap_level=False,
             has_gaps=columns[index].has_gaps or columns[index].gap_level,
         )
-        columns[index] = with_gap_level(column) if preparation.missing == "category" else column
+        missing = study.agreement.missing
+        columns[index] = with_gap_level(column) if missing == "category" else column
         points = ", ".join(f"{cut:.6g}" for cut in cuts) or "no point"
         study.findings.append(
             Finding("note", column.name, f"Column {column.name!r} was cut at {points}.")
         )
-    return Schema(tuple(columns))
+    return study.reading(Schema(tuple(columns)))
 
 
 def quantile_cuts(sum_rows: SumRows, bins: Mapping[int, int]) -> dict[int, tuple[float, ...]]:

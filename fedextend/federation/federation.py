@@ -2,24 +2,22 @@
 
 import copy
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from numbers import Integral
-from typing import Any, Self, get_args
+from typing import Any, NotRequired, Self, TypedDict, get_args
 
 import numpy as np
 
 from fedextend import options
 from fedextend.arrays import Integers
-from fedextend.errors import LimitError, OptionError, PolicyError, SchemaError, listed, warn
-from fedextend.federation.agreement import Preparation, agree
-from fedextend.federation.binning import binned
+from fedextend.errors import LimitError, OptionError, PolicyError, SchemaError, listed
+from fedextend.federation.agreement import Agreement, Bins
 from fedextend.federation.channel import Channel, Traffic
-from fedextend.federation.findings import describe
-from fedextend.federation.suitability import Suitability
+from fedextend.federation.suitability import Suitability, Suits
 from fedextend.federation.sums import OnReply, OpenSums, PaillierSums
 from fedextend.limits import MAX_REQUEST_BYTES
 from fedextend.protocol import codec, queries
-from fedextend.protocol.messages import Aggregation, Sum, Transport
+from fedextend.protocol.messages import Aggregation, Sum
 from fedextend.protocol.schema import Schema
 from fedextend.protocol.spelling import Label
 
@@ -27,6 +25,16 @@ AGGREGATIONS = get_args(Aggregation)
 
 # From this many numbers on, an answer is worth a thread for each site.
 _HEAVY_SIZE = 2**14
+
+
+class StudySettings(TypedDict):
+    """Saved with every result."""
+
+    sites: list[str]
+    aggregation: Aggregation
+    missing: str
+    bins: Bins
+    hidden_columns: NotRequired[int]
 
 
 class Federation:
@@ -43,49 +51,37 @@ class Federation:
         The largest conditioning set that every site allows.
     """
 
-    def __init__(self, transport: Transport, aggregation: Any, preparation: Preparation) -> None:
-        self.aggregation: Aggregation = options.one_of("aggregation", aggregation, AGGREGATIONS)
-        self._channel = Channel(transport)
+    def __init__(self, channel: Channel, aggregation: Aggregation, agreement: Agreement) -> None:
+        self.aggregation = aggregation
+        self.agreement = agreement
+        self.schema, self.profiles, self.findings = agreement[:3]
+        self.suitability = Suitability(*agreement[:3])
+        self._channel = channel
         self._resample: int | None = None
-        try:
-            self._open(preparation)
-        except BaseException:
-            self.close()
-            raise
+        self._encoded_schema = codec.encode(self.schema)
+        self._indices = {name: index for index, name in enumerate(self.schema.names)}
+        self._sums: OpenSums | PaillierSums = OpenSums(channel)
+        if aggregation == "paillier":
+            self._sums = PaillierSums(channel, agreement.descriptions)
 
-    def _open(self, preparation: Preparation) -> None:
-        descriptions = self._channel.describe()
-        limits = [
-            d.max_conditioning for d in descriptions.values() if d.max_conditioning is not None
-        ]
-        self.max_conditioning = min(limits, default=None)
-        first = descriptions[self.sites[0]]
-        # Saved with every result.
-        self.settings: dict[str, Any] = {"sites": self.sites, "aggregation": self.aggregation}
-        self.settings |= {"missing": preparation.missing, "bins": preparation.bins}
-        if first.names_digest:
-            self.settings["hidden_columns"] = len(first.columns)
-        self._withholding = [site for site, d in descriptions.items() if d.withholds_columns]
-        self._sums: OpenSums | PaillierSums = OpenSums(self._channel)
-        if self.aggregation == "paillier":
-            self._sums = PaillierSums(self._channel, descriptions)
-        schema, self.profiles, self.findings = agree(self._channel, descriptions, preparation)
-        self._adopt(schema)
-        if not preparation.tolerant:
-            if errors := describe(self.findings, "error"):
-                raise SchemaError(errors)
-            if warnings := describe(self.findings, "warning"):
-                warn(warnings)
-            if preparation.codebook:
-                self.completeness()
-        if preparation.bins is not None:
-            self._adopt(binned(self.suitability, preparation, self.sum_rows))
+    def reading(self, schema: Schema) -> "Federation":
+        """The same sites under another schema."""
+        return Federation(self._channel, self.aggregation, self.agreement._replace(schema=schema))
 
-    def _adopt(self, schema: Schema) -> None:
-        self.schema = schema
-        self.suitability = Suitability(schema, self.profiles, self.findings)
-        self._encoded_schema = codec.encode(schema)
-        self._indices = {name: index for index, name in enumerate(schema.names)}
+    @property
+    def max_conditioning(self) -> int | None:
+        limits = [d.max_conditioning for d in self.agreement.descriptions.values()]
+        return min((limit for limit in limits if limit is not None), default=None)
+
+    @property
+    def settings(self) -> StudySettings:
+        agreed = self.agreement
+        settings = StudySettings(
+            sites=self.sites, aggregation=self.aggregation, missing=agreed.missing, bins=agreed.bins
+        )
+        if (first := agreed.descriptions[self.sites[0]]).names_digest:
+            settings["hidden_columns"] = len(first.columns)
+        return settings
 
     @property
     def variables(self) -> list[str]:
@@ -122,13 +118,19 @@ class Federation:
         if isinstance(variable, Integral) and 0 <= int(variable) < len(self.profiles):
             return self._indices[self.variables[int(variable)]]
         hint = options.suggestion(variable, self._indices)
-        if self._withholding and not hint:
-            site = self._withholding[0]
+        withholding = [s for s, d in self.agreement.descriptions.items() if d.withholds_columns]
+        if withholding and not hint:
+            site = withholding[0]
             message = f"Site {site!r} offers no column {variable!r} under its rule columns."
             raise PolicyError(f"{message} Use {listed(self.profiles)}.", "columns", site=site)
         raise SchemaError(
             f"There is no variable {variable!r}.{hint} The variables are {listed(self.profiles)}."
         )
+
+    def suits(self, taken: Suits, variables: Sequence[object] | None = None) -> bool:
+        """Whether a method that takes such columns can have these variables, by default all."""
+        kinds = {self.schema.columns[self.index_of(v)].kind for v in variables or self.profiles}
+        return taken == "any" or kinds == {"continuous" if taken == "numeric" else taken}
 
     @property
     def capacity(self) -> int:

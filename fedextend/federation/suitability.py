@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 from fedextend.errors import SchemaError, listed, warn
 from fedextend.federation.findings import Finding, describe
 from fedextend.federation.matching import Matched
 from fedextend.protocol.schema import Schema
+
+# The columns that a test or an estimator takes.
+Suits = Literal["any", "categorical", "numeric"]
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,14 @@ class Suitability:
     schema: Schema
     profiles: Matched
     findings: list[Finding]
+
+    def require(self, suits: Suits, indices: Iterable[int], method: str) -> None:
+        if suits == "any":
+            self.require_usable(indices)
+        elif suits == "categorical":
+            self.require_categorical(indices, method)
+        else:
+            self.require_numeric(indices, method)
 
     def require_usable(self, indices: Iterable[int]) -> None:
         names = {self.schema.names[i] for i in indices if self.schema.columns[i].kind == "unusable"}

@@ -1,7 +1,8 @@
 """Adds up the sites' shares, whichever way they are protected."""
 
-import time
+import timeit
 from collections.abc import Callable, Mapping
+from functools import cached_property
 
 import numpy as np
 from tqdm import tqdm
@@ -54,11 +55,12 @@ class PaillierSums:
                 )
         self._packing = paillier.Packing(int.from_bytes(modulus))
         self.capacity = self._packing.slots * paillier.MAX_CIPHERTEXTS
-        started = time.perf_counter()
-        self._packing.encrypt(np.zeros(1, np.int64))
-        self._seconds_each = time.perf_counter() - started
         self._announced = False
         self._bar: tqdm[None] | None = None
+
+    @cached_property
+    def _seconds_each(self) -> float:
+        return timeit.timeit(lambda: self._packing.encrypt(np.zeros(1, np.int64)), number=1)
 
     def total(self, request: Sum, size: int, heavy: bool, on_reply: OnReply) -> Integers:
         self.expect(size)

@@ -44,8 +44,6 @@ class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
 
     columns: Indices
 
-    # The kind of statistic, by which a site's policy offers or withholds it.
-    statistic: ClassVar[str]
     # Whether answering is worth a thread for each site, however few the items.
     heavy: ClassVar[bool] = False
     # The fields that have one row for each item.
@@ -78,7 +76,6 @@ class Counts(Tables, frozen=True):
     """Whole count tables, of complete rows unless a missing value is to count as a level."""
 
     with_gaps: bool = False
-    statistic = "counts"
 
     def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
         return schema.cells(self.columns, self.with_gaps)
@@ -94,7 +91,6 @@ class StratumCounts(Tables, frozen=True):
     strata: Indices
     width: Count
     with_gaps: bool = False
-    statistic = "counts"
     max_items = 1
 
     def counted(self) -> Indices:
@@ -109,7 +105,6 @@ class TableTests(Tables, frozen=True):
     """For each (x, y, *given): the site's own statistic, degrees of freedom and rows."""
 
     pearson: bool
-    statistic = "statistics"
     min_width = 2
 
     def item_size(self, n_sites: int) -> int:
@@ -118,8 +113,6 @@ class TableTests(Tables, frozen=True):
 
 class Likelihoods(Tables, frozen=True):
     """For each column: its log-likelihood under the site's own shares, and 1 if it has values."""
-
-    statistic = "statistics"
 
     def item_size(self, n_sites: int) -> int:
         return 2
@@ -137,7 +130,6 @@ class SeparationVotes(Tables, frozen=True):
     report: Literal["kept", "histogram", "winner"]
     alpha: Alpha
     bins: Indices
-    statistic = "votes"
     min_width = 2
     per_item = ("columns", "groups", "bins")
 
@@ -149,8 +141,6 @@ class SeparationVotes(Tables, frozen=True):
 
 class Completeness(Query, frozen=True):
     """For each column: the rows that have a value, and those that have none."""
-
-    statistic = "statistics"
 
     def item_size(self, n_sites: int) -> int:
         return 2
@@ -166,7 +156,6 @@ class NeighbourVotes(Query, frozen=True):
     alpha: Alpha
     max_conditioning: Count
     weighting: Weighting
-    statistic = "votes"
     heavy = True
 
     def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
@@ -183,7 +172,6 @@ class OrientationVotes(Query, frozen=True):
     weighting: Weighting
     equivalent_sample_size: Annotated[float, Meta(gt=0, le=1e12)]
     search: Literal["tabu", "pgmpy"]
-    statistic = "votes"
     heavy = True
     min_width = 2
     per_item = ("columns", "required")
@@ -195,8 +183,6 @@ class OrientationVotes(Query, frozen=True):
 class Spreads(Query, frozen=True):
     """For each column: n, then n·mean, n·mean² and the centred sum of squares as wide numbers."""
 
-    statistic = "moments"
-
     def item_size(self, n_sites: int) -> int:
         return 1 + 3 * WIDE_LIMBS
 
@@ -206,7 +192,6 @@ class Moments(Query, frozen=True):
 
     centres: Reals
     scales: Reals
-    statistic = "moments"
     per_item = ("columns", "centres", "scales")
 
     def item_size(self, n_sites: int) -> int:
@@ -218,7 +203,6 @@ class Thresholds(Query, frozen=True):
     """For each column: the rows up to each of its ascending `cuts`, and those past the last."""
 
     cuts: Reals
-    statistic = "quantiles"
     per_item = ("columns", "cuts")
 
     def item_size(self, n_sites: int) -> int:
@@ -228,7 +212,6 @@ class Thresholds(Query, frozen=True):
 class CorrelationTests(Query, frozen=True):
     """For each (x, y, *given): the site's own squared Fisher z, 1 if it has one, and its rows."""
 
-    statistic = "statistics"
     min_width = 2
 
     def item_size(self, n_sites: int) -> int:
@@ -238,7 +221,6 @@ class CorrelationTests(Query, frozen=True):
 class CopulaTests(Query, frozen=True):
     """For each (x, y, *given): a statistic and degrees of freedom at each order, then the rows."""
 
-    statistic = "statistics"
     max_items = 2**13
     min_width = 2
 
@@ -248,8 +230,6 @@ class CopulaTests(Query, frozen=True):
 
 class Bandwidths(Query, frozen=True):
     """For each column: n times the log of the median distance between its values, and n."""
-
-    statistic = "features"
 
     def item_size(self, n_sites: int) -> int:
         return 2
@@ -270,7 +250,6 @@ class FeatureCovariances(RandomFeatures, frozen=True):
     """FUIT: the centred cross-products of the features of X and Y together, then the rows."""
 
     bandwidths: Reals
-    statistic = "features"
     per_item = ("columns", "bandwidths")
 
     def item_size(self, n_sites: int) -> int:
@@ -287,7 +266,6 @@ class CanonicalMoments(RandomFeatures, frozen=True):
     train_fraction: Annotated[float, Meta(ge=0, lt=1)]
     part: Literal["train", "test"]
     n_permutations: Permutations
-    statistic = "ranks"
 
     def item_size(self, n_sites: int) -> int:
         return MOMENTS * (self.n_permutations + 1) + 1
@@ -306,14 +284,11 @@ class WeightedMoments(CanonicalMoments, frozen=True):
     """The moments times a weight that the coordinator gives each site."""
 
     weights: Reals
-    statistic = "per_site"
     per_item = ("columns", "weights")
 
 
 class SiteMoments(CanonicalMoments, frozen=True):
     """The moments in a slot of the site's own, so that the total shows every site's."""
-
-    statistic = "per_site"
 
     def item_size(self, n_sites: int) -> int:
         return n_sites * super().item_size(n_sites)

@@ -1,1 +1,1 @@
-"""Hill climbing on a skeleton, over any pgmpy score."""
+"""Searches over any decomposable score. They know no federation."""

@@ -4,14 +4,12 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import networkx as nx
-import numpy as np
 import pandas as pd
 from pgmpy.base import DAG
-from pgmpy.causal_discovery import ExpertKnowledge, HillClimbSearch
-from pgmpy.structure_score import BDeu, get_scoring_method
+from pgmpy.causal_discovery import HillClimbSearch
+from pgmpy.structure_score import get_scoring_method
 
-from fedextend.arrays import Indices, Integers, Reals
-from fedextend.search.tabu import Climber
+from fedextend.search.tabu import Climber, gains_from
 
 NamedArc = tuple[Any, Any]
 
@@ -51,19 +49,14 @@ class SkeletonSearch(HillClimbSearch):
         score = self.scoring_method if score is None else score
         number = {variable: position for position, variable in enumerate(variables)}
 
-        def one_by_one(child: int, parents: tuple[int, ...], candidates: Indices) -> Reals:
-            families = [parents, *(sorted(set(parents) ^ {other}) for other in candidates.tolist())]
-            scores = [
-                score.local_score(variables[child], tuple(variables[p] for p in family))
-                for family in families
-            ]
-            return np.array(scores[1:]) - scores[0]
+        def local_score(child: int, parents: list[int]) -> float:
+            return score.local_score(variables[child], tuple(variables[p] for p in parents))
 
         climber = Climber(
             len(variables),
             [(number[parent], number[child]) for parent, child in self.arcs],
             [(number[parent], number[child]) for parent, child in self.required],
-            getattr(score, "toggle_gains", one_by_one),
+            getattr(score, "toggle_gains", gains_from(local_score)),
             score.structure_prior_ratio("+"),
         )
         climber.climb(self.tabu_length, self.patience, self.epsilon)
@@ -80,25 +73,3 @@ class SkeletonSearch(HillClimbSearch):
         self.causal_graph_.add_edges_from(self.climb(self.variables_, score))
         self.adjacency_matrix_ = nx.to_pandas_adjacency(self.causal_graph_, weight=None, dtype=int)
         return self
-
-
-def unmodified_search(
-    codes: pd.DataFrame,
-    levels: Integers,
-    equivalent_sample_size: float,
-    arcs: Sequence[NamedArc],
-    required: Sequence[NamedArc],
-) -> list[NamedArc]:
-    """The same task by pgmpy's own classes.
-
-    The columns are numbers because pgmpy breaks ties in set order, which for strings changes
-    with the hash seed.
-    """
-    states = {column: list(range(size)) for column, size in enumerate(levels)}
-    search = HillClimbSearch(
-        scoring_method=BDeu(codes, equivalent_sample_size, state_names=states),
-        expert_knowledge=ExpertKnowledge(required_edges=list(required), search_space=list(arcs)),
-        return_type="dag",
-        show_progress=False,
-    )
-    return list(search.fit(codes).causal_graph_.edges())

@@ -16,6 +16,19 @@ ToggleGains = Callable[[int, tuple[int, ...], Indices], Reals]
 _TIE = 1e-7
 
 
+def gains_from(local_score: Callable[[int, list[int]], float]) -> ToggleGains:
+    """The search's one hook, for a score that has no faster way. A score of -inf bars a family."""
+
+    def gains(child: int, parents: tuple[int, ...], candidates: Indices) -> Reals:
+        current, own = local_score(child, list(parents)), set(parents)
+        if current == -np.inf:
+            return np.full(len(candidates), -np.inf)
+        toggled = [local_score(child, sorted(own ^ {other})) for other in candidates.tolist()]
+        return np.array(toggled) - current
+
+    return gains
+
+
 class Climber:
     """A DAG, with the gain of every move kept up to date as the DAG changes.
 

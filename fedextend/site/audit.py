@@ -12,6 +12,7 @@ from fedextend.errors import SiteError
 from fedextend.protocol import messages
 from fedextend.protocol.codec import decode_schema
 from fedextend.protocol.queries import Query
+from fedextend.site.records import record_of
 from fedextend.site.table import columns_of
 from fedextend.storage import FilePath
 
@@ -84,7 +85,7 @@ def _query_details(query: Query, names: dict[int, str]) -> dict[str, Any]:
     items = query.columns[: query.max_items]
     return {
         "query": type(query).__name__,
-        "statistic": query.statistic,
+        "statistic": record_of(query).kind,
         "items": [[names.get(column) for column in columns_of(item)] for item in items],
         **{name: value for name, value in fields.items() if not hasattr(value, "shape")},
     }

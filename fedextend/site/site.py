@@ -15,11 +15,11 @@ from fedextend.protocol import messages as wire
 from fedextend.secure import paillier
 from fedextend.secure.headroom import check_headroom
 from fedextend.secure.keyring import Keyring
-from fedextend.site import enforcement
-from fedextend.site.answers import Seat, answer
+from fedextend.site import rules
 from fedextend.site.audit import AuditLog
 from fedextend.site.policy import Policy
 from fedextend.site.reading.raw_table import RawTable, TableSource
+from fedextend.site.records import record_of
 from fedextend.site.table import Table
 from fedextend.site.validation import checked_size
 
@@ -109,7 +109,7 @@ class Site:
         return self._share(envelope, request)
 
     def _describe(self) -> wire.Description:
-        enforcement.check_rows(self._policy, self._raw.rows)
+        rules.check_rows(self._policy, self._raw.rows)
         packing = self._keyring.packing if self._keyring else None
         return wire.Description(
             tuple(self._raw.profiles()),
@@ -122,16 +122,17 @@ class Site:
         )
 
     def _list_levels(self, request: wire.ListLevels) -> wire.Levels:
-        enforcement.check_rows(self._policy, self._raw.rows)
+        rules.check_rows(self._policy, self._raw.rows)
         if len(set(request.names)) < len(request.names):
             raise SiteError("the request names a column twice.")
         labels = [self._raw.column(name).used_labels() for name in request.names]
         for name, own in zip(request.names, labels, strict=True):
-            enforcement.check_levels(self._policy, name, len(own), self._raw.rows)
+            rules.check_levels(self._policy, name, len(own), self._raw.rows)
         return wire.Levels(tuple(map(tuple, labels)))
 
     def _share(self, envelope: codec.Envelope, request: wire.Sum) -> wire.Share:
-        enforcement.check_request(self._policy, request)
+        kinds = {record_of(query).kind for query in request.queries}
+        rules.check_request(self._policy, request, kinds)
         if not 0 <= envelope.position < len(request.roster):
             raise SiteError("the request is malformed.")
         if request.aggregation == "plain":
@@ -160,18 +161,22 @@ class Site:
         self, envelope: codec.Envelope, request: wire.Sum, most: int = MAX_ANSWER_NUMBERS
     ) -> Integers:
         table = self._table_for(request.schema, request.resample)
-        seat = Seat(envelope.position, len(request.roster), self._policy, self._threads)
-        in_clear = request.aggregation == "plain" or seat.n_sites == 1
-        sizes = [checked_size(query, table.schema, seat.n_sites) for query in request.queries]
+        n_sites = len(request.roster)
+        in_clear = request.aggregation == "plain" or n_sites == 1
+        seat = rules.Seat(envelope.position, n_sites, self._policy, self._threads, in_clear)
+        asked = [(query, record_of(query)) for query in request.queries]
+        sizes = [checked_size(q, record.checks, table.schema, n_sites) for q, record in asked]
         if sum(sizes) > most:
             raise LimitError(f"the answer would be over {most:,} numbers. Ask for less at once.")
-        for query in request.queries:
-            enforcement.check_query(self._policy, table, query, in_clear)
+        rules.check_rows(self._policy, table.rows)
+        for query, record in asked:
+            for rule in record.rules:
+                rule(table, query, seat)
         parts = []
-        for query, size in zip(request.queries, sizes, strict=True):
-            parts.append(answer(table, query, size, seat).reshape(size))
-            if in_clear:
-                enforcement.check_clear_answer(self._policy, table, query, parts[-1])
+        for (query, record), size in zip(asked, sizes, strict=True):
+            parts.append(record.answer(table, query, seat).reshape(size))
+            for answer_rule in record.in_clear if in_clear else ():
+                answer_rule(table, query, seat, parts[-1])
         vector = parts[0] if len(parts) == 1 else np.concatenate(parts)
         check_headroom(vector, seat.n_sites)
         return vector

@@ -1,6 +1,7 @@
 """Checks that a query is sound before it reaches kernels, which do not check their indices."""
 
-import numpy as np
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from fedextend import limits
 from fedextend.arrays import Indices, Integers
@@ -9,13 +10,19 @@ from fedextend.protocol import queries
 from fedextend.protocol.schema import Schema
 from fedextend.runtime import kernel
 
+# Takes a query, the schema and the number of sites.
+Check = Callable[[Any, Schema, int], bool]
 
-def checked_size(query: queries.Query, schema: Schema, n_sites: int) -> int:
+
+def checked_size(
+    query: queries.Query, checks: Iterable[Check], schema: Schema, n_sites: int
+) -> int:
     """The length of the answer to a sound query."""
     items, width = query.columns.shape
     if items > query.max_items or width > limits.MAX_TEST_COLUMNS:
         raise LimitError("the query has too many items or columns. Send smaller batches.")
-    if not (items and _is_sound(query, schema, n_sites)):
+    aligned = all(len(getattr(query, field)) == items for field in query.per_item)
+    if not (items and aligned and all(check(query, schema, n_sites) for check in checks)):
         raise SiteError("the query is malformed.")
     size = query.size(schema, n_sites)
     if size > limits.MAX_ANSWER_NUMBERS:
@@ -25,37 +32,16 @@ def checked_size(query: queries.Query, schema: Schema, n_sites: int) -> int:
     return int(size)
 
 
-def _is_sound(query: queries.Query, schema: Schema, n_sites: int) -> bool:
-    columns = query.columns
-    if any(len(getattr(query, field)) != len(columns) for field in query.per_item[1:]):
-        return False
-    side = query.side if isinstance(query, queries.RandomFeatures) else 1
-    tables = isinstance(query, queries.Tables)
-    if not _indices_are_sound(columns, schema.levels, query.min_width, side, tables):
-        return False
-    match query:
-        case queries.StratumCounts():
-            fits = 0 < query.width <= columns.shape[1] - query.strata.shape[1]
-            return fits and len(query.strata) > 0 and columns.min() >= 0
-        case queries.SeparationVotes():
-            if query.groups.shape[1] != 1 or query.bins.shape[1] != 1:
-                return False
-            steps = np.diff(query.groups[:, 0])
-            return query.groups[0, 0] == 0 and bool(((steps == 0) | (steps == 1)).all())
-        case queries.OrientationVotes():
-            return bool(schema.levels.all()) and query.required.shape[1] == 1
-        case queries.NeighbourVotes():
-            return bool(schema.levels.all())
-        case queries.Moments():
-            return query.centres.shape == query.scales.shape == columns.shape
-        case queries.FeatureCovariances():
-            return query.bandwidths.shape == columns.shape
-        case queries.LearnedMoments():
-            steps_taken, rest = divmod(query.history.shape[1], queries.MOMENTS)
-            return not rest and steps_taken <= limits.MAX_ITERATIONS
-        case queries.WeightedMoments():
-            return query.weights.shape[1] == n_sites
-    return True
+def any_columns(query: queries.Query, schema: Schema, n_sites: int) -> bool:
+    return _indices_are_sound(query.columns, schema.levels, query.min_width, 1, False)
+
+
+def categorical_columns(query: queries.Query, schema: Schema, n_sites: int) -> bool:
+    return _indices_are_sound(query.columns, schema.levels, query.min_width, 1, True)
+
+
+def two_sides(query: queries.RandomFeatures, schema: Schema, n_sites: int) -> bool:
+    return _indices_are_sound(query.columns, schema.levels, 2, query.side, False)
 
 
 @kernel

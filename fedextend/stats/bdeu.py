@@ -14,6 +14,11 @@ from fedextend.arrays import Indices, Integers, Reals
 from fedextend.runtime import kernel
 
 
+def fedcsl_edge_prior(equivalent_sample_size: float) -> float:
+    """The log prior of an edge in the code of FedCSL's authors."""
+    return -math.log(equivalent_sample_size + 1)
+
+
 @kernel
 def _dirichlet(counts: Integers, prior: float) -> float:
     """Σ log Γ(count + prior) − log Γ(prior)."""

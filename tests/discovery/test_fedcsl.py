@@ -15,9 +15,9 @@ from sklearn.base import clone
 
 import fedextend as fx
 from benchmarks.common import shuffled_sample
-from fedextend.discovery.csl_votes import place_arcs
+from fedextend.discovery.fedcsl.votes import place_arcs
+from fedextend.site.hiton import learn_neighbourhoods
 from fedextend.site.reading.raw_table import RawTable
-from fedextend.site.statistics.hiton import learn_neighbourhoods
 from fedextend.site.table import Table
 from tests.helpers import cut, discrete_table, fedcsl, marks
 

@@ -157,14 +157,14 @@ def test_tests_too_fine_for_a_site_are_skipped_with_a_warning(study):
 
 
 def test_a_hopeless_depth_ends_the_search_with_a_warning(fed, monkeypatch):
-    monkeypatch.setattr("fedextend.discovery.pc_skeleton.MOST_TESTS_AT_A_DEPTH", 10)
+    monkeypatch.setattr("fedextend.discovery.constraint.skeleton.MOST_TESTS_AT_A_DEPTH", 10)
     with pytest.warns(fx.FedExtendWarning, match="stopped after depth 0"):
         fedpc().fit(fed)
 
 
 def test_blocks_of_tests_give_the_same_result(fed, monkeypatch):
     expected = fedpc().fit(fed)
-    monkeypatch.setattr("fedextend.discovery.pc_skeleton._BLOCK_TESTS", 7)
+    monkeypatch.setattr("fedextend.discovery.constraint.skeleton._BLOCK_TESTS", 7)
     assert fedpc().fit(fed).learned == expected.learned
 
 

@@ -7,8 +7,8 @@ from pgmpy.causal_discovery import GES, HillClimbSearch
 from pgmpy.structure_score import BDeu
 
 import fedextend as fx
+from fedextend.site.bdeu import KernelBDeu
 from fedextend.site.reading.raw_table import RawTable
-from fedextend.site.statistics.bdeu import KernelBDeu
 from fedextend.site.table import Table
 from tests.helpers import cut, discrete_table, marks
 

@@ -10,8 +10,8 @@ from pgmpy.structure_score import BDeu
 
 import fedextend as fx
 from fedextend.search.hill_climb import SkeletonSearch
+from fedextend.site.bdeu import KernelBDeu
 from fedextend.site.counting import coded_from
-from fedextend.site.statistics.bdeu import KernelBDeu
 from tests.helpers import codes, discrete_table
 
 

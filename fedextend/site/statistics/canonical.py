@@ -5,14 +5,20 @@ import hashlib
 import numpy as np
 
 from fedextend.arrays import Array, Integers, Reals
+from fedextend.limits import MAX_ITERATIONS
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed
 from fedextend.protocol.queries import MOMENTS
-from fedextend.runtime import kernel
+from fedextend.protocol.schema import Schema
+from fedextend.runtime import kernel, with_one_blas_thread
+from fedextend.site import rules
+from fedextend.site.records import answers
+from fedextend.site.rules import Seat
 from fedextend.site.statistics.conditioning import Conditioner
 from fedextend.site.statistics.fourier import fourier_features, sides_of
 from fedextend.site.statistics.ranks import FEWEST_ROWS, copula_of, fill_copula, whiten
 from fedextend.site.table import Table, complete
+from fedextend.site.validation import two_sides
 from fedextend.stats.stacking import replay_weight
 
 # Cosines of one uniform variable are nearly collinear; weaker directions than this are noise.
@@ -22,24 +28,61 @@ _VARIATE_TIE = 1e-4
 _BLOCK_NUMBERS = 2**16
 
 
+def _enough_rows_in_each_part(table: Table, query: queries.CanonicalMoments, seat: Seat) -> None:
+    rules.enough_rows(table, query, seat, min(query.train_fraction, 1 - query.train_fraction) or 1)
+
+
+def _has_whole_steps(query: queries.LearnedMoments, schema: Schema, n_sites: int) -> bool:
+    steps, rest = divmod(query.history.shape[1], MOMENTS)
+    return not rest and steps <= MAX_ITERATIONS
+
+
+def _has_weights(query: queries.WeightedMoments, schema: Schema, n_sites: int) -> bool:
+    return query.weights.shape[1] == n_sites
+
+
+_RULES = (*rules.ON_COLUMNS, _enough_rows_in_each_part)
+
+
+@answers(queries.CanonicalMoments, "ranks", (two_sides,), _RULES)
+@with_one_blas_thread
+def plain_moments(table: Table, query: queries.CanonicalMoments, seat: Seat) -> Integers:
+    return canonical_moments(table, query, np.ones(len(query.columns)))
+
+
+@answers(queries.LearnedMoments, "ranks", (two_sides, _has_whole_steps), _RULES)
+@with_one_blas_thread
+def learned_moments(table: Table, query: queries.LearnedMoments, seat: Seat) -> Integers:
+    """The weights stay at the site, which derives them again from the history in each query."""
+    weights = [
+        replay_weight(_moments(table, query, item, "train", 0)[0], history, query.step_size)
+        for item, history in zip(query.columns, query.history, strict=True)
+    ]
+    return canonical_moments(table, query, np.array(weights))
+
+
+@answers(queries.WeightedMoments, "per_site", (two_sides, _has_weights), _RULES)
+@with_one_blas_thread
+def weighted_moments(table: Table, query: queries.WeightedMoments, seat: Seat) -> Integers:
+    return canonical_moments(table, query, query.weights[:, seat.position])
+
+
+@answers(queries.SiteMoments, "per_site", (two_sides,), _RULES)
+def site_moments(table: Table, query: queries.SiteMoments, seat: Seat) -> Integers:
+    own = plain_moments(table, query, seat)
+    slots = np.zeros((len(own), seat.n_sites, own.shape[1]), np.int64)
+    slots[:, seat.position] = own
+    return slots
+
+
 def canonical_moments(table: Table, query: queries.CanonicalMoments, weights: Reals) -> Integers:
     """Each item's moments times its weight, then the rows that took part."""
-    answers = np.zeros((len(query.columns), MOMENTS * (query.n_permutations + 1) + 1), np.int64)
-    for answer, item, weight in zip(answers, query.columns, weights, strict=True):
+    found = np.zeros((len(query.columns), MOMENTS * (query.n_permutations + 1) + 1), np.int64)
+    for answer, item, weight in zip(found, query.columns, weights, strict=True):
         if weight:
             moments = _moments(table, query, item, query.part, query.n_permutations)
             answer[:-1], answer[-1] = to_fixed(weight * moments).ravel(), moments[0, 0]
-    return answers
-
-
-def learned_weights(table: Table, query: queries.LearnedMoments) -> Reals:
-    """The weights stay at the site, which derives them again from the history in each query."""
-    return np.array(
-        [
-            replay_weight(_moments(table, query, item, "train", 0)[0], history, query.step_size)
-            for item, history in zip(query.columns, query.history, strict=True)
-        ]
-    )
+    return found
 
 
 def _moments(

@@ -8,10 +8,14 @@ from fedextend.arrays import Integers, Reals
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed
 from fedextend.protocol.queries import CONDITIONAL_COPULA_ORDERS, COPULA_ORDERS
-from fedextend.runtime import kernel
+from fedextend.runtime import kernel, with_one_blas_thread
+from fedextend.site import rules
+from fedextend.site.records import answers
+from fedextend.site.rules import Seat
 from fedextend.site.statistics.conditioning import Conditioner
 from fedextend.site.statistics.ranks import FEWEST_ROWS, copula_of, indicators, score_series
 from fedextend.site.table import Table, columns_of, complete
+from fedextend.site.validation import any_columns
 
 # Past this, a function rests on a few rows and its correlations are far from normal.
 _MOST_KURTOSIS = 4.0
@@ -19,8 +23,10 @@ _RAREST_LEVEL = 5
 _MOST_LEVELS = 20
 
 
-def copula_tests(table: Table, query: queries.CopulaTests) -> Integers:
-    answers = np.zeros((len(query.columns), query.item_size(1)), np.int64)
+@answers(queries.CopulaTests, "statistics", (any_columns,), rules.ON_ROWS)
+@with_one_blas_thread
+def copula_tests(table: Table, query: queries.CopulaTests, seat: Seat) -> Integers:
+    found = np.zeros((len(query.columns), query.item_size(1)), np.int64)
     items = [columns_of(item) for item in query.columns]
 
     @functools.lru_cache(maxsize=1)
@@ -41,10 +47,10 @@ def copula_tests(table: Table, query: queries.CopulaTests) -> Integers:
             continue
         categorical = [table.is_categorical(column) for column in columns[:2]]
         statistics, dofs = _statistics(values[:2], categorical, given)
-        answers[index, : len(dofs)] = to_fixed(statistics)
-        answers[index, len(COPULA_ORDERS) :][: len(dofs)] = dofs
-        answers[index, -1] = rows
-    return answers
+        found[index, : len(dofs)] = to_fixed(statistics)
+        found[index, len(COPULA_ORDERS) :][: len(dofs)] = dofs
+        found[index, -1] = rows
+    return found
 
 
 def _statistics(

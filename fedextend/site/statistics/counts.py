@@ -8,19 +8,39 @@ from fedextend.errors import LimitError, SiteError
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed
+from fedextend.protocol.schema import Schema
+from fedextend.site import rules
 from fedextend.site.counting import count_tables, number_strata
+from fedextend.site.records import answers
+from fedextend.site.rules import Seat
 from fedextend.site.table import Table, columns_of
+from fedextend.site.validation import any_columns, categorical_columns
 from fedextend.stats.contingency import batch_statistics, chi2_pvalues, table_statistic
 
 _DENSE_CELLS = 2**16
 _BLOCK_CELLS = 2**21
 
 
-def counts(table: Table, query: queries.Counts, size: int) -> Integers:
-    return count_tables(table.coded_as(query.with_gaps), query.columns, size)
+@answers(queries.Counts, "counts", (categorical_columns,), rules.ON_TABLES, (rules.no_small_cells,))
+def counts(table: Table, query: queries.Counts, seat: Seat) -> Integers:
+    return count_tables(
+        table.coded_as(query.with_gaps), query.columns, int(query.size(table.schema, 1))
+    )
 
 
-def stratum_counts(table: Table, query: queries.StratumCounts, size: int) -> Integers:
+def _strata_fit(query: queries.StratumCounts, schema: Schema, n_sites: int) -> bool:
+    fits = 0 < query.width <= query.columns.shape[1] - query.strata.shape[1]
+    return fits and len(query.strata) > 0 and query.columns.min() >= 0
+
+
+@answers(
+    queries.StratumCounts,
+    "counts",
+    (categorical_columns, _strata_fit),
+    rules.ON_TABLES,
+    (rules.no_small_cells,),
+)
+def stratum_counts(table: Table, query: queries.StratumCounts, seat: Seat) -> Integers:
     coded = table.coded_as(query.with_gaps)
     columns, counted = query.columns[0], query.counted()[0]
     fixed = columns[len(columns) - query.strata.shape[1] :]
@@ -37,7 +57,7 @@ def stratum_counts(table: Table, query: queries.StratumCounts, size: int) -> Int
     wanted = cells >= 0
     for column in counted[::-1]:
         cells = cells * coded.levels[column] + codes[column]
-    return np.bincount(cells[wanted], minlength=size)
+    return np.bincount(cells[wanted], minlength=int(query.size(table.schema, 1)))
 
 
 def own_tests(table: Table, tests: Indices, pearson: bool) -> Reals:
@@ -77,12 +97,14 @@ def own_pvalues(table: Table, tests: Indices) -> Reals:
     return chi2_pvalues(outcomes[:, 0], outcomes[:, 1])
 
 
-def table_tests(table: Table, query: queries.TableTests) -> Integers:
+@answers(queries.TableTests, "statistics", (categorical_columns,), rules.ON_TABLES)
+def table_tests(table: Table, query: queries.TableTests, seat: Seat) -> Integers:
     outcomes = own_tests(table, query.columns, query.pearson)
     return np.column_stack([to_fixed(outcomes[:, 0]), outcomes[:, 1:].astype(np.int64)])
 
 
-def likelihoods(table: Table, query: queries.Likelihoods) -> Integers:
+@answers(queries.Likelihoods, "statistics", (categorical_columns,), rules.ON_TABLES)
+def likelihoods(table: Table, query: queries.Likelihoods, seat: Seat) -> Integers:
     sizes = table.schema.levels[query.columns[:, 0]]
     found = count_tables(table.coded, query.columns[:, :1].copy(), int(sizes.sum()))
     starts = np.cumsum(sizes) - sizes
@@ -91,16 +113,18 @@ def likelihoods(table: Table, query: queries.Likelihoods) -> Integers:
     return np.column_stack([to_fixed(likelihood), rows > 0])
 
 
-def completeness(table: Table, query: queries.Completeness) -> Integers:
+@answers(queries.Completeness, "statistics", (any_columns,), rules.ON_COLUMNS)
+def completeness(table: Table, query: queries.Completeness, seat: Seat) -> Integers:
     """Reads every column in full, so a value that the schema cannot place fails here."""
     present = np.array([(~np.isnan(table.values(item[0]))).sum() for item in query.columns])
     return np.column_stack([present, table.rows - present])
 
 
-def thresholds(table: Table, query: queries.Thresholds) -> Integers:
-    answers = []
+@answers(queries.Thresholds, "quantiles", (any_columns,), rules.ON_ROWS, (rules.no_small_cells,))
+def thresholds(table: Table, query: queries.Thresholds, seat: Seat) -> Integers:
+    found = []
     for item, cuts in zip(query.columns, query.cuts, strict=True):
         numbers = table.numbers(item[0])
         bins = np.searchsorted(cuts, numbers[~np.isnan(numbers)])
-        answers.append(np.bincount(bins, minlength=len(cuts) + 1))
-    return np.array(answers)
+        found.append(np.bincount(bins, minlength=len(cuts) + 1))
+    return np.array(found)

@@ -6,7 +6,13 @@ from scipy.spatial.distance import pdist
 from fedextend.arrays import Array, Integers, Reals
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed
+from fedextend.protocol.schema import Schema
+from fedextend.runtime import with_one_blas_thread
+from fedextend.site import rules
+from fedextend.site.records import answers
+from fedextend.site.rules import Seat
 from fedextend.site.table import Table, columns_of, complete
+from fedextend.site.validation import any_columns, two_sides
 
 _BANDWIDTH_POINTS = 500
 
@@ -22,9 +28,11 @@ def sides_of(item: Array, side: int) -> tuple[list[int], list[int], list[int]]:
     return columns_of(item[:side]), columns_of(item[side : 2 * side]), columns_of(item[2 * side :])
 
 
-def bandwidths(table: Table, query: queries.Bandwidths) -> Integers:
-    answers = np.zeros((len(query.columns), 2), np.int64)
-    for answer, item in zip(answers, query.columns, strict=True):
+@answers(queries.Bandwidths, "features", (any_columns,), rules.ON_ROWS)
+@with_one_blas_thread
+def bandwidths(table: Table, query: queries.Bandwidths, seat: Seat) -> Integers:
+    found = np.zeros((len(query.columns), 2), np.int64)
+    for answer, item in zip(found, query.columns, strict=True):
         numbers = table.numbers(item[0])
         ordered = np.sort(numbers[np.isfinite(numbers)])
         spaced = ordered[:: -(-len(ordered) // _BANDWIDTH_POINTS) or 1]
@@ -32,12 +40,18 @@ def bandwidths(table: Table, query: queries.Bandwidths) -> Integers:
         if distances.any():
             typical = np.median(distances[distances > 0])
             answer[:] = to_fixed(len(ordered) * np.log(typical)), len(ordered)
-    return answers
+    return found
 
 
-def feature_covariances(table: Table, query: queries.FeatureCovariances) -> Integers:
-    answers = np.zeros((len(query.columns), query.item_size(1)), np.int64)
-    for answer, item, widths in zip(answers, query.columns, query.bandwidths, strict=True):
+def _has_bandwidths(query: queries.FeatureCovariances, schema: Schema, n_sites: int) -> bool:
+    return query.bandwidths.shape == query.columns.shape
+
+
+@answers(queries.FeatureCovariances, "features", (two_sides, _has_bandwidths), rules.ON_VALUES)
+@with_one_blas_thread
+def feature_covariances(table: Table, query: queries.FeatureCovariances, seat: Seat) -> Integers:
+    found = np.zeros((len(query.columns), query.item_size(1)), np.int64)
+    for answer, item, widths in zip(found, query.columns, query.bandwidths, strict=True):
         x, y, _ = sides_of(item, query.side)
         numbers = complete([table.finite_numbers(column) for column in x + y])
         if not numbers.size:
@@ -53,4 +67,4 @@ def feature_covariances(table: Table, query: queries.FeatureCovariances) -> Inte
         features -= features.mean(axis=1, keepdims=True)
         answer[:-1] = to_fixed(2 / query.n_features * features @ features.T).ravel()
         answer[-1] = features.shape[1]
-    return answers
+    return found

@@ -7,7 +7,13 @@ import numpy as np
 from fedextend.arrays import Integers, Reals
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed, to_wide
+from fedextend.protocol.schema import Schema
+from fedextend.runtime import with_one_blas_thread
+from fedextend.site import rules
+from fedextend.site.records import answers
+from fedextend.site.rules import Seat
 from fedextend.site.table import Table, columns_of, complete
+from fedextend.site.validation import any_columns
 from fedextend.stats.correlation import fisher_z
 
 
@@ -19,19 +25,27 @@ def _centred(numbers: Reals) -> tuple[Reals, Fraction, float]:
     return shifted - shifted.mean(), mean, unit
 
 
-def spreads(table: Table, query: queries.Spreads) -> Integers:
-    answers = []
+@answers(queries.Spreads, "moments", (any_columns,), rules.ON_VALUES)
+@with_one_blas_thread
+def spreads(table: Table, query: queries.Spreads, seat: Seat) -> Integers:
+    found = []
     for item in query.columns:
         numbers = table.numbers(item[0])
         numbers = numbers[np.isfinite(numbers)]
         deviations, mean, unit = _centred(numbers if len(numbers) else np.zeros(1))
         squares = Fraction(float(deviations @ deviations)) * Fraction(unit) ** 2
         wide = (len(numbers) * mean, len(numbers) * mean**2, squares)
-        answers.append([len(numbers), *(limb for value in wide for limb in to_wide(value))])
-    return np.array(answers, np.int64)
+        found.append([len(numbers), *(limb for value in wide for limb in to_wide(value))])
+    return np.array(found, np.int64)
 
 
-def moments(table: Table, query: queries.Moments) -> Integers:
+def _has_scales(query: queries.Moments, schema: Schema, n_sites: int) -> bool:
+    return query.centres.shape == query.scales.shape == query.columns.shape
+
+
+@answers(queries.Moments, "moments", (any_columns, _has_scales), rules.ON_VALUES)
+@with_one_blas_thread
+def moments(table: Table, query: queries.Moments, seat: Seat) -> Integers:
     side = query.columns.shape[1] + 1
     products = np.zeros((len(query.columns), side, side))
     for product, item, centres, scales in zip(
@@ -46,12 +60,14 @@ def moments(table: Table, query: queries.Moments) -> Integers:
     return to_fixed(products[:, *np.triu_indices(side)])
 
 
-def correlation_tests(table: Table, query: queries.CorrelationTests) -> Integers:
-    answers = np.zeros((len(query.columns), 3), np.int64)
-    for answer, item in zip(answers, query.columns, strict=True):
+@answers(queries.CorrelationTests, "statistics", (any_columns,), rules.ON_ROWS)
+@with_one_blas_thread
+def correlation_tests(table: Table, query: queries.CorrelationTests, seat: Seat) -> Integers:
+    found = np.zeros((len(query.columns), 3), np.int64)
+    for answer, item in zip(found, query.columns, strict=True):
         numbers = complete([table.finite_numbers(column) for column in columns_of(item)])
         if rows := numbers.shape[1]:
             deviations = np.array([_centred(column)[0] for column in numbers])
             z = fisher_z(deviations @ deviations.T, rows)
             answer[:] = (0, 0, rows) if z is None else (to_fixed(z * z), 1, rows)
-    return answers
+    return found

@@ -1,14 +1,17 @@
 """Votes from the structure that a site learns on its own rows."""
 
 import numpy as np
-import pandas as pd
 
-from fedextend.arrays import Flags, Integers
+from fedextend.arrays import Integers
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed
-from fedextend.site.statistics import hiton
+from fedextend.protocol.schema import Schema
+from fedextend.site import hiton, rules
+from fedextend.site.records import answers
+from fedextend.site.rules import Seat
 from fedextend.site.statistics.counts import own_pvalues
 from fedextend.site.table import Table
+from fedextend.site.validation import any_columns, categorical_columns
 
 WeightedVotes = queries.NeighbourVotes | queries.OrientationVotes
 
@@ -30,12 +33,31 @@ def _weight(table: Table, query: WeightedVotes, threads: int) -> int:
     return int(to_fixed(table.rows / _ROWS_PER_UNIT_WEIGHT if query.weighting == "size" else 1))
 
 
-def neighbour_votes(
-    table: Table, query: queries.NeighbourVotes, size: int, threads: int
-) -> Integers:
-    neighbours = _neighbourhoods(table, query, threads).neighbours
-    weight = _weight(table, query, threads)
-    votes = np.zeros((len(query.columns), size // len(query.columns)), np.int64)
+def _all_categorical(query: WeightedVotes, schema: Schema, n_sites: int) -> bool:
+    return bool(schema.levels.all())
+
+
+def _has_flags(query: queries.OrientationVotes, schema: Schema, n_sites: int) -> bool:
+    return query.required.shape[1] == 1
+
+
+def _has_groups(query: queries.SeparationVotes, schema: Schema, n_sites: int) -> bool:
+    if query.groups.shape[1] != 1 or query.bins.shape[1] != 1:
+        return False
+    return query.groups[0, 0] == 0 and bool(np.isin(np.diff(query.groups[:, 0]), (0, 1)).all())
+
+
+def _bounded_search(table: Table, query: WeightedVotes, seat: Seat) -> None:
+    """The site searches all its columns, whichever the items name."""
+    rules.check_conditioning(seat.policy, query.max_conditioning)
+    rules.check_widest(seat.policy, table, np.arange(len(table.schema.columns)))
+
+
+@answers(queries.NeighbourVotes, "votes", (any_columns, _all_categorical), (_bounded_search,))
+def neighbour_votes(table: Table, query: queries.NeighbourVotes, seat: Seat) -> Integers:
+    neighbours = _neighbourhoods(table, query, seat.threads).neighbours
+    weight = _weight(table, query, seat.threads)
+    votes = np.zeros((len(query.columns), int(query.item_sizes(table.schema, 1)[0])), np.int64)
     for row, target in zip(votes, query.columns[:, 0].tolist(), strict=True):
         row[neighbours[target]] = weight
         row[len(neighbours) + min(len(neighbours[target]), queries.MAX_NEIGHBOURS)] = weight
@@ -43,29 +65,26 @@ def neighbour_votes(
     return votes
 
 
-def orientation_votes(table: Table, query: queries.OrientationVotes, threads: int) -> Integers:
+@answers(
+    queries.OrientationVotes,
+    "votes",
+    (any_columns, _all_categorical, _has_flags),
+    (_bounded_search,),
+)
+def orientation_votes(table: Table, query: queries.OrientationVotes, seat: Seat) -> Integers:
     # Imported here, so that a site loads pgmpy only when it searches.
-    from fedextend.search import hill_climb
-    from fedextend.search.edge_prior import fedcsl_edge_prior
-    from fedextend.site.statistics.bdeu import KernelBDeu
+    from fedextend.site.bdeu import orient
 
     arcs = [(parent, child) for parent, child in query.columns[:, :2].tolist()]
     required = [arc for arc, flag in zip(arcs, query.required[:, 0].tolist(), strict=True) if flag]
-    coded, ess = table.coded_with_gaps, query.equivalent_sample_size
-    if query.search == "pgmpy":
-        kept = hill_climb.unmodified_search(
-            pd.DataFrame(coded.codes.T), coded.levels, ess, arcs, required
-        )
-    else:
-        score = KernelBDeu(coded, table.schema.levels, ess, fedcsl_edge_prior(ess))
-        kept = hill_climb.SkeletonSearch(score, arcs, required).climb(score.variables)
-    chosen = set(kept)
-    return np.array([arc in chosen for arc in arcs]) * _weight(table, query, threads)
+    kept = orient(table, arcs, required, query.equivalent_sample_size, query.search == "pgmpy")
+    return np.array([arc in kept for arc in arcs]) * _weight(table, query, seat.threads)
 
 
-def separation_votes(table: Table, query: queries.SeparationVotes, allowed: Flags) -> Integers:
+@answers(queries.SeparationVotes, "votes", (categorical_columns, _has_groups), rules.ON_COLUMNS)
+def separation_votes(table: Table, query: queries.SeparationVotes, seat: Seat) -> Integers:
     """A test that the site's policy does not allow is not run, and so separates nothing."""
-    pvalues = np.zeros(len(query.columns))
+    pvalues, allowed = np.zeros(len(query.columns)), rules.allowed_tables(table, query, seat.policy)
     pvalues[allowed] = own_pvalues(table, query.columns[allowed])
     groups = query.groups[:, 0]
     order = np.lexsort((-pvalues.round(12), groups))

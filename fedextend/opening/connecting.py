@@ -10,6 +10,7 @@ from fedextend.errors import OptionError, listed
 from fedextend.federation.agreement import Bins, Preparation, Types
 from fedextend.federation.codebook import CodebookSource
 from fedextend.federation.federation import AGGREGATIONS, Federation
+from fedextend.federation.setup import open_federation
 from fedextend.secure.study import Study, read_keys, read_study, split_address
 from fedextend.storage import FilePath
 
@@ -59,7 +60,7 @@ def connect(
         options.one_of("aggregation", aggregation, AGGREGATIONS)
     transport = open_transport(study, key, insecure, timeout, retry_for)
     masks = isinstance(study, str | os.PathLike) and len(transport.sites) > 2
-    return Federation(transport, aggregation or ("masked" if masks else "plain"), preparation)
+    return open_federation(transport, aggregation or ("masked" if masks else "plain"), preparation)
 
 
 def open_transport(

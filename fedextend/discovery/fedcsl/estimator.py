@@ -1,27 +1,16 @@
 """FedCSL."""
 
-from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
-from tqdm import tqdm
+from typing import Any, cast
 
 from fedextend import options
-from fedextend.citests.base import PVALUE, ROWS
-from fedextend.citests.contingency import FedGSq
-from fedextend.discovery import csl_votes, pooled_search
-from fedextend.discovery.estimator import FederatedEstimator
-from fedextend.discovery.knowledge import Arc, Knowledge
-from fedextend.discovery.pc_skeleton import PValueJudge, learn_skeleton
+from fedextend.discovery.estimator import FederatedEstimator, Progress
+from fedextend.discovery.fedcsl import votes
+from fedextend.discovery.fedcsl.counts import learn_by_counts
+from fedextend.discovery.knowledge import Knowledge
 from fedextend.discovery.result import EdgeRecord, Learned
-from fedextend.errors import warn
 from fedextend.federation.federation import Federation
 from fedextend.graphs.equivalence import compelled_arcs
-from fedextend.protocol.queries import padded
-from fedextend.search.edge_prior import fedcsl_edge_prior
-
-# For each arc of a DAG, the fields of its record that the method supplies.
-Evidence = dict[Arc, dict[str, Any]]
+from fedextend.protocol.queries import Weighting
 
 _DEFAULT_SAMPLE_SIZE = {"votes": 10.0, "counts": 2.0}
 
@@ -68,6 +57,8 @@ class FedCSL(FederatedEstimator):
     True
     """
 
+    suits = "categorical"
+
     def __init__(
         self,
         alpha: float = 0.01,
@@ -102,102 +93,31 @@ class FedCSL(FederatedEstimator):
         if self.equivalent_sample_size is not None:
             options.positive("equivalent_sample_size", self.equivalent_sample_size)
 
-    def _learn(self, federation: Federation, knowledge: Knowledge, bar: "tqdm[Any]") -> Learned:
+    def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         names = federation.schema.names
-        federation.suitability.require_categorical(range(len(names)), "FedCSL")
         ess = float(self.equivalent_sample_size or _DEFAULT_SAMPLE_SIZE[self.evidence])
         limit = federation.max_conditioning
         depth = int(self.max_cond_vars if limit is None else min(self.max_cond_vars, limit))
-        ballot = {
-            "alpha": float(self.alpha),
-            "max_conditioning": depth,
-            "weighting": self.weighting,
-        }
-        n_sites = len(federation.roster)
-
-        _stage(bar, "FedCSL: neighbours", n_sites)
-        tally = csl_votes.tally_neighbours(federation, ballot, bar.update)
+        ballot = votes.Ballot(float(self.alpha), depth, cast(Weighting, self.weighting))
+        tally = votes.tally_neighbours(federation, ballot, bar)
         if self.evidence == "votes":
-            if not tally.total_weight and len(names) > 1:
-                warn('No site has rows enough to test any pair. Use evidence="counts".')
-            skeleton = csl_votes.build_skeleton(csl_votes.elect_neighbours(tally), tally)
-            arcs = knowledge.arcs_among(skeleton)
-            _stage(bar, "FedCSL: directions", n_sites)
-            ballot |= {"equivalent_sample_size": ess, "search": self.search}
-            votes = csl_votes.tally_orientations(federation, arcs, knowledge, ballot, bar.update)
-            evidence = _voted_dag(votes, knowledge, tally.rows)
+            evidence, unused = votes.learn_by_votes(
+                federation, tally, knowledge, ballot, ess, self.search, bar
+            )
         else:
-            _stage(bar, "FedCSL: search", pooled_search.MAX_PASSES)
-            arcs, proposed = [], {(min(arc), max(arc)) for arc in tally.votes}
-            test = FedGSq(federation).without_site_comparison()
-            space = _without_stand_ins(test, proposed, knowledge, self.alpha, depth)
-            search = pooled_search.PooledSearch(federation, space, ess, fedcsl_edge_prior(ess))
-            evidence = _tested_dag(test, search.run(proposed, bar.update))
-        unused = {
-            (min(arc), max(arc))
-            for arc in arcs
-            if arc not in evidence and arc[::-1] not in evidence
-        }
+            evidence, unused = learn_by_counts(federation, tally, knowledge, ballot, ess, bar), []
         return Learned(
             method="FedCSL",
             settings={"equivalent_sample_size": ess, "max_cond_vars": depth},
             graph_type="dag",
             variables=tuple(federation.variables),
             edges=_records(evidence, tally, knowledge, names),
-            unused_pairs=tuple((names[a], names[b]) for a, b in sorted(unused)),
+            unused_pairs=tuple((names[a], names[b]) for a, b in unused),
         )
 
 
-def _stage(bar: "tqdm[Any]", title: str, steps: int) -> None:
-    bar.set_description(title, refresh=False)
-    bar.reset(steps)
-
-
-def _voted_dag(votes: Mapping[Arc, int], knowledge: Knowledge, rows: int) -> Evidence:
-    dag, turned = csl_votes.place_arcs(votes, knowledge.required)
-    return {
-        arc: {
-            "direction_support": votes[arc] / max(votes[arc] + votes.get(arc[::-1], 0), 1),
-            "turned": arc in turned,
-            "n": rows,
-        }
-        for arc in dag
-    }
-
-
-def _without_stand_ins(
-    test: FedGSq, proposed: set[Arc], knowledge: Knowledge, alpha: float, depth: int
-) -> Knowledge:
-    """Where values are missing, allow only the proposed pairs that no pooled test separates.
-
-    In the rows that lack B, A helps to predict C in A → B → C, so the score would add A → C.
-    """
-    if not any(column.has_gaps for column in test.federation.schema.columns):
-        return knowledge
-    start = np.zeros_like(knowledge.allowed)
-    for a, b in proposed | knowledge.required:
-        start[a, b] = start[b, a] = True
-    judge = PValueJudge(test.evaluate_allowed, alpha, knowledge.required)
-    skeleton = learn_skeleton(judge, knowledge, depth, start=start)
-    return Knowledge(knowledge.allowed & skeleton.adjacent, knowledge.required)
-
-
-def _tested_dag(test: FedGSq, dag: list[Arc]) -> Evidence:
-    """Each arc with its G² test given the child's other parents."""
-    if not dag:
-        return {}
-    parents: dict[int, list[int]] = {}
-    for parent, child in dag:
-        parents.setdefault(child, []).append(parent)
-    items = padded([[a, b, *(other for other in parents[b] if other != a)] for a, b in dag])
-    return {
-        arc: {} if np.isnan(row[PVALUE]) else {"pvalue": row[PVALUE], "n": int(row[ROWS])}
-        for arc, row in zip(dag, test.evaluate_allowed(items).tolist(), strict=True)
-    }
-
-
 def _records(
-    evidence: Evidence, tally: csl_votes.NeighbourTally, knowledge: Knowledge, names: list[str]
+    evidence: votes.Evidence, tally: votes.NeighbourTally, knowledge: Knowledge, names: list[str]
 ) -> tuple[EdgeRecord, ...]:
     compelled = compelled_arcs(evidence)
     known = knowledge.directions(evidence)

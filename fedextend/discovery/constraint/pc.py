@@ -3,16 +3,19 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tqdm import tqdm
-
 from fedextend import options
 from fedextend.citests.base import FederatedTest
-from fedextend.citests.registry import TESTS, default_test_name, make_test
-from fedextend.discovery import pc_votes
-from fedextend.discovery.estimator import FederatedEstimator
+from fedextend.discovery.constraint import votes
+from fedextend.discovery.constraint.orientation import orient, unshielded_triples
+from fedextend.discovery.constraint.skeleton import (
+    PValueJudge,
+    Skeleton,
+    learn_skeleton,
+    through_test_many,
+)
+from fedextend.discovery.estimator import FederatedEstimator, Progress
 from fedextend.discovery.knowledge import Knowledge
-from fedextend.discovery.pc_orientation import orient, unshielded_triples
-from fedextend.discovery.pc_skeleton import PValueJudge, Skeleton, learn_skeleton, through_test_many
+from fedextend.discovery.registry import TESTS, default_test_name, make_test
 from fedextend.discovery.result import Learned
 from fedextend.errors import OptionError, warn
 from fedextend.federation.federation import Federation
@@ -100,10 +103,9 @@ class FedPC(FederatedEstimator):
                 'With evidence="votes" each site runs its own G² tests; drop ci_test.'
             )
 
-    def _learn(self, federation: Federation, knowledge: Knowledge, bar: "tqdm[Any]") -> Learned:
+    def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         names = federation.schema.names
-        limits = [self.max_cond_vars, federation.max_conditioning]
-        max_depth = min((limit for limit in limits if limit is not None), default=None)
+        max_depth = self._max_depth(federation)
         bar.unit = " depths"
         if self.evidence == "votes":
             test = None
@@ -136,6 +138,10 @@ class FedPC(FederatedEstimator):
             ),
             rest_independent=test is not None,
         )
+
+    def _max_depth(self, federation: Federation) -> int | None:
+        limits = [self.max_cond_vars, federation.max_conditioning]
+        return min((limit for limit in limits if limit is not None), default=None)
 
     def _test_on(self, federation: Federation) -> Any:
         test = self.ci_test
@@ -182,8 +188,8 @@ class FedPC(FederatedEstimator):
         step: Callable[[], object],
     ) -> Skeleton:
         federation.suitability.require_categorical(range(len(knowledge.allowed)), "FedPC by votes")
-        depth = min(pc_votes.MAX_DEPTH, pc_votes.MAX_DEPTH if max_depth is None else max_depth)
-        judge = pc_votes.VoteJudge(federation, float(self.alpha))
+        depth = min(votes.MAX_DEPTH, votes.MAX_DEPTH if max_depth is None else max_depth)
+        judge = votes.VoteJudge(federation, float(self.alpha))
         skeleton = learn_skeleton(judge, knowledge, depth, step)
         ends = sorted({(a, b) for a, _, b in unshielded_triples(skeleton.adjacent)})
         skeleton.separators = judge.separators(skeleton, ends, depth)

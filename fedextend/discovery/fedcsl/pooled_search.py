@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from fedextend.arrays import Indices, Reals
+from fedextend.arrays import Indices
 from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.federation.federation import Federation
 from fedextend.federation.refusals import without_refused
 from fedextend.graphs.equivalence import central_member
 from fedextend.protocol.queries import PAD, padded
 from fedextend.scores.terms import BDeuTerms, ColumnSet
-from fedextend.search.tabu import Climber
+from fedextend.search.tabu import Climber, gains_from
 
 MAX_PASSES = 20
 _TABU_LENGTH = 100
@@ -51,6 +51,7 @@ class PooledSearch:
         self._edge_prior = edge_prior
         self._terms = BDeuTerms(federation, equivalent_sample_size)
         self._n_nodes = len(federation.schema.columns)
+        self._gains = gains_from(self._score)
         self._wanted: set[ColumnSet] = set()
         self._asked: set[ColumnSet] = set()
         # Each pass wants most of the last one's sets again. These need no second look.
@@ -129,14 +130,6 @@ class PooledSearch:
         for parent, child in sorted(dag):
             parents[child] += (parent,)
         return parents
-
-    def _gains(self, child: int, parents: tuple[int, ...], candidates: Indices) -> Reals:
-        current, own = self._score(child, parents), set(parents)
-        if current == -np.inf:
-            return np.full(len(candidates), -np.inf)
-        return (
-            np.array([self._score(child, own ^ {other}) for other in candidates.tolist()]) - current
-        )
 
     def _score(self, child: int, parents: Iterable[int]) -> float:
         known = self._terms.known

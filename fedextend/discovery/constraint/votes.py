@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fedextend.arrays import Array, Indices, Integers
+from fedextend.discovery.constraint.skeleton import Skeleton
 from fedextend.discovery.knowledge import Arc
-from fedextend.discovery.pc_skeleton import Skeleton
 from fedextend.federation.federation import Federation
 from fedextend.protocol import queries
 

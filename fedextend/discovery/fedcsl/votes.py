@@ -6,10 +6,22 @@ from typing import Any, NamedTuple
 import networkx as nx
 import numpy as np
 
+from fedextend.discovery.estimator import Progress, begin
 from fedextend.discovery.knowledge import Arc, Knowledge
+from fedextend.errors import warn
 from fedextend.federation.federation import Federation
-from fedextend.federation.sums import OnReply
 from fedextend.protocol import queries
+
+# For each arc of a DAG, the fields of its record that the method supplies.
+Evidence = dict[Arc, dict[str, Any]]
+
+
+class Ballot(NamedTuple):
+    """How each site finds its neighbours and weighs its votes."""
+
+    alpha: float
+    max_conditioning: int
+    weighting: queries.Weighting
 
 
 class NeighbourTally(NamedTuple):
@@ -27,12 +39,44 @@ class NeighbourTally(NamedTuple):
         return self.both_ways(a, b) / max(2 * self.total_weight, 1)
 
 
-def tally_neighbours(
-    federation: Federation, settings: Mapping[str, Any], on_reply: OnReply
-) -> NeighbourTally:
+def learn_by_votes(
+    federation: Federation,
+    tally: NeighbourTally,
+    knowledge: Knowledge,
+    ballot: Ballot,
+    ess: float,
+    search: Any,
+    bar: Progress,
+) -> tuple[Evidence, list[Arc]]:
+    """The DAG, and the pairs of the skeleton that no site's search kept."""
+    if not tally.total_weight and len(tally.sizes) > 1:
+        warn('No site has rows enough to test any pair. Use evidence="counts".')
+    arcs = knowledge.arcs_among(build_skeleton(elect_neighbours(tally), tally))
+    votes = {}
+    if arcs:
+        # Round two, lines 37 to 40: the weight of the sites whose search keeps each arc.
+        required = queries.padded([[arc in knowledge.required] for arc in arcs])
+        query = queries.OrientationVotes(queries.padded(arcs), required, *ballot, ess, search)
+        step = begin(bar, "FedCSL: directions", len(federation.sites))
+        votes = dict(zip(arcs, federation.sum(query, on_reply=step)[0].tolist(), strict=True))
+    dag, turned = place_arcs(votes, knowledge.required)
+    evidence: Evidence = {
+        arc: {
+            "direction_support": votes[arc] / max(votes[arc] + votes.get(arc[::-1], 0), 1),
+            "turned": arc in turned,
+            "n": tally.rows,
+        }
+        for arc in dag
+    }
+    pairs = {(min(arc), max(arc)) for arc in arcs} - {(min(arc), max(arc)) for arc in dag}
+    return evidence, sorted(pairs)
+
+
+def tally_neighbours(federation: Federation, ballot: Ballot, bar: Progress) -> NeighbourTally:
     """Round one. Only the votes that were cast are kept, so memory follows the edges."""
     n_columns = len(federation.schema.columns)
-    query = queries.NeighbourVotes(np.arange(n_columns, dtype=np.int32)[:, None], **settings)
+    query = queries.NeighbourVotes(np.arange(n_columns, dtype=np.int32)[:, None], *ballot)
+    on_reply = begin(bar, "FedCSL: neighbours", len(federation.sites))
     votes: dict[Arc, int] = {}
     sizes: list[int] = []
     for part in federation.split(query):
@@ -63,21 +107,6 @@ def build_skeleton(elected: list[list[int]], tally: NeighbourTally) -> list[Arc]
             if a in elected[b] or tally.both_ways(a, b) > tally.total_weight
         }
     )
-
-
-def tally_orientations(
-    federation: Federation,
-    arcs: list[Arc],
-    knowledge: Knowledge,
-    settings: Mapping[str, Any],
-    on_reply: OnReply,
-) -> dict[Arc, int]:
-    """Round two, lines 37 to 40: the weight of the sites whose search keeps each arc."""
-    if not arcs:
-        return {}
-    required = queries.padded([[arc in knowledge.required] for arc in arcs])
-    query = queries.OrientationVotes(queries.padded(arcs), required, **settings)
-    return dict(zip(arcs, federation.sum(query, on_reply=on_reply)[0].tolist(), strict=True))
 
 
 def place_arcs(votes: Mapping[Arc, int], required: Iterable[Arc]) -> tuple[list[Arc], set[Arc]]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedextend.arrays import Flags
+from fedextend.discovery.constraint.skeleton import Skeleton
 from fedextend.discovery.knowledge import Arc, Knowledge
-from fedextend.discovery.pc_skeleton import Skeleton
 from fedextend.discovery.result import EdgeRecord
 from fedextend.graphs.equivalence import Pattern
 from fedextend.protocol.spelling import name_key

@@ -6,18 +6,42 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from pgmpy.causal_discovery import ExpertKnowledge, HillClimbSearch
 from pgmpy.structure_score import BDeu
 
 from fedextend.arrays import Indices, Integers, Reals
 from fedextend.runtime import kernel
-from fedextend.search.edge_prior import EdgePrior
+from fedextend.search.hill_climb import SkeletonSearch
+from fedextend.search.tabu import Arc, gains_from
 from fedextend.site.counting import SCRATCH, Coded, count_table, number_strata
-from fedextend.stats.bdeu import term_of_cells, term_of_table
+from fedextend.site.table import Table
+from fedextend.stats.bdeu import fedcsl_edge_prior, term_of_cells, term_of_table
 
 _DENSE_CELLS = 2**16
 
 
-class KernelBDeu(EdgePrior, BDeu):
+def orient(
+    table: Table, arcs: list[Arc], required: list[Arc], ess: float, unmodified: bool
+) -> set[Arc]:
+    """The arcs that hill climbing keeps: this package's, or pgmpy's own classes unmodified."""
+    coded = table.coded_with_gaps
+    if not unmodified:
+        score = KernelBDeu(coded, table.schema.levels, ess, fedcsl_edge_prior(ess))
+        return set(SkeletonSearch(score, arcs, required).climb(score.variables))
+    # Columns are numbers: pgmpy breaks ties in set order, which for strings follows the hash seed.
+    codes = pd.DataFrame(coded.codes.T)
+    states = {column: list(range(size)) for column, size in enumerate(coded.levels)}
+    search = HillClimbSearch(
+        scoring_method=BDeu(codes, ess, state_names=states),
+        expert_knowledge=ExpertKnowledge(required_edges=required, search_space=arcs),
+        return_type="dag",
+        show_progress=False,
+    )
+    return set(search.fit(codes).causal_graph_.edges())
+
+
+class KernelBDeu(BDeu):
     """The numbers of pgmpy's BDeu, for variables named by their column index.
 
     A column that has more levels in `coded` than in `levels` has its gaps as the last one.
@@ -38,6 +62,12 @@ class KernelBDeu(EdgePrior, BDeu):
     def state_names(self) -> dict[Hashable, list[int]]:
         return {column: list(range(size)) for column, size in enumerate(self.levels)}
 
+    def structure_prior(self, model: Any) -> float:
+        return self.edge_prior * model.number_of_edges()
+
+    def structure_prior_ratio(self, operation: str) -> float:
+        return {"+": self.edge_prior, "-": -self.edge_prior}.get(operation, 0.0)
+
     def local_score(self, variable: Any, parents: Sequence[Any]) -> float:
         return self._term([variable, *parents]) - self._term(list(parents))
 
@@ -53,10 +83,8 @@ class KernelBDeu(EdgePrior, BDeu):
             self._scratch,
         )
         if math.isnan(gains.sum()):
-            current = self.local_score(child, parents)
-            for item in np.flatnonzero(np.isnan(gains)):
-                toggled = sorted(set(parents) ^ {candidates[item]})
-                gains[item] = self.local_score(child, toggled) - current
+            large = np.isnan(gains)
+            gains[large] = gains_from(self.local_score)(child, tuple(parents), candidates[large])
         return gains
 
     def _term(self, columns: list[int]) -> float:

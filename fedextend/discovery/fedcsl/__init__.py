@@ -1,0 +1,1 @@
+"""FedCSL, on votes and on summed counts."""

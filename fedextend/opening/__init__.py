@@ -1,0 +1,1 @@
+"""The one place that joins sites, a transport and a federation."""

@@ -1,0 +1,189 @@
+"""Sites that live in the analyst's own process: for trials, simulations and tests."""
+
+import os
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+import pandas as pd
+
+from fedextend import options
+from fedextend.errors import FedExtendError, LimitError, OptionError, SchemaError, listed
+from fedextend.federation.agreement import Bins, Preparation, Types
+from fedextend.federation.codebook import CodebookSource
+from fedextend.federation.federation import AGGREGATIONS, Federation
+from fedextend.federation.matching import study_name
+from fedextend.federation.setup import open_federation
+from fedextend.limits import MAX_SITES
+from fedextend.protocol.messages import Failure
+from fedextend.runtime import thread_count
+from fedextend.secure import paillier
+from fedextend.secure.keyring import deal_keyrings
+from fedextend.site.audit import AuditLog
+from fedextend.site.policy import Policy
+from fedextend.site.reading.raw_table import TableSource, ranks_of
+from fedextend.site.site import Site
+from fedextend.storage import FilePath, make_folder
+from fedextend.transports.in_process import InProcessTransport
+
+Tables = Mapping[Any, TableSource] | Iterable[TableSource]
+
+_FILE_ENDINGS = (".gz", ".csv", ".tsv", ".txt", ".xlsx", ".parquet")
+
+
+def federate(
+    tables: Tables,
+    types: Types = None,
+    aggregation: str = "plain",
+    policy: Policy | Mapping[str, Policy] | None = None,
+    *,
+    exclude: Collection[Any] = (),
+    common_columns: bool = False,
+    codebook: CodebookSource = None,
+    missing: str = "drop",
+    bins: Bins = None,
+    tolerant: bool = False,
+    hide_names: bool = False,
+    audit_dir: FilePath | None = None,
+    key_bits: int = paillier.MIN_KEY_BITS,
+    n_jobs: int | None = None,
+) -> Federation:
+    """Make a site of each table, in this process, and have the sites agree a schema.
+
+    Parameters
+    ----------
+    tables : list, or dict by site name
+        DataFrames, 2-D arrays or file paths.
+    types : "categorical", "continuous" or dict by column, optional
+        By default, text and whole numbers with at most 20 distinct values are categorical.
+    aggregation : "plain", "masked" or "paillier"
+        How each site's share of a sum is protected. The results are identical.
+    policy : Policy or dict by site name, optional
+        What the sites will release. By default, everything.
+    exclude : list of str
+        Columns to leave out.
+    common_columns : bool
+        Use the columns that every site has, where a missing column would be an error.
+    codebook : path or dict, optional
+        Types, levels, aliases and missing-value codes by column.
+    missing : "drop" or "category"
+        Whether a test drops its incomplete rows, or a missing category is one more level.
+    bins : int or dict by column, optional
+        Cut continuous columns into this many levels, at quantiles of the whole study.
+    tolerant : bool
+        Go on where the sites disagree, and only list it in the result's `findings`.
+    hide_names : bool
+        Show the coordinator only the alphabetical ranks of the column names.
+    audit_dir : path, optional
+        A folder in which each site appends to its own audit log.
+    key_bits : int
+        The size of the Paillier key.
+    n_jobs : int, optional
+        The most threads to use. By default, one for each core.
+
+    Examples
+    --------
+    >>> north = pd.DataFrame({"smoker": ["yes", "no"], "cough": [1, 0]})
+    >>> south = pd.DataFrame({"cough": [0, 0], "smoker": ["no", "no"]})
+    >>> federate({"north": north, "south": south}).levels
+    {'smoker': ['no', 'yes'], 'cough': [0, 1]}
+    """
+    preparation = Preparation(types, exclude, common_columns, codebook, missing, bins, tolerant)
+    options.one_of("aggregation", aggregation, AGGREGATIONS)
+    key_bits = options.whole_number(
+        "key_bits", key_bits, paillier.MIN_KEY_BITS, paillier.MAX_KEY_BITS
+    )
+    sources = _by_site(tables)
+    policies = _policies(policy, sources)
+    threads = thread_count(n_jobs)
+    keyrings = {}
+    if aggregation != "plain":
+        keyrings = deal_keyrings(list(sources), key_bits if aggregation == "paillier" else None)
+    sites = {}
+    for name, source in sources.items():
+        audit_log = _audit_log(audit_dir, name)
+        try:
+            sites[name] = Site(
+                source,
+                policies.get(name),
+                keyring=keyrings.get(name),
+                audit_log=audit_log,
+                hide_names=hide_names,
+                threads=max(1, threads // len(sources)),
+            )
+        except FedExtendError as error:
+            raise Failure.of(error).as_error(name) from None
+    if hide_names:
+        ranks = ranks_of(next(iter(sites.values())).real_names)
+        preparation = preparation.renamed(lambda name: ranks[study_name(name, ranks, "An option")])
+    return open_federation(InProcessTransport(sites, threads), aggregation, preparation)
+
+
+def as_federation(source: Federation | Tables) -> Federation:
+    return source if isinstance(source, Federation) else federate(source)
+
+
+def _by_site(tables: Tables) -> dict[str, TableSource]:
+    one_table = isinstance(tables, pd.DataFrame | str | os.PathLike)
+    if (
+        one_table
+        or not isinstance(tables, Iterable)
+        or (isinstance(tables, np.ndarray) and tables.ndim < 3)
+    ):
+        raise SchemaError(
+            f"Give a list or a dict of tables, one for each site; got one {type(tables).__name__}."
+        )
+    sources = list(tables.values() if isinstance(tables, Mapping) else tables)
+    names = [str(name) for name in tables] if isinstance(tables, Mapping) else _names_for(sources)
+    if not sources:
+        raise SchemaError("There are no sites. Give at least one table.")
+    if len(sources) > MAX_SITES:
+        raise LimitError(f"There are {len(sources):,} sites; the limit is {MAX_SITES:,}.")
+    files = [os.path.realpath(s) for s in sources if isinstance(s, str | os.PathLike)]
+    for given in (names, files):
+        if repeated := [item for item, count in Counter(given).items() if count > 1]:
+            raise SchemaError(
+                f"Site {Path(repeated[0]).name!r} is given twice. Give each site once."
+            )
+    return dict(zip(names, sources, strict=True))
+
+
+def _names_for(sources: list[TableSource]) -> list[str]:
+    """A file's site is named after the file, or after its path where file names repeat."""
+    names = [
+        site_name_of(source) if isinstance(source, str | os.PathLike) else f"site{number}"
+        for number, source in enumerate(sources, 1)
+    ]
+    return [
+        os.fspath(source)
+        if isinstance(source, str | os.PathLike) and names.count(name) > 1
+        else name
+        for name, source in zip(names, sources, strict=True)
+    ]
+
+
+def site_name_of(path: FilePath) -> str:
+    name = Path(path).name
+    for ending in _FILE_ENDINGS:
+        name = name[: -len(ending)] if name.lower().endswith(ending) else name
+    return name
+
+
+def _policies(policy: Any, sites: Collection[str]) -> Mapping[str, Policy]:
+    by_site = policy if isinstance(policy, Mapping) else dict.fromkeys(sites, policy or Policy())
+    policies = {str(name): own for name, own in by_site.items()}
+    if unknown := [name for name in policies if name not in sites]:
+        raise OptionError(f"policy names site {listed(unknown)}; the sites are {listed(sites)}.")
+    if not all(isinstance(own, Policy) for own in policies.values()):
+        raise OptionError(f"policy must be a Policy, or a dict of them by site; got {policy!r}.")
+    return policies
+
+
+def _audit_log(folder: FilePath | None, site: str) -> AuditLog | None:
+    if folder is None:
+        return None
+    make_folder(folder)
+    return AuditLog(Path(folder, f"{quote(site, safe='')}.jsonl"))
