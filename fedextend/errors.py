@@ -3,7 +3,7 @@
 import inspect
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class FedExtendError(Exception):
@@ -45,6 +45,8 @@ class PolicyError(FedExtendError):
         super().__init__(message)
         self.rule = rule
         self.site = site
+        # Every site that refused the same request, with its own error.
+        self.by_site: dict[str, PolicyError] = {}
         self.refused = frozenset(frozenset(columns) for columns in refused)
 
 
@@ -70,3 +72,9 @@ def listed(items: Iterable[object], most: int = 12) -> str:
     quoted = [repr(item) for item in items]
     rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
     return ", ".join(quoted[:most]) + rest
+
+
+def sites_named(sites: Collection[str], one: str = "", several: str = "") -> str:
+    """The start of a sentence that names every one of the sites, with a verb for one or several."""
+    subject = f"Site{'s' * (len(sites) > 1)} {listed(sites, len(sites))}"
+    return f"{subject} {several if len(sites) > 1 else one}".rstrip()

@@ -18,3 +18,6 @@ MAX_TEST_COLUMNS = 128
 MAX_PERMUTATIONS = 99_999
 MAX_FEATURES = 200
 MAX_ITERATIONS = 1_000
+
+# A table with fewer rows than this for each cell is too sparse for a site to test.
+ROWS_PER_CELL = 5

@@ -1,7 +1,7 @@
 """Checks of arguments. Each error names the parameter, what is allowed and what came."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import TypeVar
 
@@ -56,3 +56,16 @@ def suggestion(word: object, known: Iterable[str]) -> str:
     by_lower_case = {name.lower(): name for name in known}
     close = difflib.get_close_matches(str(word).lower(), by_lower_case, n=1)
     return f" Did you mean {by_lower_case[close[0]]!r}?" if close else ""
+
+
+def all_but(sites: Mapping[str, Choice], without: Collection[str] | None) -> dict[str, Choice]:
+    """The sites that `without` does not name."""
+    names = {without} if isinstance(without, str) else set(map(str, without or ()))
+    for name in sorted(names - set(sites)):
+        raise OptionError(
+            f"without names {name!r}, which is not a site.{suggestion(name, sites)} "
+            f"The sites are {listed(sites)}."
+        )
+    if names == set(sites):
+        raise OptionError("without leaves no site.")
+    return {name: site for name, site in sites.items() if name not in names}

@@ -64,13 +64,13 @@ def read_toml(path: FilePath, form: type[Document], what: str) -> Document:
     return convert(content, form, f"{what} {path}")
 
 
-def convert(content: Any, form: type[Document], what: str) -> Document:
-    """Check parsed content against `form`. Every stored format is at version 1."""
+def convert(content: Any, form: type[Document], what: str, newest: int = 1) -> Document:
+    """Check parsed content against `form`, which reads every version up to `newest`."""
     version = content.get("version", 1) if isinstance(content, dict) else 1
-    if version != 1:
+    if version not in range(1, newest + 1):
         raise OptionError(
-            f"The {what} has format version {version!r}, and this release reads version 1. "
-            "Upgrade fedextend."
+            f"The {what} has format version {version!r}, and this release reads up to "
+            f"version {newest}. Upgrade fedextend."
         )
     try:
         return msgspec.convert(content, form)

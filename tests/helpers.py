@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 from click.testing import CliRunner
 
 import fedextend as fx
@@ -15,6 +16,15 @@ def fedcsl(**settings):
 
 def fedpc(*arguments, **settings):
     return fx.FedPC(*arguments, show_progress=False, **settings)
+
+
+def caveats(model, source):
+    """Fit, and give the caveats by kind. Each must also have been raised as a warning."""
+    with pytest.warns(fx.FedExtendWarning) as raised:
+        model.fit(source() if callable(source) else source)
+    said = "\n".join(str(warning.message) for warning in raised)
+    assert all(said.count(message) == 1 for message in model.caveats_.message)
+    return {row.kind: row for row in model.caveats_.itertuples()}
 
 
 def command(*arguments, status=0):

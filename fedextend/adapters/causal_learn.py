@@ -1,7 +1,7 @@
 """The federated tests as causal-learn `CIT` objects."""
 
-import inspect
 from collections.abc import Iterable
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +10,13 @@ from causallearn.utils.cit import CIT_Base, register_ci_test
 
 from fedextend import options
 from fedextend.arrays import Array
-from fedextend.discovery.constraint.skeleton import PValueJudge, learn_skeleton, through_test_many
+from fedextend.callers import frames_in
+from fedextend.citests.hosted import HostedTest
+from fedextend.discovery.constraint.skeleton import PValueJudge, learn_skeleton
 from fedextend.discovery.knowledge import resolve_knowledge
 from fedextend.discovery.registry import TESTS, make_test
-from fedextend.errors import OptionError, SchemaError, warn
+from fedextend.discovery.result import caveat_table
+from fedextend.errors import OptionError, SchemaError
 from fedextend.federation.federation import Federation, require_federation
 from fedextend.opening.federating import federate
 
@@ -58,17 +61,21 @@ class FederatedCIT(CIT_Base):
         self.test = make_test(self.method, federation, settings)
         self._variables = federation.variables
         _check_columns(data, self._variables, search.get("node_names"))
+        self._indices = [federation.index_of(name) for name in self._variables]
         depth = search.get("max_k", search.get("depth"))
-        self._depth = depth if isinstance(depth, int) and depth >= 0 else None
-        self._has_skipped = False
+        self._depth = int(depth) if isinstance(depth, Integral) and int(depth) >= 0 else None
+        # An unbounded fci would try every subset of its large sets, in vain past the sites' limit.
+        self._stops_at_limit = "depth" in search and self._depth is None
+        self._hosted = None
         if "alpha" in search:
             self.test.check_alpha(search["alpha"])
-            federation.suitability.check_before_search()
-            self._work_ahead(search)
+            federation.check_before_search()
+            self._hosted = HostedTest(self.test, search["alpha"])
+            self._work_ahead(self._hosted, search)
         super().__init__(_empty(len(self._variables)))
 
-    def _work_ahead(self, search: dict[str, Any]) -> None:
-        """Run the tests of causal-learn's skeleton phase in batches, so that it finds them cached.
+    def _work_ahead(self, hosted: HostedTest, search: dict[str, Any]) -> None:
+        """Run the tests of causal-learn's skeleton phase in batches, so that it finds them done.
 
         Its stable search asks exactly these tests, but one at a time, and each would be a round.
         """
@@ -77,25 +84,24 @@ class FederatedCIT(CIT_Base):
         if not search.get("stable", True) or search.get("background_knowledge") is not None:
             federation.expect(0, requests=len(names) * (len(names) - 1) / 2)
             return
-        judge = PValueJudge(through_test_many(self.test, names), search["alpha"], required=())
+        judge = PValueJudge(
+            lambda items: np.nan_to_num(hosted.outcomes(items)), search["alpha"], ()
+        )
         learn_skeleton(judge, resolve_knowledge(None, names), self._depth)
+        hosted.warn()
 
     def __call__(self, X: Any, Y: Any, condition_set: Iterable[int] | None = None) -> float:
-        given = self._named(() if condition_set is None else condition_set)
-        limit = self.test.federation.max_conditioning
-        if limit is not None and self._depth is not None and self._depth <= limit < len(given):
-            return self._skip(limit)
-        return self.test.test(self._named(X), self._named(Y), given).pvalue
+        given = [] if condition_set is None else list(condition_set)
+        limit = self.test.federation.max_conditioning if self._stops_at_limit else None
+        if self._hosted is None or (limit is not None and len(given) > limit):
+            return self.test.test(self._named(X), self._named(Y), self._named(given)).pvalue
+        index = self._indices
+        return self._hosted.result(index[X], index[Y], {index[z] for z in given}).pvalue
 
-    def _skip(self, limit: int) -> float:
-        """causal-learn's later phases ignore the depth, yet a bounded search must not fail."""
-        if not self._has_skipped:
-            self._has_skipped = True
-            warn(
-                f"causal-learn went past depth {self._depth}, to sets larger than the {limit} that "
-                "the sites allow. Those tests count as dependent, so some edges may be indirect."
-            )
-        return 0.0
+    @property
+    def caveats_(self) -> pd.DataFrame:
+        """The pairs whose tests the search has had to go without."""
+        return caveat_table(self._hosted.caveats() if self._hosted else ())
 
     def _named(self, positions: Any) -> list[str]:
         several = isinstance(positions, Iterable)
@@ -147,12 +153,9 @@ def _calling_search() -> dict[str, Any]:
     silently wrong. The stack is the only place where a test can find them.
     """
     arguments: dict[str, Any] = {}
-    frame = inspect.currentframe()
-    while frame is not None:
-        if frame.f_globals.get("__name__", "").startswith("causallearn.search."):
-            arguments |= frame.f_locals
-            arguments["mvpc"] = arguments.get("mvpc") or frame.f_code.co_name.startswith("mv")
-        frame = frame.f_back
+    for frame in frames_in("causallearn.search."):
+        arguments |= frame.f_locals
+        arguments["mvpc"] = arguments.get("mvpc") or frame.f_code.co_name.startswith("mv")
     return arguments
 
 

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fedextend.citests.base import FederatedTest
+from fedextend.citests.hosted import HostedTest
+from fedextend.discovery.result import caveat_table
 from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation, require_federation
 
@@ -17,13 +19,22 @@ class _PgmpyTest:
 
     def __init__(self, test: FederatedTest) -> None:
         self.test = test
+        self._hosted: dict[float, HostedTest] = {}
         self._last = threading.local()
+        self._lock = threading.Lock()
 
     def __call__(
         self, X: Any, Y: Any, Z: Iterable[Any] = (), significance_level: float = 0.05, **_: Any
     ) -> bool:
-        self.test.check_alpha(significance_level)
-        return self.run_test(X, Y, Z)[1] > significance_level
+        index_of = self.test.federation.index_of
+        # One thread at a time, so that the sites are planned and warned of once.
+        with self._lock:
+            if significance_level not in self._hosted:
+                self._hosted[significance_level] = HostedTest(self.test, significance_level)
+            hosted = self._hosted[significance_level]
+            result = hosted.result(index_of(X), index_of(Y), set(map(index_of, Z)))
+        self._last.result, self._last.pair = result, (X, Y)
+        return result.pvalue > significance_level
 
     is_independent = __call__
 
@@ -31,6 +42,11 @@ class _PgmpyTest:
         result = self.test.test(X, Y, tuple(Z))
         self._last.result, self._last.pair = result, (X, Y)
         return result.statistic, result.pvalue
+
+    @property
+    def caveats_(self) -> pd.DataFrame:
+        """The pairs whose tests the search has had to go without."""
+        return caveat_table(c for hosted in self._hosted.values() for c in hosted.caveats())
 
     @property
     def statistic_(self) -> float:

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fedextend.arrays import Indices, Reals
+from fedextend.arrays import Flags, Indices, Reals
+from fedextend.caveats import about_pairs
 from fedextend.errors import LimitError, OptionError, SchemaError, listed
 from fedextend.federation.federation import Federation, require_federation
-from fedextend.federation.refusals import without_refused
 from fedextend.federation.suitability import Suits
 from fedextend.limits import MAX_TEST_COLUMNS
 from fedextend.protocol.queries import PAD, padded
@@ -22,6 +22,7 @@ STATISTIC, PVALUE, DOF, ROWS = range(4)
 Hypothesis = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
 
 _MOST_CACHED = 2**20
+_NEXT_TO_NO_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class FederatedTest:
     def _reset(self) -> None:
         """Forget all that was learned from the sites."""
         self._cache: dict[Hypothesis, CITestResult] = {}
+        self._has_noted_blank = False
 
     def test(self, x: Any, y: Any, given: Any = ()) -> CITestResult:
         """Test X ⊥ Y | given. Variables are names, or positions in `federation.variables`."""
@@ -74,9 +76,10 @@ class FederatedTest:
             side = max(max(len(x), len(y)) for x, y, _ in fresh)
             filler = (PAD,) * side
             items = padded([(x + filler)[:side] + (y + filler)[:side] + z for x, y, z in fresh])
-            results = dict(
-                zip(fresh, map(self._result, self.evaluate(items, side).tolist()), strict=True)
-            )
+            outcomes = self.evaluate(items, side)
+            if (blank := tells_nothing(items, outcomes, side)).any():
+                self._note_blank(items[blank], outcomes[blank], side)
+            results = dict(zip(fresh, map(self._result, outcomes.tolist()), strict=True))
             if len(self._cache) > _MOST_CACHED:
                 self._cache.clear()
             self._cache.update(results)
@@ -102,18 +105,6 @@ class FederatedTest:
         self._prepare(columns)
         return self._compute(items, side)
 
-    def evaluate_allowed(self, items: Indices) -> Reals:
-        """As `evaluate`, with NaN for the items that are too fine for some site's policy."""
-        limit = self.federation.max_conditioning
-        asked = np.arange(len(items))
-        if limit is not None:
-            asked = np.flatnonzero((items != PAD).sum(axis=1) <= limit + 2)
-        outcomes = np.full((len(items), ROWS + 1), np.nan)
-        kept, found = without_refused(items[asked], self.evaluate)
-        if found is not None:
-            outcomes[asked[kept]] = found[:, : ROWS + 1]
-        return outcomes
-
     def check_alpha(self, alpha: float) -> None:
         """Refuse a level at which the test could never reject."""
 
@@ -123,6 +114,8 @@ class FederatedTest:
 
     def on(self, federation: Federation) -> Self:
         """The same test on another federation."""
+        if federation is self.federation:
+            return self
         other = copy.copy(self)
         other.federation = federation
         other._reset()
@@ -130,6 +123,19 @@ class FederatedTest:
 
     def _prepare(self, columns: list[int]) -> None:
         """Learn what a test of these columns needs to know first."""
+
+    def _note_blank(self, items: Indices, outcomes: Reals, side: int) -> None:
+        """A column that is constant everywhere is independent of all; other blanks are doubts."""
+        schema = self.federation.schema
+        pairs = [(a, b) for a, b in items[:, [0, side]].tolist() if 1 not in schema.levels[[a, b]]]
+        if pairs and not self._has_noted_blank:
+            self._has_noted_blank = True
+            doubt = (
+                f"{type(self).__name__} found no rows that hold all of a test's columns and in "
+                "which both of its variables vary, so a p-value of 1 says nothing. Condition on "
+                "columns with fewer gaps, or pool the sites if a column varies only between them."
+            )
+            self.federation.note(*about_pairs("untested_pairs", pairs, schema.names, doubt))
 
     def _compute(self, items: Indices, side: int) -> Reals:
         """One row of (statistic, p-value, dof or NaN, rows) for each item."""
@@ -174,3 +180,9 @@ def outcomes_of(statistics: Any, pvalues: Any, dofs: Any, rows: Any) -> Reals:
     outcomes[:, STATISTIC], outcomes[:, PVALUE] = statistics, pvalues
     outcomes[:, DOF], outcomes[:, ROWS] = dofs, rows
     return outcomes
+
+
+def tells_nothing(items: Indices, outcomes: Reals, side: int = 1) -> Flags:
+    """The tests that had next to no rows, and the marginal ones in which a side did not vary."""
+    marginal = (items[:, 2 * side : 2 * side + 1] == PAD).all(axis=1)
+    return (outcomes[:, ROWS] <= _NEXT_TO_NO_ROWS) | (marginal & (outcomes[:, DOF] == 0))

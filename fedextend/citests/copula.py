@@ -3,14 +3,14 @@
 import numpy as np
 
 from fedextend.arrays import Indices, Reals
-from fedextend.citests.base import FederatedTest, outcomes_of
-from fedextend.citests.ranks import require_rows
+from fedextend.citests.base import outcomes_of
+from fedextend.citests.ranks import RankTest
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.stats.contingency import chi2_pvalues
 
 
-class FedCopula(FederatedTest):
+class FedCopula(RankTest):
     """A test for continuous, categorical and mixed variables, at sites that may differ.
 
     Each site expands the ranks of X and Y in orthonormal functions, and sums the squared
@@ -31,7 +31,6 @@ class FedCopula(FederatedTest):
 
     def _compute(self, items: Indices, side: int) -> Reals:
         totals = self.federation.sum_rows(queries.CopulaTests(items))
-        require_rows(self.federation, items, totals[:, -1], "FedCopula")
         orders = len(queries.COPULA_ORDERS)
         statistics, dofs = from_fixed(totals[:, :orders]), totals[:, orders:-1]
         pvalues = chi2_pvalues(statistics, dofs)

@@ -11,7 +11,7 @@ from fedextend.arrays import Indices, Reals
 from fedextend.citests.base import CITestResult, FederatedTest, outcomes_of
 from fedextend.federation.federation import Federation
 from fedextend.federation.summaries import Spread, pooled_spreads
-from fedextend.federation.tables import CLEAR_DIFFERENCE, warn_of_pooling
+from fedextend.federation.tables import CLEAR_DIFFERENCE, note_pooling
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.stats.contingency import chi2_pvalues
@@ -84,8 +84,10 @@ class FedFisherZ(FederatedTest):
             within = max(spread.rows - between - 1, 1)
             ratio = spread.between_sites / max(1 - spread.between_sites, 1e-300) * within / between
             if fdtrc(between, within, ratio) < CLEAR_DIFFERENCE / len(self.federation.profiles):
-                differing.append(self.federation.schema.names[column])
-        warn_of_pooling(differing, 'Use sites="stratified" (--sites stratified), or FedCopula.')
+                differing.append(column)
+        note_pooling(
+            self.federation, differing, 'Use sites="stratified" (--sites stratified), or FedCopula.'
+        )
 
 
 def _z_score(products: Reals) -> float:

@@ -7,8 +7,8 @@ import numpy as np
 
 from fedextend import limits, options
 from fedextend.arrays import Indices, Reals
-from fedextend.citests.base import ROWS, CITestResult, FederatedTest, outcomes_of
-from fedextend.citests.ranks import require_rows
+from fedextend.citests.base import ROWS, CITestResult, outcomes_of
+from fedextend.citests.ranks import RankTest
 from fedextend.errors import LimitError, OptionError, SchemaError, listed, warn
 from fedextend.federation.federation import Federation
 from fedextend.protocol import queries
@@ -22,7 +22,7 @@ _MOST_SITES = {"M": 20, "MB": 12}
 _ASCENT_LENGTH = 2.0
 
 
-class FedITCS(FederatedTest):
+class FedITCS(RankTest):
     """Federated independence testing with copula alignment and stacking aggregation.
 
     Each site finds the most correlated pair of functions of X and of Y among random features of
@@ -125,7 +125,6 @@ class FedITCS(FederatedTest):
             weights = self._disclosed_weights(items, side)
             query = queries.WeightedMoments(items, **final, weights=weights)
         totals = self.federation.sum_rows(query)
-        require_rows(self.federation, items, totals[:, -1], "FedITCS")
         correlations = stacking.correlation(
             from_fixed(totals[:, :-1]).reshape(len(items), -1, MOMENTS)
         )
@@ -163,7 +162,7 @@ class FedITCS(FederatedTest):
         return history
 
     def _disclosed_weights(self, items: Indices, side: int) -> Reals:
-        source = self.training or self.federation
+        source = (self.training or self.federation).among(self.federation.sites)
         if self.training is not None:
             names = self.federation.schema.names
             moved = [

@@ -93,13 +93,17 @@ def discover(source: Source, out: str | None, **chosen: Any) -> None:
     with source.open() as federation:
         federation.suitability.refuse_blocking()
         model = settings.make_estimator(federation, note).fit(federation)
-        note(
-            f"{len(model.edges_)} edges among {len(federation.variables)} variables, "
-            f"in {federation.traffic.rounds} rounds."
-        )
+    note(
+        f"{len(model.edges_)} edges among {len(federation.variables)} variables, "
+        f"in {federation.traffic.rounds} rounds, with {_counted(len(model.caveats_), 'caveat')}."
+    )
     print_edges(model)
     if out:
         _write(model, out)
+
+
+def _counted(count: int, thing: str) -> str:
+    return f"{count or 'no'} {thing}{'s' * (count != 1)}"
 
 
 def _write(model: Any, folder: str, truth: Any = None) -> None:
@@ -161,6 +165,8 @@ def reveal(result: str, file: str, policy: str, out: str | None) -> None:
     named = fx.reveal_names(
         fx.load(result), RawTable(file, fx.Policy.load(policy).columns).real_names
     )
+    for message in named.caveats_.message:
+        note(f"Warning: {message}")
     print_edges(named)
     if out:
         _write(named, out)

@@ -12,7 +12,7 @@ import fedextend as fx
 _HEADINGS = {
     "error": "The sites disagree",
     "blocks": "To exclude or declare before a search",
-    "caution": "Adds nothing to a search",
+    "caution": "May mislead a search",
     "warning": "Merged or left out",
     "note": "Notes",
 }

@@ -23,6 +23,7 @@ _OPTIONS = [
         "--aggregation", type=AGGREGATION, help="[default: plain for files, masked for a study]"
     ),
     click.option("--policy", metavar="strict|open|FILE", help="Apply a site policy to the files."),
+    click.option("--without", multiple=True, metavar="SITES", help="Leave these sites out."),
     click.option("--exclude", multiple=True, metavar="COLUMNS", help="Leave these columns out."),
     click.option(
         "--categorical", multiple=True, metavar="COLUMNS", help="Read these as categories."
@@ -52,6 +53,7 @@ class Source:
     timeout: float
     aggregation: str | None
     policy: str | None
+    without: Names
     exclude: Names
     categorical: Names
     continuous: Names
@@ -71,7 +73,8 @@ class Source:
         kinds = ("categorical", "continuous")
         types = {name: kind for kind in kinds for name in names_in(getattr(self, kind))}
         shared = self._named("common_columns", "codebook", "missing", "bins")
-        shared |= {"exclude": names_in(self.exclude), "tolerant": tolerant}
+        shared |= {"exclude": names_in(self.exclude), "without": names_in(self.without)}
+        shared["tolerant"] = tolerant
         if self.study:
             remote = self._named("aggregation", "key", "insecure", "timeout")
             return fx.connect(self.study, types, **remote, **shared)

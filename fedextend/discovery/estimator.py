@@ -1,6 +1,5 @@
 """What the estimators share: the steps around the learning itself."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, ClassVar, Self, TypeAlias
@@ -11,9 +10,9 @@ from sklearn.base import BaseEstimator
 from tqdm import tqdm
 
 from fedextend import options
+from fedextend.caveats import Caveat, warn_of
 from fedextend.discovery.knowledge import Knowledge, describe_knowledge, resolve_knowledge
 from fedextend.discovery.result import EdgeRecord, GraphViews, Learned
-from fedextend.errors import FedExtendWarning
 from fedextend.federation.federation import Federation
 from fedextend.federation.suitability import Suits
 from fedextend.graphs.marked import Edge
@@ -45,19 +44,31 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         options.whole_number("n_resamples", self.n_resamples)
         seed = options.seed_of(self.rng)
         self._validate()
-        federation = as_federation(X)
-        federation.suitability.check_before_search()
+        before: list[Caveat] = []
+        federation = as_federation(X).noting(before)
+        federation.check_before_search()
         names = federation.schema.names
         federation.suitability.require(self.suits, range(len(names)), type(self).__name__)
         knowledge = resolve_knowledge(self.expert_knowledge, names)
+        federation = self._plan(federation)
+        warn_of(before)
+        during: list[Caveat] = []
         with self._progress(type(self).__name__) as bar:
-            learned = self._learn(federation, knowledge, bar)
+            learned = self._learn(federation.noting(during), knowledge, bar)
         edges = learned.edges
         if self.n_resamples:
-            edges = self._with_stability(edges, federation, knowledge, seed)
+            edges = self._with_stability(edges, federation.noting([]), knowledge, seed)
         settings = self._settings(federation) | learned.settings
-        self._set_learned(msgspec.structs.replace(learned, edges=edges, settings=settings))
+        caveats = (*federation.caveats, *before, *during)
+        self._set_learned(
+            msgspec.structs.replace(learned, edges=edges, settings=settings, caveats=caveats)
+        )
+        warn_of(during)
         return self
+
+    def _plan(self, federation: Federation) -> Federation:
+        """The sites that take part in the whole fit."""
+        return federation
 
     def _validate(self) -> None:
         raise NotImplementedError
@@ -75,9 +86,7 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         pairs: Counter[object] = Counter()
         marked: Counter[object] = Counter()
         seeds = np.random.default_rng(seed).integers(2**63, size=self.n_resamples).tolist()
-        with self._progress("Resampling", len(seeds)) as bar, warnings.catch_warnings():
-            # The full fit has given these warnings already.
-            warnings.simplefilter("ignore", FedExtendWarning)
+        with self._progress("Resampling", len(seeds)) as bar:
             for resample in seeds:
                 found = self._learn(federation.resampled(resample), knowledge, tqdm(disable=True))
                 pairs.update(_identity(edge)[0] for edge in found.edges)

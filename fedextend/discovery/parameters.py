@@ -1,6 +1,7 @@
 """Conditional probability tables from summed counts."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,12 @@ from pgmpy.factors.discrete import TabularCPD
 from pgmpy.models import DiscreteBayesianNetwork
 
 from fedextend import options
-from fedextend.errors import LimitError
+from fedextend.arrays import Indices, Integers
+from fedextend.caveats import Caveat
+from fedextend.discovery.result import GraphViews
+from fedextend.errors import LimitError, PolicyError
 from fedextend.federation.federation import Federation
+from fedextend.federation.planning import without_refusers
 from fedextend.federation.tables import PooledTables
 from fedextend.graphs.convert import to_networkx
 from fedextend.opening.federating import Tables, as_federation
@@ -22,7 +27,8 @@ def fit_parameters(
     """A pgmpy network with the tables that the pooled rows would give, in one round.
 
     Each table uses the rows that are complete for its family. Parent levels that no row has get a
-    uniform distribution, as in pgmpy.
+    uniform distribution, as in pgmpy. A site that is too small for some table is left out of all,
+    with a warning.
 
     Parameters
     ----------
@@ -49,11 +55,8 @@ def fit_parameters(
             raise LimitError(f"The table of {family[0]!r} is too large. Give it fewer parents.")
     # The first column of a table varies fastest, and in pgmpy the last does.
     items = padded([[index[node] for node in reversed(family)] for family in families])
-    tables = [
-        table
-        for _, counts, sizes in PooledTables(federation, None).dense(items)
-        for table in np.split(counts, np.cumsum(sizes)[:-1])
-    ]
+    searched = dag.learned.caveats if isinstance(dag, GraphViews) else ()
+    tables = _family_tables(federation, items, searched)
     for (node, *parents), table in zip(families, tables, strict=True):
         counts = table.reshape(len(states[node]), -1) + prior / table.size
         counts[:, counts.sum(axis=0) == 0] = 1
@@ -68,3 +71,29 @@ def fit_parameters(
             )
         )
     return network
+
+
+def _family_tables(
+    federation: Federation, items: Indices, searched: Sequence[Caveat]
+) -> list[Integers]:
+    """Every table comes from the same sites: all but those that are too small for one of them.
+
+    A site that the search left out stays out, or the two sets of totals would give it away.
+    """
+    left_out = [c for c in searched if c.kind == "site_left_out" and c not in federation.caveats]
+    staying = set(federation.sites) - {site for caveat in left_out for site in caveat.sites}
+    if len(staying) < len(federation.sites) and staying:
+        federation = federation.among(staying)
+    else:
+        left_out = []
+    while True:
+        try:
+            parts = list(PooledTables(federation, None).dense(items))
+        except PolicyError as refusal:
+            channel, caveats = without_refusers(federation.channel, federation.aggregation, refusal)
+            federation, left_out = federation.among(channel.sites), left_out + caveats
+        else:
+            federation.note(*left_out)
+            return [
+                t for _, counts, sizes in parts for t in np.split(counts, np.cumsum(sizes)[:-1])
+            ]

@@ -11,11 +11,13 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from fedextend.caveats import Caveat
 from fedextend.errors import OptionError
 from fedextend.graphs.convert import pgmpy_graph, to_causallearn
 from fedextend.graphs.marked import ARROW, MARKS, Edge, MarkedGraph
 from fedextend.version import VERSION
 
+RESULT_VERSION = 2
 _MOST_NODES_INLINE = 120
 
 
@@ -41,7 +43,7 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
     """All that a fit found. Also the format of a saved result."""
 
     format: Literal["fedextend result"] = "fedextend result"
-    version: int = 1
+    version: int = RESULT_VERSION
     package_version: str = VERSION
     method: str
     settings: dict[str, Any] = msgspec.field(default_factory=dict)
@@ -54,6 +56,8 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
     separating_sets: tuple[tuple[str, str, tuple[str, ...] | None], ...] = ()
     # Whether the pairs that are not listed there, and have no edge, are marginally independent.
     rest_independent: bool = False
+    # From version 2 on.
+    caveats: tuple[Caveat, ...] = ()
 
     def summary(self) -> str:
         return f"{self.method}: {len(self.variables)} variables, {len(self.edges)} edges"
@@ -69,6 +73,7 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
             edges=tuple(
                 replace(e, source=names[e.source], target=names[e.target]) for e in self.edges
             ),
+            caveats=tuple(caveat.renamed(names) for caveat in self.caveats),
             unused_pairs=tuple(map(each, self.unused_pairs)),
             separating_sets=tuple(
                 (*each((x, y)), z and each(z)) for x, y, z in self.separating_sets
@@ -99,6 +104,11 @@ class GraphViews:
     def edges_(self) -> pd.DataFrame:
         """Source, target, kind and the evidence for each edge."""
         return _edge_table(self.learned.edges)
+
+    @cached_property
+    def caveats_(self) -> pd.DataFrame:
+        """All that the fit skipped, left out or doubts. A clean study has none."""
+        return caveat_table(self.learned.caveats)
 
     @cached_property
     def causal_graph_(self) -> Any:
@@ -151,7 +161,8 @@ class GraphViews:
         learned = self.learned
         picture = inline_image(self) if len(learned.variables) <= _MOST_NODES_INLINE else ""
         table = self.edges_.to_html(index=False, max_rows=30, float_format="{:.3g}".format)
-        return f"<div><p><b>{html.escape(learned.summary())}</b></p>{picture}{table}</div>"
+        doubts = "".join(f"<p>Caveat: {html.escape(c.message)}</p>" for c in learned.caveats)
+        return f"<div><p><b>{html.escape(learned.summary())}</b></p>{picture}{doubts}{table}</div>"
 
 
 class NotFitted(OptionError, AttributeError):
@@ -174,6 +185,10 @@ class Result(GraphViews):
 
     def __repr__(self) -> str:
         return f"<{self.learned.summary()}>"
+
+
+def caveat_table(caveats: Iterable[Caveat]) -> pd.DataFrame:
+    return pd.DataFrame(map(msgspec.structs.astuple, caveats), columns=Caveat.__struct_fields__)
 
 
 def _edge_table(edges: Sequence[EdgeRecord]) -> pd.DataFrame:

@@ -7,7 +7,7 @@ import msgspec
 
 from fedextend import storage
 from fedextend.discovery.registry import METHODS
-from fedextend.discovery.result import GraphViews, Learned, Result
+from fedextend.discovery.result import RESULT_VERSION, GraphViews, Learned, Result
 from fedextend.errors import OptionError, SchemaError
 from fedextend.graphs import export
 from fedextend.graphs.marked import MARKS
@@ -28,7 +28,7 @@ def load(path: storage.FilePath) -> Result:
         content = msgspec.json.decode(storage.read_text(path, "result"))
     except msgspec.DecodeError as error:
         raise OptionError(f"The result {path} is not valid JSON: {error}.") from error
-    learned = storage.convert(content, Learned, f"result {path}")
+    learned = storage.convert(content, Learned, f"result {path}", RESULT_VERSION)
     variables = set(learned.variables)
     if not all({e.source, e.target} <= variables and e.kind in MARKS for e in learned.edges):
         raise OptionError(f"The result {path} has an edge of unknown kind or variable.")
@@ -44,6 +44,7 @@ def save_folder(model: GraphViews, folder: storage.FilePath, truth: Any = None) 
     save(model, Path(folder, "result.json"))
     texts = {
         "edges.csv": export.to_csv(model.edges_),
+        "caveats.txt": "".join(f"{caveat.message}\n" for caveat in model.learned.caveats),
         "graph.dot": export.to_dot(model),
         "graph.graphml": export.to_graphml(model),
         "graph.dagitty.txt": export.to_dagitty(model),

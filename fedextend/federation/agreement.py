@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 import msgspec
 
 from fedextend import options
+from fedextend.caveats import Caveat
 from fedextend.errors import OptionError, SchemaError
 from fedextend.federation import kinds, matching
 from fedextend.federation.channel import Channel
 from fedextend.federation.codebook import CodebookSource, Entry, load_codebook
-from fedextend.federation.findings import Finding, how_to_exclude
+from fedextend.federation.findings import Finding
 from fedextend.federation.levels import agree_levels
+from fedextend.federation.oddities import caveats_of
 from fedextend.limits import MAX_LEVELS
-from fedextend.protocol.messages import Description, Levels, ListLevels
+from fedextend.protocol.messages import Levels, ListLevels
 from fedextend.protocol.schema import MISSING_LEVEL, Column, Kind, Schema
 from fedextend.protocol.spelling import Label, alphabetical, label_key
 
@@ -68,7 +70,8 @@ class Agreement(NamedTuple):
     # In the first site's order.
     profiles: matching.Matched
     findings: list[Finding]
-    descriptions: Mapping[str, Description]
+    # What would spoil a search over all the columns.
+    cautions: list[Caveat]
     missing: str
     bins: Bins
 
@@ -102,14 +105,13 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
         levels[name] = agree_levels(name, labels, entries[name], findings)
         if not levels[name]:
             raise SchemaError(f"The codebook marks every value of {name!r} as missing.")
-    for name in matched:
-        if len(levels[name]) == 1:
-            text = f"Column {name!r} is constant at every site, so it gets no edge."
-            findings.append(Finding("caution", name, f"{text} {how_to_exclude(name)}."))
-        elif agreed[name] == "continuous" and all(p.constant for p in matched[name].values()):
-            text = f"Column {name!r} is constant within every site."
-            findings.append(Finding("caution", name, f"{text} {how_to_exclude(name)}."))
-    kinds.note_copies(matched, findings)
+    cautions = caveats_of(
+        {site: own.oddities for site, own in descriptions.items()},
+        {site: own.capacity.rows if own.capacity else None for site, own in descriptions.items()},
+        matched,
+        levels,
+    )
+    findings += [Finding("caution", next(iter(c.variables), None), c.message) for c in cautions]
 
     columns = []
     for name in alphabetical(matched):
@@ -117,7 +119,7 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
         column = _column(name, agreed[name], levels[name], entries[name], has_gaps)
         columns.append(with_gap_level(column) if preparation.missing == "category" else column)
     schema = Schema(tuple(columns))
-    return Agreement(schema, matched, findings, descriptions, preparation.missing, preparation.bins)
+    return Agreement(schema, matched, findings, cautions, preparation.missing, preparation.bins)
 
 
 def with_gap_level(column: Column) -> Column:

@@ -1,9 +1,10 @@
 """Rounds: one request to the sites, and a reply from every one of them."""
 
+import copy
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from fedextend.errors import FedExtendError, PolicyError, SiteError
 from fedextend.protocol import codec
@@ -29,22 +30,44 @@ class Traffic:
             self.encryptions += encryptions
 
 
+@dataclass
+class _Line:
+    """Shared by the channels to any of a study's sites, so that closing one closes all."""
+
+    transport: Transport | None
+
+    def __reduce__(self) -> tuple[type, tuple[None]]:
+        # The transport leads to the rows and keys of in-process sites.
+        return _Line, (None,)
+
+
 class Channel:
-    """The coordinator's line to the sites."""
+    """The coordinator's line to the sites that take part."""
 
     def __init__(self, transport: Transport) -> None:
-        self._transport: Transport | None = transport
+        self._line = _Line(transport)
         self.sites = transport.sites
-        self.roster = tuple(sorted(self.sites))
         self.traffic = Traffic()
-        self._positions = {site: position for position, site in enumerate(self.roster)}
-        self._fingerprints = dict.fromkeys(self.sites, b"")
+        self._described: dict[str, Description] = {}
+
+    @property
+    def roster(self) -> tuple[str, ...]:
+        return tuple(sorted(self.sites))
+
+    @property
+    def descriptions(self) -> dict[str, Description]:
+        return {site: self._described[site] for site in self.sites if site in self._described}
+
+    def among(self, sites: Collection[str]) -> "Channel":
+        other = copy.copy(self)
+        other.sites = tuple(site for site in self.sites if site in sites)
+        return other
 
     def describe(self) -> dict[str, Description]:
         """The first round. Later requests hold each site to the data that it had now."""
-        replies = dict(self.ask(Describe(), Description))
-        self._fingerprints = {site: reply.fingerprint for site, reply in replies.items()}
-        return {site: replies[site] for site in self.sites}
+        if unknown := [site for site in self.sites if site not in self._described]:
+            self._described.update(self.ask(Describe(), Description, sites=unknown))
+        return self.descriptions
 
     def ask(
         self,
@@ -54,20 +77,22 @@ class Channel:
         sites: Sequence[str] | None = None,
     ) -> Iterator[tuple[str, Expected]]:
         """Yield the replies as they come, then raise if any site failed or stayed silent."""
-        if self._transport is None:
+        if self._line.transport is None:
             raise SiteError(
                 "This federation is closed, or is a pickled copy, which cannot reach the sites. "
                 "Federate or connect again, and use threads rather than processes."
             )
         body = codec.encode(request)
+        positions = {site: position for position, site in enumerate(self.roster)}
+        prints = {site: described.fingerprint for site, described in self._described.items()}
         messages = {
-            site: codec.frame(codec.Envelope(body, self._positions[site], self._fingerprints[site]))
+            site: codec.frame(codec.Envelope(body, positions[site], prints.get(site, b"")))
             for site in sites or self.sites
         }
         sent = sum(map(len, messages.values()))
         failures: dict[str, FedExtendError] = {}
         silent = set(messages)
-        for site, message in self._transport.exchange(messages, heavy):
+        for site, message in self._line.transport.exchange(messages, heavy):
             sent += len(message)
             silent.discard(site)
             try:
@@ -85,21 +110,20 @@ class Channel:
             raise _gravest([failures[site] for site in self.sites if site in failures])
 
     def close(self) -> None:
-        if self._transport is not None:
-            self._transport.close()
-            self._transport = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        # The transport leads to the rows and keys of in-process sites.
-        return {**self.__dict__, "_transport": None, "_fingerprints": {}}
+        if self._line.transport is not None:
+            self._line.transport.close()
+            self._line.transport = None
 
 
 def _gravest(errors: list[FedExtendError]) -> FedExtendError:
     """The first outright failure, or else one refusal that lists what any site refused."""
     refusals = []
     for error in errors:
-        if not (isinstance(error, PolicyError) and error.refused):
+        if not isinstance(error, PolicyError):
             return error
         refusals.append(error)
-    refusals[0].refused = frozenset().union(*(refusal.refused for refusal in refusals))
-    return refusals[0]
+    gravest = copy.copy(min(refusals, key=lambda refusal: bool(refusal.refused)))
+    gravest.by_site = {refusal.site: refusal for refusal in refusals}
+    if gravest.refused:
+        gravest.refused = frozenset().union(*(refusal.refused for refusal in refusals))
+    return gravest

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from numbers import Integral
 from typing import Any, NotRequired, Self, TypedDict, get_args
 
@@ -10,7 +10,16 @@ import numpy as np
 
 from fedextend import options
 from fedextend.arrays import Integers
-from fedextend.errors import LimitError, OptionError, PolicyError, SchemaError, listed
+from fedextend.caveats import Caveat, warn_of
+from fedextend.errors import (
+    LimitError,
+    OptionError,
+    PolicyError,
+    SchemaError,
+    SiteError,
+    listed,
+    sites_named,
+)
 from fedextend.federation.agreement import Agreement, Bins
 from fedextend.federation.channel import Channel, Traffic
 from fedextend.federation.suitability import Suitability, Suits
@@ -56,21 +65,62 @@ class Federation:
         self.agreement = agreement
         self.schema, self.profiles, self.findings = agreement[:3]
         self.suitability = Suitability(*agreement[:3])
-        self._channel = channel
-        self._resample: int | None = None
+        # What was warned of while the federation was made. Every result repeats it.
+        self.caveats: list[Caveat] = []
         self._encoded_schema = codec.encode(self.schema)
         self._indices = {name: index for index, name in enumerate(self.schema.names)}
-        self._sums: OpenSums | PaillierSums = OpenSums(channel)
-        if aggregation == "paillier":
-            self._sums = PaillierSums(channel, agreement.descriptions)
+        self._resample: int | None = None
+        self._log: list[Caveat] | None = None
+        self._use(channel)
+
+    def _use(self, channel: Channel) -> None:
+        self.channel = channel
+        self.descriptions = channel.descriptions
+        self._sums = PaillierSums(channel) if self.aggregation == "paillier" else OpenSums(channel)
+        digests = [self.descriptions[site].study for site in channel.roster]
+        self._study = digests[0] if all(digests) and self.aggregation != "plain" else b""
 
     def reading(self, schema: Schema) -> "Federation":
         """The same sites under another schema."""
-        return Federation(self._channel, self.aggregation, self.agreement._replace(schema=schema))
+        other = Federation(self.channel, self.aggregation, self.agreement._replace(schema=schema))
+        other.caveats = self.caveats
+        return other
+
+    def among(self, sites: Collection[str]) -> "Federation":
+        """The same study, with only these sites taking part."""
+        other = copy.copy(self)
+        if set(sites) != set(self.sites):
+            other._use(self.channel.among(sites))
+        return other
+
+    def noting(self, log: list[Caveat]) -> "Federation":
+        """The same study, whose caveats go to `log` and are not warned of one by one."""
+        other = copy.copy(self)
+        other._log = log
+        return other
+
+    def note(self, *caveats: Caveat) -> None:
+        if self._log is None:
+            warn_of(caveats)
+        else:
+            self._log += [caveat for caveat in caveats if caveat not in self._log]
+
+    def check_before_search(self) -> None:
+        """Name the columns that would spoil a search over all of them."""
+        self.suitability.refuse_blocking()
+        self.note(*self.agreement.cautions)
+
+    def answers_as(self, other: "Federation") -> bool:
+        return (self.channel, self._resample) == (other.channel, other._resample) and (
+            self.schema is other.schema
+        )
+
+    def offers(self, query: type[queries.Query]) -> bool:
+        return all(description.offers(query) for description in self.descriptions.values())
 
     @property
     def max_conditioning(self) -> int | None:
-        limits = [d.max_conditioning for d in self.agreement.descriptions.values()]
+        limits = [d.max_conditioning for d in self.descriptions.values()]
         return min((limit for limit in limits if limit is not None), default=None)
 
     @property
@@ -79,7 +129,7 @@ class Federation:
         settings = StudySettings(
             sites=self.sites, aggregation=self.aggregation, missing=agreed.missing, bins=agreed.bins
         )
-        if (first := agreed.descriptions[self.sites[0]]).names_digest:
+        if (first := self.descriptions[self.sites[0]]).names_digest:
             settings["hidden_columns"] = len(first.columns)
         return settings
 
@@ -89,16 +139,16 @@ class Federation:
 
     @property
     def sites(self) -> list[str]:
-        return list(self._channel.sites)
+        return list(self.channel.sites)
 
     @property
     def roster(self) -> tuple[str, ...]:
         """The sites in the order of their slots in a query."""
-        return self._channel.roster
+        return self.channel.roster
 
     @property
     def traffic(self) -> Traffic:
-        return self._channel.traffic
+        return self.channel.traffic
 
     @property
     def types(self) -> dict[str, str]:
@@ -118,7 +168,7 @@ class Federation:
         if isinstance(variable, Integral) and 0 <= int(variable) < len(self.profiles):
             return self._indices[self.variables[int(variable)]]
         hint = options.suggestion(variable, self._indices)
-        withholding = [s for s, d in self.agreement.descriptions.items() if d.withholds_columns]
+        withholding = [s for s, d in self.descriptions.items() if d.withholds_columns]
         if withholding and not hint:
             site = withholding[0]
             message = f"Site {site!r} offers no column {variable!r} under its rule columns."
@@ -143,6 +193,8 @@ class Federation:
 
     def sum(self, *asked: Any, on_reply: OnReply = None) -> list[Integers]:
         """One round: for each query, the total of the sites' answers."""
+        for query in asked:
+            self._require_known(type(query))
         sizes = [query.size(self.schema, len(self.roster)) for query in asked]
         if sum(sizes) > self.capacity:
             raise LimitError(
@@ -151,11 +203,24 @@ class Federation:
             )
         nonce = b"" if self.aggregation == "plain" else os.urandom(16)
         request = Sum(
-            self._encoded_schema, asked, self.roster, self.aggregation, nonce, self._resample
+            self._encoded_schema,
+            asked,
+            self.roster,
+            self.aggregation,
+            nonce,
+            self._resample,
+            self._study,
         )
         heavy = sum(sizes) >= _HEAVY_SIZE or any(query.heavy for query in asked)
         total = self._sums.total(request, int(sum(sizes)), heavy, on_reply)
         return [total] if len(asked) == 1 else np.split(total, np.cumsum(sizes[:-1]).astype(int))
+
+    def _require_known(self, query: type[queries.Query]) -> None:
+        if old := [site for site, d in self.descriptions.items() if not d.knows(query)]:
+            raise SiteError(
+                f"{sites_named(old, 'runs', 'run')} a release of fedextend that is too old for "
+                f"this method, without the query {query.__name__}. Ask for an upgrade."
+            )
 
     def split(self, query: queries.Query) -> Iterator[queries.Query]:
         """The query in as few parts as the limits on one request allow."""
@@ -192,7 +257,7 @@ class Federation:
 
     def close(self) -> None:
         """Release the connections to the sites."""
-        self._channel.close()
+        self.channel.close()
 
     def __enter__(self) -> Self:
         return self

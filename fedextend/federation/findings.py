@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 # - "note": shown in the report only.
 # - "warning": something was merged or left out; said when the federation is made.
-# - "caution": a column that adds nothing; said before a search.
+# - "caution": something that may mislead a search; said before a search.
 # - "blocks": a column that must be excluded or declared before a search.
 # - "error": no schema can be agreed.
 Severity = Literal["note", "warning", "caution", "blocks", "error"]

@@ -58,19 +58,3 @@ def agree_kind(
         )
         findings.append(Finding("blocks", name, text))
     return "continuous"
-
-
-def note_copies(matched: Mapping[str, Mapping[str, Profile]], findings: list[Finding]) -> None:
-    """Name the columns that repeat another, label for label, at every site."""
-    groups: dict[tuple[str, ...], list[str]] = {}
-    for name, profiles in matched.items():
-        if not all(profile.constant for profile in profiles.values()):
-            originals = tuple(p.copy_of or p.name for p in profiles.values())
-            groups.setdefault(originals, []).append(name)
-    for first, *copies in groups.values():
-        for name in copies:
-            text = (
-                f"Column {name!r} duplicates {first!r} at every site, so each hides the other's "
-                f"edges. {how_to_exclude(name)}."
-            )
-            findings.append(Finding("caution", name, text))

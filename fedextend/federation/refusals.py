@@ -13,9 +13,12 @@ Outcome = TypeVar("Outcome")
 
 
 def without_refused(
-    items: Indices, attempt: Callable[[Indices], Outcome]
+    items: Indices, attempt: Callable[[Indices], Outcome], refusers: set[str]
 ) -> tuple[Flags, Outcome | None]:
-    """Which items are not too fine for any site, and the outcome of an attempt on those."""
+    """Which items are not too fine for any site, and the outcome of an attempt on those.
+
+    The sites that refused are added to `refusers`.
+    """
     kept = np.ones(len(items), bool)
     while kept.any():
         try:
@@ -26,4 +29,5 @@ def without_refused(
             if not (refused & kept).any():
                 raise
             kept &= ~refused
+            refusers.update(error.by_site)
     return kept, None

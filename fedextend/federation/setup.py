@@ -1,31 +1,64 @@
 """From a transport to a federation: the sites describe themselves and agree a schema."""
 
+from collections.abc import Collection
 from typing import Any
 
 from fedextend import options
-from fedextend.errors import SchemaError, warn
+from fedextend.caveats import Caveat, warn_of
+from fedextend.errors import PolicyError, SchemaError, SiteError, listed, warn
+from fedextend.federation import planning
 from fedextend.federation.agreement import Preparation, agree
 from fedextend.federation.binning import binned
 from fedextend.federation.channel import Channel
 from fedextend.federation.federation import AGGREGATIONS, Federation
-from fedextend.federation.findings import describe
+from fedextend.federation.findings import Finding, describe
 from fedextend.protocol.messages import Transport
 
 
-def open_federation(transport: Transport, aggregation: Any, preparation: Preparation) -> Federation:
-    """The transport is closed if this fails."""
+def open_federation(
+    transport: Transport, aggregation: Any, preparation: Preparation, absent: Collection[str] = ()
+) -> Federation:
+    """`absent` are sites of the study that the transport leaves out. It is closed if this fails."""
     channel = Channel(transport)
     try:
         options.one_of("aggregation", aggregation, AGGREGATIONS)
-        federation = Federation(channel, aggregation, agree(channel, preparation))
+        federation = _among_the_large_enough(channel, aggregation, preparation)
+        if absent and (obstacle := planning.too_old(federation.channel, aggregation)):
+            raise SiteError(f"Site {listed(absent)} cannot be left out. {obstacle}")
+        left_out, findings = federation.caveats, federation.findings
+        federation.caveats = left_out + [
+            _as_caveat(finding, federation) for finding in findings if finding.severity == "warning"
+        ]
         if not preparation.tolerant:
-            if errors := describe(federation.findings, "error"):
+            if errors := describe(findings, "error"):
                 raise SchemaError(errors)
-            if warnings := describe(federation.findings, "warning"):
+            warn_of(left_out)
+            if warnings := describe(findings, "warning"):
                 warn(warnings)
             if preparation.codebook:
                 federation.completeness()
+        findings += [Finding("warning", None, caveat.message) for caveat in left_out]
         return federation if preparation.bins is None else binned(federation)
     except BaseException:
         channel.close()
         raise
+
+
+def _among_the_large_enough(
+    channel: Channel, aggregation: Any, preparation: Preparation
+) -> Federation:
+    left_out: list[Caveat] = []
+    while True:
+        try:
+            federation = Federation(channel, aggregation, agree(channel, preparation))
+        except PolicyError as refusal:
+            channel, caveats = planning.without_refusers(channel, aggregation, refusal)
+            left_out += caveats
+        else:
+            federation.caveats = left_out
+            return federation
+
+
+def _as_caveat(finding: Finding, federation: Federation) -> Caveat:
+    sites = tuple(site for site in federation.roster if repr(site) in finding.text)
+    return Caveat("reading", (finding.column,) if finding.column else (), sites, finding.text)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from fedextend.errors import SchemaError, listed, warn
+from fedextend.errors import SchemaError, listed
 from fedextend.federation.findings import Finding, describe
 from fedextend.federation.matching import Matched
 from fedextend.protocol.schema import Schema
@@ -60,9 +60,3 @@ class Suitability:
     def refuse_blocking(self) -> None:
         if blocking := describe(self.findings, "blocks"):
             raise SchemaError(blocking)
-
-    def check_before_search(self) -> None:
-        """Name the columns that would spoil a search over all of them."""
-        self.refuse_blocking()
-        if cautions := describe(self.findings, "caution"):
-            warn(cautions)

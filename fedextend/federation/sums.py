@@ -1,7 +1,7 @@
 """Adds up the sites' shares, whichever way they are protected."""
 
 import timeit
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from fedextend.errors import SiteError, warn
 from fedextend.federation.channel import Channel
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import codec
-from fedextend.protocol.messages import Decrypt, Description, Share, Sum
+from fedextend.protocol.messages import Decrypt, Share, Sum
 from fedextend.secure import paillier
 
 OnReply = Callable[[], object] | None
@@ -43,8 +43,9 @@ class OpenSums:
 class PaillierSums:
     """Encrypted shares, multiplied here and opened by the site that holds the key."""
 
-    def __init__(self, channel: Channel, descriptions: Mapping[str, Description]) -> None:
+    def __init__(self, channel: Channel) -> None:
         self._channel = channel
+        descriptions = channel.descriptions
         self._holder = channel.roster[0]
         modulus = descriptions[self._holder].paillier_modulus
         for site, description in descriptions.items():
@@ -53,7 +54,9 @@ class PaillierSums:
                     f"Site {site!r} does not have the study's Paillier key. Serve every site "
                     "with the same study file and its own key."
                 )
-        self._packing = paillier.Packing(int.from_bytes(modulus))
+        self._packing = paillier.Packing(
+            int.from_bytes(descriptions[self._holder].own_modulus or modulus)
+        )
         self.capacity = self._packing.slots * paillier.MAX_CIPHERTEXTS
         self._announced = False
         self._bar: tqdm[None] | None = None

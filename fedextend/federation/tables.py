@@ -1,12 +1,13 @@
 """Summed count tables, with a check on whether the sites should be pooled at all."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from scipy.special import xlogy
 
 from fedextend.arrays import Flags, Indices, Integers
-from fedextend.errors import HeterogeneityWarning, LimitError, PolicyError, listed, warn
+from fedextend.caveats import Caveat
+from fedextend.errors import LimitError, PolicyError, listed
 from fedextend.federation.federation import Federation
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import queries
@@ -21,13 +22,13 @@ _CELLS_PER_STEP = 2**15
 CLEAR_DIFFERENCE = 1e-6
 
 
-def warn_of_pooling(names: Sequence[str], remedy: str) -> None:
-    if names:
-        warn(
+def note_pooling(federation: Federation, columns: Iterable[int], remedy: str) -> None:
+    if names := tuple(federation.schema.names[column] for column in columns):
+        text = (
             f"The sites clearly differ in {listed(names, 20)}, so pooling their rows can invent "
-            f"or hide dependence. {remedy}",
-            HeterogeneityWarning,
+            f"or hide dependence. {remedy}"
         )
+        federation.note(Caveat("sites_differ", names, (), text))
 
 
 class PooledTables:
@@ -36,6 +37,7 @@ class PooledTables:
     def __init__(self, federation: Federation, remedy: str | None) -> None:
         """`remedy` ends the warning; without one, the sites are not compared."""
         self._federation = federation
+        self._compared = np.flatnonzero(federation.schema.levels).tolist()
         # Taken by whichever thread comes first.
         self._unchecked = iter([remedy] if len(federation.roster) > 1 else [])
 
@@ -101,18 +103,26 @@ class PooledTables:
         if remedy is None:
             return self._federation.sum(query)[0]
         schema = self._federation.schema
-        columns = np.flatnonzero(schema.levels).astype(np.int32)[:, None]
+        columns = np.array(self._compared, np.int32)[:, None]
         riders = (queries.Counts(columns), queries.Likelihoods(columns))
         try:
             total, margins, likelihoods = self._federation.sum(query, *riders)
-        except (PolicyError, LimitError):
-            total = None
-        if total is None:
-            # The comparison must not cost an answer that the sites would give without it.
-            return self._federation.sum(query)[0]
+        except (PolicyError, LimitError) as error:
+            return self._sum_after(error, query, remedy)
         differ = _margins_differ(margins, schema.levels[columns[:, 0]], likelihoods.reshape(-1, 2))
-        warn_of_pooling([schema.names[column] for column in columns[differ, 0]], remedy)
+        note_pooling(self._federation, columns[differ, 0], remedy)
         return total
+
+    def _sum_after(self, error: Exception, query: queries.Query, remedy: str) -> Integers:
+        """The comparison must not cost an answer that the sites would give without it."""
+        refused = error.refused if isinstance(error, PolicyError) else frozenset()
+        compared = [column for column in self._compared if frozenset([column]) not in refused]
+        fewer, self._compared = len(compared) < len(self._compared), compared
+        if refused and compared:
+            self._unchecked = iter([remedy])
+            if not fewer:
+                raise error
+        return self._sum(query)
 
 
 def _margins_differ(margins: Integers, levels: Integers, likelihoods: Integers) -> Flags:

@@ -75,10 +75,15 @@ class Pattern:
         )
 
 
-def compelled_arcs(dag: Iterable[Arc], known: Iterable[Arc] = ()) -> set[Arc]:
-    """The arcs shared by all DAGs that are equivalent to this one and have the `known` arcs."""
+def compelled_arcs(
+    dag: Iterable[Arc], known: Iterable[Arc] = (), unsure: Iterable[Arc] = ()
+) -> set[Arc]:
+    """The arcs shared by all DAGs that are equivalent to this one and have the `known` arcs.
+
+    An `unsure` pair was never tested, so its lack of an edge compels nothing.
+    """
     arcs = list(dag)
-    pattern = Pattern(arcs)
+    pattern = Pattern(arcs, unsure)
     parents = defaultdict(list)
     for parent, child in arcs:
         parents[child].append(parent)

@@ -35,6 +35,7 @@ def connect(
     missing: str = "drop",
     bins: Bins = None,
     tolerant: bool = False,
+    without: Collection[str] = (),
 ) -> Federation:
     """Reach sites that run `fedextend serve`. The result is a context manager.
 
@@ -52,19 +53,29 @@ def connect(
         Seconds that a site may take over one request, retries included.
     retry_for : float
         Seconds for which a site that cannot be reached is tried again.
+    without : list of str
+        Sites of the study to leave out. They are not contacted.
 
     The other parameters are those of :func:`federate`.
     """
     preparation = Preparation(types, exclude, common_columns, codebook, missing, bins, tolerant)
     if aggregation is not None:
         options.one_of("aggregation", aggregation, AGGREGATIONS)
-    transport = open_transport(study, key, insecure, timeout, retry_for)
-    masks = isinstance(study, str | os.PathLike) and len(transport.sites) > 2
-    return open_federation(transport, aggregation or ("masked" if masks else "plain"), preparation)
+    transport = open_transport(study, key, insecure, timeout, retry_for, without)
+    members = read_study(study).sites if isinstance(study, str | os.PathLike) else ()
+    absent = [card.name for card in members if card.name not in transport.sites]
+    # By the whole study, so that leaving sites out never turns the masks off.
+    default = "masked" if len(members) > 2 else "plain"
+    return open_federation(transport, aggregation or default, preparation, absent)
 
 
 def open_transport(
-    study: Sites, key: FilePath | None, insecure: bool, timeout: float, retry_for: float
+    study: Sites,
+    key: FilePath | None,
+    insecure: bool,
+    timeout: float,
+    retry_for: float,
+    without: Collection[str] = (),
 ) -> "GrpcTransport":
     # Imported here, since gRPC is an optional extra.
     from fedextend.transports.grpc_client import GrpcTransport, open_channel
@@ -76,7 +87,7 @@ def open_transport(
     if isinstance(study, str) or not isinstance(study, Collection):
         members = read_study(study)
         cards = {card.name: card for card in members.sites}
-        addresses = {name: card.address for name, card in cards.items()}
+        addresses = options.all_but({name: card.address for name, card in cards.items()}, without)
         if lacking := [name for name, address in addresses.items() if not address]:
             raise OptionError(f"The study gives no address for site {listed(lacking)}. Add one.")
         if not insecure:
@@ -92,6 +103,7 @@ def open_transport(
             )
         if not addresses or len(set(addresses.values())) < len(study):
             raise OptionError("Give at least one address, and each address once.")
+        addresses = options.all_but(addresses, without)
     for address in addresses.values():
         if not is_loopback(split_address(address)[0]) and insecure:
             raise OptionError(

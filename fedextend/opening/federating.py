@@ -50,6 +50,7 @@ def federate(
     audit_dir: FilePath | None = None,
     key_bits: int = paillier.MIN_KEY_BITS,
     n_jobs: int | None = None,
+    without: Collection[str] = (),
 ) -> Federation:
     """Make a site of each table, in this process, and have the sites agree a schema.
 
@@ -83,6 +84,8 @@ def federate(
         The size of the Paillier key.
     n_jobs : int, optional
         The most threads to use. By default, one for each core.
+    without : list of str
+        Sites to leave out.
 
     Examples
     --------
@@ -98,6 +101,7 @@ def federate(
     )
     sources = _by_site(tables)
     policies = _policies(policy, sources)
+    sources = options.all_but(sources, without)
     threads = thread_count(n_jobs)
     keyrings = {}
     if aggregation != "plain":

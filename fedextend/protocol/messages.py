@@ -1,14 +1,15 @@
 """Requests and replies."""
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, Literal, Protocol, get_args
 
 import msgspec
 from msgspec import Meta
 
 from fedextend import errors
 from fedextend.limits import MAX_COLUMNS, MAX_SITES
-from fedextend.protocol.queries import AnyQuery, Seed
+from fedextend.protocol.oddities import Oddities
+from fedextend.protocol.queries import AnyQuery, FirstRelease, Query, Seed
 from fedextend.protocol.spelling import Label
 
 Aggregation = Literal["plain", "masked", "paillier"]
@@ -40,6 +41,8 @@ class Sum(Message, frozen=True):
     nonce: bytes = b""
     # With a seed, the site answers from a subsample of its rows.
     resample: Seed | None = None
+    # The digest of the study's keys. Only with it may the roster be a part of the study's.
+    study: bytes = b""
 
 
 class Decrypt(Message, frozen=True):
@@ -62,6 +65,18 @@ class Profile(msgspec.Struct, frozen=True, omit_defaults=True, array_like=True):
     copy_of: str | None = None
 
 
+class Capacity(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Roughly how much a site can answer, so that a fit can be planned before it starts."""
+
+    # Rounded down, by less than a quarter.
+    rows: int
+    # For each column with gaps, the sixteenths of its rows that have a value, rounded down.
+    filled: dict[str, int] = {}
+    min_rows: int = 0
+    max_cells_per_row: float | None = None
+    min_sites: int = 1
+
+
 class Description(Message, frozen=True):
     """The reply to `Describe`."""
 
@@ -73,6 +88,19 @@ class Description(Message, frozen=True):
     names_digest: bytes = b""
     paillier_modulus: bytes = b""
     notes: tuple[str, ...] = ()
+    # Sites of the first release send none of the fields below.
+    capacity: Capacity | None = None
+    # Each query that the site knows, and whether its policy offers it.
+    queries: dict[str, bool] = {}
+    study: bytes = b""
+    own_modulus: bytes = b""
+    oddities: Oddities | None = None
+
+    def knows(self, query: type[Query]) -> bool:
+        return query.__name__ in self.queries or query in get_args(FirstRelease)
+
+    def offers(self, query: type[Query]) -> bool:
+        return self.queries.get(query.__name__, self.knows(query))
 
 
 class Levels(Message, frozen=True):

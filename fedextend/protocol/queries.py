@@ -146,6 +146,13 @@ class Completeness(Query, frozen=True):
         return 2
 
 
+class Overlaps(Query, frozen=True):
+    """For each item: the rows that have a value in all its columns."""
+
+    def item_size(self, n_sites: int) -> int:
+        return 1
+
+
 class NeighbourVotes(Query, frozen=True):
     """FedCSL's first round, for each target column.
 
@@ -294,7 +301,7 @@ class SiteMoments(CanonicalMoments, frozen=True):
         return n_sites * super().item_size(n_sites)
 
 
-AnyQuery = (
+FirstRelease = (
     Counts
     | StratumCounts
     | TableTests
@@ -315,3 +322,4 @@ AnyQuery = (
     | WeightedMoments
     | SiteMoments
 )
+AnyQuery = FirstRelease | Overlaps

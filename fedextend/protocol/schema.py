@@ -50,6 +50,10 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
         gaps = [column.has_gaps and bool(column.levels) for column in self.columns]
         return self.levels + np.array(gaps)
 
+    @cached_property
+    def has_gaps(self) -> bool:
+        return any(column.has_gaps for column in self.columns)
+
     def level_counts(self, with_gaps: bool) -> Integers:
         return self.levels_with_gaps if with_gaps else self.levels
 

@@ -1,21 +1,29 @@
 """BDeu on summed counts, as a pgmpy score."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, Self
 
 from pgmpy.structure_score import BDeu
 
 from fedextend import options
-from fedextend.errors import OptionError
+from fedextend.callers import frames_in
+from fedextend.caveats import Caveat
+from fedextend.errors import OptionError, PolicyError, listed
 from fedextend.federation.federation import Federation, require_federation
+from fedextend.federation.planning import planned
 from fedextend.scores.terms import BDeuTerms
+
+# For each parent of a refused family. It is finite, since a search subtracts such scores.
+_BARRED = -1e15
 
 
 class FedBDeu(BDeu):
     """pgmpy's BDeu of the pooled rows, for its `HillClimbSearch` and `GES`.
 
     Each family that has not been seen costs one round. Rows with missing values are kept, so that
-    all families are scored on the same rows, but a gap adds no parameter to the penalty.
+    all families are scored on the same rows, but a gap adds no parameter to the penalty. In a
+    search, small sites may be left out and families that a site refuses are barred, with a warning.
 
     Parameters
     ----------
@@ -38,8 +46,14 @@ class FedBDeu(BDeu):
         self.equivalent_sample_size = equivalent_sample_size
         self.variables = federation.variables
         self.state_names = federation.levels
-        ess = options.positive("equivalent_sample_size", equivalent_sample_size)
-        self._terms = BDeuTerms(federation, ess)
+        self._ess = options.positive("equivalent_sample_size", equivalent_sample_size)
+        self._terms = BDeuTerms(federation, self._ess)
+        self._refused: set[frozenset[int]] = set()
+
+    @cached_property
+    def _planned_terms(self) -> BDeuTerms:
+        federation = planned(self.federation, for_tables=True)
+        return self._terms if federation is self.federation else BDeuTerms(federation, self._ess)
 
     def local_score(self, variable: Any, parents: Iterable[Any]) -> float:
         """The score of one variable given its parents, whatever their order."""
@@ -47,7 +61,30 @@ class FedBDeu(BDeu):
         child, others = index_of(variable), {index_of(parent) for parent in parents}
         if child in others:
             raise OptionError(f"{variable!r} cannot be its own parent.")
-        return self._terms.family_score(child, list(others))
+        # A search must go on past a refusal, and anyone else should see it. pgmpy calls both
+        # through this one method, so only the stack tells them apart.
+        if not any(frames_in("pgmpy.causal_discovery")):
+            return self._terms.family_score(child, list(others))
+        family = frozenset([child, *others])
+        if family not in self._refused:
+            try:
+                return self._planned_terms.family_score(child, list(others))
+            except PolicyError as refusal:
+                self._bar(family, refusal)
+        return _BARRED * len(others)
+
+    def _bar(self, family: frozenset[int], refusal: PolicyError) -> None:
+        if len(family) == 1 or not (refusal.refused or refusal.rule == "max_conditioning"):
+            raise refusal
+        if not self._refused:
+            names = tuple(self.federation.schema.names[column] for column in sorted(family))
+            text = (
+                f"The family of {listed(names)} is too fine for the policy of site "
+                f"{listed(refusal.by_site)}. The search goes without it and any others like it, so "
+                'edges may be missing. FedCSL(evidence="counts") lists them all.'
+            )
+            self.federation.note(Caveat("skipped_families", names, tuple(refusal.by_site), text))
+        self._refused.add(family)
 
     _local_score = local_score
 

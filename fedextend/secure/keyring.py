@@ -1,6 +1,6 @@
 """The keys that one site holds for secure sums."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
@@ -14,32 +14,32 @@ from fedextend.secure.masks import Masker
 class Keyring:
     """A site's secrets and its view of the roster, none of it taken from the coordinator.
 
-    The first site of the sorted roster holds the private Paillier key.
+    A Paillier sum is under the key of the first site of its sorted roster.
     """
 
     name: str
     roster: tuple[str, ...]
     masker: Masker
     secret: bytes = field(repr=False)
-    packing: paillier.Packing | None = None
+    packings: Mapping[str, paillier.Packing] = field(default_factory=dict)
     paillier_key: PaillierPrivateKey | None = field(default=None, repr=False)
 
 
 def deal_keyrings(names: Sequence[str], paillier_bits: int | None) -> dict[str, Keyring]:
-    """Fresh keys for sites that all live in this process."""
+    """Fresh keys for sites that all live in this process, and so can share a Paillier key."""
     roster = tuple(sorted(names))
     keys = {name: X25519PrivateKey.generate() for name in roster}
     public = {name: key.public_key().public_bytes_raw() for name, key in keys.items()}
     paillier_key = paillier.generate_key(paillier_bits) if paillier_bits else None
-    packing = paillier.Packing(paillier_key.public_key.n) if paillier_key else None
+    packing = paillier_key and paillier.Packing(paillier_key.public_key.n)
     return {
         name: Keyring(
             name,
             roster,
             Masker(name, key, public, study="in process"),
             key.private_bytes_raw(),
-            packing,
-            paillier_key if name == roster[0] else None,
+            dict.fromkeys(roster, packing) if packing else {},
+            paillier_key,
         )
         for name, key in keys.items()
     }

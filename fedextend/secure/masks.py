@@ -1,9 +1,9 @@
 """Pairwise masks (Bonawitz et al. 2017, without dropout recovery)."""
 
+import functools
 import hashlib
 import json
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -28,24 +28,36 @@ class Masker:
         self._roster = dict(sorted(roster.items()))
         self._study = study
 
-    @cached_property
-    def _pair_keys(self) -> list[tuple[bytes, bool]]:
-        """For each other site, the key shared with it and whether this side adds."""
+    @functools.cached_property
+    def study_digest(self) -> bytes:
         members = [[name, public.hex()] for name, public in self._roster.items()]
         context = json.dumps(["fedextend masks 1", self._study, members]).encode()
-        info = hashlib.sha256(context).digest()
-        keys = []
+        return hashlib.sha256(context).digest()
+
+    @functools.cached_property
+    def _pair_keys(self) -> dict[str, bytes]:
+        """The key shared with each other site."""
+        keys = {}
         for name, public in self._roster.items():
             if name != self._name:
                 secret = self._key.exchange(X25519PublicKey.from_public_bytes(public))
-                keys.append((HKDF(SHA256(), 32, None, info).derive(secret), self._name < name))
+                keys[name] = HKDF(SHA256(), 32, None, self.study_digest).derive(secret)
         return keys
 
-    def mask(self, vector: Integers, request: bytes) -> Integers:
-        """Hide a vector under streams that are bound to the whole request."""
+    def keys_for(self, purpose: bytes) -> dict[str, bytes]:
+        """A key shared with each other site, for some use other than masks."""
+        derive = functools.partial(hashlib.blake2b, purpose, digest_size=32, person=b"other use")
+        return {name: derive(key=key).digest() for name, key in self._pair_keys.items()}
+
+    def mask(self, vector: Integers, request: bytes, among: Collection[str] = ()) -> Integers:
+        """Hide a vector under streams that are bound to the whole request.
+
+        They cancel over the sites `among`, by default the whole roster.
+        """
         masked = vector.copy()
         digest = hashlib.sha256(request).digest()
-        for pair_key, adds in self._pair_keys:
+        for name in self._pair_keys.keys() & (among or self._roster):
+            pair_key, adds = self._pair_keys[name], self._name < name
             key = hashlib.blake2b(digest, key=pair_key, digest_size=32).digest()
             # The key serves this request alone, so the nonce can be zero.
             stream = Cipher(ChaCha20(key, bytes(16)), None).encryptor()

@@ -51,9 +51,9 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         roster = tuple(sorted(cards))
         public = {site: bytes.fromhex(card.mask_key) for site, card in cards.items()}
         masker = Masker(name, mask_key, public, self.id)
-        packing = paillier.Packing(int(cards[roster[0]].paillier_modulus, 16))
-        private = PaillierPrivateKey(packing.key, *primes) if name == roster[0] else None
-        return Keyring(name, roster, masker, secret, packing, private)
+        packings = {site: paillier.Packing(int(cards[site].paillier_modulus, 16)) for site in cards}
+        private = PaillierPrivateKey(packings[name].key, *primes)
+        return Keyring(name, roster, masker, secret, packings, private)
 
 
 def write_identity(

@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fedextend.arrays import Array, Indices, Integers, Reals
+from fedextend.limits import ROWS_PER_CELL
 from fedextend.runtime import kernel, map_in_threads
 from fedextend.site.counting import SCRATCH, Coded, count_table, popcount
 from fedextend.stats.contingency import chi2_tail, table_statistic
 
-# A test with fewer rows than this for each cell is not run.
-ROWS_PER_CELL = 5
 _TARGETS_PER_TASK = 32
 
 

@@ -17,6 +17,7 @@ from fedextend.secure.headroom import check_headroom
 from fedextend.secure.keyring import Keyring
 from fedextend.site import rules
 from fedextend.site.audit import AuditLog
+from fedextend.site.description import describe
 from fedextend.site.policy import Policy
 from fedextend.site.reading.raw_table import RawTable, TableSource
 from fedextend.site.records import record_of
@@ -99,7 +100,8 @@ class Site:
 
     def _reply_to(self, envelope: codec.Envelope, request: wire.Request) -> wire.Reply:
         if isinstance(request, wire.Describe):
-            return self._describe()
+            rules.check_rows(self._policy, self._raw.rows)
+            return self._description
         if envelope.fingerprint != self._fingerprint:
             raise SiteError("its data changed during the run. Connect again and start over.")
         if isinstance(request, wire.ListLevels):
@@ -108,18 +110,9 @@ class Site:
             return self._decrypt(request)
         return self._share(envelope, request)
 
-    def _describe(self) -> wire.Description:
-        rules.check_rows(self._policy, self._raw.rows)
-        packing = self._keyring.packing if self._keyring else None
-        return wire.Description(
-            tuple(self._raw.profiles()),
-            self._fingerprint,
-            self._policy.max_conditioning,
-            self._raw.withholds_columns,
-            self._raw.names_digest(),
-            packing.modulus_bytes() if packing else b"",
-            tuple(self._raw.notes),
-        )
+    @functools.cached_property
+    def _description(self) -> wire.Description:
+        return describe(self._raw, self._policy, self._keyring, self._fingerprint)
 
     def _list_levels(self, request: wire.ListLevels) -> wire.Levels:
         rules.check_rows(self._policy, self._raw.rows)
@@ -139,23 +132,28 @@ class Site:
             return codec.share_of(self._vector(envelope, request))
         keyring = self._checked_keyring(envelope, request)
         if request.aggregation == "masked":
-            return codec.share_of(
-                keyring.masker.mask(self._vector(envelope, request), envelope.body)
-            )
-        if keyring.packing is None:
+            vector = self._vector(envelope, request)
+            return codec.share_of(keyring.masker.mask(vector, envelope.body, request.roster))
+        if not keyring.packings:
             raise SiteError('it has no Paillier key. Use aggregation="masked".')
-        most = keyring.packing.slots * paillier.MAX_CIPHERTEXTS
-        return wire.Share(keyring.packing.encrypt(self._vector(envelope, request, most)))
+        packing = keyring.packings[request.roster[0]]
+        most = packing.slots * paillier.MAX_CIPHERTEXTS
+        return wire.Share(packing.encrypt(self._vector(envelope, request, most)))
 
     def _checked_keyring(self, envelope: codec.Envelope, request: wire.Sum) -> Keyring:
-        if self._keyring is None:
+        keyring = self._keyring
+        if keyring is None:
             raise SiteError("it has no keys for secure sums. Serve it with a study file and a key.")
-        if (request.roster, request.roster[envelope.position]) != (
-            self._keyring.roster,
-            self._keyring.name,
+        roster = keyring.roster
+        if request.study:
+            roster = tuple(sorted(set(roster) & set(request.roster)))
+        if (
+            request.study not in (b"", keyring.masker.study_digest)
+            or request.roster != roster
+            or roster[envelope.position] != keyring.name
         ):
             raise SiteError("its study lists other sites. Give every party the same study file.")
-        return self._keyring
+        return keyring
 
     def _vector(
         self, envelope: codec.Envelope, request: wire.Sum, most: int = MAX_ANSWER_NUMBERS
@@ -183,8 +181,9 @@ class Site:
 
     def _decrypt(self, request: wire.Decrypt) -> wire.Share:
         keyring = self._keyring
-        if keyring is None or keyring.packing is None or keyring.paillier_key is None:
+        if keyring is None or keyring.paillier_key is None:
             raise SiteError("it does not hold the study's Paillier key.")
-        if len(request.ciphertexts) > paillier.MAX_CIPHERTEXTS * keyring.packing.ciphertext_bytes:
+        packing = keyring.packings[keyring.name]
+        if len(request.ciphertexts) > paillier.MAX_CIPHERTEXTS * packing.ciphertext_bytes:
             raise LimitError("there are too many ciphertexts. Ask for less at once.")
-        return codec.share_of(keyring.packing.decrypt(request.ciphertexts, keyring.paillier_key))
+        return codec.share_of(packing.decrypt(request.ciphertexts, keyring.paillier_key))

@@ -47,6 +47,7 @@ def test_missing_values_are_dropped_test_by_test():
 
 
 @pytest.mark.parametrize("sites", ["pooled", "stratified"])
+@pytest.mark.filterwarnings("ignore:.*a p-value of 1 says nothing")
 def test_constant_and_repeated_columns_have_defined_results(sites):
     tables = [site.assign(k=0.1, twin=2 * site.z) for site in normal_sites()]
     test = fx.FedFisherZ(fx.federate(tables), sites)

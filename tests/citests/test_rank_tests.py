@@ -134,6 +134,7 @@ def test_rank_tests_ignore_monotone_changes_even_to_infinity(name):
 
 
 @pytest.mark.parametrize("name", ALL)
+@pytest.mark.filterwarnings("ignore:.*a p-value of 1 says nothing")
 def test_a_constant_column_gives_one(name):
     federation = fx.federate([site.assign(k=1.5) for site in normal_sites()])
     assert ALL[name](federation).test("x", "k").pvalue == 1

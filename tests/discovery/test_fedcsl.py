@@ -163,6 +163,7 @@ def test_a_chain_has_no_compelled_direction():
     assert list(edges.compelled) == [False, False]
 
 
+@pytest.mark.filterwarnings("ignore:.*can decide every vote")
 def test_stability_tells_weak_edges_from_strong():
     sites = fx.datasets.example_study(500, rng=1).sites
     edges = fedcsl(n_resamples=10).fit(sites).edges_

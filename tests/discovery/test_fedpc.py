@@ -123,6 +123,7 @@ def test_votes_at_one_site_are_pc_to_depth_three(pooled):
 
 
 @pytest.mark.parametrize(("dependent", "kept"), [(2, False), (3, True)])
+@pytest.mark.filterwarnings("ignore:.*can decide every vote")
 def test_an_edge_needs_three_sites_in_ten(dependent, kept):
     apart = pd.DataFrame({"a": [0, 0, 1, 1] * 10, "b": [0, 1, 0, 1] * 10})
     model = fedpc(evidence="votes").fit(
@@ -146,11 +147,13 @@ def test_a_voted_separating_set_has_the_largest_pvalue_at_any_site():
 def test_keeps_to_the_policy_without_being_told(study, evidence):
     limited = fx.federate(study.sites, policy={"south": fx.Policy(max_conditioning=1)})
     expected = fedpc(max_cond_vars=1, evidence=evidence).fit(study.sites)
-    assert fedpc(evidence=evidence).fit(limited).edges_.equals(expected.edges_)
+    with pytest.warns(fx.FedExtendWarning, match="depth 1.*max_conditioning.*'smoking'"):
+        model = fedpc(evidence=evidence).fit(limited)
+    assert model.edges_.equals(expected.edges_)
 
 
 def test_tests_too_fine_for_a_site_are_skipped_with_a_warning(study):
-    federation = fx.federate(study.sites, policy=fx.Policy(max_cells_per_row=0.0125))
+    federation = fx.federate(study.sites, policy=fx.Policy(max_cells_per_row=0.0125, min_sites=3))
     with pytest.warns(fx.FedExtendWarning, match="were skipped"):
         model = fedpc().fit(federation)
     assert marks(model.skeleton_) == marks(fedpc(max_cond_vars=1).fit(study.sites).skeleton_)

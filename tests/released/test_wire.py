@@ -154,7 +154,8 @@ class RecordedSites:
 def test_recorded_replies_lead_todays_analyst_to_the_released_result(run, tmp_path):
     sites = RecordedSites(run, tmp_path)
     assert_released_outcome(studies.analyse(run, sites), run)
-    assert "Sum" in sites.replayed
+    # The refused request need not be the very one that the release sent.
+    assert ("Describe" if run.startswith("refusal") else "Sum") in sites.replayed
 
 
 @pytest.mark.parametrize("run", LIVE)

@@ -41,6 +41,7 @@ def everything(sites, aggregation):
         fx.FedBDeu(discrete).local_score("a", ["b"]),
         fx.fit_parameters([("a", "b")], discrete).get_cpds("b").values.tolist(),
         mixed.completeness(),
+        mixed.sum_rows(queries.Overlaps(queries.padded([[0, 4]]))).tolist(),
         binned.schema,
     ]
 
@@ -127,7 +128,7 @@ def test_a_long_paillier_job_says_so_first(monkeypatch, capsys):
     with pytest.raises(fx.FedExtendWarning, match=r"minutes.*masked"):
         fedcsl().fit(federation)
     assert federation.traffic.encryptions == 0
-    federation = fx.federate(cut(discrete_table(0), 3), aggregation="paillier")
+    federation = fx.federate(cut(discrete_table(0, 600), 3), aggregation="paillier")
     with pytest.warns(fx.FedExtendWarning) as said:
         fedcsl().fit(federation)
     assert len(said) == 1

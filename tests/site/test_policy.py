@@ -17,7 +17,6 @@ def g_test(*hypothesis, sites="pooled"):
 @pytest.mark.parametrize(
     ("rules", "sites", "aggregation", "ask"),
     [
-        ({"min_rows": 201}, SITES, "plain", g_test("a", "b")),
         ({"min_rows": 10}, GAPPY, "plain", g_test("a", "e")),
         ({"min_rows": 10}, GAPPY, "masked", lambda fed: fx.FedCopula(fed).test("a", "e")),
         ({"min_rows": 50}, SITES, "plain", lambda fed: fx.FedITCS(fed).test("a", "b")),
@@ -33,6 +32,7 @@ def g_test(*hypothesis, sites="pooled"):
         ({"min_sites": 4}, SITES, "masked", g_test("a", "b")),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*a p-value of 1 says nothing")
 def test_a_refusal_names_the_site_and_the_rule(rules, sites, aggregation, ask):
     (rule,) = rules
     ask(fx.federate(sites, aggregation=aggregation))

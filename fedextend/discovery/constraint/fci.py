@@ -11,11 +11,11 @@ from causallearn.utils.cit import CIT_Base, register_ci_test
 
 from fedextend import options
 from fedextend.citests.base import CITestResult
+from fedextend.citests.hosted import HostedTest
 from fedextend.discovery.constraint.pc import FedPC
 from fedextend.discovery.estimator import Progress
 from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.discovery.result import EdgeRecord, Learned
-from fedextend.errors import PolicyError, warn
 from fedextend.federation.federation import Federation
 from fedextend.graphs.marked import ARROW, CIRCLE, TAIL, Edge, as_marked
 
@@ -44,22 +44,15 @@ class FedFCI(FedPC):
 
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         names, test = federation.schema.names, self._test_on(federation)
-        test.check_alpha(self.alpha)
+        hosted = HostedTest(test, self.alpha)
         limit = self._max_depth(federation)
         depth = len(names) if limit is None else limit
         weakest: dict[Arc, CITestResult] = {}
-        refused = []
 
         def ask(pair: Arc, given: list[int]) -> float:
             if len(given) > depth:
                 return 0.0
-            try:
-                result = test.test(names[pair[0]], names[pair[1]], [names[node] for node in given])
-            except PolicyError as error:
-                if not error.refused:
-                    raise
-                refused.append(pair)
-                return 0.0
+            result = hosted.result(*pair, given)
             if pair not in weakest or result.pvalue > weakest[pair].pvalue:
                 weakest[pair] = result
             return 0.0 if {pair, pair[::-1]} & knowledge.required else result.pvalue
@@ -71,8 +64,7 @@ class FedFCI(FedPC):
                 np.zeros((len(names) + 1, len(names))), _Referee.method, self.alpha, depth,
                 node_names=names, show_progress=self.show_progress, ask=ask,
             )  # fmt: skip
-        if refused:
-            warn(f"{len(refused):,} tests were too fine for some site's policy and were skipped.")
+        federation.note(*hosted.caveats())
         records = (_record(edge, names, knowledge, weakest) for edge in as_marked(graph).edges)
         return Learned(
             method="FCI",

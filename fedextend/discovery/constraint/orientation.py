@@ -24,18 +24,20 @@ def unshielded_triples(adjacent: Flags) -> Iterator[tuple[int, int, int]]:
 def orient(
     skeleton: Skeleton, knowledge: Knowledge, names: list[str]
 ) -> tuple[tuple[EdgeRecord, ...], list[Arc]]:
-    """The edges, and the pairs that no test separated but the knowledge forbids.
+    """The edges, and the pairs that no test separated but that are forbidden or were not tested.
 
     Such a pair has no separating set, so it implies neither a collider nor the lack of one.
     """
     found = skeleton.pairs()
     pairs = [(a, b) for a, b in found if knowledge.allowed[a, b] or knowledge.allowed[b, a]]
-    unsure = sorted(set(found) - set(pairs))
+    unsure = sorted((set(found) | skeleton.untested) - set(pairs))
     kept = {*pairs, *(pair[::-1] for pair in pairs)}
     arrows = [
         (end, middle)
         for a, middle, b in unshielded_triples(skeleton.adjacent)
-        if middle not in skeleton.separators.get((a, b), ()) and {(a, middle), (b, middle)} <= kept
+        if middle not in skeleton.separators.get((a, b), ())
+        and {(a, middle), (b, middle)} <= kept
+        and (a, b) not in skeleton.untested
         for end in (a, b)
     ]
 

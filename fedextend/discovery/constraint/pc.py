@@ -5,20 +5,26 @@ from typing import Any
 
 from fedextend import options
 from fedextend.citests.base import FederatedTest
+from fedextend.citests.referee import Referee, asks_sites_directly
+from fedextend.discovery.ballots import note_what_votes_miss
 from fedextend.discovery.constraint import votes
 from fedextend.discovery.constraint.orientation import orient, unshielded_triples
 from fedextend.discovery.constraint.skeleton import (
+    BY_POLICY,
+    MOST_TESTS_AT_A_DEPTH,
+    UNTESTED,
     PValueJudge,
     Skeleton,
+    cut_short,
     learn_skeleton,
-    through_test_many,
 )
 from fedextend.discovery.estimator import FederatedEstimator, Progress
 from fedextend.discovery.knowledge import Knowledge
 from fedextend.discovery.registry import TESTS, default_test_name, make_test
 from fedextend.discovery.result import Learned
-from fedextend.errors import OptionError, warn
+from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
+from fedextend.federation.planning import planned
 
 
 class FedPC(FederatedEstimator):
@@ -103,6 +109,18 @@ class FedPC(FederatedEstimator):
                 'With evidence="votes" each site runs its own G² tests; drop ci_test.'
             )
 
+    def _plan(self, federation: Federation) -> Federation:
+        if self.evidence == "votes":
+            federation.suitability.require_categorical(
+                range(len(federation.variables)), "FedPC by votes"
+            )
+            return planned(federation, for_tables=True)
+        test = self._test_on(federation)
+        if not isinstance(test, FederatedTest):
+            return federation
+        test.check_alpha(self.alpha)
+        return planned(federation, for_tables=test.suits == "categorical")
+
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         names = federation.schema.names
         max_depth = self._max_depth(federation)
@@ -112,12 +130,17 @@ class FedPC(FederatedEstimator):
             skeleton = self._skeleton_by_votes(federation, knowledge, max_depth, bar.update)
         else:
             test = self._test_on(federation)
-            skeleton = self._skeleton_by_tests(test, names, knowledge, max_depth, bar.update)
+            skeleton = self._skeleton_by_tests(test, federation, knowledge, max_depth, bar.update)
+        if skeleton.gave_up:
+            cause = f"The next would need over {MOST_TESTS_AT_A_DEPTH:,} tests. Use FedCSL."
+            federation.note(*cut_short(skeleton.pairs(), skeleton.depth, names, cause))
+        elif skeleton.depth == federation.max_conditioning != self.max_cond_vars:
+            federation.note(*cut_short(skeleton.pairs(), skeleton.depth, names, BY_POLICY))
         edges, unsure = orient(skeleton, knowledge, names)
-        separators: dict[tuple[int, int], tuple[int, ...] | None] = dict.fromkeys(unsure)
-        separators |= {
+        separators: dict[tuple[int, int], tuple[int, ...] | None] = {
             pair: z for pair, z in skeleton.separators.items() if not skeleton.adjacent[pair]
         }
+        separators |= dict.fromkeys(unsure)
         return Learned(
             method="FedPC",
             settings={
@@ -146,7 +169,9 @@ class FedPC(FederatedEstimator):
     def _test_on(self, federation: Federation) -> Any:
         test = self.ci_test
         if isinstance(test, FederatedTest):
-            return test if test.federation is federation else test.on(federation)
+            # A copy notes its caveats with this fit, but a subclass may keep state of its own.
+            keep = not asks_sites_directly(test) and test.federation.answers_as(federation)
+            return test if keep else test.on(federation)
         if isinstance(test, type):
             return test(federation, **self.test_options or {})
         if test is None or isinstance(test, str):
@@ -158,26 +183,15 @@ class FedPC(FederatedEstimator):
     def _skeleton_by_tests(
         self,
         test: Any,
-        names: list[str],
+        federation: Federation,
         knowledge: Knowledge,
         max_depth: int | None,
         step: Callable[[], object],
     ) -> Skeleton:
-        # A subclass that has its own `test_many` means it to be called.
-        is_ours = getattr(type(test), "test_many", None) is FederatedTest.test_many
-        if is_ours:
-            test.check_alpha(self.alpha)
-        judge = PValueJudge(
-            test.evaluate_allowed if is_ours else through_test_many(test, names),
-            self.alpha,
-            knowledge.required,
-        )
+        referee = Referee(test, federation, self.alpha)
+        judge = PValueJudge(referee.outcomes, self.alpha, knowledge.required)
         skeleton = learn_skeleton(judge, knowledge, max_depth, step)
-        if judge.refused:
-            warn(
-                f"{judge.refused:,} tests were too fine for some site's policy and were skipped, "
-                "so some edges may be indirect."
-            )
+        federation.note(*referee.caveats(skeleton.adjacent.__getitem__, UNTESTED))
         return skeleton
 
     def _skeleton_by_votes(
@@ -187,10 +201,12 @@ class FedPC(FederatedEstimator):
         max_depth: int | None,
         step: Callable[[], object],
     ) -> Skeleton:
-        federation.suitability.require_categorical(range(len(knowledge.allowed)), "FedPC by votes")
         depth = min(votes.MAX_DEPTH, votes.MAX_DEPTH if max_depth is None else max_depth)
         judge = votes.VoteJudge(federation, float(self.alpha))
         skeleton = learn_skeleton(judge, knowledge, depth, step)
+        remedy = 'Use evidence="counts" (--evidence counts), which tests on all the rows.'
+        untested = note_what_votes_miss(federation, judge.rows, remedy) if judge.rows else []
+        skeleton.untested.update(pair for pair in untested if not skeleton.adjacent[pair])
         ends = sorted({(a, b) for a, _, b in unshielded_triples(skeleton.adjacent)})
         skeleton.separators = judge.separators(skeleton, ends, depth)
         return skeleton

@@ -7,16 +7,20 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+import networkx as nx
 import numpy as np
 
 from fedextend.arrays import Array, Flags, Indices, Reals
-from fedextend.citests.base import PVALUE, ROWS, outcomes_of
+from fedextend.caveats import Caveat, about_pairs
+from fedextend.citests.base import PVALUE, ROWS
 from fedextend.discovery.knowledge import Arc, Knowledge
-from fedextend.errors import warn
 
 # The search ends before a depth that would need more conditional tests than this.
 MOST_TESTS_AT_A_DEPTH = 20_000_000
 _BLOCK_TESTS = 2**20
+
+UNTESTED = "they have no edge, though they may be dependent"
+BY_POLICY = "The sites allow no larger set, under their rule max_conditioning. Ask their stewards."
 
 
 @dataclass
@@ -27,6 +31,10 @@ class Skeleton:
     # For pairs (a < b) that have an edge, the fields of its record.
     evidence: dict[Arc, dict[str, Any]] = field(default_factory=dict)
     depth: int = -1
+    # Pairs (a < b) that have no edge because no test of them could be run.
+    untested: set[Arc] = field(default_factory=set)
+    # Whether the next depth was left out for the number of its tests.
+    gave_up: bool = False
 
     def pairs(self) -> list[Arc]:
         return [(a, b) for a, b in np.argwhere(np.triu(self.adjacent)).tolist()]
@@ -54,11 +62,7 @@ def learn_skeleton(
         if max(degrees) <= depth or (max_depth is not None and depth > max_depth):
             break
         if depth and sum(d * math.comb(d - 1, depth) for d in degrees if d) > MOST_TESTS_AT_A_DEPTH:
-            warn(
-                f"The search stopped after depth {depth - 1}: the next would need over "
-                f"{MOST_TESTS_AT_A_DEPTH:,} tests, so some edges may be indirect. Use FedCSL, or "
-                f"set max_cond_vars={depth - 1}."
-            )
+            skeleton.gave_up = True
             break
         first, second = judge.separated(skeleton, tests_at(skeleton.adjacent, depth)).T
         skeleton.adjacent[first, second] = skeleton.adjacent[second, first] = False
@@ -67,6 +71,19 @@ def learn_skeleton(
         skeleton.depth = depth
         on_depth()
     return skeleton
+
+
+def cut_short(pairs: Iterable[Arc], depth: int, names: list[str], cause: str) -> list[Caveat]:
+    """The edges that a set of more than `depth` variables might have removed.
+
+    A separating set needs only those neighbours that lie on another path between the pair.
+    """
+    doubtful: list[Arc] = []
+    for block in map(nx.Graph, nx.biconnected_component_edges(nx.Graph(list(pairs)))):
+        crowded = [node for node, degree in block.degree if degree - 1 > depth]
+        doubtful += [(min(edge), max(edge)) for edge in block.edges(crowded)]
+    doubt = f"The search stopped after depth {depth}, so some edges may be indirect. {cause}"
+    return about_pairs("skipped_tests", doubtful, names, doubt)
 
 
 def tests_at(adjacent: Flags, depth: int) -> Iterator[Indices]:
@@ -105,18 +122,6 @@ def _choices(count: int, depth: int) -> Indices:
 _small_choices = functools.lru_cache(maxsize=256)(_choices)
 
 
-def through_test_many(test: Any, names: list[str]) -> Callable[[Indices], Reals]:
-    """Evaluates blocks of tests by any object's `test_many`."""
-
-    def evaluate(items: Indices) -> Reals:
-        asked = [(names[x], names[y], tuple(names[c] for c in z)) for x, y, *z in items.tolist()]
-        found = [(result.pvalue, getattr(result, "n", 0) or 0) for result in test.test_many(asked)]
-        pvalues, rows = np.array(found, float).T
-        return outcomes_of(np.full(len(items), np.nan), pvalues, np.nan, rows)
-
-    return evaluate
-
-
 class PValueJudge:
     """Separates a pair when a federated test passes, by the set with the largest p-value."""
 
@@ -126,14 +131,14 @@ class PValueJudge:
         self._required = [min(arc) << 32 | max(arc) for arc in required]
         self._evaluate = evaluate
         self._alpha = alpha
-        self.refused = 0
 
     def separated(self, skeleton: Skeleton, tests: Iterator[Indices]) -> Indices:
-        leaders = []
+        leaders, untested = [], [np.empty((0, 2), np.int32)]
         for block in tests:
             outcomes = self._evaluate(block)
             answered = ~np.isnan(outcomes[:, PVALUE])
-            self.refused += int((~answered).sum())
+            if block.shape[1] == 2:
+                untested.append(block[~answered])
             leaders.append(_best_of_each_pair(block[answered], outcomes[answered]))
         best, outcomes = leaders[0]
         if len(leaders) > 1:
@@ -146,8 +151,13 @@ class PValueJudge:
         stays = ~passed | np.isin(_pair_keys(best), self._required)
         for (a, b), outcome in zip(best[stays, :2].tolist(), outcomes[stays].tolist(), strict=True):
             if outcome[PVALUE] > skeleton.evidence.get((a, b), {}).get("pvalue", -1):
-                skeleton.evidence[a, b] = {"pvalue": outcome[PVALUE], "n": int(outcome[ROWS])}
-        return best[passed, :2]
+                skeleton.evidence[a, b] = {"pvalue": outcome[PVALUE], "n": _rows_of(outcome)}
+        skeleton.untested.update(map(tuple, np.concatenate(untested).tolist()))
+        return np.concatenate([best[passed, :2], *untested])
+
+
+def _rows_of(outcome: list[float]) -> int:
+    return 0 if math.isnan(outcome[ROWS]) else int(outcome[ROWS])
 
 
 def _pair_keys(tests: Indices) -> Array:

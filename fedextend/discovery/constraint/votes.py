@@ -22,6 +22,7 @@ class VoteJudge:
     def __init__(self, federation: Federation, alpha: float) -> None:
         self._federation = federation
         self._alpha = alpha
+        self.rows = 0
 
     def separated(self, skeleton: Skeleton, tests: Iterator[Indices]) -> Indices:
         items = np.concatenate(list(tests))
@@ -29,9 +30,9 @@ class VoteJudge:
         pairs, groups = np.unique(items[:, :2], axis=0, return_inverse=True)
         answers = self._ask(items, groups.ravel(), "kept", np.zeros(len(items)))
         kept = np.concatenate([answer[:-1] for answer in answers])
-        n_sites = len(self._federation.roster)
+        n_sites, self.rows = len(self._federation.roster), int(answers[0][-1])
         for (a, b), count in zip(pairs[kept > 0].tolist(), kept[kept > 0].tolist(), strict=True):
-            skeleton.evidence[a, b] = {"support": count / n_sites, "n": int(answers[0][-1])}
+            skeleton.evidence[a, b] = {"support": count / n_sites, "n": self.rows}
         return pairs[100 * kept < _KEEPING_PERCENT * n_sites]
 
     def separators(

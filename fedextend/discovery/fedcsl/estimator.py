@@ -3,12 +3,14 @@
 from typing import Any, cast
 
 from fedextend import options
+from fedextend.discovery.constraint.skeleton import BY_POLICY, cut_short
 from fedextend.discovery.estimator import FederatedEstimator, Progress
 from fedextend.discovery.fedcsl import votes
 from fedextend.discovery.fedcsl.counts import learn_by_counts
 from fedextend.discovery.knowledge import Knowledge
 from fedextend.discovery.result import EdgeRecord, Learned
 from fedextend.federation.federation import Federation
+from fedextend.federation.planning import planned
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.protocol.queries import Weighting
 
@@ -93,6 +95,9 @@ class FedCSL(FederatedEstimator):
         if self.equivalent_sample_size is not None:
             options.positive("equivalent_sample_size", self.equivalent_sample_size)
 
+    def _plan(self, federation: Federation) -> Federation:
+        return planned(federation, for_tables=True) if self.evidence == "counts" else federation
+
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         names = federation.schema.names
         ess = float(self.equivalent_sample_size or _DEFAULT_SAMPLE_SIZE[self.evidence])
@@ -101,27 +106,30 @@ class FedCSL(FederatedEstimator):
         ballot = votes.Ballot(float(self.alpha), depth, cast(Weighting, self.weighting))
         tally = votes.tally_neighbours(federation, ballot, bar)
         if self.evidence == "votes":
-            evidence, unused = votes.learn_by_votes(
+            found = votes.learn_by_votes(
                 federation, tally, knowledge, ballot, ess, self.search, bar
             )
+            if depth < self.max_cond_vars:
+                federation.note(*cut_short(found.evidence, depth, names, BY_POLICY))
         else:
-            evidence, unused = learn_by_counts(federation, tally, knowledge, ballot, ess, bar), []
+            found = learn_by_counts(federation, tally, knowledge, ballot, ess, bar)
         return Learned(
             method="FedCSL",
             settings={"equivalent_sample_size": ess, "max_cond_vars": depth},
             graph_type="dag",
             variables=tuple(federation.variables),
-            edges=_records(evidence, tally, knowledge, names),
-            unused_pairs=tuple((names[a], names[b]) for a, b in unused),
+            edges=_records(found, tally, knowledge, names),
+            unused_pairs=tuple((names[a], names[b]) for a, b in found.unused),
         )
 
 
 def _records(
-    evidence: votes.Evidence, tally: votes.NeighbourTally, knowledge: Knowledge, names: list[str]
+    found: votes.Found, tally: votes.NeighbourTally, knowledge: Knowledge, names: list[str]
 ) -> tuple[EdgeRecord, ...]:
-    compelled = compelled_arcs(evidence)
+    evidence = found.evidence
+    compelled = compelled_arcs(evidence, unsure=found.untested)
     known = knowledge.directions(evidence)
-    settled = compelled_arcs(evidence, known) if known else compelled
+    settled = compelled_arcs(evidence, known, found.untested) if known else compelled
     return tuple(
         EdgeRecord(
             names[arc[0]],

@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from fedextend.arrays import Indices
+from fedextend.caveats import about_pairs
 from fedextend.discovery.knowledge import Arc, Knowledge
+from fedextend.errors import listed
 from fedextend.federation.federation import Federation
 from fedextend.federation.refusals import without_refused
 from fedextend.graphs.equivalence import central_member
@@ -27,7 +29,7 @@ _TEMPERATURE = 0.04
 _RESTARTS_PER_PASS = 150
 _MOST_CELLS = 2**13
 # With more variables than this, the table of every pair costs too much: only votes propose edges.
-_MOST_VARIABLES_FOR_PAIRS = 1000
+MOST_VARIABLES_FOR_PAIRS = 1000
 # How many of a variable's most dependent others are tried as an added parent.
 _TRIALS = 30
 # How many of those, in each pass, join the search, if they fall no further short than the margin.
@@ -54,6 +56,7 @@ class PooledSearch:
         self._gains = gains_from(self._score)
         self._wanted: set[ColumnSet] = set()
         self._asked: set[ColumnSet] = set()
+        self._refusers: set[str] = set()
         # Each pass wants most of the last one's sets again. These need no second look.
         self._closed: set[ColumnSet] = set()
 
@@ -77,12 +80,34 @@ class PooledSearch:
             self._look_ahead(climber, trials)
             if left and not self._fetch_wanted() and climber.score < 1e-4:
                 break
+        self._note_barred(dag, pairs)
         return central_member(dag, lambda arc: self._knowledge.allowed[arc[::-1]])
+
+    def _note_barred(self, dag: list[Arc], candidates: set[Arc]) -> None:
+        """The pairs without an edge that the search would have tried, had it been allowed to."""
+        schema, limit = self._federation.schema, self._federation.max_conditioning
+        refused, parents = self._asked - self._terms.known.keys(), self._parents(dag)
+        barred = {(columns[0], columns[1]) for columns in refused if len(columns) == 2}
+        for parent, child in self._knowledge.arcs_among(candidates):
+            family = tuple(sorted({parent, child, *parents[child]}))
+            if family not in self._terms.known:
+                too_wide = limit is not None and len(family) > limit + 2
+                cells = schema.cells(padded([family]), with_gaps=True)[0]
+                if family in refused or too_wide or _MOST_CELLS < cells <= self._terms.rows:
+                    barred.add((min(parent, child), max(parent, child)))
+        barred -= {(min(arc), max(arc)) for arc in dag}
+        sites = sorted(self._refusers)
+        cause = f"the policy of site {listed(sites)}" if sites else "the limits on a table"
+        doubt = (
+            f"Some families were too fine for {cause}, so their edges may be missing. Merge "
+            "levels, or leave out the smallest sites."
+        )
+        self._federation.note(*about_pairs("skipped_families", barred, schema.names, doubt, sites))
 
     def _screen(self, proposed: set[Arc]) -> list[Indices]:
         """For each node, the others that are worth trying as an added parent."""
         nodes = range(self._n_nodes)
-        screened = self._n_nodes <= _MOST_VARIABLES_FOR_PAIRS
+        screened = self._n_nodes <= MOST_VARIABLES_FOR_PAIRS
         pairs = list(itertools.combinations(nodes, 2)) if screened else sorted(proposed)
         self._wanted.update(pairs, ((node,) for node in nodes))
         for node, parents in enumerate(self._parents(self._knowledge.required)):
@@ -151,20 +176,20 @@ class PooledSearch:
         fresh = sorted(set(wanted) - self._asked)
         self._asked.update(fresh)
         if fresh:
-            without_refused(padded(fresh), self._terms.fetch_items)
+            without_refused(padded(fresh), self._terms.fetch_items, self._refusers)
         return bool(fresh)
 
     def _affordable(self, sets: set[ColumnSet]) -> list[ColumnSet]:
         """The sets that the sites' policies allow and whose tables are not hopelessly sparse."""
-        listed = [columns for columns in sets if columns]
-        if not listed:
+        filled = [columns for columns in sets if columns]
+        if not filled:
             return []
-        items, limit = padded(listed), self._federation.max_conditioning
+        items, limit = padded(filled), self._federation.max_conditioning
         widths = (items != PAD).sum(axis=1)
         fits = (self._federation.schema.cells(items, with_gaps=True) <= _MOST_CELLS) | (widths <= 2)
         if limit is not None:
             fits &= widths <= limit + 2
-        return list(itertools.compress(listed, fits))
+        return list(itertools.compress(filled, fits))
 
 
 def _anneal(climber: Climber, n_nodes: int, temperature: float, rng: np.random.Generator) -> None:

@@ -1,19 +1,27 @@
 """The votes of FedCSL's Algorithm 1. Weights stay integers, so ties are exact."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
 
+from fedextend.discovery.ballots import note_what_votes_miss
 from fedextend.discovery.estimator import Progress, begin
 from fedextend.discovery.knowledge import Arc, Knowledge
-from fedextend.errors import warn
 from fedextend.federation.federation import Federation
 from fedextend.protocol import queries
 
 # For each arc of a DAG, the fields of its record that the method supplies.
 Evidence = dict[Arc, dict[str, Any]]
+
+
+class Found(NamedTuple):
+    evidence: Evidence
+    # Pairs of which the data could say nothing.
+    untested: Collection[Arc]
+    # Pairs of the voted skeleton that no site's search kept.
+    unused: Collection[Arc] = ()
 
 
 class Ballot(NamedTuple):
@@ -47,10 +55,11 @@ def learn_by_votes(
     ess: float,
     search: Any,
     bar: Progress,
-) -> tuple[Evidence, list[Arc]]:
-    """The DAG, and the pairs of the skeleton that no site's search kept."""
-    if not tally.total_weight and len(tally.sizes) > 1:
-        warn('No site has rows enough to test any pair. Use evidence="counts".')
+) -> Found:
+    remedy = 'Use evidence="counts" (--evidence counts), which learns from all the rows at once.'
+    untested = note_what_votes_miss(
+        federation, tally.rows, remedy, by_size=ballot.weighting == "size"
+    )
     arcs = knowledge.arcs_among(build_skeleton(elect_neighbours(tally), tally))
     votes = {}
     if arcs:
@@ -69,7 +78,7 @@ def learn_by_votes(
         for arc in dag
     }
     pairs = {(min(arc), max(arc)) for arc in arcs} - {(min(arc), max(arc)) for arc in dag}
-    return evidence, sorted(pairs)
+    return Found(evidence, untested, sorted(pairs))
 
 
 def tally_neighbours(federation: Federation, ballot: Ballot, bar: Progress) -> NeighbourTally:

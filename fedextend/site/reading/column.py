@@ -67,6 +67,11 @@ class RawColumn:
         is_plain = self.values.dtype.kind in "biuf"
         return self.digest + (self.numbers.tobytes() if is_plain else repr(self.labels).encode())
 
+    def present_rows(self) -> int:
+        if self.blank.any():
+            return int(np.append(~self.blank, False)[self.codes].sum())
+        return int(np.count_nonzero(self.codes >= 0))
+
     def used_labels(self) -> list[Label]:
         """The labels in sorted order, which says nothing about the order of the rows."""
         used = (label for label, blank in zip(self.labels, self.blank, strict=True) if not blank)

@@ -93,8 +93,10 @@ def _sparse_test(table: Table, columns: list[int], pearson: bool) -> tuple[float
 
 
 def own_pvalues(table: Table, tests: Indices) -> Reals:
-    outcomes = own_tests(table, tests, pearson=False)
-    return chi2_pvalues(outcomes[:, 0], outcomes[:, 1])
+    """A conditional test that has no rows separates nothing."""
+    statistics, dofs, rows = own_tests(table, tests, pearson=False).T
+    conditional = (tests[:, 2:] != queries.PAD).any(axis=1)
+    return np.where(conditional & (rows == 0), 0, chi2_pvalues(statistics, dofs))
 
 
 @answers(queries.TableTests, "statistics", (categorical_columns,), rules.ON_TABLES)
@@ -118,6 +120,13 @@ def completeness(table: Table, query: queries.Completeness, seat: Seat) -> Integ
     """Reads every column in full, so a value that the schema cannot place fails here."""
     present = np.array([(~np.isnan(table.values(item[0]))).sum() for item in query.columns])
     return np.column_stack([present, table.rows - present])
+
+
+@answers(queries.Overlaps, "statistics", (any_columns,), rules.ON_COLUMNS)
+def overlaps(table: Table, query: queries.Overlaps, seat: Seat) -> Integers:
+    """Fewer rows than the policy lets an answer rest on count as none."""
+    rows = table.complete_rows(query.columns)
+    return rows * (rows >= max(seat.policy.min_rows, seat.policy.min_cell))
 
 
 @answers(queries.Thresholds, "quantiles", (any_columns,), rules.ON_ROWS, (rules.no_small_cells,))

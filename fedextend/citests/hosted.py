@@ -1,0 +1,59 @@
+"""A test as another library's search needs it: one at a time, and with no way to say "unknown"."""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from fedextend.arrays import Indices, Reals
+from fedextend.caveats import Caveat
+from fedextend.citests.base import PVALUE, ROWS, STATISTIC, CITestResult, FederatedTest
+from fedextend.citests.referee import Pair, Referee
+from fedextend.federation.planning import planned
+
+
+class HostedTest:
+    """Plans once which sites take part. A test that could not tell counts as dependent."""
+
+    def __init__(self, test: FederatedTest, alpha: float) -> None:
+        self._test = test
+        self._alpha = alpha
+        self._known: dict[tuple[int, ...], list[float]] = {}
+        self._separated: set[Pair] = set()
+        self._warned: set[str] = set()
+
+    @cached_property
+    def _referee(self) -> Referee:
+        test = self._test
+        test.check_alpha(self._alpha)
+        federation = planned(test.federation, for_tables=test.suits == "categorical")
+        return Referee(test.on(federation), federation, self._alpha)
+
+    def outcomes(self, items: Indices) -> Reals:
+        """Run a batch of one width ahead of the search, which then finds it done."""
+        outcomes = self._referee.outcomes(items)
+        self._known.update(zip(map(tuple, items.tolist()), outcomes.tolist(), strict=True))
+        self._separated.update(map(tuple, items[outcomes[:, PVALUE] > self._alpha, :2].tolist()))
+        return outcomes
+
+    def result(self, x: int, y: int, given: Iterable[int]) -> CITestResult:
+        """For variables given by their schema index."""
+        key = (min(x, y), max(x, y), *sorted(given))
+        if key not in self._known and np.isnan(self.outcomes(np.array([key], np.int32))[0, PVALUE]):
+            self.warn()
+        row = self._known[key]
+        if math.isnan(row[PVALUE]):
+            return CITestResult(math.inf, 0.0, 0)
+        return CITestResult(row[STATISTIC], row[PVALUE], int(row[ROWS]) if row[ROWS] > 0 else 0)
+
+    def caveats(self) -> list[Caveat]:
+        fate = "they count as dependent, and their edges rest on no evidence"
+        return self._referee.caveats(lambda pair: pair not in self._separated, fate)
+
+    def warn(self) -> None:
+        """Once for each kind of caveat: the host does not say when its search has ended."""
+        if len(self._warned) < 2:
+            fresh = [caveat for caveat in self.caveats() if caveat.kind not in self._warned]
+            self._warned.update(caveat.kind for caveat in fresh)
+            self._test.federation.note(*fresh)

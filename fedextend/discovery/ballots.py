@@ -1,0 +1,80 @@
+"""What votes cannot see. Each site learns alone, so it is the size of the sites that counts."""
+
+import numpy as np
+
+from fedextend.arrays import Reals
+from fedextend.caveats import Caveat, about_pairs
+from fedextend.discovery.knowledge import Arc
+from fedextend.errors import sites_named
+from fedextend.federation.federation import Federation
+from fedextend.federation.planning import Sizes, sizes_of
+from fedextend.limits import ROWS_PER_CELL
+from fedextend.protocol import queries
+
+# Votes are poor when the middle voter has fewer rows than the first figure, or has fewer than the
+# second while another site holds many times as many.
+_SMALL_ROWS = 192
+_MODEST_ROWS = 1000
+_UNEVEN = 8
+
+
+def note_what_votes_miss(
+    federation: Federation, rows: int, remedy: str, by_size: bool = False
+) -> list[Arc]:
+    """Note the pairs that most voters cannot test, and voters that are too small."""
+    pairs = beyond_most_sites(federation, rows, by_size)
+    doubt = (
+        "Most sites have too few complete rows to test some pairs, so the votes leave them without "
+        f"an edge whatever the truth. {remedy} If a pair is never recorded together, no method can "
+        "test it."
+    )
+    federation.note(*about_pairs("untested_pairs", pairs, federation.schema.names, doubt))
+    sizes = _sizes(federation, rows).rows
+    middle = sizes[_middle_voter(sizes, by_size)]
+    outvoted = middle < _MODEST_ROWS and sizes.max() >= _UNEVEN * middle
+    if len(sizes) > 1 and (middle < _SMALL_ROWS or outvoted):
+        small = [site for site, own in zip(federation.roster, sizes, strict=True) if own <= middle]
+        text = (
+            f"{sites_named(small)} can decide every vote, and each has too few rows to see most "
+            f"edges: at most about {middle:,.0f} of the study's {rows:,}. {remedy}"
+        )
+        federation.note(Caveat("weak_votes", (), tuple(small), text))
+    return pairs
+
+
+def beyond_most_sites(federation: Federation, rows: int, by_size: bool = False) -> list[Arc]:
+    """The pairs whose table has too few rows for each cell at the middle voter."""
+    sizes, levels = _sizes(federation, rows), federation.schema.levels
+    middle = sizes.rows[_middle_voter(sizes.rows, by_size)]
+    filled = sizes.rows @ sizes.filled / sizes.rows.sum()
+    needed = ROWS_PER_CELL * levels * (levels > 1)
+    # Two columns overlap the least when their gaps never fall in the same row.
+    pairs = [
+        (a, b)
+        for a in np.flatnonzero(
+            needed * levels.max() > middle * (filled + filled.min() - 1)
+        ).tolist()
+        for b in np.flatnonzero(needed[a] * levels > middle * (filled[a] + filled - 1)).tolist()
+        if a < b and min(levels[a], levels[b]) > 1
+    ]
+    if not pairs:
+        return []
+    items = queries.padded(pairs)
+    shares = filled[items].prod(axis=1)
+    if (shares < 1).any() and federation.offers(queries.Overlaps):
+        shares = federation.sum_rows(queries.Overlaps(items))[:, 0] / rows
+    too_few = ROWS_PER_CELL * levels[items].prod(axis=1) > middle * shares
+    return [pair for pair, flag in zip(pairs, too_few, strict=True) if flag]
+
+
+def _sizes(federation: Federation, rows: int) -> Sizes:
+    """Sites that do not say are taken to be of one size."""
+    shape = len(federation.roster), len(federation.schema.names)
+    return sizes_of(federation) or Sizes(np.full(shape[0], rows / shape[0]), np.ones(shape))
+
+
+def _middle_voter(sizes: Reals, by_size: bool) -> int:
+    """The largest site that, with those above it, holds more than half the vote."""
+    order = np.argsort(-sizes, kind="stable")
+    weights = np.cumsum(sizes[order] if by_size else np.ones(len(sizes)))
+    return int(order[np.searchsorted(weights, weights[-1] / 2, "right")])

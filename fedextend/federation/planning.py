@@ -1,0 +1,155 @@
+"""Settles before a fit which sites take part.
+
+Every site answers every table of a fit, so a table that is too fine for one site is barred for
+all. Leaving a small site out loses its rows, and keeping it loses those tables.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fedextend.arrays import Flags, Indices, Reals
+from fedextend.caveats import Caveat
+from fedextend.errors import PolicyError, sites_named
+from fedextend.federation.channel import Channel
+from fedextend.federation.federation import Federation
+from fedextend.limits import ROWS_PER_CELL
+from fedextend.protocol.messages import Capacity
+from fedextend.protocol.queries import padded
+
+_RULES_ON_SIZE = ("min_rows", "max_cells_per_row")
+# For each width of table, how many stand for a search's needs. Narrow ones matter the most.
+_SAMPLED_TABLES = {2: 400, 3: 300, 4: 200, 5: 100}
+
+
+class Sizes(NamedTuple):
+    """Lower bounds on each site's rows, and on the share of them that each column fills."""
+
+    rows: Reals
+    filled: Reals  # [site, column]
+
+
+def sizes_of(federation: Federation) -> Sizes | None:
+    """In the order of the roster. None if a site is of the first release, which does not say."""
+    capacities = _capacities(federation)
+    if len(capacities) < len(federation.roster):
+        return None
+    filled = np.ones((len(capacities), len(federation.schema.names)))
+    for position, (site, capacity) in enumerate(capacities.items()):
+        for column, name in enumerate(federation.schema.names if capacity.filled else ()):
+            own_name = federation.profiles[name][site].name
+            filled[position, column] = capacity.filled.get(own_name, 16) / 16
+    return Sizes(np.array([capacity.rows for capacity in capacities.values()], float), filled)
+
+
+def planned(federation: Federation, for_tables: bool) -> Federation:
+    """The sites that make the most of the rows that stay times the tests that stay possible."""
+    capacities = list(_capacities(federation).values())
+    spare = len(federation.roster) - _fewest_sites(federation.channel)
+    restricted = any(c.min_rows or (for_tables and c.max_cells_per_row) for c in capacities)
+    if not restricted or spare < 1 or (sizes := sizes_of(federation)) is None:
+        return federation
+    items = _typical_items(federation)
+    if not len(items):
+        return federation
+    cells = federation.schema.cells(items) if for_tables else np.ones(len(items))
+    allowed = _allowed(items, cells if for_tables else None, capacities, sizes)
+    order = np.lexsort((sizes.rows, allowed.sum(axis=1)))
+    # Entry k is for the plan that leaves out the first k sites of that order.
+    rows = np.cumsum(sizes.rows[order][::-1])[::-1]
+    possible = np.logical_and.accumulate(allowed[order][::-1])[::-1]
+    useful = possible & (ROWS_PER_CELL * cells <= rows[0])
+    count = int((rows * useful.mean(axis=1))[: spare + 1].argmax())
+    if not count:
+        return federation
+    leaving = sorted(federation.roster[position] for position in order[:count])
+    share = 1 - rows[count] / rows[0]
+    before, after = possible[[0, count]].mean(axis=1)
+    text = (
+        f"{sites_named(leaving)} took no part in this fit, which loses "
+        f"{f'about {share:.0%}' if share >= 0.01 else 'under 1%'} of the rows. The sites' policies "
+        f"allow about {after:.0%} of the {'tables' if for_tables else 'tests'} that a search may "
+        f"need without that, and {before:.0%} with it. To count a small site in, merge it with "
+        "another."
+    )
+    federation.note(Caveat("site_left_out", (), tuple(leaving), text))
+    return federation.among(set(federation.sites) - set(leaving))
+
+
+def without_refusers(
+    channel: Channel, aggregation: str, refusal: PolicyError
+) -> tuple[Channel, list[Caveat]]:
+    """Leave out the sites that refused for want of rows. Raises the refusal if that cannot be."""
+    for own in refusal.by_site.values() or [refusal]:
+        if own.rule not in _RULES_ON_SIZE:
+            raise own from None
+    rest = channel.among(set(channel.sites) - set(refusal.by_site))
+    if not rest.sites:
+        raise refusal
+    obstacle = too_old(rest, aggregation)
+    if len(rest.sites) < (fewest := _fewest_sites(rest)):
+        obstacle = f"The others' rule min_sites needs {fewest} sites. Add a site or merge two."
+    if obstacle:
+        refusal.args = (f"{refusal} It cannot be left out. {obstacle}",)
+        raise refusal
+    by_reason: dict[str, list[str]] = {}
+    for site, own in sorted(refusal.by_site.items()):
+        reason = str(own).partition(f"its rule {own.rule}: ")[2].partition(". ")[0]
+        by_reason.setdefault(f"the rule {own.rule} ({reason})", []).append(site)
+    return rest, [
+        Caveat(
+            "site_left_out",
+            (),
+            tuple(sites),
+            f"{sites_named(sites, 'is', 'are')} left out, under {reason}. To count a small site "
+            "in, merge it with another.",
+        )
+        for reason, sites in by_reason.items()
+    ]
+
+
+def too_old(channel: Channel, aggregation: str) -> str:
+    """Why these sites cannot sum without the rest of their study, or nothing if they can."""
+    old = [site for site, own in channel.descriptions.items() if own.capacity is None]
+    if not old or aggregation == "plain":
+        return ""
+    return (
+        f"{sites_named(old, 'runs', 'run')} a release of fedextend that is too old for secure sums "
+        "over a part of the study. Upgrade, or assemble a study file of the sites that take part."
+    )
+
+
+def _capacities(federation: Federation) -> dict[str, Capacity]:
+    described = sorted(federation.descriptions.items())
+    return {site: own.capacity for site, own in described if own.capacity}
+
+
+def _fewest_sites(channel: Channel) -> int:
+    stated = [own.capacity.min_sites for own in channel.descriptions.values() if own.capacity]
+    return max([1, *stated])
+
+
+def _typical_items(federation: Federation) -> Indices:
+    limit, n_columns = federation.max_conditioning, len(federation.schema.names)
+    widest = n_columns if limit is None else min(n_columns, limit + 2)
+    rng = np.random.default_rng(0)
+    return padded(
+        [
+            rng.choice(n_columns, width, replace=False).tolist()
+            for width, count in _SAMPLED_TABLES.items()
+            for _ in range(count if width <= widest else 0)
+        ]
+    )
+
+
+def _allowed(
+    items: Indices, cells: Reals | None, capacities: list[Capacity], sizes: Sizes
+) -> Flags:
+    """Whether each site is likely to answer for each item, if gaps fall independently."""
+    filled = np.pad(sizes.filled, [(0, 0), (0, 1)], constant_values=1)
+    rows = sizes.rows[:, None] * filled[:, items].prod(axis=2)
+    allowed = rows >= np.array([[capacity.min_rows] for capacity in capacities])
+    for position, capacity in enumerate(capacities):
+        if cells is not None and capacity.max_cells_per_row:
+            allowed[position] &= cells <= capacity.max_cells_per_row * rows[position]
+    return allowed

@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+from causallearn.search.ConstraintBased.FCI import fci
+from causallearn.search.ConstraintBased.PC import pc
+from pgmpy.causal_discovery import PC, HillClimbSearch
+
+import fedextend as fx
+from fedextend.protocol import queries
+from fedextend.protocol.messages import Sum
+from tests.helpers import caveats, cut, discrete_table, fedcsl, fedpc, marks, record_messages
+from tests.released.release import released_federation
+
+STRICT = {"aggregation": "masked", "policy": fx.Policy.strict()}
+
+
+def skeleton_f1(graph, truth):
+    found, edges = fx.compare(graph, truth), truth.number_of_edges()
+    return 2 * (edges - found.missing) / (2 * edges - found.missing + found.extra)
+
+
+@pytest.fixture
+def with_tiny(study):
+    tiny = fx.datasets.example_study(120, rng=5).sites["north"]
+    return fx.federate({"aside": tiny} | study.sites, **STRICT)
+
+
+@pytest.mark.parametrize("model", [fedcsl(evidence="counts"), fedpc()], ids=repr)
+def test_a_tiny_site_is_left_out_of_every_table(with_tiny, study, model, monkeypatch):
+    log = record_messages(monkeypatch)
+    assert caveats(model, with_tiny)["site_left_out"].sites == ("aside",)
+    assert {r.roster for _, r, *_ in log if isinstance(r, Sum)} == {("north", "south", "west")}
+    assert model.settings_["sites"] == list(study.sites)
+    assert skeleton_f1(model, study.truth) == 1
+
+
+@pytest.mark.filterwarnings("ignore::fedextend.errors.FedExtendWarning")
+@pytest.mark.parametrize("model", [fedcsl(), fedcsl(evidence="counts"), fedpc()], ids=repr)
+def test_child_survives_a_site_of_25_rows(shared, model):
+    network = fx.datasets.read_bif(shared / "networks/child.bif.gz")
+    rows = fx.datasets.sample(network, 5025)
+    sites = [*fx.datasets.split_uneven(rows[25:], 3), rows[:25]]
+    assert skeleton_f1(model.fit(fx.federate(sites, **STRICT)), network.graph) >= 0.9
+
+
+HOSTS = {
+    "pc": lambda fed, **own: pc(fx.placeholder(fed), 0.01, "fed_gsq", **own),
+    "fci": lambda fed, **own: fci(fx.placeholder(fed), "fed_gsq", 0.01, depth=3, **own),
+    "pgmpy": lambda fed, **_: PC(ci_test=fx.pgmpy_test(fx.FedGSq(fed)), show_progress=False).fit(
+        fx.placeholder_frame(fed)
+    ),
+    "hill climbing": lambda fed, **_: HillClimbSearch(fx.FedBDeu(fed, 2), show_progress=False).fit(
+        fx.placeholder_frame(fed)
+    ),
+}
+
+
+def run_host(host, fed):
+    return HOSTS[host](fed, federation=fed, node_names=fed.variables, show_progress=False)
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_the_hosts_searches_are_planned_too(with_tiny, study, host):
+    with pytest.warns(fx.FedExtendWarning) as raised:
+        assert skeleton_f1(run_host(host, with_tiny), study.truth) >= 0.8
+    assert sum("'aside' took no part" in str(warning.message) for warning in raised) == 1
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_the_hosts_searches_go_on_where_no_site_can_be_spared(host):
+    *large, small = cut(discrete_table(0, 6000), 3)
+    federation = fx.federate([*large, small[:40]], **STRICT)
+    with pytest.warns(fx.FedExtendWarning, match="too fine for the policy of site 'site3'"):
+        assert fx.compare(run_host(host, federation), ["ab", "bc", "cd", "de"]).missing == 0
+
+
+def test_parameters_come_from_the_sites_that_can_give_them_all(with_tiny, study):
+    with pytest.warns(fx.FedExtendWarning, match="'aside' is left out"):
+        found = fx.fit_parameters(study.truth, with_tiny)
+    assert found.get_cpds() == fx.fit_parameters(study.truth, study.sites).get_cpds()
+
+
+@pytest.mark.parametrize("aggregation", ["plain", "masked", "paillier"])
+@pytest.mark.parametrize(("rows", "rule"), [(4, "min_rows"), (11, "max_cells_per_row")])
+def test_a_site_too_small_to_open_is_left_out(aggregation, rows, rule):
+    sites = cut(discrete_table(0, 900), 3)
+    small = sites[0][:rows].assign(c=np.arange(rows) % 4)
+    with pytest.warns(fx.FedExtendWarning, match=f"'site1' is left out, under the rule {rule}"):
+        federation = fx.federate([small, *sites], None, aggregation, fx.Policy.strict())
+    expected = fx.FedGSq(fx.federate(sites)).test("a", "b")
+    assert fx.FedGSq(federation).test("a", "b") == expected
+    assert [caveat.sites for caveat in federation.caveats] == [("site1",)]
+    with pytest.raises(fx.PolicyError, match=f"'site1'.*{rule}.*min_sites needs 3") as refusal:
+        fx.federate([small, *sites[1:]], None, aggregation, fx.Policy.strict())
+    assert (refusal.value.site, refusal.value.rule) == ("site1", rule)
+
+
+def test_a_part_of_the_roster_must_still_meet_min_sites(with_tiny):
+    with pytest.raises(fx.PolicyError, match="min_sites"):
+        with_tiny.among(["north", "south"]).completeness()
+
+
+def test_a_site_is_left_out_by_name(study):
+    expected = fedpc().fit([study.sites["south"], study.sites["west"]])
+    assert marks(fedpc().fit(fx.federate(study.sites, without=["north"]))) == marks(expected)
+    with pytest.raises(fx.OptionError, match="Did you mean 'north'"):
+        fx.federate(study.sites, without=["nort"])
+
+
+def test_a_released_site_is_too_old_for_a_new_query():
+
+    with released_federation() as federation, pytest.raises(fx.SiteError, match="too old"):
+        federation.sum(queries.Overlaps(queries.padded([[0, 1]])))
+
+
+@pytest.mark.filterwarnings("ignore::fedextend.errors.FedExtendWarning")
+def test_the_stroke_trial_at_strict_sites(shared):
+    federation = fx.federate(sorted(shared.glob("data/stroke/*.csv")), bins=3, **STRICT)
+    model = fedcsl(evidence="counts").fit(federation)
+    left_out = model.caveats_.query("kind == 'site_left_out'").sites.sum()
+    assert (
+        {"fran", "japa"}
+        < set(left_out)
+        == {p.stem for p in shared.glob("data/stroke/*")} - set(model.settings_["sites"])
+    )
+    assert {"H14", "NCB14"} <= set(model.skeleton_["RXHEP"])
