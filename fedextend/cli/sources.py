@@ -28,6 +28,9 @@ _OPTIONS = [
     click.option(
         "--categorical", multiple=True, metavar="COLUMNS", help="Read these as categories."
     ),
+    click.option(
+        "--ordinal", multiple=True, metavar="COLUMNS", help="Read these as ordered levels."
+    ),
     click.option("--continuous", multiple=True, metavar="COLUMNS", help="Read these as numbers."),
     click.option(
         "--common-columns", is_flag=True, help="Use only the columns that all sites have."
@@ -56,6 +59,7 @@ class Source:
     without: Names
     exclude: Names
     categorical: Names
+    ordinal: Names
     continuous: Names
     common_columns: bool
     codebook: str | None
@@ -70,7 +74,7 @@ class Source:
         if given := [name for name in foreign if getattr(self, name)]:
             mode = "--study" if self.study else "files"
             raise click.UsageError(f"--{given[0].replace('_', '-')} does not go with {mode}.")
-        kinds = ("categorical", "continuous")
+        kinds = ("categorical", "ordinal", "continuous")
         types = {name: kind for kind in kinds for name in names_in(getattr(self, kind))}
         shared = self._named("common_columns", "codebook", "missing", "bins")
         shared |= {"exclude": names_in(self.exclude), "without": names_in(self.without)}

@@ -1,6 +1,6 @@
 """The two rounds in which the sites agree one schema."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from fedextend.federation import kinds, matching
 from fedextend.federation.channel import Channel
 from fedextend.federation.codebook import CodebookSource, Entry, load_codebook
 from fedextend.federation.findings import Finding
-from fedextend.federation.levels import agree_levels
+from fedextend.federation.levels import Labels, Places, agree_levels, in_order
 from fedextend.federation.oddities import caveats_of
 from fedextend.limits import MAX_LEVELS
 from fedextend.protocol.messages import Levels, ListLevels
@@ -22,7 +22,7 @@ from fedextend.protocol.spelling import Label, alphabetical, label_key
 
 Types = str | Mapping[Any, str] | None
 Bins = int | Mapping[Any, int] | None
-_TYPES = ("categorical", "continuous")
+_TYPES = ("categorical", "ordinal", "continuous")
 
 
 @dataclass(frozen=True)
@@ -101,10 +101,20 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
         name for name in matched if agreed[name] == "categorical" and not entries[name].levels
     ]
     levels = {name: entries[name].levels for name in matched}
-    for name, labels in _ask_labels(channel, unlisted).items():
+    ordinal = {name for name in matched if entries[name].type == "ordinal"}
+    for name, (labels, places) in _ask_labels(channel, unlisted).items():
         levels[name] = agree_levels(name, labels, entries[name], findings)
         if not levels[name]:
             raise SchemaError(f"The codebook marks every value of {name!r} as missing.")
+        if name in ordinal or (places and entries[name].type is None):
+            try:
+                levels[name] = in_order(name, levels[name], labels, places)
+                ordinal.add(name)
+            except SchemaError as error:
+                # Unless it was declared ordinal, the column can still serve without an order.
+                findings.append(
+                    Finding("error" if name in ordinal else "warning", name, str(error))
+                )
     cautions = caveats_of(
         {site: own.oddities for site, own in descriptions.items()},
         {site: own.capacity.rows if own.capacity else None for site, own in descriptions.items()},
@@ -117,17 +127,20 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
     for name in alphabetical(matched):
         has_gaps = bool(entries[name].missing) or any(p.has_gaps for p in matched[name].values())
         column = _column(name, agreed[name], levels[name], entries[name], has_gaps)
+        column = msgspec.structs.replace(column, ordered=name in ordinal and bool(column.levels))
         columns.append(with_gap_level(column) if preparation.missing == "category" else column)
     schema = Schema(tuple(columns))
     return Agreement(schema, matched, findings, cautions, preparation.missing, preparation.bins)
 
 
 def with_gap_level(column: Column) -> Column:
-    """Make a missing value one more level of a categorical column."""
+    """Make a missing value one more level of a categorical column, which then has no order."""
     if not (column.has_gaps and column.levels):
         return column
     levels = (*column.levels, MISSING_LEVEL)
-    return msgspec.structs.replace(column, levels=levels, gap_level=True, has_gaps=False)
+    return msgspec.structs.replace(
+        column, levels=levels, gap_level=True, has_gaps=False, ordered=False
+    )
 
 
 def _entries(matched: matching.Matched, preparation: Preparation) -> dict[str, Entry]:
@@ -143,16 +156,19 @@ def _entries(matched: matching.Matched, preparation: Preparation) -> dict[str, E
         if kind == "continuous":
             entries[name] = Entry("continuous", missing=entries[name].missing)
         elif kind:
-            entries[name] = msgspec.structs.replace(entries[name], type="categorical")
+            entries[name] = msgspec.structs.replace(entries[name], type=kind)
     return entries
 
 
-def _ask_labels(channel: Channel, names: list[str]) -> dict[str, dict[str, Sequence[Label]]]:
+def _ask_labels(channel: Channel, names: list[str]) -> dict[str, tuple[Labels, Places]]:
     if not names:
         return {}
     replies = dict(channel.ask(ListLevels(tuple(names)), Levels))
     return {
-        name: {site: replies[site].labels[position] for site in channel.sites}
+        name: (
+            {site: replies[site].labels[position] for site in channel.sites},
+            {site: own.places[name] for site, own in replies.items() if name in own.places},
+        )
         for position, name in enumerate(names)
     }
 

@@ -32,6 +32,7 @@ def binned(study: Federation) -> Federation:
             levels=tuple(f"bin{number + 1}" for number in range(len(cuts) + 1)),
             cuts=cuts,
             gap_level=False,
+            ordered=False,
             has_gaps=columns[index].has_gaps or columns[index].gap_level,
         )
         missing = study.agreement.missing

@@ -14,7 +14,7 @@ CodebookSource = storage.FilePath | Mapping[str, Any] | None
 
 
 class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    type: Literal["categorical", "continuous"] | None = None
+    type: Literal["categorical", "ordinal", "continuous"] | None = None
     levels: tuple[Label, ...] = ()
     aliases: dict[str, Label] = msgspec.field(default_factory=dict)
     missing: tuple[Label, ...] = ()
@@ -57,6 +57,6 @@ def _completed(name: str, entry: Entry) -> Entry:
             raise OptionError(
                 f"{where} maps {alias!r} to {level!r}, which is not among its levels."
             )
-    if entry.levels or entry.aliases:
+    if entry.type is None and (entry.levels or entry.aliases):
         return msgspec.structs.replace(entry, type="categorical")
     return entry

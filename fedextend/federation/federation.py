@@ -67,7 +67,7 @@ class Federation:
         self.suitability = Suitability(*agreement[:3])
         # What was warned of while the federation was made. Every result repeats it.
         self.caveats: list[Caveat] = []
-        self._encoded_schema = codec.encode(self.schema)
+        self._encoded_schema = codec.encode_schema(self.schema)
         self._indices = {name: index for index, name in enumerate(self.schema.names)}
         self._resample: int | None = None
         self._log: list[Caveat] | None = None
@@ -152,12 +152,13 @@ class Federation:
 
     @property
     def types(self) -> dict[str, str]:
-        """For each variable: "categorical", "continuous" or "unusable"."""
-        return {name: self.schema.columns[self._indices[name]].kind for name in self.profiles}
+        """For each variable: "categorical", "ordinal", "continuous" or "unusable"."""
+        columns = (self.schema.columns[self._indices[name]] for name in self.profiles)
+        return {column.name: "ordinal" if column.ordered else column.kind for column in columns}
 
     @property
     def levels(self) -> dict[str, list[Label]]:
-        """The levels of each categorical variable."""
+        """The levels of each categorical or ordinal variable."""
         columns = (self.schema.columns[self._indices[name]] for name in self.profiles)
         return {column.name: list(column.levels) for column in columns if column.levels}
 

@@ -16,7 +16,7 @@ _UNUSABLE = {
 
 
 def agree_kind(
-    name: str, profiles: Mapping[str, Profile], declared: Kind | None, findings: list[Finding]
+    name: str, profiles: Mapping[str, Profile], declared: str | None, findings: list[Finding]
 ) -> Kind:
     filled = {site: profile for site, profile in profiles.items() if profile.reading != "empty"}
     exclude = how_to_exclude(name)
@@ -30,7 +30,7 @@ def agree_kind(
             Finding("warning", name, f"Column {name!r} is empty at site {listed(empty)}.")
         )
     if declared:
-        return declared
+        return "continuous" if declared == "continuous" else "categorical"
     for site, profile in filled.items():
         if profile.reading in _UNUSABLE:
             is_mixed = profile.reading == "mixed"

@@ -5,17 +5,22 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 
-from fedextend.errors import LimitError, listed
+import networkx as nx
+
+from fedextend.errors import LimitError, SchemaError, listed
 from fedextend.federation.codebook import Entry
 from fedextend.federation.findings import Finding
 from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS
 from fedextend.protocol.spelling import Label, label_key
 
 Key = float | str
+# By site: its labels of one column, and where they have an order, each one's place in it.
+Labels = Mapping[str, Sequence[Label]]
+Places = Mapping[str, Sequence[int]]
 
 
 def agree_levels(
-    name: str, labels: Mapping[str, Sequence[Label]], entry: Entry, findings: list[Finding]
+    name: str, labels: Labels, entry: Entry, findings: list[Finding]
 ) -> tuple[Label, ...]:
     """Sorted levels, each in the spelling that most sites use."""
     aliases = {label_key(alias): level for alias, level in entry.aliases.items()}
@@ -42,14 +47,36 @@ def agree_levels(
     return tuple(sorted(levels, key=_sorting_key))
 
 
+def in_order(
+    name: str, levels: tuple[Label, ...], labels: Labels, places: Places
+) -> tuple[Label, ...]:
+    """The levels of an ordinal column, in the order that the sites give, or else by their value."""
+    level_for = {label_key(level): level for level in levels}
+    before = nx.DiGraph()
+    place_of: dict[Key, int] = {}
+    for site, own in sorted(places.items()):
+        ranked = sorted(zip(own, map(label_key, labels[site]), strict=True), key=lambda p: p[0])
+        place_of |= {key: place for place, key in ranked if key in level_for}
+        nx.add_path(before, dict.fromkeys(key for _, key in ranked if key in level_for))
+    remedy = "List its levels in order in a codebook, or declare it categorical."
+    if not nx.is_directed_acyclic_graph(before):
+        text = f"Site {listed(sorted(places))} put the levels of {name!r} in different orders."
+        raise SchemaError(f"{text} {remedy}")
+    if len(before) == len(levels):
+        ordered = nx.lexicographical_topological_sort(before, key=place_of.__getitem__)
+        return tuple(level_for[key] for key in ordered)
+    if words := [level_for[k] for k in level_for if isinstance(k, str) and k not in before]:
+        text = f"Column {name!r} is ordinal, but no site gives the place of {listed(words, 6)}."
+        raise SchemaError(f"{text} {remedy}")
+    return levels
+
+
 def _sorting_key(level: Label) -> tuple[bool, Key]:
     key = label_key(level)
     return isinstance(key, str), key
 
 
-def _check_vocabularies(
-    name: str, labels: Mapping[str, Sequence[Label]], entry: Entry, findings: list[Finding]
-) -> None:
+def _check_vocabularies(name: str, labels: Labels, entry: Entry, findings: list[Finding]) -> None:
     """Catch sites that code the same thing differently."""
     keys = {site: {label_key(label) for label in own} for site, own in labels.items() if own}
     union: set[Key] = set().union(*keys.values())
@@ -82,9 +109,7 @@ def _check_vocabularies(
         _note_lone_labels(name, labels, findings)
 
 
-def _note_lone_labels(
-    name: str, labels: Mapping[str, Sequence[Label]], findings: list[Finding]
-) -> None:
+def _note_lone_labels(name: str, labels: Labels, findings: list[Finding]) -> None:
     """A label at only one site may be a slip, above all a near miss or a word among numbers."""
     users = Counter(key for own in labels.values() for key in set(map(label_key, own)))
     shared = [key for key, count in users.items() if count > 1 and isinstance(key, str)]
@@ -101,9 +126,7 @@ def _note_lone_labels(
             findings.append(Finding("warning" if likely else "note", name, text))
 
 
-def _mapping_advice(
-    name: str, first: str, second: str, labels: Mapping[str, Sequence[Label]]
-) -> str:
+def _mapping_advice(name: str, first: str, second: str, labels: Labels) -> str:
     return (
         f"Column {name!r} is {listed(labels[first], 6)} at site {first!r} but "
         f"{listed(labels[second], 6)} at site {second!r}. Map one to the other in a codebook "

@@ -58,7 +58,7 @@ def federate(
     ----------
     tables : list, or dict by site name
         DataFrames, 2-D arrays or file paths.
-    types : "categorical", "continuous" or dict by column, optional
+    types : "categorical", "ordinal", "continuous" or dict by column, optional
         By default, text and whole numbers with at most 20 distinct values are categorical.
     aggregation : "plain", "masked" or "paillier"
         How each site's share of a sum is protected. The results are identical.

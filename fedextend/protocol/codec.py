@@ -17,6 +17,7 @@ _HEADER = b"FXT" + bytes([PROTOCOL_VERSION])
 
 # Shorter vectors always go whole, so that their size says nothing about the rows.
 _SPARSE_FROM = 2**16
+_FIRST_FIELDS = 8
 
 
 class Envelope(NamedTuple):
@@ -79,6 +80,14 @@ def decode_request(message: bytes) -> tuple[Envelope, Request]:
 
 def decode_reply(message: bytes) -> Reply:
     return _decode(_replies, _unframe(message))
+
+
+def encode_schema(schema: Schema) -> bytes:
+    """A column that uses no later field goes as the first release sent it."""
+    columns = map(msgspec.structs.astuple, schema.columns)
+    return encode(
+        {"columns": [c if any(c[_FIRST_FIELDS:]) else c[:_FIRST_FIELDS] for c in columns]}
+    )
 
 
 @functools.lru_cache(maxsize=4)

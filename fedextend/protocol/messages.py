@@ -107,6 +107,8 @@ class Levels(Message, frozen=True):
     """The reply to `ListLevels`."""
 
     labels: tuple[tuple[Label, ...], ...]
+    # For each column whose labels have an order at the site, each label's place in it.
+    places: dict[str, tuple[int, ...]] = {}
 
 
 class Share(Message, frozen=True):

@@ -28,6 +28,8 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True, array_like=True):
     cuts: tuple[float, ...] | None = None
     aliases: tuple[tuple[Label, Label], ...] = ()
     missing_labels: tuple[Label, ...] = ()
+    # Whether the levels are in order. A site of the first release reads them as plain categories.
+    ordered: bool = False
 
 
 class Schema(msgspec.Struct, frozen=True, dict=True):

@@ -121,7 +121,12 @@ class Site:
         labels = [self._raw.column(name).used_labels() for name in request.names]
         for name, own in zip(request.names, labels, strict=True):
             rules.check_levels(self._policy, name, len(own), self._raw.rows)
-        return wire.Levels(tuple(map(tuple, labels)))
+        places = {
+            name: order
+            for name, own in zip(request.names, labels, strict=True)
+            if (order := self._raw.column(name).places(own))
+        }
+        return wire.Levels(tuple(map(tuple, labels)), places)
 
     def _share(self, envelope: codec.Envelope, request: wire.Sum) -> wire.Share:
         kinds = {record_of(query).kind for query in request.queries}

@@ -31,6 +31,7 @@ class RawColumn:
         self.name = name
         self._from_text = from_text
         self._declared = isinstance(series.dtype, pd.CategoricalDtype)
+        self._order = series.cat.categories if self._declared and series.cat.ordered else None
         codes, self.values = _factorise(series)
         self.codes: Array = codes.astype(np.int16 if len(self.values) < 2**15 else np.int32)
 
@@ -76,6 +77,13 @@ class RawColumn:
         """The labels in sorted order, which says nothing about the order of the rows."""
         used = (label for label, blank in zip(self.labels, self.blank, strict=True) if not blank)
         return sorted(used, key=repr)
+
+    def places(self, labels: list[Label]) -> tuple[int, ...]:
+        """Where each label stands in the column's own order, or nothing if it has none."""
+        if self._order is None:
+            return ()
+        place_of = {_as_label(value, False): place for place, value in enumerate(self._order)}
+        return tuple(place_of[label] for label in labels)
 
     def profile(self, shown_name: str, copy_of: str | None) -> Profile:
         numbers = self.numbers[~self.blank]
