@@ -7,3 +7,5 @@ from .networks import sample as sample
 from .scenarios import scenario as scenario
 from .splitting import split_uneven as split_uneven
 from .splitting import uneven_sizes as uneven_sizes
+from .studies import SimulatedStudy as SimulatedStudy
+from .studies import simulated_study as simulated_study
