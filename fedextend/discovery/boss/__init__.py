@@ -1,0 +1,1 @@
+"""FedBOSS: an order search on the summary of a study."""

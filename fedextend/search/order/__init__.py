@@ -1,0 +1,1 @@
+"""A search over the orders of the variables, for any decomposable score."""

@@ -1,0 +1,124 @@
+"""BOSS (Andrews et al., 2023), with the warm starts and restarts of FLOP (Wienöbst et al., 2025)."""
+
+import math
+import queue
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csgraph, csr_array
+
+from fedextend.arrays import Flags, Integers
+from fedextend.runtime import map_in_threads
+from fedextend.search.order.moves import LEAST_GAIN, Families, Memo, Rules, greedy_order, settle
+
+# So many restarts set out from the same best order. It is fixed, so that threads change nothing.
+_RESTARTS_AT_ONCE = 4
+_MEMO_BYTES = 2**26
+
+
+class Ordered(NamedTuple):
+    """An order, its DAG as `parents[child, parent]`, and the sum of the local scores."""
+
+    order: Integers
+    parents: Flags
+    score: float
+
+
+def search_orders(
+    score: Any,
+    allowed: Flags,
+    required: Iterable[tuple[int, int]] = (),
+    *,
+    n_restarts: int = 0,
+    seed: int = 0,
+    threads: int = 1,
+    start_order: Sequence[int] | None = None,
+) -> Ordered:
+    """The best DAG found for a score whose class is registered with `hook.scores`.
+
+    `allowed[parent, child]` marks the arcs that may be present. The `required` ones, which must
+    form no cycle, always are. Each restart swaps a few variables of the best order so far.
+    """
+    size = len(allowed)
+    needed = np.zeros((size, size), bool)
+    for arc in required:
+        needed[arc] = True
+    allowed = (allowed | needed) & ~needed.T & ~np.eye(size, dtype=bool)
+    rules = Rules(np.ascontiguousarray((allowed & ~needed).T), needed | _layers(allowed))
+    codes = np.random.default_rng(0).integers(1, 2**63, (2, size))
+    threads = min(threads, _RESTARTS_AT_ONCE)
+    memos: queue.SimpleQueue[Memo] = queue.SimpleQueue()
+    for _ in range(threads):
+        memos.put(_empty_memo(codes))
+
+    def descend(start: tuple[Integers | None, Flags]) -> Ordered:
+        order, parents = start
+        memo = memos.get()
+        try:
+            if order is None:
+                one_way = rules.before | (allowed & ~allowed.T)
+                order = greedy_order(score, rules, memo, _families(parents, codes), one_way)
+            order = _keeping_to(rules.before, order)
+            ranks = np.argsort(order)
+            families = _families(parents & (ranks < ranks[:, None]), codes)
+            settle(score, rules, memo, families, order)
+        finally:
+            memos.put(memo)
+        return Ordered(order, families.parents[:size], math.fsum(families.scores[:size]))
+
+    best = descend((None if start_order is None else np.array(start_order, np.int64), needed.T))
+    generator = np.random.default_rng(seed)
+    for done in range(0, n_restarts if size > 1 else 0, _RESTARTS_AT_ONCE):
+        count = min(_RESTARTS_AT_ONCE, n_restarts - done)
+        starts = [(_shaken(best.order, generator), best.parents) for _ in range(count)]
+        for found in map_in_threads(descend, starts, threads):
+            if found.score > best.score + LEAST_GAIN:
+                best = found
+    return best
+
+
+def _layers(allowed: Flags) -> Flags:
+    """The allowed arcs that lie on no cycle, as between tiers. Some order of any DAG keeps all."""
+    _, component = csgraph.connected_components(csr_array(allowed), connection="strong")
+    return allowed & (component[:, None] != component)
+
+
+def _keeping_to(before: Flags, order: Integers) -> Integers:
+    """The order, with each variable held back until those that must precede it are placed."""
+    if not before.any():
+        return order
+    before = before[np.ix_(order, order)]
+    waits = before.sum(axis=0)
+    ranks = []
+    for _ in order:
+        ranks.append(rank := waits.argmin())
+        waits -= before[rank]
+        waits[rank] = 2 * len(order)
+    return order[ranks]
+
+
+def _shaken(order: Integers, generator: np.random.Generator) -> Integers:
+    order = order.copy()
+    for a, b in generator.integers(len(order), size=(max(round(math.log(len(order))), 2), 2)):
+        order[a], order[b] = order[b], order[a]
+    return order
+
+
+def _families(parents: Flags, codes: Integers) -> Families:
+    size = len(parents)
+    families = Families(
+        np.zeros((size + 2, size), bool),
+        np.zeros(size + 2, np.int64),
+        np.zeros(size + 2),
+        np.zeros((size + 2, size), np.float32),
+    )
+    families.parents[:size] = parents
+    families.keys[:size] = codes[0] ^ np.bitwise_xor.reduce(parents * codes[1], axis=1)
+    return families
+
+
+def _empty_memo(codes: Integers) -> Memo:
+    size = max(codes.shape[1], 1)
+    slots = 2 ** int(math.log2(min(32 * size**2, _MEMO_BYTES / (4 * size))))
+    return Memo(codes, np.full(slots, -1), np.empty(slots), np.empty((slots, size), np.float32))

@@ -1,0 +1,210 @@
+"""Scores and tests on a scatter matrix, in which each variable is a block of columns."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from fedextend.arrays import Flags, Integers, Reals
+
+# Scores treat each column as if it had this share of independent noise. So an exact copy, or a
+# column that is constant within sites, has a large but finite gain.
+RIDGE = 1e-7
+# A variance below this, on the standardised scale, is rounding.
+_NO_VARIANCE = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter:
+    """The sums of squares and products of a study's block columns, on a standardised scale.
+
+    Attributes
+    ----------
+    total, within : array [m, m]
+        About the study's mean, and about each site's own.
+    starts : array [d + 1]
+        Variable v owns the columns `starts[v]:starts[v + 1]`, which may be none.
+    curved : array [m]
+        Marks the curved terms. They follow the linear term of their block.
+    rows : float
+        With noise in the sums, an effective number.
+    n_sites : int
+    pair_rows : array [d, d], optional
+        With gaps, the rows in which both variables were seen.
+    sites_with : array [d], optional
+        How many sites have each variable, if not all do.
+    """
+
+    total: Reals
+    within: Reals
+    starts: Integers
+    curved: Flags
+    rows: float
+    n_sites: int
+    pair_rows: Reals | None = None
+    sites_with: Integers | None = None
+
+    @property
+    def n_variables(self) -> int:
+        return len(self.starts) - 1
+
+    def columns(self, variables: Iterable[int]) -> Integers:
+        """The columns of these variables, in turn."""
+        spans = (range(self.starts[v], self.starts[v + 1]) for v in variables)
+        return np.array([column for span in spans for column in span], np.int64)
+
+    def owners(self) -> Integers:
+        """The variable of each column."""
+        return np.repeat(np.arange(self.n_variables), np.diff(self.starts))
+
+    def keeping(self, kept: Flags) -> "Scatter":
+        """The same variables with only the marked columns: `keeping(~curved)` is linear."""
+        grid = np.ix_(kept, kept)
+        return replace(
+            self,
+            total=self.total[grid],
+            within=self.within[grid],
+            starts=np.append(0, np.cumsum(kept))[self.starts],
+            curved=self.curved[kept],
+        )
+
+    def of(self, variables: Sequence[int]) -> "Scatter":
+        """The scatter of these variables, numbered in the order given."""
+        chosen, columns = np.array(variables, np.int64), self.columns(variables)
+        return replace(
+            self,
+            total=self.total[np.ix_(columns, columns)],
+            within=self.within[np.ix_(columns, columns)],
+            starts=np.append(0, np.cumsum(np.diff(self.starts)[chosen])),
+            curved=self.curved[columns],
+            pair_rows=None if self.pair_rows is None else self.pair_rows[np.ix_(chosen, chosen)],
+            sites_with=None if self.sites_with is None else self.sites_with[chosen],
+        )
+
+    def rows_of_pairs(self) -> Reals:
+        """`pair_rows`, also where there are no gaps, and never above `rows`."""
+        if self.pair_rows is None:
+            return np.full((self.n_variables,) * 2, float(self.rows))
+        return np.minimum(self.pair_rows, float(self.rows))
+
+    def sites_of_variables(self) -> Integers:
+        """`sites_with`, also where all sites have all variables."""
+        if self.sites_with is None:
+            return np.full(self.n_variables, self.n_sites)
+        return np.maximum(self.sites_with, 1)
+
+
+class LikelihoodRatio(NamedTuple):
+    """A test on `rows` rows. With no degree of freedom nothing was tested, and `pvalue` is NaN."""
+
+    statistic: float
+    dof: int
+    pvalue: float
+    rows: float
+
+
+def whitened(scatter: Scatter) -> Scatter:
+    """Make each block orthonormal in `total`, without its constant and collinear columns.
+
+    Scores are unchanged but for a constant, and a block's width is now its rank. Each column keeps
+    only what the earlier ones of its block leave, so linear terms stay linear and keep their sign.
+    """
+    total, within = scatter.total.astype(float), scatter.within.astype(float)
+    kept = np.zeros(len(total), bool)
+    for column, end in enumerate(scatter.starts[scatter.owners() + 1]):
+        if total[column, column] > _NO_VARIANCE * scatter.rows:
+            kept[column] = True
+            later, spread = slice(column + 1, end), math.sqrt(total[column, column])
+            slopes = total[later, column] / spread
+            for matrix in (total, total.T, within, within.T):
+                matrix[column] /= spread
+                matrix[later] -= np.outer(slopes, matrix[column])
+    return replace(scatter, total=total, within=within).keeping(kept)
+
+
+def edge_costs(scatter: Scatter, penalty: float, edge_prior: float = 0.0) -> Reals:
+    """What each edge of a whitened scatter must pay, the same in both directions.
+
+    Filled values are not data. A chance gain grows as `rows` over the rows that saw the pair, so
+    the cost does too.
+    """
+    ranks = np.diff(scatter.starts)
+    costs = _parameter_cost(scatter, penalty) * np.outer(ranks, ranks) + edge_prior
+    return costs * scatter.rows / np.maximum(scatter.rows_of_pairs(), 1)
+
+
+def site_costs(scatter: Scatter, penalty: float, edge_prior: float = 0.0) -> Reals:
+    """What each variable of a whitened scatter must pay for an intercept at each site."""
+    intercepts = np.diff(scatter.starts) * (scatter.sites_of_variables() - 1)
+    costs = _parameter_cost(scatter, penalty) * intercepts + edge_prior * (intercepts > 0)
+    return costs * scatter.rows / np.maximum(scatter.rows_of_pairs().diagonal(), 1)
+
+
+def _parameter_cost(scatter: Scatter, penalty: float) -> float:
+    return penalty * math.log(max(scatter.rows, 2)) / 2
+
+
+def local_score(
+    scatter: Scatter,
+    child: int,
+    parents: Sequence[int],
+    *,
+    by_site: bool = False,
+    penalty: float = 1.0,
+    edge_prior: float = 0.0,
+) -> float:
+    """The BIC of a family, above that of the child with no parents and one intercept.
+
+    `by_site` gives the child an intercept for each site. Each parent costs `edge_prior` more, and
+    so does the site.
+    """
+    family = whitened(scatter.of([*parents, child]))
+    matrix = (family.within if by_site else family.total) + RIDGE * np.eye(len(family.total))
+    given = family.starts[-2]
+    log_det = np.linalg.slogdet(matrix)[1] - np.linalg.slogdet(matrix[:given, :given])[1]
+    cost = edge_costs(family, penalty, edge_prior)[-1, :-1].sum()
+    if by_site:
+        cost += site_costs(family, penalty, edge_prior)[-1]
+    return float(-scatter.rows / 2 * log_det - cost)
+
+
+def likelihood_ratio(
+    scatter: Scatter, x: int, y: int, given: Sequence[int] = (), *, by_site: bool = False
+) -> LikelihoodRatio:
+    """Wilks's test of block x against block y, given other blocks and perhaps the site.
+
+    The statistic has Bartlett's correction. The p-value is from Rao's F, which is exact for
+    Gaussian data if either block has at most two columns. With gaps, the test counts only the rows
+    that saw both x and y.
+    """
+    part = scatter.of([x, y, *given])
+    rows = float(part.rows_of_pairs()[0, 1])
+    matrix = part.within if by_site else part.total
+    least = _NO_VARIANCE * scatter.rows
+    first, second, rest = part.columns([0]), part.columns([1]), np.arange(part.starts[2], len(matrix))
+
+    conditions = _unit_directions(matrix[np.ix_(rest, rest)], least)
+    explained = matrix[:, rest] @ conditions
+    left = matrix - explained @ explained.T
+    of_x, of_y = (_unit_directions(left[np.ix_(own, own)], least) for own in (first, second))
+    p, q = of_x.shape[1], of_y.shape[1]
+    intercepts = part.sites_of_variables()[:2].min() if by_site else 1
+    free = rows - intercepts - conditions.shape[1]
+    if p * q == 0 or free < p + q:
+        return LikelihoodRatio(0.0, 0, math.nan, rows)
+
+    correlations = np.linalg.svd(of_x.T @ left[np.ix_(first, second)] @ of_y, compute_uv=False)
+    log_wilks = np.log(np.maximum(1 - correlations**2, np.finfo(float).eps)).sum()
+    size = free - (p + q + 1) / 2
+    root = math.sqrt((p * p * q * q - 4) / (p * p + q * q - 5)) if p * q > 2 else 1
+    pvalue = special.betainc((size * root - p * q / 2 + 1) / 2, p * q / 2, np.exp(log_wilks / root))
+    return LikelihoodRatio(float(-size * log_wilks), p * q, float(pvalue), rows)
+
+
+def _unit_directions(matrix: Reals, least: float) -> Reals:
+    """As columns, uncorrelated combinations of unit scatter: as many as the rank."""
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors[:, values > least] / np.sqrt(values[values > least])
