@@ -184,7 +184,11 @@ def likelihood_ratio(
     rows = float(part.rows_of_pairs()[0, 1])
     matrix = part.within if by_site else part.total
     least = _NO_VARIANCE * scatter.rows
-    first, second, rest = part.columns([0]), part.columns([1]), np.arange(part.starts[2], len(matrix))
+    first, second, rest = (
+        part.columns([0]),
+        part.columns([1]),
+        np.arange(part.starts[2], len(matrix)),
+    )
 
     conditions = _unit_directions(matrix[np.ix_(rest, rest)], least)
     explained = matrix[:, rest] @ conditions

@@ -18,7 +18,6 @@ class BlockScore(NamedTuple):
     form_costs: Reals
     edge_costs: Reals
     starts: Integers
-    ends: Integers
     half_rows: float
     most_columns: float
 
@@ -28,14 +27,15 @@ def block_score(
 ) -> BlockScore:
     """The score of a whitened scatter. Each of `forms` says if sites have their own intercepts."""
     for_sites = site_costs(white, penalty, edge_prior)
+    if len(forms) > 1:
+        for_sites[white.sites_of_variables() == 1] = np.inf
     # A family with nearly as many columns as there are rows fits anything.
     most_columns = (white.rows - (white.n_sites if any(forms) else 1)) / 2
     return BlockScore(
         np.array([_with_ridge(white.within if by_site else white.total) for by_site in forms]),
-        np.array([for_sites * by_site for by_site in forms]),
+        np.array([np.where(by_site, for_sites, 0.0) for by_site in forms]),
         edge_costs(white, penalty, edge_prior),
         white.starts.astype(np.int64),
-        white.starts[1:].astype(np.int64),
         white.rows / 2,
         float(most_columns),
     )
@@ -99,7 +99,7 @@ def _eliminate(matrix: Reals, columns: Integers, given: int, factor: Reals, left
 def _block_ratio(
     matrix: Reals, factor: Reals, given: int, start: int, width: int, inside: bool, work: Reals
 ) -> float:
-    """The determinant of a block after the first `given` rows of the factor, over that after all."""
+    """A block's determinant after the first `given` rows of the factor, over that after all."""
     for a in range(width):
         for b in range(a + 1):
             value = 0.0 if inside else matrix[start + a, start + b]
@@ -124,7 +124,7 @@ def _block_ratio(
 @kernel
 def score_blocks(score: BlockScore, child: int, parents: Flags, free: Flags, gains: Array) -> float:
     """One factor for each form gives the family's score and the gain of every single change."""
-    matrices, form_costs, costs, starts, ends, half_rows, most_columns = score
+    matrices, form_costs, costs, starts, half_rows, most_columns = score
     n_forms, width = len(matrices), matrices.shape[1]
     columns = np.empty(width, np.int64)
     given, widest, cost = 0, 1, 0.0
@@ -135,7 +135,7 @@ def score_blocks(score: BlockScore, child: int, parents: Flags, free: Flags, gai
             for column in range(starts[other], starts[other + 1]):
                 columns[given] = column
                 given += 1
-    count = given + ends[child] - starts[child]
+    count = given + starts[child + 1] - starts[child]
     for row in range(given, count):
         columns[row] = starts[child] + row - given
 
@@ -162,3 +162,12 @@ def score_blocks(score: BlockScore, child: int, parents: Flags, free: Flags, gai
             if half_rows * (ratio - 1) > needed and ratio > 0:
                 gains[other] = max(gains[other], half_rows * math.log(ratio) - needed)
     return best
+
+
+def family_score(score: BlockScore, child: int, parents: Flags, form: int | None = None) -> float:
+    """The local score in one form, or in the best."""
+    if form is not None:
+        only = slice(form, form + 1)
+        score = score._replace(matrices=score.matrices[only], form_costs=score.form_costs[only])
+    none = np.zeros(len(parents), bool)
+    return score_blocks(score, child, parents, none, none.astype(np.float32))

@@ -16,10 +16,14 @@ LEAST_GAIN = 1e-4
 
 
 class Rules(NamedTuple):
-    """`free[child, parent]`: the search decides on the arc. `before[a, b]`: a must precede b."""
+    """`free[child, parent]`: the search decides on the arc. `before[a, b]`: a must precede b.
+
+    `turns` lists the variables as they take their turns to move, and as they win ties.
+    """
 
     free: Flags
     before: Flags
+    turns: Integers
 
 
 class Memo(NamedTuple):
@@ -104,7 +108,7 @@ def _slide(
     one loses a parent or is known to gain from the newcomer.
     """
     parents, keys, scores, gains = families
-    free, before = rules
+    free, before = rules.free, rules.before
     mover, step = order[start], 1 if end > start else -1
     mover_row = len(order) if trial else mover
     _copy(families, mover, mover_row)
@@ -144,15 +148,18 @@ def settle(score: Any, rules: Rules, memo: Memo, families: Families, order: Inte
         places[order[rank]] = 2 * rank
     for child in range(size):
         _climb(score, rules.free, memo, families, child, child, places)
-    mover, unmoved = 0, 0
+    moves, unmoved = 0, 0
     while unmoved < size:
+        mover = rules.turns[moves % size]
         start = places[mover] // 2
         best_gain, best_rank = 0.0, start
         # Try the way to the front, then to the back, then go.
-        for turn in range(3):
-            end = (0, size - 1, best_rank)[turn]
+        for leg in range(3):
+            end = (0, size - 1, best_rank)[leg]
             if end != start:
-                gain, rank = _slide(score, rules, memo, families, order, places, start, end, turn < 2)
+                gain, rank = _slide(
+                    score, rules, memo, families, order, places, start, end, leg < 2
+                )
                 if gain > best_gain + LEAST_GAIN / 2:
                     best_gain, best_rank = gain, rank
         step = 1 if best_rank > start else -1
@@ -161,7 +168,7 @@ def settle(score: Any, rules: Rules, memo: Memo, families: Families, order: Inte
             places[order[rank]] = 2 * rank
         order[best_rank], places[mover] = mover, 2 * best_rank
         unmoved = unmoved + 1 if best_rank == start else 0
-        mover = (mover + 1) % size
+        moves += 1
 
 
 @kernel
@@ -184,7 +191,7 @@ def greedy_order(
         alone[child] = families.scores[child]
     for rank in range(size):
         best, most = -1, 0.0
-        for child in range(size):
+        for child in rules.turns:
             if places[child] == size:
                 gain = families.scores[child] - alone[child]
                 if (

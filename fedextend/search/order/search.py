@@ -1,4 +1,4 @@
-"""BOSS (Andrews et al., 2023), with the warm starts and restarts of FLOP (Wienöbst et al., 2025)."""
+"""BOSS (Andrews et al., 2023), with the speed-ups of FLOP (Wienöbst et al., 2025)."""
 
 import math
 import queue
@@ -34,18 +34,21 @@ def search_orders(
     seed: int = 0,
     threads: int = 1,
     start_order: Sequence[int] | None = None,
+    turns: Integers | None = None,
 ) -> Ordered:
     """The best DAG found for a score whose class is registered with `hook.scores`.
 
     `allowed[parent, child]` marks the arcs that may be present. The `required` ones, which must
     form no cycle, always are. Each restart swaps a few variables of the best order so far.
+    `turns` says in which order variables move and win ties, if not by number.
     """
     size = len(allowed)
     needed = np.zeros((size, size), bool)
     for arc in required:
         needed[arc] = True
     allowed = (allowed | needed) & ~needed.T & ~np.eye(size, dtype=bool)
-    rules = Rules(np.ascontiguousarray((allowed & ~needed).T), needed | _layers(allowed))
+    turns = np.arange(size) if turns is None else turns
+    rules = Rules(np.ascontiguousarray((allowed & ~needed).T), needed | _layers(allowed), turns)
     codes = np.random.default_rng(0).integers(1, 2**63, (2, size))
     threads = min(threads, _RESTARTS_AT_ONCE)
     memos: queue.SimpleQueue[Memo] = queue.SimpleQueue()
