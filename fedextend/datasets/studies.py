@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fedextend import options
-from fedextend.arrays import Integers, Reals
+from fedextend.arrays import Array, Integers, Reals
 from fedextend.errors import OptionError
 
 _SHAPES: list[Callable[[Reals], Reals]] = [np.positive, np.tanh, np.abs, lambda x: np.sin(1.5 * x)]
@@ -86,6 +86,7 @@ def simulated_study(
         if kind == "curved":
             causes = [_SHAPES[generator.integers(len(_SHAPES))](cause) for cause in causes]
         signal, spread = _mechanism(causes, site, name in shifted, generator)
+        values: Array
         if name in categorical:
             values = _softmax_draw(signal / spread, generator)
             columns[name] = _LEVELS[values]

@@ -41,16 +41,30 @@ def effect_signs(scatter: Scatter, child: int, parents: Sequence[int], by_site: 
 
 def implied_covariance(scatter: Scatter, arcs: Iterable[tuple[int, int]]) -> Reals:
     """The likeliest covariance within sites under a DAG, over all columns of the scatter."""
+    return _implied(scatter, arcs, scatter.within / scatter.rows)
+
+
+def implied_covariance_of_means(scatter: Scatter, arcs: Iterable[tuple[int, int]]) -> Reals:
+    """The covariance of the sites' means under a DAG, to fill the mean of a column that one lacks.
+
+    The covariance within sites would pass a variable's shift on to its parents.
+    """
+    sampling = scatter.within * scatter.n_sites / scatter.rows
+    return _implied(scatter, arcs, (scatter.total - scatter.within + sampling) / scatter.rows)
+
+
+def _implied(scatter: Scatter, arcs: Iterable[tuple[int, int]], sample: Reals) -> Reals:
+    """Slopes come from within sites, and each family's noise from what they leave of `sample`."""
     dag = nx.DiGraph(list(arcs))
     dag.add_nodes_from(range(scatter.n_variables))
-    sample = scatter.within / scatter.rows
     implied = np.zeros_like(sample)
     for child in nx.topological_sort(dag):
         own, given = scatter.columns([child]), scatter.columns(sorted(dag.pred[child]))
-        across = sample[np.ix_(given, own)]
-        slopes = np.linalg.lstsq(sample[np.ix_(given, given)], across, rcond=1e-10)[0].T
+        within = scatter.within[given]
+        slopes = np.linalg.lstsq(within[:, given], within[:, own], rcond=1e-10)[0].T
         shared = slopes @ implied[given]
         implied[own], implied[:, own] = shared, shared.T
-        noise = sample[np.ix_(own, own)] - slopes @ across
+        residual, family = np.hstack([np.eye(len(own)), -slopes]), np.append(own, given)
+        noise = residual @ sample[np.ix_(family, family)] @ residual.T
         implied[np.ix_(own, own)] = shared[:, given] @ slopes.T + noise
     return (implied + implied.T) / 2

@@ -135,4 +135,5 @@ def _described(
             test = likelihood_ratio(scatter, parent, child, others, by_site=own_intercepts)
             directed = bool(compelled[child, parent])
             arcs.append(FoundArc(parent, child, directed, gain, test.pvalue, test.rows, sign))
+    site_gains[scatter.sites_of_variables() == 1] = 0
     return Found(sorted(arcs), best.order.tolist(), best.score, by_site, site_gains, curved)
