@@ -70,7 +70,7 @@ class Found:
 
 def default_restarts(n_variables: int) -> int:
     """Fewer for large studies, where each takes long."""
-    return 4 * min(max(round(720 / max(n_variables, 1)), 1), 24)
+    return 4 * min(max(round(420 / max(n_variables, 1)), 1), 16)
 
 
 def learn(

@@ -105,7 +105,8 @@ def _slide(
     """Take the variable at `start` past the others up to `end`: the best gain, and its rank.
 
     A trial works in the spare rows. Passing a variable changes at most two families, and only if
-    one loses a parent or is known to gain from the newcomer.
+    one loses a parent or is known to gain from the newcomer. Of equally good ranks it takes the
+    farthest: wandering among equivalent DAGs leads out of many local optima.
     """
     parents, keys, scores, gains = families
     free, before = rules.free, rules.before
@@ -113,6 +114,8 @@ def _slide(
     mover_row = len(order) if trial else mover
     _copy(families, mover, mover_row)
     gain, best_gain, best_rank = 0.0, 0.0, start
+    # What ties can lose in a whole round of moves stays below one real gain, so the search ends.
+    tie = LEAST_GAIN / (4 * len(order))
     for rank in range(start + step, end + step, step):
         passed = order[rank]
         if before[mover, passed] if step > 0 else before[passed, mover]:
@@ -130,15 +133,15 @@ def _slide(
                 gain -= scores[row]
                 _climb(score, free, memo, families, row, child, places)
                 gain += scores[row]
-        if gain > best_gain + LEAST_GAIN:
-            best_gain, best_rank = gain, rank
+        if gain > best_gain - tie:
+            best_gain, best_rank = max(gain, best_gain), rank
     places[mover] = 2 * start
     return best_gain, best_rank
 
 
 @kernel
 def settle(score: Any, rules: Rules, memo: Memo, families: Families, order: Integers) -> None:
-    """Move each variable in turn to its best place, until none moves. Changes `order` too.
+    """Move each variable in turn to its best place, until none gains. Changes `order` too.
 
     `families` brings the parents to start from, which must agree with the order, and their keys.
     """
@@ -160,14 +163,15 @@ def settle(score: Any, rules: Rules, memo: Memo, families: Families, order: Inte
                 gain, rank = _slide(
                     score, rules, memo, families, order, places, start, end, leg < 2
                 )
-                if gain > best_gain + LEAST_GAIN / 2:
+                farther = abs(rank - start) > abs(best_rank - start)
+                if gain > best_gain + LEAST_GAIN or (farther and gain > best_gain - LEAST_GAIN):
                     best_gain, best_rank = gain, rank
         step = 1 if best_rank > start else -1
         for rank in range(start, best_rank, step):
             order[rank] = order[rank + step]
             places[order[rank]] = 2 * rank
         order[best_rank], places[mover] = mover, 2 * best_rank
-        unmoved = unmoved + 1 if best_rank == start else 0
+        unmoved = 0 if best_gain > LEAST_GAIN else unmoved + 1
         moves += 1
 
 
