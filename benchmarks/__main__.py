@@ -13,6 +13,7 @@ import fedextend as fx
 from benchmarks.common import Run, SharedDataMissing
 
 NAMES = (
+    "summary",
     "accuracy",
     "independence",
     "speed",

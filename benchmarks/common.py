@@ -15,6 +15,18 @@ from joblib import Parallel, delayed
 
 import fedextend as fx
 
+STRICT: dict[str, Any] = {"aggregation": "masked", "policy": fx.Policy.strict()}
+STROKE_TIERS = {
+    "tiers": [
+        ["AGE", "SEX"],
+        ["RSBP", "RATRIAL", "RASP3", "RCONSC", "STYPE", "RVISINF", "RDELAY"],
+        ["RXASP", "RXHEP"],
+        ["H14", "ISC14", "NCB14"],
+        ["ID14"],
+        ["DEADDEP"],
+    ]
+}
+
 
 class SharedDataMissing(Exception):
     """A file that is not part of the project was not found."""

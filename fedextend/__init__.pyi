@@ -10,6 +10,9 @@ from .citests.copula import FedCopula as FedCopula
 from .citests.fisher_z import FedFisherZ as FedFisherZ
 from .citests.fuit import FUIT as FUIT
 from .citests.itcs import FedITCS as FedITCS
+from .citests.lrt import FedLRT as FedLRT
+from .discovery.automatic import discover as discover
+from .discovery.boss.estimator import FedBOSS as FedBOSS
 from .discovery.constraint.pc import FedPC as FedPC
 from .discovery.fedcsl.estimator import FedCSL as FedCSL
 from .discovery.parameters import fit_parameters as fit_parameters
@@ -38,6 +41,8 @@ from .opening.connecting import connect as connect
 from .opening.federating import federate as federate
 from .plotting.figure import plot as plot
 from .scores.bdeu import FedBDeu as FedBDeu
+from .scores.bic import FedBIC as FedBIC
 from .site.policy import Policy as Policy
+from .summary.surrogate import surrogate_rows as surrogate_rows
 
 __version__: str

@@ -21,3 +21,5 @@ MAX_ITERATIONS = 1_000
 
 # A table with fewer rows than this for each cell is too sparse for a site to test.
 ROWS_PER_CELL = 5
+# The share of each site's rows in a resample.
+SUBSAMPLE_SHARE = 0.8

@@ -16,6 +16,8 @@ from fedextend.transports.flower import FlowerTransport, content_of, payload_of
 
 logger = logging.getLogger("fedextend.site")
 
+_SETTINGS = ("method", "alpha", "knowledge", "evidence", "test", "resamples")
+
 client_app = ClientApp()
 server_app = ServerApp()
 
@@ -71,21 +73,24 @@ def coordinate(grid: Any, context: Any) -> None:
     from fedextend.federation.setup import open_federation
 
     config = context.run_config
-    chosen = {name: config[name] for name in ("method", "alpha", "knowledge", "evidence", "test")}
+    chosen = {name: config.get(name, "") for name in _SETTINGS}
     if chosen["method"] == "fedcsl":
         # It has its own tests, and an app may name one all the same.
         del chosen["test"]
-    settings = Settings(**{name: value for name, value in chosen.items() if value != ""})
+    settings = Settings(
+        **{name: value for name, value in chosen.items() if value not in ("", "auto")}
+    )
     preparation = Preparation(
         exclude=[name.strip() for name in config["exclude"].split(",") if name.strip()],
         codebook=config["codebook"] or None,
         bins=config["bins"] or None,
+        all_columns=config.get("all-columns", False),
     )
     storage.make_folder(config["out"])
     transport = FlowerTransport(
         grid, options.whole_number("sites", config["sites"], 1), config["timeout"]
     )
     with open_federation(transport, config["aggregation"], preparation) as federation:
-        model = settings.make_estimator(federation, print).fit(federation)
+        model = settings.fit(federation, print)
     save_folder(model, config["out"])
     print(f"fedextend: {len(model.edges_)} edges written to {config['out']}")

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fedextend import storage
+from fedextend.discovery.registry import METHODS, method_named, parameters_of
 from fedextend.errors import OptionError
 
 _MODULE = '''"""Runs a fedextend study. fedextend must be installed on every host."""
@@ -24,11 +25,14 @@ def write_app(
         "method": method,
         "aggregation": aggregation,
         "out": str(Path(out).absolute()),
-        "alpha": 0.01,
         "timeout": 600,
         "bins": 0,
+        "resamples": 0,
+        "all-columns": False,
         **dict.fromkeys(("evidence", "test", "knowledge", "codebook", "exclude"), ""),
     }
+    if method in METHODS and "alpha" in parameters_of(method_named(method)):
+        config["alpha"] = 0.01
     components = {
         "serverapp": "fedextend_study:server_app",
         "clientapp": "fedextend_study:client_app",

@@ -52,6 +52,8 @@ class FederatedTest:
 
     name: ClassVar[str]
     suits: ClassVar[Suits] = "any"
+    # Whether it needs only the summary, so that no rule on single tests applies.
+    on_summary: ClassVar[bool] = False
     conditional: ClassVar[bool] = True
     multivariate: ClassVar[bool] = False
 

@@ -22,7 +22,7 @@ def _test_options(command: Any) -> Any:
         click.option(
             "--sites",
             type=click.Choice(["pooled", "stratified"]),
-            help="For G², chi-square and Fisher's z.",
+            help="For G², chi-square, Fisher's z, fed_lrt and boss.",
         ),
         click.option("--test", type=click.Choice(TESTS), help="[default: by the column types]"),
     ):
@@ -67,13 +67,13 @@ def demo(out: str | None) -> None:
 @click.option(
     "--out", metavar="DIR", help="Also write JSON, CSV, DOT, GraphML, dagitty text and a PNG."
 )
-@click.option("--method", type=click.Choice(METHODS), help="[default: by the column types]")
+@click.option("--method", type=click.Choice(METHODS), help="[default: the best for the study]")
 @click.option(
     "--evidence",
     type=click.Choice(["votes", "counts", "tests"]),
     help="Votes, or sums of counts or tests.",
 )
-@click.option("--alpha", default=0.01, help="The level of each test.")
+@click.option("--alpha", type=float, help="The level of each test.  [default: 0.01]")
 @click.option("--max-cond-vars", type=int, help="The largest conditioning set.")
 @click.option(
     "--knowledge", metavar="FILE", help="Tiers and forbidden and required edges, as TOML."
@@ -86,13 +86,13 @@ def discover(source: Source, out: str | None, **chosen: Any) -> None:
     from fedextend import options, storage
     from fedextend.discovery.settings import Settings
 
-    settings = Settings(**chosen, show_progress=sys.stderr.isatty())
-    options.fraction("--alpha", settings.alpha)
+    settings = Settings(**chosen, n_jobs=source.n_jobs, show_progress=sys.stderr.isatty())
+    if settings.alpha is not None:
+        options.fraction("--alpha", settings.alpha)
     if out:
         storage.make_folder(out)
     with source.open() as federation:
-        federation.suitability.refuse_blocking()
-        model = settings.make_estimator(federation, note).fit(federation)
+        model = settings.fit(federation, note)
     note(
         f"{len(model.edges_)} edges among {len(federation.variables)} variables, "
         f"in {federation.traffic.rounds} rounds, with {_counted(len(model.caveats_), 'caveat')}."

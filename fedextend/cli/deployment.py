@@ -129,7 +129,9 @@ def status(study_path: str, key: str | None, insecure: bool) -> None:
 @click.command("flower-app")
 @click.argument("folder")
 @click.option("--sites", type=click.IntRange(1), required=True, help="The number of SuperNodes.")
-@click.option("--method", type=click.Choice(METHODS), default="fedcsl", help="The estimator.")
+@click.option(
+    "--method", type=click.Choice([*METHODS, "auto"]), default="fedcsl", help="The estimator."
+)
 @click.option("--aggregation", type=AGGREGATION, default="masked", help="How sums are protected.")
 @click.option(
     "--out", default="result", metavar="DIR", help="The result's folder on the SuperLink's host."

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 import fedextend as fx
+from fedextend.errors import listed
 
 _HEADINGS = {
     "error": "The sites disagree",
@@ -51,14 +52,16 @@ def print_edges(model: Any) -> None:
     table = model.edges_
     if sys.stdout.isatty():
         unused = [name for name in ("by_knowledge", "conflict", "turned") if not table[name].any()]
+        unused += [name for name in table if len(table) and table[name].isna().all()]
         table = table.assign(kind=table["kind"].map(SYMBOLS)).drop(columns=unused)
         table.insert(1, "edge", table.pop("kind"))
     print_table(table)
+    if differing := [effect.variable for effect in model.learned.site_effects if effect.differs]:
+        note(f"Given their causes, these differ by site: {listed(differing, 40)}.")
 
 
 def print_report(federation: "fx.Federation") -> bool:
     """What each column was read as, and all that was noticed. Says if a search can start."""
-    from fedextend.errors import listed
     from fedextend.federation.findings import Finding
 
     findings = list(federation.findings)

@@ -35,6 +35,7 @@ _OPTIONS = [
     click.option(
         "--common-columns", is_flag=True, help="Use only the columns that all sites have."
     ),
+    click.option("--all-columns", is_flag=True, help="Use every column that any site has."),
     click.option("--codebook", metavar="FILE", help="Types, levels and aliases, as TOML."),
     click.option(
         "--missing", type=click.Choice(["drop", "category"]), default="drop", help="What a gap is."
@@ -62,6 +63,7 @@ class Source:
     ordinal: Names
     continuous: Names
     common_columns: bool
+    all_columns: bool
     codebook: str | None
     missing: str
     bins: int | None
@@ -76,7 +78,7 @@ class Source:
             raise click.UsageError(f"--{given[0].replace('_', '-')} does not go with {mode}.")
         kinds = ("categorical", "ordinal", "continuous")
         types = {name: kind for kind in kinds for name in names_in(getattr(self, kind))}
-        shared = self._named("common_columns", "codebook", "missing", "bins")
+        shared = self._named("common_columns", "all_columns", "codebook", "missing", "bins")
         shared |= {"exclude": names_in(self.exclude), "without": names_in(self.without)}
         shared["tolerant"] = tolerant
         if self.study:

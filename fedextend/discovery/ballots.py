@@ -31,8 +31,7 @@ def note_what_votes_miss(
     federation.note(*about_pairs("untested_pairs", pairs, federation.schema.names, doubt))
     sizes = _sizes(federation, rows).rows
     middle = sizes[_middle_voter(sizes, by_size)]
-    outvoted = middle < _MODEST_ROWS and sizes.max() >= _UNEVEN * middle
-    if len(sizes) > 1 and (middle < _SMALL_ROWS or outvoted):
+    if are_too_small(sizes, by_size):
         small = [site for site, own in zip(federation.roster, sizes, strict=True) if own <= middle]
         text = (
             f"{sites_named(small)} can decide every vote, and each has too few rows to see most "
@@ -42,19 +41,24 @@ def note_what_votes_miss(
     return pairs
 
 
+def are_too_small(sizes: Reals, by_size: bool = False) -> bool:
+    middle = sizes[_middle_voter(sizes, by_size)]
+    outvoted = middle < _MODEST_ROWS and sizes.max() >= _UNEVEN * middle
+    return len(sizes) > 1 and bool(middle < _SMALL_ROWS or outvoted)
+
+
 def beyond_most_sites(federation: Federation, rows: int, by_size: bool = False) -> list[Arc]:
     """The pairs whose table has too few rows for each cell at the middle voter."""
     sizes, levels = _sizes(federation, rows), federation.schema.levels
     middle = sizes.rows[_middle_voter(sizes.rows, by_size)]
     filled = sizes.rows @ sizes.filled / sizes.rows.sum()
     needed = ROWS_PER_CELL * levels * (levels > 1)
+    least = sizes.filled.min(axis=0)
     # Two columns overlap the least when their gaps never fall in the same row.
     pairs = [
         (a, b)
-        for a in np.flatnonzero(
-            needed * levels.max() > middle * (filled + filled.min() - 1)
-        ).tolist()
-        for b in np.flatnonzero(needed[a] * levels > middle * (filled[a] + filled - 1)).tolist()
+        for a in np.flatnonzero(needed * levels.max() > middle * (least + least.min() - 1)).tolist()
+        for b in np.flatnonzero(needed[a] * levels > middle * (least[a] + least - 1)).tolist()
         if a < b and min(levels[a], levels[b]) > 1
     ]
     if not pairs:
@@ -63,7 +67,11 @@ def beyond_most_sites(federation: Federation, rows: int, by_size: bool = False) 
     shares = filled[items].prod(axis=1)
     if (shares < 1).any() and federation.offers(queries.Overlaps):
         shares = federation.sum_rows(queries.Overlaps(items))[:, 0] / rows
-    too_few = ROWS_PER_CELL * levels[items].prod(axis=1) > middle * shares
+    least_rows = ROWS_PER_CELL * levels[items].prod(axis=1)
+    # Gaps may also gather at some sites, as when they lack a column.
+    able = sizes.rows[:, None] * sizes.filled[:, items].min(axis=2) >= least_rows
+    share_able = np.average(able, axis=0, weights=sizes.rows if by_size else None)
+    too_few = (least_rows > middle * shares) | (share_able <= 0.5)
     return [pair for pair, flag in zip(pairs, too_few, strict=True) if flag]
 
 

@@ -14,6 +14,7 @@ from fedextend.caveats import Caveat, warn_of
 from fedextend.discovery.knowledge import Knowledge, describe_knowledge, resolve_knowledge
 from fedextend.discovery.result import EdgeRecord, GraphViews, Learned
 from fedextend.federation.federation import Federation
+from fedextend.federation.planning import for_resamples
 from fedextend.federation.suitability import Suits
 from fedextend.graphs.marked import Edge
 from fedextend.opening.federating import Tables, as_federation
@@ -40,7 +41,8 @@ class FederatedEstimator(GraphViews, BaseEstimator):
 
     def fit(self, X: Federation | Tables, y: None = None) -> Self:
         """Learn the graph from a federation, or from anything that `federate` takes."""
-        options.fraction("alpha", self.alpha)
+        if hasattr(self, "alpha"):
+            options.fraction("alpha", self.alpha)
         options.whole_number("n_resamples", self.n_resamples)
         seed = options.seed_of(self.rng)
         self._validate()
@@ -50,7 +52,7 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         names = federation.schema.names
         federation.suitability.require(self.suits, range(len(names)), type(self).__name__)
         knowledge = resolve_knowledge(self.expert_knowledge, names)
-        federation = self._plan(federation)
+        federation = self._plan(for_resamples(federation) if self.n_resamples else federation)
         warn_of(before)
         during: list[Caveat] = []
         with self._progress(type(self).__name__) as bar:

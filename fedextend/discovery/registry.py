@@ -19,6 +19,7 @@ METHODS = {
     "fedcsl": "fedextend.discovery.fedcsl.estimator:FedCSL",
     "pc": "fedextend.discovery.constraint.pc:FedPC",
     "fci": "fedextend.discovery.constraint.fci:FedFCI",
+    "boss": "fedextend.discovery.boss.estimator:FedBOSS",
 }
 TESTS = {
     "fed_gsq": "fedextend.citests.contingency:FedGSq",
@@ -27,6 +28,7 @@ TESTS = {
     "fed_fisherz": "fedextend.citests.fisher_z:FedFisherZ",
     "fedit_cs": "fedextend.citests.itcs:FedITCS",
     "fuit": "fedextend.citests.fuit:FUIT",
+    "fed_lrt": "fedextend.citests.lrt:FedLRT",
 }
 
 
@@ -43,7 +45,7 @@ def parameters_of(registered: type) -> list[str]:
 
 
 def default_test_name(federation: "Federation", variables: list[str] | None = None) -> str:
-    """The first test that suits the variables."""
+    """The first test that suits the variables, and that uses the order of any that have one."""
     return next(name for name in TESTS if federation.suits(test_named(name).suits, variables))
 
 

@@ -37,6 +37,16 @@ class EdgeRecord(msgspec.Struct, frozen=True):
     turned: bool = False
     stability: float | None = None
     direction_stability: float | None = None
+    gain: float | None = None
+    sign: int | None = None
+
+
+class SiteEffect(msgspec.Struct, frozen=True):
+    """One row of `site_effects_`."""
+
+    variable: str
+    differs: bool
+    gain: float
 
 
 class Learned(msgspec.Struct, frozen=True, kw_only=True):
@@ -58,6 +68,9 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
     rest_independent: bool = False
     # From version 2 on.
     caveats: tuple[Caveat, ...] = ()
+    site_effects: tuple[SiteEffect, ...] = ()
+    # Columns that `edges_` has even if they are empty.
+    kept_columns: tuple[str, ...] = ()
 
     def summary(self) -> str:
         return f"{self.method}: {len(self.variables)} variables, {len(self.edges)} edges"
@@ -74,6 +87,7 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
                 replace(e, source=names[e.source], target=names[e.target]) for e in self.edges
             ),
             caveats=tuple(caveat.renamed(names) for caveat in self.caveats),
+            site_effects=tuple(replace(e, variable=names[e.variable]) for e in self.site_effects),
             unused_pairs=tuple(map(each, self.unused_pairs)),
             separating_sets=tuple(
                 (*each((x, y)), z and each(z)) for x, y, z in self.separating_sets
@@ -94,6 +108,17 @@ class GraphViews:
         self.variables_ = list(learned.variables)
         self.settings_ = learned.settings
 
+    def _annotate(self, settings: Mapping[str, Any], kept_columns: Sequence[str] = ()) -> None:
+        """Add to the settings that are saved, and to the columns that `edges_` always has."""
+        learned = self.learned
+        self._set_learned(
+            msgspec.structs.replace(
+                learned,
+                settings=learned.settings | dict(settings),
+                kept_columns=(*learned.kept_columns, *kept_columns),
+            )
+        )
+
     @property
     def learned(self) -> Learned:
         if "_learned" not in vars(self):
@@ -103,12 +128,19 @@ class GraphViews:
     @cached_property
     def edges_(self) -> pd.DataFrame:
         """Source, target, kind and the evidence for each edge."""
-        return _edge_table(self.learned.edges)
+        return _edge_table(self.learned.edges, self.learned.kept_columns)
 
     @cached_property
     def caveats_(self) -> pd.DataFrame:
         """All that the fit skipped, left out or doubts. A clean study has none."""
         return caveat_table(self.learned.caveats)
+
+    @cached_property
+    def site_effects_(self) -> pd.DataFrame:
+        """From FedBOSS: whether each variable `differs` by site, and the score's `gain`."""
+        effects = self.learned.site_effects
+        rows, index = map(msgspec.structs.astuple, effects), [effect.variable for effect in effects]
+        return pd.DataFrame(list(rows), index, SiteEffect.__struct_fields__)
 
     @cached_property
     def causal_graph_(self) -> Any:
@@ -191,14 +223,13 @@ def caveat_table(caveats: Iterable[Caveat]) -> pd.DataFrame:
     return pd.DataFrame(map(msgspec.structs.astuple, caveats), columns=Caveat.__struct_fields__)
 
 
-def _edge_table(edges: Sequence[EdgeRecord]) -> pd.DataFrame:
-    """Columns that the method leaves empty are left out."""
-    fields = msgspec.structs.fields(EdgeRecord)
-    columns = {field.name: [getattr(edge, field.name) for edge in edges] for field in fields}
-    return pd.DataFrame(
-        {
-            name: pd.Series(values, dtype="Int64" if name == "n" else None if values else object)
-            for name, values in columns.items()
-            if not values or any(value is not None for value in values)
-        }
-    )
+def _edge_table(edges: Sequence[EdgeRecord], kept: Sequence[str]) -> pd.DataFrame:
+    """Columns that the method leaves empty are left out, unless they are `kept`."""
+    table = {}
+    for name in EdgeRecord.__struct_fields__:
+        values = [getattr(edge, name) for edge in edges]
+        filled = any(value is not None for value in values)
+        if filled or not values or name in kept:
+            dtype = None if filled else float if values else object
+            table[name] = pd.Series(values, dtype="Int64" if name in ("n", "sign") else dtype)
+    return pd.DataFrame(table)

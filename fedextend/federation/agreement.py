@@ -13,7 +13,7 @@ from fedextend.federation import kinds, matching
 from fedextend.federation.channel import Channel
 from fedextend.federation.codebook import CodebookSource, Entry, load_codebook
 from fedextend.federation.findings import Finding
-from fedextend.federation.levels import Labels, Places, agree_levels, in_order
+from fedextend.federation.levels import Labels, Places, agree_levels, in_order, rating_scales
 from fedextend.federation.oddities import caveats_of
 from fedextend.limits import MAX_LEVELS
 from fedextend.protocol.messages import Levels, ListLevels
@@ -36,8 +36,11 @@ class Preparation:
     missing: str = "drop"
     bins: Bins = None
     tolerant: bool = False
+    all_columns: bool = False
 
     def __post_init__(self) -> None:
+        if self.all_columns and self.common_columns:
+            raise OptionError("Give all_columns or common_columns, not both.")
         options.one_of("missing", self.missing, ("drop", "category"))
         for kind in self.types.values() if isinstance(self.types, Mapping) else [self.types]:
             if kind is not None:
@@ -90,7 +93,11 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
     if len(excluded) == len(matched):
         raise OptionError("exclude leaves no column.")
     matched = {name: profiles for name, profiles in matched.items() if name not in excluded}
-    matched = matching.keep_common(matched, descriptions, preparation.common_columns, findings)
+    if preparation.all_columns:
+        matched = matching.keep_all(matched, descriptions, findings)
+    else:
+        matched = matching.keep_common(matched, descriptions, preparation.common_columns, findings)
+    partial = {name for name, profiles in matched.items() if len(profiles) < len(descriptions)}
     findings = [finding for finding in findings if finding.column not in excluded]
 
     agreed = {
@@ -102,7 +109,7 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
     ]
     levels = {name: entries[name].levels for name in matched}
     ordinal = {name for name in matched if entries[name].type == "ordinal"}
-    for name, (labels, places) in _ask_labels(channel, unlisted).items():
+    for name, (labels, places) in _ask_labels(channel, unlisted, bool(partial)).items():
         levels[name] = agree_levels(name, labels, entries[name], findings)
         if not levels[name]:
             raise SchemaError(f"The codebook marks every value of {name!r} as missing.")
@@ -121,13 +128,28 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
         matched,
         levels,
     )
+    # A site that is constant in a column with codes for a gap most likely holds only such a code.
+    coded = {(name,) for name in matched if entries[name].missing}
+    cautions = [
+        caution
+        for caution in cautions
+        if not (caution.variables in coded and len(caution.sites) < len(descriptions))
+    ]
+    undeclared = {
+        name: levels[name] for name in unlisted if not entries[name].type and name not in ordinal
+    }
+    cautions += rating_scales(undeclared, descriptions)
     findings += [Finding("caution", next(iter(c.variables), None), c.message) for c in cautions]
 
     columns = []
     for name in alphabetical(matched):
         has_gaps = bool(entries[name].missing) or any(p.has_gaps for p in matched[name].values())
-        column = _column(name, agreed[name], levels[name], entries[name], has_gaps)
-        column = msgspec.structs.replace(column, ordered=name in ordinal and bool(column.levels))
+        column = _column(
+            name, agreed[name], levels[name], entries[name], has_gaps or name in partial
+        )
+        column = msgspec.structs.replace(
+            column, ordered=name in ordinal and bool(column.levels), partial=name in partial
+        )
         columns.append(with_gap_level(column) if preparation.missing == "category" else column)
     schema = Schema(tuple(columns))
     return Agreement(schema, matched, findings, cautions, preparation.missing, preparation.bins)
@@ -160,10 +182,12 @@ def _entries(matched: matching.Matched, preparation: Preparation) -> dict[str, E
     return entries
 
 
-def _ask_labels(channel: Channel, names: list[str]) -> dict[str, tuple[Labels, Places]]:
+def _ask_labels(
+    channel: Channel, names: list[str], partial: bool
+) -> dict[str, tuple[Labels, Places]]:
     if not names:
         return {}
-    replies = dict(channel.ask(ListLevels(tuple(names)), Levels))
+    replies = dict(channel.ask(ListLevels(tuple(names), partial), Levels))
     return {
         name: (
             {site: replies[site].labels[position] for site in channel.sites},

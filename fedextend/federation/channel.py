@@ -47,6 +47,7 @@ class Channel:
     def __init__(self, transport: Transport) -> None:
         self._line = _Line(transport)
         self.sites = transport.sites
+        self.is_remote = True
         self.traffic = Traffic()
         self._described: dict[str, Description] = {}
 

@@ -2,9 +2,9 @@
 
 import copy
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from numbers import Integral
-from typing import Any, NotRequired, Self, TypedDict, get_args
+from typing import Any, NotRequired, Self, TypedDict, TypeVar, get_args
 
 import numpy as np
 
@@ -29,6 +29,8 @@ from fedextend.protocol import codec, queries
 from fedextend.protocol.messages import Aggregation, Sum
 from fedextend.protocol.schema import Schema
 from fedextend.protocol.spelling import Label
+
+Fetched = TypeVar("Fetched")
 
 AGGREGATIONS = get_args(Aggregation)
 
@@ -70,6 +72,7 @@ class Federation:
         self._encoded_schema = codec.encode_schema(self.schema)
         self._indices = {name: index for index, name in enumerate(self.schema.names)}
         self._resample: int | None = None
+        self._remembered: dict[Hashable, Any] = {}
         self._log: list[Caveat] | None = None
         self._use(channel)
 
@@ -114,6 +117,22 @@ class Federation:
         return (self.channel, self._resample) == (other.channel, other._resample) and (
             self.schema is other.schema
         )
+
+    def remember(self, purpose: Hashable, fetch: Callable[[], Fetched]) -> Fetched:
+        """Fetch something once for these sites. What comes from a resample is not kept."""
+        if self._resample is not None:
+            return fetch()
+        key = purpose, self.roster
+        if key not in self._remembered:
+            self._remembered[key] = fetch()
+        return self._remembered[key]
+
+    @property
+    def bars_small_cells(self) -> bool:
+        """Whether sums go in the clear at some site that then gives no small cell."""
+        capacities = [own.capacity for own in self.descriptions.values() if own.capacity]
+        in_clear = self.aggregation == "plain" or len(self.sites) == 1
+        return in_clear and any(capacity.min_cell > 1 for capacity in capacities)
 
     def offers(self, query: type[queries.Query]) -> bool:
         return all(description.offers(query) for description in self.descriptions.values())
@@ -179,8 +198,9 @@ class Federation:
         )
 
     def suits(self, taken: Suits, variables: Sequence[object] | None = None) -> bool:
-        """Whether a method that takes such columns can have these variables, by default all."""
-        kinds = {self.schema.columns[self.index_of(v)].kind for v in variables or self.profiles}
+        """Whether a method for such columns can fully use these variables, by default all."""
+        columns = [self.schema.columns[self.index_of(v)] for v in variables or self.profiles]
+        kinds = {"ordinal" if c.ordered and len(c.levels) > 2 else c.kind for c in columns}
         return taken == "any" or kinds == {"continuous" if taken == "numeric" else taken}
 
     @property

@@ -1,22 +1,27 @@
 """Merges the sites' labels into one list of levels."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 
 import networkx as nx
 
+from fedextend.caveats import Caveat
 from fedextend.errors import LimitError, SchemaError, listed
 from fedextend.federation.codebook import Entry
 from fedextend.federation.findings import Finding
-from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS
+from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS, ROWS_PER_CELL
+from fedextend.protocol.messages import Description
 from fedextend.protocol.spelling import Label, label_key
 
 Key = float | str
 # By site: its labels of one column, and where they have an order, each one's place in it.
 Labels = Mapping[str, Sequence[Label]]
 Places = Mapping[str, Sequence[int]]
+
+_LEVELS_OF_A_SCALE = 5
 
 
 def agree_levels(
@@ -69,6 +74,28 @@ def in_order(
         text = f"Column {name!r} is ordinal, but no site gives the place of {listed(words, 6)}."
         raise SchemaError(f"{text} {remedy}")
     return levels
+
+
+def rating_scales(
+    levels: Mapping[str, tuple[Label, ...]], descriptions: Mapping[str, Description]
+) -> list[Caveat]:
+    """Columns of whole numbers with so many levels that, as plain categories, they hide edges."""
+    capacities = [own.capacity for own in descriptions.values()]
+    rows = sum(capacity.rows if capacity else math.inf for capacity in capacities)
+    names = tuple(
+        name
+        for name, own in sorted(levels.items())
+        if len(own) >= _LEVELS_OF_A_SCALE
+        and rows < ROWS_PER_CELL * len(own) ** 3
+        and not any(isinstance(label_key(level), str) for level in own)
+    )
+    text = (
+        f"Column {listed(names)} holds whole numbers with many levels for so few rows, and as "
+        "plain categories most of their edges will be missed. If they are scores or counts, "
+        "declare them ordinal or continuous in types= (--ordinal, --continuous); if not, declare "
+        "them categorical."
+    )
+    return [Caveat("many_levels", names, (), text)] if names else []
 
 
 def _sorting_key(level: Label) -> tuple[bool, Key]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from fedextend import options
-from fedextend.errors import SchemaError, listed
+from fedextend.errors import SchemaError, SiteError, listed
 from fedextend.federation.findings import Finding
 from fedextend.protocol.messages import Description, Profile
 from fedextend.protocol.spelling import name_key
@@ -39,13 +39,34 @@ def match_columns(descriptions: Mapping[str, Description], findings: list[Findin
     return matched
 
 
+def lacking_columns(matched: Matched, sites: Iterable[str]) -> dict[str, list[str]]:
+    return {
+        site: names for site in sites if (names := [n for n in matched if site not in matched[n]])
+    }
+
+
+def keep_all(
+    matched: Matched, descriptions: Mapping[str, Description], findings: list[Finding]
+) -> Matched:
+    """The union of the columns."""
+    for site, names in lacking_columns(matched, descriptions).items():
+        text = f"Site {site!r} lacks column {listed(names)}"
+        if descriptions[site].capacity is None:
+            raise SiteError(
+                f"{text}, and runs a release of fedextend that is too old for all_columns. Ask for "
+                "an upgrade, or pass common_columns=True (--common-columns)."
+            )
+        if all(set(matched[name]) == {site} for name in matched.keys() - names):
+            raise SchemaError(f"{text}, and shares none with another site: check its header.")
+        findings.append(Finding("note", None, f"{text}, which is read as missing there."))
+    return matched
+
+
 def keep_common(
     matched: Matched, sites: Iterable[str], allowed: bool, findings: list[Finding]
 ) -> Matched:
     """The columns that every site has. Any other is an error, unless `allowed`."""
-    lacking = {
-        site: names for site in sites if (names := [n for n in matched if site not in matched[n]])
-    }
+    lacking = lacking_columns(matched, sites)
     partial = {name for names in lacking.values() for name in names}
     if lacking:
         text = " ".join(
@@ -53,7 +74,10 @@ def keep_common(
         )
         if len(partial) == len(matched):
             raise SchemaError(f"{text} The sites have no column in common: check their headers.")
-        remedy = "Rename or add columns, or pass common_columns=True (--common-columns)."
+        remedy = (
+            "Rename or add columns, or pass common_columns=True (--common-columns) or "
+            "all_columns=True (--all-columns)."
+        )
         findings.append(
             Finding("warning", None, f"{text} Only the columns in common are used.")
             if allowed

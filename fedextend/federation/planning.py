@@ -13,7 +13,7 @@ from fedextend.caveats import Caveat
 from fedextend.errors import PolicyError, sites_named
 from fedextend.federation.channel import Channel
 from fedextend.federation.federation import Federation
-from fedextend.limits import ROWS_PER_CELL
+from fedextend.limits import ROWS_PER_CELL, SUBSAMPLE_SHARE
 from fedextend.protocol.messages import Capacity
 from fedextend.protocol.queries import padded
 
@@ -36,9 +36,11 @@ def sizes_of(federation: Federation) -> Sizes | None:
         return None
     filled = np.ones((len(capacities), len(federation.schema.names)))
     for position, (site, capacity) in enumerate(capacities.items()):
-        for column, name in enumerate(federation.schema.names if capacity.filled else ()):
-            own_name = federation.profiles[name][site].name
-            filled[position, column] = capacity.filled.get(own_name, 16) / 16
+        for column, name in enumerate(
+            federation.schema.names if federation.schema.has_gaps else ()
+        ):
+            profile = federation.profiles[name].get(site)
+            filled[position, column] = capacity.filled.get(profile.name, 16) / 16 if profile else 0
     return Sizes(np.array([capacity.rows for capacity in capacities.values()], float), filled)
 
 
@@ -74,6 +76,20 @@ def planned(federation: Federation, for_tables: bool) -> Federation:
     )
     federation.note(Caveat("site_left_out", (), tuple(leaving), text))
     return federation.among(set(federation.sites) - set(leaving))
+
+
+def for_resamples(federation: Federation) -> Federation:
+    """Without the sites whose subsamples would fall below their `min_rows`."""
+    capacities = _capacities(federation)
+    small = [s for s, own in capacities.items() if round(SUBSAMPLE_SHARE * own.rows) < own.min_rows]
+    if not small or len(federation.roster) - len(small) < _fewest_sites(federation.channel):
+        return federation
+    text = (
+        f"{sites_named(small)} took no part in this fit, since a resample would fall below the "
+        "rule min_rows. Fit without n_resamples to count every site in."
+    )
+    federation.note(Caveat("site_left_out", (), tuple(small), text))
+    return federation.among(set(federation.sites) - set(small))
 
 
 def without_refusers(

@@ -28,11 +28,13 @@ def pooled_spreads(sum_rows: SumRows, columns: Sequence[int]) -> list[Spread]:
         total, squared_means, within = map(from_wide, answer[1:].reshape(3, WIDE_LIMBS))
         between = max(squared_means - total**2 / rows, Fraction(0))
         share = float(between / (between + within)) if between + within else 0.0
-        spreads.append(Spread(rows, float(total / rows), _root((between + within) / rows), share))
+        spreads.append(
+            Spread(rows, float(total / rows), wide_root((between + within) / rows), share)
+        )
     return spreads
 
 
-def _root(value: Fraction) -> float:
+def wide_root(value: Fraction) -> float:
     """A square root that works where the value itself would overflow a float."""
     half = (value.numerator.bit_length() - value.denominator.bit_length()) // 2
     return math.ldexp(math.sqrt(value / Fraction(4) ** half), half)

@@ -1,5 +1,6 @@
 """Summed count tables, with a check on whether the sites should be pooled at all."""
 
+import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from fedextend.arrays import Flags, Indices, Integers
 from fedextend.caveats import Caveat
 from fedextend.errors import LimitError, PolicyError, listed
 from fedextend.federation.federation import Federation
+from fedextend.federation.refusals import without_refused
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
@@ -123,6 +125,16 @@ class PooledTables:
             if not fewer:
                 raise error
         return self._sum(query)
+
+
+def columns_that_differ(federation: Federation) -> list[str]:
+    """The categorical columns whose margins clearly differ by site, as far as the sites tell."""
+    found: list[Caveat] = []
+    columns = np.flatnonzero(federation.schema.levels).astype(np.int32)[:, None]
+    tables = PooledTables(federation.noting(found), "")
+    with contextlib.suppress(PolicyError):
+        without_refused(columns, lambda items: next(tables.dense(items[:1])), set())
+    return [name for caveat in found for name in caveat.variables]
 
 
 def _margins_differ(margins: Integers, levels: Integers, likelihoods: Integers) -> Flags:

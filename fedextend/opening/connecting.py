@@ -36,6 +36,7 @@ def connect(
     bins: Bins = None,
     tolerant: bool = False,
     without: Collection[str] = (),
+    all_columns: bool = False,
 ) -> Federation:
     """Reach sites that run `fedextend serve`. The result is a context manager.
 
@@ -58,7 +59,9 @@ def connect(
 
     The other parameters are those of :func:`federate`.
     """
-    preparation = Preparation(types, exclude, common_columns, codebook, missing, bins, tolerant)
+    preparation = Preparation(
+        types, exclude, common_columns, codebook, missing, bins, tolerant, all_columns
+    )
     if aggregation is not None:
         options.one_of("aggregation", aggregation, AGGREGATIONS)
     transport = open_transport(study, key, insecure, timeout, retry_for, without)

@@ -51,6 +51,7 @@ def federate(
     key_bits: int = paillier.MIN_KEY_BITS,
     n_jobs: int | None = None,
     without: Collection[str] = (),
+    all_columns: bool = False,
 ) -> Federation:
     """Make a site of each table, in this process, and have the sites agree a schema.
 
@@ -86,6 +87,8 @@ def federate(
         The most threads to use. By default, one for each core.
     without : list of str
         Sites to leave out.
+    all_columns : bool
+        Use the union of the sites' columns. One that a site lacks is missing in all its rows.
 
     Examples
     --------
@@ -94,7 +97,9 @@ def federate(
     >>> federate({"north": north, "south": south}).levels
     {'smoker': ['no', 'yes'], 'cough': [0, 1]}
     """
-    preparation = Preparation(types, exclude, common_columns, codebook, missing, bins, tolerant)
+    preparation = Preparation(
+        types, exclude, common_columns, codebook, missing, bins, tolerant, all_columns
+    )
     options.one_of("aggregation", aggregation, AGGREGATIONS)
     key_bits = options.whole_number(
         "key_bits", key_bits, paillier.MIN_KEY_BITS, paillier.MAX_KEY_BITS
@@ -123,7 +128,9 @@ def federate(
     if hide_names:
         ranks = ranks_of(next(iter(sites.values())).real_names)
         preparation = preparation.renamed(lambda name: ranks[study_name(name, ranks, "An option")])
-    return open_federation(InProcessTransport(sites, threads), aggregation, preparation)
+    federation = open_federation(InProcessTransport(sites, threads), aggregation, preparation)
+    federation.channel.is_remote = False
+    return federation
 
 
 def as_federation(source: Federation | Tables) -> Federation:

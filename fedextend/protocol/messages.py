@@ -28,6 +28,8 @@ class ListLevels(Message, frozen=True):
     """Asks for the labels of the columns that all agreed are categorical."""
 
     names: Annotated[tuple[str, ...], Meta(max_length=MAX_COLUMNS)]
+    # Whether a column that the site lacks has no labels, rather than being an error.
+    partial: bool = False
 
 
 class Sum(Message, frozen=True):
@@ -75,6 +77,7 @@ class Capacity(msgspec.Struct, frozen=True, omit_defaults=True):
     min_rows: int = 0
     max_cells_per_row: float | None = None
     min_sites: int = 1
+    min_cell: int = 0
 
 
 class Description(Message, frozen=True):

@@ -14,6 +14,7 @@ from fedextend.protocol.schema import Schema
 
 PAD = -1
 MOMENTS = 6
+MARGIN_HEAD = 3
 COPULA_ORDERS = (1, 2, 3, 5, 7, 10)
 CONDITIONAL_COPULA_ORDERS = (1, 2, 4)
 PVALUE_BINS = 256
@@ -301,6 +302,41 @@ class SiteMoments(CanonicalMoments, frozen=True):
         return n_sites * super().item_size(n_sites)
 
 
+class Margins(Query, frozen=True):
+    """For each column: the site's rows, those with a value, and 1 if there are any.
+
+    Then the count of each level or, of a continuous column, Σx and Σx² as wide numbers.
+    """
+
+    def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
+        levels = schema.levels[self.columns[:, 0]]
+        return MARGIN_HEAD + np.where(levels, levels, 2.0 * WIDE_LIMBS)
+
+
+class BlockMoments(Query, frozen=True):
+    """The summary. Each item is one term: a level's indicator, or a polynomial of a number.
+
+    `terms` has the level or the degree. The answer is the rows, the terms' sums, and the upper
+    triangles of their cross-products about zero and about the site's own means. With `covariance`,
+    gaps are filled from it, and the rows that have each pair of columns follow. The mean of a
+    column that the site lacks is predicted from `means` and `covariance_of_means`.
+    """
+
+    terms: Indices
+    centres: Reals
+    scales: Reals
+    covariance: Reals
+    means: Reals
+    covariance_of_means: Reals
+    heavy = True
+    per_item = ("columns", "terms", "centres", "scales")
+
+    def size(self, schema: Schema, n_sites: int) -> float:
+        width = len(self.columns)
+        paired = len(np.unique(self.columns)) if self.covariance.size else 0
+        return 1.0 + width + width * (width + 1) + paired * (paired + 1) // 2
+
+
 FirstRelease = (
     Counts
     | StratumCounts
@@ -322,4 +358,4 @@ FirstRelease = (
     | WeightedMoments
     | SiteMoments
 )
-AnyQuery = FirstRelease | Overlaps
+AnyQuery = FirstRelease | Overlaps | Margins | BlockMoments

@@ -30,6 +30,8 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True, array_like=True):
     missing_labels: tuple[Label, ...] = ()
     # Whether the levels are in order. A site of the first release reads them as plain categories.
     ordered: bool = False
+    # Whether a site may lack the column, which is then a gap in all its rows.
+    partial: bool = False
 
 
 class Schema(msgspec.Struct, frozen=True, dict=True):

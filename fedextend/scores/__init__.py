@@ -1,1 +1,1 @@
-"""BDeu on summed counts."""
+"""Scores for pgmpy's searches: BDeu on summed counts, and BIC on the summary."""

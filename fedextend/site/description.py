@@ -36,10 +36,11 @@ def describe(
 def _capacity(raw: RawTable, policy: Policy) -> Capacity:
     dropped_bits = max(raw.rows.bit_length() - 3, 0)
     rows = raw.rows >> dropped_bits << dropped_bits
-    fewest = max(policy.min_rows, policy.min_cell)
     filled = {
-        name: 16 * present // raw.rows if present >= fewest else 0
+        name: 16 * present // raw.rows if present >= policy.fewest_rows else 0
         for name, column in raw.columns.items()
         if (present := column.present_rows()) < raw.rows
     }
-    return Capacity(rows, filled, policy.min_rows, policy.max_cells_per_row, policy.min_sites)
+    return Capacity(
+        rows, filled, policy.min_rows, policy.max_cells_per_row, policy.min_sites, policy.min_cell
+    )

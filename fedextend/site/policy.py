@@ -18,6 +18,7 @@ STATISTICS = (
     "resamples",
     "features",
     "per_site",
+    "summary",
 )
 
 
@@ -41,7 +42,7 @@ class Policy:
         The columns on offer. The others are never loaded.
     statistics : collection of str, optional
         The kinds on offer, among "counts", "statistics", "votes", "moments", "ranks",
-        "quantiles", "resamples", "features" and "per_site".
+        "quantiles", "resamples", "features", "per_site" and "summary".
     require_secure : bool
         Whether every sum must be masked or encrypted.
     min_sites : int
@@ -79,6 +80,11 @@ class Policy:
                 object.__setattr__(self, name, tuple(map(str, value)))
         for statistic in self.statistics or ():
             options.one_of("statistics", statistic, STATISTICS)
+
+    @property
+    def fewest_rows(self) -> int:
+        """The smallest group of rows whose own sums an answer may show."""
+        return max(self.min_rows, self.min_cell)
 
     @classmethod
     def strict(cls, **changes: Any) -> "Policy":

@@ -118,13 +118,14 @@ class Site:
         rules.check_rows(self._policy, self._raw.rows)
         if len(set(request.names)) < len(request.names):
             raise SiteError("the request names a column twice.")
-        labels = [self._raw.column(name).used_labels() for name in request.names]
+        columns = [self._raw.column(name, request.partial) for name in request.names]
+        labels = [column.used_labels() for column in columns]
         for name, own in zip(request.names, labels, strict=True):
             rules.check_levels(self._policy, name, len(own), self._raw.rows)
         places = {
             name: order
-            for name, own in zip(request.names, labels, strict=True)
-            if (order := self._raw.column(name).places(own))
+            for name, column, own in zip(request.names, columns, labels, strict=True)
+            if (order := column.places(own))
         }
         return wire.Levels(tuple(map(tuple, labels)), places)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fedextend.arrays import Array, Indices, Integers, Reals
 from fedextend.errors import LimitError, SchemaError
-from fedextend.limits import MAX_ENCODED_BYTES
+from fedextend.limits import MAX_ENCODED_BYTES, SUBSAMPLE_SHARE
 from fedextend.protocol.queries import PAD
 from fedextend.protocol.schema import Column, Schema
 from fedextend.protocol.spelling import label_key
@@ -18,7 +18,6 @@ from fedextend.site.reading.raw_table import RawTable
 
 Derived = TypeVar("Derived")
 
-SUBSAMPLE_SHARE = 0.8
 _MOST_REMEMBERED = 2**12
 
 
@@ -27,7 +26,7 @@ class Table:
 
     def __init__(self, raw: RawTable, schema: Schema, resample: int | None = None) -> None:
         self.schema = schema
-        self._raw = [raw.column(name) for name in schema.names]
+        self._raw = [raw.column(column.name, column.partial) for column in schema.columns]
         if len({id(column) for column in self._raw}) < len(self._raw):
             raise SchemaError("the schema names a column twice.")
         self._chosen: slice | Array = slice(None)
@@ -49,6 +48,13 @@ class Table:
                 self._remembered.clear()
             found = self._remembered[key] = derive()
         return found
+
+    def remember_last(self, purpose: str, key: Hashable, derive: Callable[[], Derived]) -> Derived:
+        """Keep a large thing, but only the last one for each purpose."""
+        last = self._remembered.get(purpose)
+        if last is None or last[0] != key:
+            last = self._remembered[purpose] = key, derive()
+        return last[1]
 
     @cached_property
     def coded(self) -> Coded:

@@ -15,6 +15,8 @@ from fedextend.arrays import Flags, Integers, Reals
 RIDGE = 1e-7
 # A variance below this, on the standardised scale, is rounding.
 _NO_VARIANCE = 1e-9
+# For each choice of `sites`, the forms that a family may take: has each site its own intercept?
+FORMS = {"auto": (False, True), "pooled": (False,), "stratified": (True,)}
 
 
 @dataclass(frozen=True, eq=False)

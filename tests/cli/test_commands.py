@@ -76,7 +76,7 @@ def test_child_in_five_files(shared, tmp_path):
     expected = json.loads((shared / "data/fedcsl-child/expected.json").read_text())[1]
     sites = fx.datasets.split_uneven(rows, 5)
     assert [len(site) for site in sites] == expected["site_sizes"]
-    found = printed("discover", *write(tmp_path, sites), "--out", tmp_path)
+    found = printed("discover", *write(tmp_path, sites), "--evidence=votes", "--out", tmp_path)
     saved = fx.load(tmp_path / "result.json")
     assert sorted(map(sorted, saved.skeleton_.edges)) == expected["skeleton"]
     assert edges(found) == marks(saved) != set()
@@ -84,7 +84,7 @@ def test_child_in_five_files(shared, tmp_path):
 
 def test_sachs_needs_no_option(shared, tmp_path):
     result = command("discover", *shared.glob("data/sachs/*.csv"), "--out", tmp_path)
-    assert "fed_copula" in result.stderr
+    assert "FedBOSS" in result.stderr
     truth = pd.read_csv(shared / "data/sachs_true_edges.csv").to_numpy().tolist()
     found = fx.compare(fx.load(tmp_path / "result.json"), truth)
     assert found.extra <= 2

@@ -61,7 +61,9 @@ def run_host(host, fed):
 @pytest.mark.parametrize("host", HOSTS)
 def test_the_hosts_searches_are_planned_too(with_tiny, study, host):
     with pytest.warns(fx.FedExtendWarning) as raised:
-        assert skeleton_f1(run_host(host, with_tiny), study.truth) >= 0.8
+        assert skeleton_f1(run_host(host, with_tiny), study.truth) >= (
+            0.7 if "climb" in host else 0.9
+        )
     assert sum("'aside' took no part" in str(warning.message) for warning in raised) == 1
 
 

@@ -40,6 +40,7 @@ def everything(sites, aggregation):
         *(model.fit(discrete).edges_.to_dict() for model in models),
         fx.FedBDeu(discrete).local_score("a", ["b"]),
         fx.fit_parameters([("a", "b")], discrete).get_cpds("b").values.tolist(),
+        fx.FedLRT(mixed).test("x", "a", "c"),
         mixed.completeness(),
         mixed.sum_rows(queries.Overlaps(queries.padded([[0, 4]]))).tolist(),
         binned.schema,

@@ -11,11 +11,11 @@ from fedextend.arrays import Flags, Reals
 from fedextend.discovery.boss.curves import choose_curves
 from fedextend.discovery.boss.effects import effect_signs
 from fedextend.discovery.boss.score import BlockScore, family_score
-from fedextend.discovery.boss.task import FORMS, Arc, Task, with_curves
+from fedextend.discovery.boss.task import Arc, Task, with_curves
 from fedextend.errors import OptionError
 from fedextend.runtime import one_blas_thread
 from fedextend.search.order.search import Ordered
-from fedextend.stats.blocks import Scatter, likelihood_ratio, whitened
+from fedextend.stats.blocks import FORMS, Scatter, likelihood_ratio, whitened
 
 # The restarts of each search that only serves to choose the curved terms.
 _TRIAL_RESTARTS = 4

@@ -14,8 +14,6 @@ from fedextend.stats.blocks import Scatter
 
 Arc = tuple[int, int]
 
-# For each choice of `sites`, the forms that a family may take: has each site its own intercept?
-FORMS = {"auto": (False, True), "pooled": (False,), "stratified": (True,)}
 _SITE = -1
 
 

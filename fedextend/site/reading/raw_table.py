@@ -62,9 +62,11 @@ class RawTable:
     def _by_key(self) -> dict[str, RawColumn]:
         return {name_key(name): column for name, column in self.columns.items()}
 
-    def column(self, name: str) -> RawColumn:
+    def column(self, name: str, or_empty: bool = False) -> RawColumn:
         """The column of this name, or of one that is plainly the same."""
         found = self.columns.get(name) or self._by_key.get(name_key(name))
+        if found is None and or_empty:
+            return RawColumn(name, pd.Series(np.full(self.rows, np.nan)), False)
         if found is None and self.withholds_columns:
             raise PolicyError(f"column {name!r} is not offered. Leave it out.", "columns")
         if found is None:

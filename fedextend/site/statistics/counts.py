@@ -126,7 +126,7 @@ def completeness(table: Table, query: queries.Completeness, seat: Seat) -> Integ
 def overlaps(table: Table, query: queries.Overlaps, seat: Seat) -> Integers:
     """Fewer rows than the policy lets an answer rest on count as none."""
     rows = table.complete_rows(query.columns)
-    return rows * (rows >= max(seat.policy.min_rows, seat.policy.min_cell))
+    return rows * (rows >= seat.policy.fewest_rows)
 
 
 @answers(queries.Thresholds, "quantiles", (any_columns,), rules.ON_ROWS, (rules.no_small_cells,))

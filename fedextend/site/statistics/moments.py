@@ -17,7 +17,7 @@ from fedextend.site.validation import any_columns
 from fedextend.stats.correlation import fisher_z
 
 
-def _centred(numbers: Reals) -> tuple[Reals, Fraction, float]:
+def centred(numbers: Reals) -> tuple[Reals, Fraction, float]:
     """Deviations from the mean in a unit that keeps their squares in range; the mean; the unit."""
     unit = float(np.ldexp(0.5, np.frexp(np.abs(numbers).max())[1]))
     shifted = numbers / unit - numbers[0] / unit
@@ -32,7 +32,7 @@ def spreads(table: Table, query: queries.Spreads, seat: Seat) -> Integers:
     for item in query.columns:
         numbers = table.numbers(item[0])
         numbers = numbers[np.isfinite(numbers)]
-        deviations, mean, unit = _centred(numbers if len(numbers) else np.zeros(1))
+        deviations, mean, unit = centred(numbers if len(numbers) else np.zeros(1))
         squares = Fraction(float(deviations @ deviations)) * Fraction(unit) ** 2
         wide = (len(numbers) * mean, len(numbers) * mean**2, squares)
         found.append([len(numbers), *(limb for value in wide for limb in to_wide(value))])
@@ -67,7 +67,7 @@ def correlation_tests(table: Table, query: queries.CorrelationTests, seat: Seat)
     for answer, item in zip(found, query.columns, strict=True):
         numbers = complete([table.finite_numbers(column) for column in columns_of(item)])
         if rows := numbers.shape[1]:
-            deviations = np.array([_centred(column)[0] for column in numbers])
+            deviations = np.array([centred(column)[0] for column in numbers])
             z = fisher_z(deviations @ deviations.T, rows)
             answer[:] = (0, 0, rows) if z is None else (to_fixed(z * z), 1, rows)
     return found

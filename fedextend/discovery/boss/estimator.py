@@ -1,0 +1,162 @@
+"""FedBOSS."""
+
+import math
+from typing import Any
+
+from fedextend import options
+from fedextend.discovery.boss.filling import STRUCTURAL_ROUNDS, summary_for_search
+from fedextend.discovery.boss.learning import Found, learn
+from fedextend.discovery.estimator import FederatedEstimator, Progress, begin
+from fedextend.discovery.knowledge import Arc, Knowledge
+from fedextend.discovery.result import EdgeRecord, Learned, SiteEffect
+from fedextend.federation.federation import Federation
+from fedextend.graphs.equivalence import compelled_arcs
+from fedextend.protocol.schema import Schema
+from fedextend.protocol.spelling import name_key
+from fedextend.runtime import thread_count
+from fedextend.stats.blocks import FORMS
+from fedextend.summary.doubts import never_together
+from fedextend.summary.fetching import Summary
+from fedextend.summary.use import note_differences
+
+_SITE = -1
+
+
+class FedBOSS(FederatedEstimator):
+    """Learn an equivalence class over columns of any type, from one summary.
+
+    The search is over orders of the variables (Andrews et al., 2023), with a BIC in which a
+    variable may have an intercept for each site. That removes confounding by site, and the
+    variables that differ by site help to direct edges. Gaps are filled by EM.
+
+    Parameters
+    ----------
+    penalty : float
+        Each parameter costs this many times (log n) / 2. More gives fewer edges.
+    basis : "auto", 1 or 3
+        The terms of a continuous column: a straight one, or two curved ones as well. "auto" uses
+        curved terms only where the data pays for them.
+    sites : "auto", "pooled" or "stratified"
+        Whether each site has its own intercepts. "auto" takes the better form for each variable.
+    n_restarts : int, optional
+        By default up to 64, and fewer for many variables.
+    expert_knowledge : ExpertKnowledge, BackgroundKnowledge, dict or path, optional
+        Tiers, forbidden edges and required edges.
+    n_resamples : int
+        Refit this many times on 80% of each site's rows, to add `stability` to `edges_`.
+    rng : int, numpy Generator or None
+        Seeds the restarts and the resamples.
+    show_progress : bool
+    n_jobs : int, optional
+        The most threads for the search. The result does not depend on it.
+
+    Attributes
+    ----------
+    causal_graph_ : pgmpy PDAG
+    general_graph_ : causal-learn GeneralGraph
+    skeleton_ : networkx Graph
+    adjacency_matrix_, edges_, site_effects_, caveats_ : DataFrame
+
+    Examples
+    --------
+    >>> import fedextend as fx
+    >>> study = fx.datasets.simulated_study("shifted", n_variables=8, mean_degree=2)
+    >>> model = FedBOSS(show_progress=False).fit(study.sites)
+    >>> list(model.site_effects_.query("differs").variable) == study.site_effects
+    True
+    """
+
+    def __init__(
+        self,
+        penalty: float = 1.0,
+        basis: str | int = "auto",
+        sites: str = "auto",
+        n_restarts: int | None = None,
+        expert_knowledge: Any = None,
+        n_resamples: int = 0,
+        rng: options.Seed = 0,
+        show_progress: bool = True,
+        *,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.basis = basis
+        self.sites = sites
+        self.n_restarts = n_restarts
+        self.expert_knowledge = expert_knowledge
+        self.n_resamples = n_resamples
+        self.rng = rng
+        self.show_progress = show_progress
+        self.n_jobs = n_jobs
+
+    def _validate(self) -> None:
+        options.positive("penalty", self.penalty)
+        options.one_of("basis", self.basis, ("auto", 1, 3))
+        options.one_of("sites", self.sites, FORMS)
+        if self.n_restarts is not None:
+            options.whole_number("n_restarts", self.n_restarts)
+        thread_count(self.n_jobs)
+
+    def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
+        names, threads = federation.schema.names, thread_count(self.n_jobs)
+        step = begin(bar, "FedBOSS", STRUCTURAL_ROUNDS + 1)
+        summary = summary_for_search(federation, threads, step)
+        federation.note(*summary.caveats)
+        if self.sites == "pooled":
+            note_differences(federation, summary.scatter)
+        found = learn(
+            summary.scatter,
+            knowledge.allowed,
+            knowledge.required,
+            penalty=self.penalty,
+            basis=self.basis,
+            sites=self.sites,
+            n_restarts=self.n_restarts,
+            seed=options.seed_of(self.rng),
+            threads=threads,
+        )
+        gains = dict(zip(names, found.site_gains.round(6).tolist(), strict=True))
+        # Only where the data chose the site's children do they say anything about directions.
+        from_site = [
+            (_SITE, v) for v in range(len(names)) if found.by_site[v] and self.sites == "auto"
+        ]
+        return Learned(
+            method="FedBOSS",
+            settings={
+                "curved": [name for name, flag in zip(names, found.curved, strict=True) if flag],
+            },
+            graph_type="pdag",
+            variables=tuple(federation.variables),
+            edges=_records(found, from_site, summary, knowledge, federation.schema),
+            kept_columns=("pvalue", "sign"),
+            site_effects=tuple(SiteEffect(v, gains[v] > 0, gains[v]) for v in federation.variables),
+        )
+
+
+def _records(
+    found: Found, from_site: list[Arc], summary: Summary, knowledge: Knowledge, schema: Schema
+) -> tuple[EdgeRecord, ...]:
+    names, signs = schema.names, summary.layout.signs(schema.columns)
+    untested = never_together(summary.scatter)
+    arcs, known = found.dag + from_site, knowledge.directions(found.dag)
+    compelled = compelled_arcs(arcs, from_site, untested)
+    directed = compelled_arcs(arcs, from_site + known, untested) if known else compelled
+    records = []
+    for arc in found.arcs:
+        ends = arc.parent, arc.child
+        source, target = ends if ends in directed else sorted(ends)
+        records.append(
+            EdgeRecord(
+                names[source],
+                names[target],
+                "directed" if ends in directed else "undirected",
+                pvalue=None if math.isnan(arc.pvalue) else arc.pvalue,
+                n=round(arc.rows),
+                compelled=ends in compelled,
+                by_knowledge=ends in knowledge.required
+                or (ends in directed and ends not in compelled),
+                gain=float(arc.gain),
+                sign=int(arc.sign * signs[arc.parent] * signs[arc.child]) or None,
+            )
+        )
+    return tuple(sorted(records, key=lambda r: (name_key(r.source), name_key(r.target))))

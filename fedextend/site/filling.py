@@ -1,0 +1,127 @@
+"""The E-step of EM at a site: the scatter that its rows are expected to have, gaps filled.
+
+Rows with the same gaps enter only through their sums and cross-products. So whatever covariance is
+sent, nothing finer than those can come back, and it is enough to keep every such group large.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fedextend.arrays import Array, Flags, Integers, Reals
+
+_RIDGE = 1e-6
+_OWN_STEPS = 20
+_PRIOR_ROWS_PER_TERM = 0.25
+_BLOCK_NUMBERS = 2**21
+
+
+class Groups(NamedTuple):
+    """Rows grouped by their gaps. A large group is held as a few rows with the same products."""
+
+    values: Reals  # zero where missing
+    # What each row has in place of a 1, and how many real rows it stands for.
+    ones: Reals
+    mass: Reals
+    pattern: Integers
+    missing: Flags  # [pattern, column]
+    # The uncertainty of the values that the site filled in itself.
+    doubt: Reals
+
+
+def grouped(values: Reals, fewest: int) -> Groups:
+    """`values` has NaN for a gap, and no column without a value. No group is under `fewest`."""
+    missing, pattern = _patterns(values)
+    doubt = np.zeros((values.shape[1],) * 2)
+    counts = np.bincount(pattern)
+    rare = counts[pattern] < fewest
+    if rare.any():
+        mean, precision = _own_fit(_compressed(values, missing, pattern, doubt))
+        ones = np.ones(rare.sum())
+        few = Groups(np.nan_to_num(values[rare]), ones, ones, pattern[rare], missing, doubt)
+        deviations, doubt = _filled(few, mean, precision)
+        values = values.copy()
+        values[rare] = deviations + mean
+        if np.count_nonzero(~np.isnan(values).any(axis=1)) < fewest:
+            # Too few to stand alone as the complete rows, they join the largest group.
+            lacked = missing[counts.argmax()]
+            values[np.ix_(rare, lacked)] = np.nan
+            doubt *= np.outer(~lacked, ~lacked)
+        missing, pattern = _patterns(values)
+    return _compressed(values, missing, pattern, doubt)
+
+
+def expected(groups: Groups, covariance: Reals) -> tuple[Reals, Reals]:
+    """The site's likeliest mean under this covariance, and its expected scatter about that."""
+    rows, precision = groups.mass.sum(), precision_of(covariance)
+    mean = groups.ones @ groups.values / (groups.mass @ ~groups.missing[groups.pattern])
+    deviations, doubt = _filled(groups, mean, precision)
+    if groups.missing.any():
+        # The filled mean is linear in the mean that it was filled about, so one step solves for it.
+        slope = rows * np.eye(len(mean)) - doubt @ precision
+        mean = mean + np.linalg.solve(slope, groups.ones @ deviations)
+        deviations, _ = _filled(groups, mean, precision)
+    return mean, deviations.T @ deviations + doubt + groups.doubt
+
+
+def precision_of(covariance: Reals) -> Reals:
+    return np.asarray(np.linalg.inv(covariance + _RIDGE * np.eye(len(covariance))), float)
+
+
+def _patterns(values: Reals) -> tuple[Flags, Integers]:
+    gaps = np.isnan(values)
+    packed = np.ascontiguousarray(np.packbits(gaps, axis=1))
+    keys = packed.view(f"V{packed.shape[1]}").ravel()
+    _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
+    return gaps[first], pattern
+
+
+def _compressed(values: Reals, missing: Flags, pattern: Integers, doubt: Reals) -> Groups:
+    counts = np.bincount(pattern)
+    large = counts > 2 * (values.shape[1] + 1)
+    design = np.column_stack([np.ones(len(values)), np.nan_to_num(values)])
+    single = ~large[pattern]
+    parts, owners = [design[single]], [pattern[single]]
+    for group in np.flatnonzero(large):
+        parts.append(np.asarray(np.linalg.qr(design[pattern == group], mode="r")))
+        owners.append(np.full(len(parts[-1]), group))
+    stacked, owner = np.concatenate(parts), np.concatenate(owners)
+    mass = (counts / np.bincount(owner))[owner]
+    return Groups(stacked[:, 1:], stacked[:, 0], mass, owner, missing, doubt)
+
+
+def _own_fit(groups: Groups) -> tuple[Reals, Reals]:
+    """EM on the site's rows alone, shrunk towards independence to suit a small site too."""
+    width = groups.values.shape[1]
+    _, scatter = expected(groups, np.eye(width))
+    rows, prior = groups.mass.sum(), 1 + width * _PRIOR_ROWS_PER_TERM
+    covariance = np.diag(np.diag(scatter)) / rows
+    for _ in range(_OWN_STEPS):
+        mean, scatter = expected(groups, covariance)
+        covariance = (scatter + prior / rows * np.diag(np.diag(scatter))) / (rows + prior)
+    return mean, precision_of(covariance)
+
+
+def _filled(groups: Groups, mean: Reals, precision: Reals) -> tuple[Reals, Reals]:
+    """Deviations from `mean` with conditional means in the gaps; the conditional covariances."""
+    gaps, width = groups.missing[groups.pattern], len(mean)
+    deviations = np.where(gaps, 0, groups.values - np.outer(groups.ones, mean))
+    pulls, doubt = deviations @ precision, np.zeros(width * width)
+    for rows, count in _by_number_of_gaps(gaps.sum(axis=1)):
+        patterns, own = np.unique(groups.pattern[rows], return_inverse=True)
+        places = np.nonzero(groups.missing[patterns])[1].reshape(-1, count)
+        cells = places[:, :, None] * width + places[:, None, :]
+        conditional = np.linalg.inv(precision.ravel()[cells])
+        where = rows[:, None], places[own]
+        deviations[where] = -np.einsum("rij,rj->ri", conditional[own], pulls[where])
+        weighted = conditional * np.bincount(own, groups.mass[rows])[:, None, None]
+        doubt += np.bincount(cells.ravel(), weighted.ravel(), len(doubt))
+    return deviations, doubt.reshape(width, width)
+
+
+def _by_number_of_gaps(counts: Integers) -> Iterator[tuple[Array, int]]:
+    for count in np.unique(counts[counts > 0]).tolist():
+        rows, step = np.flatnonzero(counts == count), max(1, _BLOCK_NUMBERS // count**2)
+        for start in range(0, len(rows), step):
+            yield rows[start : start + step], count

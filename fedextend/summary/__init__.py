@@ -1,0 +1,1 @@
+"""One summed matrix of cross-products, from which graphs, tests and scores follow."""

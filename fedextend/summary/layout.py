@@ -1,0 +1,114 @@
+"""Turns each variable into a block of terms, after one round on the columns' margins."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+
+from fedextend.arrays import Array, Flags, Indices, Integers, Reals
+from fedextend.caveats import Caveat
+from fedextend.errors import listed
+from fedextend.federation.federation import Federation
+from fedextend.federation.summaries import wide_root
+from fedextend.protocol import queries
+from fedextend.protocol.fixed_point import WIDE_LIMBS, from_wide
+from fedextend.protocol.schema import Column
+
+# The row of an indicator is the total of the records that have its level.
+RAREST_LEVEL = 10
+_DEGREES = (1, 2, 3)
+
+# The level or the degree, the centre and the scale.
+Term = tuple[int, float, float]
+
+
+class Layout(NamedTuple):
+    """One row for each term, as in the query."""
+
+    columns: Indices
+    terms: Indices
+    centres: Reals
+    scales: Reals
+    curved: Flags
+
+    def keeping(self, kept: Flags) -> "Layout":
+        return Layout._make(field[kept] for field in self)
+
+    def signs(self, columns: tuple[Column, ...]) -> Integers:
+        """For each variable, 1 if its first term rises with it, -1 if it falls, and else 0.
+
+        A column of two levels rises from its first level to its second.
+        """
+        signs = np.array([len(c.levels) <= 2 or c.ordered for c in columns], np.int64)
+        signs[self.columns[self.terms == 0]] *= -1
+        return signs
+
+    def starts(self, n_variables: int) -> Integers:
+        return np.searchsorted(self.columns[:, 0], np.arange(n_variables + 1))
+
+
+class Margins(NamedTuple):
+    """For each variable: the rows with a value, and the sites with any."""
+
+    rows: int
+    present: Integers
+    sites: Integers
+
+
+def lay_out(federation: Federation) -> tuple[Layout, Margins]:
+    """Notes the levels that are too rare to have a term."""
+    columns = federation.schema.columns
+    usable = [index for index, column in enumerate(columns) if column.kind != "unusable"]
+    heads = np.zeros((len(columns), queries.MARGIN_HEAD), np.int64)
+    blocks: dict[int, list[Term]] = {}
+    for part in federation.split(queries.Margins(queries.padded([[index] for index in usable]))):
+        ends = np.cumsum(part.item_sizes(federation.schema, 1)).astype(int)
+        totals = np.split(federation.sum(part)[0], ends[:-1])
+        for index, total in zip(part.columns[:, 0].tolist(), totals, strict=True):
+            heads[index], rest = np.split(total, [queries.MARGIN_HEAD])
+            column = columns[index]
+            blocks[index] = (
+                _level_terms(column, rest, federation)
+                if column.levels
+                else _number_terms(int(heads[index, 1]), rest)
+            )
+    return layout_of(blocks, columns), Margins(int(heads[:, 0].max()), heads[:, 1], heads[:, 2])
+
+
+def layout_of(blocks: dict[int, list[Term]], columns: tuple[Column, ...]) -> Layout:
+    rows = np.array([(index, *term) for index in sorted(blocks) for term in blocks[index]])
+    owners, terms, centres, scales = rows.reshape(-1, 4).T[:, :, None]
+    continuous = np.array([not column.levels for column in columns])
+    curved = continuous[owners[:, 0].astype(int)] & (terms[:, 0] > 1)
+    return Layout(owners.astype(np.int32), terms.astype(np.int32), centres, scales, curved)
+
+
+def _number_terms(rows: int, limbs: Integers) -> list[Term]:
+    total, squares = map(from_wide, limbs.reshape(2, WIDE_LIMBS))
+    mean = total / max(rows, 1)
+    spread = wide_root(max(squares / max(rows, 1) - mean**2, Fraction(0)))
+    return [(degree, float(mean), spread) for degree in _DEGREES] if spread else []
+
+
+def _level_terms(column: Column, counts: Array, federation: Federation) -> list[Term]:
+    """The commonest level has no term, so a rare level that has none is read as that one."""
+    shares = counts / max(counts.sum(), 1)
+    commonest = int(counts.argmax())
+    others = [level for level in np.flatnonzero(counts).tolist() if level != commonest]
+    rare = [level for level in others if counts[level] < RAREST_LEVEL]
+    if column.ordered and counts[others].sum() >= RAREST_LEVEL:
+        places = np.arange(len(counts))
+        centre = float(shares @ places)
+        return [(1, centre, float(np.sqrt(shares @ (places - centre) ** 2)))]
+    if rare:
+        fate = "so the column gets no edge" if rare == others else "and is read as its commonest"
+        text = (
+            f"In column {column.name!r}, level {listed(column.levels[level] for level in rare)} "
+            f"has fewer than {RAREST_LEVEL} rows in the whole study. It stays out of the summary, "
+            f"which would show those records, {fate}. Merge it with a like level in a codebook."
+        )
+        federation.note(Caveat("rare_levels", (column.name,), (), text))
+    common = (level for level in others if level not in rare)
+    return [
+        (level, shares[level], np.sqrt(shares[level] * (1 - shares[level]))) for level in common
+    ]

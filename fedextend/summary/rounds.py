@@ -1,0 +1,86 @@
+"""One round of the summary: from the sites' totals to the scatter matrices."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from fedextend.arrays import Array, Reals
+from fedextend.federation.federation import Federation
+from fedextend.protocol import queries
+from fedextend.protocol.fixed_point import from_fixed
+from fedextend.runtime import one_blas_thread
+from fedextend.stats.blocks import Scatter
+from fedextend.summary.layout import Layout, Margins
+
+# In rows' worth: a direction with less scatter than this is one in which columns are collinear.
+_NO_SCATTER = 1e-4
+
+
+class Model(NamedTuple):
+    """What the sites fill their gaps from."""
+
+    covariance: Reals
+    means: Reals
+    covariance_of_means: Reals
+
+
+NO_GAPS = Model(np.empty((0, 0)), np.empty(0), np.empty((0, 0)))
+
+
+def fetch_scatter(
+    federation: Federation, layout: Layout, margins: Margins, model: Model
+) -> tuple[Scatter, Reals]:
+    """The scatter, and the study's mean of each term."""
+    width, n_variables = len(layout.columns), len(margins.present)
+    means, total, within, pair_rows = np.empty(0), np.empty((0, 0)), np.empty((0, 0)), None
+    if width:
+        triangle = width * (width + 1) // 2
+        query = queries.BlockMoments(
+            *layout[:4], model.covariance, model.means[:, None], model.covariance_of_means
+        )
+        (answer,) = federation.sum(query)
+        _, sums, about_zero, about_own, overlaps = np.split(
+            answer, np.cumsum([1, width, triangle, triangle])
+        )
+        means = from_fixed(sums) / margins.rows
+        total = symmetric(from_fixed(about_zero), width) - margins.rows * np.outer(means, means)
+        with one_blas_thread():
+            rounded = symmetric(from_fixed(about_own), width)
+            within = _consistent(rounded, total, len(federation.roster))
+        if len(overlaps):
+            used = np.unique(layout.columns)
+            pair_rows = np.minimum.outer(margins.present, margins.present).astype(float)
+            pair_rows[np.ix_(used, used)] = symmetric(overlaps, len(used))
+    starts, n_sites = layout.starts(n_variables), len(federation.roster)
+    scatter = Scatter(
+        total, within, starts, layout.curved, margins.rows, n_sites, pair_rows, margins.sites
+    )
+    return scatter, means
+
+
+def symmetric(upper: Array, width: int) -> Reals:
+    matrix = np.zeros((width, width))
+    matrix[np.triu_indices(width)] = upper
+    return matrix + np.triu(matrix, 1).T
+
+
+def _consistent(rounded: Reals, total: Reals, n_sites: int) -> Reals:
+    """Undo what rounding did to the scatter within sites, as far as it must be undone.
+
+    What is left of the total, the scatter between sites, has a rank below the number of sites,
+    nothing in the directions in which columns are collinear, and nowhere more than the total.
+    """
+    width = len(total)
+    if n_sites == 1:
+        return total
+    leading = (max(width - n_sites + 1, 0), width - 1)
+    values, vectors = linalg.eigh(total - rounded, subset_by_index=leading)
+    factor = linalg.cholesky(total + _NO_SCATTER * np.eye(width), lower=True)
+    between = vectors * np.sqrt(np.maximum(values, 0))
+    between -= _NO_SCATTER * linalg.cho_solve((factor, True), between)
+    whitened = linalg.solve_triangular(factor, between, lower=True)
+    _, shares, turns = np.linalg.svd(whitened, full_matrices=False)
+    between = between @ turns.T / np.maximum(shares, 1)
+    varies = np.diag(rounded) > 0
+    return (total - between @ between.T) * np.outer(varies, varies)
