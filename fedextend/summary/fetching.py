@@ -20,6 +20,7 @@ MOST_EM_ROUNDS = 12
 _SETTLED = 0.05
 _LEAST_VARIANCE = 1e-4
 _COMPLETING_SWEEPS = 4
+_SHRINKAGE = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +107,9 @@ def _from_pairs(scatter: Scatter) -> Reals:
         spreads = np.sqrt(np.maximum(np.diag(covariance), _LEAST_VARIANCE))
         correlation = _completed(covariance / np.outer(spreads, spreads), rows > 0)
         values, vectors = np.linalg.eigh(correlation)
-        return (vectors * np.maximum(values, 0.02)) @ vectors.T * np.outer(spreads, spreads)
+        # Well away from singular: along directions that no row has whole, EM never recovers.
+        shrunk = (1 - _SHRINKAGE) * np.maximum(values, 0) + _SHRINKAGE
+        return (vectors * shrunk) @ vectors.T * np.outer(spreads, spreads)
 
 
 def _completed(correlation: Reals, seen: Flags) -> Reals:
