@@ -16,6 +16,7 @@ NAMES = (
     "summary",
     "accuracy",
     "independence",
+    "directions",
     "speed",
     "wide",
     "scaling",

@@ -13,6 +13,7 @@ from .citests.itcs import FedITCS as FedITCS
 from .citests.lrt import FedLRT as FedLRT
 from .discovery.automatic import discover as discover
 from .discovery.boss.estimator import FedBOSS as FedBOSS
+from .discovery.constraint.fci import FedFCI as FedFCI
 from .discovery.constraint.pc import FedPC as FedPC
 from .discovery.fedcsl.estimator import FedCSL as FedCSL
 from .discovery.parameters import fit_parameters as fit_parameters

@@ -1,13 +1,16 @@
 """How the work is run: compiled kernels and bounded threads."""
 
+import ctypes
 import functools
 import os
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar, cast
+from queue import SimpleQueue
+from typing import Any, Self, TypeVar, cast
 
 import numba
 import numpy as np
@@ -57,20 +60,63 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 def map_in_threads(
-    work: Callable[[Item], Outcome], items: Iterable[Item], threads: int
+    work: Callable[[Item], Outcome], items: Iterable[Item], threads: int, aside: bool = False
 ) -> Iterator[Outcome]:
-    """Like `map`, holding only a few finished outcomes at a time."""
-    if threads == 1:
+    """Like `map`, holding only a few finished outcomes at a time.
+
+    With `aside`, even one thread is not the caller's, which then hears Ctrl-C during a kernel.
+    """
+    if threads == 1 and not aside:
         yield from map(work, items)
         return
-    with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
+    with one_blas_thread(), _Workers(threads) as pool:
         running: deque[Future[Outcome]] = deque()
         for item in items:
-            running.append(pool.submit(work, item))
+            running.append(pool.submit(functools.partial(work, item)))
             if len(running) > threads:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+class _Workers:
+    """Threads that an interrupt stops. Python waits for a ThreadPoolExecutor's, even at exit."""
+
+    def __init__(self, count: int) -> None:
+        self._tasks: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(count)]
+        self._abandoned = False
+
+    def __enter__(self) -> Self:
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def submit(self, task: Callable[[], Outcome]) -> Future[Outcome]:
+        future: Future[Outcome] = Future()
+        self._tasks.put((task, future))
+        return future
+
+    def _work(self) -> None:
+        while (job := self._tasks.get()) and not self._abandoned:
+            task, future = job
+            try:
+                future.set_result(task())
+            except BaseException as error:
+                if not self._abandoned:
+                    future.set_exception(error)
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._abandoned = kind is not None and not issubclass(kind, Exception)
+        for thread in self._threads:
+            if self._abandoned and thread.ident and thread.is_alive():
+                # It ends at its next line of Python, so that a notebook gets its cores back.
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                    ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit)
+                )
+            self._tasks.put(None)
+        for thread in () if self._abandoned else self._threads:
+            thread.join()
 
 
 _blas_controller = functools.cache(ThreadpoolController)

@@ -1,4 +1,6 @@
+import signal
 import threading
+import time
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -27,3 +29,33 @@ def test_n_jobs_bounds_the_threads_and_blas_is_left_as_found(monkeypatch, n_jobs
         fx.FedITCS(fx.federate(normal_sites(sizes=[200] * 6), n_jobs=n_jobs), "S").test("x", "y")
         assert blas_threads() == before
     assert (limits, len(workers)) == ({1}, n_jobs)
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_the_first_interrupt_stops_sites_in_mid_batch(monkeypatch, n_jobs):
+    workers, finished, first = [], [], threading.Lock()
+
+    def long_batch(*arguments):
+        workers.append(threading.current_thread())
+        if first.acquire(blocking=False):
+            time.sleep(0.05)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        for _ in range(500):
+            time.sleep(0.01)
+        finished.append(True)
+
+    test = fx.FedITCS(fx.federate(normal_sites(sizes=[200] * 6), n_jobs=n_jobs), "S")
+    monkeypatch.setattr(canonical, "canonical_moments", long_batch)
+    # A job in the background starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            test.test("x", "y")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    for worker in workers:
+        worker.join()
+    assert len(workers) <= n_jobs
+    assert not finished
+    monkeypatch.undo()
+    assert test.test("x", "y").n == 1200

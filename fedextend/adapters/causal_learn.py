@@ -9,6 +9,8 @@ import pandas as pd
 from causallearn.utils.cit import CIT_Base, register_ci_test
 
 from fedextend import options
+from fedextend.adapters.host_knowledge import warn_of_causal_learn
+from fedextend.adapters.no_data import NoData
 from fedextend.arrays import Array
 from fedextend.callers import frames_in
 from fedextend.citests.hosted import HostedTest
@@ -16,12 +18,17 @@ from fedextend.discovery.constraint.skeleton import PValueJudge, learn_skeleton
 from fedextend.discovery.knowledge import resolve_knowledge
 from fedextend.discovery.registry import TESTS, make_test
 from fedextend.discovery.result import caveat_table
-from fedextend.errors import OptionError, SchemaError
+from fedextend.errors import OptionError, SchemaError, listed
 from fedextend.federation.federation import Federation, require_federation
 from fedextend.opening.federating import federate
 
 # The options that go to federate() when the sites are simulated by `site_labels`.
 _SIMULATION_OPTIONS = ("types", "aggregation", "policy", "bins", "missing", "n_jobs")
+_NO_DATA = NoData(
+    "placeholder(fed) holds no data, so only pc and fci can use it, with federation=fed and a "
+    f"federated test: {listed(TESTS)}. For a search on scores such as ges, grasp or boss, use "
+    "FedBOSS or FedCSL, or pass surrogate_rows(fed)."
+)
 
 
 class FederatedCIT(CIT_Base):
@@ -70,9 +77,10 @@ class FederatedCIT(CIT_Base):
         if "alpha" in search:
             self.test.check_alpha(search["alpha"])
             federation.check_before_search()
+            warn_of_causal_learn(search, len(self._variables))
             self._hosted = HostedTest(self.test, search["alpha"])
             self._work_ahead(self._hosted, search)
-        super().__init__(_empty(len(self._variables)))
+        super().__init__(_filled(np.nan, len(self._variables)))
 
     def _work_ahead(self, hosted: HostedTest, search: dict[str, Any]) -> None:
         """Run the tests of causal-learn's skeleton phase in batches, so that it finds them done.
@@ -127,7 +135,7 @@ def register() -> list[str]:
 def placeholder(federation: Federation) -> Array:
     """The data argument for `pc` and `fci`. It holds no data, and using it registers the tests.
 
-    It is all NaN, so that a test of causal-learn's own fails on it at once.
+    A test or a score of causal-learn's own raises OptionError on it.
 
     Examples
     --------
@@ -139,11 +147,11 @@ def placeholder(federation: Federation) -> Array:
     10
     """
     register()
-    return _empty(len(require_federation(federation, "placeholder").variables))
+    return _filled(_NO_DATA, len(require_federation(federation, "placeholder").variables))
 
 
-def _empty(n_columns: int) -> Array:
-    return np.broadcast_to(np.nan, (n_columns + 1, n_columns))
+def _filled(cell: object, n_columns: int) -> Array:
+    return np.broadcast_to(np.array(cell), (n_columns + 1, n_columns))
 
 
 def _calling_search() -> dict[str, Any]:
@@ -160,6 +168,8 @@ def _calling_search() -> dict[str, Any]:
 
 
 def _split(data: Array, site_labels: Any, names: Any) -> dict[str, pd.DataFrame]:
+    if data.size and isinstance(data.flat[0], NoData):
+        raise OptionError("placeholder(fed) holds no rows to split. Pass federation=fed instead.")
     labels = pd.Series(np.asarray(site_labels).ravel())
     if len(labels) != len(data) or labels.isna().any():
         raise SchemaError(f"site_labels must give a site for each of the {len(data)} rows.")

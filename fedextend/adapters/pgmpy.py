@@ -2,11 +2,13 @@
 
 import threading
 from collections.abc import Iterable
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fedextend.adapters.host_knowledge import warn_of_pgmpy
+from fedextend.adapters.no_data import NoData
 from fedextend.citests.base import FederatedTest
 from fedextend.citests.hosted import HostedTest
 from fedextend.discovery.result import caveat_table
@@ -22,6 +24,7 @@ class _PgmpyTest:
         self._hosted: dict[float, HostedTest] = {}
         self._last = threading.local()
         self._lock = threading.Lock()
+        self._warned_of_tiers = False
 
     def __call__(
         self, X: Any, Y: Any, Z: Iterable[Any] = (), significance_level: float = 0.05, **_: Any
@@ -29,6 +32,7 @@ class _PgmpyTest:
         index_of = self.test.federation.index_of
         # One thread at a time, so that the sites are planned and warned of once.
         with self._lock:
+            self._warned_of_tiers = self._warned_of_tiers or warn_of_pgmpy()
             if significance_level not in self._hosted:
                 self._hosted[significance_level] = HostedTest(self.test, significance_level)
             hosted = self._hosted[significance_level]
@@ -86,21 +90,14 @@ def pgmpy_test(test: FederatedTest) -> Any:
     return _PgmpyTest(test)
 
 
-class _NoData:
-    """A cell that fails as soon as pgmpy tries to count it."""
-
-    def __hash__(self) -> NoReturn:
-        raise OptionError(
-            "placeholder_frame() holds no data. Pass ci_test=pgmpy_test(...) or "
-            "scoring_method=FedBDeu(...)."
-        )
-
-    def __repr__(self) -> str:
-        return "<no data>"
+_NO_DATA = NoData(
+    "placeholder_frame() holds no data. Pass ci_test=pgmpy_test(...) or "
+    "scoring_method=FedBDeu(...)."
+)
 
 
 def placeholder_frame(federation: Federation) -> pd.DataFrame:
     """The data argument for pgmpy's estimators: the variable names, and no data."""
     require_federation(federation, "placeholder_frame")
-    cells = np.full((2, len(federation.variables)), _NoData(), dtype=object)
+    cells = np.full((2, len(federation.variables)), _NO_DATA, dtype=object)
     return pd.DataFrame(cells, columns=federation.variables)

@@ -1,32 +1,22 @@
 """What the estimators share: the steps around the learning itself."""
 
 from collections import Counter
-from collections.abc import Callable
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import msgspec
 import numpy as np
 from sklearn.base import BaseEstimator
-from tqdm import tqdm
 
 from fedextend import options
 from fedextend.caveats import Caveat, warn_of
 from fedextend.discovery.knowledge import Knowledge, describe_knowledge, resolve_knowledge
+from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, GraphViews, Learned
 from fedextend.federation.federation import Federation
 from fedextend.federation.planning import for_resamples
 from fedextend.federation.suitability import Suits
 from fedextend.graphs.marked import Edge
 from fedextend.opening.federating import Tables, as_federation
-
-Progress: TypeAlias = "tqdm[Any]"
-
-
-def begin(bar: Progress, title: str, steps: int) -> Callable[[], object]:
-    """Start a stage of a fit, and give the function that counts its steps."""
-    bar.set_description(title, refresh=False)
-    bar.reset(steps)
-    return bar.update
 
 
 class FederatedEstimator(GraphViews, BaseEstimator):
@@ -55,7 +45,7 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         federation = self._plan(for_resamples(federation) if self.n_resamples else federation)
         warn_of(before)
         during: list[Caveat] = []
-        with self._progress(type(self).__name__) as bar:
+        with Progress(type(self).__name__, shown=self.show_progress) as bar:
             learned = self._learn(federation.noting(during), knowledge, bar)
         edges = learned.edges
         if self.n_resamples:
@@ -78,9 +68,6 @@ class FederatedEstimator(GraphViews, BaseEstimator):
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         raise NotImplementedError
 
-    def _progress(self, title: str, total: int | None = None) -> Progress:
-        return tqdm(desc=title, total=total, disable=not self.show_progress, leave=False)
-
     def _with_stability(
         self, edges: tuple[EdgeRecord, ...], federation: Federation, knowledge: Knowledge, seed: int
     ) -> tuple[EdgeRecord, ...]:
@@ -88,9 +75,9 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         pairs: Counter[object] = Counter()
         marked: Counter[object] = Counter()
         seeds = np.random.default_rng(seed).integers(2**63, size=self.n_resamples).tolist()
-        with self._progress("Resampling", len(seeds)) as bar:
+        with Progress("Resampling", len(seeds), self.show_progress) as bar:
             for resample in seeds:
-                found = self._learn(federation.resampled(resample), knowledge, tqdm(disable=True))
+                found = self._learn(federation.resampled(resample), knowledge, Progress())
                 pairs.update(_identity(edge)[0] for edge in found.edges)
                 marked.update(_identity(edge) for edge in found.edges)
                 bar.update()

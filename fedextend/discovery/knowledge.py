@@ -12,7 +12,7 @@ import networkx as nx
 import numpy as np
 
 from fedextend import options, storage
-from fedextend.arrays import Flags
+from fedextend.arrays import Flags, Reals
 from fedextend.errors import OptionError, listed
 
 Arc = tuple[int, int]
@@ -35,6 +35,16 @@ class Knowledge:
 
     allowed: Flags
     required: frozenset[Arc]
+    # The rank of each variable's tier, and NaN for one in no tier. None if there are no tiers.
+    tiers: Reals | None = None
+
+    def may_separate(self, a: Any, b: Any, others: Any = slice(None)) -> Flags:
+        """Which of `others` are in no later tier than both a and b. Indices broadcast.
+
+        A later variable is an ancestor of neither, so no separating set needs it.
+        """
+        tiers = np.zeros(len(self.allowed)) if self.tiers is None else self.tiers
+        return ~(tiers[others] > np.maximum(tiers[a], tiers[b]))
 
     def arcs_among(self, pairs: Iterable[Arc]) -> list[Arc]:
         """The allowed directions of the pairs, and the required arcs."""
@@ -79,7 +89,8 @@ def resolve_knowledge(source: Any, names: Sequence[str]) -> Knowledge:
     _check_required(required, allowed, tier, names)
     for parent, child in required:
         allowed[child, parent] = False
-    return Knowledge(allowed, required)
+    tiers = np.array([tier.get(index, np.nan) for index in range(len(names))]) if tier else None
+    return Knowledge(allowed, required, tiers)
 
 
 def describe_knowledge(source: Any, names: Sequence[str]) -> dict[str, Any] | None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import networkx as nx
+import numpy as np
 
 from fedextend.errors import OptionError
 from fedextend.graphs.marked import CIRCLE, MARKS, SYMBOLS, MarkedGraph, as_marked
@@ -20,6 +21,11 @@ def to_causallearn(graph: Any) -> Any:
     general = GeneralGraph(list(nodes.values()))
     for source, target, kind in marked.edges:
         general.add_edge(Edge(nodes[source], nodes[target], *map(Endpoint, MARKS[kind])))
+    # add_edge keeps this matrix of ancestors up to date only for some orders of the edges.
+    position, arcs = {name: at for at, name in enumerate(nodes)}, nx.DiGraph(marked.arcs())
+    general.dpath = np.eye(len(nodes), dtype=int)
+    for name in arcs:
+        general.dpath[position[name], [position[a] for a in nx.ancestors(arcs, name)]] = 1
     general.set_pag(any(CIRCLE in MARKS[edge.kind] for edge in marked.edges))
     return general
 

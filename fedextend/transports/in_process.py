@@ -7,6 +7,8 @@ from fedextend.site.site import Site
 
 # From this size on, even a light query is worth a thread for each site.
 _LARGE_SITE_ROWS = 20_000
+# A request of this many bytes may be a long batch, which Ctrl-C must be able to stop.
+_LONG_REQUEST = 2**13
 
 
 class InProcessTransport:
@@ -22,7 +24,9 @@ class InProcessTransport:
         def ask(name: str) -> tuple[str, bytes]:
             return name, self._sites[name].handle(messages[name])
 
-        return map_in_threads(ask, messages, self._threads if heavy or self._large else 1)
+        slow = heavy or self._large
+        aside = slow or any(len(message) >= _LONG_REQUEST for message in messages.values())
+        return map_in_threads(ask, messages, self._threads if slow else 1, aside)
 
     def close(self) -> None:
         self._sites = {}

@@ -1,15 +1,22 @@
+import itertools
 import pickle
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from causallearn.graph.GraphNode import GraphNode
 from causallearn.search.ConstraintBased.CDNOD import cdnod
 from causallearn.search.ConstraintBased.FCI import fci
 from causallearn.search.ConstraintBased.PC import pc
+from causallearn.search.PermutationBased.BOSS import boss
+from causallearn.search.PermutationBased.GRaSP import grasp
+from causallearn.search.ScoreBased.GES import ges
 from causallearn.utils.cit import CIT, CIT_Base
+from causallearn.utils.PCUtils.BackgroundKnowledge import BackgroundKnowledge
 
 import fedextend as fx
-from tests.helpers import codes, marks
+from tests.helpers import codes, discrete_table, marks
 
 
 def run_pc(fed, test="fed_gsq", alpha=0.01, **settings):
@@ -56,9 +63,10 @@ def test_pc_gives_the_published_matrix(shared):
     assert np.array_equal(found.G.graph, published)
 
 
-def test_stable_pc_takes_a_round_for_each_depth(fed):
+@pytest.mark.parametrize("whole", [int, np.int64, np.uint8])
+def test_stable_pc_takes_a_round_for_each_depth(fed, whole):
     before = fed.traffic.rounds
-    run_pc(fed, max_k=2)
+    run_pc(fed, max_k=whole(2))
     assert fed.traffic.rounds - before == 3
 
 
@@ -92,8 +100,8 @@ def test_other_misuse_fails_loudly(fed, pooled):
         cdnod(fx.placeholder(fed), np.zeros((11, 1)), 0.01, "fed_gsq", federation=fed)
     with pytest.raises(fx.OptionError, match="Did you mean 'federation'"):
         pc(fx.placeholder(fed), 0.01, "fed_gsq", fedration=fed)
-    with pytest.raises(AssertionError, match="NaN"):
-        pc(fx.placeholder(fed))
+    with pytest.raises(fx.OptionError, match="no rows to split"):
+        pc(fx.placeholder(fed), 0.01, "fed_gsq", site_labels=np.arange(11) % 2)
 
 
 def test_a_pickled_result_carries_no_rows():
@@ -146,3 +154,61 @@ def test_opposite_non_linear_effects_are_recovered(test, settings, shape, kinds)
         == in_fci
     )
     assert marks(run_pc(fed, "fed_fisherz", node_names=fed.variables)) != in_pc
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        pc,
+        lambda data: pc(data, 0.01, "gsq"),
+        lambda data: fci(data, "chisq"),
+        ges,
+        lambda data: ges(data, "local_score_BDeu"),
+        grasp,
+        boss,
+    ],
+)
+def test_the_placeholder_cannot_be_mistaken_for_data(fed, search):
+    data = fx.placeholder(fed)
+    assert (type(data), data.strides) == (np.ndarray, (0, 0))
+    assert "no data" in repr(data)
+    with pytest.raises(fx.OptionError, match=r"holds no data.*'fed_gsq'"):
+        search(data)
+
+
+def knowing(tiers=(), forbidden=(), required=()):
+    knowledge = BackgroundKnowledge()
+    for rank, name in enumerate(tiers):
+        knowledge.add_node_to_tier(GraphNode(name), rank)
+    for arc in forbidden:
+        knowledge.add_forbidden_by_node(*map(GraphNode, arc))
+    for arc in required:
+        knowledge.add_required_by_node(*map(GraphNode, arc))
+    return knowledge
+
+
+def test_knowledge_that_the_host_mishandles_is_warned_of():
+    fed = fx.federate([discrete_table(0, 3000, (3, 3, 3))])
+    named = {"node_names": fed.variables}
+    with pytest.warns(fx.FedExtendWarning, match="names 'a'.*Pass node_names.*FedPC"):
+        run_pc(fed, background_knowledge=knowing("ab"))
+    with pytest.warns(fx.FedExtendWarning, match="invents colliders"):
+        run_pc(fed, background_knowledge=knowing(forbidden=["ac", "ca"]), **named)
+    with pytest.warns(fx.FedExtendWarning, match="does not add a required edge"):
+        found = run_pc(fed, background_knowledge=knowing(required=["ac"]), **named)
+    assert found.G.get_num_edges() == 2
+    settings = {"federation": fed, "background_knowledge": knowing("ab"), **named}
+    with pytest.warns(fx.FedExtendWarning, match="b causes a.*FedFCI"):
+        fci(fx.placeholder(fed), "fed_gsq", show_progress=False, **settings)
+    # Warnings are errors here, and these two give none.
+    assert marks(run_pc(fed, background_knowledge=knowing("ab"), **named)) == marks(["ab", "bc"])
+    assert run_pc(fed, background_knowledge=knowing(["X1", "X2"])).G.get_num_edges() == 2
+
+
+def test_ancestors_are_right_whatever_the_order_of_the_edges(study):
+    truth = nx.DiGraph(study.truth.edges)
+    for seed in range(5):
+        arcs = np.random.default_rng(seed).permutation(list(truth.edges)).tolist()
+        graph = fx.to_causallearn(list(map(tuple, arcs)))
+        for a, b in itertools.product(graph.get_nodes(), repeat=2):
+            assert graph.is_ancestor_of(a, b) == nx.has_path(truth, a.get_name(), b.get_name())

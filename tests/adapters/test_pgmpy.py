@@ -1,10 +1,10 @@
 import pytest
 from causallearn.utils.cit import CIT
-from pgmpy.causal_discovery import PC
+from pgmpy.causal_discovery import PC, ExpertKnowledge
 from sklearn.base import clone
 
 import fedextend as fx
-from tests.helpers import codes, marks, normal_sites
+from tests.helpers import codes, discrete_table, marks, normal_sites
 
 
 @pytest.mark.parametrize("variant", ["orig", "stable", "parallel"])
@@ -47,3 +47,14 @@ def test_orientation_rules_can_read_the_result(fed, study, rule):
 def test_the_placeholder_cannot_be_mistaken_for_data(fed):
     with pytest.raises(fx.OptionError, match="holds no data"):
         PC(show_progress=False).fit(fx.placeholder_frame(fed))
+
+
+@pytest.mark.parametrize("variant", ["orig", "stable", "parallel"])
+def test_tiers_gain_an_edge_and_one_warning(variant):
+    fed = fx.federate([discrete_table(0, 9000, (3, 3, 3))])
+    tiers = ExpertKnowledge(temporal_order=[["a"], ["b"], ["c"]])
+    test = fx.pgmpy_test(fx.FedGSq(fed))
+    model = PC(variant, test, expert_knowledge=tiers, n_jobs=2, show_progress=False)
+    with pytest.warns(fx.FedExtendWarning, match="earlier tier.*FedPC") as raised:
+        assert model.fit(fx.placeholder_frame(fed)).skeleton_.has_edge("a", "c")
+    assert sum(warning.category is fx.FedExtendWarning for warning in raised) == 1

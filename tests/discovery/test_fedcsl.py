@@ -178,12 +178,6 @@ def test_a_refit_forgets_the_last_graph(study):
     assert len(model.fit([discrete_table(0)]).causal_graph_) == 5
 
 
-def test_progress_goes_to_stderr(fed, capsys):
-    fx.FedCSL().fit(fed)
-    captured = capsys.readouterr()
-    assert (captured.out, "FedCSL" in captured.err) == ("", True)
-
-
 @pytest.mark.parametrize(
     "settings", [{"alpha": 2}, {"evidence": "vote"}, {"weighting": 1}, {"max_cond_vars": -1}]
 )

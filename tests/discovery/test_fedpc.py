@@ -10,7 +10,8 @@ from causallearn.utils.cit import CIT
 from pgmpy.base import DAG, PDAG
 
 import fedextend as fx
-from tests.helpers import codes, cut, discrete_table, fedpc, marks, normal_sites
+from fedextend.discovery.progress import Progress
+from tests.helpers import caveats, codes, cut, discrete_table, fedpc, marks, normal_sites
 
 
 class Oracle:
@@ -25,13 +26,14 @@ def separation_in(dag):
     return Oracle(lambda x, y, given: nx.is_d_separator(dag, {x}, {y}, set(given)))
 
 
-def sites_over(names):
+def sites_over(names, policy=None):
     return fx.federate(
         [
             pd.DataFrame(
                 np.random.default_rng(0).integers(3, size=(30, len(names))), columns=list(names)
             )
-        ]
+        ],
+        policy=policy,
     )
 
 
@@ -78,7 +80,7 @@ def test_skeleton_equals_causal_learn_in_few_rounds(seed):
     model = fedpc(alpha=0.05).fit(federation)
     expected = pc(codes(table), 0.05, "gsq", show_progress=False).G.graph != 0
     assert np.array_equal(nx.to_numpy_array(model.skeleton_) != 0, expected)
-    assert federation.traffic.rounds == model.settings_["depth"] + 3
+    assert federation.traffic.rounds == model.settings_["depth"] + 4
     shuffled = fedpc(alpha=0.05).fit([site.iloc[:, ::-1] for site in cut(table, 3)])
     assert shuffled.edges_.equals(model.edges_)
 
@@ -174,3 +176,73 @@ def test_blocks_of_tests_give_the_same_result(fed, monkeypatch):
 def test_a_test_object_is_moved_to_each_resample(fed):
     model = fedpc(fx.FedChiSq(fed, "stratified"), n_resamples=3).fit(fed)
     assert (model.edges_.stability == 1).all()
+
+
+def asking(oracle, asked):
+    return Oracle(lambda *test: asked.append(test) or oracle.independent(*test))
+
+
+@pytest.mark.parametrize("estimator", [fx.FedPC, fx.FedFCI])
+def test_no_pair_is_tested_given_a_later_tier(estimator, monkeypatch):
+    rng, federation, announced = np.random.default_rng(0), sites_over("abcdefg"), []
+    monkeypatch.setattr(Progress, "begin_batch", lambda _, stage, tests: announced.append(tests))
+    asked, tier = [], {"a": 0, "b": 0, "c": 1, "d": 1, "e": 2, "f": 2}
+    knowledge = {"tiers": [["a", "b"], ["c", "d"], ["e", "f"]]}
+    for _ in range(10):
+        oracle = asking(separation_in(random_dag(rng)), asked)
+        estimator(oracle, expert_knowledge=knowledge, show_progress=False).fit(federation)
+    assert sum(announced) == len(asked)
+    for x, y, given in asked:
+        assert all(tier.get(z, 0) <= max(tier.get(x, 2), tier.get(y, 2)) for z in given)
+    assert any({x, y} == {"a", "b"} and "g" in given for x, y, given in asked)
+    assert any({x, y} == {"a", "g"} and "f" in given for x, y, given in asked)
+
+
+def test_tiers_settle_a_direction_and_only_a_test_can_contradict_them():
+    def flags(tiers):
+        oracle = separation_in(nx.DiGraph(["ac", "bc", "cd"]))
+        edges = fedpc(oracle, expert_knowledge={"tiers": tiers}).fit(sites_over("abcd")).edges_
+        return {e.source + e.target: (e.by_knowledge, e.conflict) for e in edges.itertuples()}
+
+    assert flags([["a"], ["c"]]) == {
+        "ac": (True, False),
+        "bc": (False, False),
+        "cd": (False, False),
+    }
+    # Only Meek's rule says c --> d.
+    assert flags([["d"], ["c"]])["dc"] == (True, False)
+    assert flags([["c"], ["a"]])["ca"] == (True, True)
+
+
+def test_the_stronger_of_two_clashing_colliders_is_believed():
+    pvalues = {frozenset("ac"): 0.9, frozenset("bd"): 0.02, frozenset("ad"): 0.5}
+    oracle = Oracle(lambda x, y, given: 0 if given else pvalues.get(frozenset((x, y)), 0))
+    model = fedpc(oracle).fit(sites_over("abcd"))
+    assert marks(model) == marks(["ab", "cb", ("c", "d", "undirected")])
+    assert model.edges_.conflict.tolist() == [False, True, False]
+    assert marks(fedpc(oracle, collider_rule="separating_set").fit(sites_over("abcd"))) == marks(
+        ["ab", ("b", "c", "undirected"), "dc"]
+    )
+
+
+def test_most_sets_outvote_the_first_and_skipped_votes_are_a_caveat():
+    def weak_chain(when_given_b):
+        def pvalue(x, y, given):
+            if {x, y} == {"a", "c"}:
+                return when_given_b if "b" in given else 0.02
+            return "d" in (x, y) and "a" not in (x, y)
+
+        return Oracle(pvalue)
+
+    federation = sites_over("abcd")
+    assert set(fedpc(weak_chain(0.5)).fit(federation).edges_.kind) == {"undirected"}
+    by_first = fedpc(weak_chain(0.5), collider_rule="separating_set").fit(federation)
+    assert ("c", "b") in by_first.causal_graph_.directed_edges
+    assert caveats(fedpc(weak_chain(np.nan)), federation)["skipped_tests"].variables == ("a", "c")
+
+
+def test_a_bad_collider_rule_is_refused(fed):
+    with pytest.raises(fx.OptionError, match="'majority', 'separating_set'"):
+        fedpc(collider_rule="max").fit(fed)
+    with pytest.raises(fx.OptionError, match="drop collider_rule"):
+        fedpc(collider_rule="causal-learn", evidence="votes").fit(fed)

@@ -6,7 +6,6 @@ from causallearn.utils.PCUtils.BackgroundKnowledge import BackgroundKnowledge
 from pgmpy.causal_discovery import ExpertKnowledge
 
 import fedextend as fx
-from fedextend.discovery.constraint.fci import FedFCI
 from tests.helpers import cut, discrete_table, fedcsl, fedpc, marks
 
 ESTIMATORS = {
@@ -80,10 +79,10 @@ def test_every_form_says_the_same(chain, tmp_path):
 
 def test_fci_takes_knowledge_as_arrowheads(chain):
     def run(knowledge):
-        return marks(FedFCI(expert_knowledge=knowledge, show_progress=False).fit(chain))
+        return marks(fx.FedFCI(expert_knowledge=knowledge, show_progress=False).fit(chain))
 
     assert run({"forbidden": [["b", "a"]]}) == marks(
-        [("a", "b", "partially_directed"), ("b", "c", "nondirected")]
+        [("a", "b", "partially_directed"), ("b", "c", "directed")]
     )
     assert marks(["ac"]) < run({"required": [["a", "c"]]})
 

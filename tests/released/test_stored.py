@@ -91,9 +91,11 @@ def test_a_codebook():
 def test_knowledge():
     fed = fx.federate(FILES, **CATEGORIES)
     edges = fedpc(expert_knowledge=STORED / "knowledge.toml").fit(fed).edges_
-    columns = ["source", "target", "kind", "by_knowledge"]
+    columns = ["source", "target", "kind"]
     stored = pd.read_csv(STORED / "pc.edges.csv")
     assert edges[columns].to_numpy().tolist() == stored[columns].to_numpy().tolist()
+    # The release left c --> b unmarked, though the tiers settle it, because the tests agree.
+    assert edges.by_knowledge.all()
 
 
 class Grid:

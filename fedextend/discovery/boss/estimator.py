@@ -6,8 +6,9 @@ from typing import Any
 from fedextend import options
 from fedextend.discovery.boss.filling import STRUCTURAL_ROUNDS, summary_for_search
 from fedextend.discovery.boss.learning import Found, learn
-from fedextend.discovery.estimator import FederatedEstimator, Progress, begin
+from fedextend.discovery.estimator import FederatedEstimator
 from fedextend.discovery.knowledge import Arc, Knowledge
+from fedextend.discovery.progress import Progress, begin
 from fedextend.discovery.result import EdgeRecord, Learned, SiteEffect
 from fedextend.federation.federation import Federation
 from fedextend.graphs.equivalence import compelled_arcs

@@ -1,103 +1,84 @@
-"""causal-learn's FCI with a federated test, kept within policy and background knowledge."""
+"""FedFCI."""
 
-import contextlib
-import io
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-from causallearn.search.ConstraintBased.FCI import fci
-from causallearn.utils.cit import CIT_Base, register_ci_test
-
 from fedextend import options
-from fedextend.citests.base import CITestResult
-from fedextend.citests.hosted import HostedTest
-from fedextend.discovery.constraint.pc import FedPC
-from fedextend.discovery.estimator import Progress
-from fedextend.discovery.knowledge import Arc, Knowledge
-from fedextend.discovery.result import EdgeRecord, Learned
+from fedextend.discovery.constraint.base import ConstraintEstimator
+from fedextend.discovery.constraint.pag import orient_pag
+from fedextend.discovery.knowledge import Knowledge
+from fedextend.discovery.progress import Progress
+from fedextend.discovery.result import Learned
 from fedextend.federation.federation import Federation
-from fedextend.graphs.marked import ARROW, CIRCLE, TAIL, Edge, as_marked
 
 
-class _Referee(CIT_Base):
-    """Works in schema order, so that the result does not depend on the order of the columns."""
+class FedFCI(ConstraintEstimator):
+    """Learn a partial ancestral graph by FCI, which allows for causes that nobody measured.
 
-    method = "fedextend_referee"
+    Parameters
+    ----------
+    ci_test, alpha, show_progress, test_options, n_resamples, rng
+        As in :class:`FedPC`.
+    max_cond_vars : int, optional
+        The largest conditioning set, in every phase. It is lowered to what the sites allow.
+    expert_knowledge : ExpertKnowledge, BackgroundKnowledge, dict or path, optional
+        Tiers, forbidden edges and required edges. "a does not cause b" is an arrowhead at a.
+    collider_rule : "majority", "separating_set" or "causal-learn"
+        As in :class:`FedPC`. "causal-learn" also takes that library's narrower possible-d-sep.
+    evidence : "tests"
+        "counts" means the same. FCI has no form by votes.
 
-    def __init__(self, data: Any, ask: Any) -> None:
-        super().__init__(data)
-        self._ask = ask
+    Attributes
+    ----------
+    general_graph_ : causal-learn GeneralGraph
+    skeleton_ : networkx Graph
+    adjacency_matrix_, edges_, caveats_ : DataFrame
+    separating_sets_ : dict
 
-    def __call__(self, X: int, Y: int, condition_set: Iterable[int] | None = None) -> float:
-        return self._ask(
-            (min(X, Y), max(X, Y)), [] if condition_set is None else list(condition_set)
-        )
+    Examples
+    --------
+    >>> import fedextend as fx
+    >>> model = FedFCI(show_progress=False).fit(fx.datasets.example_study().sites)
+    >>> model.edges_.set_index(["source", "target"]).kind["smoking", "heart_disease"]
+    'partially_directed'
+    """
 
-
-class FedFCI(FedPC):
-    """Learn a PAG. A test that is too deep or too fine for some site counts as dependent."""
+    def __init__(
+        self,
+        ci_test: Any = None,
+        alpha: float = 0.01,
+        max_cond_vars: int | None = None,
+        expert_knowledge: Any = None,
+        show_progress: bool = True,
+        *,
+        collider_rule: str = "majority",
+        evidence: str = "tests",
+        test_options: Mapping[str, Any] | None = None,
+        n_resamples: int = 0,
+        rng: options.Seed = 0,
+    ) -> None:
+        self.ci_test = ci_test
+        self.alpha = alpha
+        self.max_cond_vars = max_cond_vars
+        self.expert_knowledge = expert_knowledge
+        self.show_progress = show_progress
+        self.collider_rule = collider_rule
+        self.evidence = evidence
+        self.test_options = test_options
+        self.n_resamples = n_resamples
+        self.rng = rng
 
     def _validate(self) -> None:
         options.one_of("FCI's evidence", self.evidence, ("tests", "counts"))
         super()._validate()
 
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
-        names, test = federation.schema.names, self._test_on(federation)
-        hosted = HostedTest(test, self.alpha)
-        limit = self._max_depth(federation)
-        depth = len(names) if limit is None else limit
-        weakest: dict[Arc, CITestResult] = {}
-
-        def ask(pair: Arc, given: list[int]) -> float:
-            if len(given) > depth:
-                return 0.0
-            result = hosted.result(*pair, given)
-            if pair not in weakest or result.pvalue > weakest[pair].pvalue:
-                weakest[pair] = result
-            return 0.0 if {pair, pair[::-1]} & knowledge.required else result.pvalue
-
-        register_ci_test(_Referee.method, _Referee)
-        # FCI prints some of its edges, which would spoil the table on standard output.
-        with contextlib.redirect_stdout(io.StringIO()):
-            graph, _ = fci(
-                np.zeros((len(names) + 1, len(names))), _Referee.method, self.alpha, depth,
-                node_names=names, show_progress=self.show_progress, ask=ask,
-            )  # fmt: skip
-        federation.note(*hosted.caveats())
-        records = (_record(edge, names, knowledge, weakest) for edge in as_marked(graph).edges)
-        return Learned(
-            method="FCI",
-            settings={"ci_test": repr(test), "max_cond_vars": limit},
-            graph_type="pag",
-            variables=tuple(federation.variables),
-            edges=tuple(record for record in records if record),
-        )
-
-
-def _record(
-    edge: Edge, names: list[str], knowledge: Knowledge, weakest: dict[Arc, CITestResult]
-) -> EdgeRecord | None:
-    """The edge after the knowledge is applied to its marks.
-
-    causal-learn would turn "a does not cause b" into b --> a. With hidden causes allowed, it only
-    puts an arrowhead at a.
-    """
-    a, b = names.index(edge.source), names.index(edge.target)
-    if not (knowledge.allowed[a, b] or knowledge.allowed[b, a]):
-        return None
-    found = list(edge.marks().values())
-    marks = [
-        TAIL if arc in knowledge.required else mark if knowledge.allowed[arc] else ARROW
-        for arc, mark in zip(((a, b), (b, a)), found, strict=True)
-    ]
-    changed = np.not_equal(marks, found)
-    result = weakest.get((min(a, b), max(a, b)))
-    return EdgeRecord(
-        *Edge.with_marks(edge.source, edge.target, *marks),
-        pvalue=result.pvalue if result else None,
-        n=result.n if result else None,
-        compelled=edge.kind == "directed" and not changed.any(),
-        by_knowledge=bool(changed.any() or {(a, b), (b, a)} & knowledge.required),
-        conflict=bool((changed & np.not_equal(found, CIRCLE)).any()),
-    )
+        test = self._test_on(federation)
+        search = self._search(test, federation, knowledge, bar)
+        skeleton = search.skeleton()
+        search.thin_by_distant_sets(skeleton)
+        verdicts = search.verdicts(skeleton)
+        names = federation.schema.names
+        edges = orient_pag(skeleton, verdicts, search.discriminator(skeleton), knowledge, names)
+        search.note_skipped(skeleton)
+        return self._result("FCI", "pag", edges, skeleton, test, federation, knowledge)

@@ -1,70 +1,70 @@
 """The orientation phase of PC."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable
 
-import numpy as np
+import networkx as nx
 
-from fedextend.arrays import Flags
+from fedextend.discovery.constraint.colliders import Verdicts
 from fedextend.discovery.constraint.skeleton import Skeleton
 from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.discovery.result import EdgeRecord
 from fedextend.graphs.equivalence import Pattern
-from fedextend.protocol.spelling import name_key
-
-
-def unshielded_triples(adjacent: Flags) -> Iterator[tuple[int, int, int]]:
-    """Each (a, middle, b) with a < b, where only the middle joins the two."""
-    for middle, row in enumerate(adjacent):
-        for a, b in itertools.combinations(np.flatnonzero(row).tolist(), 2):
-            if not adjacent[a, b]:
-                yield a, middle, b
 
 
 def orient(
-    skeleton: Skeleton, knowledge: Knowledge, names: list[str]
-) -> tuple[tuple[EdgeRecord, ...], list[Arc]]:
-    """The edges, and the pairs that no test separated but that are forbidden or were not tested.
-
-    Such a pair has no separating set, so it implies neither a collider nor the lack of one.
-    """
-    found = skeleton.pairs()
-    pairs = [(a, b) for a, b in found if knowledge.allowed[a, b] or knowledge.allowed[b, a]]
-    unsure = sorted((set(found) | skeleton.untested) - set(pairs))
+    skeleton: Skeleton, verdicts: Verdicts, knowledge: Knowledge, names: list[str]
+) -> list[EdgeRecord]:
+    """Knowledge first, then the colliders, then Meek's rules."""
+    pairs, unsure = skeleton.edges_under(knowledge)
     kept = {*pairs, *(pair[::-1] for pair in pairs)}
-    arrows = [
-        (end, middle)
-        for a, middle, b in unshielded_triples(skeleton.adjacent)
-        if middle not in skeleton.separators.get((a, b), ())
-        and {(a, middle), (b, middle)} <= kept
-        and (a, b) not in skeleton.untested
-        for end in (a, b)
-    ]
+    colliders = {
+        (a, middle, b): verdict
+        for (a, middle, b), verdict in verdicts.items()
+        if verdict.collider and {(a, middle), (b, middle)} <= kept
+    }
 
     def oriented(known: list[Arc]) -> Pattern:
         pattern = Pattern(pairs, unsure)
         pattern.place(sorted(knowledge.required) if known else [])
         pattern.place(known)
-        pattern.place(arrows)
+        pattern.place(_strongest_first(colliders, pattern.arcs()))
         pattern.propagate()
         return pattern
 
     known = knowledge.directions(pairs)
     from_data = oriented([])
     final = oriented(known) if known else from_data
-    compelled, arcs = from_data.arcs(), final.arcs()
+    compelled, arcs, settled = from_data.arcs(), final.arcs(), set(known)
+    insisted = {(end, m) for (a, m, b), v in colliders.items() if v.firm for end in (a, b)}
     records = []
     for pair in pairs:
         arc = pair[::-1] if pair[::-1] in arcs else pair
-        is_conflict = frozenset(pair) in final.conflicts or (arc in arcs and arc[::-1] in compelled)
         record = EdgeRecord(
             names[arc[0]],
             names[arc[1]],
             "directed" if arc in arcs else "undirected",
             compelled=arc in arcs and arc in compelled,
-            by_knowledge=arc in knowledge.required or (arc in arcs and arc not in compelled),
-            conflict=is_conflict,
+            by_knowledge=arc in arcs and (arc in settled or arc not in compelled),
+            conflict=frozenset(pair) in final.conflicts or (arc in arcs and arc[::-1] in insisted),
             **skeleton.evidence.get(pair, {}),
         )
         records.append(record)
-    return tuple(sorted(records, key=lambda r: (name_key(r.source), name_key(r.target)))), unsure
+    return records
+
+
+def _strongest_first(colliders: Verdicts, known: Iterable[Arc]) -> list[Arc]:
+    """The arrows of the colliders that neither knowledge nor a stronger collider contradicts.
+
+    An edge that the skeleton missed makes a false collider, which would otherwise cancel true ones.
+    Colliders of equal strength are taken together, so that their order does not matter.
+    """
+    if not any(verdict.strength for verdict in colliders.values()):
+        return [(end, middle) for a, middle, b in colliders for end in (a, b)]
+    taken = nx.DiGraph(list(known))
+    taken.add_nodes_from(node for triple in colliders for node in triple)
+    ranked = sorted(colliders, key=lambda triple: colliders[triple].strength, reverse=True)
+    for _, equals in itertools.groupby(ranked, lambda triple: colliders[triple].strength):
+        free = [t for t in equals if not any(nx.has_path(taken, t[1], end) for end in t[::2])]
+        taken.add_edges_from((end, middle) for a, middle, b in free for end in (a, b))
+    return list(taken.edges)

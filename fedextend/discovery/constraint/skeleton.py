@@ -9,11 +9,13 @@ from typing import Any, Protocol
 
 import networkx as nx
 import numpy as np
+from scipy.special import comb
 
 from fedextend.arrays import Array, Flags, Indices, Reals
 from fedextend.caveats import Caveat, about_pairs
 from fedextend.citests.base import PVALUE, ROWS
 from fedextend.discovery.knowledge import Arc, Knowledge
+from fedextend.protocol.queries import PAD
 
 # The search ends before a depth that would need more conditional tests than this.
 MOST_TESTS_AT_A_DEPTH = 20_000_000
@@ -35,9 +37,38 @@ class Skeleton:
     untested: set[Arc] = field(default_factory=set)
     # Whether the next depth was left out for the number of its tests.
     gave_up: bool = False
+    # Whether it was left out for the limit on the size of a set.
+    bounded: bool = False
+    # The conditional tests that passed, in blocks, with their p-values.
+    passes: list[tuple[Indices, Reals]] = field(default_factory=list)
 
     def pairs(self) -> list[Arc]:
         return [(a, b) for a, b in np.argwhere(np.triu(self.adjacent)).tolist()]
+
+    def remove(self, pairs: Indices) -> None:
+        first, second = pairs.T
+        self.adjacent[first, second] = self.adjacent[second, first] = False
+
+    def edges_under(self, knowledge: Knowledge) -> tuple[list[Arc], list[Arc]]:
+        """The edges, and the pairs that no test separated but that are forbidden or untested.
+
+        Such a pair has no separating set, so it implies neither a collider nor the lack of one.
+        """
+        found = self.pairs()
+        pairs = [(a, b) for a, b in found if knowledge.allowed[a, b] or knowledge.allowed[b, a]]
+        return pairs, sorted((set(found) | self.untested) - set(pairs))
+
+    def sets_that_passed(self, pairs: Iterable[Arc]) -> dict[Arc, dict[tuple[int, ...], float]]:
+        """For each pair, the sets of its separator's size that passed, with their p-values."""
+        found: dict[Arc, dict[tuple[int, ...], float]] = {pair: {} for pair in pairs}
+        keys = [a << 32 | b for a, b in found]
+        for tests, pvalues in self.passes:
+            wanted = np.isin(_pair_keys(tests), keys)
+            rows = zip(tests[wanted].tolist(), pvalues[wanted].tolist(), strict=True)
+            for (a, b, *given), pvalue in rows:
+                if len(members := _unpadded(given)) == len(self.separators[a, b]):
+                    found[a, b][members] = pvalue
+        return found
 
 
 class Judge(Protocol):
@@ -49,7 +80,7 @@ def learn_skeleton(
     judge: Judge,
     knowledge: Knowledge,
     max_depth: int | None,
-    on_depth: Callable[[], object] = lambda: None,
+    announce: Callable[[str, int], object] = lambda stage, tests: None,
     start: Flags | None = None,
 ) -> Skeleton:
     """Thin `start`, by default the complete graph.
@@ -58,18 +89,19 @@ def learn_skeleton(
     """
     skeleton = Skeleton(~np.eye(len(knowledge.allowed), dtype=bool) if start is None else start)
     for depth in itertools.count():
+        if not (count := _count_tests(skeleton.adjacent, depth, knowledge)):
+            break
+        skeleton.bounded = max_depth is not None and depth > max_depth
         degrees = skeleton.adjacent.sum(axis=1).tolist()
-        if max(degrees) <= depth or (max_depth is not None and depth > max_depth):
+        drawn = sum(d * math.comb(d - 1, depth) for d in degrees if d)
+        skeleton.gave_up = not skeleton.bounded and depth > 0 and drawn > MOST_TESTS_AT_A_DEPTH
+        if skeleton.bounded or skeleton.gave_up:
             break
-        if depth and sum(d * math.comb(d - 1, depth) for d in degrees if d) > MOST_TESTS_AT_A_DEPTH:
-            skeleton.gave_up = True
-            break
-        first, second = judge.separated(skeleton, tests_at(skeleton.adjacent, depth)).T
-        skeleton.adjacent[first, second] = skeleton.adjacent[second, first] = False
+        announce(f"depth {depth}", count)
+        skeleton.remove(judge.separated(skeleton, tests_at(skeleton.adjacent, depth, knowledge)))
         for a, b in knowledge.required:
             skeleton.adjacent[a, b] = skeleton.adjacent[b, a] = True
         skeleton.depth = depth
-        on_depth()
     return skeleton
 
 
@@ -86,7 +118,20 @@ def cut_short(pairs: Iterable[Arc], depth: int, names: list[str], cause: str) ->
     return about_pairs("skipped_tests", doubtful, names, doubt)
 
 
-def tests_at(adjacent: Flags, depth: int) -> Iterator[Indices]:
+def _count_tests(adjacent: Flags, depth: int, knowledge: Knowledge) -> int:
+    """How many rows `tests_at` will give."""
+    if depth == 0:
+        return int(adjacent.sum()) // 2
+    total = 0.0
+    for node, row in enumerate(adjacent):
+        near = np.flatnonzero(row)
+        usable = knowledge.may_separate(node, near[:, None], near) & (near[:, None] != near)
+        shared = (usable & adjacent[np.ix_(near, near)])[near < node]
+        total += comb(usable.sum(axis=1), depth).sum() - comb(shared.sum(axis=1), depth).sum()
+    return round(total)
+
+
+def tests_at(adjacent: Flags, depth: int, knowledge: Knowledge) -> Iterator[Indices]:
     """Blocks of rows (a, b, *set), with a < b and a set of `depth` neighbours of either."""
     block: list[Indices] = []
     size = 0
@@ -98,6 +143,7 @@ def tests_at(adjacent: Flags, depth: int) -> Iterator[Indices]:
         other, given = chosen[:, :1], chosen[:, 1:]
         # A set that lies beside both ends is taken from the lower end only.
         fresh = (other[:, 0] > node) | ~adjacent[other, given].all(axis=1)
+        fresh &= knowledge.may_separate(node, other, given).all(axis=1)
         block.append(np.hstack([np.minimum(other, node), np.maximum(other, node), given])[fresh])
         size += len(block[-1])
         if size >= _BLOCK_TESTS:
@@ -123,7 +169,7 @@ _small_choices = functools.lru_cache(maxsize=256)(_choices)
 
 
 class PValueJudge:
-    """Separates a pair when a federated test passes, by the set with the largest p-value."""
+    """Separates a pair when a federated test passes, by the best of its smallest sets."""
 
     def __init__(
         self, evaluate: Callable[[Indices], Reals], alpha: float, required: Iterable[Arc]
@@ -139,14 +185,18 @@ class PValueJudge:
             answered = ~np.isnan(outcomes[:, PVALUE])
             if block.shape[1] == 2:
                 untested.append(block[~answered])
-            leaders.append(_best_of_each_pair(block[answered], outcomes[answered]))
+            elif (passing := outcomes[:, PVALUE] > self._alpha).any():
+                skeleton.passes.append((block[passing], outcomes[passing, PVALUE]))
+            leaders.append(self._best_of_each_pair(block[answered], outcomes[answered]))
         best, outcomes = leaders[0]
         if len(leaders) > 1:
-            best, outcomes = _best_of_each_pair(*map(np.concatenate, zip(*leaders, strict=True)))
+            best, outcomes = self._best_of_each_pair(
+                *map(np.concatenate, zip(*leaders, strict=True))
+            )
         passed = outcomes[:, PVALUE] > self._alpha
         if best.shape[1] > 2:
             skeleton.separators.update(
-                {(a, b): tuple(given) for a, b, *given in best[passed].tolist()}
+                {(a, b): _unpadded(given) for a, b, *given in best[passed].tolist()}
             )
         stays = ~passed | np.isin(_pair_keys(best), self._required)
         for (a, b), outcome in zip(best[stays, :2].tolist(), outcomes[stays].tolist(), strict=True):
@@ -155,6 +205,18 @@ class PValueJudge:
         skeleton.untested.update(map(tuple, np.concatenate(untested).tolist()))
         return np.concatenate([best[passed, :2], *untested])
 
+    def _best_of_each_pair(self, tests: Indices, outcomes: Reals) -> tuple[Indices, Array]:
+        """Among equal p-values the earlier test wins, and tests come in the order of the names."""
+        pairs, pvalues = _pair_keys(tests), outcomes[:, PVALUE]
+        spare = np.where(pvalues > self._alpha, (tests == PAD).sum(axis=1), -1)
+        order = np.lexsort((-pvalues, -spare, pairs))
+        best = order[np.flatnonzero(np.diff(pairs[order], prepend=-1))]
+        return tests[best], outcomes[best]
+
+
+def _unpadded(given: list[int]) -> tuple[int, ...]:
+    return tuple(node for node in given if node != PAD)
+
 
 def _rows_of(outcome: list[float]) -> int:
     return 0 if math.isnan(outcome[ROWS]) else int(outcome[ROWS])
@@ -162,11 +224,3 @@ def _rows_of(outcome: list[float]) -> int:
 
 def _pair_keys(tests: Indices) -> Array:
     return tests[:, 0].astype(np.int64) << 32 | tests[:, 1]
-
-
-def _best_of_each_pair(tests: Indices, outcomes: Reals) -> tuple[Indices, Array]:
-    """Among equal p-values the earlier test wins, and tests come in the order of the names."""
-    pairs = _pair_keys(tests)
-    order = np.lexsort((-outcomes[:, PVALUE], pairs))
-    best = order[np.flatnonzero(np.diff(pairs[order], prepend=-1))]
-    return tests[best], outcomes[best]

@@ -8,7 +8,7 @@ import numpy as np
 
 from fedextend.arrays import Array, Indices, Integers
 from fedextend.discovery.constraint.skeleton import Skeleton
-from fedextend.discovery.knowledge import Arc
+from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.federation.federation import Federation
 from fedextend.protocol import queries
 
@@ -36,7 +36,7 @@ class VoteJudge:
         return pairs[100 * kept < _KEEPING_PERCENT * n_sites]
 
     def separators(
-        self, skeleton: Skeleton, pairs: Sequence[Arc], depth: int
+        self, skeleton: Skeleton, knowledge: Knowledge, pairs: Sequence[Arc], depth: int
     ) -> dict[Arc, tuple[int, ...]]:
         """For each pair, the set with the largest p-value at any site, to within 1/256.
 
@@ -45,7 +45,7 @@ class VoteJudge:
         """
         if not pairs:
             return {}
-        choices = [_candidate_sets(skeleton, pair, depth) for pair in pairs]
+        choices = [_candidate_sets(skeleton, knowledge, pair, depth) for pair in pairs]
         items = queries.padded(
             [pair + given for pair, sets in zip(pairs, choices, strict=True) for given in sets]
         )
@@ -81,8 +81,11 @@ class VoteJudge:
         return answers
 
 
-def _candidate_sets(skeleton: Skeleton, pair: Arc, depth: int) -> list[tuple[int, ...]]:
-    sides = [np.flatnonzero(skeleton.adjacent[node]).tolist() for node in pair]
+def _candidate_sets(
+    skeleton: Skeleton, knowledge: Knowledge, pair: Arc, depth: int
+) -> list[tuple[int, ...]]:
+    usable = knowledge.may_separate(*pair)
+    sides = [np.flatnonzero(skeleton.adjacent[node] & usable).tolist() for node in pair]
     sets = {
         s for side in sides for size in range(depth + 1) for s in itertools.combinations(side, size)
     }

@@ -7,7 +7,6 @@ from fedextend.citests.contingency import FedGSq
 from fedextend.citests.referee import Referee
 from fedextend.discovery.ballots import beyond_most_sites
 from fedextend.discovery.constraint.skeleton import UNTESTED, PValueJudge, learn_skeleton
-from fedextend.discovery.estimator import Progress, begin
 from fedextend.discovery.fedcsl.pooled_search import (
     MAX_PASSES,
     MOST_VARIABLES_FOR_PAIRS,
@@ -15,6 +14,7 @@ from fedextend.discovery.fedcsl.pooled_search import (
 )
 from fedextend.discovery.fedcsl.votes import Ballot, Evidence, Found, NeighbourTally
 from fedextend.discovery.knowledge import Arc, Knowledge
+from fedextend.discovery.progress import Progress, begin
 from fedextend.federation.federation import Federation
 from fedextend.protocol.queries import padded
 from fedextend.stats.bdeu import fedcsl_edge_prior

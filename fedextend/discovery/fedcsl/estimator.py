@@ -4,10 +4,11 @@ from typing import Any, cast
 
 from fedextend import options
 from fedextend.discovery.constraint.skeleton import BY_POLICY, cut_short
-from fedextend.discovery.estimator import FederatedEstimator, Progress
+from fedextend.discovery.estimator import FederatedEstimator
 from fedextend.discovery.fedcsl import votes
 from fedextend.discovery.fedcsl.counts import learn_by_counts
 from fedextend.discovery.knowledge import Knowledge
+from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, Learned
 from fedextend.federation.federation import Federation
 from fedextend.federation.planning import planned

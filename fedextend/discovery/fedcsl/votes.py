@@ -7,8 +7,8 @@ import networkx as nx
 import numpy as np
 
 from fedextend.discovery.ballots import note_what_votes_miss
-from fedextend.discovery.estimator import Progress, begin
 from fedextend.discovery.knowledge import Arc, Knowledge
+from fedextend.discovery.progress import Progress, begin
 from fedextend.federation.federation import Federation
 from fedextend.protocol import queries
 

@@ -1,0 +1,143 @@
+"""The phases of PC and FCI that ask for tests. Each is one batch, or one for each depth."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fedextend.caveats import about_pairs
+from fedextend.citests.base import PVALUE
+from fedextend.citests.referee import Referee
+from fedextend.discovery.constraint import colliders, distant, skeleton
+from fedextend.discovery.constraint.colliders import Verdicts
+from fedextend.discovery.constraint.pag import Discriminate, Path
+from fedextend.discovery.constraint.skeleton import PValueJudge, Skeleton, learn_skeleton
+from fedextend.discovery.knowledge import Arc, Knowledge
+from fedextend.discovery.progress import Progress
+from fedextend.federation.federation import Federation
+from fedextend.limits import MAX_TEST_COLUMNS
+from fedextend.protocol.queries import padded
+
+# Possible-d-sep leaves out its largest sets rather than need more tests than this.
+MOST_DISTANT_TESTS = 1_000_000
+
+
+class Search:
+    """One fit's tests, all through one referee."""
+
+    def __init__(
+        self,
+        test: Any,
+        federation: Federation,
+        knowledge: Knowledge,
+        alpha: float,
+        max_depth: int | None,
+        rule: str,
+        bar: Progress,
+    ) -> None:
+        self._federation = federation
+        self._knowledge = knowledge
+        self._alpha = alpha
+        self._max_depth = max_depth
+        self._rule = rule
+        self._bar = bar
+        self._referee = Referee(test, federation, alpha)
+        self._judge = PValueJudge(self._referee.outcomes, alpha, knowledge.required)
+
+    def skeleton(self) -> Skeleton:
+        return learn_skeleton(self._judge, self._knowledge, self._max_depth, self._bar.begin_batch)
+
+    def thin_by_distant_sets(self, found: Skeleton) -> None:
+        """Remove the edges that a subset of possible-d-sep separates."""
+        verdicts = colliders.by_separators(found, self._separators(found))
+        if self._rule == "causal-learn":
+            pools = distant.neighbours_and_spouses(found, verdicts, self._knowledge)
+        else:
+            sure = distant.confirmed(found, verdicts, self._knowledge, self._ask, self._alpha)
+            pools = distant.possible_d_sep(found, verdicts, sure, self._knowledge)
+        required = {(min(arc), max(arc)) for arc in self._knowledge.required}
+        tests = distant.DistantTests(found, {p: pools[p] for p in pools.keys() - required})
+        allowed = tests.largest() if self._max_depth is None else self._max_depth
+        # A pair that one variable separates does not outlive the skeleton phase.
+        size, count = 1, 0
+        while size < min(allowed, tests.largest(), MAX_TEST_COLUMNS - 2):
+            if count + (more := tests.count(size + 1)) > MOST_DISTANT_TESTS:
+                break
+            size, count = size + 1, count + more
+        if count:
+            self._bar.begin_batch("possible-d-sep", count)
+            found.remove(self._judge.separated(found, tests.blocks(range(2, size + 1))))
+        by_policy = size >= allowed and allowed == self._federation.max_conditioning
+        if size < allowed or by_policy:
+            cause = skeleton.BY_POLICY if by_policy else "Give tiers, or fewer variables."
+            self._note(
+                (pair for pair in tests.left_after(size) if found.adjacent[pair]),
+                f"Possible-d-sep tried no set of over {min(size, allowed)} variables, so some "
+                f"edges may be indirect. {cause}",
+            )
+
+    def _separators(self, found: Skeleton) -> Mapping[Arc, Iterable[int]]:
+        """What the collider rule takes to have separated each pair, without further tests."""
+        united = self._rule == "causal-learn"
+        return colliders.united_separators(found) if united else found.separators
+
+    def verdicts(self, found: Skeleton) -> Verdicts:
+        if self._rule != "majority":
+            return colliders.by_separators(found, self._separators(found))
+        verdicts = colliders.by_majority(
+            found, self._knowledge, self._max_depth, self._ask, self._alpha
+        )
+        self._note(
+            ((a, b) for (a, _, b), verdict in verdicts.items() if verdict.doubtful),
+            "Some tests of whether two variables meet in a collider were refused or had too few "
+            "rows, so the directions of the edges between them are less sure. Merge levels, or "
+            "leave out the smallest sites or the emptiest columns.",
+        )
+        return verdicts
+
+    def discriminator(self, found: Skeleton) -> Discriminate:
+        """Whether the last but one of a discriminating path is a collider."""
+        separators = self._separators(found)
+        pvalues: dict[tuple[int, ...], float] = {}
+
+        def separator(path: Path) -> set[int]:
+            return set(separators.get((min(path[0], path[-1]), max(path[0], path[-1])), ()))
+
+        def by_separator(path: Path) -> bool | None:
+            # Every true separating set holds the path's other inner nodes. Any other says nothing.
+            held = separator(path)
+            return path[-2] not in held if held.issuperset(path[1:-2]) else None
+
+        def tests_of(path: Path) -> list[tuple[int, ...]]:
+            ends = sorted((path[0], path[-1]))
+            return [(*ends, *sorted(path[1:stop])) for stop in (-1, -2)]
+
+        def allowed(test: tuple[int, ...]) -> bool:
+            a, b, *given = test
+            small = self._max_depth is None or len(given) <= self._max_depth
+            return small and bool(self._knowledge.may_separate(a, b, given).all())
+
+        def as_causal_learn(paths: list[Path]) -> list[bool | None]:
+            """It tries the path itself as a separating set, with and without that node."""
+            fresh = sorted({t for p in paths for t in tests_of(p) if allowed(t)} - pvalues.keys())
+            pvalues.update(zip(fresh, self._ask(fresh), strict=True))
+            passed = ([pvalues.get(t, 0) > self._alpha for t in tests_of(p)] for p in paths)
+            return [
+                not with_it and (without or path[-2] not in separator(path))
+                for path, (with_it, without) in zip(paths, passed, strict=True)
+            ]
+
+        if self._rule == "causal-learn":
+            return as_causal_learn
+        return lambda paths: list(map(by_separator, paths))
+
+    def note_skipped(self, found: Skeleton) -> None:
+        self._federation.note(*self._referee.caveats(found.adjacent.__getitem__, skeleton.UNTESTED))
+
+    def _note(self, pairs: Iterable[Arc], doubt: str) -> None:
+        names = self._federation.schema.names
+        self._federation.note(*about_pairs("skipped_tests", pairs, names, doubt))
+
+    def _ask(self, tests: list[tuple[int, ...]]) -> list[float]:
+        if not tests:
+            return []
+        self._bar.begin_batch("colliders", len(tests))
+        return self._referee.outcomes(padded(tests))[:, PVALUE].tolist()
