@@ -17,6 +17,7 @@ NAMES = (
     "accuracy",
     "independence",
     "directions",
+    "level",
     "speed",
     "wide",
     "scaling",

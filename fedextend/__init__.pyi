@@ -4,6 +4,7 @@ from .adapters.causal_learn import register as register
 from .adapters.pgmpy import pgmpy_test as pgmpy_test
 from .adapters.pgmpy import placeholder_frame as placeholder_frame
 from .citests.base import CITestResult as CITestResult
+from .citests.cmh import FedCMH as FedCMH
 from .citests.contingency import FedChiSq as FedChiSq
 from .citests.contingency import FedGSq as FedGSq
 from .citests.copula import FedCopula as FedCopula

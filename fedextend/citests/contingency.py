@@ -1,22 +1,24 @@
 """G² and chi-square."""
 
-import math
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from fedextend import options
-from fedextend.arrays import Indices, Reals
-from fedextend.citests.base import CITestResult, FederatedTest, outcomes_of
+from fedextend.arrays import Flags, Indices, Integers, Reals
+from fedextend.caveats import Caveat
+from fedextend.citests.base import outcomes_of
+from fedextend.citests.sparse import TableTest
+from fedextend.errors import listed, sites_named
 from fedextend.federation.federation import Federation
 from fedextend.federation.tables import PooledTables
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
-from fedextend.stats.contingency import batch_statistics, chi2_pvalues, table_statistic
+from fedextend.stats.contingency import batch_statistics, chi2_pvalues
+from fedextend.stats.strata import WELL_FILLED, moment_pvalues, too_sparse
 
 
-class _ContingencyTest(FederatedTest):
-    suits = "categorical"
+class _ContingencyTest(TableTest):
     pearson: ClassVar[bool]
 
     def __init__(self, federation: Federation, sites: str = "pooled") -> None:
@@ -32,48 +34,75 @@ class _ContingencyTest(FederatedTest):
         self._tables = PooledTables(self.federation, None)
         return self
 
-    def effect_size(self, result: CITestResult, x: Any, y: Any) -> float:
-        """Cramér's V."""
-        fewest = min(self.federation.schema.levels[self.federation.index_of(v)] for v in (x, y))
-        return super().effect_size(result, x, y) / math.sqrt(max(fewest - 1, 1))
+    def _remedy(self) -> str:
+        return (
+            'Merge rare levels, condition on fewer columns, or use sites="stratified" (--sites '
+            "stratified) or FedCMH, which allow for sparse strata."
+        )
 
-    def _compute(self, items: Indices, side: int) -> Reals:
+    def _test_tables(self, items: Indices) -> tuple[Reals, Flags]:
         if self.sites == "stratified":
-            totals = self.federation.sum_rows(queries.TableTests(items, self.pearson))
-            statistics, dofs, rows = from_fixed(totals[:, 0]), totals[:, 1], totals[:, 2]
+            return self._stratified(items), np.zeros(len(items), bool)
+        statistics, dofs, rows, sparse = self._pooled(items).T
+        return outcomes_of(statistics, chi2_pvalues(statistics, dofs), dofs, rows), sparse > 0
+
+    def _stratified(self, items: Indices) -> Reals:
+        described = self.federation.descriptions.items()
+        old = sorted(site for site, own in described if not own.knows(queries.TableScores))
+        query = queries.TableTests if old else queries.TableScores
+        totals = self.federation.sum_rows(query(items, self.pearson))
+        statistics, dofs, rows = from_fixed(totals[:, 0]), totals[:, 1], totals[:, 2]
+        if old:
+            self._note_uncorrected(items, dofs, rows, old)
+            pvalues = chi2_pvalues(statistics, dofs)
         else:
-            statistics, dofs, rows = self._pooled(items).T
-        return outcomes_of(statistics, chi2_pvalues(statistics, dofs), dofs, rows)
+            pvalues = moment_pvalues(
+                totals[:, 3:].astype(np.float64) * queries.TableScores.step, dofs
+            )
+        return outcomes_of(statistics, pvalues, dofs, rows)
+
+    def _note_uncorrected(
+        self, items: Indices, dofs: Integers, rows: Integers, old: list[str]
+    ) -> None:
+        """Old sites show sparse strata only by few rows, or by levels that a stratum lacks."""
+        schema = self.federation.schema
+        cells = schema.cells(items) * len(self.federation.roster)
+        full_dofs = cells * (1 - 1 / schema.levels[items[:, :2]]).prod(axis=1)
+        sparse = (dofs > 0) & ((rows < WELL_FILLED * cells) | (dofs < 0.95 * full_dofs))
+        if sparse.any():
+            names = tuple(schema.names[c] for c in items[sparse.argmax()] if c != queries.PAD)
+            text = (
+                f"{sites_named(old, 'runs', 'run')} a release of fedextend that is too old for the "
+                f"corrected stratified test. The strata of {listed(names)} are sparse, and others "
+                "may be, so it can find dependence where there is none. Ask for an upgrade."
+            )
+            self._note(Caveat("sparse_table", names, tuple(old), text))
 
     def _pooled(self, items: Indices) -> Reals:
+        """One row of (statistic, dof, rows, whether too sparse) for each item."""
         dense = self._tables.is_dense(items)
         if dense.all():
             return self._from_dense_tables(items)
-        found = np.empty((len(items), 3))
+        found = np.empty((len(items), 4))
         if dense.any():
             found[dense] = self._from_dense_tables(items[dense])
         found[~dense] = [self._from_occupied_strata(item) for item in items[~dense]]
         return found
 
     def _from_dense_tables(self, items: Indices) -> Reals:
-        levels = self.federation.schema.levels
-        return np.concatenate(
-            [
-                batch_statistics(counts, sizes, tables, levels, self.pearson)
-                for tables, counts, sizes in self._tables.dense(items)
-            ]
-        )
+        return np.concatenate([self._from_counts(*part) for part in self._tables.dense(items)])
 
-    def _from_occupied_strata(self, item: Indices) -> tuple[float, int, int]:
+    def _from_occupied_strata(self, item: Indices) -> tuple[float, float, int, bool]:
         columns = item[item != queries.PAD].tolist()
         # A stratum of one row adds nothing to the statistic or to its degrees of freedom.
         counts, rows = self._tables.occupied(columns, inner=2, fewest=2)
-        x_levels, y_levels = self.federation.schema.levels[columns[:2]].tolist()
-        margins = np.empty(x_levels + y_levels, np.int64)
-        statistic, dof, _ = table_statistic(
-            counts.ravel(), x_levels, y_levels, self.pearson, margins
-        )
-        return statistic, dof, rows
+        found = self._from_counts(item[None], counts.ravel(), np.array([counts.size]))
+        statistic, dof, in_shared_strata, sparse = found[0]
+        return statistic, dof, rows, sparse or 2 * in_shared_strata < rows
+
+    def _from_counts(self, tables: Indices, counts: Integers, sizes: Integers) -> Reals:
+        laid_out = counts, sizes, tables, self.federation.schema.levels
+        return np.column_stack([batch_statistics(*laid_out, self.pearson), too_sparse(*laid_out)])
 
 
 class FedGSq(_ContingencyTest):
@@ -85,6 +114,7 @@ class FedGSq(_ContingencyTest):
     sites : "pooled" or "stratified"
         "pooled" sums the count tables, and is exactly the test on the pooled rows. "stratified"
         sums each site's own statistic and degrees of freedom, and is the test given the site too.
+        Its p-value comes from exact moments, so that it holds its level in sparse strata.
 
     Examples
     --------

@@ -24,6 +24,7 @@ METHODS = {
 TESTS = {
     "fed_gsq": "fedextend.citests.contingency:FedGSq",
     "fed_chisq": "fedextend.citests.contingency:FedChiSq",
+    "fed_cmh": "fedextend.citests.cmh:FedCMH",
     "fed_copula": "fedextend.citests.copula:FedCopula",
     "fed_fisherz": "fedextend.citests.fisher_z:FedFisherZ",
     "fedit_cs": "fedextend.citests.itcs:FedITCS",

@@ -112,6 +112,36 @@ class TableTests(Tables, frozen=True):
         return 3
 
 
+class TableScores(Tables, frozen=True):
+    """As `TableTests`, then a score with its null mean, variance and third moment, in `step`s."""
+
+    pearson: bool
+    step: ClassVar[float] = 2.0**-16
+    min_width = 2
+
+    def item_size(self, n_sites: int) -> int:
+        return 7
+
+
+class Deviations(Tables, frozen=True):
+    """For each (x, y, *given): observed less expected sums over the strata, the upper triangle of
+    their covariance, both in `step`s, and the rows. `trend` has a 1 for a side that is scored.
+    """
+
+    trend: Indices
+    step: ClassVar[float] = 2.0**-24
+    per_item = ("columns", "trend")
+    min_width = 2
+
+    def widths(self, schema: Schema) -> Array:
+        """For each item, the number of measures of x and of y."""
+        return np.where(self.trend, 1, np.maximum(schema.levels[self.columns[:, :2]] - 1, 1))
+
+    def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
+        contrasts = self.widths(schema).prod(axis=1)
+        return contrasts * (contrasts + 3) / 2 + 1
+
+
 class Likelihoods(Tables, frozen=True):
     """For each column: its log-likelihood under the site's own shares, and 1 if it has values."""
 
@@ -358,4 +388,4 @@ FirstRelease = (
     | WeightedMoments
     | SiteMoments
 )
-AnyQuery = FirstRelease | Overlaps | Margins | BlockMoments
+AnyQuery = FirstRelease | Overlaps | Margins | BlockMoments | TableScores | Deviations

@@ -6,6 +6,7 @@ import pytest
 from causallearn.utils.cit import CIT
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import chi2
 
 import fedextend as fx
 from tests.helpers import cut, discrete_table
@@ -31,12 +32,12 @@ def test_pooled_equals_causal_learn_however_rows_are_split(seed, cuts, order, de
 
 @pytest.mark.parametrize(("test", "name"), PEERS)
 @pytest.mark.parametrize("given", [[], [2], [2, 3, 4]])
-def test_stratified_equals_causal_learn_given_the_site(test, name, given):
+def test_the_stratified_statistic_is_causal_learns_given_the_site(test, name, given):
     sites = [discrete_table(seed, rows) for seed, rows in enumerate((60, 200, 9000))]
     rows = np.vstack([site.assign(site=number) for number, site in enumerate(sites)])
     for x, y in [(0, 1), (1, 0)]:
         found = test(fx.federate(sites), "stratified").test(x, y, given)
-        assert found.pvalue == pytest.approx(
+        assert chi2.sf(found.statistic, found.dof) == pytest.approx(
             CIT(rows, name)(x, y, [*given, 5]), rel=1e-7, abs=1e-12
         )
         assert found.n == 9260
@@ -72,6 +73,7 @@ def test_differing_sites_are_named_once_at_no_cost_in_rounds():
     assert federation.traffic.rounds - before == 2
 
 
+@pytest.mark.filterwarnings("ignore:.*too sparse")
 @pytest.mark.parametrize("sites", ["pooled", "stratified"])
 @pytest.mark.parametrize("depth", [7, 22])
 def test_sparse_tables_are_exact(sites, depth):
@@ -84,12 +86,14 @@ def test_sparse_tables_are_exact(sites, depth):
     if sites == "stratified":
         strata = 3 * strata + table.index % 3
     expected = CIT(np.column_stack([table.a, table.b, strata]), "gsq")(0, 1, [2])
-    assert (found.pvalue, found.n) == (pytest.approx(expected, rel=1e-7), 1500)
+    classic = chi2.sf(found.statistic, found.dof)
+    assert (classic, found.n) == (pytest.approx(expected, rel=1e-7), 1500)
 
 
 def test_a_table_with_one_row_in_each_stratum_has_no_degrees_of_freedom():
     federation = fx.federate(cut(discrete_table(0, 200, [9] * 26), 2))
-    result = fx.FedGSq(federation).test(0, 1, range(2, 26))
+    with pytest.warns(fx.FedExtendWarning, match="too sparse"):
+        result = fx.FedGSq(federation).test(0, 1, range(2, 26))
     assert (result.pvalue, result.dof, result.n) == (1.0, 0, 200)
 
 

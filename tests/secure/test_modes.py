@@ -35,6 +35,8 @@ def everything(sites, aggregation):
     models = [fedcsl(), fedcsl(evidence="counts"), fedpc(n_resamples=1), fedpc(evidence="votes")]
     return [
         *(test.test("a", "c", "b") for test in on_levels),
+        fx.FedCMH(mixed).test("a", "c", "b"),
+        mixed.sum_rows(queries.TableTests(queries.padded([[0, 2]]), False)).tolist(),
         *(test.test("x", "y", "z") for test in on_numbers),
         fx.FUIT(mixed, n_features=3).test("x", "y"),
         *(model.fit(discrete).edges_.to_dict() for model in models),
