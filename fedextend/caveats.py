@@ -28,14 +28,17 @@ class Caveat(msgspec.Struct, frozen=True):
 
 
 def warn_of(caveats: Iterable[Caveat]) -> None:
-    """One warning for each kind."""
+    """One warning for each class of warning, with a line for each caveat."""
     by_kind: dict[str, list[str]] = {}
     for caveat in caveats:
         by_kind.setdefault(caveat.kind, []).append(caveat.message)
+    lines: dict[type[FedExtendWarning], list[str]] = {}
     for kind, messages in by_kind.items():
         if (more := len(messages) - _MOST_IN_A_WARNING) > 0:
             messages[_MOST_IN_A_WARNING:] = [f"And {more} more like these: see caveats_."]
         category = HeterogeneityWarning if kind == "sites_differ" else FedExtendWarning
+        lines.setdefault(category, []).extend(messages)
+    for category, messages in lines.items():
         warn("\n".join(messages), category)
 
 

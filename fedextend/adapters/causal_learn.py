@@ -100,7 +100,7 @@ class FederatedCIT(CIT_Base):
 
     def __call__(self, X: Any, Y: Any, condition_set: Iterable[int] | None = None) -> float:
         given = [] if condition_set is None else list(condition_set)
-        limit = self.test.federation.max_conditioning if self._stops_at_limit else None
+        limit = self._hosted.max_conditioning if self._hosted and self._stops_at_limit else None
         if self._hosted is None or (limit is not None and len(given) > limit):
             return self.test.test(self._named(X), self._named(Y), self._named(given)).pvalue
         index = self._indices

@@ -12,6 +12,7 @@ from fedextend.arrays import Flags, Indices, Reals
 from fedextend.caveats import about_pairs
 from fedextend.errors import LimitError, OptionError, SchemaError, listed
 from fedextend.federation.federation import Federation, require_federation
+from fedextend.federation.planning import planned
 from fedextend.federation.suitability import Suits
 from fedextend.limits import MAX_TEST_COLUMNS
 from fedextend.protocol.queries import PAD, padded
@@ -52,8 +53,6 @@ class FederatedTest:
 
     name: ClassVar[str]
     suits: ClassVar[Suits] = "any"
-    # Whether it needs only the summary, so that no rule on single tests applies.
-    on_summary: ClassVar[bool] = False
     conditional: ClassVar[bool] = True
     multivariate: ClassVar[bool] = False
 
@@ -113,6 +112,10 @@ class FederatedTest:
     def effect_size(self, result: CITestResult, x: Any, y: Any) -> float:
         """A strength of dependence that does not grow with the rows."""
         return math.sqrt(result.statistic / max(result.n, 1))
+
+    def plan(self) -> Federation:
+        """The sites that take part in a search with this test."""
+        return planned(self.federation, for_tables=self.suits == "categorical")
 
     def on(self, federation: Federation) -> Self:
         """The same test on another federation."""

@@ -10,7 +10,7 @@ from fedextend.arrays import Indices, Reals
 from fedextend.caveats import Caveat
 from fedextend.citests.base import PVALUE, ROWS, STATISTIC, CITestResult, FederatedTest
 from fedextend.citests.referee import Pair, Referee
-from fedextend.federation.planning import planned
+from fedextend.federation.federation import Federation
 
 
 class HostedTest:
@@ -24,11 +24,17 @@ class HostedTest:
         self._warned: set[str] = set()
 
     @cached_property
+    def _federation(self) -> Federation:
+        return self._test.plan()
+
+    @property
+    def max_conditioning(self) -> int | None:
+        return self._federation.max_conditioning
+
+    @cached_property
     def _referee(self) -> Referee:
-        test = self._test
-        test.check_alpha(self._alpha)
-        federation = planned(test.federation, for_tables=test.suits == "categorical")
-        return Referee(test.on(federation), federation, self._alpha)
+        self._test.check_alpha(self._alpha)
+        return Referee(self._test.on(self._federation), self._federation, self._alpha)
 
     def outcomes(self, items: Indices) -> Reals:
         """Run a batch of one width ahead of the search, which then finds it done."""

@@ -41,13 +41,16 @@ class FedLRT(FederatedTest):
     """
 
     name = "fed_lrt"
-    on_summary = True
 
     def __init__(self, federation: Federation, sites: str = "auto", basis: int = 1) -> None:
         check_settings(sites, basis)
         self.sites = sites
         self.basis = basis
         super().__init__(federation)
+
+    def plan(self) -> Federation:
+        """No test reaches a site, so no rule on single tests applies."""
+        return self.federation.at_any_depth()
 
     def _reset(self) -> None:
         super()._reset()

@@ -6,6 +6,7 @@ The library is imported inside the commands, so that `--help` answers at once.
 import io
 import os
 import sys
+import textwrap
 import warnings
 from typing import Any
 
@@ -32,7 +33,7 @@ class _Commands(click.Group):
         with warnings.catch_warnings():
             warnings.simplefilter("default", FedExtendWarning)
             warnings.showwarning = lambda message, *_, **__: click.echo(
-                f"Warning: {message}", err=True
+                textwrap.indent(str(message), "Warning: "), err=True
             )
             try:
                 return super().invoke(ctx)

@@ -42,7 +42,7 @@ def demo(out: str | None) -> None:
     sizes = ", ".join(f"{name} ({len(rows):,} rows)" for name, rows in study.sites.items())
     click.echo(f"Three simulated hospitals: {sizes}.\n")
     federation = fx.federate(study.sites, aggregation="masked")
-    model = fx.FedCSL(show_progress=sys.stderr.isatty()).fit(federation)
+    model = fx.FedCSL(show_progress=True).fit(federation)
     lines = [("learned", "truth", "")]
     for (a, b, _), verdict in edge_verdicts(as_marked(model), as_marked(study.truth)).items():
         edge = f"{a} --> {b}"
@@ -86,7 +86,7 @@ def discover(source: Source, out: str | None, **chosen: Any) -> None:
     from fedextend import options, storage
     from fedextend.discovery.settings import Settings
 
-    settings = Settings(**chosen, n_jobs=source.n_jobs, show_progress=sys.stderr.isatty())
+    settings = Settings(**chosen, n_jobs=source.n_jobs, show_progress=True)
     if settings.alpha is not None:
         options.fraction("--alpha", settings.alpha)
     if out:

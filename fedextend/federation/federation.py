@@ -74,6 +74,7 @@ class Federation:
         self._resample: int | None = None
         self._remembered: dict[Hashable, Any] = {}
         self._log: list[Caveat] | None = None
+        self._bounds_depth = True
         self._use(channel)
 
     def _use(self, channel: Channel) -> None:
@@ -94,6 +95,12 @@ class Federation:
         other = copy.copy(self)
         if set(sites) != set(self.sites):
             other._use(self.channel.among(sites))
+        return other
+
+    def at_any_depth(self) -> "Federation":
+        """The same study, for a search whose tests do not go to the sites."""
+        other = copy.copy(self)
+        other._bounds_depth = False
         return other
 
     def noting(self, log: list[Caveat]) -> "Federation":
@@ -139,7 +146,7 @@ class Federation:
 
     @property
     def max_conditioning(self) -> int | None:
-        limits = [d.max_conditioning for d in self.descriptions.values()]
+        limits = [d.max_conditioning for d in self.descriptions.values() if self._bounds_depth]
         return min((limit for limit in limits if limit is not None), default=None)
 
     @property

@@ -39,9 +39,13 @@ def test_the_example_has_no_caveat_at_strict_sites(study, model):
 @pytest.mark.parametrize("gaps", [False, True])
 def test_a_pair_that_votes_cannot_test_is_named_and_counts_find_it(gaps):
     rng = np.random.default_rng(0)
-    code = rng.integers(18, size=3000)
+    code, words = rng.integers(18, size=3000), np.array(list("abcdefghijklmnopqr"))
     table = pd.DataFrame(
-        {"code": code, "drug": noisy(rng, code, 18), "sex": rng.integers(2, size=3000)}
+        {
+            "code": words[code],
+            "drug": words[noisy(rng, code, 18)],
+            "sex": rng.integers(2, size=3000),
+        }
     )
     sites = cut(table.assign(sex=table.sex.where(rng.random(3000) > 0.05 * gaps)), 3)
     found = caveats(fedcsl(), sites)["untested_pairs"]

@@ -27,7 +27,7 @@ def test_answers_and_refusals_are_recorded(audited, tmp_path, monkeypatch):
     assert (described["request"], listed["columns"]) == ("Describe", list("abcde"))
     assert datetime.datetime.fromisoformat(answered.pop("time")).tzinfo == datetime.UTC
     assert len(answered.pop("request_sha256")) == 64
-    query = {"query": "TableTests", "statistic": "statistics", "items": [["a", "b", "c"]]}
+    query = {"query": "TableScores", "statistic": "statistics", "items": [["a", "b", "c"]]}
     assert answered == {
         "version": 1,
         "asker": "local",

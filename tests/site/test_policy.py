@@ -33,6 +33,7 @@ def g_test(*hypothesis, sites="pooled"):
     ],
 )
 @pytest.mark.filterwarnings("ignore:.*a p-value of 1 says nothing")
+@pytest.mark.filterwarnings("ignore:.*too sparse")
 def test_a_refusal_names_the_site_and_the_rule(rules, sites, aggregation, ask):
     (rule,) = rules
     ask(fx.federate(sites, aggregation=aggregation))

@@ -49,7 +49,7 @@ def test_lrt_is_not_misled_by_sites_that_differ():
 
 def test_lrt_in_both_hosts_and_to_any_depth_at_strict_sites(same):
     study, pooled, _ = same
-    policy = fx.Policy.strict(max_conditioning=3)
+    policy = fx.Policy.strict(max_conditioning=0)
     fed = fx.federate(study.sites, aggregation="masked", policy=policy)
     expected = pc(pooled.to_numpy(), 0.01, show_progress=False).G.graph
     found = pc(fx.placeholder(fed), 0.01, "fed_lrt", federation=fed, show_progress=False)

@@ -21,7 +21,6 @@ from fedextend.discovery.registry import TESTS, default_test_name, make_test
 from fedextend.discovery.result import EdgeRecord, Learned
 from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
-from fedextend.federation.planning import planned
 from fedextend.protocol.spelling import name_key
 
 
@@ -51,7 +50,7 @@ class ConstraintEstimator(FederatedEstimator):
         if not isinstance(test, FederatedTest):
             return federation
         test.check_alpha(self.alpha)
-        return planned(federation, for_tables=test.suits == "categorical")
+        return test.on(federation).plan()
 
     def _max_depth(self, federation: Federation) -> int | None:
         limits = [self.max_cond_vars, federation.max_conditioning]
