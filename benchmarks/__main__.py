@@ -18,6 +18,8 @@ NAMES = (
     "independence",
     "directions",
     "level",
+    "conditional",
+    "floors",
     "speed",
     "wide",
     "scaling",

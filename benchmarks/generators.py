@@ -4,6 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from scipy.special import log_ndtr, ndtri
+
+# What is written down, from a severity and a noise.
+Recording = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 NULLS = ("different margins", "heavy ties", "sorted rows", "64 sites")
 CONFOUNDING = ("linear", "additive", "interacting", "heteroskedastic", "post-non-linear")
@@ -61,3 +65,58 @@ def _caused(kind: str, z: np.ndarray, noise: np.ndarray, rng: np.random.Generato
         outer = [np.tanh, np.square, lambda v: v**3, lambda v: np.exp(-np.abs(v))][rng.integers(4)]
         return outer(z.mean(axis=1) * weights[0] + noise)
     return z @ weights + noise
+
+
+def floored_sites(
+    kind: str, shape: tuple[int, int], n_given: int, effect: float, seed: int
+) -> list[pd.DataFrame]:
+    """x and y both follow z, and both have a point mass. An `effect` correlates their noises."""
+    rng = np.random.default_rng(seed)
+    n_sites, n = shape
+    sites = []
+    for _ in range(n_sites):
+        z = rng.normal(size=(n, n_given))
+        severity = z.sum(axis=1) / np.sqrt(n_given)
+        first = rng.normal(size=n)
+        second = effect * first + np.sqrt(1 - effect**2) * rng.normal(size=n)
+        x, y = (
+            record(severity, noise)
+            for record, noise in zip(FLOORS[kind], (first, second), strict=True)
+        )
+        sites.append(pd.DataFrame({"x": x, "y": y, **{f"z{i}": z[:, i] for i in range(n_given)}}))
+    return sites
+
+
+def _limit(share: float) -> Recording:
+    """A detection limit that `share` of the rows do not pass."""
+    return lambda severity, noise: np.maximum(severity + noise, np.sqrt(2) * ndtri(share))
+
+
+def _days(severity: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    return np.minimum(-60 * np.exp(-severity) * log_ndtr(noise), 30)
+
+
+def _count(severity: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Zero in six rows of ten or more, and otherwise geometric."""
+    return np.floor(np.maximum(np.log(0.4) - log_ndtr(-noise), 0) * 3 * np.exp(severity / 2))
+
+
+def _rounded(severity: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    return np.round((severity + noise) / 1.5)
+
+
+def _event(severity: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """In one row of 27."""
+    return np.where(severity / 2 + noise > 2, "yes", "no")
+
+
+FLOORS: dict[str, tuple[Recording, Recording]] = {
+    "8% at a limit": (_limit(0.08), _limit(0.08)),
+    "30% at a limit": (_limit(0.3), _limit(0.3)),
+    "70% at a limit": (_limit(0.7), _limit(0.7)),
+    "95% at a limit": (_limit(0.95), _limit(0.95)),
+    "follow-up cut short": (_days, _limit(0.64)),
+    "zero-inflated counts": (_count, _count),
+    "heavy rounding": (_rounded, _rounded),
+    "rare events": (_event, _event),
+}

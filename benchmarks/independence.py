@@ -1,4 +1,4 @@
-"""Level and power of the tests for continuous and mixed data, at alpha 0.05."""
+"""Level and power of the marginal tests for continuous and mixed data, at alpha 0.05."""
 
 import itertools
 from collections.abc import Callable
@@ -9,11 +9,10 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from scipy.stats import combine_pvalues
 
 import fedextend as fx
 from benchmarks.common import Run, repeat_in_parallel
-from benchmarks.generators import CONFOUNDING, NULLS, confounded_sites, null_sites
+from benchmarks.generators import NULLS, null_sites
 
 ALPHA = 0.05
 PERMUTATIONS = 99
@@ -33,7 +32,7 @@ SACHS_PAPER = {
 
 
 def main(run: Run) -> None:
-    for part in (level, power, conditional, sachs):
+    for part in (level, power, sachs):
         part(run)
 
 
@@ -112,52 +111,6 @@ def power(run: Run) -> None:
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
     figure.savefig(run.out / "power.png", dpi=90)
     run.table("Power, 1,000 runs", ["Scenario, n₁", *names], rows)
-
-
-def _per_site_rcit(sites: list[pd.DataFrame], seed: int) -> float:
-    from causallearn.utils.cit import CIT
-
-    np.random.seed(seed % 2**32)  # noqa: NPY002 - RCIT draws from the global state.
-    pvalues = [CIT(site.to_numpy(), "rcit")(0, 1, range(2, site.shape[1])) for site in sites]
-    return float(combine_pvalues(np.clip(np.nan_to_num(pvalues, nan=1), 1e-300, 1)).pvalue)
-
-
-def conditional(run: Run) -> None:
-    names = ("FedCopula", "S", "ML", "RCIT + Fisher")
-
-    def once(case: tuple[Any, ...], effect: float, seed: int) -> list[bool]:
-        sites = confounded_sites(*case, effect, seed)
-        federation, given = fx.federate(sites, n_jobs=1), list(sites[0].columns[2:])
-        pvalues = [
-            make_test(name, federation, seed).test("x", "y", given).pvalue for name in names[:3]
-        ]
-        return [pvalue <= ALPHA for pvalue in (*pvalues, _per_site_rcit(sites, seed))]
-
-    cases = list(itertools.product(CONFOUNDING, ((3, 300), (10, 200)), (1, 2, 3)))
-    for title, effect, runs in (("Type I error", 0.0, 200), ("power", 0.12, 50)):
-        rates = np.array(
-            [
-                _rates(lambda seed, c=case, e=effect: once(c, e, seed), run.repeats(runs))
-                for case in cases
-            ]
-        )
-        groups = {kind: [case[0] == kind for case in cases] for kind in CONFOUNDING}
-        groups["all"] = [True] * len(cases)
-        rows = [
-            [
-                kind,
-                *(
-                    f"{own.mean():.3f} ({own.max() if not effect else own.min():.2f})"
-                    for own in rates[chosen].T
-                ),
-            ]
-            for kind, chosen in groups.items()
-        ]
-        run.table(
-            f"Conditional {title}, mean (worst) of the cases, {runs} runs each",
-            ["Confounding", *names],
-            rows,
-        )
 
 
 def sachs(run: Run) -> None:

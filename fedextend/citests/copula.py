@@ -30,7 +30,9 @@ class FedCopula(RankTest):
     name = "fed_copula"
 
     def _compute(self, items: Indices, side: int) -> Reals:
-        totals = self.federation.sum_rows(queries.CopulaTests(items))
+        # Sites share work among the tests of one request that have the same conditioning set.
+        by_set = np.lexsort(items.T)
+        totals = self.federation.sum_rows(queries.CopulaTests(items[by_set]))[np.argsort(by_set)]
         orders = len(queries.COPULA_ORDERS)
         statistics, dofs = from_fixed(totals[:, :orders]), totals[:, orders:-1]
         pvalues = chi2_pvalues(statistics, dofs)

@@ -28,7 +28,8 @@ class FedITCS(RankTest):
     Each site finds the most correlated pair of functions of X and of Y among random features of
     their ranks. The ranks of that pair are stacked over the sites, and their correlation is
     compared with the same after permuting X. X and Y may each be several columns. The conditional
-    form is this package's extension of the paper, and is approximate.
+    form is this package's extension of the paper, and is approximate. It favours smooth functions,
+    and its `statistic` is a damped correlation, which is smaller than the plain one.
 
     Parameters
     ----------

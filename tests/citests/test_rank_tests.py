@@ -36,14 +36,12 @@ def test_moments_equal_a_direct_canonical_correlation():
     to_b = np.linalg.solve(c[3:, 3:], c[3:, :3])
     u = linalg.eigh(c[:3, 3:] @ to_b, c[:3, :3])[1][:, -1]
     x, y = stats.rankdata(u @ a) / 81, stats.rankdata(to_b @ u @ b) / 81
-    found = canonical.permuted_moments(ranks.whiten(a, 0), ranks.whiten(b, 0), None, 0, rng)
+    found = canonical.permuted_moments(ranks.whiten(a, 0), ranks.whiten(b, 0), 0, rng)
     assert found[0] == pytest.approx([80, x.sum(), y.sum(), x @ x, y @ y, x @ y])
 
 
 def test_permutations_are_uniform():
-    drawn = canonical._permute(
-        np.arange(4.0)[None], np.random.default_rng(0).random((12000, 4)), False
-    )
+    drawn = ranks.permute(np.arange(4.0)[None], np.random.default_rng(0).random((12000, 4)), False)
     _, counts = np.unique(drawn[:, 0], axis=0, return_counts=True)
     assert len(counts) == 24
     assert stats.chisquare(counts).pvalue > 0.001

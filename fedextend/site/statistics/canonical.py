@@ -14,18 +14,24 @@ from fedextend.runtime import kernel, with_one_blas_thread
 from fedextend.site import rules
 from fedextend.site.records import answers
 from fedextend.site.rules import Seat
-from fedextend.site.statistics.conditioning import Conditioner
+from fedextend.site.statistics.conditioning import conditioner_of
+from fedextend.site.statistics.damped import damped_moments, damped_side
 from fedextend.site.statistics.fourier import fourier_features, sides_of
-from fedextend.site.statistics.ranks import FEWEST_ROWS, copula_of, fill_copula, whiten
-from fedextend.site.table import Table, complete
+from fedextend.site.statistics.ranks import (
+    BLOCK_ROWS,
+    FEWEST_ROWS,
+    NEGLIGIBLE_VARIANCE,
+    fill_copula,
+    permute,
+    whiten,
+)
+from fedextend.site.statistics.variables import codes_of, variable_of
+from fedextend.site.table import Table
 from fedextend.site.validation import two_sides
 from fedextend.stats.stacking import replay_weight
 
-# Cosines of one uniform variable are nearly collinear; weaker directions than this are noise.
-_NEGLIGIBLE_VARIANCE = 1e-12
 # A share of the usual gap between neighbouring values, within which they differ by rounding.
 _VARIATE_TIE = 1e-4
-_BLOCK_NUMBERS = 2**16
 
 
 def _enough_rows_in_each_part(table: Table, query: queries.CanonicalMoments, seat: Seat) -> None:
@@ -105,60 +111,60 @@ def _compute(
     table: Table, query: queries.CanonicalMoments, item: Array, part: str, n_permutations: int
 ) -> Reals:
     x, y, z = sides_of(item, query.side)
-    values = complete([table.values(column) for column in x + y + z])
-    copulas = np.array([copula_of(column) for column in values])
+    rows = np.flatnonzero(np.min([codes_of(table, column) for column in x + y + z], axis=0) >= 0)
+    if len(rows) < FEWEST_ROWS:
+        return np.zeros((n_permutations + 1, MOMENTS))
+    variables = [variable_of(table, column, rows) for column in x + y + z]
+    copulas = np.array([variable.copula[variable.codes] for variable in variables])
     # Seeded by the ranks too: sites draw apart, and the coordinator cannot repeat their draws.
     own_rng = np.random.default_rng(
         [query.seed, int.from_bytes(hashlib.sha256(copulas.data).digest())]
     )
-    shuffled = own_rng.permutation(values.shape[1])
-    train, test = np.split(shuffled, [round(query.train_fraction * len(shuffled))])
-    values = values[:, np.sort(train if part == "train" else test)]
+    train, test = np.split(own_rng.permutation(rows), [round(query.train_fraction * len(rows))])
+    chosen = np.sort(train if part == "train" else test)
     nothing = np.zeros((n_permutations + 1, MOMENTS))
-    if values.shape[1] < FEWEST_ROWS:
+    if len(chosen) < FEWEST_ROWS:
         return nothing
-    given = Conditioner(values[-len(z) :], [table.is_categorical(c) for c in z]) if z else None
-    if given and values.shape[1] - given.rank < FEWEST_ROWS:
-        return nothing
+    if len(chosen) < len(rows):
+        variables = [variable_of(table, column, chosen) for column in x + y + z]
+    sides = variables[: len(x)], variables[len(x) : len(x) + len(y)]
     shared_rng = np.random.default_rng(query.seed)
-    x_basis = _basis(values[: len(x)], query, given, shared_rng)
-    y_basis = _basis(values[len(x) : len(x) + len(y)], query, given, shared_rng)
-    if not len(x_basis) or not len(y_basis):
-        # A constant side: the rows count, and the correlation is zero.
-        return nothing + values.shape[1] * np.array([1, 0.5, 0.5, 0.25, 0.25, 0.25])
-    return permuted_moments(x_basis, y_basis, given, n_permutations, own_rng)
 
+    def features(copulas: list[Reals]) -> Reals:
+        points = query.frequency_scale * np.array(copulas)
+        return fourier_features(points, query.n_features, shared_rng)
 
-def _basis(
-    values: Reals,
-    query: queries.CanonicalMoments,
-    given: Conditioner | None,
-    rng: np.random.Generator,
-) -> Reals:
-    copulas = [copula_of(column) for column in values]
-    if given:
-        copulas = [given.residual_copula(copula) for copula in copulas]
-    features = fourier_features(query.frequency_scale * np.array(copulas), query.n_features, rng)
-    basis = whiten(features, _NEGLIGIBLE_VARIANCE)
-    return whiten(given.residuals(basis), 1e-4) if given and len(basis) else basis
+    if z:
+        given = conditioner_of(variables[-len(z) :])
+        if len(chosen) - given.rank < FEWEST_ROWS:
+            return nothing
+        x_side, y_side = (damped_side(side, features, given) for side in sides)
+        if len(x_side.weights) and len(y_side.weights):
+            return damped_moments(x_side, y_side, n_permutations, own_rng)
+    else:
+        x_basis, y_basis = (
+            whiten(features([v.copula[v.codes] for v in side]), NEGLIGIBLE_VARIANCE)
+            for side in sides
+        )
+        if len(x_basis) and len(y_basis):
+            return permuted_moments(x_basis, y_basis, n_permutations, own_rng)
+    # A constant side: the rows count, and the correlation is zero.
+    return nothing + len(chosen) * np.array([1, 0.5, 0.5, 0.25, 0.25, 0.25])
 
 
 def permuted_moments(
     x_basis: Reals,
     y_basis: Reals,
-    given: Conditioner | None,
     n_permutations: int,
     rng: np.random.Generator,
 ) -> Reals:
     """Moments for the rows as they are, then for uniform permutations of X's rows."""
     rows = x_basis.shape[1]
     moments = np.empty((n_permutations + 1, MOMENTS))
-    block = max(1, _BLOCK_NUMBERS // rows)
+    block = max(1, BLOCK_ROWS // rows)
     for start in range(0, len(moments), block):
         draws = rng.random((min(block, len(moments) - start), rows))
-        permuted = _permute(x_basis, draws, keep_first=start == 0)
-        if given:
-            permuted = _project_again(permuted, given)
+        permuted = permute(x_basis, draws, keep_first=start == 0)
         # Both bases are orthonormal, so the leading singular pair is the canonical pair.
         left, _, right = np.linalg.svd(permuted @ y_basis.T, full_matrices=False)
         x_variates = (left[:, None, :, 0] @ permuted)[:, 0]
@@ -171,31 +177,6 @@ def permuted_moments(
             moments[start : start + block],
         )
     return moments
-
-
-def _project_again(permuted: Reals, given: Conditioner) -> Reals:
-    """Permuted residuals are no longer free of Z: regress them again, and whiten again."""
-    residuals = given.residuals(permuted.reshape(-1, permuted.shape[2])).reshape(permuted.shape)
-    variances, directions = np.linalg.eigh(residuals @ residuals.transpose(0, 2, 1))
-    scales = np.where(variances > 1e-8, np.maximum(variances, 1e-8) ** -0.5, 0)
-    return (directions * scales[:, None]).transpose(0, 2, 1) @ residuals
-
-
-@kernel
-def _permute(basis: Reals, draws: Reals, keep_first: bool) -> Reals:
-    """The basis under one Fisher–Yates shuffle of its rows for each row of uniform draws."""
-    count, rows = draws.shape
-    permuted = np.empty((count, len(basis), rows))
-    order = np.empty(rows, np.uint32)
-    for draw in range(count):
-        for row in range(rows):
-            other = row if keep_first and draw == 0 else int(draws[draw, row] * (row + 1))
-            order[row] = order[other]
-            order[other] = row
-        for feature in range(len(basis)):
-            for row in range(rows):
-                permuted[draw, feature, row] = basis[feature, order[row]]
-    return permuted
 
 
 @kernel

@@ -8,6 +8,11 @@ from fedextend.runtime import kernel
 
 # A site with fewer complete rows than this takes no part in a test on ranks.
 FEWEST_ROWS = 8
+RAREST_LEVEL = 5
+# Cosines of one uniform variable are nearly collinear; weaker directions than this are noise.
+NEGLIGIBLE_VARIANCE = 1e-12
+# Permutations are drawn in blocks of about this many rows in all.
+BLOCK_ROWS = 2**16
 
 
 @kernel
@@ -50,16 +55,68 @@ def score_series(copula: Reals, count: int) -> Reals:
     return series
 
 
-def indicators(codes: Reals) -> Reals:
-    """One row for each level that occurs, the most common first."""
-    levels, counts = np.unique(codes, return_counts=True)
-    return (codes == levels[np.argsort(-counts, kind="stable"), None]).astype(np.float64)
+@kernel
+def orthonormalise(functions: Reals, most_kurtosis: float) -> Reals:
+    """Centre and orthonormalise in order and in place, dropping the collinear functions.
+
+    With a finite `most_kurtosis`, stop at the first that is collinear or heavy-tailed.
+    """
+    count, rows = functions.shape
+    kept = 0
+    for index in range(count):
+        own, source = functions[kept], functions[index]
+        mean = source.sum() / rows
+        for row in range(rows):
+            own[row] = source[row] - mean
+        for earlier in range(kept):
+            other = functions[earlier]
+            overlap = np.dot(own, other)
+            for row in range(rows):
+                own[row] -= overlap * other[row]
+        squares = np.dot(own, own)
+        is_collinear = squares < 1e-9 * rows
+        if most_kurtosis < np.inf:
+            fourths = 0.0
+            for row in range(rows):
+                fourths += own[row] ** 4
+            # The first function may be as heavy-tailed as the indicator of a rare level.
+            limit = max(most_kurtosis, rows / RAREST_LEVEL) if index == 0 else most_kurtosis
+            if is_collinear or rows * fourths > limit * squares**2:
+                break
+        if not is_collinear:
+            scale = 1 / np.sqrt(squares)
+            for row in range(rows):
+                own[row] *= scale
+            kept += 1
+    return functions[:kept]
 
 
-def whiten(features: Reals, negligible: float) -> Reals:
-    """An orthonormal basis of the centred features, less the directions with little variance."""
+def principal_directions(features: Reals, negligible: float) -> tuple[Reals, Reals]:
+    """An orthonormal basis of the centred features and its spreads, the largest first."""
     centred = features - features.mean(axis=1, keepdims=True)
     triangle = np.asarray(np.linalg.qr(centred.T, mode="r"))
     directions, spreads, _ = np.linalg.svd(triangle.T, full_matrices=False)
     kept = spreads**2 > max(negligible * spreads[0] ** 2, 1e-20 * features.shape[1])
-    return (directions[:, kept] / spreads[kept]).T @ centred
+    return (directions[:, kept] / spreads[kept]).T @ centred, spreads[kept]
+
+
+def whiten(features: Reals, negligible: float) -> Reals:
+    """An orthonormal basis of the centred features, less the directions with little variance."""
+    return principal_directions(features, negligible)[0]
+
+
+@kernel
+def permute(basis: Reals, draws: Reals, keep_first: bool) -> Reals:
+    """The basis under one Fisher–Yates shuffle of its rows for each row of uniform draws."""
+    count, rows = draws.shape
+    permuted = np.empty((count, len(basis), rows))
+    order = np.empty(rows, np.uint32)
+    for draw in range(count):
+        for row in range(rows):
+            other = row if keep_first and draw == 0 else int(draws[draw, row] * (row + 1))
+            order[row] = order[other]
+            order[other] = row
+        for feature in range(len(basis)):
+            for row in range(rows):
+                permuted[draw, feature, row] = basis[feature, order[row]]
+    return permuted
