@@ -110,4 +110,4 @@ def test_a_search_is_warned_only_if_sparse_tables_settle_most_pairs():
     sparse = cut(discrete_table(0, 300, [12] * 5), 2)
     assert "most pairs" in caveats(fedpc(), sparse)["sparse_table"].message
     one_sparse_pair = cut(discrete_table(0, 600, (2, 2, 2, 2, 2, 14, 14)), 2)
-    assert fedpc().fit(one_sparse_pair).caveats_.empty
+    assert fedpc().fit(fx.federate(one_sparse_pair, "categorical")).caveats_.empty
