@@ -93,9 +93,10 @@ def discover(source: Source, out: str | None, **chosen: Any) -> None:
         storage.make_folder(out)
     with source.open() as federation:
         model = settings.fit(federation, note)
+    edges, caveats = _counted(len(model.edges_), "edge"), _counted(len(model.caveats_), "caveat")
     note(
-        f"{len(model.edges_)} edges among {len(federation.variables)} variables, "
-        f"in {federation.traffic.rounds} rounds, with {_counted(len(model.caveats_), 'caveat')}."
+        f"Found {edges} among {len(federation.variables)} variables, "
+        f"in {federation.traffic.rounds} rounds, with {caveats}."
     )
     print_edges(model)
     if out:

@@ -13,8 +13,8 @@ from fedextend.runtime import one_blas_thread
 from fedextend.stats.blocks import Scatter
 from fedextend.summary.layout import Layout, Margins
 
-# In rows' worth: a direction with less scatter than this is one in which columns are collinear.
-_NO_SCATTER = 1e-4
+# In a direction with less variance than this, rounding would pass for a difference between sites.
+_NEARLY_COLLINEAR = 3e-4
 
 
 class Model(NamedTuple):
@@ -47,7 +47,7 @@ def fetch_scatter(
         total = symmetric(from_fixed(about_zero), width) - margins.rows * np.outer(means, means)
         with one_blas_thread():
             rounded = symmetric(from_fixed(about_own), width)
-            within = _consistent(rounded, total, len(federation.roster))
+            within = _consistent(rounded, total, margins.rows, len(federation.roster))
         if len(overlaps):
             used = np.unique(layout.columns)
             pair_rows = np.minimum.outer(margins.present, margins.present).astype(float)
@@ -65,7 +65,7 @@ def symmetric(upper: Array, width: int) -> Reals:
     return matrix + np.triu(matrix, 1).T
 
 
-def _consistent(rounded: Reals, total: Reals, n_sites: int) -> Reals:
+def _consistent(rounded: Reals, total: Reals, rows: int, n_sites: int) -> Reals:
     """Undo what rounding did to the scatter within sites, as far as it must be undone.
 
     What is left of the total, the scatter between sites, has a rank below the number of sites,
@@ -76,10 +76,11 @@ def _consistent(rounded: Reals, total: Reals, n_sites: int) -> Reals:
         return total
     leading = (max(width - n_sites + 1, 0), width - 1)
     values, vectors = linalg.eigh(total - rounded, subset_by_index=leading)
-    factor = linalg.cholesky(total + _NO_SCATTER * np.eye(width), lower=True)
     between = vectors * np.sqrt(np.maximum(values, 0))
-    between -= _NO_SCATTER * linalg.cho_solve((factor, True), between)
-    whitened = linalg.solve_triangular(factor, between, lower=True)
+    scatters, directions = np.linalg.eigh(total)
+    kept = scatters > _NEARLY_COLLINEAR * rows
+    along = directions[:, kept].T @ between
+    between, whitened = directions[:, kept] @ along, along / np.sqrt(scatters[kept, None])
     _, shares, turns = np.linalg.svd(whitened, full_matrices=False)
     between = between @ turns.T / np.maximum(shares, 1)
     varies = np.diag(rounded) > 0

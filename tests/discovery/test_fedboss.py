@@ -162,3 +162,12 @@ def test_the_heart_study_at_strict_sites(shared):
     caveats(model, fx.federate(files, codebook={"chol": {"missing": [0]}}, **STRICT))
     assert marks([("age", "num"), ("sex", "num")]) <= marks(model)
     assert {"ca", "thal"} <= set(model.caveats_.query("kind == 'mostly_missing'").variables.sum())
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 2])
+def test_a_rounded_copy_does_not_seem_to_differ_by_site(decimals):
+    sites = normal_sites(sizes=[1000] * 3)
+    sites = [site.assign(copy=(30 * site.x + 150).round(decimals)) for site in sites]
+    model = fedboss()
+    assert "derived_column" in caveats(model, sites)
+    assert not model.site_effects_.differs.any()
