@@ -55,13 +55,13 @@ def read_text(path: FilePath, what: str) -> str:
         raise OptionError(f"The {what} {path} is not UTF-8 text; save it as UTF-8.") from error
 
 
-def read_toml(path: FilePath, form: type[Document], what: str) -> Document:
+def read_toml(path: FilePath, form: type[Document], what: str, newest: int = 1) -> Document:
     """Read a TOML file into `form`."""
     try:
         content = tomllib.loads(read_text(path, what))
     except tomllib.TOMLDecodeError as error:
         raise OptionError(f"The {what} {path} is not valid TOML: {error}.") from error
-    return convert(content, form, f"{what} {path}")
+    return convert(content, form, f"{what} {path}", newest)
 
 
 def convert(content: Any, form: type[Document], what: str, newest: int = 1) -> Document:

@@ -33,24 +33,28 @@ def reply_of_node(request: bytes, config: Mapping[str, Any], unnamed: str, asker
     """Never raises: Flower would send the text of an exception to the coordinator."""
     name = str(config.get("name", unnamed))
     try:
-        keyring = None
+        keyring, plan = None, None
         if "key" in config or "study" in config:
-            keyring = read_study(config["study"]).keyring(read_keys(config["key"]))
+            study = read_study(config["study"])
+            keyring, plan = study.keyring(read_keys(config["key"])), study.plan
             name = keyring.name
         if not request:
             return name.encode()
         # Imported here: Flower starts a new process for every message, the greeting included.
-        from fedextend.opening.hosting import open_site
+        from fedextend.opening.hosting import open_site, policy_in_force
 
         site = open_site(
             name,
             config["data"],
-            config.get("policy", "strict"),
+            policy_in_force(config.get("policy"), plan, config.get("codebook")),
             keyring,
             config.get("audit-log"),
             bool(config.get("hide-names")),
             config.get("n-jobs"),
+            config.get("state"),
         )
+        for misfits in site.misfits:
+            logger.warning("%s", misfits)
         return site.handle(request, asker)
     except Exception as error:
         logger.error(

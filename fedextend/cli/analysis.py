@@ -52,7 +52,8 @@ def demo(out: str | None) -> None:
     comparison, traffic = fx.compare(model, study.truth), federation.traffic
     click.echo(
         f"\nF1 {comparison.f1:.2f}, SHD {comparison.shd}. {traffic.rounds} rounds and "
-        f"{traffic.bytes / 1000:.0f} kB, with masked sums; no row left a site."
+        f"{traffic.bytes / 1000:.0f} kB, with masked sums. The analyst saw a description of "
+        "each site's columns, their labels, and totals of votes."
     )
     if out:
         _write(model, out, study.truth)
@@ -141,15 +142,29 @@ def test(source: Source, x: Names, y: Names, given: Names, **chosen: Any) -> Non
 
 
 @click.command()
+@click.option("--write-codebook", metavar="FILE", help="Draft a codebook from a site's own file.")
 @source_options
-def check(source: Source) -> None:
+def check(source: Source, write_codebook: str | None) -> None:
     """Show how each column was read, and where the sites disagree.
 
     The exit status is 2 if something must be settled before a search.
     """
+    if write_codebook:
+        _draft_codebook(source, write_codebook)
+        return
     with source.open(tolerant=True) as federation:
         if not print_report(federation):
             sys.exit(2)
+
+
+def _draft_codebook(source: Source, path: str) -> None:
+    from fedextend.site.drafting import write_draft
+
+    if len(source.files) != 1 or source.study:
+        raise click.UsageError("--write-codebook takes one file, and runs at the site that has it.")
+    for remark in write_draft(source.files[0], path, source.types, names_in(source.exclude)):
+        note(remark)
+    note(f"Wrote {path}. Read it before you share it: its names and labels come from your rows.")
 
 
 @click.command()

@@ -5,8 +5,9 @@ import sys
 import threading
 
 import click
+from click.core import ParameterSource
 
-from fedextend.cli.printing import note, print_columns
+from fedextend.cli.printing import note, print_columns, print_offer, print_schema_rounds
 from fedextend.cli.sources import AGGREGATION
 from fedextend.discovery.registry import METHODS
 
@@ -32,16 +33,18 @@ def keys(name: str, address: str, analyst: bool, folder: str, key_bits: int) -> 
 @click.command()
 @click.argument("cards", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False))
 @click.option("--out", default="study.toml", metavar="FILE", help="The study file to write.")
-def study(cards: tuple[str, ...], out: str) -> None:
+@click.option("--plan", metavar="FILE", help="A policy file that every site is to enforce.")
+def study(cards: tuple[str, ...], out: str, plan: str | None) -> None:
     """Assemble the study file from the parties' cards."""
     from fedextend import storage
     from fedextend.secure.study import assemble_study
+    from fedextend.site.policy import Policy
 
-    assembled = assemble_study(cards)
+    assembled = assemble_study(cards, Policy.load(plan).rules() if plan else None)
     storage.write_toml(out, assembled)
     note(
         f"Wrote {out}: {len(assembled.sites)} site(s), {len(assembled.analysts)} analyst(s). "
-        "Give it to all of them."
+        f"Give it to all of them. Its checksum is {assembled.checksum}."
     )
 
 
@@ -55,12 +58,18 @@ def study(cards: tuple[str, ...], out: str) -> None:
 )
 @click.option("--insecure", is_flag=True, help="No TLS. For trials, and on loopback only.")
 @click.option(
-    "--policy", default="strict", metavar="strict|open|FILE", help="What the site releases."
+    "--policy",
+    default="strict",
+    metavar="guarded|strict|open|FILE",
+    help="What the site releases. A plan in the study file holds as well.",
 )
+@click.option("--codebook", metavar="FILE", help="The codebook that a guarded site pins.")
+@click.option("--dry-run", is_flag=True, help="Show what the schema rounds would send, and exit.")
 @click.option(
     "--analyst", "analysts", multiple=True, help="Admit only these of the study's analysts."
 )
 @click.option("--audit-log", metavar="FILE", help="[default: NAME.audit.jsonl]")
+@click.option("--state", metavar="FILE", help="[default: NAME.state.sqlite, beside the audit log]")
 @click.option("--hide-names", is_flag=True, help="Show only the alphabetical ranks of the columns.")
 @click.option("--n-jobs", type=int, help="The most threads for one request.  [default: all cores]")
 def serve(
@@ -71,6 +80,9 @@ def serve(
     port: int | None,
     insecure: bool,
     policy: str,
+    codebook: str | None,
+    dry_run: bool,
+    state: str | None,
     analysts: tuple[str, ...],
     audit_log: str | None,
     hide_names: bool,
@@ -78,26 +90,35 @@ def serve(
 ) -> None:
     """Be a site: answer a study's analysts until stopped."""
     from fedextend.opening.federating import site_name_of
-    from fedextend.opening.hosting import open_site
+    from fedextend.opening.hosting import open_site, policy_in_force
     from fedextend.runtime import one_blas_thread
     from fedextend.secure.study import read_keys, read_study, split_address
+    from fedextend.site.site import Site
     from fedextend.transports.grpc_server import Door, SiteServer, require_tls_off_loopback
 
-    if bool(study_path) != bool(key) or not (key or insecure):
+    if not dry_run and (bool(study_path) != bool(key) or not (key or insecure)):
         raise click.UsageError("Give --study and --key, or --port and --insecure for a trial.")
+    members = read_study(study_path) if study_path else None
+    chosen = click.get_current_context().get_parameter_source("policy") != ParameterSource.DEFAULT
+    rules = policy_in_force(policy if chosen else None, members.plan if members else None, codebook)
     door, keyring = None, None
-    if study_path and key:
-        members, own_keys = read_study(study_path), read_keys(key)
+    if members and key:
+        own_keys = read_keys(key)
         keyring = members.keyring(own_keys)
         if port is None and (address := members.card_of(own_keys, "site").address):
             port = split_address(address)[1]
         door = None if insecure else Door(members, own_keys, analysts)
+    if dry_run:
+        site = Site(file, rules, keyring=keyring, hide_names=hide_names)
+        print_offer(site, members)
+        print_schema_rounds(site)
+        return
     door = door or Door(None, None, analysts)
     require_tls_off_loopback(door, host)
     if port is None:
         raise click.UsageError("Give --port.")
     name = keyring.name if keyring else site_name_of(file)
-    site = open_site(name, file, policy, keyring, audit_log, hide_names, n_jobs)
+    site = open_site(name, file, rules, keyring, audit_log, hide_names, n_jobs, state)
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
@@ -105,6 +126,7 @@ def serve(
         server = SiteServer(site, door, host, port)
         protection = "without TLS" if insecure else "with mutual TLS"
         note(f"Site {name!r} is serving on {server.address}, {protection}.")
+        print_offer(site, members)
         while not stopping.wait(0.5):
             pass
         server.stop()

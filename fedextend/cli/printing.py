@@ -1,14 +1,25 @@
 """Tables and reports for the terminal."""
 
+import json
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import fedextend as fx
 from fedextend.errors import listed
+
+if TYPE_CHECKING:
+    from fedextend.secure.study import Study
+    from fedextend.site.site import Site
+
+_UNGUARDED = (
+    "Warning: this policy, like strict, does not prevent an analyst from working out whole records "
+    "from many tables, or from isolating one patient with a codebook or cut points, and it has no "
+    "pinned codebook. For real data use --policy guarded."
+)
 
 _HEADINGS = {
     "error": "The sites disagree",
@@ -58,6 +69,59 @@ def print_edges(model: Any) -> None:
     print_table(table)
     if differing := [effect.variable for effect in model.learned.site_effects if effect.differs]:
         note(f"Given their causes, these differ by site: {listed(differing, 40)}.")
+
+
+def print_offer(site: "Site", study: "Study | None") -> None:
+    """For the steward, as a site starts."""
+    from fedextend.site.policy import STATISTICS
+
+    policy = site.policy
+    if study:
+        plan = ", and its plan is in force" if study.plan is not None else ""
+        note(f"The study's checksum is {study.checksum}{plan}.")
+    columns = (f"{own.name!r} ({own.reading})" for own in site.description.columns)
+    note(f"Columns on offer: {', '.join(columns)}.")
+    note(f"Kinds of statistics on offer: {', '.join(filter(policy.offers, STATISTICS)) or 'none'}.")
+    if policy.max_table_columns is not None:
+        but = f", except for {listed(policy.methods)}" if policy.methods else ""
+        note(f"No table is wider than {policy.max_table_columns} columns{but}.")
+    if policy.max_answers is not None:
+        note(f"Each analyst gets at most {policy.max_answers:,} answers.")
+    for misfits in site.misfits:
+        note(f"Warning: {misfits}")
+    if not policy.codebook:
+        note(_UNGUARDED)
+
+
+def print_schema_rounds(site: "Site") -> None:
+    """The description, and the labels of every column that an analyst could ask them for."""
+    import msgspec
+
+    from fedextend.protocol.messages import ListLevels
+
+    def show(value: object) -> str:
+        return json.dumps(msgspec.to_builtins(value), ensure_ascii=False)
+
+    described = msgspec.structs.asdict(site.description)
+    click.echo("The site would describe its columns so:")
+    profiles = [msgspec.structs.asdict(own) for own in described.pop("columns")]
+    print_columns([list(profiles[0]), *([own or "" for own in p.values()] for p in profiles)])
+    click.echo("\nAnd itself so:")
+    for name, value in described.items():
+        if value:
+            print_columns([[f"{name}:", show(value)]])
+    click.echo("\nAsked for labels, it would send:")
+    lines = []
+    for name in (own.name for own in site.description.columns):
+        try:
+            levels = site.levels(ListLevels((name,)))
+        except fx.FedExtendError as refusal:
+            lines.append((name, f"none: {str(refusal).partition('. ')[0]}"))
+        else:
+            order = f" in the order {show(levels.places[name])}" if levels.places else ""
+            rest = ", and that it has rarer ones" if levels.withheld else ""
+            lines.append((name, f"{show(levels.labels[0])}{order}{rest}"))
+    print_columns(lines)
 
 
 def print_report(federation: "fx.Federation") -> bool:

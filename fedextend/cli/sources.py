@@ -22,7 +22,9 @@ _OPTIONS = [
     click.option(
         "--aggregation", type=AGGREGATION, help="[default: plain for files, masked for a study]"
     ),
-    click.option("--policy", metavar="strict|open|FILE", help="Apply a site policy to the files."),
+    click.option(
+        "--policy", metavar="guarded|strict|open|FILE", help="Apply a site policy to the files."
+    ),
     click.option("--without", multiple=True, metavar="SITES", help="Leave these sites out."),
     click.option("--exclude", multiple=True, metavar="COLUMNS", help="Leave these columns out."),
     click.option(
@@ -36,7 +38,7 @@ _OPTIONS = [
         "--common-columns", is_flag=True, help="Use only the columns that all sites have."
     ),
     click.option("--all-columns", is_flag=True, help="Use every column that any site has."),
-    click.option("--codebook", metavar="FILE", help="Types, levels and aliases, as TOML."),
+    click.option("--codebook", metavar="FILE", help="Types, levels, ranges and cuts, as TOML."),
     click.option(
         "--missing", type=click.Choice(["drop", "category"]), default="drop", help="What a gap is."
     ),
@@ -69,6 +71,11 @@ class Source:
     bins: int | None
     n_jobs: int | None
 
+    @property
+    def types(self) -> dict[str, str]:
+        kinds = ("categorical", "ordinal", "continuous")
+        return {name: kind for kind in kinds for name in names_in(getattr(self, kind))}
+
     def open(self, tolerant: bool = False) -> "fx.Federation":
         if bool(self.files) == bool(self.study):
             raise click.UsageError("Give either one file for each site, or --study.")
@@ -76,16 +83,15 @@ class Source:
         if given := [name for name in foreign if getattr(self, name)]:
             mode = "--study" if self.study else "files"
             raise click.UsageError(f"--{given[0].replace('_', '-')} does not go with {mode}.")
-        kinds = ("categorical", "ordinal", "continuous")
-        types = {name: kind for kind in kinds for name in names_in(getattr(self, kind))}
+        types = self.types
         shared = self._named("common_columns", "all_columns", "codebook", "missing", "bins")
         shared |= {"exclude": names_in(self.exclude), "without": names_in(self.without)}
         shared["tolerant"] = tolerant
         if self.study:
             remote = self._named("aggregation", "key", "insecure", "timeout")
             return fx.connect(self.study, types, **remote, **shared)
-        policy = fx.Policy.load(self.policy) if self.policy else None
-        aggregation = self.aggregation or "plain"
+        policy = fx.Policy.load(self.policy, self.codebook) if self.policy else None
+        aggregation = self.aggregation or ("masked" if policy and policy.codebook else "plain")
         return fx.federate(self.files, types, aggregation, policy, n_jobs=self.n_jobs, **shared)
 
     def _named(self, *options: str) -> dict[str, Any]:

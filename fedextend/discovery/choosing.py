@@ -41,7 +41,9 @@ def choose(federation: Federation) -> Choice:
             return fallback._replace(reason=f"{fallback.reason} and {no_summary}")
         return Choice("boss", fallback.reason)
     on_counts = not (federation.channel.is_remote or federation.bars_small_cells)
-    on_counts &= federation.offers(queries.Counts)
+    on_counts &= federation.offers(queries.Counts) and federation.gives_tables(
+        len(federation.profiles)
+    )
     if not no_summary and (reason := _against_tables(federation, sizes.rows, on_counts)):
         return Choice("boss", reason)
     if on_counts:
@@ -61,7 +63,7 @@ def _against_the_summary(federation: Federation) -> str:
 
 
 def _against_tables(federation: Federation, rows: Reals, on_counts: bool) -> str:
-    if not federation.suits("categorical"):
+    if any(column.ordered and len(column.levels) > 2 for column in federation.schema.columns):
         return "some columns are ordinal"
     if not federation.offers(queries.NeighbourVotes):
         return "a site does not offer votes"

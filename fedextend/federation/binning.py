@@ -21,9 +21,13 @@ def binned(study: Federation) -> Federation:
     """The study with the chosen columns made categorical. The cuts join the findings."""
     columns, bins = list(study.schema.columns), study.agreement.bins
     if not isinstance(bins, Mapping):
-        bins = {column.name: bins or 0 for column in columns if column.kind == "continuous"}
+        bins = {column.name: int(bins or 0) for column in columns if column.kind == "continuous"}
     index_of = {name: index for index, name in enumerate(study.schema.names)}
-    counts = {index_of[study_name(name, index_of, "bins")]: int(k) for name, k in bins.items()}
+    counts = {
+        index_of[study_name(name, index_of, "bins")]: k
+        for name, k in bins.items()
+        if isinstance(k, int)
+    }
     study.suitability.require_numeric(counts, "Binning")
     for index, cuts in (quantile_cuts(study.sum_rows, counts) if counts else {}).items():
         column = msgspec.structs.replace(

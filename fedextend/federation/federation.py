@@ -144,6 +144,11 @@ class Federation:
     def offers(self, query: type[queries.Query]) -> bool:
         return all(description.offers(query) for description in self.descriptions.values())
 
+    def gives_tables(self, width: int) -> bool:
+        """Whether every site's plan allows a count table over so many columns."""
+        limits = (own.max_table_columns for own in self.descriptions.values())
+        return all(limit is None or width <= limit for limit in limits)
+
     @property
     def max_conditioning(self) -> int | None:
         limits = [d.max_conditioning for d in self.descriptions.values() if self._bounds_depth]
@@ -207,6 +212,8 @@ class Federation:
     def suits(self, taken: Suits, variables: Sequence[object] | None = None) -> bool:
         """Whether a method for such columns can fully use these variables, by default all."""
         columns = [self.schema.columns[self.index_of(v)] for v in variables or self.profiles]
+        if taken == "categorical" and not self.gives_tables(len(columns)):
+            return False
         kinds = {"ordinal" if c.ordered and len(c.levels) > 2 else c.kind for c in columns}
         return taken == "any" or kinds == {"continuous" if taken == "numeric" else taken}
 

@@ -10,9 +10,9 @@ import networkx as nx
 
 from fedextend.caveats import Caveat
 from fedextend.errors import LimitError, SchemaError, listed
-from fedextend.federation.codebook import Entry
 from fedextend.federation.findings import Finding
 from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS, ROWS_PER_CELL
+from fedextend.protocol.codebook import Entry
 from fedextend.protocol.messages import Description
 from fedextend.protocol.spelling import Label, label_key
 
@@ -25,9 +25,9 @@ _LEVELS_OF_A_SCALE = 5
 
 
 def agree_levels(
-    name: str, labels: Labels, entry: Entry, findings: list[Finding]
+    name: str, labels: Labels, entry: Entry, findings: list[Finding], whole: bool = True
 ) -> tuple[Label, ...]:
-    """Sorted levels, each in the spelling that most sites use."""
+    """Sorted levels, each in the spelling that most sites use. Unless `whole`, sites hold more."""
     aliases = {label_key(alias): level for alias, level in entry.aliases.items()}
     missing = {label_key(label) for label in entry.missing}
     labels = {
@@ -48,7 +48,7 @@ def agree_levels(
             text = f"In column {name!r}, {listed(written.values())} were read as {levels[-1]!r}."
             findings.append(Finding("warning", name, text))
     if any(len(own) < len(levels) for own in labels.values()) or len(votes) > len(levels):
-        _check_vocabularies(name, labels, entry, findings)
+        _check_vocabularies(name, labels, entry, findings, whole)
     return tuple(sorted(levels, key=_sorting_key))
 
 
@@ -103,7 +103,9 @@ def _sorting_key(level: Label) -> tuple[bool, Key]:
     return isinstance(key, str), key
 
 
-def _check_vocabularies(name: str, labels: Labels, entry: Entry, findings: list[Finding]) -> None:
+def _check_vocabularies(
+    name: str, labels: Labels, entry: Entry, findings: list[Finding], whole: bool
+) -> None:
     """Catch sites that code the same thing differently."""
     keys = {site: {label_key(label) for label in own} for site, own in labels.items() if own}
     union: set[Key] = set().union(*keys.values())
@@ -123,6 +125,8 @@ def _check_vocabularies(name: str, labels: Labels, entry: Entry, findings: list[
             "categorical. If it is a measurement, declare it continuous."
         )
         findings.append(Finding("warning", name, text))
+    elif not whole:
+        return
     elif (
         all(1 < len(own) < len(union) for own in keys.values())
         and len(set(map(len, keys.values()))) == 1

@@ -13,6 +13,7 @@ from fedextend.federation.channel import Channel
 from fedextend.federation.federation import AGGREGATIONS, Federation
 from fedextend.federation.findings import Finding, describe
 from fedextend.protocol.messages import Transport
+from fedextend.protocol.queries import Completeness
 
 
 def open_federation(
@@ -35,13 +36,20 @@ def open_federation(
             warn_of(left_out)
             if warnings := describe(findings, "warning"):
                 warn(warnings)
-            if preparation.codebook:
+            if _is_declared(federation, preparation):
                 federation.completeness()
         findings += [Finding("warning", None, caveat.message) for caveat in left_out]
         return federation if preparation.bins is None else binned(federation)
     except BaseException:
         channel.close()
         raise
+
+
+def _is_declared(federation: Federation, preparation: Preparation) -> bool:
+    """Whether the schema came from a codebook or cut points, which the sites have yet to try."""
+    pinned = any(own.codebook for own in federation.descriptions.values())
+    cut = any(column.cuts for column in federation.schema.columns)
+    return bool(preparation.codebook or pinned or cut) and federation.offers(Completeness)
 
 
 def _among_the_large_enough(

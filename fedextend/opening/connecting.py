@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from fedextend import options
 from fedextend.errors import OptionError, listed
 from fedextend.federation.agreement import Bins, Preparation, Types
-from fedextend.federation.codebook import CodebookSource
 from fedextend.federation.federation import AGGREGATIONS, Federation
 from fedextend.federation.setup import open_federation
+from fedextend.protocol.codebook import CodebookSource
 from fedextend.secure.study import Study, read_keys, read_study, split_address
 from fedextend.storage import FilePath
 
@@ -65,10 +65,13 @@ def connect(
     if aggregation is not None:
         options.one_of("aggregation", aggregation, AGGREGATIONS)
     transport = open_transport(study, key, insecure, timeout, retry_for, without)
-    members = read_study(study).sites if isinstance(study, str | os.PathLike) else ()
+    stated = read_study(study) if isinstance(study, str | os.PathLike) else None
+    members, plan = (stated.sites, stated.plan or {}) if stated else ((), {})
     absent = [card.name for card in members if card.name not in transport.sites]
     # By the whole study, so that leaving sites out never turns the masks off.
-    default = "masked" if len(members) > 2 else "plain"
+    default = "masked" if len(members) > 2 or plan.get("require_secure") else "plain"
+    if default not in (modes := plan.get("aggregations") or [default]):
+        default = modes[0]
     return open_federation(transport, aggregation or default, preparation, absent)
 
 

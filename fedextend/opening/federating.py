@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from fedextend import options
-from fedextend.errors import FedExtendError, LimitError, OptionError, SchemaError, listed
+from fedextend.errors import FedExtendError, LimitError, OptionError, SchemaError, listed, warn
 from fedextend.federation.agreement import Bins, Preparation, Types
-from fedextend.federation.codebook import CodebookSource
 from fedextend.federation.federation import AGGREGATIONS, Federation
 from fedextend.federation.matching import study_name
 from fedextend.federation.setup import open_federation
 from fedextend.limits import MAX_SITES
+from fedextend.protocol.codebook import CodebookSource
 from fedextend.protocol.messages import Failure
 from fedextend.runtime import thread_count
 from fedextend.secure import paillier
@@ -26,6 +26,7 @@ from fedextend.site.audit import AuditLog
 from fedextend.site.policy import Policy
 from fedextend.site.reading.raw_table import TableSource, ranks_of
 from fedextend.site.site import Site
+from fedextend.site.state import State, state_path
 from fedextend.storage import FilePath, make_folder
 from fedextend.transports.in_process import InProcessTransport
 
@@ -70,17 +71,19 @@ def federate(
     common_columns : bool
         Use the columns that every site has, where a missing column would be an error.
     codebook : path or dict, optional
-        Types, levels, aliases and missing-value codes by column.
+        Types, levels, aliases, ranges, cut points and missing-value codes by column. By default,
+        the one that guarded sites have pinned.
     missing : "drop" or "category"
         Whether a test drops its incomplete rows, or a missing category is one more level.
     bins : int or dict by column, optional
-        Cut continuous columns into this many levels, at quantiles of the whole study.
+        Cut continuous columns into this many levels, at quantiles of the whole study. For one
+        column, a list gives the points at which to cut.
     tolerant : bool
         Go on where the sites disagree, and only list it in the result's `findings`.
     hide_names : bool
         Show the coordinator only the alphabetical ranks of the column names.
     audit_dir : path, optional
-        A folder in which each site appends to its own audit log.
+        A folder in which each site appends to its own audit log, and counts its answers.
     key_bits : int
         The size of the Paillier key.
     n_jobs : int, optional
@@ -122,9 +125,12 @@ def federate(
                 audit_log=audit_log,
                 hide_names=hide_names,
                 threads=max(1, threads // len(sources)),
+                state=_state(audit_dir, name, policies.get(name)),
             )
         except FedExtendError as error:
             raise Failure.of(error).as_error(name) from None
+        if unread := [str(found) for found in sites[name].misfits if found.unread]:
+            warn(f"Site {name!r}: {' '.join(unread)}")
     if hide_names:
         ranks = ranks_of(next(iter(sites.values())).real_names)
         preparation = preparation.renamed(lambda name: ranks[study_name(name, ranks, "An option")])
@@ -191,6 +197,13 @@ def _policies(policy: Any, sites: Collection[str]) -> Mapping[str, Policy]:
     if not all(isinstance(own, Policy) for own in policies.values()):
         raise OptionError(f"policy must be a Policy, or a dict of them by site; got {policy!r}.")
     return policies
+
+
+def _state(folder: FilePath | None, site: str, policy: Policy | None) -> State | None:
+    """Keys are fresh in every process, so only a cap has to outlast one."""
+    if folder is None or policy is None or policy.max_answers is None:
+        return None
+    return State(state_path(folder, site))
 
 
 def _audit_log(folder: FilePath | None, site: str) -> AuditLog | None:

@@ -8,8 +8,10 @@ from msgspec import Meta
 
 from fedextend import errors
 from fedextend.limits import MAX_COLUMNS, MAX_SITES
+from fedextend.protocol.codebook import Entry
 from fedextend.protocol.oddities import Oddities
 from fedextend.protocol.queries import AnyQuery, FirstRelease, Query, Seed
+from fedextend.protocol.schema import Column
 from fedextend.protocol.spelling import Label
 
 Aggregation = Literal["plain", "masked", "paillier"]
@@ -30,6 +32,8 @@ class ListLevels(Message, frozen=True):
     names: Annotated[tuple[str, ...], Meta(max_length=MAX_COLUMNS)]
     # Whether a column that the site lacks has no labels, rather than being an error.
     partial: bool = False
+    # With these, no label is sent, only which columns have rare labels that they leave out.
+    agreed: Annotated[tuple[Column, ...], Meta(max_length=MAX_COLUMNS)] = ()
 
 
 class Sum(Message, frozen=True):
@@ -98,6 +102,10 @@ class Description(Message, frozen=True):
     study: bytes = b""
     own_modulus: bytes = b""
     oddities: Oddities | None = None
+    # The only reading that a guarded site answers under.
+    codebook: dict[str, Entry] = {}
+    # The most columns of a count table, if its plan allows fewer than `max_conditioning` does.
+    max_table_columns: int | None = None
 
     def knows(self, query: type[Query]) -> bool:
         return query.__name__ in self.queries or query in get_args(FirstRelease)
@@ -112,6 +120,8 @@ class Levels(Message, frozen=True):
     labels: tuple[tuple[Label, ...], ...]
     # For each column whose labels have an order at the site, each label's place in it.
     places: dict[str, tuple[int, ...]] = {}
+    # The columns that have more labels, each in too few rows to be named.
+    withheld: tuple[str, ...] = ()
 
 
 class Share(Message, frozen=True):

@@ -32,6 +32,8 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True, array_like=True):
     ordered: bool = False
     # Whether a site may lack the column, which is then a gap in all its rows.
     partial: bool = False
+    # Numbers are clipped to this.
+    range: tuple[float, float] | None = None
 
 
 class Schema(msgspec.Struct, frozen=True, dict=True):

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from phe import PaillierPrivateKey
 
 from fedextend.secure import paillier
@@ -20,9 +22,14 @@ class Keyring:
     name: str
     roster: tuple[str, ...]
     masker: Masker
-    secret: bytes = field(repr=False)
+    # For digests of the site's data and answers, which no one else may be able to check.
+    digest_key: bytes = field(repr=False)
     packings: Mapping[str, paillier.Packing] = field(default_factory=dict)
     paillier_key: PaillierPrivateKey | None = field(default=None, repr=False)
+
+
+def digest_key_of(mask_key: X25519PrivateKey) -> bytes:
+    return HKDF(SHA256(), 32, None, b"fedextend digests 1").derive(mask_key.private_bytes_raw())
 
 
 def deal_keyrings(names: Sequence[str], paillier_bits: int | None) -> dict[str, Keyring]:
@@ -37,7 +44,7 @@ def deal_keyrings(names: Sequence[str], paillier_bits: int | None) -> dict[str, 
             name,
             roster,
             Masker(name, key, public, study="in process"),
-            key.private_bytes_raw(),
+            digest_key_of(key),
             dict.fromkeys(roster, packing) if packing else {},
             paillier_key,
         )

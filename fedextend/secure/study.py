@@ -1,5 +1,6 @@
 """Key files, cards, and the study file that is assembled from the cards."""
 
+import hashlib
 import math
 import os
 import re
@@ -7,6 +8,7 @@ import secrets
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
@@ -16,17 +18,28 @@ from fedextend import options, storage
 from fedextend.errors import OptionError, listed
 from fedextend.secure import paillier
 from fedextend.secure.identity import Card, Keys, Role, certificate_digest, make_identity
-from fedextend.secure.keyring import Keyring
+from fedextend.secure.keyring import Keyring, digest_key_of
 from fedextend.secure.masks import Masker
 
 
-class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Who takes part. It holds nothing secret, and every party keeps the same copy."""
+class Study(
+    msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
+):
+    """Who takes part, and under what plan. It holds no secret, and all keep the same copy."""
 
-    version: int = 1
+    # 2 if there is a plan, so that a release that would ignore the plan refuses the file.
+    version: int
     id: str
     sites: tuple[Card, ...]
-    analysts: tuple[Card, ...] = ()
+    analysts: tuple[Card, ...]
+    # The rules of a policy that every site enforces.
+    plan: dict[str, Any] | None = None
+
+    @property
+    def checksum(self) -> str:
+        """Of the parties, their keys and the plan, however the file is laid out."""
+        digest = hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()
+        return "-".join(digest[start : start + 8] for start in range(0, 32, 8))
 
     def card_of(self, keys: Keys, role: Role) -> Card:
         for card in self.sites if role == "site" else self.analysts:
@@ -39,8 +52,7 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
     def keyring(self, keys: Keys) -> Keyring:
         own = self.card_of(keys, "site")
-        secret = bytes.fromhex(keys.mask_key)
-        mask_key = X25519PrivateKey.from_private_bytes(secret)
+        mask_key = X25519PrivateKey.from_private_bytes(bytes.fromhex(keys.mask_key))
         primes = [int(prime, 16) for prime in keys.paillier_primes]
         public_keys = (mask_key.public_key().public_bytes_raw().hex(), f"{math.prod(primes):x}")
         if public_keys != (own.mask_key, own.paillier_modulus):
@@ -53,7 +65,7 @@ class Study(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         masker = Masker(name, mask_key, public, self.id)
         packings = {site: paillier.Packing(int(cards[site].paillier_modulus, 16)) for site in cards}
         private = PaillierPrivateKey(packings[name].key, *primes)
-        return Keyring(name, roster, masker, secret, packings, private)
+        return Keyring(name, roster, masker, digest_key_of(mask_key), packings, private)
 
 
 def write_identity(
@@ -75,14 +87,24 @@ def write_identity(
     return key_path, card_path
 
 
-def assemble_study(card_paths: Iterable[storage.FilePath]) -> Study:
+def assemble_study(
+    card_paths: Iterable[storage.FilePath], plan: dict[str, Any] | None = None
+) -> Study:
     cards = [storage.read_toml(path, Card, "card") for path in card_paths]
     sites, analysts = (tuple(c for c in cards if c.role == role) for role in ("site", "analyst"))
-    return _checked(Study(id=secrets.token_hex(16), sites=sites, analysts=analysts))
+    version, own_id = 1 if plan is None else 2, secrets.token_hex(16)
+    study = _checked(Study(version=version, id=own_id, sites=sites, analysts=analysts, plan=plan))
+    named = {site for subset in (plan or {}).get("subsets", ()) for site in subset}
+    if unknown := sorted(named - {card.name for card in sites}):
+        raise OptionError(f"The plan's subsets name site {listed(unknown)}, which has no card.")
+    return study
 
 
 def read_study(path: storage.FilePath) -> Study:
-    return _checked(storage.read_toml(path, Study, "study file"))
+    content = {"version": 1, "analysts": []} | storage.read_toml(
+        path, dict[str, Any], "study file", newest=2
+    )
+    return _checked(storage.convert(content, Study, f"study file {path}", newest=2))
 
 
 def read_keys(path: storage.FilePath) -> Keys:

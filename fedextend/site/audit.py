@@ -12,6 +12,7 @@ from fedextend.errors import SiteError
 from fedextend.protocol import messages
 from fedextend.protocol.codec import decode_schema
 from fedextend.protocol.queries import Query
+from fedextend.site.policy import Policy
 from fedextend.site.records import record_of
 from fedextend.site.table import columns_of
 from fedextend.storage import FilePath
@@ -36,6 +37,10 @@ class AuditLog:
         request: messages.Request | None,
         reply: messages.Reply,
         reply_bytes: int,
+        *,
+        policy: Policy | None = None,
+        data_digest: bytes = b"",
+        answer: bytes = b"",
     ) -> None:
         """Raises OSError unless the whole entry was written."""
         refused = isinstance(reply, messages.Failure)

@@ -4,16 +4,20 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fedextend.arrays import Array, Flags, Indices, Integers
 from fedextend.errors import LimitError, PolicyError, listed
 from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS
 from fedextend.protocol import queries
+from fedextend.protocol.fixed_point import to_fixed
 from fedextend.protocol.messages import Sum
 from fedextend.site.policy import Policy
 from fedextend.site.table import Table, columns_of
 
 _USE_SECURE_SUMS = 'Use aggregation="masked" or "paillier"'
+# A site's share of a test statistic is rounded to this.
+STATISTIC_STEP = 2.0**-6
 
 
 class Seat(NamedTuple):
@@ -24,6 +28,10 @@ class Seat(NamedTuple):
     policy: Policy
     threads: int
     in_clear: bool
+
+    def coarse(self, shares: ArrayLike, step: float = STATISTIC_STEP) -> Integers:
+        """In fixed point, and rounded under a policy: a total's fraction could tell the shares."""
+        return to_fixed(shares if self.policy.is_open else np.rint(np.divide(shares, step)) * step)
 
 
 # Each raises PolicyError: the first kind before anything is computed, the second on the answer.
@@ -53,8 +61,18 @@ def check_levels(policy: Policy, name: str, levels: int, rows: int) -> None:
         raise LimitError(f"column {name!r} has more than {MAX_LEVELS:,} levels. {remedy}")
 
 
+def check_aggregation(policy: Policy, aggregation: str) -> None:
+    if policy.aggregations is not None and aggregation not in policy.aggregations:
+        offered = " or ".join(f'aggregation="{mode}"' for mode in policy.aggregations)
+        raise PolicyError(
+            f"it takes no part in {aggregation} sums. Use {offered or 'other sites'}.",
+            "aggregations",
+        )
+
+
 def check_request(policy: Policy, request: Sum, kinds: set[str]) -> None:
     """The rules that need no rows."""
+    check_aggregation(policy, request.aggregation)
     secure = request.aggregation != "plain"
     if policy.require_secure and not secure:
         raise PolicyError(f"it answers only in secure sums. {_USE_SECURE_SUMS}.", "require_secure")
@@ -105,7 +123,7 @@ def few_levels(table: Table, query: queries.Query, seat: Seat) -> None:
 def enough_rows(table: Table, query: queries.Query, seat: Seat, share: float = 1) -> None:
     """`share` is the part of an item's rows that the answer rests on."""
     if least := seat.policy.min_rows:
-        broken = np.round(share * _rows(table, query)) < least
+        broken = np.round(share * table.complete_rows(query.columns)) < least
         _refuse(table, query, broken, "min_rows", f"leave fewer than {least} complete rows")
 
 
@@ -144,7 +162,9 @@ ON_VALUES = (*ON_ROWS, no_disguised_table)
 
 
 def allowed_tables(table: Table, query: queries.Tables, policy: Policy) -> Flags:
-    return (_rows(table, query) >= policy.min_rows) & ~_too_fine(table, query, policy)
+    return (table.complete_rows(query.columns) >= policy.min_rows) & ~_too_fine(
+        table, query, policy
+    )
 
 
 def _rows(table: Table, query: queries.Query) -> Integers:

@@ -5,22 +5,24 @@ import hashlib
 import logging
 import traceback
 
+import msgspec
 import numpy as np
 
 from fedextend.arrays import Integers
-from fedextend.errors import FedExtendError, LimitError, SiteError
+from fedextend.errors import FedExtendError, LimitError, OptionError, SiteError
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import codec
 from fedextend.protocol import messages as wire
 from fedextend.secure import paillier
 from fedextend.secure.headroom import check_headroom
 from fedextend.secure.keyring import Keyring
-from fedextend.site import rules
+from fedextend.site import guards, labels, pinning, rules
 from fedextend.site.audit import AuditLog
 from fedextend.site.description import describe
 from fedextend.site.policy import Policy
 from fedextend.site.reading.raw_table import RawTable, TableSource
 from fedextend.site.records import record_of
+from fedextend.site.state import State
 from fedextend.site.table import Table
 from fedextend.site.validation import checked_size
 
@@ -39,20 +41,35 @@ class Site:
         audit_log: AuditLog | None = None,
         hide_names: bool = False,
         threads: int = 1,
+        state: State | None = None,
     ) -> None:
-        self._policy = policy or Policy()
-        self._raw = raw = RawTable(source, self._policy.columns, hide_names)
+        self._policy = policy = policy or Policy()
+        self._raw, self.misfits = _read(source, policy, hide_names)
         self._keyring = keyring
         self._audit_log = audit_log
         self._threads = threads
-        secret = keyring.secret if keyring else b""
-        self._fingerprint = hashlib.blake2b(raw.digest, key=secret, digest_size=16).digest()
+        self._state = state or (State() if policy.max_answers is not None else None)
+        self._key = key = keyring.digest_key if keyring else b""
+        raw = self._raw
+        self._data_digest = _digest(key, b"data", raw.digest)
+        # A request that was made for other data or other rules is not answered.
+        settings = msgspec.json.encode([policy.rules(), list(raw.columns)], order="sorted")
+        self._fingerprint = _digest(key, b"fingerprint", raw.digest + settings)
 
         @functools.lru_cache(maxsize=3)
-        def table_for(schema: bytes, resample: int | None) -> Table:
-            return Table(raw, codec.decode_schema(schema), resample)
+        def table_for(encoded: bytes, resample: int | None) -> Table:
+            schema = codec.decode_schema(encoded)
+            if policy.codebook:
+                schema = pinning.pinned_reading(schema, policy.codebook)
+            elif not policy.is_open:
+                labels.check_schema(raw, policy, schema)
+            return Table(raw, schema, resample, policy)
 
         self._table_for = table_for
+
+    @property
+    def policy(self) -> Policy:
+        return self._policy
 
     @property
     def rows(self) -> int:
@@ -68,7 +85,7 @@ class Site:
         request = None
         try:
             envelope, request = codec.decode_request(message)
-            reply = self._reply_to(envelope, request)
+            reply = self._reply_to(envelope, request, asker)
         except FedExtendError as error:
             reply = wire.Failure.of(error)
         except Exception as error:
@@ -91,54 +108,62 @@ class Site:
         encoded = codec.frame(reply)
         if self._audit_log is not None:
             try:
-                self._audit_log.record(asker, message, request, reply, len(encoded))
+                self._audit_log.record(
+                    asker,
+                    message,
+                    request,
+                    reply,
+                    len(encoded),
+                    policy=self._policy,
+                    data_digest=self._data_digest,
+                    answer=encoded,
+                )
             except OSError as error:
                 logger.error("The audit log cannot be written: %s", error.strerror)
                 text = "its audit log cannot be written, so it releases nothing. Tell its steward."
                 return codec.frame(wire.Failure("site", text))
         return encoded
 
-    def _reply_to(self, envelope: codec.Envelope, request: wire.Request) -> wire.Reply:
+    def _reply_to(self, envelope: codec.Envelope, request: wire.Request, asker: str) -> wire.Reply:
         if isinstance(request, wire.Describe):
             rules.check_rows(self._policy, self._raw.rows)
-            return self._description
+            return self.description
         if envelope.fingerprint != self._fingerprint:
-            raise SiteError("its data changed during the run. Connect again and start over.")
+            raise SiteError(
+                "its data changed during the run, or its policy did. Connect again and start over."
+            )
         if isinstance(request, wire.ListLevels):
-            return self._list_levels(request)
+            return self.levels(request)
         if isinstance(request, wire.Decrypt):
             return self._decrypt(request)
-        return self._share(envelope, request)
+        return self._share(envelope, request, asker)
 
     @functools.cached_property
-    def _description(self) -> wire.Description:
+    def description(self) -> wire.Description:
         return describe(self._raw, self._policy, self._keyring, self._fingerprint)
 
-    def _list_levels(self, request: wire.ListLevels) -> wire.Levels:
-        rules.check_rows(self._policy, self._raw.rows)
-        if len(set(request.names)) < len(request.names):
-            raise SiteError("the request names a column twice.")
-        columns = [self._raw.column(name, request.partial) for name in request.names]
-        labels = [column.used_labels() for column in columns]
-        for name, own in zip(request.names, labels, strict=True):
-            rules.check_levels(self._policy, name, len(own), self._raw.rows)
-        places = {
-            name: order
-            for name, column, own in zip(request.names, columns, labels, strict=True)
-            if (order := column.places(own))
-        }
-        return wire.Levels(tuple(map(tuple, labels)), places)
+    def levels(self, request: wire.ListLevels) -> wire.Levels:
+        return labels.list_levels(self._raw, self._policy, request)
 
-    def _share(self, envelope: codec.Envelope, request: wire.Sum) -> wire.Share:
+    def _share(self, envelope: codec.Envelope, request: wire.Sum, asker: str) -> wire.Share:
         kinds = {record_of(query).kind for query in request.queries}
         rules.check_request(self._policy, request, kinds)
         if not 0 <= envelope.position < len(request.roster):
             raise SiteError("the request is malformed.")
-        if request.aggregation == "plain":
+        keyring = (
+            None if request.aggregation == "plain" else self._checked_keyring(envelope, request)
+        )
+        if self._state and (cap := self._policy.max_answers) is not None:
+            # Before any row is read, since a refusal tells of the rows too. Askers without a
+            # certificate, as in "flower run 7", could come again under a new number.
+            self._state.charge(asker.partition(" ")[0], _request_digest(envelope), cap)
+        if keyring is None:
             return codec.share_of(self._vector(envelope, request))
-        keyring = self._checked_keyring(envelope, request)
         if request.aggregation == "masked":
             vector = self._vector(envelope, request)
+            if self._state:
+                answer = _digest(self._key, b"answer", vector.tobytes())
+                self._state.hold_to_one_answer(_request_digest(envelope), answer)
             return codec.share_of(keyring.masker.mask(vector, envelope.body, request.roster))
         if not keyring.packings:
             raise SiteError('it has no Paillier key. Use aggregation="masked".')
@@ -159,6 +184,7 @@ class Site:
             or roster[envelope.position] != keyring.name
         ):
             raise SiteError("its study lists other sites. Give every party the same study file.")
+        guards.check_roster(self._policy, roster, keyring.roster)
         return keyring
 
     def _vector(
@@ -174,6 +200,7 @@ class Site:
             raise LimitError(f"the answer would be over {most:,} numbers. Ask for less at once.")
         rules.check_rows(self._policy, table.rows)
         for query, record in asked:
+            guards.check_width(table, query, record.kind, self._policy)
             for rule in record.rules:
                 rule(table, query, seat)
         parts = []
@@ -186,6 +213,7 @@ class Site:
         return vector
 
     def _decrypt(self, request: wire.Decrypt) -> wire.Share:
+        rules.check_aggregation(self._policy, "paillier")
         keyring = self._keyring
         if keyring is None or keyring.paillier_key is None:
             raise SiteError("it does not hold the study's Paillier key.")
@@ -193,3 +221,25 @@ class Site:
         if len(request.ciphertexts) > paillier.MAX_CIPHERTEXTS * packing.ciphertext_bytes:
             raise LimitError("there are too many ciphertexts. Ask for less at once.")
         return codec.share_of(packing.decrypt(request.ciphertexts, keyring.paillier_key))
+
+
+def _read(
+    source: TableSource, policy: Policy, hide_names: bool
+) -> tuple[RawTable, list[pinning.Misfits]]:
+    if policy.codebook:
+        if hide_names:
+            raise OptionError("it cannot hide names that its pinned codebook gives. Show them.")
+        return pinning.pinned_table(source, policy)
+    raw = RawTable(source, policy.columns, hide_names)
+    if not policy.is_open and policy.columns is None:
+        raw.check_header()
+    return raw, []
+
+
+def _digest(key: bytes, purpose: bytes, content: bytes) -> bytes:
+    return hashlib.blake2b(content, key=key, digest_size=16, person=purpose).digest()
+
+
+def _request_digest(envelope: codec.Envelope) -> bytes:
+    """Of the body alone, as the masks are."""
+    return hashlib.sha256(envelope.body).digest()

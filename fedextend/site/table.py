@@ -1,20 +1,23 @@
 """A site's rows, read as the agreed schema says."""
 
+import logging
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
-from fedextend.arrays import Array, Indices, Integers, Reals
+from fedextend.arrays import Array, Flags, Indices, Integers, Reals
 from fedextend.errors import LimitError, SchemaError
 from fedextend.limits import MAX_ENCODED_BYTES, SUBSAMPLE_SHARE
 from fedextend.protocol.queries import PAD
-from fedextend.protocol.schema import Column, Schema
-from fedextend.protocol.spelling import label_key
+from fedextend.protocol.schema import Schema
+from fedextend.site import decoding
 from fedextend.site.counting import Coded, coded_from, complete_rows
-from fedextend.site.reading.column import RawColumn
+from fedextend.site.policy import Policy
 from fedextend.site.reading.raw_table import RawTable
+
+logger = logging.getLogger("fedextend.site")
 
 Derived = TypeVar("Derived")
 
@@ -24,7 +27,14 @@ _MOST_REMEMBERED = 2**12
 class Table:
     """Level codes and numbers for each column of a schema, built when first needed."""
 
-    def __init__(self, raw: RawTable, schema: Schema, resample: int | None = None) -> None:
+    def __init__(
+        self,
+        raw: RawTable,
+        schema: Schema,
+        resample: int | None = None,
+        policy: Policy | None = None,
+    ) -> None:
+        self._policy = policy or Policy()
         self.schema = schema
         self._raw = [raw.column(column.name, column.partial) for column in schema.columns]
         if len({id(column) for column in self._raw}) < len(self._raw):
@@ -62,8 +72,9 @@ class Table:
         codes = np.full((len(self._raw), self.rows), -1, np.int16)
         for index, column in enumerate(self.schema.columns):
             if column.levels:
-                raw = self._raw[index]
-                codes[index] = _level_of_each_value(raw, column)[raw.codes[self._chosen]]
+                codes[index] = self._level_of_each_value(index)[
+                    self._raw[index].codes[self._chosen]
+                ]
         return coded_from(codes, self.schema.levels)
 
     @cached_property
@@ -83,8 +94,11 @@ class Table:
     def has_gaps(self) -> bool:
         columns = self.schema.columns
         return any(
-            raw.codes.min() < 0 or raw.blank.any() or column.missing_labels
-            for raw, column in zip(self._raw, columns, strict=True)
+            raw.codes.min() < 0
+            or raw.blank.any()
+            or column.missing_labels
+            or self._unnamed(index).any()
+            for index, (raw, column) in enumerate(zip(self._raw, columns, strict=True))
         )
 
     @cached_property
@@ -103,7 +117,10 @@ class Table:
         return bool(self.schema.levels[index])
 
     def distinct_values(self, index: int) -> int:
-        return len(self._raw[index].values)
+        raw, column = self._raw[index], self.schema.columns[index]
+        if column.range or column.missing_labels:
+            return len(np.unique(decoding.numbers_of(raw, column)[0]))
+        return len(raw.values)
 
     def values(self, index: int) -> Reals:
         """A continuous column's numbers or a categorical one's codes, NaN where missing."""
@@ -116,8 +133,7 @@ class Table:
 
     def numbers(self, index: int) -> Reals:
         """A column's numbers, even if they also serve as labels, NaN where missing."""
-        raw = self._raw[index]
-        return _number_of_each_value(raw, self.schema.columns[index])[raw.codes[self._chosen]]
+        return self._number_of_each_value(index)[self._raw[index].codes[self._chosen]]
 
     def finite_numbers(self, index: int) -> Reals:
         numbers = self.numbers(index)
@@ -127,6 +143,50 @@ class Table:
                 "or use a test on ranks such as FedCopula."
             )
         return numbers
+
+    def _unnamed(self, index: int) -> Flags:
+        """The values that are too rare for the site to name, and that the schema does not list."""
+        raw, column = self._raw[index], self.schema.columns[index]
+        if self._policy.min_cell <= 1 or not column.levels or column.cuts is not None:
+            return np.zeros(len(raw.values), bool)
+        unlisted = decoding.levels_of(raw, column) == decoding.UNLISTED
+        return unlisted & (raw.rows_of_values < self._policy.min_cell)
+
+    def _number_of_each_value(self, index: int) -> Reals:
+        """Ends with NaN, which the code -1 selects."""
+        numbers, is_text = decoding.numbers_of(self._raw[index], self.schema.columns[index])
+        unnamed = self._unnamed(index)
+        remedy = "Mend the cells, or list the text under 'missing' in a codebook."
+        self._refuse_any(index, is_text & ~unnamed, "has text among its numbers", remedy)
+        return np.append(np.where(unnamed, np.nan, numbers), np.nan)
+
+    def _level_of_each_value(self, index: int) -> Array:
+        """Ends with the code of a missing value, which the code -1 selects."""
+        column = self.schema.columns[index]
+        gap = len(column.levels) - 1 if column.gap_level else -1
+        if column.cuts is not None:
+            if len(column.cuts) + 1 + column.gap_level != len(column.levels):
+                raise SchemaError(f"the bins of column {column.name!r} do not match its levels.")
+            numbers = self._number_of_each_value(index)
+            return np.where(np.isnan(numbers), gap, np.searchsorted(column.cuts, numbers))
+        codes = decoding.levels_of(self._raw[index], column)
+        self._refuse_any(
+            index,
+            (codes == decoding.UNLISTED) & ~self._unnamed(index),
+            "has a label that is not among the agreed levels",
+            "Add it to the codebook as a level, an alias or a missing value.",
+        )
+        return np.append(np.where(codes < 0, gap, codes), gap)
+
+    def _refuse_any(self, index: int, values: Flags, fault: str, remedy: str) -> None:
+        if not values.any():
+            return
+        text = f"column {self.schema.names[index]!r} {fault}"
+        located = f"{text}, first in data row {self._raw[index].first_row(values)}"
+        if self._policy.is_open:
+            raise SchemaError(f"{located}. {remedy}")
+        logger.warning("The %s.", located)
+        raise SchemaError(f"{text}. The site's own log says where. {remedy}")
 
 
 def columns_of(item: Array) -> list[int]:
@@ -138,51 +198,3 @@ def complete(columns: Sequence[Reals]) -> Reals:
     """The columns as the rows of a matrix, without the observations that have a gap."""
     stacked = np.array(columns)
     return stacked[:, ~np.isnan(stacked).any(axis=0)]
-
-
-def _marked_missing(raw: RawColumn, column: Column) -> Array:
-    if not column.missing_labels:
-        return raw.blank
-    keys = {label_key(label) for label in column.missing_labels}
-    return raw.blank | np.array([label_key(label) in keys for label in raw.labels], bool)
-
-
-def _number_of_each_value(raw: RawColumn, column: Column) -> Reals:
-    """Ends with NaN, which the code -1 selects."""
-    missing = _marked_missing(raw, column)
-    if (not_numbers := np.isnan(raw.numbers) & ~missing).any():
-        raise SchemaError(
-            f"column {column.name!r} has text among its numbers, {_first_row(raw, not_numbers)}. "
-            "Mend the cells, or list the text under 'missing' in a codebook."
-        )
-    return np.append(np.where(missing, np.nan, raw.numbers), np.nan)
-
-
-def _level_of_each_value(raw: RawColumn, column: Column) -> Array:
-    """Ends with the code of a missing value, which the code -1 selects."""
-    gap = len(column.levels) - 1 if column.gap_level else -1
-    if column.cuts is not None:
-        if len(column.cuts) + 1 + column.gap_level != len(column.levels):
-            raise SchemaError(f"the bins of column {column.name!r} do not match its levels.")
-        numbers = _number_of_each_value(raw, column)
-        return np.where(np.isnan(numbers), gap, np.searchsorted(column.cuts, numbers))
-    exact = {level: code for code, level in enumerate(column.levels)}
-    alike = {label_key(level): code for level, code in exact.items()}
-    alike |= {label_key(alias): exact[level] for alias, level in column.aliases if level in exact}
-    missing = _marked_missing(raw, column).tolist()
-    unknown = -2
-    codes = [
-        exact.get(label, alike.get(label_key(label), gap if is_missing else unknown))
-        for label, is_missing in zip(raw.labels, missing, strict=True)
-    ]
-    if unknown in codes:
-        where = _first_row(raw, np.array(codes) == unknown)
-        raise SchemaError(
-            f"column {column.name!r} has a label that is not among the agreed levels, {where}. "
-            "Add it to the codebook as a level, an alias or a missing value."
-        )
-    return np.array([*codes, gap], np.int16)
-
-
-def _first_row(raw: RawColumn, offending: Array) -> str:
-    return f"first in data row {int(np.argmax(np.append(offending, False)[raw.codes])) + 1}"

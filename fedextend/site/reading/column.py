@@ -2,6 +2,7 @@
 
 import datetime
 import hashlib
+import itertools
 import re
 from functools import cached_property
 
@@ -73,10 +74,30 @@ class RawColumn:
             return int(np.append(~self.blank, False)[self.codes].sum())
         return int(np.count_nonzero(self.codes >= 0))
 
-    def used_labels(self) -> list[Label]:
+    @cached_property
+    def rows_of_values(self) -> Array:
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.values))
+
+    def first_row(self, values: Array) -> int:
+        """The number of the first data row that has one of the flagged values."""
+        return int(np.argmax(np.append(values, False)[self.codes])) + 1
+
+    def used_labels(self, fewest_rows: int = 0) -> list[Label]:
         """The labels in sorted order, which says nothing about the order of the rows."""
-        used = (label for label, blank in zip(self.labels, self.blank, strict=True) if not blank)
-        return sorted(used, key=repr)
+        shown = ~self.blank & (self.rows_of_values >= fewest_rows if fewest_rows > 1 else True)
+        return sorted(itertools.compress(self.labels, shown), key=repr)
+
+    @cached_property
+    def identifies(self) -> bool:
+        """Whether it reads as IDs, dates or free text."""
+        profile = self.profile(self.name, None)
+        return profile.serial or profile.reading in ("identifier", "date", "text")
+
+    def holds(self, text: str) -> bool:
+        key = label_key(text)
+        if not isinstance(key, str):
+            return bool((self.numbers == key).any())
+        return self.values.dtype.kind not in "biuf" and tidy(text) in self.labels
 
     def places(self, labels: list[Label]) -> tuple[int, ...]:
         """Where each label stands in the column's own order, or nothing if it has none."""

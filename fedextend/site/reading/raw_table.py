@@ -58,6 +58,20 @@ class RawTable:
         else:
             self.columns = {column.name: column for column in columns}
 
+    def check_header(self) -> None:
+        """Names leave the site, so one that is also a value of its column is taken for a cell."""
+        names = self.real_names
+        counted = [int(name) for name in names if name.isdecimal()]
+        numbered = len(counted) >= max(len(names) - 1, 1) and counted == sorted(set(counted))
+        for column in self.columns.values():
+            if not (numbered and column.name.isdecimal()) and column.holds(column.name):
+                position = names.index(column.name) + 1
+                raise SchemaError(
+                    f"its first row looks like data: the name of column {position} "
+                    "comes again among its values. Add a header row. If there is one, rename that "
+                    "column, or list the names under 'columns' in the policy."
+                )
+
     @cached_property
     def _by_key(self) -> dict[str, RawColumn]:
         return {name_key(name): column for name, column in self.columns.items()}

@@ -1,13 +1,14 @@
 """Count tables, and what a site computes from its own."""
 
+import math
+
 import numpy as np
 from scipy.special import xlogy
 
 from fedextend.arrays import Indices, Integers, Reals
-from fedextend.errors import LimitError, SiteError
+from fedextend.errors import LimitError, PolicyError, SiteError
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import queries
-from fedextend.protocol.fixed_point import to_fixed
 from fedextend.protocol.schema import Schema
 from fedextend.site import rules
 from fedextend.site.counting import count_tables, number_strata
@@ -19,6 +20,9 @@ from fedextend.stats.contingency import batch_statistics, chi2_pvalues, table_st
 
 _DENSE_CELLS = 2**16
 _BLOCK_CELLS = 2**21
+_LIKELIHOOD_STEP = 0.5
+# The cuts with which `bins=` narrows one quantile in one round.
+_CUTS_OF_A_BRACKET = 17
 
 
 @answers(queries.Counts, "counts", (categorical_columns,), rules.ON_TABLES, (rules.no_small_cells,))
@@ -102,23 +106,39 @@ def own_pvalues(table: Table, tests: Indices) -> Reals:
 @answers(queries.TableTests, "statistics", (categorical_columns,), rules.ON_TABLES)
 def table_tests(table: Table, query: queries.TableTests, seat: Seat) -> Integers:
     outcomes = own_tests(table, query.columns, query.pearson)
-    return np.column_stack([to_fixed(outcomes[:, 0]), outcomes[:, 1:].astype(np.int64)])
+    return np.column_stack([seat.coarse(outcomes[:, 0]), outcomes[:, 1:].astype(np.int64)])
 
 
-@answers(queries.Likelihoods, "statistics", (categorical_columns,), rules.ON_TABLES)
+def _no_small_margins(table: Table, query: queries.Query, seat: Seat, answer: Integers) -> None:
+    """With the rows, a column's likelihood gives its rarer counts away."""
+    if seat.policy.min_cell > 1:
+        margins = queries.Counts(query.columns[:, :1].copy())
+        rules.no_small_cells(table, margins, seat, counts(table, margins, seat))
+
+
+@answers(
+    queries.Likelihoods, "statistics", (categorical_columns,), rules.ON_TABLES, (_no_small_margins,)
+)
 def likelihoods(table: Table, query: queries.Likelihoods, seat: Seat) -> Integers:
     sizes = table.schema.levels[query.columns[:, 0]]
     found = count_tables(table.coded, query.columns[:, :1].copy(), int(sizes.sum()))
     starts = np.cumsum(sizes) - sizes
     rows = np.add.reduceat(found, starts)
     likelihood = np.add.reduceat(xlogy(found, found), starts) - xlogy(rows, rows)
-    return np.column_stack([to_fixed(likelihood), rows > 0])
+    return np.column_stack([seat.coarse(likelihood, _LIKELIHOOD_STEP), rows > 0])
+
+
+def _blurred(present: Integers, rows: int, seat: Seat) -> Integers:
+    """In the clear, fewer than `min_cell` rows with a value, or without one, count as that many."""
+    least = min(seat.policy.min_cell, rows // 2) if seat.in_clear else 0
+    return np.where((present > 0) & (present < rows), present.clip(least, rows - least), present)
 
 
 @answers(queries.Completeness, "statistics", (any_columns,), rules.ON_COLUMNS)
 def completeness(table: Table, query: queries.Completeness, seat: Seat) -> Integers:
     """Reads every column in full, so a value that the schema cannot place fails here."""
     present = np.array([(~np.isnan(table.values(item[0]))).sum() for item in query.columns])
+    present = _blurred(present, table.rows, seat)
     return np.column_stack([present, table.rows - present])
 
 
@@ -126,10 +146,29 @@ def completeness(table: Table, query: queries.Completeness, seat: Seat) -> Integ
 def overlaps(table: Table, query: queries.Overlaps, seat: Seat) -> Integers:
     """Fewer rows than the policy lets an answer rest on count as none."""
     rows = table.complete_rows(query.columns)
-    return rows * (rows >= seat.policy.fewest_rows)
+    return _blurred(rows * (rows >= seat.policy.fewest_rows), table.rows, seat)
 
 
-@answers(queries.Thresholds, "quantiles", (any_columns,), rules.ON_ROWS, (rules.no_small_cells,))
+def _few_bins(table: Table, query: queries.Thresholds, seat: Seat) -> None:
+    """Each item seeks one cut point, so a column's items make its levels."""
+    if (most := seat.policy.max_levels) is None:
+        return
+    items = np.bincount(query.columns[:, 0])
+    if items.max() * math.ceil(query.cuts.shape[1] / _CUTS_OF_A_BRACKET) >= most:
+        raise PolicyError(
+            f"column {table.schema.names[items.argmax()]!r} would be cut into more than {most} "
+            "levels. Ask for fewer bins.",
+            "max_levels",
+        )
+
+
+@answers(
+    queries.Thresholds,
+    "quantiles",
+    (any_columns,),
+    (*rules.ON_ROWS, _few_bins),
+    (rules.no_small_cells,),
+)
 def thresholds(table: Table, query: queries.Thresholds, seat: Seat) -> Integers:
     found = []
     for item, cuts in zip(query.columns, query.cuts, strict=True):

@@ -1,5 +1,6 @@
 """Means, spreads and cross-products of numeric columns."""
 
+import math
 from fractions import Fraction
 
 import numpy as np
@@ -9,12 +10,15 @@ from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed, to_wide
 from fedextend.protocol.schema import Schema
 from fedextend.runtime import with_one_blas_thread
-from fedextend.site import rules
+from fedextend.site import guards, rules
 from fedextend.site.records import answers
 from fedextend.site.rules import Seat
 from fedextend.site.table import Table, columns_of, complete
 from fedextend.site.validation import any_columns
 from fedextend.stats.correlation import fisher_z
+
+# How a site's sum of squares splits about its own mean is kept to about 1/16 of one row's worth.
+_SPLIT_BITS = 4
 
 
 def centred(numbers: Reals) -> tuple[Reals, Fraction, float]:
@@ -34,7 +38,14 @@ def spreads(table: Table, query: queries.Spreads, seat: Seat) -> Integers:
         numbers = numbers[np.isfinite(numbers)]
         deviations, mean, unit = centred(numbers if len(numbers) else np.zeros(1))
         squares = Fraction(float(deviations @ deviations)) * Fraction(unit) ** 2
-        wide = (len(numbers) * mean, len(numbers) * mean**2, squares)
+        of_mean = len(numbers) * mean**2
+        if squares and not seat.policy.is_open:
+            # The two parts still add up to the exact sum of squares, which the pooled rows share.
+            exponent = math.frexp(float(deviations.var()))[1] - _SPLIT_BITS
+            step = Fraction(2) ** exponent * Fraction(unit) ** 2
+            moved = round(of_mean / step) * step - of_mean
+            of_mean, squares = of_mean + moved, squares - moved
+        wide = (len(numbers) * mean, of_mean, squares)
         found.append([len(numbers), *(limb for value in wide for limb in to_wide(value))])
     return np.array(found, np.int64)
 
@@ -43,7 +54,9 @@ def _has_scales(query: queries.Moments, schema: Schema, n_sites: int) -> bool:
     return query.centres.shape == query.scales.shape == query.columns.shape
 
 
-@answers(queries.Moments, "moments", (any_columns, _has_scales), rules.ON_VALUES)
+@answers(
+    queries.Moments, "moments", (any_columns, _has_scales), (*rules.ON_VALUES, guards.sound_scales)
+)
 @with_one_blas_thread
 def moments(table: Table, query: queries.Moments, seat: Seat) -> Integers:
     side = query.columns.shape[1] + 1
@@ -69,5 +82,5 @@ def correlation_tests(table: Table, query: queries.CorrelationTests, seat: Seat)
         if rows := numbers.shape[1]:
             deviations = np.array([centred(column)[0] for column in numbers])
             z = fisher_z(deviations @ deviations.T, rows)
-            answer[:] = (0, 0, rows) if z is None else (to_fixed(z * z), 1, rows)
+            answer[:] = (0, 0, rows) if z is None else (seat.coarse(z * z), 1, rows)
     return found

@@ -11,7 +11,7 @@ from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed, to_wide
 from fedextend.protocol.schema import Schema
 from fedextend.runtime import with_one_blas_thread
-from fedextend.site import filling, rules
+from fedextend.site import filling, guards, rules
 from fedextend.site.records import answers
 from fedextend.site.rules import Seat
 from fedextend.site.statistics.moments import centred
@@ -86,7 +86,7 @@ def _rough_sums(values: Reals) -> tuple[Fraction, Fraction]:
     return len(values) * mean, len(values) * (variance + mean**2)
 
 
-@answers(queries.BlockMoments, "summary", (any_columns, _has_terms), _RULES)
+@answers(queries.BlockMoments, "summary", (any_columns, _has_terms), (*_RULES, guards.sound_scales))
 @with_one_blas_thread
 def block_moments(table: Table, query: queries.BlockMoments, seat: Seat) -> Integers:
     if query.covariance.size:

@@ -1,10 +1,11 @@
 """Votes from the structure that a site learns on its own rows."""
 
+import math
+
 import numpy as np
 
 from fedextend.arrays import Integers
 from fedextend.protocol import queries
-from fedextend.protocol.fixed_point import to_fixed
 from fedextend.protocol.schema import Schema
 from fedextend.site import hiton, rules
 from fedextend.site.records import answers
@@ -17,6 +18,8 @@ WeightedVotes = queries.NeighbourVotes | queries.OrientationVotes
 
 # Votes for a weight by size are in thousands of rows, which leaves room for billions.
 _ROWS_PER_UNIT_WEIGHT = 1024
+# Under a policy, a weight keeps this many leading bits.
+_WEIGHT_BITS = 5
 
 
 def _neighbourhoods(table: Table, query: WeightedVotes, threads: int) -> hiton.Neighbourhoods:
@@ -27,10 +30,12 @@ def _neighbourhoods(table: Table, query: WeightedVotes, threads: int) -> hiton.N
     )
 
 
-def _weight(table: Table, query: WeightedVotes, threads: int) -> int:
+def _weight(table: Table, query: WeightedVotes, seat: Seat) -> int:
     if query.weighting == "pvalues":
-        return int(to_fixed(_neighbourhoods(table, query, threads).weight))
-    return int(to_fixed(table.rows / _ROWS_PER_UNIT_WEIGHT if query.weighting == "size" else 1))
+        weight = _neighbourhoods(table, query, seat.threads).weight
+    else:
+        weight = table.rows / _ROWS_PER_UNIT_WEIGHT if query.weighting == "size" else 1
+    return int(seat.coarse(weight, 2.0 ** max(math.frexp(weight)[1] - _WEIGHT_BITS, -32)))
 
 
 def _all_categorical(query: WeightedVotes, schema: Schema, n_sites: int) -> bool:
@@ -56,7 +61,7 @@ def _bounded_search(table: Table, query: WeightedVotes, seat: Seat) -> None:
 @answers(queries.NeighbourVotes, "votes", (any_columns, _all_categorical), (_bounded_search,))
 def neighbour_votes(table: Table, query: queries.NeighbourVotes, seat: Seat) -> Integers:
     neighbours = _neighbourhoods(table, query, seat.threads).neighbours
-    weight = _weight(table, query, seat.threads)
+    weight = _weight(table, query, seat)
     votes = np.zeros((len(query.columns), int(query.item_sizes(table.schema, 1)[0])), np.int64)
     for row, target in zip(votes, query.columns[:, 0].tolist(), strict=True):
         row[neighbours[target]] = weight
@@ -78,7 +83,7 @@ def orientation_votes(table: Table, query: queries.OrientationVotes, seat: Seat)
     arcs = [(parent, child) for parent, child in query.columns[:, :2].tolist()]
     required = [arc for arc, flag in zip(arcs, query.required[:, 0].tolist(), strict=True) if flag]
     kept = orient(table, arcs, required, query.equivalent_sample_size, query.search == "pgmpy")
-    return np.array([arc in kept for arc in arcs]) * _weight(table, query, seat.threads)
+    return np.array([arc in kept for arc in arcs]) * _weight(table, query, seat)
 
 
 @answers(queries.SeparationVotes, "votes", (categorical_columns, _has_groups), rules.ON_COLUMNS)

@@ -1,0 +1,131 @@
+"""A study's own statement of types, levels, aliases, ranges and cut points."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import msgspec
+
+from fedextend import storage
+from fedextend.errors import LimitError, OptionError
+from fedextend.limits import MAX_LEVELS
+from fedextend.protocol.schema import Column, Kind
+from fedextend.protocol.spelling import Label, label_key
+
+CodebookSource = storage.FilePath | Mapping[str, Any] | None
+
+
+class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    type: Literal["categorical", "ordinal", "continuous"] | None = None
+    levels: tuple[Label, ...] = ()
+    aliases: dict[str, Label] = msgspec.field(default_factory=dict)
+    missing: tuple[Label, ...] = ()
+    range: tuple[float, float] | None = None
+    # The upper ends of all bins but the last. `levels` may name the bins.
+    cuts: tuple[float, ...] = ()
+
+
+class _Codebook(msgspec.Struct, forbid_unknown_fields=True):
+    columns: dict[str, Entry]
+    version: int = 1
+
+
+def load_codebook(source: CodebookSource) -> dict[str, Entry]:
+    """Entries by column name, from a TOML file or from a dict like its `columns` table."""
+    if source is None:
+        return {}
+    if isinstance(source, Mapping):
+        columns = {str(name): _with_text_keys(entry) for name, entry in source.items()}
+        codebook = storage.convert({"columns": columns}, _Codebook, "codebook")
+    else:
+        codebook = storage.read_toml(source, _Codebook, "codebook")
+    return {name: _completed(name, entry) for name, entry in codebook.columns.items()}
+
+
+def column_of(
+    name: str, kind: Kind, levels: tuple[Label, ...], entry: Entry, has_gaps: bool
+) -> Column:
+    level_for = {label_key(level): level for level in levels}
+    aliases = tuple(
+        (alias, level if level in levels else level_for[label_key(level)])
+        for alias, level in entry.aliases.items()
+        if label_key(level) in level_for
+    )
+    levels = levels if kind == "categorical" else ()
+    return Column(
+        name,
+        kind,
+        levels,
+        has_gaps,
+        cuts=entry.cuts if entry.cuts and levels else None,
+        aliases=aliases,
+        missing_labels=entry.missing,
+        ordered=entry.type == "ordinal" and bool(levels),
+        range=entry.range,
+    )
+
+
+def pinned_column(name: str, entry: Entry) -> Column:
+    """From the codebook alone. Any column may have gaps, since only the rows could tell."""
+    kind: Kind = "continuous" if entry.type == "continuous" else "categorical"
+    return column_of(name, kind, entry.levels, entry, has_gaps=True)
+
+
+def with_cuts(name: str, entry: Entry, cuts: tuple[float, ...]) -> Entry:
+    return _completed(name, Entry(missing=entry.missing, range=entry.range, cuts=cuts))
+
+
+def _with_text_keys(entry: Any) -> Any:
+    if isinstance(entry, Entry):
+        return msgspec.to_builtins(entry)
+    if isinstance(entry, Mapping):
+        entry = {key: _plain(value) for key, value in entry.items()}
+    if isinstance(entry, Mapping) and isinstance(entry.get("aliases"), Mapping):
+        return {**entry, "aliases": {str(alias): to for alias, to in entry["aliases"].items()}}
+    return entry
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's arrays and numbers as Python's."""
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _measured(where: str, entry: Entry) -> Entry:
+    """An entry with a range or cut points."""
+    for field, points in (("range", entry.range or ()), ("cuts", entry.cuts)):
+        if not all(map(math.isfinite, points)) or list(points) != sorted(set(points)):
+            raise OptionError(f"{where} needs finite, rising numbers as {field}; got {points}.")
+    if not entry.cuts:
+        if entry.type not in (None, "continuous") or entry.levels:
+            raise OptionError(f"{where} has a range, so it must be continuous or have cuts.")
+        return msgspec.structs.replace(entry, type="continuous")
+    if entry.range and not entry.range[0] <= entry.cuts[0] <= entry.cuts[-1] < entry.range[1]:
+        raise OptionError(f"{where} has a cut outside its range.")
+    bins = tuple(f"bin{number + 1}" for number in range(len(entry.cuts) + 1))
+    if entry.aliases or len(entry.levels) not in (0, len(bins)):
+        raise OptionError(f"{where} has cuts, so it takes no aliases, and {len(bins)} levels.")
+    kind = "ordinal" if entry.type == "ordinal" else "categorical"
+    return msgspec.structs.replace(entry, type=kind, levels=entry.levels or bins)
+
+
+def _completed(name: str, entry: Entry) -> Entry:
+    where = f"The codebook's entry for {name!r}"
+    if entry.range or entry.cuts:
+        entry = _measured(where, entry)
+    if len(entry.levels) > MAX_LEVELS:
+        raise LimitError(f"{where} has more than {MAX_LEVELS:,} levels. Merge some.")
+    if len(set(entry.levels)) < len(entry.levels):
+        raise OptionError(f"{where} lists a level twice.")
+    if entry.type == "continuous" and (entry.levels or entry.aliases):
+        raise OptionError(f"{where} is continuous, so it cannot have levels or aliases.")
+    keys = {label_key(level) for level in entry.levels}
+    for alias, level in entry.aliases.items():
+        if keys and label_key(level) not in keys:
+            raise OptionError(
+                f"{where} maps {alias!r} to {level!r}, which is not among its levels."
+            )
+    if entry.type is None and (entry.levels or entry.aliases):
+        return msgspec.structs.replace(entry, type="categorical")
+    return entry
