@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from fedextend.site.site import Site
 
 _UNGUARDED = (
-    "Warning: this policy, like strict, does not prevent an analyst from working out whole records "
-    "from many tables, or from isolating one patient with a codebook or cut points, and it has no "
-    "pinned codebook. For real data use --policy guarded."
+    "Warning: without a pinned codebook and a limit on tables, as under strict, a policy does not "
+    "prevent an analyst from working out whole records from many totals, or from isolating one "
+    "patient with a codebook or cut points. For real data use --policy guarded."
 )
 
 _HEADINGS = {

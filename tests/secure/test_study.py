@@ -34,8 +34,8 @@ def test_files_of_version_1_open_whole(key_and_card):
 
 
 def test_a_later_version_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "study.toml").write_text("version = 2")
-    with pytest.raises(fx.OptionError, match=r"version 2.*Upgrade"):
+    (tmp_path / "study.toml").write_text("version = 3")
+    with pytest.raises(fx.OptionError, match=r"version 3.*Upgrade"):
         read_study(tmp_path / "study.toml")
 
 
