@@ -104,7 +104,9 @@ def _askers(log: "LogSummary") -> Iterator[str]:
 
 def _extent(topic: "Topic") -> Iterator[str]:
     if topic.items:
-        yield f"    {_counted(topic.items, 'item')}, up to {_counted(topic.widest, 'column')} wide"
+        # Some queries cross their items of one column, so that width would understate them.
+        wide = f", up to {topic.widest:,} columns wide" if topic.widest > 1 else ""
+        yield f"    {_counted(topic.items, 'item')}{wide}"
     if topic.columns.kept:
         yield f"    over {_named(topic.columns)}"
     if topic.cuts:
