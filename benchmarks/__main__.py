@@ -25,6 +25,7 @@ NAMES = (
     "scaling",
     "startup",
     "secure",
+    "disclosure",
     "served",
     "paper",
 )

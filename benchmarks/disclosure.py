@@ -1,0 +1,157 @@
+"""The share of whole records that follow from all the totals of one ordinary run."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+
+import fedextend as fx
+from benchmarks.common import Run
+from benchmarks.deduction import Tables, proven_records
+from fedextend.federation.federation import Federation
+from fedextend.protocol import queries
+from fedextend.protocol.fixed_point import from_fixed
+
+ROWS, COLUMNS, SITES = 900, 12, 3
+
+METHODS: dict[str, Callable[..., Any]] = {
+    "FedCSL, votes": fx.FedCSL,
+    "FedCSL, counts": lambda **own: fx.FedCSL(evidence="counts", **own),
+    "FedPC, pooled G²": lambda **own: fx.FedPC("fed_gsq", test_options={"sites": "pooled"}, **own),
+    "FedPC, stratified G²": lambda **own: fx.FedPC(
+        "fed_gsq", test_options={"sites": "stratified"}, **own
+    ),
+    "FedPC, votes": lambda **own: fx.FedPC(evidence="votes", **own),
+    "FedPC, FedCopula": lambda **own: fx.FedPC("fed_copula", **own),
+    "FedBOSS": fx.FedBOSS,
+}
+PRESETS: dict[str, Callable[[pd.DataFrame], fx.Policy]] = {
+    "open": lambda rows: fx.Policy(),
+    "strict": lambda rows: fx.Policy.strict(),
+}
+
+
+class Received(NamedTuple):
+    """The count tables in what the coordinator got, and the schema's levels by column."""
+
+    tables: Tables
+    levels: dict[str, list[Any]]
+
+
+def study(seed: int, columns: int = COLUMNS) -> pd.DataFrame:
+    network = fx.datasets.random_network(columns, mean_degree=3, n_levels=2, rng=seed)
+    return fx.datasets.sample(network, ROWS, seed)
+
+
+def received(rows: pd.DataFrame, method: str, preset: str) -> Received:
+    """Run the method, and listen to the totals. Raises PolicyError if the sites refuse it."""
+    totals: list[tuple[queries.Query, np.ndarray]] = []
+    add_up = Federation.sum
+
+    def listening(federation: Federation, *asked: Any, **options: Any) -> Any:
+        answers = add_up(federation, *asked, **options)
+        totals.extend(zip(asked, map(np.copy, answers), strict=True))
+        return answers
+
+    sites = [rows.iloc[site::SITES] for site in range(SITES)]
+    with mock.patch.object(Federation, "sum", listening):
+        federation = fx.federate(sites, aggregation="masked", policy=PRESETS[preset](rows))
+        METHODS[method](show_progress=False).fit(federation)
+    schema, tables = federation.schema, {}
+    for query, total in totals:
+        if isinstance(query, queries.Counts | queries.Margins):
+            tables |= _counted(query, total, schema.levels)
+        elif isinstance(query, queries.BlockMoments):
+            tables |= _summarised(query, total, schema.levels)
+        elif isinstance(query, queries.StratumCounts):
+            raise NotImplementedError("Parts of tables are not read, so the share would be low.")
+    return Received(tables, {column.name: list(column.levels) for column in schema.columns})
+
+
+def _counted(query: queries.Query, total: np.ndarray, levels: np.ndarray) -> Tables:
+    tables, end = {}, 0
+    for item in query.columns:
+        columns = item[item != queries.PAD]
+        start = end + queries.MARGIN_HEAD * isinstance(query, queries.Margins)
+        end = start + levels[columns].prod()
+        counts = total[start:end].reshape(levels[columns], order="F")
+        tables[tuple(sorted(columns.tolist()))] = counts.transpose(np.argsort(columns))
+    return tables
+
+
+def _summarised(query: queries.BlockMoments, total: np.ndarray, levels: np.ndarray) -> Tables:
+    """The two-way tables of the columns that have a term for all their levels but one."""
+    width = len(query.columns)
+    products = np.zeros((width + 1, width + 1))
+    products[np.triu_indices(width + 1)] = from_fixed(total[: (width + 1) * (width + 2) // 2])
+    products[0, 0] = total[0]
+    products += np.triu(products, 1).T
+    # Each indicator is its term's centre plus its scale times the term.
+    from_terms = np.hstack([query.centres, np.diag(query.scales[:, 0])])
+    indicators = {}
+    for column in np.unique(query.columns).tolist():
+        own = query.columns[:, 0] == column
+        if own.sum() == levels[column] - 1:
+            the_rest = np.eye(width + 1)[0] - from_terms[own].sum(axis=0)
+            indicators[column] = np.tile(the_rest, (levels[column], 1))
+            indicators[column][query.terms[own, 0]] = from_terms[own]
+    return {
+        (a, b): np.rint(indicators[a] @ products @ indicators[b].T).astype(np.int64)
+        for a, b in itertools.combinations(indicators, 2)
+    }
+
+
+def disclosed(rows: pd.DataFrame, got: Received) -> tuple[int, int]:
+    """How many records follow, and how many of those no other row equals.
+
+    The rows serve only to check the tables and the proof.
+    """
+    sizes = [len(own) for own in got.levels.values()]
+    codes = np.column_stack([pd.Index(own).get_indexer(rows[c]) for c, own in got.levels.items()])
+    for columns, counts in got.tables.items():
+        cells = np.ravel_multi_index(codes[:, columns].T, counts.shape)
+        if (np.bincount(cells, minlength=counts.size) != counts.ravel()).any():
+            raise AssertionError(f"The table over columns {columns} was misread.")
+    proven, true = proven_records(got.tables, sizes), Counter(map(tuple, codes.tolist()))
+    if proven - true:
+        raise AssertionError("The deduction gave records that are not in the study.")
+    return proven.total(), sum(true[record] == 1 for record in proven)
+
+
+def main(run: Run) -> None:
+    studies = [study(seed, columns=8 if run.quick else COLUMNS) for seed in run.repeats(5)]
+    # The same tables often come under several presets.
+    known: dict[tuple[int, frozenset[tuple[int, ...]]], tuple[int, int]] = {}
+
+    def measured(number: int, got: Received) -> tuple[int, int]:
+        if (key := (number, frozenset(got.tables))) not in known:
+            known[key] = disclosed(studies[number], got)
+        return known[key]
+
+    def cell(method: str, preset: str) -> str:
+        try:
+            runs = [received(rows, method, preset) for rows in studies]
+        except fx.PolicyError:
+            return "refused"
+        if not any(got.tables for got in runs):
+            return "0 (no table)"
+        records, unique = np.array([measured(*numbered) for numbered in enumerate(runs)]).T
+        if not records.any():
+            return "0"
+        spread = f"{records.min()} to {records.max()}"
+        return f"{records.mean() / ROWS:.1%} ({spread}), {unique.mean():.0f} unique"
+
+    unique = np.mean([(rows.value_counts() == 1).sum() for rows in studies])
+    run.table(
+        f"Whole records that provably follow from the count tables in one run's totals: the mean "
+        f"share over {len(studies)} studies, the least and most of {ROWS}, and the mean number "
+        f"that equal no other row (a study has {unique:.0f} such). A study has "
+        f"{studies[0].shape[1]} two-level columns at {SITES} sites, with masked sums. These are "
+        "lower bounds: votes, test statistics and knowledge of any patient are not used.",
+        ["Method", *PRESETS],
+        [[method, *(cell(method, preset) for preset in PRESETS)] for method in METHODS],
+    )

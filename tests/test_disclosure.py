@@ -1,0 +1,51 @@
+"""The disclosure benchmark claims only what is proved."""
+
+import itertools
+from collections import Counter
+
+import numpy as np
+import pytest
+from scipy.optimize import milp
+
+from benchmarks.deduction import proven_records
+from benchmarks.disclosure import disclosed, received, study
+from tests.helpers import discrete_table
+
+pytestmark = pytest.mark.filterwarnings("ignore::fedextend.errors.FedExtendWarning")
+
+
+def test_the_deduction_claims_no_more_than_every_whole_solution_has():
+    levels, claimed, provable = (2, 3, 2, 2), 0, 0
+    records = list(np.ndindex(levels))
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        joint = rng.multinomial(30, rng.dirichlet(np.full(len(records), 0.4))).reshape(levels)
+        tables = {
+            columns: joint.sum(axis=tuple(set(range(4)) - set(columns)))
+            for columns in itertools.combinations(range(4), 3 if seed % 3 == 0 else 2)
+        }
+        cells = [(own, cell) for own, counts in tables.items() for cell in np.ndindex(counts.shape)]
+        matrix = [[tuple(r[c] for c in own) == cell for r in records] for own, cell in cells]
+        totals = [tables[own][cell] for own, cell in cells]
+        least = Counter()
+        for record, cost in zip(records, np.eye(len(records)), strict=True):
+            if joint[record]:
+                found = milp(cost, constraints=(matrix, totals, totals), integrality=1)
+                least[record] = round(found.fun)
+        proven = proven_records(tables, levels)
+        assert not proven - least
+        claimed, provable = claimed + proven.total(), provable + least.total()
+    assert claimed > 0.9 * provable > 0
+
+
+def test_counts_at_strict_sites_give_most_records_away():
+    rows = study(1)
+    assert disclosed(rows, received(rows, "FedCSL, counts", "strict"))[0] > 800
+
+
+def test_the_summary_is_read_as_all_two_way_tables():
+    rows = discrete_table(0, levels=(2, 3, 4, 3))
+    got = received(rows, "FedBOSS", "strict")
+    for a, b in itertools.combinations(range(4), 2):
+        expected = rows.groupby([rows.columns[a], rows.columns[b]], observed=False).size()
+        assert got.tables[a, b].ravel().tolist() == expected.tolist()
