@@ -29,9 +29,10 @@ METHODS: dict[str, Callable[..., Any]] = {
     "FedPC, FedCopula": lambda **own: fx.FedPC("fed_copula", **own),
     "FedBOSS": fx.FedBOSS,
 }
-PRESETS: dict[str, Callable[[pd.DataFrame], fx.Policy]] = {
-    "open": lambda rows: fx.Policy(),
-    "strict": lambda rows: fx.Policy.strict(),
+PRESETS: dict[str, Callable[[Any], fx.Policy]] = {
+    "open": lambda codebook: fx.Policy(),
+    "strict": lambda codebook: fx.Policy.strict(),
+    "guarded": lambda codebook: fx.Policy.guarded(codebook),
 }
 
 
@@ -58,8 +59,11 @@ def received(rows: pd.DataFrame, method: str, preset: str) -> Received:
         return answers
 
     sites = [rows.iloc[site::SITES] for site in range(SITES)]
+    # The analyst knows the levels. Else a strict site would read a rare one as missing.
+    codebook = {name: {"levels": sorted(set(column.tolist()))} for name, column in rows.items()}
+    policy = PRESETS[preset](codebook)
     with mock.patch.object(Federation, "sum", listening):
-        federation = fx.federate(sites, aggregation="masked", policy=PRESETS[preset](rows))
+        federation = fx.federate(sites, aggregation="masked", policy=policy, codebook=codebook)
         METHODS[method](show_progress=False).fit(federation)
     schema, tables = federation.schema, {}
     for query, total in totals:

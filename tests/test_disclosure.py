@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.optimize import milp
 
+import fedextend as fx
 from benchmarks.deduction import proven_records
 from benchmarks.disclosure import disclosed, received, study
 from tests.helpers import discrete_table
@@ -49,3 +50,13 @@ def test_the_summary_is_read_as_all_two_way_tables():
     for a, b in itertools.combinations(range(4), 2):
         expected = rows.groupby([rows.columns[a], rows.columns[b]], observed=False).size()
         assert got.tables[a, b].ravel().tolist() == expected.tolist()
+
+
+def test_nothing_follows_under_guarded():
+    rows = study(1)
+    with pytest.raises(fx.PolicyError):
+        received(rows, "FedCSL, counts", "guarded")
+    for method in ("FedCSL, votes", "FedPC, stratified G²", "FedPC, votes", "FedBOSS"):
+        got = received(rows, method, "guarded")
+        assert max(map(len, got.tables), default=0) <= 2
+        assert disclosed(rows, got) == (0, 0)

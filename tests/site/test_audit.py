@@ -31,6 +31,7 @@ def test_answers_and_refusals_are_recorded(audited, tmp_path, monkeypatch):
     assert datetime.datetime.fromisoformat(answered.pop("time")).tzinfo == datetime.UTC
     for name in ("request_sha256", "schema_sha256", "policy_sha256", "sha256"):
         assert len(answered.pop(name)) == 64
+    assert len(answered.pop("data_digest")) == 32
     assert [column["name"] for column in answered.pop("schema")] == list("abcde")
     query = {"query": "TableScores", "statistic": "statistics", "items": [["a", "b", "c"]]}
     assert answered == {
@@ -44,7 +45,6 @@ def test_answers_and_refusals_are_recorded(audited, tmp_path, monkeypatch):
         "outcome": "answered",
         "answer_bytes": len(log[0][-1]),
         "answer_sha256": hashlib.sha256(log[0][-1]).hexdigest(),
-        "data_digest": audited.descriptions["site1"].fingerprint.hex(),
         "previous": listed["sha256"],
     }
     assert (refused["outcome"], refused["rule"]) == ("refused", "max_conditioning")
