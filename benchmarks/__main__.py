@@ -14,6 +14,7 @@ from benchmarks.common import Run, SharedDataMissing
 
 NAMES = (
     "summary",
+    "private",
     "accuracy",
     "independence",
     "directions",

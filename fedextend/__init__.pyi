@@ -45,6 +45,8 @@ from .plotting.figure import plot as plot
 from .scores.bdeu import FedBDeu as FedBDeu
 from .scores.bic import FedBIC as FedBIC
 from .site.policy import Policy as Policy
+from .summary.storing import load_summary as load_summary
+from .summary.storing import save_summary as save_summary
 from .summary.surrogate import surrogate_rows as surrogate_rows
 
 __version__: str

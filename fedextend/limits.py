@@ -23,3 +23,6 @@ MAX_ITERATIONS = 1_000
 ROWS_PER_CELL = 5
 # The share of each site's rows in a resample.
 SUBSAMPLE_SHARE = 0.8
+
+# The terms of a private summary. Exact noise for so many takes each site about 15 seconds.
+MAX_PRIVATE_TERMS = 1_000

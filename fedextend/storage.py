@@ -3,6 +3,7 @@
 import os
 import secrets
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -64,7 +65,20 @@ def read_toml(path: FilePath, form: type[Document], what: str, newest: int = 1) 
     return convert(content, form, f"{what} {path}", newest)
 
 
-def convert(content: Any, form: type[Document], what: str, newest: int = 1) -> Document:
+def read_json(path: FilePath, what: str) -> Any:
+    try:
+        return msgspec.json.decode(read_text(path, what))
+    except msgspec.DecodeError as error:
+        raise OptionError(f"The {what} {path} is not valid JSON: {error}.") from error
+
+
+def convert(
+    content: Any,
+    form: type[Document],
+    what: str,
+    newest: int = 1,
+    hook: Callable[[Any, Any], Any] | None = None,
+) -> Document:
     """Check parsed content against `form`, which reads every version up to `newest`."""
     version = content.get("version", 1) if isinstance(content, dict) else 1
     if version not in range(1, newest + 1):
@@ -73,6 +87,6 @@ def convert(content: Any, form: type[Document], what: str, newest: int = 1) -> D
             f"version {newest}. Upgrade fedextend."
         )
     try:
-        return msgspec.convert(content, form)
+        return msgspec.convert(content, form, dec_hook=hook)
     except msgspec.ValidationError as error:
         raise OptionError(f"The {what} is not valid: {error}.") from error

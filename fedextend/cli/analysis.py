@@ -80,6 +80,10 @@ def demo(out: str | None) -> None:
     "--knowledge", metavar="FILE", help="Tiers and forbidden and required edges, as TOML."
 )
 @click.option("--resamples", default=0, help="Refit this many times, to add each edge's stability.")
+@click.option("--epsilon", type=float, help="At private sites, the most to spend.  [default: all]")
+@click.option(
+    "--force", is_flag=True, help="Spend a privacy budget that is too small to show much."
+)
 @_test_options
 @source_options
 def discover(source: Source, out: str | None, **chosen: Any) -> None:
@@ -94,6 +98,8 @@ def discover(source: Source, out: str | None, **chosen: Any) -> None:
         storage.make_folder(out)
     with source.open() as federation:
         model = settings.fit(federation, note)
+        if out and federation.is_private:
+            fx.save_summary(federation, Path(out, "summary.json"))
     edges, caveats = _counted(len(model.edges_), "edge"), _counted(len(model.caveats_), "caveat")
     note(
         f"Found {edges} among {len(federation.variables)} variables, "

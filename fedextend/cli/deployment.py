@@ -138,13 +138,18 @@ def serve(
 @click.option("--key", metavar="FILE", help="Your key, if it is not beside the study file.")
 @click.option("--insecure", is_flag=True, help="Reach the sites on loopback without TLS.")
 def status(study_path: str, key: str | None, insecure: bool) -> None:
-    """Check the health of a study's sites. Exits with 1 if any is down."""
+    """Check the health and privacy budgets of a study's sites. Exits with 1 if any is down."""
+    from fedextend.federation.budgets import budget_lines
     from fedextend.opening.connecting import open_transport
 
     transport = open_transport(study_path, key, insecure, timeout=5, retry_for=0)
     serving = {site: transport.is_serving(site) for site in transport.sites}
+    budgets = budget_lines(transport, [site for site in serving if serving[site]])
     transport.close()
-    print_columns((site, "serving" if up else "unreachable") for site, up in serving.items())
+    print_columns(
+        (site, "serving" if up else "unreachable", budgets.get(site, ""))
+        for site, up in serving.items()
+    )
     sys.exit(0 if all(serving.values()) else 1)
 
 

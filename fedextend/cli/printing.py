@@ -79,7 +79,7 @@ def print_offer(site: "Site", study: "Study | None") -> None:
     if study:
         plan = ", and its plan is in force" if study.plan is not None else ""
         note(f"The study's checksum is {study.checksum}{plan}.")
-    columns = (f"{own.name!r} ({own.reading})" for own in site.description.columns)
+    columns = (f"{own.name!r} ({own.reading})" for own in site.describe().columns)
     note(f"Columns on offer: {', '.join(columns)}.")
     note(f"Kinds of statistics on offer: {', '.join(filter(policy.offers, STATISTICS)) or 'none'}.")
     if policy.max_table_columns is not None:
@@ -102,7 +102,7 @@ def print_schema_rounds(site: "Site") -> None:
     def show(value: object) -> str:
         return json.dumps(msgspec.to_builtins(value), ensure_ascii=False)
 
-    described = msgspec.structs.asdict(site.description)
+    described = msgspec.structs.asdict(site.describe())
     click.echo("The site would describe its columns so:")
     profiles = [msgspec.structs.asdict(own) for own in described.pop("columns")]
     print_columns([list(profiles[0]), *([own or "" for own in p.values()] for p in profiles)])
@@ -112,7 +112,7 @@ def print_schema_rounds(site: "Site") -> None:
             print_columns([[f"{name}:", show(value)]])
     click.echo("\nAsked for labels, it would send:")
     lines = []
-    for name in (own.name for own in site.description.columns):
+    for name in (own.name for own in site.describe().columns):
         try:
             levels = site.levels(ListLevels((name,)))
         except fx.FedExtendError as refusal:

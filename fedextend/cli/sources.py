@@ -14,6 +14,7 @@ AGGREGATION = click.Choice(["plain", "masked", "paillier"])
 _OPTIONS = [
     click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False)),
     click.option("--study", metavar="FILE", help="Ask the served sites of this study, not files."),
+    click.option("--summary", metavar="FILE", help="Use a saved private summary, and ask no site."),
     click.option("--key", metavar="FILE", help="Your key, if it is not beside the study file."),
     click.option(
         "--insecure", is_flag=True, help="Reach the study's sites on loopback without TLS."
@@ -49,11 +50,14 @@ _OPTIONS = [
 
 Names = Sequence[str]
 
+_WITH_SUMMARY = ("summary", "timeout", "missing", "n_jobs")
+
 
 @dataclass(frozen=True)
 class Source:
     files: Names
     study: str | None
+    summary: str | None
     key: str | None
     insecure: bool
     timeout: float
@@ -77,6 +81,12 @@ class Source:
         return {name: kind for kind in kinds for name in names_in(getattr(self, kind))}
 
     def open(self, tolerant: bool = False) -> "fx.Federation":
+        if self.summary:
+            others = [field.name for field in fields(self) if field.name not in _WITH_SUMMARY]
+            if given := [name for name in others if getattr(self, name)]:
+                shown = "Files" if given[0] == "files" else f"--{given[0].replace('_', '-')}"
+                raise click.UsageError(f"{shown} cannot go with --summary.")
+            return fx.load_summary(self.summary)
         if bool(self.files) == bool(self.study):
             raise click.UsageError("Give either one file for each site, or --study.")
         foreign = ("policy", "n_jobs") if self.study else ("key", "insecure")

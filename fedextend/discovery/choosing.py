@@ -32,6 +32,8 @@ def by_column_types(federation: Federation, needs_test: bool = False) -> Choice:
 
 def choose(federation: Federation) -> Choice:
     """The most accurate method that suits the columns and that the sites offer."""
+    if federation.is_private:
+        return Choice("boss", "private sites give only the summary")
     fallback, sizes = by_column_types(federation), sizes_of(federation)
     if sizes is None:
         return fallback._replace(reason=f"{fallback.reason} and a site runs an older release")

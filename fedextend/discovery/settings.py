@@ -26,6 +26,8 @@ class Settings:
     sites: str | None = None
     variant: str | None = None
     permutations: int | None = None
+    epsilon: float | None = None
+    force: bool | None = None
     n_jobs: int | None = None
     show_progress: bool = False
 
@@ -67,7 +69,7 @@ class Settings:
     ) -> FederatedEstimator:
         estimator = registry.method_named(method)
         named = {"evidence": evidence, "alpha": self.alpha, "max_cond_vars": self.max_cond_vars}
-        arguments = _given(named)
+        arguments = _given({**named, "epsilon": self.epsilon, "force": self.force or None})
         if foreign := [name for name in arguments if not _takes(estimator, name)]:
             raise OptionError(f"--method {method} takes no --{foreign[0].replace('_', '-')}.")
         if _takes(estimator, "ci_test") and evidence != "votes":

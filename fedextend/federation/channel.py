@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -44,12 +44,17 @@ class _Line:
 class Channel:
     """The coordinator's line to the sites that take part."""
 
-    def __init__(self, transport: Transport) -> None:
+    def __init__(self, transport: Transport, described: Mapping[str, Description] = {}) -> None:
         self._line = _Line(transport)
         self.sites = transport.sites
-        self.is_remote = True
+        # Known only where the tables are in this process.
+        self.rows_in_process = 0
         self.traffic = Traffic()
-        self._described: dict[str, Description] = {}
+        self._described = dict(described)
+
+    @property
+    def is_remote(self) -> bool:
+        return not self.rows_in_process
 
     @property
     def roster(self) -> tuple[str, ...]:

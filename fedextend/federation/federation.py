@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, NotRequired, Self, TypedDict, TypeVar, get_args
 
 import numpy as np
+import pandas as pd
 
 from fedextend import options
 from fedextend.arrays import Integers
@@ -21,6 +22,7 @@ from fedextend.errors import (
     sites_named,
 )
 from fedextend.federation.agreement import Agreement, Bins
+from fedextend.federation.budgets import budget_table, budgets_now
 from fedextend.federation.channel import Channel, Traffic
 from fedextend.federation.suitability import Suitability, Suits
 from fedextend.federation.sums import OnReply, OpenSums, PaillierSums
@@ -133,6 +135,18 @@ class Federation:
         if key not in self._remembered:
             self._remembered[key] = fetch()
         return self._remembered[key]
+
+    @property
+    def is_private(self) -> bool:
+        return any(own.budget for own in self.descriptions.values())
+
+    @property
+    def budget(self) -> pd.DataFrame:
+        """For each private site, its `epsilon` and `delta`, and the epsilon `spent` and `left`.
+
+        Costs add roughly in squares, so `spent` and `left` add up to more than `epsilon`.
+        """
+        return budget_table(budgets_now(self.channel))
 
     @property
     def bars_small_cells(self) -> bool:

@@ -49,7 +49,12 @@ def planned(federation: Federation, for_tables: bool) -> Federation:
     capacities = list(_capacities(federation).values())
     spare = len(federation.roster) - _fewest_sites(federation.channel)
     restricted = any(c.min_rows or (for_tables and c.max_cells_per_row) for c in capacities)
-    if not restricted or spare < 1 or (sizes := sizes_of(federation)) is None:
+    if (
+        federation.is_private
+        or not restricted
+        or spare < 1
+        or (sizes := sizes_of(federation)) is None
+    ):
         return federation
     items = _typical_items(federation)
     if not len(items):

@@ -135,7 +135,7 @@ def federate(
         ranks = ranks_of(next(iter(sites.values())).real_names)
         preparation = preparation.renamed(lambda name: ranks[study_name(name, ranks, "An option")])
     federation = open_federation(InProcessTransport(sites, threads), aggregation, preparation)
-    federation.channel.is_remote = False
+    federation.channel.rows_in_process = sum(site.rows for site in sites.values())
     return federation
 
 
@@ -200,8 +200,8 @@ def _policies(policy: Any, sites: Collection[str]) -> Mapping[str, Policy]:
 
 
 def _state(folder: FilePath | None, site: str, policy: Policy | None) -> State | None:
-    """Keys are fresh in every process, so only a cap has to outlast one."""
-    if folder is None or policy is None or policy.max_answers is None:
+    """Keys are fresh in every process, so only a cap or a budget has to outlast one."""
+    if folder is None or policy is None or (policy.max_answers is None and not policy.epsilon):
         return None
     return State(state_path(folder, site))
 

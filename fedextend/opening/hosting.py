@@ -63,7 +63,7 @@ def open_site(
     except OSError as error:
         raise OptionError(f"Cannot write the audit log {audit_path}: {error.strerror}.") from error
     try:
-        if keyring or policy.max_answers is not None:
+        if keyring or policy.max_answers is not None or policy.epsilon:
             state.check_writable()
     except SiteError as error:
         raise OptionError(f"Site {name!r} cannot use {state_file}: {error}") from None

@@ -1,6 +1,8 @@
 """The wire format: versioned MessagePack, checked against the message types."""
 
 import functools
+import hashlib
+from collections.abc import Sequence
 from typing import Any, NamedTuple, get_args
 
 import msgspec
@@ -88,6 +90,11 @@ def encode_schema(schema: Schema) -> bytes:
     return encode(
         {"columns": [c if any(c[_FIRST_FIELDS:]) else c[:_FIRST_FIELDS] for c in columns]}
     )
+
+
+def digest_of_reading(schema: bytes, roster: Sequence[str]) -> bytes:
+    """Names a study's columns and sites together."""
+    return hashlib.sha256(encode([schema, roster])).digest()
 
 
 @functools.lru_cache(maxsize=4)

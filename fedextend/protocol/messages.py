@@ -84,6 +84,18 @@ class Capacity(msgspec.Struct, frozen=True, omit_defaults=True):
     min_cell: int = 0
 
 
+class Budget(msgspec.Struct, frozen=True):
+    """A private site's ledger. It depends on what was asked, and not on any row."""
+
+    epsilon: float
+    delta: float
+    # The same in zero-concentrated privacy, in which costs add up.
+    rho: float
+    rho_spent: float
+    # For each reading of the study, the cost of the dearest summary that was begun.
+    begun: dict[bytes, float]
+
+
 class Description(Message, frozen=True):
     """The reply to `Describe`."""
 
@@ -106,6 +118,7 @@ class Description(Message, frozen=True):
     codebook: dict[str, Entry] = {}
     # The most columns of a count table, if its plan allows fewer than `max_conditioning` does.
     max_table_columns: int | None = None
+    budget: Budget | None = None
 
     def knows(self, query: type[Query]) -> bool:
         return query.__name__ in self.queries or query in get_args(FirstRelease)

@@ -11,6 +11,7 @@ from fedextend import limits
 from fedextend.arrays import Array, Indices, Reals
 from fedextend.protocol.fixed_point import WIDE_LIMBS
 from fedextend.protocol.schema import Schema
+from fedextend.protocol.sensitivity import BINS
 
 PAD = -1
 MOMENTS = 6
@@ -367,6 +368,41 @@ class BlockMoments(Query, frozen=True):
         return 1.0 + width + width * (width + 1) + paired * (paired + 1) // 2
 
 
+class Spending(Query, frozen=True):
+    """A differentially private answer. It costs `rho`, towards a summary that costs `whole`."""
+
+    rho: Annotated[float, Meta(ge=1e-14, le=1e9)]
+    whole: Annotated[float, Meta(ge=0, le=1e9)]
+
+
+class NoisyHistograms(Spending, frozen=True):
+    """For each column: noisy counts of its levels, or of the bins of its window; then of gaps."""
+
+    windows: Reals
+    per_item = ("columns", "windows")
+
+    def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
+        levels = schema.levels[self.columns[:, 0]]
+        return np.where(levels, levels, BINS + 2.0) + 1
+
+
+class NoisyMoments(Spending, frozen=True):
+    """The private summary. Each item is a level's indicator, a number, or a mark of gaps.
+
+    The answer is the noisy upper triangle of the clipped rows' products about the site's noisy
+    mean; then that mean times the noisy rows, and the upper triangle of its products likewise.
+    """
+
+    terms: Indices
+    centres: Reals
+    scales: Reals
+    heavy = True
+    per_item = ("columns", "terms", "centres", "scales")
+
+    def size(self, schema: Schema, n_sites: int) -> float:
+        return float(len(self.columns) * (len(self.columns) + 2))
+
+
 FirstRelease = (
     Counts
     | StratumCounts
@@ -388,4 +424,13 @@ FirstRelease = (
     | WeightedMoments
     | SiteMoments
 )
-AnyQuery = FirstRelease | Overlaps | Margins | BlockMoments | TableScores | Deviations
+AnyQuery = (
+    FirstRelease
+    | NoisyHistograms
+    | NoisyMoments
+    | Overlaps
+    | Margins
+    | BlockMoments
+    | TableScores
+    | Deviations
+)

@@ -22,7 +22,7 @@ def describe(
     # Where the plan fixes the roster, the analyst is not to plan on leaving sites out.
     whole = len(keyring.roster) if keyring and policy.subsets is not None else 0
     capacity = Capacity(
-        raw.rows >> dropped_bits << dropped_bits,
+        (policy.public_rows or 0) if policy.epsilon else raw.rows >> dropped_bits << dropped_bits,
         {} if policy.codebook else _filled(raw, policy),
         policy.min_rows,
         policy.max_cells_per_row,

@@ -25,10 +25,22 @@ STATISTICS = (
     "features",
     "per_site",
     "summary",
+    "noisy",
 )
 # When two policies both hold: the rules of which the larger, the smaller and the overlap hold.
 _FLOORS = ("min_rows", "min_cell", "min_sites", "require_secure")
-_CAPS = ("max_conditioning", "max_levels", "max_cells_per_row", "max_table_columns", "max_answers")
+_CAPS = (
+    "max_conditioning",
+    "max_levels",
+    "max_cells_per_row",
+    "max_table_columns",
+    "max_answers",
+    "epsilon",
+    "delta",
+    "public_rows",
+)
+_DEFAULT_DELTA = 1e-6
+_MOST_EPSILON = 1e8
 _LISTS = ("columns", "statistics", "aggregations", "subsets")
 
 
@@ -52,7 +64,7 @@ class Policy:
         The columns on offer. The others are never loaded.
     statistics : collection of str, optional
         The kinds on offer, among "counts", "statistics", "votes", "moments", "ranks",
-        "quantiles", "resamples", "features", "per_site" and "summary".
+        "quantiles", "resamples", "features", "per_site", "summary" and "noisy".
     require_secure : bool
         Whether every sum must be masked or encrypted.
     min_sites : int
@@ -69,6 +81,12 @@ class Policy:
         The parts of the study that a sum may run over, beside the whole. By default, any.
     max_answers : int, optional
         Most requests for sums from one analyst, ever.
+    epsilon, delta : float, optional
+        A budget of differential privacy for all that the site ever sends. It then gives only the
+        noisy summary, and drops the rules whose refusals would tell of its rows. `delta` is 1e-6
+        by default.
+    public_rows : int, optional
+        A rough count of a private site's rows that its steward is content to publish.
 
     Examples
     --------
@@ -91,6 +109,9 @@ class Policy:
     methods: Collection[str] = ()
     subsets: Collection[Collection[str]] | None = None
     max_answers: int | None = None
+    epsilon: float | None = None
+    delta: float | None = None
+    public_rows: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("min_rows", "min_cell", "min_sites"):
@@ -116,6 +137,34 @@ class Policy:
             object.__setattr__(self, "subsets", subsets)
         if self.codebook is not None:
             object.__setattr__(self, "codebook", _whole_codebook(self.codebook))
+        if self.epsilon is not None:
+            self._become_private()
+        elif (self.delta, self.public_rows) != (None, None):
+            raise OptionError("delta and public_rows go only with epsilon.")
+
+    def _become_private(self) -> None:
+        if options.positive("epsilon", self.epsilon) > _MOST_EPSILON:
+            raise OptionError(f"epsilon must be at most {_MOST_EPSILON:g}; got {self.epsilon!r}.")
+        if self.public_rows is not None:
+            options.whole_number("public_rows", self.public_rows, 1)
+        if not self.codebook:
+            raise OptionError("epsilon needs a pinned codebook. Use Policy.guarded(codebook, ...).")
+        if open_ended := [n for n, e in self.codebook.items() if not (e.levels or e.range)]:
+            raise OptionError(
+                f"With epsilon, continuous column {listed(open_ended)} needs a range in the "
+                "codebook, as in range = [18, 100]. Choose it without looking at the rows."
+            )
+        settled = {
+            "epsilon": options.positive("epsilon", self.epsilon),
+            "delta": options.fraction(
+                "delta", _DEFAULT_DELTA if self.delta is None else self.delta
+            ),
+            "min_rows": 0,
+            "min_cell": 0,
+            "max_cells_per_row": None,
+        }
+        for name, rule in settled.items():
+            object.__setattr__(self, name, rule)
 
     @property
     def is_open(self) -> bool:
@@ -123,6 +172,10 @@ class Policy:
         return self == _OPEN
 
     def offers(self, kind: str) -> bool:
+        if kind == "noisy":
+            kind = "noisy" if "noisy" in (self.statistics or ()) else "summary"
+        elif self.epsilon:
+            return False
         return self.statistics is None or kind in self.statistics
 
     def widest_table(self, kind: str, query: str) -> int | None:
@@ -150,11 +203,18 @@ class Policy:
         return preset._changed(changes)
 
     @classmethod
-    def guarded(cls, codebook: CodebookSource, **changes: Any) -> "Policy":
+    def guarded(
+        cls,
+        codebook: CodebookSource,
+        epsilon: float | None = None,
+        delta: float | None = None,
+        **changes: Any,
+    ) -> "Policy":
         """The preset for real data, with any `changes`.
 
         It is strict, and also pins the codebook, answers only in masked sums over the whole study,
-        gives no table wider than two columns, and caps each analyst's answers.
+        gives no table wider than two columns, and caps each analyst's answers. With `epsilon`, all
+        that the site ever sends is differentially private.
 
         Examples
         --------
@@ -179,6 +239,7 @@ class Policy:
         # The stewards have approved every level that the codebook lists.
         widest = max(len(entry.levels) for entry in (preset.codebook or {}).values())
         fitted = {"max_levels": max(widest, preset.max_levels or 0)}
+        changes |= {"epsilon": epsilon, "delta": delta}
         return preset._changed({"statistics": plan.kinds_for(preset.methods), **fitted, **changes})
 
     @classmethod

@@ -72,6 +72,13 @@ def check_aggregation(policy: Policy, aggregation: str) -> None:
 
 def check_request(policy: Policy, request: Sum, kinds: set[str]) -> None:
     """The rules that need no rows."""
+    if policy.epsilon and (kinds != {"noisy"} or request.resample is not None):
+        raise PolicyError(
+            "it is differentially private, and this has no private form. Use discover or FedBOSS, "
+            "and then FedLRT, FedBIC, surrogate_rows or a linear effect, which reuse their "
+            "summary.",
+            "epsilon",
+        )
     check_aggregation(policy, request.aggregation)
     secure = request.aggregation != "plain"
     if policy.require_secure and not secure:
@@ -82,7 +89,7 @@ def check_request(policy: Policy, request: Sum, kinds: set[str]) -> None:
             "min_sites",
         )
     asked = kinds if request.resample is None else kinds | {"resamples"}
-    if policy.statistics is not None and (withheld := sorted(asked - set(policy.statistics))):
+    if withheld := sorted(kind for kind in asked if not policy.offers(kind)):
         remedy = 'Use variant "S" or "ML"' if "per_site" in withheld else "Choose another method"
         raise PolicyError(
             f"it does not offer {listed(withheld)}. {remedy}, or ask its steward.", "statistics"

@@ -13,12 +13,13 @@ from fedextend.errors import FedExtendError, LimitError, OptionError, SiteError
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import codec
 from fedextend.protocol import messages as wire
-from fedextend.secure import paillier
+from fedextend.secure import noise, paillier
 from fedextend.secure.headroom import check_headroom
 from fedextend.secure.keyring import Keyring
 from fedextend.site import guards, labels, pinning, rules
 from fedextend.site.audit import AuditLog
 from fedextend.site.description import describe
+from fedextend.site.ledger import Ledger
 from fedextend.site.policy import Policy
 from fedextend.site.reading.raw_table import RawTable, TableSource
 from fedextend.site.records import record_of
@@ -54,7 +55,12 @@ class Site:
         self._data_digest = _digest(key, b"data", raw.digest)
         # A request that was made for other data or other rules is not answered.
         settings = msgspec.json.encode([policy.rules(), list(raw.columns)], order="sorted")
-        self._fingerprint = _digest(key, b"fingerprint", raw.digest + settings)
+        # At a private site nothing of the rows may show, not even that they have changed.
+        rows = b"" if policy.epsilon else raw.digest
+        self._fingerprint = _digest(key, b"fingerprint", rows + settings)
+        self._ledger = Ledger(self._state or State(), policy)
+        if policy.epsilon:
+            noise.opendp()
 
         @functools.lru_cache(maxsize=3)
         def table_for(encoded: bytes, resample: int | None) -> Table:
@@ -117,6 +123,7 @@ class Site:
                     policy=self._policy,
                     data_digest=self._data_digest,
                     answer=encoded,
+                    budget=self._budget_entry(),
                 )
             except OSError as error:
                 logger.error("The audit log cannot be written: %s", error.strerror)
@@ -124,10 +131,21 @@ class Site:
                 return codec.frame(wire.Failure("site", text))
         return encoded
 
+    def _budget_entry(self) -> dict[str, float] | None:
+        if not self._policy.epsilon:
+            return None
+        try:
+            own = self._ledger.budget()
+        except SiteError:
+            # The reply is then a refusal, which must still be logged.
+            return None
+        spent = round(noise.epsilon_of(own.rho_spent, own.delta), 4)
+        return {"epsilon_spent": spent, "epsilon": own.epsilon, "delta": own.delta}
+
     def _reply_to(self, envelope: codec.Envelope, request: wire.Request, asker: str) -> wire.Reply:
         if isinstance(request, wire.Describe):
             rules.check_rows(self._policy, self._raw.rows)
-            return self.description
+            return self.describe()
         if envelope.fingerprint != self._fingerprint:
             raise SiteError(
                 "its data changed during the run, or its policy did. Connect again and start over."
@@ -138,8 +156,12 @@ class Site:
             return self._decrypt(request)
         return self._share(envelope, request, asker)
 
+    def describe(self) -> wire.Description:
+        budget = self._ledger.budget() if self._policy.epsilon else None
+        return msgspec.structs.replace(self._description, budget=budget)
+
     @functools.cached_property
-    def description(self) -> wire.Description:
+    def _description(self) -> wire.Description:
         return describe(self._raw, self._policy, self._keyring, self._fingerprint)
 
     def levels(self, request: wire.ListLevels) -> wire.Levels:
@@ -190,6 +212,12 @@ class Site:
     def _vector(
         self, envelope: codec.Envelope, request: wire.Sum, most: int = MAX_ANSWER_NUMBERS
     ) -> Integers:
+        compute = functools.partial(self._computed, envelope, request, most)
+        if any(record_of(query).kind == "noisy" for query in request.queries):
+            return self._ledger.release(request, compute)
+        return compute()
+
+    def _computed(self, envelope: codec.Envelope, request: wire.Sum, most: int) -> Integers:
         table = self._table_for(request.schema, request.resample)
         n_sites = len(request.roster)
         in_clear = request.aggregation == "plain" or n_sites == 1

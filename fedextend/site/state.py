@@ -19,6 +19,7 @@ STATE_VERSION = 1
 _TABLES = (
     "asked (analyst TEXT, request BLOB, PRIMARY KEY (analyst, request))",
     "masked (request BLOB PRIMARY KEY, answer BLOB NOT NULL)",
+    "released (query BLOB PRIMARY KEY, reading BLOB, rho REAL, whole REAL, answer BLOB)",
 )
 _WAIT_SECONDS = 30
 
@@ -26,7 +27,8 @@ _WAIT_SECONDS = 30
 class State:
     """A SQLite file that several processes may share, or memory if there is no path.
 
-    It holds only analysts' names and digests. Each change is on disk before the answer leaves.
+    It holds analysts' names, digests, and the noisy answers that the ledger has paid for. Each
+    change is on disk before the answer leaves.
     """
 
     def __init__(self, path: FilePath | None = None) -> None:

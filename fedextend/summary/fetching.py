@@ -1,43 +1,47 @@
 """The summary of a federation, fetched once."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from fedextend.arrays import Flags, Reals
 from fedextend.caveats import Caveat
-from fedextend.errors import LimitError
+from fedextend.errors import LimitError, OptionError
 from fedextend.federation.federation import Federation
 from fedextend.limits import MAX_REQUEST_BYTES
 from fedextend.runtime import one_blas_thread
 from fedextend.stats.blocks import Scatter
 from fedextend.summary import doubts
+from fedextend.summary.completion import completed
 from fedextend.summary.layout import Layout, Margins, lay_out
+from fedextend.summary.private import fetch_private
 from fedextend.summary.rounds import NO_GAPS, Model, fetch_scatter
+from fedextend.summary.summary import Summary
 
 MOST_EM_ROUNDS = 12
 # EM has settled when no covariance moves by more than this many standard errors.
 _SETTLED = 0.05
 _LEAST_VARIANCE = 1e-4
-_COMPLETING_SWEEPS = 4
 _SHRINKAGE = 0.3
 
 
-@dataclass(frozen=True, eq=False)
-class Summary:
-    """`settled` is false if the gaps are so many that EM was still moving when it stopped."""
+def summary_of(
+    federation: Federation, epsilon: float | None = None, force: bool = False
+) -> Summary:
+    """Two rounds without gaps. The caller notes the caveats that bear on its own result.
 
-    scatter: Scatter
-    means: Reals
-    layout: Layout
-    margins: Margins
-    settled: bool
-    caveats: tuple[Caveat, ...]
-
-
-def summary_of(federation: Federation) -> Summary:
-    """Two rounds without gaps. The caller notes the caveats that bear on its own result."""
-    return federation.remember("summary", lambda: _fetch(federation))
+    At private sites the first call spends `epsilon`, by default all that is left. A later call
+    spends again only if it asks for more than the summary in hand had.
+    """
+    if not federation.is_private:
+        if epsilon is not None:
+            raise OptionError(
+                "epsilon needs sites with a privacy budget, as from Policy.guarded(codebook, "
+                "epsilon=, delta=). These have none, and would answer without noise."
+            )
+        return federation.remember("summary", lambda: _fetch(federation))
+    held: list[Summary] = federation.remember("private summaries", list)
+    if not held or (epsilon and held[-1].privacy and epsilon > held[-1].privacy.epsilon * 1.001):
+        held.append(fetch_private(federation, epsilon, force))
+    return held[-1]
 
 
 def _fetch(federation: Federation) -> Summary:
@@ -105,24 +109,8 @@ def _from_pairs(scatter: Scatter) -> Reals:
     covariance = scatter.within / np.where(np.eye(len(rows)), scatter.rows, np.maximum(rows, 30))
     with one_blas_thread():
         spreads = np.sqrt(np.maximum(np.diag(covariance), _LEAST_VARIANCE))
-        correlation = _completed(covariance / np.outer(spreads, spreads), rows > 0)
+        correlation = completed(covariance / np.outer(spreads, spreads), rows > 0)
         values, vectors = np.linalg.eigh(correlation)
         # Well away from singular: along directions that no row has whole, EM never recovers.
         shrunk = (1 - _SHRINKAGE) * np.maximum(values, 0) + _SHRINKAGE
         return (vectors * shrunk) @ vectors.T * np.outer(spreads, spreads)
-
-
-def _completed(correlation: Reals, seen: Flags) -> Reals:
-    """Make terms that were never seen together independent given the rest.
-
-    Left at zero they would be independent outright, which reads as a collider between them.
-    """
-    for _ in range(_COMPLETING_SWEEPS):
-        for known in np.unique(seen[~seen.all(axis=1)], axis=0):
-            own = (seen == known).all(axis=1)
-            given = known & ~own
-            among = correlation[np.ix_(given, given)] + 0.01 * np.eye(given.sum())
-            slopes = np.linalg.solve(among, correlation[np.ix_(given, own)])
-            implied = (correlation[np.ix_(~known, given)] @ slopes).clip(-1, 1)
-            correlation[np.ix_(~known, own)], correlation[np.ix_(own, ~known)] = implied, implied.T
-    return correlation

@@ -75,7 +75,10 @@ def test_answers_do_not_grow_with_the_rows(monkeypatch):
                 first.setdefault(type(query), len(reply))
         sizes.append(first)
         log.clear()
-    assert set(sizes[0]) == set(get_args(queries.AnyQuery))
+    exact = {
+        query for query in get_args(queries.AnyQuery) if not issubclass(query, queries.Spending)
+    }
+    assert set(sizes[0]) == exact
     assert sizes[0] == sizes[1]
 
 

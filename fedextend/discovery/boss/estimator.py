@@ -10,6 +10,7 @@ from fedextend.discovery.estimator import FederatedEstimator
 from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.discovery.progress import Progress, begin
 from fedextend.discovery.result import EdgeRecord, Learned, SiteEffect
+from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.protocol.schema import Schema
@@ -17,7 +18,8 @@ from fedextend.protocol.spelling import name_key
 from fedextend.runtime import thread_count
 from fedextend.stats.blocks import FORMS
 from fedextend.summary.doubts import never_together
-from fedextend.summary.fetching import Summary
+from fedextend.summary.fetching import summary_of
+from fedextend.summary.summary import Summary
 from fedextend.summary.use import note_differences
 
 _SITE = -1
@@ -48,6 +50,11 @@ class FedBOSS(FederatedEstimator):
     rng : int, numpy Generator or None
         Seeds the restarts and the resamples.
     show_progress : bool
+    epsilon : float, optional
+        At private sites, the most to spend on the summary. By default, all that is left. A summary
+        that the federation already holds is used for free, unless this asks for a better one.
+    force : bool
+        Spend even if the budget is too small to show much.
     n_jobs : int, optional
         The most threads for the search. The result does not depend on it.
 
@@ -77,7 +84,9 @@ class FedBOSS(FederatedEstimator):
         n_resamples: int = 0,
         rng: options.Seed = 0,
         show_progress: bool = True,
+        epsilon: float | None = None,
         *,
+        force: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.penalty = penalty
@@ -88,6 +97,8 @@ class FedBOSS(FederatedEstimator):
         self.n_resamples = n_resamples
         self.rng = rng
         self.show_progress = show_progress
+        self.epsilon = epsilon
+        self.force = force
         self.n_jobs = n_jobs
 
     def _validate(self) -> None:
@@ -96,12 +107,24 @@ class FedBOSS(FederatedEstimator):
         options.one_of("sites", self.sites, FORMS)
         if self.n_restarts is not None:
             options.whole_number("n_restarts", self.n_restarts)
+        if self.epsilon is not None:
+            options.positive("epsilon", self.epsilon)
         thread_count(self.n_jobs)
+
+    def _plan(self, federation: Federation) -> Federation:
+        if federation.is_private and (self.n_resamples or self.basis == 3):
+            raise OptionError(
+                "A private summary is one release with straight terms only, so it takes neither "
+                "n_resamples nor basis=3. Nothing was spent."
+            )
+        return federation
 
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         names, threads = federation.schema.names, thread_count(self.n_jobs)
         step = begin(bar, "FedBOSS", STRUCTURAL_ROUNDS + 1)
-        summary = summary_for_search(federation, threads, step)
+        summary = summary_of(federation, self.epsilon, self.force)
+        summary = summary_for_search(federation, summary, threads, step)
+        spent = summary.privacy
         federation.note(*summary.caveats)
         if self.sites == "pooled":
             note_differences(federation, summary.scatter)
@@ -125,6 +148,8 @@ class FedBOSS(FederatedEstimator):
             method="FedBOSS",
             settings={
                 "curved": [name for name, flag in zip(names, found.curved, strict=True) if flag],
+                "epsilon": spent and spent.epsilon,
+                "delta": spent and spent.delta,
             },
             graph_type="pdag",
             variables=tuple(federation.variables),

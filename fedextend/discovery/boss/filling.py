@@ -8,21 +8,22 @@ from fedextend.discovery.boss.learning import learn
 from fedextend.federation.federation import Federation
 from fedextend.runtime import one_blas_thread
 from fedextend.summary import doubts
-from fedextend.summary.fetching import Summary, summary_of
 from fedextend.summary.rounds import Model, fetch_scatter
+from fedextend.summary.summary import Summary
 
 STRUCTURAL_ROUNDS = 6
 _RESTARTS = 4
 
 
-def summary_for_search(federation: Federation, threads: int, step: Callable[[], object]) -> Summary:
+def summary_for_search(
+    federation: Federation, summary: Summary, threads: int, step: Callable[[], object]
+) -> Summary:
     """It takes no account of a fit's settings or knowledge, so that refits can share it."""
-    summary = summary_of(federation)
     scatter = summary.scatter
     open_pairs = doubts.never_together(scatter) or doubts.seldom_together(scatter)
     if summary.settled and not open_pairs and (summary.margins.sites >= scatter.n_sites).all():
         return summary
-    if scatter.pair_rows is None:
+    if scatter.pair_rows is None or summary.privacy:
         return summary
     return federation.remember("filled", lambda: _refilled(federation, summary, threads, step))
 

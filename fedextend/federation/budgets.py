@@ -1,0 +1,52 @@
+"""What the private sites have spent, as they report it."""
+
+import contextlib
+from collections.abc import Iterable, Mapping, Sequence
+
+import pandas as pd
+
+from fedextend.errors import FedExtendError
+from fedextend.federation.channel import Channel
+from fedextend.protocol.messages import Budget, Describe, Description, Transport
+from fedextend.secure import noise
+
+# What rounding leaves of a budget that was spent whole.
+_CRUMB = 1e-6
+
+
+def budgets_now(channel: Channel) -> dict[str, Budget]:
+    """One round, if any site is private. Other analysts may have spent since the first."""
+    private = [site for site, own in channel.descriptions.items() if own.budget]
+    replies = dict(channel.ask(Describe(), Description, sites=private)) if private else {}
+    return {site: budget for site in private if (budget := replies[site].budget)}
+
+
+def rho_left(budgets: Iterable[Budget]) -> float:
+    lefts = ((budget.rho - budget.rho_spent, budget.rho) for budget in budgets)
+    return min(left if left > _CRUMB * whole else 0.0 for left, whole in lefts)
+
+
+def budget_table(budgets: Mapping[str, Budget]) -> pd.DataFrame:
+    rows = [
+        (
+            own.epsilon,
+            own.delta,
+            round(noise.epsilon_of(own.rho_spent, own.delta), 4),
+            round(noise.epsilon_of(rho_left([own]), own.delta), 4),
+        )
+        for own in budgets.values()
+    ]
+    return pd.DataFrame(rows, list(budgets), ["epsilon", "delta", "spent", "left"])
+
+
+def budget_lines(transport: Transport, sites: Sequence[str]) -> dict[str, str]:
+    """For the private ones among sites that are up. One that refuses to say has no line."""
+    channel = Channel(transport).among(sites)
+    with contextlib.suppress(FedExtendError):
+        channel.describe()
+    table = budget_table({site: d.budget for site, d in channel.descriptions.items() if d.budget})
+    return {
+        row.Index: f"epsilon {row.spent:g} spent of {row.epsilon:g}, {row.left:g} left "
+        f"(delta {row.delta:g})"
+        for row in table.itertuples()
+    }
