@@ -128,8 +128,10 @@ def _products(
     """A column with gaps gets one more term that marks them, to count each pair's rows."""
     gappy = np.flatnonzero(margins.present < margins.rows)
     marks = np.array([[column, GAP, 0, 1] for column in gappy]).reshape(-1, 4).T[:, :, None]
+    values_only: list[Array] = [layout.columns, layout.terms, layout.centres, layout.scales]
     fields: list[Array] = [
-        np.vstack([own, mark]).astype(own.dtype) for own, mark in zip(layout, marks, strict=False)
+        np.vstack([own, mark]).astype(own.dtype)
+        for own, mark in zip(values_only, marks, strict=True)
     ]
     rho = MOMENTS_SHARE * cost.rho * _JUST_UNDER
     (total,) = federation.sum(queries.NoisyMoments(fields[0], rho, cost.rho, *fields[1:]))

@@ -148,6 +148,8 @@ class FedBOSS(FederatedEstimator):
             method="FedBOSS",
             settings={
                 "curved": [name for name, flag in zip(names, found.curved, strict=True) if flag],
+                # "sites" is taken by the names of the sites.
+                "site_intercepts": self.sites,
                 "epsilon": spent and spent.epsilon,
                 "delta": spent and spent.delta,
             },

@@ -13,7 +13,6 @@ import numpy as np
 
 from fedextend.arrays import Array, Indices, Integers, Reals
 from fedextend.protocol import queries
-from fedextend.protocol.fixed_point import to_fixed
 from fedextend.protocol.queries import CONDITIONAL_COPULA_ORDERS, COPULA_ORDERS, PAD
 from fedextend.runtime import kernel, with_one_blas_thread
 from fedextend.site import rules
@@ -52,7 +51,7 @@ def copula_tests(table: Table, query: queries.CopulaTests, seat: Seat) -> Intege
         if len(rows) >= FEWEST_ROWS:
             _Sample(table, rows).answer(tests, found)
     answer = found.astype(np.int64)
-    answer[:, : len(_ORDERS)] = to_fixed(found[:, : len(_ORDERS)])
+    answer[:, : len(_ORDERS)] = seat.coarse(found[:, : len(_ORDERS)])
     return answer
 
 

@@ -8,7 +8,6 @@ from fedextend.arrays import Indices, Integers
 from fedextend.errors import LimitError, PolicyError, listed
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import queries
-from fedextend.protocol.fixed_point import to_fixed
 from fedextend.protocol.schema import Schema
 from fedextend.site import rules
 from fedextend.site.counting import count_tables, number_strata
@@ -59,7 +58,7 @@ def table_scores(table: Table, query: queries.TableScores, seat: Seat) -> Intege
     for items, counts, sizes in own_tables(table, query.columns):
         tables = counts, sizes, query.columns[items], table.coded.levels, query.pearson
         statistics, found[items, 1], _ = batch_statistics(*tables).T
-        found[items, 0] = to_fixed(statistics)
+        found[items, 0] = seat.coarse(statistics)
         moments = batch_moments(*tables, moment_weights()) / query.step
         # Upwards, so that no spread is lost. The slack keeps an exact value from going up a step.
         moments[:, 2] = np.ceil(moments[:, 2] - 1e-6)
