@@ -15,6 +15,7 @@ from benchmarks.common import Run, SharedDataMissing
 NAMES = (
     "summary",
     "private",
+    "effects",
     "accuracy",
     "independence",
     "directions",

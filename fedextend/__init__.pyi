@@ -22,6 +22,11 @@ from .discovery.result import Result as Result
 from .discovery.saving import load as load
 from .discovery.saving import reveal_names as reveal_names
 from .discovery.saving import save as save
+from .effects.estimation import estimate_effect as estimate_effect
+from .effects.regression import Regression as Regression
+from .effects.regression import regress as regress
+from .effects.result import Effect as Effect
+from .effects.saving import load_effect as load_effect
 from .errors import FedExtendError as FedExtendError
 from .errors import FedExtendWarning as FedExtendWarning
 from .errors import HeterogeneityWarning as HeterogeneityWarning

@@ -71,6 +71,7 @@ def reply_of_node(request: bytes, config: Mapping[str, Any], unnamed: str, asker
 def coordinate(grid: Any, context: Any) -> None:
     # Imported here, so that a SuperNode does not load the estimators for every message.
     from fedextend import options, storage
+    from fedextend.adapters.flower_effect import asks_for_effect, write_effect
     from fedextend.discovery.saving import save_folder
     from fedextend.discovery.settings import Settings
     from fedextend.federation.agreement import Preparation
@@ -90,11 +91,15 @@ def coordinate(grid: Any, context: Any) -> None:
         bins=config["bins"] or None,
         all_columns=config.get("all-columns", False),
     )
+    for_effect = asks_for_effect(config)
     storage.make_folder(config["out"])
     transport = FlowerTransport(
         grid, options.whole_number("sites", config["sites"], 1), config["timeout"]
     )
     with open_federation(transport, config["aggregation"], preparation) as federation:
+        if for_effect:
+            print(write_effect(federation, config))
+            return
         model = settings.fit(federation, print)
     save_folder(model, config["out"])
     print(f"fedextend: {len(model.edges_)} edges written to {config['out']}")

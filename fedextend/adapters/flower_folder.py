@@ -30,6 +30,7 @@ def write_app(
         "resamples": 0,
         "all-columns": False,
         **dict.fromkeys(("evidence", "test", "knowledge", "codebook", "exclude"), ""),
+        **dict.fromkeys(("exposure", "outcome", "graph", "adjust-for"), ""),
     }
     if method in METHODS and "alpha" in parameters_of(method_named(method)):
         config["alpha"] = 0.01

@@ -25,6 +25,7 @@ METHODS = {
     "fed_cmh": Allowance("counts", ("Deviations",)),
     "fed_fisherz": Allowance("moments"),
     "fuit": Allowance("features"),
+    "effects": Allowance("regression"),
     # The preset allows these already.
     "boss": Allowance("summary"),
     "fed_lrt": Allowance("summary"),

@@ -26,6 +26,7 @@ STATISTICS = (
     "per_site",
     "summary",
     "noisy",
+    "regression",
 )
 # When two policies both hold: the rules of which the larger, the smaller and the overlap hold.
 _FLOORS = ("min_rows", "min_cell", "min_sites", "require_secure")
@@ -64,7 +65,7 @@ class Policy:
         The columns on offer. The others are never loaded.
     statistics : collection of str, optional
         The kinds on offer, among "counts", "statistics", "votes", "moments", "ranks",
-        "quantiles", "resamples", "features", "per_site", "summary" and "noisy".
+        "quantiles", "resamples", "features", "per_site", "summary", "noisy" and "regression".
     require_secure : bool
         Whether every sum must be masked or encrypted.
     min_sites : int

@@ -43,6 +43,7 @@ def everything(sites, aggregation):
         fx.FedBDeu(discrete).local_score("a", ["b"]),
         fx.fit_parameters([("a", "b")], discrete).get_cpds("b").values.tolist(),
         fx.FedLRT(mixed).test("x", "a", "c"),
+        fx.estimate_effect(mixed, "x", "a", adjust_for=["y"]),
         mixed.completeness(),
         mixed.sum_rows(queries.Overlaps(queries.padded([[0, 4]]))).tolist(),
         binned.schema,

@@ -1,0 +1,1 @@
+"""Regression, and the size of a causal effect."""

@@ -1,0 +1,155 @@
+"""What to adjust for, by the generalised adjustment criterion (Perković et al., 2018)."""
+
+import itertools
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import networkx as nx
+
+from fedextend.effects.diagram import Arc, Diagram
+from fedextend.effects.result import Status
+from fedextend.errors import listed
+from fedextend.graphs.marked import SYMBOLS
+
+_MOST_CASES = 64
+
+
+class Option(NamedTuple):
+    """An adjustment set, or None where the graph itself says that there is no effect."""
+
+    adjust_for: tuple[str, ...] | None
+    assuming: str = ""
+
+
+class Plan(NamedTuple):
+    status: Status
+    options: tuple[Option, ...] = ()
+    reason: str = ""
+
+
+def plan_of(diagram: Diagram, exposure: str, outcome: str, measured: Collection[str]) -> Plan:
+    question = _Question(diagram, exposure, outcome, set(measured))
+    return question.in_pag() if diagram.is_pag else question.in_class()
+
+
+class _Question:
+    def __init__(self, diagram: Diagram, exposure: str, outcome: str, measured: set[str]) -> None:
+        self.diagram, self.x, self.y, self.measured = diagram, exposure, outcome, measured
+        # Where tests conflicted, a graph is no equivalence class: its open edges may go any way.
+        self.is_class = (
+            not diagram.is_pag
+            and len(diagram.directing(()).arcs.edges) == len(diagram.arcs.edges)
+            and diagram.member() is not None
+        )
+
+    def in_class(self) -> Plan:
+        x, whole = self.x, self.diagram
+        if self.y not in self._reach(whole):
+            return self._without_path()
+        open_ends = [
+            node
+            for node in whole.undirected_at(x)
+            if not self.is_class or self.y in whole.reach(node, x, shielded=False)
+        ]
+        cases = list(itertools.islice(self._cases(whole, open_ends, ()), _MOST_CASES + 1))
+        edges = ", ".join(f"{x!r} --- {node!r}" for node in open_ends)
+        reason = (
+            f"The graph leaves the effect open: it depends on the direction of {edges}. Settle "
+            "that with expert_knowledge, or give adjust_for."
+        )
+        if len(cases) > _MOST_CASES:
+            return Plan("open", (), reason)
+        if (shared := self._set_for([case for _, case in cases])) is not None:
+            return Plan("estimated", (Option(shared),))
+        by_set: dict[tuple[str, ...] | None, list[str]] = {}
+        for arrows, case in cases:
+            chosen = None
+            if self.y in self._reach(case) and (chosen := self._set_for([case])) is None:
+                return self._confounded()
+            by_set.setdefault(chosen, []).append(
+                " and ".join(f"{a!r} --> {b!r}" for a, b in arrows)
+            )
+        if len(by_set) == 1:
+            (only,) = by_set
+            return self._without_path() if only is None else Plan("estimated", (Option(only),))
+        options = (Option(chosen, ", or ".join(ways)) for chosen, ways in by_set.items())
+        return Plan("open", tuple(options), reason)
+
+    def in_pag(self) -> Plan:
+        x, pag = self.x, self.diagram
+        if self.y not in self._reach(pag):
+            return self._without_path()
+        starts = [node for node in pag.may_cause(x) if self.y in pag.reach(node, x)]
+        doubtful = {frozenset((x, node)) for node in starts if not pag.is_visible(x, node)}
+        if edges := [e for e in pag.graph.edges if e.pair in doubtful or e.kind == "undirected"]:
+            shown = ", ".join(f"{a!r} {SYMBOLS[kind]} {b!r}" for a, b, kind in edges)
+            arrows = ", ".join(f"{x!r} --> {n!r}" for n in starts if frozenset((x, n)) in doubtful)
+            remedy = f"Knowing that {arrows} holds with no hidden common cause would settle that. "
+            reason = (
+                f"The effect is not identified: {shown} may stand for hidden causes. "
+                f"{remedy * bool(arrows)}Give a DAG of what you know, or adjust_for."
+            )
+            return Plan("not identified", (), reason)
+        chosen = self._set_for([pag])
+        return self._confounded() if chosen is None else Plan("estimated", (Option(chosen),))
+
+    def _reach(self, case: Diagram) -> set[str]:
+        return case.reach(self.x, shielded=not self.is_class)
+
+    def _cases(
+        self, case: Diagram, open_ends: list[str], arrows: tuple[Arc, ...]
+    ) -> Iterator[tuple[tuple[Arc, ...], Diagram]]:
+        """Each way to direct the open edges at the exposure, with the arrows that give it."""
+        node = next((n for n in open_ends if n in case.undirected_at(self.x)), None)
+        if node is None:
+            yield arrows, case
+            return
+        for arrow in ((self.x, node), (node, self.x)):
+            if not nx.has_path(case.arcs, *arrow[::-1]):
+                narrower = case.directing([arrow], close=self.is_class)
+                yield from self._cases(narrower, open_ends, (*arrows, arrow))
+
+    def _set_for(self, cases: list[Diagram]) -> tuple[str, ...] | None:
+        """A minimal set that is valid in all these cases, if there is one.
+
+        Where every causal path starts with a settled arrow, one member stands for its whole class.
+        """
+        x, y = self.x, self.y
+        allowed = self.measured.difference([y], *map(self._reach, cases))
+        if not (self.is_class or self.diagram.is_pag):
+            first, *others = (set(case.arcs.pred[x]) for case in cases)
+            agreed = all(first == other for other in others) and first <= allowed
+            return tuple(sorted(first)) if agreed else None
+        back_doors = []
+        for case in cases:
+            if (dag := case.member()) is None:
+                return None
+            causes = nx.ancestors(dag, y) | {y}
+            dag.remove_edges_from([(x, child) for child in dag[x] if child in causes])
+            back_doors.append(dag)
+        first_door = back_doors[0]
+        found = nx.find_minimal_d_separator(first_door, x, y, restricted=allowed & set(first_door))
+        if found is None or not all(nx.is_d_separator(dag, x, y, found) for dag in back_doors):
+            return None
+        return tuple(sorted(found))
+
+    def _without_path(self) -> Plan:
+        x, y, whole = self.x, self.y, self.diagram
+        reason = f"In the graph no path leads from {x!r} to {y!r}"
+        unsure = not (self.is_class or whole.is_pag) and whole.undirected_at(x)
+        if nx.has_path(whole.arcs, y, x) or unsure or (chosen := self._set_for([whole])) is None:
+            reason += (
+                ", so it says that there is no effect. That zero is no estimate from the data."
+            )
+            return Plan("estimated", (Option(None),), reason)
+        reason += ". A search can miss a weak edge, so the effect is estimated all the same."
+        return Plan("estimated", (Option(chosen),), reason)
+
+    def _confounded(self) -> Plan:
+        hidden = sorted(set(self.diagram.marks) - self.measured)
+        lacking = f" The sites have no column {listed(hidden)}." if hidden else ""
+        reason = (
+            "The effect is not identified by adjustment: no set of columns is sure to block every "
+            f"back-door path from {self.x!r} to {self.y!r}.{lacking} Measure their common causes."
+        )
+        return Plan("not identified", (), reason)

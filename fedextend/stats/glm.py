@@ -1,0 +1,120 @@
+"""Generalised linear models from sums: Newton's method, sandwich errors and contrasts."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from fedextend.arrays import Flags, Reals
+
+MOST_STEPS = 40
+# Of a correlation matrix. Below this, rounding at the sites hides whether it is zero.
+COLLINEAR = 1e-7
+_NO_INFORMATION = 1e-6
+# A step's size is the change in the linear predictor. The error after it is about its square.
+_SMALL_STEP = 1e-4
+_LONGEST_STEP = 2.0
+_LONGEST_STEP_OF_A_LEVEL = 4.0
+# A finite estimate keeps about one row's worth of information in every direction.
+_SEPARATED_ROWS = 0.01
+
+
+class Step(NamedTuple):
+    information: Reals
+    gradient: Reals
+    deviance: float
+
+    @classmethod
+    def of(cls, bordered: Reals) -> "Step":
+        return cls(bordered[:-1, :-1], bordered[:-1, -1], float(bordered[-1, -1]))
+
+    def move(self) -> Reals:
+        return np.asarray(np.linalg.solve(self.information, self.gradient), float)
+
+
+class Optimum(NamedTuple):
+    """Unless it converged, `unsettled` marks the coefficients that were still running away."""
+
+    coefficients: Reals
+    unsettled: Flags
+    outcome: Literal["converged", "separated", "stopped"]
+
+
+def collinear_terms(information: Reals, below: float = COLLINEAR) -> Flags:
+    """The terms that do not vary, or else those that take part in a linear relation."""
+    if (flat := np.diag(information) < _NO_INFORMATION).any():
+        return flat
+    spreads = np.sqrt(np.diag(information))
+    values, vectors = np.linalg.eigh(information / np.outer(spreads, spreads))
+    return np.asarray((vectors[:, values < below] ** 2).sum(axis=1) > 1e-4)
+
+
+def maximise(
+    evaluate: Callable[[Reals], Step], start: Reals, first: Step, rows: int, jumps: Reals
+) -> Optimum:
+    """Newton's method from `start`, where `first` was evaluated.
+
+    `jumps` has the height of each term that is an indicator, and zero for the others.
+    """
+    metric = first.information / np.diag(first.information).mean()
+
+    def size(move: Reals) -> float:
+        return float(np.sqrt(max(move @ metric @ move, 0)))
+
+    at, here, share = start, first, 1.0
+    for _ in range(MOST_STEPS):
+        kept = linalg.eigh(here.information, first.information, eigvals_only=True)[0]
+        if kept <= 0:
+            return Optimum(at, np.ones(len(at), bool), "separated")
+        move = here.move()
+        if kept * rows < _SEPARATED_ROWS:
+            before, after = (np.diag(np.linalg.inv(step.information)) for step in (first, here))
+            return Optimum(at + move, (after > rows * before) | (abs(move) > 1e-3), "separated")
+        if size(move) < _SMALL_STEP:
+            return Optimum(at + move, np.zeros(len(at), bool), "converged")
+        excess = size(move) / max(_LONGEST_STEP, size(at - start))
+        excess = max(1, excess, np.abs(move * jumps).max() / _LONGEST_STEP_OF_A_LEVEL)
+        there = evaluate(trial := at + share * move / excess)
+        if there.deviance <= here.deviance * (1 + 1e-6) + 1e-6:
+            at, here, share = trial, there, 1.0
+        else:
+            share /= 4
+    return Optimum(at, np.ones(len(at), bool), "stopped")
+
+
+def contrasts(
+    coefficients: Reals, step: Step, meat: Reals, risks: Reals, exposed: int, rows: int
+) -> Reals:
+    """As [contrast, (slope, difference, log risk ratio), (estimate, sandwich error)].
+
+    A row of `risks` is the gradient of a total risk, then that total. `meat` has the products of
+    the rows' scores, and after those of their pull on each risk through the site's intercept.
+    """
+    width, bread = len(coefficients), np.linalg.inv(step.information)
+    found = np.zeros((exposed, 3, 2))
+
+    def with_errors(estimates: Reals, loadings: Reals) -> Reals:
+        variances = np.einsum("ij,jk,ik->i", loadings, meat, loadings)
+        return np.column_stack([estimates, np.sqrt(np.maximum(variances, 0))])
+
+    slopes = np.pad(bread[:exposed], [(0, 0), (0, len(risks))])
+    found[:, 0] = found[:, 1] = with_errors((coefficients + step.move())[:exposed], slopes)
+    totals, loadings = risks[:, width], np.hstack([risks[:, :width] @ bread, np.eye(len(risks))])
+    if len(risks) == 1:
+        found[:, 1] = with_errors(totals, loadings) / rows
+    elif len(risks):
+        found[:, 1] = with_errors(totals[1:] - totals[0], loadings[1:] - loadings[0]) / rows
+        relative = loadings / totals[:, None]
+        found[:, 2] = with_errors(np.log(totals[1:] / totals[0]), relative[1:] - relative[0])
+    return found
+
+
+def interaction_statistic(whole: Reals, explained: Reals, exposed: int) -> float:
+    """The score statistic of exposure × site: what a slope at each site gains over a shared one."""
+    rest = Step.of((whole - explained)[exposed:, exposed:])
+    shared = Step.of(whole)
+    # A covariate can be collinear with the exposure within every site.
+    floor = COLLINEAR * np.diag(np.diag(shared.information)[exposed:])
+    others = rest.gradient @ np.linalg.solve(rest.information + floor, rest.gradient)
+    return max(float(explained[-1, -1] + others - shared.gradient @ shared.move()), 0.0)
