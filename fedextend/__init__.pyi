@@ -47,6 +47,7 @@ from .graphs.metrics import compare as compare
 from .opening.connecting import connect as connect
 from .opening.federating import federate as federate
 from .plotting.figure import plot as plot
+from .reporting.page import report as report
 from .scores.bdeu import FedBDeu as FedBDeu
 from .scores.bic import FedBIC as FedBIC
 from .site.policy import Policy as Policy

@@ -1,4 +1,6 @@
+import io
 import itertools
+import warnings
 
 import networkx as nx
 import pytest
@@ -38,3 +40,17 @@ def test_differences_from_the_truth_are_in_the_legend():
         "extra",
         "missing",
     ]
+
+
+def test_a_font_that_has_the_characters_is_used():
+    # matplotlib ships this script capital in STIX, and not in its usual font.
+    name, figure = "\N{MATHEMATICAL SCRIPT CAPITAL A}", Figure()
+    with warnings.catch_warnings(action="error"):
+        fx.plot([(name, "b")], title=name, ax=figure.subplots())
+        figure.savefig(io.BytesIO())
+
+
+def test_characters_that_no_font_has_are_warned_of_once():
+    with pytest.warns(fx.FedExtendWarning, match=r"No installed font .* of 'a\\u0378") as raised:
+        fx.plot([("a\u0378\u0379", "b\u0378")])._repr_png_()
+    assert len(raised) == 1

@@ -72,10 +72,10 @@ def coordinate(grid: Any, context: Any) -> None:
     # Imported here, so that a SuperNode does not load the estimators for every message.
     from fedextend import options, storage
     from fedextend.adapters.flower_effect import asks_for_effect, write_effect
-    from fedextend.discovery.saving import save_folder
     from fedextend.discovery.settings import Settings
     from fedextend.federation.agreement import Preparation
     from fedextend.federation.setup import open_federation
+    from fedextend.reporting.folder import save_folder
 
     config = context.run_config
     chosen = {name: config.get(name, "") for name in _SETTINGS}

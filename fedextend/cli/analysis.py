@@ -66,7 +66,7 @@ def demo(out: str | None) -> None:
 
 @click.command()
 @click.option(
-    "--out", metavar="DIR", help="Also write JSON, CSV, DOT, GraphML, dagitty text and a PNG."
+    "--out", metavar="DIR", help="Also write an HTML report, the result, a PNG and the exports."
 )
 @click.option("--method", type=click.Choice(METHODS), help="[default: the best for the study]")
 @click.option(
@@ -115,10 +115,10 @@ def _counted(count: int, thing: str) -> str:
 
 
 def _write(model: Any, folder: str, truth: Any = None) -> None:
-    from fedextend.discovery.saving import save_folder
+    from fedextend.reporting.folder import save_folder
 
     save_folder(model, folder, truth)
-    note(f"Wrote result.json, edges.csv, graph.png and the exports to {folder}.")
+    note(f"Wrote report.html, result.json, edges.csv, graph.png and the exports to {folder}.")
 
 
 @click.command()

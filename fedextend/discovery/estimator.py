@@ -12,6 +12,7 @@ from fedextend.caveats import Caveat, warn_of
 from fedextend.discovery.knowledge import Knowledge, describe_knowledge, resolve_knowledge
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, GraphViews, Learned
+from fedextend.discovery.study_record import with_record
 from fedextend.federation.federation import Federation
 from fedextend.federation.planning import for_resamples
 from fedextend.federation.suitability import Suits
@@ -52,9 +53,8 @@ class FederatedEstimator(GraphViews, BaseEstimator):
             edges = self._with_stability(edges, federation.noting([]), knowledge, seed)
         settings = self._settings(federation) | learned.settings
         caveats = (*federation.caveats, *before, *during)
-        self._set_learned(
-            msgspec.structs.replace(learned, edges=edges, settings=settings, caveats=caveats)
-        )
+        learned = msgspec.structs.replace(learned, edges=edges, settings=settings, caveats=caveats)
+        self._set_learned(with_record(learned, federation))
         warn_of(during)
         return self
 

@@ -40,7 +40,8 @@ def fit_parameters(
     prior = 0.0
     if equivalent_sample_size is not None:
         prior = options.positive("equivalent_sample_size", equivalent_sample_size)
-    graph, federation = to_networkx(dag), as_federation(federation)
+    # Equivalent graphs describe the same distributions, so any one of them will do.
+    graph, federation = to_networkx(dag, equivalence_class=False), as_federation(federation)
     network = DiscreteBayesianNetwork()
     network.add_nodes_from(graph.nodes)
     network.add_edges_from(graph.edges)

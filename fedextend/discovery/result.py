@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from fedextend.caveats import Caveat
+from fedextend.discovery.study_record import StudyRecord
 from fedextend.errors import OptionError
 from fedextend.graphs.convert import pgmpy_graph, to_causallearn
 from fedextend.graphs.marked import ARROW, MARKS, Edge, MarkedGraph
@@ -19,6 +20,7 @@ from fedextend.version import VERSION
 
 RESULT_VERSION = 2
 _MOST_NODES_INLINE = 120
+_NAMING_SETTINGS = ("expert_knowledge", "curved", "bins")
 
 
 class EdgeRecord(msgspec.Struct, frozen=True):
@@ -71,6 +73,7 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
     site_effects: tuple[SiteEffect, ...] = ()
     # Columns that `edges_` has even if they are empty.
     kept_columns: tuple[str, ...] = ()
+    study: StudyRecord | None = None
 
     def summary(self) -> str:
         return f"{self.method}: {len(self.variables)} variables, {len(self.edges)} edges"
@@ -82,6 +85,7 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
         replace = msgspec.structs.replace
         return replace(
             self,
+            settings=_renamed_settings(self.settings, names),
             variables=each(self.variables),
             edges=tuple(
                 replace(e, source=names[e.source], target=names[e.target]) for e in self.edges
@@ -93,6 +97,17 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
                 (*each((x, y)), z and each(z)) for x, y, z in self.separating_sets
             ),
         )
+
+
+def _renamed_settings(settings: dict[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
+    def within(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {names.get(key, key): within(own) for key, own in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(within, value))
+        return names.get(value, value) if isinstance(value, str) else value
+
+    return {key: within(own) if key in _NAMING_SETTINGS else own for key, own in settings.items()}
 
 
 class GraphViews:

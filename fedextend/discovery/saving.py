@@ -1,6 +1,5 @@
 """Results on disk."""
 
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -9,7 +8,6 @@ from fedextend import storage
 from fedextend.discovery.registry import METHODS
 from fedextend.discovery.result import RESULT_VERSION, GraphViews, Learned, Result
 from fedextend.errors import OptionError, SchemaError
-from fedextend.graphs import export
 from fedextend.graphs.marked import MARKS
 from fedextend.site.reading.raw_table import RawTable, ranks_of
 
@@ -32,26 +30,9 @@ def load(path: storage.FilePath) -> Result:
     variables = set(learned.variables)
     if not all({e.source, e.target} <= variables and e.kind in MARKS for e in learned.edges):
         raise OptionError(f"The result {path} has an edge of unknown kind or variable.")
+    if (study := learned.study) and not study.fits(len(learned.variables)):
+        raise OptionError(f"The result {path} has a record of its study that does not fit it.")
     return Result(learned)
-
-
-def save_folder(model: GraphViews, folder: storage.FilePath, truth: Any = None) -> None:
-    """Write the result with its edge table, exports and picture."""
-    # Imported here because matplotlib is slow to load.
-    from fedextend.plotting.figure import png_of
-
-    storage.make_folder(folder)
-    save(model, Path(folder, "result.json"))
-    texts = {
-        "edges.csv": export.to_csv(model.edges_),
-        "caveats.txt": "".join(f"{caveat.message}\n" for caveat in model.learned.caveats),
-        "graph.dot": export.to_dot(model),
-        "graph.graphml": export.to_graphml(model),
-        "graph.dagitty.txt": export.to_dagitty(model),
-    }
-    for name, text in texts.items():
-        storage.write_atomically(Path(folder, name), text.encode())
-    storage.write_atomically(Path(folder, "graph.png"), png_of(model, truth))
 
 
 def reveal_names(model: GraphViews, columns: Any) -> Result:
@@ -76,5 +57,6 @@ def reveal_names(model: GraphViews, columns: Any) -> Result:
             f"The result was learned on {learned_on}, and {len(names)} columns were given. "
             "Give exactly the columns that the site offered."
         )
-    settings = {key: value for key, value in model.settings_.items() if key != "hidden_columns"}
-    return Result(msgspec.structs.replace(model.learned.renamed(name_of), settings=settings))
+    learned = model.learned.renamed(name_of)
+    settings = {key: value for key, value in learned.settings.items() if key != "hidden_columns"}
+    return Result(msgspec.structs.replace(learned, settings=settings))

@@ -3,10 +3,11 @@
 import copy
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from fedextend.errors import FedExtendError, PolicyError, SiteError
+from fedextend.federation.tally import Tally
 from fedextend.protocol import codec
 from fedextend.protocol.messages import Describe, Description, Failure, Request, Transport
 
@@ -22,6 +23,7 @@ class Traffic:
     rounds: int = 0
     bytes: int = 0
     encryptions: int = 0
+    tally: Tally = field(default_factory=Tally, repr=False, compare=False)
 
     def add(self, rounds: int = 0, sent: int = 0, encryptions: int = 0) -> None:
         with _traffic_lock:
@@ -95,7 +97,7 @@ class Channel:
             site: codec.frame(codec.Envelope(body, positions[site], prints.get(site, b"")))
             for site in sites or self.sites
         }
-        sent = sum(map(len, messages.values()))
+        sent = outward = sum(map(len, messages.values()))
         failures: dict[str, FedExtendError] = {}
         silent = set(messages)
         for site, message in self._line.transport.exchange(messages, heavy):
@@ -111,6 +113,7 @@ class Channel:
                 wrong = Failure("site", "its reply does not fit the request.")
                 failures[site] = (reply if isinstance(reply, Failure) else wrong).as_error(site)
         self.traffic.add(rounds=1, sent=sent)
+        self.traffic.tally.add(request, sent - outward)
         failures |= {site: SiteError(f"Site {site!r} did not answer.") for site in silent}
         if failures:
             raise _gravest([failures[site] for site in self.sites if site in failures])

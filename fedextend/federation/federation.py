@@ -136,6 +136,10 @@ class Federation:
             self._remembered[key] = fetch()
         return self._remembered[key]
 
+    def recall(self, purpose: Hashable) -> Any:
+        """What `remember` holds for these sites, or None. It never asks them."""
+        return self._remembered.get((purpose, self.roster))
+
     @property
     def is_private(self) -> bool:
         return any(own.budget for own in self.descriptions.values())

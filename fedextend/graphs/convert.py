@@ -6,6 +6,7 @@ import networkx as nx
 import numpy as np
 
 from fedextend.errors import OptionError
+from fedextend.graphs.claims import for_export
 from fedextend.graphs.marked import CIRCLE, MARKS, SYMBOLS, MarkedGraph, as_marked
 
 
@@ -56,19 +57,34 @@ def pgmpy_graph(graph: MarkedGraph, partial: bool) -> Any:
     return converted
 
 
-def to_networkx(graph: Any) -> nx.DiGraph:
+def to_networkx(graph: Any, *, equivalence_class: bool | None = None) -> nx.DiGraph:
     """A DAG as a plain `networkx.DiGraph`, which DoWhy accepts.
+
+    A variable that differs by site has the attribute `differs_by_site`.
+
+    Parameters
+    ----------
+    graph : fitted estimator, or a graph of pgmpy, causal-learn or networkx
+    equivalence_class : bool, optional
+        As in :func:`to_dagitty`. With True, an edge without a direction is an arc each way, so the
+        result need not be a DAG.
 
     Raises
     ------
     OptionError
         If any edge has no settled direction. An effect estimate would depend on the choice.
     """
-    marked = as_marked(graph)
-    _require(marked, ("directed",), "A DAG", "Settle its direction with expert_knowledge.")
+    marked, claims = for_export(graph, equivalence_class)
+    if equivalence_class:
+        _require(marked, ("directed", "undirected"), "A DiGraph", "Use to_causallearn().")
+    else:
+        _require(marked, ("directed",), "A DAG", "Settle its direction with expert_knowledge.")
     converted = nx.DiGraph()
     converted.add_nodes_from(marked.nodes)
-    converted.add_edges_from(marked.arcs())
+    converted.add_nodes_from(claims.differing, differs_by_site=True)
+    converted.add_edges_from(edge[:2] for edge in marked.edges)
+    converted.add_edges_from((b, a) for a, b, kind in marked.edges if kind == "undirected")
+    converted.add_edges_from(claims.by_knowledge, by_knowledge=True)
     return converted
 
 

@@ -3,21 +3,26 @@
 import base64
 import io
 import textwrap
-import warnings
 from typing import Any
 
+import matplotlib
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PatchCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
-from matplotlib.patches import FancyBboxPatch
+from matplotlib.patches import FancyBboxPatch, Patch
 from matplotlib.textpath import text_to_path
 
 from fedextend.arrays import Reals
+from fedextend.errors import listed, warn
+from fedextend.graphs.claims import claims_of
+from fedextend.graphs.export import printable
 from fedextend.graphs.marked import ARROW, CIRCLE, MARKS, TAIL, Edge, as_marked
 from fedextend.graphs.metrics import edge_verdicts
+from fedextend.plotting.fonts import fonts_for, without_glyph_warnings
 from fedextend.plotting.layout import Layout, extent, lay_out
 
 _FONT_SIZE = 9.0
@@ -34,7 +39,11 @@ _STYLES: dict[str, tuple[str, Any]] = {
     "missing": ("#999999", "dashed"),
     "conflict": ("#cc79a7", "solid"),
     "direction not compelled": ("#8fa3c4", "solid"),
+    "from knowledge": ("#009e73", (0, (5, 1.2))),
 }
+# By whether a variable differs by site. The outline tells them apart in grey print too.
+_FILLS = {False: "#eef2f8", True: "#fbe3b3"}
+_OUTLINES = {False: 0.7, True: 1.7}
 _CIRCLE = np.exp(1j * np.linspace(0, 2 * np.pi, 24))
 # Outlines that end at the origin, pointing along the x axis.
 _SHAPES = {
@@ -46,11 +55,14 @@ _SHAPES = {
 class GraphFigure(Figure):
     """A figure that shows itself in a notebook without pyplot."""
 
+    def savefig(self, *arguments: Any, **settings: Any) -> None:
+        # plot() has said once what the fonts lack.
+        with without_glyph_warnings():
+            super().savefig(*arguments, **settings)
+
     def _repr_png_(self) -> bytes:
         content = io.BytesIO()
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing from")
-            self.savefig(content, format="png")
+        self.savefig(content, format="png")
         return content.getvalue()
 
 
@@ -60,7 +72,8 @@ def plot(
     """Draw a graph in layers, with causes to the left of their effects.
 
     Edge ends show tails, arrowheads and circles. For a fitted estimator, a thicker line has more
-    support, and a paler arrow is only one choice in its equivalence class.
+    support, a paler arrow is only one choice in its equivalence class, and a green one comes from
+    background knowledge. A variable that differs by site is amber.
 
     Parameters
     ----------
@@ -75,6 +88,17 @@ def plot(
     -------
     matplotlib Figure
     """
+    figure, illegible = _draw(graph, truth, title, ax)
+    if illegible:
+        warn(
+            f"No installed font has all the characters of {listed(illegible, 5)}, so the picture "
+            "shows boxes in their place. Install one that does, such as a Noto font."
+        )
+    return figure
+
+
+def _draw(graph: Any, truth: Any, title: str | None, ax: Axes | None) -> tuple[Figure, list[str]]:
+    """The figure, and the texts that no font can show."""
     marked = as_marked(graph)
     true_graph = marked if truth is None else as_marked(truth)
     verdicts = edge_verdicts(marked, true_graph)
@@ -82,33 +106,44 @@ def plot(
     if truth is None:
         verdicts = {edge: notes.get(edge, "right") for edge in verdicts}
     nodes = sorted({*marked.nodes, *true_graph.nodes}, key=str)
-    labels = [textwrap.fill(textwrap.shorten(str(node), 200), 40, max_lines=2) for node in nodes]
+    labels = [textwrap.fill(printable(" ".join(str(n).split())), 40, max_lines=2) for n in nodes]
+    texts = [*labels, title or ""]
+    fonts, differing = fonts_for(texts), claims_of(graph).differing
     number = {node: position for position, node in enumerate(nodes)}
     pairs = {edge: (number[edge.source], number[edge.target]) for edge in verdicts}
     pointed = {
         e: e.kind in ("directed", "partially_directed") and verdicts[e] != "missing" for e in pairs
     }
     layout = lay_out(
-        [_text_width(label) + 14 for label in labels],
+        [_text_width(label, fonts.families) + 14 for label in labels],
         sorted(pairs[edge] for edge in pairs if pointed[edge]),
         sorted(pairs[edge] for edge in pairs if not pointed[edge]),
     )
-    legend = _legend(set(verdicts.values()), truth is not None, support_name)
-    ax, scale = _prepare_axes(layout, ax, title, legend)
-    _draw_nodes(ax, layout, labels, scale)
+    legend = _legend(set(verdicts.values()), truth is not None, support_name, bool(differing))
+    ax, scale = _prepare_axes(layout, ax, title, legend, fonts.families)
+    _draw_nodes(ax, layout, labels, [node in differing for node in nodes], scale, fonts.families)
     widths = [scale * (0.5 + 1.5 * support.get(edge, 0.45)) for edge in pairs]
     _draw_edges(
         ax, {edge: layout.routes[pair] for edge, pair in pairs.items()}, verdicts, widths, scale
     )
     figure = ax.get_figure(root=True)
     assert figure is not None
-    return figure
+    return figure, [text for text in texts if not fonts.lacking.isdisjoint(text)]
 
 
 def png_of(graph: Any, truth: Any = None) -> bytes:
     figure = plot(graph, truth)
     assert isinstance(figure, GraphFigure)
     return figure._repr_png_()
+
+
+def svg_of(graph: Any) -> tuple[bytes, float, float]:
+    """The picture, with its width and height in points. Names stay text, in the viewer's fonts."""
+    figure, content = _draw(graph, None, None, None)[0], io.BytesIO()
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "fedextend"}):
+        figure.savefig(content, format="svg", metadata={"Date": None})
+    width, height = 72 * figure.get_size_inches()
+    return content.getvalue(), width, height
 
 
 def inline_image(graph: Any) -> str:
@@ -124,44 +159,51 @@ def _evidence(graph: Any) -> tuple[str | None, dict[Edge, float], dict[Edge, str
     if table is None or table.empty:
         return None, support, notes
     column = next((name for name in ("stability", "support", "pvalue") if name in table), None)
+    claims = claims_of(graph)
     for row in table.to_dict("records"):
         edge = Edge(row["source"], row["target"], row["kind"])
         if column and not np.isnan(value := row[column]):
             support[edge] = -np.log10(max(value, 1e-12)) / 12 if column == "pvalue" else value
         if row["conflict"]:
             notes[edge] = "conflict"
-        elif graph.learned.graph_type == "dag" and not (row["compelled"] or row["by_knowledge"]):
+        elif edge[:2] in claims.by_knowledge:
+            notes[edge] = "from knowledge"
+        elif edge[:2] in claims.in_doubt:
             notes[edge] = "direction not compelled"
     meanings = {"stability": "more stable", "support": "more votes", "pvalue": "smaller p-value"}
     return column and meanings[column], support, notes
 
 
-def _legend(shown: set[str], compared: bool, support_name: str | None) -> list[Line2D]:
-    entries = [
+def _legend(
+    shown: set[str], compared: bool, support_name: str | None, any_differ: bool
+) -> list[Artist]:
+    entries: list[Artist] = [
         Line2D([], [], color=colour, linestyle=style, label=name)
         for name, (colour, style) in _STYLES.items()
         if name in shown and (compared or name != "right")
     ]
     if support_name:
         entries.append(Line2D([], [], color=_INK, linewidth=2.2, label=f"thicker: {support_name}"))
+    if any_differ:
+        entries.append(Patch(facecolor=_FILLS[True], edgecolor=_INK, label="differs by site"))
     return entries
 
 
-def _text_width(label: str) -> float:
-    font = FontProperties(size=_FONT_SIZE)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+def _text_width(label: str, families: list[str]) -> float:
+    font = FontProperties(family=families, size=_FONT_SIZE)
+    with without_glyph_warnings():
         measure = text_to_path.get_text_width_height_descent
         return max(measure(line, font, ismath=False)[0] for line in label.splitlines() or [" "])
 
 
 def _prepare_axes(
-    layout: Layout, ax: Axes | None, title: str | None, legend: list[Line2D]
+    layout: Layout, ax: Axes | None, title: str | None, legend: list[Artist], families: list[str]
 ) -> tuple[Axes, float]:
     """Axes in the layout's units, and how many points on the page one such unit is."""
     low, high = extent(layout)
-    legend_width = sum(_text_width(str(entry.get_label())) + 42 for entry in legend)
-    spare = max(max(legend_width, 1.3 * _text_width(title or " ")) - (high - low)[0], 0) / 2
+    legend_width = sum(_text_width(str(entry.get_label()), families) + 42 for entry in legend)
+    title_width = 1.3 * _text_width(title or " ", families)
+    spare = max(max(legend_width, title_width) - (high - low)[0], 0) / 2
     low = low - (_MARGIN + spare, _MARGIN + _LEGEND_HEIGHT * bool(title))
     high = high + np.array([_MARGIN + spare, _MARGIN + _LEGEND_HEIGHT * bool(legend)])
     inches = (high - low) / 72
@@ -181,6 +223,7 @@ def _prepare_axes(
             ha="center",
             va="top",
             size=11 * scale,
+            family=families,
             parse_math=False,
         )
     if legend:
@@ -190,7 +233,14 @@ def _prepare_axes(
     return ax, scale
 
 
-def _draw_nodes(ax: Axes, layout: Layout, labels: list[str], scale: float) -> None:
+def _draw_nodes(
+    ax: Axes,
+    layout: Layout,
+    labels: list[str],
+    differs: list[bool],
+    scale: float,
+    families: list[str],
+) -> None:
     frames = []
     for node, (x, y, width, height) in layout.boxes.items():
         frames.append(
@@ -203,13 +253,14 @@ def _draw_nodes(ax: Axes, layout: Layout, labels: list[str], scale: float) -> No
             ha="center",
             va="center",
             size=_FONT_SIZE * scale,
+            family=families,
             parse_math=False,
             linespacing=0.95,
         )
+    fills = [_FILLS[differs[node]] for node in layout.boxes]
+    outlines = [scale * _OUTLINES[differs[node]] for node in layout.boxes]
     ax.add_collection(
-        PatchCollection(
-            frames, facecolor="#eef2f8", edgecolor=_INK, linewidth=0.7 * scale, zorder=2
-        )
+        PatchCollection(frames, facecolor=fills, edgecolor=_INK, linewidth=outlines, zorder=2)
     )
 
 

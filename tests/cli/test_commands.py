@@ -39,7 +39,7 @@ def test_discover_says_its_method_and_writes_every_form(files, study, tmp_path):
     assert "--method fedcsl" in result.stderr
     assert edges(pd.read_csv(io.StringIO(result.stdout))) == marks(study.truth)
     written = {path.suffix for path in (tmp_path / "new/folder").iterdir()}
-    assert written == {".json", ".csv", ".dot", ".graphml", ".txt", ".png"}
+    assert written == {".json", ".csv", ".dot", ".graphml", ".txt", ".png", ".html"}
 
 
 @pytest.mark.parametrize(

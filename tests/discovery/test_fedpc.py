@@ -1,6 +1,7 @@
 import itertools
 from types import SimpleNamespace
 
+import msgspec
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -170,7 +171,9 @@ def test_a_hopeless_depth_ends_the_search_with_a_warning(fed, monkeypatch):
 def test_blocks_of_tests_give_the_same_result(fed, monkeypatch):
     expected = fedpc().fit(fed)
     monkeypatch.setattr("fedextend.discovery.constraint.skeleton._BLOCK_TESTS", 7)
-    assert fedpc().fit(fed).learned == expected.learned
+    # The record of the study counts the rounds, and smaller blocks take more.
+    found = msgspec.structs.replace(fedpc().fit(fed).learned, study=expected.learned.study)
+    assert found == expected.learned
 
 
 def test_a_test_object_is_moved_to_each_resample(fed):

@@ -93,7 +93,7 @@ def test_odd_names_stay_names():
     assert set(nx.parse_graphml(fx.to_graphml(graph)).edges) == set(graph.edges)
     (dot,) = pydot.graph_from_dot_data(fx.to_dot(graph))
     assert (len(dot.get_nodes()), len(dot.get_edges())) == (7, 6)
-    assert '"say \\"hi\\"" -> "two words"\n' in fx.to_dagitty(graph)
+    assert '"say \\"hi\\"" -> "two words"\n' in fx.to_dagitty([ODD[:2]])
     cells = [row[0] for row in csv.reader(io.StringIO(to_csv(pd.DataFrame({"name": ODD}))))]
     assert cells == ["name", *(name.replace("=", "'=") for name in ODD)]
     assert type(fx.to_networkx(graph)) is nx.DiGraph

@@ -1,0 +1,120 @@
+"""What a result keeps of its study, so that a report needs nothing more from the sites."""
+
+import functools
+import importlib.metadata
+import platform
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+
+from fedextend.federation.tally import Asked
+
+if TYPE_CHECKING:
+    from fedextend.discovery.result import Learned
+    from fedextend.federation.federation import Federation
+    from fedextend.protocol.messages import Description
+
+# In `SiteRecord.filled`. Any other character is a hexadecimal number of sixteenths.
+FULL, ABSENT, SOME_GAPS = ".", "-", "?"
+
+_LIBRARIES = ("causal-learn", "networkx", "numba", "numpy", "pandas", "pgmpy", "scipy")
+_RULES_ON_SIZE = ("min_rows", "max_cells_per_row", "min_cell", "min_sites")
+
+
+class SiteRecord(msgspec.Struct, frozen=True):
+    """What one site said of itself. Sites of the first release give no size and few rules."""
+
+    name: str
+    # Rounded down, by less than a quarter.
+    rows: int | None = None
+    # A character for each variable, or nothing if the site has no gaps.
+    filled: Annotated[str, msgspec.Meta(pattern=r"^[-.?0-9a-f]*\Z")] = ""
+    rules: dict[str, Any] = msgspec.field(default_factory=dict)
+    # The queries that the site knows and does not offer.
+    barred: tuple[str, ...] = ()
+    withholds_columns: bool = False
+    # Whether it answers only under a codebook of its own. It then says nothing of its gaps.
+    guarded: bool = False
+
+
+class StudyRecord(msgspec.Struct, frozen=True):
+    """Columns go by their position in the result's variables, so hidden names need no care."""
+
+    sites: tuple[SiteRecord, ...]
+    types: tuple[str, ...]
+    # The exact total, if the method came by it.
+    rows: int | None = None
+    served: bool = False
+    # All that the federation had asked by the end of the fit, which may reuse earlier answers.
+    asked: tuple[Asked, ...] = ()
+    libraries: dict[str, str] = msgspec.field(default_factory=dict)
+
+    def fits(self, n_variables: int) -> bool:
+        lengths = {len(site.filled) for site in self.sites if site.filled}
+        return lengths | {len(self.types)} == {n_variables}
+
+
+def with_record(learned: "Learned", federation: "Federation") -> "Learned":
+    """Asks the sites nothing."""
+    types = federation.types
+    record = StudyRecord(
+        tuple(_site(site, federation, learned.variables) for site in federation.roster),
+        tuple(types[name] for name in learned.variables),
+        _exact_rows(learned, federation),
+        federation.channel.is_remote,
+        federation.traffic.tally.so_far(),
+        dict(_library_versions()),
+    )
+    return msgspec.structs.replace(learned, study=record)
+
+
+def _site(site: str, federation: "Federation", variables: Sequence[str]) -> SiteRecord:
+    description = federation.descriptions[site]
+    capacity = description.capacity
+
+    def filled(name: str) -> str:
+        if (profile := federation.profiles[name].get(site)) is None:
+            return ABSENT
+        if capacity and profile.name in capacity.filled:
+            return f"{capacity.filled[profile.name]:x}"
+        return SOME_GAPS if profile.has_gaps else FULL
+
+    guarded = bool(description.codebook)
+    cells = "" if guarded else "".join(map(filled, variables))
+    return SiteRecord(
+        site,
+        (capacity.rows or None) if capacity else None,
+        cells if cells.strip(FULL) else "",
+        _rules(description),
+        tuple(sorted(name for name, offered in description.queries.items() if not offered)),
+        description.withholds_columns,
+        guarded,
+    )
+
+
+def _rules(description: "Description") -> dict[str, Any]:
+    rules: dict[str, Any] = {"max_conditioning": description.max_conditioning}
+    if description.capacity:
+        rules |= {rule: getattr(description.capacity, rule) for rule in _RULES_ON_SIZE}
+    if (widest := description.max_table_columns) is not None:
+        rules["max_table_columns"] = widest
+    return rules
+
+
+def _exact_rows(learned: "Learned", federation: "Federation") -> int | None:
+    if learned.settings.get("epsilon") is not None:
+        return None
+    if summary := federation.recall("summary"):
+        return int(summary.margins.rows)
+    # Other counts leave out rows with gaps, or sites that sit a test out.
+    by_votes = learned.settings.get("evidence") == "votes"
+    if learned.method == "FedCSL" and (by_votes or not federation.schema.has_gaps):
+        return max((edge.n for edge in learned.edges if edge.n), default=None)
+    return None
+
+
+@functools.cache
+def _library_versions() -> dict[str, str]:
+    versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
+    return {"Python": platform.python_version(), **versions}

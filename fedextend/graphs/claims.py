@@ -1,0 +1,56 @@
+"""What a fit says of its graph beyond the edges, so that no export claims more than the fit."""
+
+from typing import Any, NamedTuple
+
+from fedextend import options
+from fedextend.errors import warn
+from fedextend.graphs.equivalence import Arc, cpdag_of
+from fedextend.graphs.marked import Edge, MarkedGraph, as_marked
+
+_MOST_ARROWS_NAMED = 20
+
+
+class Claims(NamedTuple):
+    """All are empty for a graph that comes from no fit."""
+
+    # Arrows that point the other way in an equivalent graph, and that no knowledge settles.
+    in_doubt: frozenset[Arc] = frozenset()
+    by_knowledge: frozenset[Arc] = frozenset()
+    differing: frozenset[Any] = frozenset()
+
+
+def claims_of(graph: Any) -> Claims:
+    if (learned := getattr(graph, "learned", None)) is None:
+        return Claims()
+    known = frozenset((e.source, e.target) for e in learned.edges if e.by_knowledge)
+    free = frozenset((e.source, e.target) for e in learned.edges if not e.compelled)
+    return Claims(
+        free - known if learned.graph_type == "dag" else frozenset(),
+        known,
+        frozenset(effect.variable for effect in learned.site_effects if effect.differs),
+    )
+
+
+def for_export(graph: Any, equivalence_class: bool | None) -> tuple[MarkedGraph, Claims]:
+    """The edges to write, and what to mark on them. Knowledge is marked only in a class."""
+    options.one_of("equivalence_class", equivalence_class, (None, True, False))
+    marked, claims = as_marked(graph), claims_of(graph)
+    if not equivalence_class:
+        if equivalence_class is None and claims.in_doubt:
+            _warn_of(sorted(claims.in_doubt))
+        return marked, claims._replace(by_knowledge=frozenset())
+    if not hasattr(graph, "learned"):
+        return cpdag_of(marked), claims
+    edges = (Edge(*e[:2], "undirected") if e[:2] in claims.in_doubt else e for e in marked.edges)
+    return MarkedGraph(marked.nodes, tuple(edges)), claims
+
+
+def _warn_of(arcs: list[Arc]) -> None:
+    named = ", ".join(f"{a!r} --> {b!r}" for a, b in arcs[:_MOST_ARROWS_NAMED])
+    if (more := len(arcs) - _MOST_ARROWS_NAMED) > 0:
+        named += f" and {more:,} more (see compelled in edges_)"
+    warn(
+        f"The data does not settle the direction of {named}: an equivalent graph has the opposite. "
+        "Settle it with expert_knowledge, or pass equivalence_class=True to export such edges "
+        "without a direction, or equivalence_class=False to keep this one graph."
+    )
