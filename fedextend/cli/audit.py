@@ -23,6 +23,7 @@ KINDS = {
     "features": "sums over features of raw values",
     "per_site": "this site's own sums, which no mask hides",
     "summary": "the summary, which holds all two-way tables and group means",
+    "regression": "the steps of a regression",
     "noisy": "the differentially private summary",
 }
 _REQUESTS = {

@@ -12,6 +12,7 @@ from fedextend.effects.adjustment import Option, Plan, plan_of
 from fedextend.effects.design import columns_named, family_of
 from fedextend.effects.diagram import diagram_of
 from fedextend.effects.fitting import collecting_caveats
+from fedextend.effects.private import from_summary
 from fedextend.effects.regression import as_names
 from fedextend.effects.result import Contrast, Effect, Estimate, Interval
 from fedextend.errors import OptionError, listed
@@ -60,7 +61,9 @@ def estimate_effect(
     with collecting_caveats(fed) as (federation, caveats):
         pair = columns_named(federation, [outcome, exposure])
         result, cause = (federation.schema.columns[column] for column in pair)
-        binary = family_of(result) == "logistic"
+        binary = (
+            len(result.levels) == 2 if federation.is_private else family_of(result) == "logistic"
+        )
         if graph is None:
             plan = _given(federation, cause.name, result.name, adjust_for)
         else:
@@ -122,5 +125,9 @@ def _estimate(
         nothing = Contrast("any change", Interval(0.0, 0.0, 0.0, 1.0))
         return Estimate((), 0, (), (nothing,), assuming=option.assuming, by_graph=True)
     names = [*(federation.schema.names[column] for column in pair), *option.adjust_for]
-    estimate = by_regression(federation, columns_named(federation, names), per_site)
+    columns = columns_named(federation, names)
+    if federation.is_private:
+        estimate = from_summary(federation, columns)
+    else:
+        estimate = by_regression(federation, columns, per_site)
     return msgspec.structs.replace(estimate, assuming=option.assuming)

@@ -36,6 +36,8 @@ _CONTENT = {
     "LearnedMoments": ("Weighted moments of ranks", True),
     "WeightedMoments": ("Weighted moments of ranks", True),
     "SiteMoments": ("Each site's own moments of ranks, which no sum hides", True),
+    "NoisyHistograms": ("Each column's histogram, with privacy noise", True),
+    "NoisyMoments": ("Cross-products of all pairs of columns, with privacy noise", False),
     "Margins": ("Each column's counts, or its mean and spread", True),
     "CompleteMargins": ("Counts, means and spreads over a regression's complete rows", True),
     "NewtonStep": ("Weighted cross-products of a regression", True),

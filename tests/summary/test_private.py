@@ -302,3 +302,20 @@ def test_served_sites_show_their_budget_and_keep_it_when_killed(tmp_path):
     assert "1 spent of 3" in command("audit", tmp_path / "a.audit.jsonl").stdout
     assert fx.load_summary(tmp_path / "out/summary.json").variables == list(BOOK)
     assert fx.load(tmp_path / "out/result.json").settings_["epsilon"] == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*straight-line fit")
+def test_a_linear_effect_is_free_and_its_interval_counts_the_noise():
+    widths = []
+    for epsilon in (0.5, 1000):
+        federation = private(epsilon)
+        summary_of(federation)
+        rounds = federation.traffic.rounds
+        effect = fx.estimate_effect(federation, "x", "y", adjust_for=["z"])
+        widths.append(effect.ci[1] - effect.ci[0])
+        assert effect.estimate == pytest.approx(0.6, abs=1.3 * widths[-1])
+        assert federation.traffic.rounds == rounds
+    # Without noise, the standard error is 1 / √n.
+    assert widths[0] > 2 * widths[1] == pytest.approx(2 * 3.92 / math.sqrt(12_000), rel=0.15)
+    by_level = fx.estimate_effect(federation, "g", "z", adjust_for=[]).contrasts
+    assert by_level.estimate.abs().max() == pytest.approx(1, abs=0.1)

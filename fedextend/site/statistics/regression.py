@@ -14,7 +14,7 @@ from fedextend.runtime import with_one_blas_thread
 from fedextend.site import regression, rules
 from fedextend.site.records import answers
 from fedextend.site.rules import Seat
-from fedextend.site.statistics.summary import _rough_sums
+from fedextend.site.statistics.summary import rough_sums
 from fedextend.site.table import Table
 from fedextend.site.validation import any_columns
 
@@ -126,7 +126,7 @@ def complete_margins(table: Table, query: queries.CompleteMargins, seat: Seat) -
         if levels:
             found += np.bincount(values.astype(int), minlength=levels).tolist()
         else:
-            total, squares = _rough_sums(values)
+            total, squares = rough_sums(values)
             of_mean = total**2 / Fraction(len(values))
             found += [
                 limb for part in (total, of_mean, squares - of_mean) for limb in to_wide(part)

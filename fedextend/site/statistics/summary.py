@@ -62,7 +62,7 @@ def margins(table: Table, query: queries.Margins, seat: Seat) -> Integers:
         if levels := table.schema.levels[column]:
             found += np.bincount(values.astype(int), minlength=levels).tolist()
         else:
-            found += [limb for total in _rough_sums(values) for limb in to_wide(total)]
+            found += [limb for total in rough_sums(values) for limb in to_wide(total)]
     return np.array(found, np.int64)
 
 
@@ -74,7 +74,7 @@ def _values(table: Table, column: int, seat: Seat) -> Reals:
     return values
 
 
-def _rough_sums(values: Reals) -> tuple[Fraction, Fraction]:
+def rough_sums(values: Reals) -> tuple[Fraction, Fraction]:
     if not len(values):
         return Fraction(0), Fraction(0)
     deviations, mean, unit = centred(values)

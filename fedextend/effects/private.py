@@ -1,0 +1,90 @@
+"""A linear effect from the private summary, with an interval that counts its noise."""
+
+import numpy as np
+from scipy import stats
+
+from fedextend.caveats import Caveat
+from fedextend.effects.result import Contrast, Estimate, Interval
+from fedextend.errors import SchemaError, listed
+from fedextend.federation.federation import Federation
+from fedextend.protocol.sensitivity import DIAGONAL_WEIGHT, OTHER_WEIGHT
+from fedextend.summary.fetching import summary_of
+from fedextend.summary.summary import Summary
+
+# The estimate is biased where noise makes up more than this share of what tells the terms apart.
+_NOISY_SHARE = 0.1
+
+
+def from_summary(federation: Federation, columns: tuple[int, ...]) -> Estimate:
+    """`columns` are the outcome, the exposure, and then the adjustment set."""
+    schema, names = federation.schema, [federation.schema.names[column] for column in columns]
+    if len((outcome := schema.columns[columns[0]]).levels) > 2 and not outcome.ordered:
+        raise SchemaError(
+            f"At private sites the outcome {outcome.name!r} must be continuous, ordinal or of two "
+            "levels. Change its entry in the plan's codebook."
+        )
+    summary = summary_of(federation)
+    assert summary.privacy is not None
+    scatter, layout = summary.scatter, summary.layout
+    terms, exposed = scatter.columns(columns), scatter.columns(columns[1:2])
+    owners = scatter.owners()[terms]
+    rows = summary.privacy.pair_rows[np.ix_(owners, owners)]
+    if not rows.all():
+        raise SchemaError(f"Columns {listed(names)} are not all recorded together. Use fewer.")
+    covariance = scatter.within[np.ix_(terms, terms)] / scatter.rows
+    inverse = np.pad(np.linalg.inv(covariance[1:, 1:]), (1, 0))
+    slopes = inverse @ covariance[0]
+    residual = np.eye(len(terms))[0] - slopes
+    noise = summary.privacy.deviation / rows
+    np.fill_diagonal(noise, np.diag(noise) * OTHER_WEIGHT / DIAGONAL_WEIGHT)
+    # To first order, noise E in the covariances moves a slope by its row of the inverse × E × the
+    # residual. E is symmetric, so each pair of terms counts once.
+    pulls = inverse[:, :, None] * residual
+    pulls = np.triu(pulls + np.triu(pulls.transpose(0, 2, 1), 1))
+    sampling = residual @ covariance @ residual * np.diag(inverse) / rows.min()
+    errors = np.sqrt(((pulls * noise) ** 2).sum(axis=(1, 2)) + sampling)
+
+    signs = layout.signs(schema.columns)
+    contrasts = []
+    for place, term in enumerate(exposed.tolist(), 1):
+        unit = signs[columns[0]] * (signs[columns[1]] or 1) * layout.scales[terms[0], 0]
+        unit /= layout.scales[term, 0]
+        interval = _interval(slopes[place] * unit, errors[place] * abs(unit))
+        contrasts.append(Contrast(_comparison(federation, summary, columns[1], term), interval))
+    blurred = noise.max() * np.linalg.eigvalsh(inverse).max() > _NOISY_SHARE
+    federation.note(_about_noise(summary, names, bool(outcome.levels), blurred))
+    return Estimate(tuple(names[2:]), round(rows.min()), tuple(federation.sites), tuple(contrasts))
+
+
+def _interval(estimate: float, error: float) -> Interval:
+    reach = stats.norm.isf(0.025) * error
+    pvalue = 2 * stats.norm.sf(abs(estimate) / error)
+    return Interval(*map(float, (estimate, estimate - reach, estimate + reach, pvalue)))
+
+
+def _comparison(federation: Federation, summary: Summary, exposure: int, term: int) -> str:
+    column, layout = federation.schema.columns[exposure], summary.layout
+    if len(column.levels) == 2:
+        return f"{column.levels[1]!r} against {column.levels[0]!r}"
+    if column.ordered or not column.levels:
+        return "per level" if column.levels else "per unit"
+    with_terms = layout.terms[layout.columns == exposure].tolist()
+    others = [level for code, level in enumerate(column.levels) if code not in with_terms]
+    return f"{column.levels[layout.terms[term, 0]]!r} against {' or '.join(map(repr, others))}"
+
+
+def _about_noise(summary: Summary, names: list[str], has_levels: bool, blurred: bool) -> Caveat:
+    assert summary.privacy is not None
+    text = (
+        f"The effect is a straight-line fit to the private summary, at epsilon "
+        f"{summary.privacy.epsilon:g}, and its interval counts that noise but not the clipping of "
+        "extreme rows. Its rows are a noisy count, and gaps are taken to be completely at random."
+    )
+    if has_levels:
+        text += " There are no ratios, and the outcome counts by the position of its level."
+    if blurred:
+        text += (
+            " The noise is large beside what tells the columns apart, so the estimate is likely to "
+            "be too near zero. Adjust for fewer columns, or use a larger budget."
+        )
+    return Caveat("privacy_noise", tuple(names[:2]), (), text)
