@@ -1,14 +1,17 @@
-"""How the work is run: compiled kernels and bounded threads."""
+"""How the work is run: compiled kernels, and bounded threads that can be stopped."""
 
 import ctypes
 import functools
 import os
 import sys
 import threading
+import time
+import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar, cast
 
@@ -17,16 +20,25 @@ import numpy as np
 from numba.core import event
 from threadpoolctl import ThreadpoolController
 
-from fedextend import options
+from fedextend import kernel_cache, options
+from fedextend.arrays import Flags
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+# How often a waiting thread asks whether its work is still wanted.
+POLL_SECONDS = 0.1
+# An interrupt within these would leave a module or a kernel half made for later requests.
+_NEVER_INTERRUPTED = ("importlib", "_frozen_importlib", "numba.", "llvmlite.", "logging")
+_NEVER_HALTED = np.zeros(1, bool)
+
 
 def kernel(function: Function) -> Function:
     """Compile with numba, free of the GIL, and cache on disk where any folder is writable."""
     settings = {"nogil": True, "error_model": "numpy"}
+    # Numba names the cache's files after this, so a kernel of other code is never even opened.
+    function.__qualname__ += "_" + kernel_cache.code_digest(Path(function.__code__.co_filename))
     try:
         return cast(Function, numba.njit(cache=True, **settings)(function))
     except RuntimeError:
@@ -34,13 +46,18 @@ def kernel(function: Function) -> Function:
 
 
 class _CompileNotice(event.Listener):
-    """Explains the pause when a kernel is not in the cache."""
+    """Explains the pause when a kernel is not in the cache, and clears out what it replaces."""
 
     shown = False
 
     def on_start(self, started: Any) -> None:
-        module = started.data["dispatcher"].py_func.__module__
-        if not self.shown and module.startswith("fedextend."):
+        dispatcher = started.data["dispatcher"]
+        if not dispatcher.py_func.__module__.startswith("fedextend."):
+            return
+        if cache := dispatcher.stats.cache_path:
+            sources = Path(dispatcher.py_func.__code__.co_filename).parent
+            kernel_cache.drop_stale(Path(cache), sources)
+        if not self.shown:
             self.shown = True
             print("fedextend: compiling kernels; later runs reuse them.", file=sys.stderr)
 
@@ -74,9 +91,49 @@ def map_in_threads(
         for item in items:
             running.append(pool.submit(functools.partial(work, item)))
             if len(running) > threads:
-                yield running.popleft().result()
+                yield _awaited(running.popleft())
         while running:
-            yield running.popleft().result()
+            yield _awaited(running.popleft())
+
+
+class Abandoned(BaseException):
+    """Nobody waits for the work any more. Like Ctrl-C, it passes through `except Exception`."""
+
+
+def while_wanted(work: Callable[[], Outcome], wanted: Callable[[], bool]) -> Outcome:
+    """Do the work in another thread. Once it is not wanted, stop it and raise `Abandoned`."""
+    if not wanted():
+        raise Abandoned
+    with _Workers(1) as pool:
+        return _awaited(pool.submit(work), wanted)
+
+
+def halt_flag() -> Flags:
+    """For a long kernel, which no interrupt reaches: its one entry turns true to ask it to return.
+
+    The kernel's caller then calls `raise_if_halted`, so that no partial result is used.
+    """
+    return getattr(_this_worker, "halt", _NEVER_HALTED)
+
+
+def raise_if_halted() -> None:
+    if halt_flag()[0]:
+        raise Abandoned
+
+
+def _awaited(future: Future[Outcome], wanted: Callable[[], bool] = lambda: True) -> Outcome:
+    while True:
+        try:
+            future.exception(POLL_SECONDS)
+        except TimeoutError:
+            raise_if_halted()
+            if not wanted():
+                raise Abandoned from None
+        else:
+            return future.result()
+
+
+_this_worker = threading.local()
 
 
 class _Workers:
@@ -85,7 +142,7 @@ class _Workers:
     def __init__(self, count: int) -> None:
         self._tasks: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
         self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(count)]
-        self._abandoned = False
+        self._halt = np.zeros(1, bool)
 
     def __enter__(self) -> Self:
         for thread in self._threads:
@@ -98,25 +155,44 @@ class _Workers:
         return future
 
     def _work(self) -> None:
-        while (job := self._tasks.get()) and not self._abandoned:
+        _this_worker.halt = self._halt
+        while (job := self._tasks.get()) and not self._halt[0]:
             task, future = job
             try:
                 future.set_result(task())
             except BaseException as error:
-                if not self._abandoned:
+                if not self._halt[0]:
                     future.set_exception(error)
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._abandoned = kind is not None and not issubclass(kind, Exception)
-        for thread in self._threads:
-            if self._abandoned and thread.ident and thread.is_alive():
-                # It ends at its next line of Python, so that a notebook gets its cores back.
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                    ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit)
-                )
+        self._halt[0] = kind is not None and not issubclass(kind, Exception)
+        for _thread in self._threads:
             self._tasks.put(None)
-        for thread in () if self._abandoned else self._threads:
-            thread.join()
+        if not self._halt[0]:
+            for thread in self._threads:
+                thread.join()
+        # A generator may be closed only as Python exits, when no thread can start.
+        elif not sys.is_finalizing():
+            threading.Thread(target=self._interrupt, daemon=True).start()
+
+    def _interrupt(self) -> None:
+        """End each thread at its next line of Python, and again if that was swallowed."""
+        while alive := [each.ident for each in self._threads if each.ident and each.is_alive()]:
+            for ident in filter(_may_be_interrupted, alive):
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                    ctypes.c_ulong(ident), ctypes.py_object(SystemExit)
+                )
+            time.sleep(POLL_SECONDS)
+
+
+def _may_be_interrupted(ident: int) -> bool:
+    if (frame := sys._current_frames().get(ident)) is None:
+        return False
+    modules = [each.f_globals.get("__name__", "") for each, _ in traceback.walk_stack(frame)]
+    # A thread that is starting, awaiting or stopping others sees the flag by itself.
+    if modules[0] in (__name__, "threading", Future.__module__):
+        return False
+    return not any(module.startswith(_NEVER_INTERRUPTED) for module in modules)
 
 
 _blas_controller = functools.cache(ThreadpoolController)

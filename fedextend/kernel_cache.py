@@ -1,0 +1,64 @@
+"""Ties numba's cache to all the code that a kernel may hold.
+
+Numba looks only at the kernel's own file, yet compiles into it the kernels and constants of others.
+"""
+
+import contextlib
+import functools
+import hashlib
+import re
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(rb"\nfrom fedextend([\w.]*) import (\([^)]*|.*)")
+
+
+@functools.cache
+def code_digest(file: Path) -> str:
+    """Of the file, and of the package's files that it imports, directly or not."""
+    found, waiting = set(), {file}
+    while waiting:
+        found |= waiting
+        waiting = {other for each in waiting for other in _needs(each)} - found
+    contents = sorted(hashlib.sha256(_source(each)).digest() for each in found)
+    return hashlib.sha256(b"".join(contents)).hexdigest()[:12]
+
+
+def drop_stale(cache: Path, sources: Path) -> None:
+    """Delete what was compiled from other versions of the files in one folder."""
+    for cached in cache.glob("*.nb[ic]"):
+        file = sources / f"{cached.name.partition('.')[0]}.py"
+        if not file.exists() or code_digest(file) not in cached.name:
+            with contextlib.suppress(OSError):
+                cached.unlink()
+
+
+@functools.cache
+def _needs(file: Path) -> set[Path]:
+    if b"\nfrom numba.extending import overload" not in _source(file):
+        return _imports(file)
+    # A hook is filled in by the files that import it.
+    return _imports(file) | {other for other in _PACKAGE.rglob("*.py") if file in _imports(other)}
+
+
+@functools.cache
+def _imports(file: Path) -> set[Path]:
+    """By a pattern, since parsing the files would slow every start."""
+    found = set()
+    for module, names in _IMPORT.findall(_source(file)):
+        base = _PACKAGE.joinpath(*module.decode().split("."))
+        if base.is_dir():
+            found |= {
+                base / f"{name}.py" for name in ["__init__", *re.split(r"\W+", names.decode())]
+            }
+        else:
+            found.add(base.with_suffix(".py"))
+    return {each for each in found if _source(each)}
+
+
+@functools.cache
+def _source(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError:
+        return b""
