@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import intrinsic
 
-from fedextend.arrays import Array, Indices, Integers
-from fedextend.runtime import kernel
+from fedextend.arrays import Array, Flags, Indices, Integers
+from fedextend.runtime import halt_flag, kernel, raise_if_halted
 
 # Up to this many cells, intersecting bit sets beats visiting the rows.
 _BITSET_CELLS = 256
@@ -104,12 +104,20 @@ def count_table(coded: Coded, columns: Indices, counts: Integers, scratch: Integ
         _count_rows(coded, columns, counts, scratch)
 
 
-@kernel
 def count_tables(coded: Coded, tables: Indices, size: int) -> Integers:
     """The tables end to end. Negative entries at the end of a row of `tables` are padding."""
+    counts = _count_tables(coded, tables, size, halt_flag())
+    raise_if_halted()
+    return counts
+
+
+@kernel
+def _count_tables(coded: Coded, tables: Indices, size: int, halt: Flags) -> Integers:
     counts, scratch = np.empty(size, np.int64), np.empty(SCRATCH, np.int64)
     start = 0
     for item in range(len(tables)):
+        if halt[0]:
+            break
         width, cells = 0, 1
         while width < tables.shape[1] and tables[item, width] >= 0:
             cells *= coded.levels[tables[item, width]]

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedextend.arrays import Array, Indices, Integers, Reals
+from fedextend.arrays import Array, Flags, Indices, Integers, Reals
 from fedextend.limits import ROWS_PER_CELL
-from fedextend.runtime import kernel, map_in_threads
+from fedextend.runtime import halt_flag, kernel, map_in_threads, raise_if_halted
 from fedextend.site.counting import SCRATCH, Coded, count_table, popcount
 from fedextend.stats.contingency import chi2_tail, table_statistic
 
@@ -29,16 +29,17 @@ def learn_neighbourhoods(
 
     def learn(first: int) -> list[tuple[Indices, float, int]]:
         counts, scratch = np.empty(most_cells, np.int64), np.empty(SCRATCH, np.int64)
-        found = []
+        found, halt = [], halt_flag()
         for target in range(first, min(first + _TARGETS_PER_TASK, n_columns)):
             strengths, credit, tested = _marginal_tests(
-                coded, by_word, target, alpha, counts, scratch
+                coded, by_word, target, alpha, counts, scratch, halt
             )
             dependent = np.flatnonzero(strengths >= 0)
             # Rounded, so that equal tables tie and the first name wins.
             order = np.argsort(-strengths[dependent].round(8), kind="stable")
             candidates = dependent[order].astype(np.int32)
-            kept = _admit(coded, target, candidates, alpha, max_conditioning, counts, scratch)
+            kept = _admit(coded, target, candidates, alpha, max_conditioning, counts, scratch, halt)
+            raise_if_halted()
             found.append((np.sort(candidates[:kept]), credit, tested))
         return found
 
@@ -49,13 +50,21 @@ def learn_neighbourhoods(
 
 @kernel
 def _marginal_tests(
-    coded: Coded, by_word: Array, target: int, alpha: float, counts: Integers, scratch: Integers
+    coded: Coded,
+    by_word: Array,
+    target: int,
+    alpha: float,
+    counts: Integers,
+    scratch: Integers,
+    halt: Flags,
 ) -> tuple[Reals, float, int]:
     """G² of the target with each dependent column, else -1; and its part of the site weight."""
     levels, first_level, bits = coded.levels, coded.first_level, coded.bits
     own_levels = levels[target]
     joint = np.zeros((own_levels, by_word.shape[1]), np.int64)
     for level in range(own_levels):
+        if halt[0]:
+            break
         for word in range(len(by_word)):
             own = bits[first_level[target] + level, word]
             for other in range(by_word.shape[1]):
@@ -91,6 +100,7 @@ def _admit(
     max_conditioning: int,
     counts: Integers,
     scratch: Integers,
+    halt: Flags,
 ) -> int:
     """Move the neighbours to the front of `candidates`, and return how many there are."""
     others = np.empty(len(candidates), np.int32)
@@ -115,7 +125,8 @@ def _admit(
                 break
             if not is_newest:
                 test[2] = newest
-            if _separable(coded, test, fixed, others[:n_others], chosen, alpha, counts, scratch):
+            rest = others[:n_others]
+            if _separable(coded, test, fixed, rest, chosen, alpha, counts, scratch, halt):
                 admitted -= 1
                 for later in range(position, admitted):
                     candidates[later] = candidates[later + 1]
@@ -134,6 +145,7 @@ def _separable(
     alpha: float,
     counts: Integers,
     scratch: Integers,
+    halt: Flags,
 ) -> bool:
     """Whether some subset of `others`, after the first `fixed` columns, makes `test` pass."""
     levels = coded.levels
@@ -149,6 +161,8 @@ def _separable(
         for place in range(size):
             chosen[place] = place
         while True:
+            if halt[0]:
+                return True
             cells = fixed_cells
             for place in range(size):
                 test[fixed + place] = others[chosen[place]]
