@@ -3,11 +3,14 @@
 The library is imported inside the commands, so that `--help` answers at once.
 """
 
+import contextlib
+import errno
 import io
 import os
 import sys
 import textwrap
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -16,21 +19,45 @@ from fedextend.cli import analysis, audit, deployment, effects
 from fedextend.errors import FedExtendError, FedExtendWarning
 from fedextend.version import VERSION
 
+_WRITE_FAILURES = (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 class _Mistake(click.ClickException):
     exit_code = 2
 
 
+@contextlib.contextmanager
+def _reporting_failed_writes() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _WRITE_FAILURES:
+            raise
+        try:
+            sys.stdout.flush()
+        except OSError:
+            # Python would flush it again at exit, and complain again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        target = error.filename or "the output"
+        raise _Mistake(f"Cannot write {target}: {error.strerror}.") from error
+
+
 class _Commands(click.Group):
     """Turns the package's errors into one message, and its warnings into plain lines."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _reporting_failed_writes():
+            return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         # gRPC logs each failed connection, which the error message already reports.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         if isinstance(sys.stdout, io.TextIOWrapper):
-            # A name that the terminal cannot encode must not cost the whole result.
-            sys.stdout.reconfigure(errors="backslashreplace")
-        with warnings.catch_warnings():
+            # Files and pipes get UTF-8, whatever the locale. A name that a terminal cannot encode
+            # must not cost the whole result.
+            encoding = None if sys.stdout.isatty() else "utf-8"
+            sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+        with warnings.catch_warnings(), _reporting_failed_writes():
             warnings.simplefilter("default", FedExtendWarning)
             warnings.showwarning = lambda message, *_, **__: click.echo(
                 textwrap.indent(str(message), "Warning: "), err=True

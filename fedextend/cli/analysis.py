@@ -133,8 +133,8 @@ def test(source: Source, x: Names, y: Names, given: Names, **chosen: Any) -> Non
 
     from fedextend.discovery.settings import Settings
 
-    x, y, given = map(names_in, (x, y, given))
     with source.open() as federation:
+        x, y, given = (_columns_in(values, federation.variables) for values in (x, y, given))
         made = Settings(**chosen).make_test(federation, [*x, *y, *given])
         result = made.test(x, y, given)
     row = {"test": made.name, "x": ", ".join(x), "y": ", ".join(y), "given": ", ".join(given)}
@@ -145,6 +145,13 @@ def test(source: Source, x: Names, y: Names, given: Names, **chosen: Any) -> Non
             "Site weights: "
             + ", ".join(f"{site!r} {weight:.3g}" for site, weight in result.site_weights.items())
         )
+
+
+def _columns_in(values: Names, variables: Names) -> list[str]:
+    """A value that is a column's whole name is not split at its commas."""
+    return [
+        name for value in values for name in ([value] if value in variables else names_in([value]))
+    ]
 
 
 @click.command()
