@@ -48,6 +48,9 @@ class FlowerTransport:
         return nodes
 
     def exchange(self, messages: Mapping[str, bytes], heavy: bool) -> Iterator[tuple[str, bytes]]:
+        if not messages:
+            # Flower takes an empty push for an error.
+            return
         outgoing = [
             Message(content_of(payload), self._nodes[site], MessageType.QUERY)
             for site, payload in messages.items()
