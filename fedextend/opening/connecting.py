@@ -116,7 +116,7 @@ def open_transport(
                 f"insecure=True is for loopback only, and {address!r} is not loopback."
             )
     channels = {name: open_channel(at, cards.get(name), analyst) for name, at in addresses.items()}
-    return GrpcTransport(channels, timeout, retry_for)
+    return GrpcTransport(channels, timeout, retry_for, addresses)
 
 
 def _key_beside(path: FilePath, study: Study) -> Path:

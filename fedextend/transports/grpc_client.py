@@ -1,5 +1,6 @@
 """The coordinator's end of the gRPC transport."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -8,9 +9,10 @@ from typing import Any
 
 from fedextend.errors import SiteError
 from fedextend.limits import MAX_ANSWER_NUMBERS
+from fedextend.runtime import POLL_SECONDS
 from fedextend.secure.identity import TLS_NAME, Card, Keys
-from fedextend.secure.study import split_address
-from fedextend.transports.grpc_common import SERVICE, grpc, health_pb2, health_pb2_grpc, is_loopback
+from fedextend.transports.grpc_common import SERVICE, grpc, health_pb2, health_pb2_grpc
+from fedextend.transports.proxies import proxy_for
 
 _RETRY_PAUSE = 0.25
 _OPTIONS: list[tuple[str, Any]] = [
@@ -30,10 +32,7 @@ _RETRIED = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
 def open_channel(address: str, site: Card | None = None, analyst: Keys | None = None) -> Any:
     """With mutual TLS, trusting that site's certificate alone; or, given neither, with none."""
-    settings = [
-        *_OPTIONS,
-        ("grpc.enable_http_proxy", int(not is_loopback(split_address(address)[0]))),
-    ]
+    settings = [*_OPTIONS, ("grpc.enable_http_proxy", int(proxy_for(address) is not None))]
     if site is None or analyst is None:
         return grpc.insecure_channel(address, settings)
     credentials = grpc.ssl_channel_credentials(
@@ -47,7 +46,14 @@ def open_channel(address: str, site: Card | None = None, analyst: Keys | None = 
 class GrpcTransport:
     """Asks all sites at once. A request changes nothing at a site, so it is safe to send again."""
 
-    def __init__(self, channels: Mapping[str, Any], timeout: float, retry_for: float) -> None:
+    def __init__(
+        self,
+        channels: Mapping[str, Any],
+        timeout: float,
+        retry_for: float,
+        addresses: Mapping[str, str],
+    ) -> None:
+        self.proxies = {site: proxy_for(address) for site, address in addresses.items()}
         self.sites = tuple(channels)
         self._channels = dict(channels)
         self._calls = {
@@ -59,27 +65,47 @@ class GrpcTransport:
         self._pool = ThreadPoolExecutor(4 * len(channels), "fedextend-grpc")
 
     def exchange(self, messages: Mapping[str, bytes], heavy: bool) -> Iterator[tuple[str, bytes]]:
-        asked = as_completed([self._pool.submit(self._ask, *item) for item in messages.items()])
-        return (future.result() for future in asked)
+        over = threading.Event()
+        try:
+            asked = (self._pool.submit(self._ask, *item, over) for item in messages.items())
+            for future in as_completed(asked):
+                yield future.result()
+        finally:
+            # After Ctrl-C, or one site's failure, the others should not work on.
+            over.set()
 
-    def _ask(self, site: str, message: bytes) -> tuple[str, bytes]:
+    def _ask(self, site: str, message: bytes, over: threading.Event) -> tuple[str, bytes]:
         deadline, give_up = time.monotonic() + self._timeout, None
-        while True:
+        while not over.is_set():
+            call = self._calls[site].future(message, timeout=deadline - time.monotonic())
             try:
-                return site, self._calls[site](message, timeout=deadline - time.monotonic())
+                while not over.is_set():
+                    with contextlib.suppress(grpc.FutureTimeoutError):
+                        return site, call.result(POLL_SECONDS)
+                call.cancel()
             except grpc.RpcError as error:
                 give_up = give_up or min(time.monotonic() + self._retry_for, deadline)
                 in_time = time.monotonic() + _RETRY_PAUSE < give_up
                 if error.code() not in _RETRIED or not in_time or self._closed.wait(_RETRY_PAUSE):
-                    raise SiteError(f"Site {site!r} {self._explain(error)}") from None
+                    raise SiteError(f"Site {site!r} {self._explain(site, error)}") from None
+        raise SiteError(f"Site {site!r} was not waited for.")
 
-    def _explain(self, error: Any) -> str:
+    def _explain(self, site: str, error: Any) -> str:
+        proxy = self.proxies[site]
+        route = (
+            f" The connection goes through {proxy}, which may be the cause. To go directly, add "
+            "the site's host to no_proxy."
+            if proxy
+            else ""
+        )
         if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
-            return f"did not answer within {self._timeout:g} s. Check on it, or raise timeout=."
+            return (
+                f"did not answer within {self._timeout:g} s. Check on it, or raise timeout=.{route}"
+            )
         if error.code() in _RETRIED:
             return (
                 "cannot be reached: it is down or frozen, or it does not accept your certificate. "
-                f"Check its address, and that you share its study file. ({error.details()})"
+                f"Check its address, and that you share its study file.{route} ({error.details()})"
             )
         return f"turned the request down: {error.code().name}, {error.details()}"
 
