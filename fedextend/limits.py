@@ -11,6 +11,11 @@ MAX_INFERRED_LEVELS = 20
 MAX_ANSWER_NUMBERS = 2**23
 MAX_REQUEST_BYTES = 2**25
 
+# The estimated steps of one request at one site: about an hour of a core.
+MAX_WORK = 4 * 10**12
+# Batches are split to a few minutes each, so that they end within the usual timeout.
+BATCH_WORK = MAX_WORK // 32
+
 # What a site will allocate for the encoded form of its table.
 MAX_ENCODED_BYTES = 2**32
 

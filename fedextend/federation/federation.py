@@ -31,6 +31,7 @@ from fedextend.protocol import codec, queries
 from fedextend.protocol.messages import Aggregation, Sum
 from fedextend.protocol.schema import Schema
 from fedextend.protocol.spelling import Label
+from fedextend.protocol.work import items_per_batch
 
 Fetched = TypeVar("Fetched")
 
@@ -283,7 +284,8 @@ class Federation:
         ends = np.cumsum(query.item_sizes(self.schema, len(self.roster)))
         self.expect(ends[-1])
         item_bytes = sum(getattr(query, field)[0].nbytes for field in query.per_item)
-        most_items = min(query.max_items, MAX_REQUEST_BYTES // 2 // item_bytes)
+        rows = max(own.capacity.rows if own.capacity else 0 for own in self.descriptions.values())
+        most_items = min(items_per_batch(query, rows), MAX_REQUEST_BYTES // 2 // item_bytes)
         start = 0
         while start < len(ends):
             room = self.capacity + (ends[start - 1] if start else 0)

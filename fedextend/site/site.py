@@ -4,6 +4,7 @@ import functools
 import hashlib
 import logging
 import traceback
+from collections.abc import Callable
 
 import msgspec
 import numpy as np
@@ -13,6 +14,8 @@ from fedextend.errors import FedExtendError, LimitError, OptionError, SiteError
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import codec
 from fedextend.protocol import messages as wire
+from fedextend.protocol.work import check_work
+from fedextend.runtime import Abandoned, while_wanted
 from fedextend.secure import noise, paillier
 from fedextend.secure.headroom import check_headroom
 from fedextend.secure.keyring import Keyring
@@ -86,12 +89,22 @@ class Site:
         """The names of the offered columns. For the site's own use: they may be hidden."""
         return self._raw.real_names
 
-    def handle(self, message: bytes, asker: str = "local") -> bytes:
-        """Answer one request. Whatever goes wrong comes back as a reply that is safe to send."""
+    def handle(
+        self, message: bytes, asker: str = "local", wanted: Callable[[], bool] | None = None
+    ) -> bytes:
+        """Answer one request. Whatever goes wrong comes back as a reply that is safe to send.
+
+        The work is stopped once `wanted` says that nobody waits for it.
+        """
         request = None
         try:
             envelope, request = codec.decode_request(message)
-            reply = self._reply_to(envelope, request, asker)
+            work = functools.partial(self._reply_to, envelope, request, asker)
+            reply = while_wanted(work, wanted) if wanted else work()
+        except Abandoned:
+            if not wanted:
+                raise
+            reply = wire.Failure("site", "the request was abandoned before it was answered.")
         except FedExtendError as error:
             reply = wire.Failure.of(error)
         except Exception as error:
@@ -227,6 +240,7 @@ class Site:
         if sum(sizes) > most:
             raise LimitError(f"the answer would be over {most:,} numbers. Ask for less at once.")
         rules.check_rows(self._policy, table.rows)
+        check_work(request.queries, table.rows)
         for query, record in asked:
             guards.check_width(table, query, record.kind, self._policy)
             for rule in record.rules:

@@ -1,11 +1,13 @@
 """A site behind gRPC."""
 
+import threading
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from fedextend.errors import OptionError, listed
 from fedextend.limits import MAX_REQUEST_BYTES
+from fedextend.runtime import POLL_SECONDS
 from fedextend.secure.identity import Keys, certificate_digest
 from fedextend.secure.study import Study
 from fedextend.site.site import Site
@@ -19,7 +21,10 @@ from fedextend.transports.grpc_common import (
 )
 
 _WORKERS = 4
-_GRACE_SECONDS = 10
+# Requests at work or waiting. Each has a thread, and more are spare, so a health check never waits.
+_IN_HAND = 64
+_THREADS = _IN_HAND + 16
+_GRACE_SECONDS = 2
 _OPTIONS = [
     ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
     # Otherwise a second site could share the port in silence, and answer half the requests.
@@ -64,19 +69,14 @@ class SiteServer:
 
     def __init__(self, site: Site, door: Door, host: str, port: int) -> None:
         require_tls_off_loopback(door, host)
-
-        def ask(message: bytes, context: Any) -> bytes:
-            asker, admitted = door.identify(context)
-            return site.handle(message, asker) if admitted else site.turn_away(message, asker)
-
+        self._site, self._door = site, door
+        self._workers, self._places = threading.Semaphore(_WORKERS), threading.Semaphore(_IN_HAND)
+        self._threads = ThreadPoolExecutor(_THREADS)
         handler = grpc.method_handlers_generic_handler(
-            SERVICE, {"Ask": grpc.unary_unary_rpc_method_handler(ask)}
+            SERVICE, {"Ask": grpc.unary_unary_rpc_method_handler(self._ask)}
         )
         self._server = grpc.server(
-            ThreadPoolExecutor(_WORKERS),
-            [handler],
-            options=_OPTIONS,
-            maximum_concurrent_rpcs=16 * _WORKERS,
+            self._threads, [handler], options=_OPTIONS, maximum_concurrent_rpcs=_THREADS
         )
         self._health = health.HealthServicer()
         self._health.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
@@ -92,10 +92,28 @@ class SiteServer:
         self.address = f"{shown}:{port}"
         self._server.start()
 
+    def _ask(self, message: bytes, context: Any) -> bytes:
+        asker, admitted = self._door.identify(context)
+        if not admitted:
+            return self._site.turn_away(message, asker)
+        if not self._places.acquire(blocking=False):
+            context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "it is too busy. Try again later.")
+        has_worker = False
+        try:
+            while not has_worker and context.is_active():
+                has_worker = self._workers.acquire(timeout=POLL_SECONDS)
+            # If the caller left while waiting, this only puts the request on the record.
+            return self._site.handle(message, asker, context.is_active)
+        finally:
+            self._places.release()
+            if has_worker:
+                self._workers.release()
+
     def stop(self) -> None:
-        """Take no more requests, and let those in hand finish."""
+        """Take no more requests. Those in hand that do not end at once are abandoned."""
         self._health.enter_graceful_shutdown()
         self._server.stop(_GRACE_SECONDS).wait()
+        self._threads.shutdown()
 
 
 def require_tls_off_loopback(door: Door, host: str) -> None:
