@@ -86,9 +86,21 @@ class GrpcTransport:
             except grpc.RpcError as error:
                 give_up = give_up or min(time.monotonic() + self._retry_for, deadline)
                 in_time = time.monotonic() + _RETRY_PAUSE < give_up
-                if error.code() not in _RETRIED or not in_time or self._closed.wait(_RETRY_PAUSE):
+                if error.code() not in _RETRIED or not in_time or self._closed.is_set():
                     raise SiteError(f"Site {site!r} {self._explain(site, error)}") from None
+                self._pause(site)
         raise SiteError(f"Site {site!r} was not waited for.")
+
+    def _pause(self, site: str) -> None:
+        """Older releases of gRPC reconnect only while a call is waiting."""
+        until = time.monotonic() + _RETRY_PAUSE
+        with contextlib.suppress(grpc.RpcError):
+            self._check(site, timeout=_RETRY_PAUSE, wait_for_ready=True)
+        self._closed.wait(until - time.monotonic())
+
+    def _check(self, site: str, **settings: Any) -> Any:
+        check = health_pb2_grpc.HealthStub(self._channels[site]).Check
+        return check(health_pb2.HealthCheckRequest(service=SERVICE), **settings)
 
     def _explain(self, site: str, error: Any) -> str:
         proxy = self.proxies[site]
@@ -110,9 +122,8 @@ class GrpcTransport:
         return f"turned the request down: {error.code().name}, {error.details()}"
 
     def is_serving(self, site: str) -> bool:
-        check = health_pb2_grpc.HealthStub(self._channels[site]).Check
         try:
-            reply = check(health_pb2.HealthCheckRequest(service=SERVICE), timeout=self._timeout)
+            reply = self._check(site, timeout=self._timeout)
         except grpc.RpcError:
             return False
         return reply.status == health_pb2.HealthCheckResponse.SERVING
