@@ -119,6 +119,8 @@ def serve(
         raise click.UsageError("Give --port.")
     name = keyring.name if keyring else site_name_of(file)
     site = open_site(name, file, rules, keyring, audit_log, hide_names, n_jobs, state)
+    # This can take long, and a site that listens must be able to stop at once.
+    site.describe()
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
@@ -150,6 +152,9 @@ def status(study_path: str, key: str | None, insecure: bool) -> None:
         (site, "serving" if up else "unreachable", budgets.get(site, ""))
         for site, up in serving.items()
     )
+    for site, proxy in transport.proxies.items():
+        if proxy and not serving[site]:
+            note(f"Site {site!r} was tried through {proxy}. To go directly, set no_proxy.")
     sys.exit(0 if all(serving.values()) else 1)
 
 
