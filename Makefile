@@ -1,14 +1,28 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST ?= build/lowest
+INSTALL_LOWEST = $(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -r setup.cfg
+TEST_LOWEST = NUMBA_CACHE_DIR=$(abspath $(LOWEST))/kernels $(LOWEST)/bin/python -m pytest
+FLOWER_TESTS ?= tests/transports/test_flower*.py
 
-.PHONY: demo test lint bench notebooks
+.PHONY: demo test test-lowest lint bench notebooks
 
 demo: $(VENV)/.installed
 	$(BIN)/fedextend demo
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# Flower needs a later cryptography than the package does, so it comes second. The tools are
+# installed apart, since they have no lower bounds.
+test-lowest: $(VENV)/.installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python --seed $(LOWEST)
+	$(INSTALL_LOWEST) --extra grpc --extra files
+	$(BIN)/uv pip install --quiet --python $(LOWEST) -e . build hypothesis pytest ipykernel nbclient
+	$(TEST_LOWEST) --ignore-glob='*flower*' $(ARGS)
+	$(INSTALL_LOWEST) --extra flower
+	$(TEST_LOWEST) $(FLOWER_TESTS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
