@@ -14,7 +14,7 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile
 
-# Flower needs a later cryptography than the package does, so it comes second. The tools are
+# Flower, which also brings uv, needs a later cryptography, so it comes second. The tools are
 # installed apart, since they have no lower bounds.
 test-lowest: $(VENV)/.installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python --seed $(LOWEST)

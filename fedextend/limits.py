@@ -13,7 +13,7 @@ MAX_REQUEST_BYTES = 2**25
 
 # The estimated steps of one request at one site: about an hour of a core.
 MAX_WORK = 4 * 10**12
-# Batches are split to a few minutes each, so that they end within the usual timeout.
+# The analyst splits batches far below that, since it knows the rows only roughly.
 BATCH_WORK = MAX_WORK // 32
 
 # What a site will allocate for the encoded form of its table.
