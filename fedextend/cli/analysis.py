@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import fedextend as fx
-from fedextend.cli.printing import note, print_columns, print_edges, print_report, print_table
+from fedextend.cli.printing import note, print_columns, print_edges, print_table
 from fedextend.cli.sources import Names, Source, names_in, source_options
 from fedextend.discovery.registry import METHODS, TESTS
 
@@ -162,6 +162,8 @@ def check(source: Source, write_codebook: str | None) -> None:
 
     The exit status is 2 if something must be settled before a search.
     """
+    from fedextend.cli.checking import print_report
+
     if write_codebook:
         _draft_codebook(source, write_codebook)
         return

@@ -29,6 +29,7 @@ KINDS = {
 _REQUESTS = {
     "Describe": "the names and types of the columns",
     "ListLevels": "the labels of columns",
+    "Inspect": "hints on codes and units in the numeric columns",
     "Decrypt": "the opening of a Paillier total",
 }
 _PROTECTIONS = {"masked": "in masked sums", "paillier": "in encrypted sums"}

@@ -2,7 +2,6 @@
 
 import json
 import sys
-import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,14 +19,6 @@ _UNGUARDED = (
     "prevent an analyst from working out whole records from many totals, or from isolating one "
     "patient with a codebook or cut points. For real data use --policy guarded."
 )
-
-_HEADINGS = {
-    "error": "The sites disagree",
-    "blocks": "To exclude or declare before a search",
-    "caution": "May mislead a search",
-    "warning": "Merged or left out",
-    "note": "Notes",
-}
 
 
 def note(text: str) -> None:
@@ -122,42 +113,3 @@ def print_schema_rounds(site: "Site") -> None:
             rest = ", and that it has rarer ones" if levels.withheld else ""
             lines.append((name, f"{show(levels.labels[0])}{order}{rest}"))
     print_columns(lines)
-
-
-def print_report(federation: "fx.Federation") -> bool:
-    """What each column was read as, and all that was noticed. Says if a search can start."""
-    from fedextend.federation.findings import Finding
-
-    findings = list(federation.findings)
-    try:
-        completeness = federation.completeness()
-    except (fx.SchemaError, fx.PolicyError) as error:
-        completeness = {}
-        findings.append(
-            Finding("error" if isinstance(error, fx.SchemaError) else "note", None, str(error))
-        )
-    rows = f", {sum(next(iter(completeness.values()))):,} rows" if completeness else ""
-    click.echo(f"{len(federation.sites)} sites ({listed(federation.sites)}){rows}\n")
-    lines: list[Sequence[object]] = [("column", "read as", "missing", "levels")]
-    levels = federation.levels
-    for name, kind in federation.types.items():
-        present, absent = completeness.get(name, (1, 0))
-        share = f"{absent / (present + absent):.1%}" if absent else ""
-        lines.append((name, kind, share, listed(levels.get(name, ()), 8)))
-    print_columns(lines)
-    for severity, heading in _HEADINGS.items():
-        if texts := [finding.text for finding in findings if finding.severity == severity]:
-            click.echo(f"\n{heading}:")
-            for text in texts:
-                click.echo(
-                    textwrap.fill(
-                        text,
-                        100,
-                        initial_indent="- ",
-                        subsequent_indent="  ",
-                        break_on_hyphens=False,
-                    )
-                )
-    ready = not any(finding.severity in ("error", "blocks") for finding in findings)
-    click.echo("\nReady for a search." if ready else "\nNot ready for a search.")
-    return ready

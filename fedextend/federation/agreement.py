@@ -89,6 +89,8 @@ class Agreement(NamedTuple):
     cautions: list[Caveat]
     missing: str
     bins: Bins
+    # The columns whose levels the sites listed, since no codebook did.
+    listed: tuple[str, ...] = ()
 
 
 def agree(channel: Channel, preparation: Preparation) -> Agreement:
@@ -183,7 +185,9 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
     _require_clipping(columns, descriptions)
     category = preparation.missing == "category"
     schema = Schema(tuple(with_gap_level(column) if category else column for column in columns))
-    return Agreement(schema, matched, findings, cautions, preparation.missing, preparation.bins)
+    return Agreement(
+        schema, matched, findings, cautions, preparation.missing, preparation.bins, tuple(unlisted)
+    )
 
 
 def with_gap_level(column: Column) -> Column:

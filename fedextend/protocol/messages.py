@@ -36,6 +36,12 @@ class ListLevels(Message, frozen=True):
     agreed: Annotated[tuple[Column, ...], Meta(max_length=MAX_COLUMNS)] = ()
 
 
+class Inspect(Message, frozen=True):
+    """Asks what looks wrong in the site's numeric columns, as this schema reads them."""
+
+    schema: bytes
+
+
 class Sum(Message, frozen=True):
     """Asks for the site's share of a sum: the answers to `queries`, end to end."""
 
@@ -137,6 +143,23 @@ class Levels(Message, frozen=True):
     withheld: tuple[str, ...] = ()
 
 
+class Hints(msgspec.Struct, frozen=True, omit_defaults=True):
+    """About one numeric column at one site."""
+
+    # Those of the customary codes for a gap that stand apart from its other values.
+    gap_codes: tuple[float, ...] = ()
+    looks_like_codes: bool = False
+    # To two digits, and only where the policy would give them in the clear anyway.
+    mean: float | None = None
+    spread: float | None = None
+
+
+class Inspection(Message, frozen=True):
+    """The reply to `Inspect`."""
+
+    columns: dict[str, Hints]
+
+
 class Share(Message, frozen=True):
     """A vector: plain, masked or encrypted. With `positions`, only its non-zero entries."""
 
@@ -175,8 +198,8 @@ class Failure(Message, frozen=True):
         return _ERRORS.get(self.kind, errors.SiteError)(f"Site {site!r}: {self.text}")
 
 
-Request = Describe | ListLevels | Sum | Decrypt
-Reply = Description | Levels | Share | Failure
+Request = Describe | Inspect | ListLevels | Sum | Decrypt
+Reply = Description | Inspection | Levels | Share | Failure
 
 
 class Transport(Protocol):

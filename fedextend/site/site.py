@@ -22,6 +22,7 @@ from fedextend.secure.keyring import Keyring
 from fedextend.site import guards, labels, pinning, rules
 from fedextend.site.audit import AuditLog
 from fedextend.site.description import describe
+from fedextend.site.inspection import inspect
 from fedextend.site.ledger import Ledger
 from fedextend.site.policy import Policy
 from fedextend.site.reading.raw_table import RawTable, TableSource
@@ -165,6 +166,8 @@ class Site:
             )
         if isinstance(request, wire.ListLevels):
             return self.levels(request)
+        if isinstance(request, wire.Inspect):
+            return inspect(self._table_for(request.schema, None), self._policy)
         if isinstance(request, wire.Decrypt):
             return self._decrypt(request)
         return self._share(envelope, request, asker)
