@@ -27,6 +27,9 @@ from fedextend.site.statistics.variables import Variable
 _LEAST_WEIGHT = 0.3
 # Finer directions of a variable with a point mass follow Z too closely to be freed of it.
 _POINT_MASS_WEIGHT = 0.2
+# Chance gives p × q products a largest singular value a little under √p + √q. From there the
+# undamped value starts this high, which under the null is seldom above the damped one.
+_UNDAMPED_START = 1.5
 
 
 class DampedSide(NamedTuple):
@@ -70,11 +73,18 @@ def damped_moments(
         drawn = [rng.standard_normal((n_permutations, *observed.shape))]
     else:
         drawn = list(_permuted_products(x.side.basis, y.side.basis, n_permutations, rng))
-    damped = np.concatenate([observed[None], *drawn]) * np.outer(x.weights, y.weights)
-    correlations = np.minimum(np.linalg.svd(damped, compute_uv=False)[:, 0] / np.sqrt(rows), 1)
+    products = np.concatenate([observed[None], *drawn])
+    damped = _largest(products * np.outer(x.weights, y.weights))
+    # A strong effect in the finer directions counts by what it has beyond chance.
+    undamped = _largest(products) - np.sqrt(observed.shape).sum() + _UNDAMPED_START
+    correlations = np.minimum(np.maximum(damped, undamped) / np.sqrt(rows), 1)
     moments = np.tile([1, 1 / 2, 1 / 2, 1 / 3, 1 / 3, 1 / 4], (len(damped), 1))
     moments[:, -1] += correlations / 12
     return rows * moments
+
+
+def _largest(matrices: Reals) -> Reals:
+    return np.linalg.svd(matrices, compute_uv=False)[:, 0]
 
 
 def _permuted_products(x: Reals, y: Reals, count: int, rng: np.random.Generator) -> Iterator[Reals]:
