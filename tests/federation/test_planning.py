@@ -7,8 +7,18 @@ from pgmpy.causal_discovery import PC, HillClimbSearch
 import fedextend as fx
 from fedextend.protocol import queries
 from fedextend.protocol.messages import Sum
-from tests.helpers import caveats, cut, discrete_table, fedcsl, fedpc, marks, record_messages
+from tests.helpers import (
+    caveats,
+    command,
+    cut,
+    discrete_table,
+    fedcsl,
+    fedpc,
+    marks,
+    record_messages,
+)
 from tests.released.release import released_federation
+from tests.served_study import ServedStudy
 
 STRICT = {"aggregation": "masked", "policy": fx.Policy.strict()}
 
@@ -125,3 +135,19 @@ def test_the_stroke_trial_at_strict_sites(shared):
         == {p.stem for p in shared.glob("data/stroke/*")} - set(model.settings_["sites"])
     )
     assert {"H14", "NCB14"} <= set(model.skeleton_["RXHEP"])
+
+
+def test_a_served_site_is_left_out_even_if_it_holds_the_paillier_key(tmp_path):
+    tables = dict(zip("abcd", cut(discrete_table(0, 1200), 4), strict=True))
+    expected = fx.FedGSq(fx.federate(tables, without=["a"])).test("a", "b")
+    with ServedStudy(tmp_path, tables) as served:
+        served.kill("a")
+        for aggregation in (None, "paillier"):
+            with fx.connect(served.path, aggregation=aggregation, without=["a"]) as federation:
+                assert fx.FedGSq(federation).test("a", "b") == expected
+        said = command("discover", "--study", served.path, "--without", "a").stderr
+        assert "FedCSL on votes" in said
+        assert (
+            "min_sites"
+            in command("discover", "--study", served.path, "--without", "a,b", status=2).stderr
+        )

@@ -10,11 +10,11 @@ from types import SimpleNamespace
 import msgspec
 import pandas as pd
 import pytest
-from flwr.supercore.task_identity import TaskIdentity
 
 import fedextend as fx
 from fedextend.adapters import flower_app
 from fedextend.secure.study import read_keys, read_study
+from tests.flower_grid import Grid, as_under_flower
 from tests.helpers import command, fedcsl, fedpc
 from tests.released.studies import CATEGORIES, FILES, STORED, private_copy
 
@@ -98,32 +98,9 @@ def test_knowledge():
     assert edges.by_knowledge.all()
 
 
-class Grid:
-    """Hands each of Flower's messages straight to the ClientApp."""
-
-    def __init__(self, client_app, configs):
-        self._client_app, self._configs, self._replies = client_app, configs, {}
-
-    def get_node_ids(self):
-        return list(self._configs)
-
-    def push_messages(self, messages):
-        for message in messages:
-            node, number = message.metadata.dst_node_id, str(len(self._replies))
-            vars(message.metadata)["_message_id"] = number
-            context = SimpleNamespace(run_id=1, node_id=node, node_config=self._configs[node])
-            self._replies[number] = self._client_app(message, context)
-        return list(self._replies)[-len(messages) :]
-
-    def pull_messages(self, numbers):
-        return [self._replies[number] for number in numbers]
-
-
 def test_a_flower_app(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # Flower's runtime sets these before it starts an app.
-    for name in ("_task_id", "_run_id", "_node_id"):
-        monkeypatch.setattr(TaskIdentity, name, 1)
+    as_under_flower(monkeypatch)
     app = toml(STORED / "flower_app/pyproject.toml")["tool"]["flwr"]["app"]
     module = runpy.run_path(STORED / "flower_app/fedextend_study.py")
     assert module["server_app"] is flower_app.server_app
