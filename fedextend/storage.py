@@ -69,7 +69,9 @@ def read_json(path: FilePath, what: str) -> Any:
     try:
         return msgspec.json.decode(read_text(path, what))
     except msgspec.DecodeError as error:
-        raise OptionError(f"The {what} {path} is not valid JSON: {error}.") from error
+        raise OptionError(
+            f"The {what} {path} is not valid JSON: {error}. Give the .json file that was saved."
+        ) from error
 
 
 def convert(

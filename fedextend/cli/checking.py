@@ -27,7 +27,7 @@ def print_report(federation: Federation) -> bool:
     """What each column was read as, and all that was noticed. Says if a search can start."""
     findings = list(federation.findings)
     try:
-        completeness = federation.completeness()
+        completeness = {} if federation.is_private else federation.completeness()
     except (SchemaError, PolicyError) as error:
         completeness = {}
         findings.append(
@@ -43,7 +43,7 @@ def print_report(federation: Federation) -> bool:
         worst = list(gaps_by_site(federation, name).items())[:_MOST_SITES_SHOWN]
         gaps = ", ".join(f"{site} {own:.0%}" for site, own in worst)
         lines.append((name, kind, share, gaps, listed(levels.get(name, ()), 8)))
-    print_columns(lines)
+    print_columns([(*line[:2], line[-1]) for line in lines] if federation.is_private else lines)
     for severity, heading in _HEADINGS.items():
         _print_list(heading, [finding.text for finding in findings if finding.severity == severity])
     doubts = review(federation)

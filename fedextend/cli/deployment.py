@@ -153,8 +153,12 @@ def status(study_path: str, key: str | None, insecure: bool) -> None:
         for site, up in serving.items()
     )
     for site, proxy in transport.proxies.items():
-        if proxy and not serving[site]:
-            note(f"Site {site!r} was tried through {proxy}. To go directly, set no_proxy.")
+        if not serving[site]:
+            route = f" It was tried through {proxy}. To go directly, set no_proxy." if proxy else ""
+            note(
+                f"Site {site!r} did not answer at {transport.addresses[site]}. Ask its steward "
+                f"whether `fedextend serve` is running there, with this study file.{route}"
+            )
     sys.exit(0 if all(serving.values()) else 1)
 
 

@@ -73,6 +73,8 @@ def print_offer(site: "Site", study: "Study | None") -> None:
     columns = (f"{own.name!r} ({own.reading})" for own in site.describe().columns)
     note(f"Columns on offer: {', '.join(columns)}.")
     note(f"Kinds of statistics on offer: {', '.join(filter(policy.offers, STATISTICS)) or 'none'}.")
+    if policy.epsilon:
+        note(f"All answers together are differentially private at epsilon {policy.epsilon:g}.")
     if policy.max_table_columns is not None:
         but = f", except for {listed(policy.methods)}" if policy.methods else ""
         note(f"No table is wider than {policy.max_table_columns} columns{but}.")

@@ -22,10 +22,7 @@ def save(model: GraphViews, path: storage.FilePath) -> None:
 
 def load(path: storage.FilePath) -> Result:
     """Read a result that :func:`save` or `fedextend discover --out` wrote."""
-    try:
-        content = msgspec.json.decode(storage.read_text(path, "result"))
-    except msgspec.DecodeError as error:
-        raise OptionError(f"The result {path} is not valid JSON: {error}.") from error
+    content = storage.read_json(path, "result")
     learned = storage.convert(content, Learned, f"result {path}", RESULT_VERSION)
     variables = set(learned.variables)
     if not all({e.source, e.target} <= variables and e.kind in MARKS for e in learned.edges):

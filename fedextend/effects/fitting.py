@@ -1,6 +1,7 @@
 """The rounds of a regression."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -44,6 +45,7 @@ def collecting_caveats(source: Federation | Tables) -> Iterator[tuple[Federation
 
 
 def fit(design: Design) -> Fit:
+    _note_cautions(design)
     start = np.zeros(design.width)
     if design.family == "logistic" and not design.site_intercepts:
         start[-1] = special.logit(design.centre)
@@ -136,3 +138,13 @@ def _check_collinearity(design: Design, first: glm.Step) -> None:
 def _variables(design: Design, chosen: Flags) -> list[str]:
     named = (term.variable for term, flag in zip(design.terms, chosen, strict=False) if flag)
     return list(dict.fromkeys(named))
+
+
+def _note_cautions(design: Design) -> None:
+    """Of what was noticed on opening, only that which is about the model's own columns."""
+    federation = design.federation
+    names = {federation.schema.names[column] for column in design.columns}
+    for caution in federation.agreement.cautions:
+        own = names.intersection(caution.variables)
+        if len(own) >= {"constant_column": 1, "derived_column": 2}.get(caution.kind, math.inf):
+            federation.note(caution)

@@ -1,5 +1,6 @@
 """One plain form for the graphs of both host libraries. It imports neither."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -85,6 +86,8 @@ def as_marked(graph: Any) -> MarkedGraph:
     if isinstance(graph, list | tuple | set | frozenset):
         return _from_edges(graph)
     hint = " Call fit() first." if hasattr(graph, "fit") else ""
+    if isinstance(graph, str | os.PathLike):
+        hint = " Open a saved result with fedextend.load first."
     raise OptionError(f"Cannot read a {type(graph).__name__} as a graph.{hint}")
 
 

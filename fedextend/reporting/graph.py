@@ -32,7 +32,8 @@ _share: Callable[[Any], str] = "{:.0%}".format
 _FIGURES: dict[str, tuple[str, str, Callable[[Any], str]]] = {
     "sign": (
         "Trend",
-        "whether B rises or falls with A, where the second of two levels counts as higher",
+        "whether B rises or falls with A, where the second of two levels counts as higher; blank "
+        "for levels without an order",
         lambda sign: "rises" if sign > 0 else "falls",
     ),
     "gain": ("Gain", "what the score would lose without the edge; more is stronger", number),

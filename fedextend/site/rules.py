@@ -85,12 +85,15 @@ def check_request(policy: Policy, request: Sum, kinds: set[str]) -> None:
         raise PolicyError(f"it answers only in secure sums. {_USE_SECURE_SUMS}.", "require_secure")
     if secure and len(request.roster) < policy.min_sites:
         raise PolicyError(
-            f"a secure sum needs at least {policy.min_sites} sites. Add sites to the study.",
+            f"a secure sum needs at least {policy.min_sites} sites. Add sites to the study, "
+            "or leave fewer out.",
             "min_sites",
         )
     asked = kinds if request.resample is None else kinds | {"resamples"}
     if withheld := sorted(kind for kind in asked if not policy.offers(kind)):
         remedy = 'Use variant "S" or "ML"' if "per_site" in withheld else "Choose another method"
+        if withheld == ["regression"]:
+            remedy = 'A study\'s plan allows it with "effects" among its methods. Add that'
         raise PolicyError(
             f"it does not offer {listed(withheld)}. {remedy}, or ask its steward.", "statistics"
         )

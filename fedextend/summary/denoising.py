@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedextend.arrays import Integers, Reals
+from fedextend.arrays import Flags, Indices, Integers, Reals
 from fedextend.protocol.sensitivity import BINS
 from fedextend.stats.blocks import Scatter
 from fedextend.summary.completion import completed
 
 # A noisy count under so many of its standard deviations may be nothing.
 CLEAR = 3.0
+# Of the variance of a variable's commonest term.
+_FAINT = 0.2
 
 
 class Noisy(NamedTuple):
@@ -21,6 +23,10 @@ class Noisy(NamedTuple):
     rows: float
     pair_rows: Reals  # of variables
     deviation: float
+
+    def keeping(self, kept: Flags) -> "Noisy":
+        square = np.ix_(kept, kept)
+        return self._replace(within=self.within[square], between=self.between[square])
 
 
 def zoomed(counts: Reals, window: Reals, deviation: float) -> Reals:
@@ -42,6 +48,16 @@ def centre_and_scale(counts: Reals, window: Reals, deviation: float) -> tuple[fl
     centre = np.average(places, weights=weights)
     spread = np.sqrt(np.average(((places - centre) / width) ** 2, weights=weights) + 1 / 12)
     return float(centre), float(spread * width)
+
+
+def drowned_terms(noisy: Noisy, owners: Indices) -> Flags:
+    """The levels so rare that their noise would hide every edge of their variable."""
+    variances = np.diag(noisy.within) / noisy.rows
+    largest = np.full(len(noisy.pair_rows), -np.inf)
+    np.maximum.at(largest, owners, variances)
+    faint = variances < np.minimum(_FAINT * largest[owners], largest[owners])
+    # Against a partner of variance a half, the noise of the product outweighs its sampling error.
+    return faint & (variances * noisy.rows / 2 < noisy.deviation**2)
 
 
 def scatter_from(noisy: Noisy, starts: Integers, n_sites: int) -> Scatter:

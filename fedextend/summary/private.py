@@ -39,10 +39,15 @@ def fetch_private(federation: Federation, epsilon: float | None, force: bool) ->
     cost = settle_cost(federation, epsilon, force)
     layout, margins = _lay_out(federation, cost)
     noisy, means = _products(federation, cost, layout, margins)
+    drowned = denoising.drowned_terms(noisy, layout.columns[:, 0])
+    for index in np.unique(layout.columns[drowned]):
+        levels = layout.terms[drowned & (layout.columns[:, 0] == index), 0]
+        federation.note(_too_rare(columns[index], levels.tolist()))
+    layout, noisy, means = layout.keeping(~drowned), noisy.keeping(~drowned), means[~drowned]
     with one_blas_thread():
         scatter = denoising.scatter_from(noisy, layout.starts(len(columns)), len(federation.roster))
     caveats += [
-        _about_noise(cost, scatter, margins),
+        _about_noise(cost, scatter, margins, federation.schema.names),
         *doubts.about_gaps(federation, scatter, margins),
     ]
     privacy = Privacy(cost.epsilon, cost.delta, noisy.deviation, noisy.pair_rows)
@@ -109,17 +114,21 @@ def _level_terms(
     rare = [level for level in others if counts[level] < deviation and len(shares) > 2]
     rare = rare[1:] if len(rare) == len(others) else rare
     if rare:
-        text = (
-            f"In column {column.name!r}, level {listed(column.levels[level] for level in rare)} is "
-            "too rare to be seen through the noise, and is read as the commonest. Merge it with a "
-            "like level in the codebook."
-        )
-        federation.note(Caveat("rare_levels", (column.name,), (), text))
+        federation.note(_too_rare(column, rare))
     return [
         (level, shares[level], max(math.sqrt(shares[level] * (1 - shares[level])), least_scale))
         for level in others
         if level not in rare
     ]
+
+
+def _too_rare(column: Column, levels: list[int]) -> Caveat:
+    text = (
+        f"In column {column.name!r}, level {listed(column.levels[level] for level in levels)} is "
+        "too rare to be seen through the noise, and is read as the commonest. Merge it with a "
+        "like level in the codebook."
+    )
+    return Caveat("rare_levels", (column.name,), (), text)
 
 
 def _products(
@@ -158,8 +167,9 @@ def _pair_rows(both_missing: Reals, gappy: Integers, margins: Margins, deviation
     return np.where((rows > CLEAR * deviation) | (rows > margins.rows / 4), rows, 0)
 
 
-def _about_noise(cost: Cost, scatter: Scatter, margins: Margins) -> Caveat:
-    worth = float(np.median(scatter.rows_of_pairs()))
+def _about_noise(cost: Cost, scatter: Scatter, margins: Margins, names: list[str]) -> Caveat:
+    worths = scatter.rows_of_pairs()
+    worth = float(np.median(worths))
     text = (
         f"The summary is differentially private, at epsilon {cost.epsilon:g} and delta "
         f"{cost.delta:g}. Its {margins.rows:,} or so rows are worth about {worth:,.0f} without "
@@ -168,4 +178,6 @@ def _about_noise(cost: Cost, scatter: Scatter, margins: Margins) -> Caveat:
         "straight-line effects are sought, and gaps are taken to be completely at random. Fewer "
         "columns or a larger budget would show more."
     )
+    if faint := [names[index] for index in np.flatnonzero(np.median(worths, axis=0) < worth / 3)]:
+        text += f" The edges of {listed(faint)} are harder still to see."
     return Caveat("privacy_noise", (), (), text)

@@ -41,9 +41,10 @@ def settle_cost(federation: Federation, epsilon: float | None, force: bool) -> C
         return Cost(rho, _in_epsilon(rho, delta), delta)
     if not left or rho > left * (1 + 1e-3):
         short = sorted(site for site, own in budgets.items() if rho_left([own]) <= left)
+        other = "Ask for less" if left else "Ask the stewards for a larger budget"
         raise PolicyError(
             f"{sites_named(short, 'has', 'have')} epsilon {_in_epsilon(left, delta):.3g} left "
-            "under the rule epsilon, which is too little. Ask for less, or use load_summary "
+            f"under the rule epsilon, which is too little. {other}, or use load_summary "
             "(--summary) on the summary that was saved.",
             "epsilon",
             site=short[0],

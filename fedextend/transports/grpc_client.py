@@ -53,6 +53,7 @@ class GrpcTransport:
         retry_for: float,
         addresses: Mapping[str, str],
     ) -> None:
+        self.addresses = dict(addresses)
         self.proxies = {site: proxy_for(address) for site, address in addresses.items()}
         self.sites = tuple(channels)
         self._channels = dict(channels)

@@ -152,3 +152,12 @@ def test_the_order_of_sites_and_columns_does_not_matter():
     turned = {name: rows.iloc[:, ::-1] for name, rows in reversed(sites.items())}
     first, second = (fx.regress(s, "died", PREDICTORS).summary() for s in (sites, turned))
     pd.testing.assert_frame_equal(first, second, check_exact=True)
+
+
+def test_what_was_noticed_of_the_models_own_columns_is_passed_on():
+    sites = hospitals()
+    sites["s1"]["died"] = 0
+    with pytest.warns(fx.FedExtendWarning):
+        found = fx.regress(sites, "level", ["age", "died"])
+    assert "constant_column" in set(found.caveats_.kind)
+    assert fx.regress(sites, "level", ["age"]).caveats_.empty

@@ -22,6 +22,7 @@ from fedextend.site.reading.raw_table import RawTable
 from fedextend.site.site import Site
 from fedextend.site.statistics.noisy import histograms
 from fedextend.site.table import Table
+from fedextend.summary import denoising
 from fedextend.summary.fetching import summary_of
 from tests.helpers import command, cut, fedcsl, fedpc, marks
 from tests.served_study import ServedStudy
@@ -319,3 +320,11 @@ def test_a_linear_effect_is_free_and_its_interval_counts_the_noise():
     assert widths[0] > 2 * widths[1] == pytest.approx(2 * 3.92 / math.sqrt(12_000), rel=0.15)
     by_level = fx.estimate_effect(federation, "g", "z", adjust_for=[]).contrasts
     assert by_level.estimate.abs().max() == pytest.approx(1, abs=0.1)
+
+
+def test_a_rare_level_is_dropped_where_its_noise_would_hide_its_variable():
+    within = np.diag([10_000, 100, 100, 5_000])
+    noisy = denoising.Noisy(within, 0 * within, 10_000, np.full((3, 3), 10_000), 50)
+    owners = np.array([0, 0, 1, 2])
+    assert denoising.drowned_terms(noisy, owners).tolist() == [False, True, False, False]
+    assert not denoising.drowned_terms(noisy._replace(deviation=1), owners).any()

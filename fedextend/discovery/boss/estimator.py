@@ -181,7 +181,8 @@ def _records(
                 pvalue=None if math.isnan(arc.pvalue) else arc.pvalue,
                 n=round(arc.rows),
                 compelled=ends in compelled,
-                by_knowledge=ends in knowledge.required
+                by_knowledge=ends in known
+                or ends in knowledge.required
                 or (ends in directed and ends not in compelled),
                 gain=float(arc.gain),
                 sign=int(arc.sign * signs[arc.parent] * signs[arc.child]) or None,

@@ -84,7 +84,7 @@ def damped_moments(
 
 
 def _largest(matrices: Reals) -> Reals:
-    return np.linalg.svd(matrices, compute_uv=False)[:, 0]
+    return np.asarray(np.linalg.svd(matrices, compute_uv=False)[:, 0], float)
 
 
 def _permuted_products(x: Reals, y: Reals, count: int, rng: np.random.Generator) -> Iterator[Reals]:
