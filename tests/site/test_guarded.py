@@ -65,7 +65,7 @@ def test_ordinary_runs_fit_in_the_cap():
 def test_a_description_does_not_depend_on_the_rows():
     odd = patients(1).assign(smoker="Mr Jones", age=np.nan, town="Leeds")
     first, second = (
-        msgspec.structs.replace(Site(rows, fx.Policy.guarded(BOOK)).description, fingerprint=b"")
+        msgspec.structs.replace(Site(rows, fx.Policy.guarded(BOOK)).describe(), fingerprint=b"")
         for rows in (patients(), odd)
     )
     assert first == second

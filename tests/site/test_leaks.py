@@ -151,7 +151,7 @@ def test_one_mask_never_hides_two_answers(tmp_path):
 
     def after_restart(table, policy, fingerprint=None):
         site = Site(table, policy, keyring=keyring, state=State(tmp_path / "state"))
-        envelope = codec.Envelope(body, 0, fingerprint or site.description.fingerprint)
+        envelope = codec.Envelope(body, 0, fingerprint or site.describe().fingerprint)
         return codec.decode_reply(site.handle(codec.frame(envelope))), envelope.fingerprint
 
     first, fingerprint = after_restart(TABLE, fx.Policy.strict())
@@ -168,7 +168,7 @@ def test_the_cap_is_for_each_analyst_and_a_retry_is_free(tmp_path):
     def answered(asker, column):
         site = Site(TABLE, fx.Policy(max_answers=1), state=State(tmp_path / "state"))
         request = messages.Sum(schema, (queries.Counts(queries.padded([[column]])),), ("a",))
-        envelope = codec.Envelope(codec.encode(request), 0, site.description.fingerprint)
+        envelope = codec.Envelope(codec.encode(request), 0, site.describe().fingerprint)
         return isinstance(
             codec.decode_reply(site.handle(codec.frame(envelope), asker)), messages.Share
         )
