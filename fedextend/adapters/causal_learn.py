@@ -104,7 +104,7 @@ class FederatedCIT(CIT_Base):
         if self._hosted is None or (limit is not None and len(given) > limit):
             return self.test.test(self._named(X), self._named(Y), self._named(given)).pvalue
         index = self._indices
-        return self._hosted.result(index[X], index[Y], {index[z] for z in given}).pvalue
+        return self._hosted.pvalue(index[X], index[Y], {index[z] for z in given})
 
     @property
     def caveats_(self) -> pd.DataFrame:

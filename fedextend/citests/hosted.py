@@ -45,13 +45,21 @@ class HostedTest:
 
     def result(self, x: int, y: int, given: Iterable[int]) -> CITestResult:
         """For variables given by their schema index."""
-        key = (min(x, y), max(x, y), *sorted(given))
-        if key not in self._known and np.isnan(self.outcomes(np.array([key], np.int32))[0, PVALUE]):
-            self.warn()
-        row = self._known[key]
+        row = self._row(x, y, given)
         if math.isnan(row[PVALUE]):
             return CITestResult(math.inf, 0.0, 0)
         return CITestResult(row[STATISTIC], row[PVALUE], int(row[ROWS]) if row[ROWS] > 0 else 0)
+
+    def pvalue(self, x: int, y: int, given: Iterable[int]) -> float:
+        """As `result(...).pvalue`, which would cost more than the look-up itself."""
+        pvalue = self._row(x, y, given)[PVALUE]
+        return 0.0 if math.isnan(pvalue) else pvalue
+
+    def _row(self, x: int, y: int, given: Iterable[int]) -> list[float]:
+        key = (x, y, *sorted(given)) if x < y else (y, x, *sorted(given))
+        if key not in self._known and np.isnan(self.outcomes(np.array([key], np.int32))[0, PVALUE]):
+            self.warn()
+        return self._known[key]
 
     def caveats(self) -> list[Caveat]:
         fate = "they count as dependent, and their edges rest on no evidence"

@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from graphlib import TopologicalSorter
 from typing import Any
 
 import networkx as nx
@@ -82,7 +83,9 @@ def compelled_arcs(
 
     An `unsure` pair was never tested, so its lack of an edge compels nothing.
     """
-    arcs = list(dag)
+    arcs, known, unsure = list(dag), list(known), list(unsure)
+    if not known and not unsure:
+        return _compelled_by_colliders(arcs)
     pattern = Pattern(arcs, unsure)
     parents = defaultdict(list)
     for parent, child in arcs:
@@ -91,6 +94,21 @@ def compelled_arcs(
     pattern.place([*in_colliders, *known])
     pattern.propagate()
     return pattern.arcs()
+
+
+def _compelled_by_colliders(dag: Iterable[Arc]) -> set[Arc]:
+    """Chickering's (1995) labelling: one pass, where Meek's rules take a sweep for each step."""
+    parents: dict[Any, set[Any]] = defaultdict(set)
+    for parent, child in dag:
+        parents[child].add(parent)
+    place = {node: at for at, node in enumerate(TopologicalSorter(parents).static_order())}
+    compelled: dict[Any, set[Any]] = defaultdict(set)
+    for child in place:
+        if own := parents[child]:
+            last = max(own, key=place.__getitem__)
+            shielded = compelled[last] <= own and own - parents[last] == {last}
+            compelled[child] = compelled[last] if shielded else own
+    return {(parent, child) for child, own in compelled.items() for parent in own}
 
 
 def central_member(dag: Iterable[Arc], may_turn: Callable[[Arc], bool]) -> list[Arc]:

@@ -1,6 +1,7 @@
 """Tabu search over the DAGs that a set of arcs allows. Nodes are numbered from zero."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -52,13 +53,15 @@ class Climber:
         self._child = np.array([child for _, child in self.arcs], np.int32)
         self._reverse = np.array([self.index.get(arc[::-1], -1) for arc in self.arcs], np.int32)
         self._starts = np.searchsorted(self._child, np.arange(n_nodes + 1))
+        self._spans = [slice(*ends) for ends in pairwise(self._starts.tolist())]
         self._fixed = np.array([arc in fixed for arc in self.arcs], bool)
         self.present = self._fixed.copy()
         self.present[[self.index[arc] for arc in start]] = True
         # A DAG is known to the tabu list by the exclusive or of its arcs' keys.
         self._keys = np.random.default_rng(0).integers(1, 2**63, len(self.arcs))
         self._toggle_gains = toggle_gains
-        self._edge_prior = edge_prior
+        # For an arc that is absent, and for one that is present.
+        self._priors = np.array([edge_prior, -edge_prior], float)
         self._known: dict[tuple[int, bytes], Reals] = {}
         self._gains = np.zeros(len(self.arcs))
         self._work = np.zeros((2, n_nodes), np.int64)
@@ -154,15 +157,16 @@ class Climber:
             self._rescore(node)
 
     def _rescore(self, node: int) -> None:
-        span = slice(self._starts[node], self._starts[node + 1])
+        span = self._spans[node]
         present = self.present[span]
         key = (node, present.tobytes())
-        if key not in self._known:
+        gains = self._known.get(key)
+        if gains is None:
             candidates = self._parent[span]
             parents = tuple(candidates[present].tolist())
             gains = self._toggle_gains(node, parents, candidates) if len(present) else np.empty(0)
-            self._known[key] = gains + np.where(present, -self._edge_prior, self._edge_prior)
-        self._gains[span] = self._known[key]
+            gains = self._known[key] = gains + self._priors.take(present)
+        self._gains[span] = gains
 
 
 @kernel
@@ -201,22 +205,38 @@ def _best_move(
 ) -> tuple[int, bool, float]:
     """The arc to add, delete or flip; whether to flip it; and the gain. The arc is -1 if none."""
     best_arc, best_flips, best_gain = -1, False, -np.inf
-    for arc in range(len(gains)):
-        if fixed[arc]:
-            continue
+    arc = _next_better(gains, present, reverse, 0, best_gain)
+    while arc < len(gains):
         for flips in (False, True):
-            if flips and (not present[arc] or reverse[arc] < 0):
+            if fixed[arc] or (flips and (not present[arc] or reverse[arc] < 0)):
                 continue
             gain = gains[arc] + gains[reverse[arc]] if flips else gains[arc]
             if not gain > best_gain + _TIE:
                 continue
             reached = state ^ keys[arc] ^ (keys[reverse[arc]] if flips else 0)
             barred = False
-            for visited in tabu:
-                barred |= visited == reached
+            for place in range(len(tabu)):
+                barred |= tabu[place] == reached
             if not barred and (flips or not present[arc]):
                 tail, head = (child[arc], parent[arc]) if flips else (parent[arc], child[arc])
                 barred = _is_ancestor(head, tail, arc, present, parent, starts, work)
             if not barred:
                 best_arc, best_flips, best_gain = arc, flips, gain
+        arc = _next_better(gains, present, reverse, arc + 1, best_gain + _TIE)
     return best_arc, best_flips, best_gain
+
+
+@kernel
+def _next_better(gains: Reals, present: Flags, reverse: Indices, first: int, least: float) -> int:
+    """The next arc that may have a move with more than this gain, or else the number of arcs.
+
+    Few have, so the scan is kept to one branch that the processor can predict.
+    """
+    for arc in range(np.uint64(first), np.uint64(len(gains))):
+        back = np.uint64(max(reverse[arc], 0))
+        # Adding an arc against one that is present would close a cycle.
+        blocked = (reverse[arc] >= 0) & present[back] & ~present[arc]
+        flipped = gains[arc] + gains[back]
+        if ((gains[arc] > least) & ~blocked) | (present[arc] & (flipped > least)):
+            return np.int64(arc)
+    return len(gains)

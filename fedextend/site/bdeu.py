@@ -1,6 +1,5 @@
 """pgmpy's BDeu on the counting kernels. Importing this module imports pgmpy."""
 
-import math
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,7 @@ import pandas as pd
 from pgmpy.causal_discovery import ExpertKnowledge, HillClimbSearch
 from pgmpy.structure_score import BDeu
 
-from fedextend.arrays import Indices, Integers, Reals
+from fedextend.arrays import Array, Indices, Integers, Reals
 from fedextend.runtime import kernel
 from fedextend.search.hill_climb import SkeletonSearch
 from fedextend.search.tabu import Arc, gains_from
@@ -73,16 +72,13 @@ class KernelBDeu(BDeu):
 
     def toggle_gains(self, child: int, parents: Sequence[int], candidates: Indices) -> Reals:
         """The change in the child's score if each candidate joined or left its parents."""
-        gains = _toggle_gains(
-            self.coded,
-            self.levels,
-            np.array([child, *parents], np.int32),
-            candidates,
-            self.equivalent_sample_size,
-            self._counts,
-            self._scratch,
-        )
-        if math.isnan(gains.sum()):
+        gains = np.empty(len(candidates))
+        family = np.array([child, *parents], np.int32)
+        # Numba takes longer to read the type of a named tuple than to score a small family.
+        if not _toggle_gains(
+            *self.coded, self.levels, family, candidates, self.equivalent_sample_size,
+            self._counts, self._scratch, gains,
+        ):  # fmt: skip
             large = np.isnan(gains)
             gains[large] = gains_from(self.local_score)(child, tuple(parents), candidates[large])
         return gains
@@ -97,15 +93,20 @@ class KernelBDeu(BDeu):
 
 @kernel
 def _toggle_gains(
-    coded: Coded,
+    codes: Array,
+    sizes: Integers,
+    bits: Array,
+    first_level: Integers,
     levels: Integers,
     family: Indices,
     candidates: Indices,
     ess: float,
     counts: Any,
     scratch: Any,
-) -> Reals:
-    """As `KernelBDeu.toggle_gains`, with NaN where a table does not fit in `counts`."""
+    gains: Reals,
+) -> bool:
+    """Fill `gains`, and say whether all tables fit in `counts`. One that does not gives NaN."""
+    coded, all_fit = Coded(codes, sizes, bits, first_level), True
     scores = np.empty(len(candidates) + 1)
     columns = np.empty(len(family) + 1, np.int32)
     child_levels = coded.levels[family[0]]
@@ -122,7 +123,7 @@ def _toggle_gains(
         for column in columns[:width]:
             cells *= coded.levels[column]
         if cells > len(counts):
-            scores[item] = np.nan
+            scores[item], all_fit = np.nan, False
             continue
         table = counts[: int(cells)]
         count_table(coded, columns[:width], table, scratch)
@@ -135,5 +136,5 @@ def _toggle_gains(
             table[stratum] = total
         scores[item] -= term_of_table(table[:strata], columns[1:width], coded.levels, levels, ess)
     for item in range(len(candidates)):
-        scores[item] -= scores[-1]
-    return scores[:-1]
+        gains[item] = scores[item] - scores[-1]
+    return all_fit

@@ -9,9 +9,9 @@ from fedextend.arrays import Array, Flags, Indices, Integers
 from fedextend.runtime import halt_flag, kernel, raise_if_halted
 
 # Up to this many cells, intersecting bit sets beats visiting the rows.
-_BITSET_CELLS = 256
+BITSET_CELLS = 256
 _BLOCK_WORDS = 128
-SCRATCH = _BITSET_CELLS * _BLOCK_WORDS
+SCRATCH = BITSET_CELLS * _BLOCK_WORDS
 
 
 class Coded(NamedTuple):
@@ -98,7 +98,7 @@ def count_table(coded: Coded, columns: Indices, counts: Integers, scratch: Integ
     """Fill `counts` with the table of complete rows, the first column varying fastest."""
     for cell in range(len(counts)):
         counts[cell] = 0
-    if len(counts) <= _BITSET_CELLS:
+    if len(counts) <= BITSET_CELLS:
         _count_bits(coded, columns, counts, scratch)
     else:
         _count_rows(coded, columns, counts, scratch)
