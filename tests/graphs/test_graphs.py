@@ -36,10 +36,9 @@ def test_compelled_arcs_equal_brute_force(arcs, data):
         {tuple(sorted(arc, key=order.index)) for arc in arcs}
         for order in itertools.permutations(range(5))
     )
-    equivalent = [
-        other for other in variants if colliders(other) == colliders(arcs) and known <= other
-    ]
-    assert compelled_arcs(arcs, known) == set.intersection(*equivalent)
+    equivalent = [other for other in variants if colliders(other) == colliders(arcs)]
+    assert compelled_arcs(arcs) == set.intersection(*equivalent)
+    assert compelled_arcs(arcs, known) == set.intersection(*(o for o in equivalent if known <= o))
 
 
 def test_conversions_keep_names_marks_and_isolated_nodes():
