@@ -18,6 +18,7 @@ NAMES = (
     "effects",
     "accuracy",
     "independence",
+    "appendix",
     "directions",
     "level",
     "conditional",

@@ -19,14 +19,18 @@ class Footprint(NamedTuple):
     rounds: int
 
 
-def measure(network: Any, estimator: str, rows: int, n_sites: int, seed: int) -> Footprint:
+def measure(
+    network: Any, estimator: str, rows: int, n_sites: int, seed: int, **settings: Any
+) -> Footprint:
     """The time includes loading the tables; the memory includes the libraries and the sample."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_fit, network, estimator, rows, n_sites, seed).result()
+        return pool.submit(_fit, network, estimator, rows, n_sites, seed, **settings).result()
 
 
-def _fit(network: Any, estimator: str, rows: int, n_sites: int, seed: int) -> Footprint:
-    model = getattr(fx, estimator)(show_progress=False)
+def _fit(
+    network: Any, estimator: str, rows: int, n_sites: int, seed: int, **settings: Any
+) -> Footprint:
+    model = getattr(fx, estimator)(show_progress=False, **settings)
     model.fit(fx.datasets.example_study().sites)
     table, truth = shuffled_sample(network, seed, rows)
     sites = fx.datasets.split_uneven(table, n_sites)

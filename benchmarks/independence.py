@@ -47,13 +47,21 @@ def make_test(name: str, federation: Any, seed: int, training: Any = None) -> An
     )
 
 
+def half_of_scenario(
+    scenario: str, n: int, which: int, seed: int, **settings: Any
+) -> list[pd.DataFrame]:
+    """Test and training rows come from one draw, since sites may draw their own effects."""
+    tables = fx.datasets.scenario(scenario, 2 * n, rng=seed, **settings)
+    return [table[which::2] for table in tables]
+
+
 def _side_by_side(draw: Callable[[int], list[pd.DataFrame]], seeds: range) -> Any:
     """One federation with a pair of columns for each seed, so that the runs share rounds."""
     by_site = zip(*([table.to_numpy() for table in draw(seed)] for seed in seeds), strict=True)
     return fx.federate([np.hstack(tables) for tables in by_site], "continuous", n_jobs=1)
 
 
-def _rejection_rates(
+def rejection_rates(
     names: tuple[str, ...], draw: Any, seeds: range, draw_training: Any = None
 ) -> list[float]:
     def block(first: int) -> list[float]:
@@ -75,7 +83,7 @@ def level(run: Run) -> None:
     rows = []
     for case in NULLS:
         names = ("S", "ML", "FedCopula") if case == "64 sites" else ("S", "M", "ML", "FedCopula")
-        rates = _rejection_rates(names, partial(null_sites, case), run.repeats(2000, 4))
+        rates = rejection_rates(names, partial(null_sites, case), run.repeats(2000, 4))
         by_name = dict(zip(names, rates, strict=True))
         rows.append(
             [case, *(by_name.get(name, "refused") for name in ("S", "M", "ML", "FedCopula"))]
@@ -86,21 +94,17 @@ def level(run: Run) -> None:
 def power(run: Run) -> None:
     names = ("FUIT", "S", "M", "ML", "MB", "M-F", "ML-F", "FedCopula")
 
-    def half(scenario: str, n: int, which: int, seed: int) -> list[pd.DataFrame]:
-        """Test and training rows come from one draw, since sites may draw their own effects."""
-        return [table[which::2] for table in fx.datasets.scenario(scenario, 2 * n, rng=seed)]
-
     figure = Figure(figsize=(15, 3.2), layout="constrained")
     rows = []
     for axes, (scenario, sizes) in zip(
         figure.subplots(1, len(SIZES), sharey=True), SIZES.items(), strict=True
     ):
         curves = [
-            _rejection_rates(
+            rejection_rates(
                 names,
-                partial(half, scenario, n, 0),
+                partial(half_of_scenario, scenario, n, 0),
                 run.repeats(1000 if n == sizes[0] else 100, 2),
-                partial(half, scenario, n, 1),
+                partial(half_of_scenario, scenario, n, 1),
             )
             for n in sizes
         ]

@@ -9,11 +9,12 @@ from matplotlib.figure import Figure
 from scipy.stats import friedmanchisquare, studentized_range
 
 import fedextend as fx
+from benchmarks.adjustment import adjustment_distance
 from benchmarks.common import Run, repeat_in_parallel, shuffled_sample
 
 SITES = (2, 3, 5, 8, 12)
 SAMPLES = {"Child": 3, "Insurance": 3, "Alarm": 3, "Pigs": 1, "5000": 1}
-METRICS = ["shd", "cpdag_shd", "f1", "fdr", "tpr", "reversed", "missing", "extra"]
+METRICS = ["shd", "cpdag_shd", "sid", "f1", "fdr", "tpr", "reversed", "missing", "extra"]
 
 
 def main(run: Run) -> None:
@@ -36,6 +37,8 @@ def main(run: Run) -> None:
         for key, values in overall.iterrows()
     ]
     run.table("Means over 2, 3, 5, 8 and 12 sites", ["Network", "Method", *METRICS], rows)
+    if means["sid"].isna().all():
+        run.say("The column sid needs gadjid, which is not installed.")
     _rank(run, means)
     _draw(run, means)
 
@@ -46,7 +49,8 @@ def _scores(network: Any, seed: int, count: int) -> list[dict[str, Any]]:
 
     def score(model: Any, data: Any) -> dict[str, Any]:
         model.set_params(show_progress=False)
-        return dataclasses.asdict(fx.compare(model.fit(data), truth))
+        scores = dataclasses.asdict(fx.compare(model.fit(data), truth))
+        return scores | {"sid": adjustment_distance(model, truth)}
 
     federation = fx.federate(sites, n_jobs=1)
     if count == 1:

@@ -16,7 +16,7 @@ import fedextend as fx
 from benchmarks import peers
 from benchmarks.common import Run, seconds, shuffled_sample, timed_on_fresh_sites
 
-HEADER = ["Work", "Peer", "Peer, s", "Ours, s", "Times faster", "With set-up", "Target"]
+HEADER = ["Work", "Peer", "Peer, s", "Ours, s", "Times faster", "With set-up"]
 
 
 def main(run: Run) -> None:
@@ -30,27 +30,29 @@ def main(run: Run) -> None:
     run.table("Speed, 5,000 rows unless stated", HEADER, rows)
 
 
-def _row(
-    work: str, peer: str, theirs: float | None, ours: tuple[float, float], target: object
-) -> list[object]:
+def _row(work: str, peer: str, theirs: float | None, ours: tuple[float, float]) -> list[object]:
     set_up, fit = ours
     if theirs is None:
-        return [work, peer, "not installed", fit, "", "", target]
-    return [work, peer, theirs, fit, theirs / fit, theirs / (set_up + fit), target]
+        return [work, peer, "not installed", fit, "", ""]
+    return [work, peer, theirs, fit, theirs / fit, theirs / (set_up + fit)]
 
 
 def _fedcsl(run: Run) -> list[list[object]]:
     table, truth = shuffled_sample(run.network("Pigs"), run.seed)
-    model = fx.FedCSL(show_progress=False)
-    ours = timed_on_fresh_sites(fx.datasets.split_uneven(table, 12), model.fit, 3)
+    sites = fx.datasets.split_uneven(table, 12)
     peer = peers.bnlearn("rsmax2", table, 1 if run.quick else 3, run.time_cap)
     name = (
         f"bnlearn rsmax2 (F1 {fx.compare(peer.graph, truth).f1:.3f})"
         if peer and peer.graph
         else "bnlearn rsmax2"
     )
-    work = f"FedCSL, Pigs, 12 sites (F1 {fx.compare(model, truth).f1:.3f})"
-    return [_row(work, name, peer and peer.seconds, ours, 3)]
+    rows = []
+    for evidence in ("votes", "counts"):
+        model = fx.FedCSL(evidence=evidence, show_progress=False)
+        ours = timed_on_fresh_sites(sites, model.fit, 1 if run.quick else 3)
+        work = f"FedCSL, {evidence}, Pigs, 12 sites (F1 {fx.compare(model, truth).f1:.3f})"
+        rows.append(_row(work, name, peer and peer.seconds, ours))
+    return rows
 
 
 def _fedpc(run: Run, name: str) -> list[list[object]]:
@@ -68,7 +70,7 @@ def _fedpc(run: Run, name: str) -> list[list[object]]:
     times |= {
         peer: seconds(work, 1, warm=False) for peer, work in in_python.items() if not run.quick
     }
-    return [_row(f"FedPC, {name}, 5 sites", peer, time, ours, 5) for peer, time in times.items()]
+    return [_row(f"FedPC, {name}, 5 sites", peer, time, ours) for peer, time in times.items()]
 
 
 def _drop_in(run: Run) -> list[object]:
@@ -76,7 +78,7 @@ def _drop_in(run: Run) -> list[object]:
     codes = peers.codes_of(table)
     theirs = seconds(lambda: pc(codes, 0.01, "gsq", show_progress=False), 3)
     ours = timed_on_fresh_sites(fx.datasets.split_uneven(table, 5), drop_in_pc, 3)
-    return _row('causal-learn pc, "fed_gsq", Alarm, 5 sites', 'its own "gsq"', theirs, ours, 1)
+    return _row('causal-learn pc, "fed_gsq", Alarm, 5 sites', 'its own "gsq"', theirs, ours)
 
 
 def drop_in_pc(federation: Any, **settings: Any) -> Any:
@@ -98,6 +100,6 @@ def _tests(run: Run) -> list[list[object]]:
     rcit = seconds(lambda: CIT(pooled, "rcit")(0, 1, [2, 3]), 21)
     copula = timed_on_fresh_sites(sites, lambda fed: fx.FedCopula(fed).test(0, 1, [2, 3]), 21)
     return [
-        _row("FedITCS S, 3 × 1,000 rows, 100 permutations", "direct NumPy", direct, itcs, 10),
-        _row("FedCopula given 2, 3 × 1,000 rows", "causal-learn RCIT", rcit, copula, 3),
+        _row("FedITCS S, 3 × 1,000 rows, 100 permutations", "direct NumPy", direct, itcs),
+        _row("FedCopula given 2, 3 × 1,000 rows", "causal-learn RCIT", rcit, copula),
     ]
