@@ -24,7 +24,7 @@ def other_noise(run: Run) -> None:
     rows = [
         [noise, n, *_errors(run, TESTS, "covariance", n, noise=noise)]
         for noise in ("laplace", "uniform")
-        for n in (100, 150, 200, 250, 300, 400)[: 1 if run.quick else None]
+        for n in (100, 200, 400)[: 1 if run.quick else None]
     ]
     run.table(f"I.1, covariance scenario. {ERRORS}", ["Noise", "n₁", *TESTS], rows)
 

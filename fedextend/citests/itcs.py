@@ -6,10 +6,15 @@ from typing import Any
 import numpy as np
 
 from fedextend import limits, options
-from fedextend.arrays import Indices, Reals
+from fedextend.arrays import Indices, Integers, Reals
 from fedextend.citests.base import ROWS, CITestResult, outcomes_of
 from fedextend.citests.ranks import RankTest
 from fedextend.errors import LimitError, OptionError, SchemaError, listed, warn
+from fedextend.federation.correlations import (
+    can_hide_moments,
+    subset_correlations,
+    total_correlations,
+)
 from fedextend.federation.federation import Federation
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
@@ -38,7 +43,8 @@ class FedITCS(RankTest):
         "S" stacks all sites, in one round. The others use training rows to choose: "M" the subset
         of sites with the largest correlation, "MB" the one with the smallest p-value, and "ML" a
         weight for each site, by `n_iterations` rounds of gradient ascent. "M" and "MB" show the
-        coordinator each site's own moments.
+        coordinator each site's own moments; "M" under Paillier, with at most 10 sites, shows it
+        each subset's correlation instead.
     n_permutations : int
         The smallest possible p-value is 1 / (n_permutations + 1).
     rng : int, numpy Generator or None
@@ -112,7 +118,7 @@ class FedITCS(RankTest):
     def _compute(self, items: Indices, side: int) -> Reals:
         final = self._settings(side, "test", self.n_permutations)
         n_sites = len(self.federation.roster)
-        query: queries.Query
+        query: queries.CanonicalMoments
         if self.variant == "S":
             weights = np.ones((len(items), n_sites))
             query = queries.CanonicalMoments(items, **final)
@@ -125,12 +131,17 @@ class FedITCS(RankTest):
         else:
             weights = self._disclosed_weights(items, side)
             query = queries.WeightedMoments(items, **final, weights=weights)
-        totals = self.federation.sum_rows(query)
-        correlations = stacking.correlation(
-            from_fixed(totals[:, :-1]).reshape(len(items), -1, MOMENTS)
-        )
+        correlations, rows = self._correlations(query)
         pvalues = stacking.permutation_pvalue(correlations)
-        return np.hstack([outcomes_of(correlations[:, 0], pvalues, np.nan, totals[:, -1]), weights])
+        return np.hstack([outcomes_of(correlations[:, 0], pvalues, np.nan, rows), weights])
+
+    def _correlations(self, query: queries.CanonicalMoments) -> tuple[Reals, Integers]:
+        """For each item, the observed and permuted correlations, and the rows."""
+        if self.variant == "M" and can_hide_moments(self.federation):
+            return total_correlations(self.federation, query)
+        totals = self.federation.sum_rows(query)
+        moments = from_fixed(totals[:, :-1]).reshape(len(totals), -1, MOMENTS)
+        return stacking.correlation(moments), totals[:, -1]
 
     @property
     def _step_size(self) -> float:
@@ -172,7 +183,12 @@ class FedITCS(RankTest):
             ]
             items = queries.padded(moved)
         draws = self.n_permutations if self.variant == "MB" else 0
-        totals = source.sum_rows(queries.SiteMoments(items, **self._settings(side, "train", draws)))
+        settings = self._settings(side, "train", draws)
+        if self.variant == "M" and can_hide_moments(source):
+            subsets = stacking.subsets_of(len(source.roster))
+            found = subset_correlations(source, queries.SubsetMoments(items, **settings), subsets)
+            return subsets[[stacking.leader(subsets, own) for own in found]].astype(np.float64)
+        totals = source.sum_rows(queries.SiteMoments(items, **settings))
         by_site = from_fixed(totals.reshape(len(items), len(source.roster), -1)[:, :, :-1])
         moments = by_site.reshape(len(items), len(source.roster), draws + 1, MOMENTS)
         if self.variant == "ML":

@@ -31,6 +31,7 @@ _REQUESTS = {
     "ListLevels": "the labels of columns",
     "Inspect": "hints on codes and units in the numeric columns",
     "Decrypt": "the opening of a Paillier total",
+    "Correlate": "the correlations in Paillier totals",
 }
 _PROTECTIONS = {"masked": "in masked sums", "paillier": "in encrypted sums"}
 

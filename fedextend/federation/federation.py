@@ -245,8 +245,19 @@ class Federation:
         """Tell of work to come, so that a slow kind of sum can say how long it will take."""
         self._sums.expect(numbers, requests)
 
+    @property
+    def sums(self) -> OpenSums | PaillierSums:
+        return self._sums
+
     def sum(self, *asked: Any, on_reply: OnReply = None) -> list[Integers]:
         """One round: for each query, the total of the sites' answers."""
+        request, sizes = self.request_for(*asked)
+        heavy = sum(sizes) >= _HEAVY_SIZE or any(query.heavy for query in asked)
+        total = self._sums.total(request, sum(sizes), heavy, on_reply)
+        return [total] if len(asked) == 1 else np.split(total, np.cumsum(sizes[:-1]))
+
+    def request_for(self, *asked: Any) -> tuple[Sum, list[int]]:
+        """The request for these queries, and the size of each one's answer."""
         for query in asked:
             self._require_known(type(query))
         sizes = [query.size(self.schema, len(self.roster)) for query in asked]
@@ -265,9 +276,7 @@ class Federation:
             self._resample,
             self._study,
         )
-        heavy = sum(sizes) >= _HEAVY_SIZE or any(query.heavy for query in asked)
-        total = self._sums.total(request, int(sum(sizes)), heavy, on_reply)
-        return [total] if len(asked) == 1 else np.split(total, np.cumsum(sizes[:-1]).astype(int))
+        return request, [int(size) for size in sizes]
 
     def _require_known(self, query: type[queries.Query]) -> None:
         if old := [site for site, d in self.descriptions.items() if not d.knows(query)]:

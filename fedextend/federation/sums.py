@@ -1,7 +1,7 @@
 """Adds up the sites' shares, whichever way they are protected."""
 
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from fedextend.errors import SiteError, warn
 from fedextend.federation.channel import Channel
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import codec
-from fedextend.protocol.messages import Decrypt, Share, Sum
+from fedextend.protocol.messages import Correlate, Decrypt, Share, Sum
 from fedextend.secure import paillier
 
 OnReply = Callable[[], object] | None
@@ -54,38 +54,47 @@ class PaillierSums:
                     f"Site {site!r} does not have the study's Paillier key. Serve every site "
                     "with the same study file and its own key."
                 )
-        self._packing = paillier.Packing(
+        self.packing = paillier.Packing(
             int.from_bytes(descriptions[self._holder].own_modulus or modulus)
         )
-        self.capacity = self._packing.slots * paillier.MAX_CIPHERTEXTS
+        self.capacity = self.packing.slots * paillier.MAX_CIPHERTEXTS
         self._announced = False
         self._bar: tqdm[None] | None = None
 
     @cached_property
     def _seconds_each(self) -> float:
-        return timeit.timeit(lambda: self._packing.encrypt(np.zeros(1, np.int64)), number=1)
+        return timeit.timeit(lambda: self.packing.encrypt(np.zeros(1, np.int64)), number=1)
 
     def total(self, request: Sum, size: int, heavy: bool, on_reply: OnReply) -> Integers:
-        self.expect(size)
-        count = self._packing.encryptions(size)
         product = b""
+        for _, share in self.shares(request, size, heavy):
+            product = self.packing.add(product, share) if product else share
+            if on_reply:
+                on_reply()
+        padded = self.packing.encryptions(size) * self.packing.slots
+        return self.ask_holder(Decrypt(product), padded)[:size]
+
+    def shares(self, request: Sum, size: int, heavy: bool) -> Iterator[tuple[str, bytes]]:
+        """Each site's ciphertexts."""
+        self.expect(size)
+        count = self.packing.encryptions(size)
         for site, share in self._channel.ask(request, Share, heavy):
-            if len(share.values) != count * self._packing.ciphertext_bytes:
+            if len(share.values) != count * self.packing.ciphertext_bytes:
                 raise SiteError(f"Site {site!r}: the answer has the wrong length.")
-            product = self._packing.add(product, share.values) if product else share.values
             self._channel.traffic.add(encryptions=count)
             if self._bar is not None:
                 self._bar.update(count)
-            if on_reply:
-                on_reply()
-        total = np.zeros(count * self._packing.slots, np.int64)
-        for site, share in self._channel.ask(Decrypt(product), Share, sites=[self._holder]):
-            _add(total, share, site)
-        return total[:size]
+            yield site, share.values
+
+    def ask_holder(self, request: Decrypt | Correlate, size: int) -> Integers:
+        answer = np.zeros(size, np.int64)
+        for site, share in self._channel.ask(request, Share, sites=[self._holder]):
+            _add(answer, share, site)
+        return answer
 
     def expect(self, numbers: float, requests: float = 1) -> None:
         """Say so, once, when the work done and to come adds up to minutes; then show progress."""
-        ahead = max(self._packing.encryptions(numbers), requests) * len(self._channel.sites)
+        ahead = max(self.packing.encryptions(numbers), requests) * len(self._channel.sites)
         seconds = (self._channel.traffic.encryptions + ahead) * self._seconds_each
         if seconds > LONG_JOB_SECONDS and not self._announced:
             self._announced = True

@@ -63,6 +63,17 @@ class Decrypt(Message, frozen=True):
     ciphertexts: bytes
 
 
+class Correlate(Message, frozen=True):
+    """Asks the key holder to open totals of rank moments, and to give only their correlations."""
+
+    # One total after another. Each has `items` items, and each item `draws` sets of moments.
+    ciphertexts: bytes
+    items: Annotated[int, Meta(ge=1)]
+    draws: Annotated[int, Meta(ge=1)]
+    # Whether an item's correlations are followed by its number of rows.
+    with_rows: bool = False
+
+
 class Profile(msgspec.Struct, frozen=True, omit_defaults=True, array_like=True):
     """What one column looks like at one site."""
 
@@ -198,7 +209,7 @@ class Failure(Message, frozen=True):
         return _ERRORS.get(self.kind, errors.SiteError)(f"Site {site!r}: {self.text}")
 
 
-Request = Describe | Inspect | ListLevels | Sum | Decrypt
+Request = Describe | Inspect | ListLevels | Sum | Decrypt | Correlate
 Reply = Description | Inspection | Levels | Share | Failure
 
 

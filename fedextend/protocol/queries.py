@@ -333,6 +333,10 @@ class SiteMoments(CanonicalMoments, frozen=True):
         return n_sites * super().item_size(n_sites)
 
 
+class SubsetMoments(CanonicalMoments, frozen=True):
+    """The moments, to be added under Paillier over each subset of the sites."""
+
+
 class Margins(Query, frozen=True):
     """For each column: the site's rows, those with a value, and 1 if there are any.
 
@@ -522,4 +526,5 @@ AnyQuery = (
     | Regressions
     | NoisyHistograms
     | NoisyMoments
+    | SubsetMoments
 )

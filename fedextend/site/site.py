@@ -21,6 +21,7 @@ from fedextend.secure.headroom import check_headroom
 from fedextend.secure.keyring import Keyring
 from fedextend.site import guards, labels, pinning, rules
 from fedextend.site.audit import AuditLog
+from fedextend.site.correlating import correlations_of
 from fedextend.site.description import describe
 from fedextend.site.inspection import inspect
 from fedextend.site.ledger import Ledger
@@ -168,7 +169,7 @@ class Site:
             return self.levels(request)
         if isinstance(request, wire.Inspect):
             return inspect(self._table_for(request.schema, None), self._policy)
-        if isinstance(request, wire.Decrypt):
+        if isinstance(request, wire.Decrypt | wire.Correlate):
             return self._decrypt(request)
         return self._share(envelope, request, asker)
 
@@ -257,7 +258,7 @@ class Site:
         check_headroom(vector, seat.n_sites)
         return vector
 
-    def _decrypt(self, request: wire.Decrypt) -> wire.Share:
+    def _decrypt(self, request: wire.Decrypt | wire.Correlate) -> wire.Share:
         rules.check_aggregation(self._policy, "paillier")
         keyring = self._keyring
         if keyring is None or keyring.paillier_key is None:
@@ -265,7 +266,10 @@ class Site:
         packing = keyring.packings[keyring.name]
         if len(request.ciphertexts) > paillier.MAX_CIPHERTEXTS * packing.ciphertext_bytes:
             raise LimitError("there are too many ciphertexts. Ask for less at once.")
-        return codec.share_of(packing.decrypt(request.ciphertexts, keyring.paillier_key))
+        opened = packing.decrypt(request.ciphertexts, keyring.paillier_key)
+        if isinstance(request, wire.Correlate):
+            opened = correlations_of(opened, request, packing.slots)
+        return codec.share_of(opened)
 
 
 def _read(

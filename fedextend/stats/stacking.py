@@ -60,23 +60,32 @@ def ascend_weights(site_moments: Reals, step_size: float, n_iterations: int) -> 
     return weights
 
 
-def best_subset(site_moments: Reals) -> Array:
-    """Zero or one for each site, from moments shaped [site, observed and permuted, moment].
+def subsets_of(n_sites: int, numbers: slice = slice(None)) -> Array:
+    """The subsets that are not empty, or a run of them, as a zero or a one for each site."""
+    run = range(1, 2**n_sites)[numbers]
+    return np.arange(run.start, run.stop)[:, None] >> np.arange(n_sites) & 1
+
+
+def leader(subsets: Array, correlations: Reals) -> int:
+    """The place of the best subset, from correlations shaped [subset, observed and permuted].
 
     The subset with the smallest permutation p-value wins, and among equals the one with the
     largest correlation. Without permutations, that is the largest correlation alone.
     """
+    keys = -subsets.sum(axis=1), -correlations[:, 0].round(12), permutation_pvalue(correlations)
+    return int(np.lexsort(keys)[0])
+
+
+def best_subset(site_moments: Reals) -> Array:
+    """Zero or one for each site, from moments shaped [site, observed and permuted, moment]."""
     n_sites, n_draws = site_moments.shape[:2]
     flat = site_moments.reshape(n_sites, -1)
     block = max(1, 2**18 // n_draws)
     leaders = []
-    for first in range(1, 2**n_sites, block):
-        subsets = (
-            np.arange(first, min(first + block, 2**n_sites))[:, None] >> np.arange(n_sites) & 1
-        )
+    for first in range(0, 2**n_sites - 1, block):
+        subsets = subsets_of(n_sites, slice(first, first + block))
         correlations = correlation((subsets @ flat).reshape(len(subsets), n_draws, -1))
-        pvalues, observed = permutation_pvalue(correlations), correlations[:, 0].round(12)
-        sizes = subsets.sum(axis=1)
-        best = np.lexsort((-sizes, -observed, pvalues))[0]
-        leaders.append(((pvalues[best], -observed[best], -sizes[best]), subsets[best]))
-    return min(leaders, key=lambda leader: leader[0])[1].astype(np.float64)
+        best = leader(subsets, correlations)
+        leaders.append((subsets[best].copy(), correlations[best].copy()))
+    subsets, correlations = map(np.array, zip(*leaders, strict=True))
+    return subsets[leader(subsets, correlations)].astype(np.float64)

@@ -45,6 +45,11 @@ def everything(sites, aggregation):
         fx.FedLRT(mixed).test("x", "a", "c"),
         fx.estimate_effect(mixed, "x", "a", adjust_for=["y"]),
         mixed.completeness(),
+        mixed.sum_rows(
+            queries.SubsetMoments(
+                queries.padded([[3, 4]]), **fx.FedITCS(mixed)._settings(1, "train", 0)
+            )
+        ).tolist(),
         mixed.sum_rows(queries.Overlaps(queries.padded([[0, 4]]))).tolist(),
         binned.schema,
     ]

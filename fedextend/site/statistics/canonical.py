@@ -81,6 +81,11 @@ def site_moments(table: Table, query: queries.SiteMoments, seat: Seat) -> Intege
     return slots
 
 
+@answers(queries.SubsetMoments, "per_site", (two_sides,), _RULES)
+def subset_moments(table: Table, query: queries.SubsetMoments, seat: Seat) -> Integers:
+    return plain_moments(table, query, seat)
+
+
 def canonical_moments(table: Table, query: queries.CanonicalMoments, weights: Reals) -> Integers:
     """Each item's moments times its weight, then the rows that took part."""
     found = np.zeros((len(query.columns), MOMENTS * (query.n_permutations + 1) + 1), np.int64)

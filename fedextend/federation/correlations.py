@@ -1,0 +1,73 @@
+"""Totals of rank moments that the key holder opens, so that only correlations come back.
+
+This is appendix D of the FedIT-CS paper.
+"""
+
+import functools
+import secrets
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from fedextend.arrays import Array, Integers, Reals
+from fedextend.federation.federation import Federation
+from fedextend.federation.sums import PaillierSums
+from fedextend.protocol import queries
+from fedextend.protocol.messages import Correlate
+from fedextend.secure import paillier
+
+# Each subset costs a decryption, and these sites have 1,023.
+MOST_SITES = 10
+
+
+def can_hide_moments(federation: Federation) -> bool:
+    """A site that knows `SubsetMoments` also knows the request `Correlate`."""
+    return (
+        federation.aggregation == "paillier"
+        and len(federation.roster) <= MOST_SITES
+        and all(own.knows(queries.SubsetMoments) for own in federation.descriptions.values())
+    )
+
+
+def subset_correlations(
+    federation: Federation, query: queries.SubsetMoments, subsets: Array
+) -> Reals:
+    """Shaped [item, subset, draw]. A subset is a zero or a one for each site of the roster."""
+    # The key holder is not told which sites are in a total.
+    order = secrets.SystemRandom().sample(range(len(subsets)), len(subsets))
+    opened = _opened(federation, query, subsets[order], with_rows=False)
+    return opened[:, np.argsort(order)].view(np.float64)
+
+
+def total_correlations(
+    federation: Federation, query: queries.CanonicalMoments
+) -> tuple[Reals, Integers]:
+    """Over all sites: the correlations, shaped [item, draw], and each item's rows."""
+    everyone = np.ones((1, len(federation.roster)), int)
+    opened = _opened(federation, query, everyone, with_rows=True)[:, 0]
+    return opened[:, :-1].view(np.float64), opened[:, -1]
+
+
+def _opened(
+    federation: Federation, query: queries.CanonicalMoments, subsets: Array, with_rows: bool
+) -> Integers:
+    sums, draws = cast(PaillierSums, federation.sums), query.n_permutations + 1
+    parts = []
+    for part in federation.split(query):
+        request, (size,) = federation.request_for(part)
+        shares = dict(sums.shares(request, size, heavy=True))
+        in_order = [shares[site] for site in federation.roster]
+        items = len(part.columns)
+        step = paillier.MAX_CIPHERTEXTS // sums.packing.encryptions(size)
+        answers = []
+        for first in range(0, len(subsets), step):
+            totals = [_total(sums, in_order, subset) for subset in subsets[first : first + step]]
+            asked = Correlate(b"".join(totals), items, draws, with_rows)
+            answers.append(sums.ask_holder(asked, len(totals) * items * (draws + with_rows)))
+        parts.append(np.concatenate(answers).reshape(len(subsets), items, -1).swapaxes(0, 1))
+    return np.concatenate(parts)
+
+
+def _total(sums: PaillierSums, shares: Sequence[bytes], subset: Array) -> bytes:
+    return functools.reduce(sums.packing.add, [shares[site] for site in np.flatnonzero(subset)])
