@@ -4,6 +4,7 @@ This is appendix D of the FedIT-CS paper.
 """
 
 import functools
+import itertools
 import secrets
 from collections.abc import Sequence
 from typing import cast
@@ -70,4 +71,4 @@ def _opened(
 
 
 def _total(sums: PaillierSums, shares: Sequence[bytes], subset: Array) -> bytes:
-    return functools.reduce(sums.packing.add, [shares[site] for site in np.flatnonzero(subset)])
+    return functools.reduce(sums.packing.add, itertools.compress(shares, subset))

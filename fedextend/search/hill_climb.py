@@ -20,7 +20,8 @@ class SkeletonSearch(HillClimbSearch):
     Parameters
     ----------
     scoring_method : pgmpy structure score
-        A score whose variables are 0, 1, 2… may offer `toggle_gains` to score moves in bulk.
+        A score whose variables are 0, 1, 2… may offer `toggle_gains` to score moves in bulk,
+        and may be a `CompiledScore` too.
     arcs : sequence of (parent, child)
         The arcs that may be used. Unlike pgmpy's `search_space`, none means none.
     required : sequence of (parent, child)
@@ -58,6 +59,7 @@ class SkeletonSearch(HillClimbSearch):
             [(number[parent], number[child]) for parent, child in self.required],
             getattr(score, "toggle_gains", gains_from(local_score)),
             score.structure_prior_ratio("+"),
+            compiled=score if hasattr(score, "take_steps") else None,
         )
         climber.climb(self.tabu_length, self.patience, self.epsilon)
         climber.centre()

@@ -2,19 +2,26 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
+from typing import Protocol
 
 import numpy as np
 
-from fedextend.arrays import Array, Flags, Indices, Integers, Reals
+from fedextend.arrays import Flags, Indices, Reals
 from fedextend.graphs.equivalence import central_member
-from fedextend.runtime import kernel
+from fedextend.search.moves import TIE, Board, Walk, is_ancestor, take_step
 
 Arc = tuple[int, int]
 # The change in a child's score if each candidate joined or left its parents.
 ToggleGains = Callable[[int, tuple[int, ...], Indices], Reals]
 
-# Score-equivalent moves differ by rounding alone. Within this they tie, and the first arc wins.
-_TIE = 1e-7
+
+class CompiledScore(Protocol):
+    """A score that keeps the gains up to date by itself, but for the nodes that it gives back."""
+
+    def rescore_all(self, board: Board) -> Iterable[int]: ...
+
+    def take_steps(self, board: Board, walk: Walk) -> tuple[int, int]:
+        """As `take_step`, for as many steps as it can score."""
 
 
 def gains_from(local_score: Callable[[int, list[int]], float]) -> ToggleGains:
@@ -45,6 +52,7 @@ class Climber:
         toggle_gains: ToggleGains,
         edge_prior: float = 0.0,
         start: Iterable[Arc] = (),
+        compiled: CompiledScore | None = None,
     ) -> None:
         fixed = set(required)
         self.arcs = sorted(set(arcs) | fixed, key=lambda arc: arc[::-1])
@@ -57,7 +65,6 @@ class Climber:
         self._fixed = np.array([arc in fixed for arc in self.arcs], bool)
         self.present = self._fixed.copy()
         self.present[[self.index[arc] for arc in start]] = True
-        # A DAG is known to the tabu list by the exclusive or of its arcs' keys.
         self._keys = np.random.default_rng(0).integers(1, 2**63, len(self.arcs))
         self._toggle_gains = toggle_gains
         # For an arc that is absent, and for one that is present.
@@ -66,37 +73,29 @@ class Climber:
         self._gains = np.zeros(len(self.arcs))
         self._work = np.zeros((2, n_nodes), np.int64)
         self.score = 0.0
-        for node in range(n_nodes):
+        self._take_steps = compiled.take_steps if compiled else take_step
+        for node in compiled.rescore_all(self._board()) if compiled else range(n_nodes):
             self._rescore(node)
+
+    def _board(self) -> Board:
+        return Board(
+            self._gains, self.present, self._fixed, self._parent, self._child, self._reverse,
+            self._starts, self._keys, self._work, float(self._priors[0]),
+        )  # fmt: skip
 
     def dag(self) -> list[Arc]:
         return [self.arcs[position] for position in np.flatnonzero(self.present)]
 
     def climb(self, tabu_length: int, patience: int, epsilon: float = 1e-4) -> None:
         """Take the best allowed move until `patience` moves bring no new best; end at the best."""
-        tabu, state, moves = np.zeros(max(tabu_length, 1), np.int64), 0, 0
-        best = self.score
-        since_best: list[int] = []
-        idle = 0
-        while True:
-            arc, flips, gain = _best_move(
-                self._gains, self.present, self._fixed, self._parent, self._child,
-                self._reverse, self._starts, self._keys, tabu, state, self._work,
-            )  # fmt: skip
-            improves = self.score + gain > best + epsilon
-            if arc < 0 or not (improves or idle < patience):
-                break
-            tabu[moves % len(tabu)] = state
-            moves += 1
-            for toggled in (arc, int(self._reverse[arc])) if flips else (arc,):
-                self.toggle(toggled)
-                state ^= int(self._keys[toggled])
-                since_best.append(toggled)
-            idle += 1
-            if improves:
-                best, since_best, idle = self.score, [], 0
-        for toggled in reversed(since_best):
-            self.toggle(toggled)
+        tabu, scores = np.zeros(max(tabu_length, 1), np.int64), np.full(2, self.score)
+        walk = Walk(patience, epsilon, tabu, self.present.copy(), scores, np.zeros(3, np.int64))
+        board = self._board()
+        while (stale := self._take_steps(board, walk))[0] >= 0:
+            for node in stale:
+                if node >= 0:
+                    self._rescore(node)
+        self.restore(walk.best_present, float(scores[1]))
 
     def restart(self, nodes: Sequence[int], tabu_length: int, patience: int, slack: float) -> None:
         """Make each of the nodes in turn a parent of all its neighbours, and climb again.
@@ -110,7 +109,7 @@ class Climber:
                 if self._reverse[arc] >= 0:
                     self._try_toggle(self._reverse[arc])
         self.climb(tabu_length, patience)
-        if self.score < score - slack - _TIE:
+        if self.score < score - slack - TIE:
             self.restore(before, score)
 
     def centre(self) -> None:
@@ -137,7 +136,7 @@ class Climber:
     def _try_toggle(self, arc: int) -> bool:
         if self._fixed[arc] or self._gains[arc] == -np.inf:
             return False
-        if not self.present[arc] and _is_ancestor(
+        if not self.present[arc] and is_ancestor(
             self._child[arc],
             self._parent[arc],
             -1,
@@ -167,76 +166,3 @@ class Climber:
             gains = self._toggle_gains(node, parents, candidates) if len(present) else np.empty(0)
             gains = self._known[key] = gains + self._priors.take(present)
         self._gains[span] = gains
-
-
-@kernel
-def _is_ancestor(
-    ancestor: int, node: int, skip: int, present: Flags, parent: Indices, starts: Array, work: Array
-) -> bool:
-    """Whether a directed path leads from `ancestor` to `node` without the arc `skip`."""
-    work[0, 0], work[1, node] = node, 1
-    visited, queued, found = 0, 1, False
-    while visited < queued and not found:
-        current = work[0, visited]
-        visited += 1
-        for arc in range(starts[current], starts[current + 1]):
-            if present[arc] and arc != skip and not work[1, parent[arc]]:
-                found |= parent[arc] == ancestor
-                work[0, queued], work[1, parent[arc]] = parent[arc], 1
-                queued += 1
-    for position in range(queued):
-        work[1, work[0, position]] = 0
-    return found
-
-
-@kernel
-def _best_move(
-    gains: Reals,
-    present: Flags,
-    fixed: Flags,
-    parent: Indices,
-    child: Indices,
-    reverse: Indices,
-    starts: Array,
-    keys: Integers,
-    tabu: Integers,
-    state: int,
-    work: Array,
-) -> tuple[int, bool, float]:
-    """The arc to add, delete or flip; whether to flip it; and the gain. The arc is -1 if none."""
-    best_arc, best_flips, best_gain = -1, False, -np.inf
-    arc = _next_better(gains, present, reverse, 0, best_gain)
-    while arc < len(gains):
-        for flips in (False, True):
-            if fixed[arc] or (flips and (not present[arc] or reverse[arc] < 0)):
-                continue
-            gain = gains[arc] + gains[reverse[arc]] if flips else gains[arc]
-            if not gain > best_gain + _TIE:
-                continue
-            reached = state ^ keys[arc] ^ (keys[reverse[arc]] if flips else 0)
-            barred = False
-            for place in range(len(tabu)):
-                barred |= tabu[place] == reached
-            if not barred and (flips or not present[arc]):
-                tail, head = (child[arc], parent[arc]) if flips else (parent[arc], child[arc])
-                barred = _is_ancestor(head, tail, arc, present, parent, starts, work)
-            if not barred:
-                best_arc, best_flips, best_gain = arc, flips, gain
-        arc = _next_better(gains, present, reverse, arc + 1, best_gain + _TIE)
-    return best_arc, best_flips, best_gain
-
-
-@kernel
-def _next_better(gains: Reals, present: Flags, reverse: Indices, first: int, least: float) -> int:
-    """The next arc that may have a move with more than this gain, or else the number of arcs.
-
-    Few have, so the scan is kept to one branch that the processor can predict.
-    """
-    for arc in range(np.uint64(first), np.uint64(len(gains))):
-        back = np.uint64(max(reverse[arc], 0))
-        # Adding an arc against one that is present would close a cycle.
-        blocked = (reverse[arc] >= 0) & present[back] & ~present[arc]
-        flipped = gains[arc] + gains[back]
-        if ((gains[arc] > least) & ~blocked) | (present[arc] & (flipped > least)):
-            return np.int64(arc)
-    return len(gains)

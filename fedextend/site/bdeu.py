@@ -2,16 +2,17 @@
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pgmpy.causal_discovery import ExpertKnowledge, HillClimbSearch
 from pgmpy.structure_score import BDeu
 
-from fedextend.arrays import Array, Indices, Integers, Reals
+from fedextend.arrays import Flags, Indices, Integers, Reals
 from fedextend.runtime import kernel
 from fedextend.search.hill_climb import SkeletonSearch
+from fedextend.search.moves import Board, Walk, take_step
 from fedextend.search.tabu import Arc, gains_from
 from fedextend.site.counting import SCRATCH, Coded, count_table, number_strata
 from fedextend.site.table import Table
@@ -40,6 +41,14 @@ def orient(
     return set(search.fit(codes).causal_graph_.edges())
 
 
+class _Scorer(NamedTuple):
+    coded: Coded
+    levels: Integers
+    ess: float
+    counts: Integers
+    scratch: Integers
+
+
 class KernelBDeu(BDeu):
     """The numbers of pgmpy's BDeu, for variables named by their column index.
 
@@ -55,7 +64,8 @@ class KernelBDeu(BDeu):
         self.equivalent_sample_size = float(equivalent_sample_size)
         self.edge_prior = edge_prior
         self.variables = list(range(len(coded.levels)))
-        self._counts, self._scratch = np.empty(_DENSE_CELLS, np.int64), np.empty(SCRATCH, np.int64)
+        counts, scratch = np.empty(_DENSE_CELLS, np.int64), np.empty(SCRATCH, np.int64)
+        self._scorer = _Scorer(coded, levels, self.equivalent_sample_size, counts, scratch)
 
     @cached_property
     def state_names(self) -> dict[Hashable, list[int]]:
@@ -74,14 +84,18 @@ class KernelBDeu(BDeu):
         """The change in the child's score if each candidate joined or left its parents."""
         gains = np.empty(len(candidates))
         family = np.array([child, *parents], np.int32)
-        # Numba takes longer to read the type of a named tuple than to score a small family.
-        if not _toggle_gains(
-            *self.coded, self.levels, family, candidates, self.equivalent_sample_size,
-            self._counts, self._scratch, gains,
-        ):  # fmt: skip
+        if not _toggle_gains(self._scorer, family, candidates, gains):
             large = np.isnan(gains)
             gains[large] = gains_from(self.local_score)(child, tuple(parents), candidates[large])
         return gains
+
+    def rescore_all(self, board: Board) -> list[int]:
+        scored = np.empty(len(self.variables), bool)
+        _rescore_all(self._scorer, board, scored)
+        return np.flatnonzero(~scored).tolist()
+
+    def take_steps(self, board: Board, walk: Walk) -> tuple[int, int]:
+        return _take_steps(self._scorer, board, walk)
 
     def _term(self, columns: list[int]) -> float:
         codes, levels = self.coded.codes[columns], self.levels[columns]
@@ -92,21 +106,43 @@ class KernelBDeu(BDeu):
 
 
 @kernel
-def _toggle_gains(
-    codes: Array,
-    sizes: Integers,
-    bits: Array,
-    first_level: Integers,
-    levels: Integers,
-    family: Indices,
-    candidates: Indices,
-    ess: float,
-    counts: Any,
-    scratch: Any,
-    gains: Reals,
-) -> bool:
+def _take_steps(scorer: _Scorer, board: Board, walk: Walk) -> tuple[int, int]:
+    while True:
+        child, parent = take_step(board, walk)
+        if child < 0 or not _rescore(scorer, board, child):
+            return child, parent
+        if parent >= 0 and not _rescore(scorer, board, parent):
+            return child, parent
+
+
+@kernel
+def _rescore_all(scorer: _Scorer, board: Board, scored: Flags) -> None:
+    for node in range(len(scored)):
+        scored[node] = _rescore(scorer, board, node)
+
+
+@kernel
+def _rescore(scorer: _Scorer, board: Board, node: int) -> bool:
+    """Renew the gains of a node's arcs, and say whether all its tables could be counted."""
+    first, stop = board.starts[node], board.starts[node + 1]
+    family = np.empty(stop - first + 1, np.int32)
+    family[0], width = node, 1
+    for arc in range(first, stop):
+        if board.present[arc]:
+            family[width] = board.parent[arc]
+            width += 1
+    gains = board.gains[first:stop]
+    all_fit = _toggle_gains(scorer, family[:width], board.parent[first:stop], gains)
+    for arc in range(first, stop):
+        board.gains[arc] += -board.edge_prior if board.present[arc] else board.edge_prior
+    return all_fit
+
+
+@kernel
+def _toggle_gains(scorer: _Scorer, family: Indices, candidates: Indices, gains: Reals) -> bool:
     """Fill `gains`, and say whether all tables fit in `counts`. One that does not gives NaN."""
-    coded, all_fit = Coded(codes, sizes, bits, first_level), True
+    coded, levels, ess, counts, scratch = scorer
+    all_fit = True
     scores = np.empty(len(candidates) + 1)
     columns = np.empty(len(family) + 1, np.int32)
     child_levels = coded.levels[family[0]]

@@ -1,4 +1,5 @@
 import itertools
+from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
@@ -54,6 +55,21 @@ def test_pgmpy_finds_no_better_move(seed, edge_prior):
         show_progress=False,
     )
     assert set(theirs.fit(table).causal_graph_.edges) == set(found.edges)
+
+
+@pytest.mark.parametrize("dense_cells", [2**16, 20])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_compiled_climb_equals_one_on_local_scores(seed, dense_cells, monkeypatch):
+    monkeypatch.setattr("fedextend.site.bdeu._DENSE_CELLS", dense_cells)
+    network = fx.datasets.random_network(8, mean_degree=3, rng=seed)
+    score = kernel_score(pd.DataFrame(codes(fx.datasets.sample(network, 800, seed))), 10, -2.4)
+    plain = SimpleNamespace(
+        local_score=score.local_score, structure_prior_ratio=score.structure_prior_ratio
+    )
+    arcs = [(a, b) for a, b in itertools.permutations(range(8), 2) if (a + 2 * b + seed) % 5]
+    found = SkeletonSearch(score, arcs, arcs[:1]).climb(score.variables)
+    assert len(found) > 3
+    assert found == SkeletonSearch(plain, arcs, arcs[:1]).climb(score.variables)
 
 
 def test_any_pgmpy_score_reaches_the_brute_force_optimum():
