@@ -8,7 +8,7 @@ from fedextend.protocol import messages, queries
 from fedextend.site import records
 from tests.helpers import normal_sites, record_messages
 
-PAIRS = [("x", "y"), ("x", "z"), ("y", "w"), ("z", "w"), ("x", "w")]
+PAIRS = [("x", "y"), ("x", "z"), ("y", "w"), ("z", "w"), ("y", "z")]
 
 
 def sites(seed=0):
