@@ -494,6 +494,24 @@ class OwnEffects(Regression, frozen=True):
         return n_sites * (2 + 6 * self.exposed)
 
 
+class PackedCounts(Tables, frozen=True):
+    """`Counts`, with several cells in each number. The study must have under 2 ** `bits` rows."""
+
+    with_gaps: bool
+    bits: Annotated[int, Meta(ge=1, le=48)]
+
+    def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
+        """In cells, which is what bounds the work."""
+        return schema.cells(self.columns, self.with_gaps)
+
+    def slots(self, n_sites: int) -> int:
+        """The cells in a number. The top bits are the headroom that every share must leave."""
+        return (63 - (n_sites - 1).bit_length()) // self.bits
+
+    def size(self, schema: Schema, n_sites: int) -> float:
+        return float(np.ceil(self.item_sizes(schema, n_sites).sum() / self.slots(n_sites)))
+
+
 FirstRelease = (
     Counts
     | StratumCounts
@@ -527,4 +545,5 @@ AnyQuery = (
     | NoisyHistograms
     | NoisyMoments
     | SubsetMoments
+    | PackedCounts
 )

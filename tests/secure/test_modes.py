@@ -40,6 +40,7 @@ def everything(sites, aggregation):
         *(test.test("x", "y", "z") for test in on_numbers),
         fx.FUIT(mixed, n_features=3).test("x", "y"),
         *(model.fit(discrete).edges_.to_dict() for model in models),
+        discrete.sum(queries.PackedCounts(queries.padded([[0, 2], [1]]), False, 16))[0].tolist(),
         fx.FedBDeu(discrete).local_score("a", ["b"]),
         fx.fit_parameters([("a", "b")], discrete).get_cpds("b").values.tolist(),
         fx.FedLRT(mixed).test("x", "a", "c"),
