@@ -8,21 +8,33 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
-from fedextend.arrays import Flags, Integers
+from fedextend.arrays import Flags, Indices, Integers, Reals
 from fedextend.runtime import map_in_threads
 from fedextend.search.order.moves import LEAST_GAIN, Families, Memo, Rules, greedy_order, settle
+from fedextend.search.order.patching import (
+    dealt,
+    patches,
+    shaken_locally,
+    sorted_near,
+    with_proposals,
+)
 
 # So many restarts set out from the same best order. It is fixed, so that threads change nothing.
 _RESTARTS_AT_ONCE = 4
 _MEMO_BYTES = 2**26
+_NODES_PER_PROPOSAL = 25
 
 
 class Ordered(NamedTuple):
-    """An order, its DAG as `parents[child, parent]`, and the sum of the local scores."""
+    """An order, its DAG as `parents[child, parent]`, and each child's local score."""
 
     order: Integers
     parents: Flags
-    score: float
+    scores: Reals
+
+    @property
+    def score(self) -> float:
+        return math.fsum(self.scores)
 
 
 def search_orders(
@@ -31,15 +43,21 @@ def search_orders(
     required: Iterable[tuple[int, int]] = (),
     *,
     n_restarts: int = 0,
+    n_patchings: int = 0,
+    proposals: Indices | None = None,
     seed: int = 0,
     threads: int = 1,
     start_order: Sequence[int] | None = None,
+    start_parents: Flags | None = None,
     turns: Integers | None = None,
 ) -> Ordered:
     """The best DAG found for a score whose class is registered with `hook.scores`.
 
     `allowed[parent, child]` marks the arcs that may be present. The `required` ones, which must
     form no cycle, always are. Each restart swaps a few variables of the best order so far.
+    Each patching shakes many neighbourhoods, tries some of the `proposals`, and keeps each part
+    that gains. A proposal is a row of a child, its parents and negative padding, the best first.
+    `start_parents`, as `[child, parent]`, go with `start_order` and hold the required arcs.
     `turns` says in which order variables move and win ties, if not by number.
     """
     size = len(allowed)
@@ -68,9 +86,10 @@ def search_orders(
             settle(score, rules, memo, families, order)
         finally:
             memos.put(memo)
-        return Ordered(order, families.parents[:size], math.fsum(families.scores[:size]))
+        return Ordered(order, families.parents[:size], families.scores[:size])
 
-    best = descend((None if start_order is None else np.array(start_order, np.int64), needed.T))
+    first = None if start_order is None else np.array(start_order, np.int64)
+    best = descend((first, needed.T if start_parents is None else start_parents))
     generator = np.random.default_rng(seed)
     for done in range(0, n_restarts if size > 1 else 0, _RESTARTS_AT_ONCE):
         count = min(_RESTARTS_AT_ONCE, n_restarts - done)
@@ -78,6 +97,14 @@ def search_orders(
         for found in map_in_threads(descend, starts, threads):
             if found.score > best.score + LEAST_GAIN:
                 best = found
+    for own in dealt(proposals, n_patchings, 1 + size // _NODES_PER_PROPOSAL, generator):
+        parents = with_proposals(best.parents, own, rules)
+        order = shaken_locally(sorted_near(best.order, parents), parents, generator)
+        found = descend((order, parents))
+        taken = patches(best.parents, found.parents, found.scores - best.scores)
+        parents = np.where(taken[:, None], found.parents, best.parents)
+        scores = np.where(taken, found.scores, best.scores)
+        best = Ordered(sorted_near(found.order, parents), parents, scores)
     return best
 
 
@@ -89,16 +116,18 @@ def _layers(allowed: Flags) -> Flags:
 
 def _keeping_to(before: Flags, order: Integers) -> Integers:
     """The order, with each variable held back until those that must precede it are placed."""
-    if not before.any():
+    ranks = np.argsort(order)
+    firsts, seconds = np.divmod(np.flatnonzero(before), len(order))
+    if (ranks[firsts] < ranks[seconds]).all():
         return order
     before = before[np.ix_(order, order)]
     waits = before.sum(axis=0)
-    ranks = []
+    placed = []
     for _ in order:
-        ranks.append(rank := waits.argmin())
+        placed.append(rank := waits.argmin())
         waits -= before[rank]
         waits[rank] = 2 * len(order)
-    return order[ranks]
+    return order[placed]
 
 
 def _shaken(order: Integers, generator: np.random.Generator) -> Integers:
@@ -117,7 +146,9 @@ def _families(parents: Flags, codes: Integers) -> Families:
         np.zeros((size + 2, size), np.float32),
     )
     families.parents[:size] = parents
-    families.keys[:size] = codes[0] ^ np.bitwise_xor.reduce(parents * codes[1], axis=1)
+    families.keys[:size] = codes[0]
+    children, others = np.divmod(np.flatnonzero(parents), size)
+    np.bitwise_xor.at(families.keys, children, codes[1, others])
     return families
 
 
