@@ -19,6 +19,12 @@ def fedcsl_edge_prior(equivalent_sample_size: float) -> float:
     return -math.log(equivalent_sample_size + 1)
 
 
+def pooled_edge_prior(equivalent_sample_size: float, n_variables: int) -> float:
+    """Chance edges grow with the pairs, so past 2,500 pairs the odds of an edge fall in step."""
+    crowding = max(math.comb(n_variables, 2) / 2500, 1)
+    return fedcsl_edge_prior(equivalent_sample_size) - math.log(crowding)
+
+
 @kernel
 def _dirichlet(counts: Integers, prior: float) -> float:
     """Σ log Γ(count + prior) − log Γ(prior)."""

@@ -1,23 +1,28 @@
-"""FedCSL on summed counts: the sites' votes propose edges, and one search settles them."""
+"""FedCSL on summed counts: the tables of pairs propose edges, and one search settles them."""
+
+from collections.abc import Iterable
 
 import numpy as np
 
+from fedextend.arrays import Indices
+from fedextend.caveats import about_pairs
 from fedextend.citests.base import PVALUE, ROWS
 from fedextend.citests.contingency import FedGSq
 from fedextend.citests.referee import Referee
 from fedextend.discovery.ballots import beyond_most_sites
 from fedextend.discovery.constraint.skeleton import UNTESTED, PValueJudge, learn_skeleton
-from fedextend.discovery.fedcsl.pooled_search import (
-    MAX_PASSES,
-    MOST_VARIABLES_FOR_PAIRS,
-    PooledSearch,
-)
+from fedextend.discovery.fedcsl import functions
+from fedextend.discovery.fedcsl.fetching import MOST_CELLS, Fetcher
+from fedextend.discovery.fedcsl.pairs import MOST_VARIABLES_FOR_PAIRS, screen
+from fedextend.discovery.fedcsl.pooled_search import MAX_PASSES, search_counts
 from fedextend.discovery.fedcsl.votes import Ballot, Evidence, Found, NeighbourTally
 from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.discovery.progress import Progress, begin
+from fedextend.errors import listed
 from fedextend.federation.federation import Federation
-from fedextend.protocol.queries import padded
-from fedextend.stats.bdeu import fedcsl_edge_prior
+from fedextend.graphs.equivalence import central_member
+from fedextend.protocol.queries import PAD, padded
+from fedextend.stats.bdeu import pooled_edge_prior
 
 
 def learn_by_counts(
@@ -28,49 +33,104 @@ def learn_by_counts(
     ess: float,
     bar: Progress,
 ) -> Found:
+    schema, size = federation.schema, len(tally.sizes)
     proposed = {(min(arc), max(arc)) for arc in tally.votes}
-    if len(tally.sizes) > MOST_VARIABLES_FOR_PAIRS:
-        # There, only proposed pairs are searched, and the sites could not propose these.
-        proposed.update(beyond_most_sites(federation, tally.rows))
+    if size > MOST_VARIABLES_FOR_PAIRS:
+        unseen = beyond_most_sites(federation, tally.rows)
+        asked = padded(sorted(proposed.union(unseen, map(_pair, knowledge.required))), 2)
+    else:
+        asked = np.column_stack(np.triu_indices(size, 1)).astype(np.int32)
+    fetcher = Fetcher(federation, tally.rows, ess)
+    fetcher.compare_sites()
+    pairs = screen(fetcher, schema, asked)
+    derived = functions.choose_sources(pairs.functions, schema.levels, knowledge)
+    functions.note_derived(federation, derived)
+
     test = FedGSq(federation).without_site_comparison()
-    space, untested = _without_stand_ins(
-        test, proposed, knowledge, ballot.alpha, ballot.max_conditioning
-    )
-    search = PooledSearch(federation, space, ess, fedcsl_edge_prior(ess))
-    dag = search.run(proposed, begin(bar, "FedCSL: search", MAX_PASSES))
+    space, untested = knowledge, set[Arc]()
+    if schema.has_gaps:
+        space, untested = _without_stand_ins(test, asked, knowledge, derived, ballot)
+    space = functions.with_sources(space, derived)
+    on_pass = begin(bar, "FedCSL: search", MAX_PASSES)
+    dag, candidates = search_counts(fetcher, space, pairs, pooled_edge_prior(ess, size), on_pass)
+    _note_barred(federation, fetcher, dag, asked, {*candidates, *space.arcs_among(proposed)})
+    dag = functions.without_echoes(dag, derived, space.required)
+    dag = central_member(dag, lambda arc: space.allowed[arc[::-1]])
     return Found(_tested_dag(Referee(test, federation, ballot.alpha), dag), untested)
 
 
+def _pair(arc: Arc) -> Arc:
+    return min(arc), max(arc)
+
+
 def _without_stand_ins(
-    test: FedGSq, proposed: set[Arc], knowledge: Knowledge, alpha: float, depth: int
+    test: FedGSq,
+    pairs: Indices,
+    knowledge: Knowledge,
+    derived: dict[int, functions.Derived],
+    ballot: Ballot,
 ) -> tuple[Knowledge, set[Arc]]:
     """Where values are missing, allow only the pairs that no pooled test separates.
 
     In the rows that lack B, A helps to predict C in A → B → C, so the score would add A → C.
     Also gives the pairs that could not be tested.
     """
-    if not test.federation.schema.has_gaps:
-        return knowledge, set()
-    start = None
-    if len(knowledge.allowed) > MOST_VARIABLES_FOR_PAIRS:
-        start = np.zeros_like(knowledge.allowed)
-        for a, b in proposed | knowledge.required:
-            start[a, b] = start[b, a] = True
-    referee = Referee(test, test.federation, alpha)
-    judge = PValueJudge(referee.outcomes, alpha, knowledge.required)
-    skeleton = learn_skeleton(judge, knowledge, depth, start=start)
+    start = np.zeros_like(knowledge.allowed)
+    start[pairs[:, 0], pairs[:, 1]] = start[pairs[:, 1], pairs[:, 0]] = True
+    # A derived column and its source would separate each other from everything.
+    start[list(derived)] = start[:, list(derived)] = False
+    referee = Referee(test, test.federation, ballot.alpha)
+    judge = PValueJudge(referee.outcomes, ballot.alpha, knowledge.required)
+    skeleton = learn_skeleton(judge, knowledge, ballot.max_conditioning, start=start)
     # The score, not a skipped conditional test, has the last word on an edge.
     test.federation.note(*referee.caveats(lambda pair: False, UNTESTED))
-    return Knowledge(knowledge.allowed & skeleton.adjacent, knowledge.required), skeleton.untested
+    adjacent = skeleton.adjacent.copy()
+    for column in derived:
+        root = column
+        while root in derived:
+            root = derived[root].source
+        adjacent[column] |= skeleton.adjacent[root]
+    return Knowledge(knowledge.allowed & adjacent, knowledge.required), skeleton.untested
+
+
+def _note_barred(
+    federation: Federation, fetcher: Fetcher, dag: list[Arc], pairs: Indices, arcs: Iterable[Arc]
+) -> None:
+    """The pairs without an edge that the search would have tried, had it been allowed to."""
+    schema, parents = federation.schema, _parents(dag)
+    refused = pairs[schema.cells(pairs, with_gaps=True) > fetcher.most_cells].tolist()
+    wider = [[a, b, *parents.get(b, ())] for a, b in sorted(set(arcs) - set(dag))]
+    tables = padded([table for table in wider if len(table) > 2] + refused)
+    if not len(tables):
+        return
+    cells = schema.cells(tables, with_gaps=True)
+    widths = (tables != PAD).sum(axis=1)
+    # No score would choose a table with far more cells than rows.
+    matters = (cells <= max(MOST_CELLS, fetcher.rows)) | (widths == 2)
+    too_fine = matters & (cells > min(MOST_CELLS, fetcher.most_cells))
+    barred = too_fine | (matters & (widths > fetcher.most_columns))
+    unjoined = {_pair((a, b)) for a, b in tables[barred, :2].tolist()} - set(map(_pair, dag))
+    sites = fetcher.refusers(cells[too_fine].max(initial=0))
+    cause = f"the policy of site {listed(sites)}" if sites else "the limits on a table"
+    doubt = (
+        f"Some families were too fine for {cause}, so their edges may be missing. Merge "
+        "levels, or leave out the smallest sites."
+    )
+    federation.note(*about_pairs("skipped_families", unjoined, schema.names, doubt, sites))
+
+
+def _parents(dag: list[Arc]) -> dict[int, list[int]]:
+    parents: dict[int, list[int]] = {}
+    for parent, child in dag:
+        parents.setdefault(child, []).append(parent)
+    return parents
 
 
 def _tested_dag(referee: Referee, dag: list[Arc]) -> Evidence:
     """Each arc with its G² test given the child's other parents."""
     if not dag:
         return {}
-    parents: dict[int, list[int]] = {}
-    for parent, child in dag:
-        parents.setdefault(child, []).append(parent)
+    parents = _parents(dag)
     items = padded([[a, b, *(other for other in parents[b] if other != a)] for a, b in dag])
     return {
         arc: {} if np.isnan(row[PVALUE]) else {"pvalue": row[PVALUE], "n": int(row[ROWS])}

@@ -1,0 +1,108 @@
+"""Fetches summed tables for the search, within what the sites' policies allow."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from fedextend.arrays import Indices, Integers
+from fedextend.discovery.fedcsl.covering import Limits, Wish, cover
+from fedextend.discovery.fedcsl.known_terms import MOST_COLUMNS, KnownTerms
+from fedextend.errors import PolicyError
+from fedextend.federation.federation import Federation
+from fedextend.federation.refusals import without_refused
+from fedextend.federation.tables import PooledTables
+from fedextend.protocol import queries
+from fedextend.protocol.packing import unpack
+from fedextend.scores.terms import POOLING_REMEDY
+
+MOST_CELLS = 2**13
+# A site states its rows rounded down, by less than this factor.
+_ROUNDING = 1.25
+
+OnTables = Callable[[Indices, Integers], object]
+
+
+class Fetcher:
+    """Counts all rows, with a gap as a level, so a site's verdict on a table follows its cells."""
+
+    def __init__(self, federation: Federation, rows: int, equivalent_sample_size: float) -> None:
+        self._federation = federation
+        self.rows = rows
+        self.known = KnownTerms(federation.schema, equivalent_sample_size)
+        limit = federation.max_conditioning
+        self.most_columns = MOST_COLUMNS if limit is None else min(limit + 2, MOST_COLUMNS)
+        # For each site that bounds a table's cells, the most that it might allow.
+        self._bounds: dict[str, float] = {}
+        # Joining tables must not cost a refusal.
+        self._joined_cells = 0.0 if federation.bars_small_cells else math.inf
+        for site, own in federation.descriptions.items():
+            if own.capacity and own.capacity.max_cells_per_row:
+                sure = own.capacity.max_cells_per_row * own.capacity.rows
+                self._bounds[site] = sure * _ROUNDING
+                self._joined_cells = min(self._joined_cells, sure)
+
+    @property
+    def most_cells(self) -> int:
+        return math.floor(min([self._federation.capacity, *self._bounds.values()]))
+
+    def refusers(self, cells: float) -> list[str]:
+        return sorted(site for site, bound in self._bounds.items() if bound < cells)
+
+    def compare_sites(self) -> None:
+        """The first request for pooled tables, however small, also compares the sites."""
+        tables = PooledTables(self._federation, POOLING_REMEDY)
+        smallest = np.argsort(self._federation.schema.levels, kind="stable")[:1, None]
+        without_refused(smallest.astype(np.int32), lambda one: list(tables.dense(one)), set())
+
+    def fetch(self, tables: Indices, on_tables: OnTables | None = None) -> None:
+        """Learn those of the tables that the sites allow."""
+        cells = self._federation.schema.cells(tables, with_gaps=True)
+        self._within_policy(lambda: tables[cells <= self.most_cells], on_tables)
+
+    def grant(self, wishes: list[Wish]) -> list[int]:
+        """One round for what is wished and not yet known. Gives the cells that each wish cost."""
+        schema, parts = self._federation.schema, []
+
+        def tables() -> Indices:
+            most = min(self.most_cells, MOST_CELLS)
+            limits = Limits(self.most_columns, most, int(min(self._joined_cells, most)))
+            parts[:] = cover(self.known, schema.levels_with_gaps, wishes, limits)
+            chosen = np.concatenate(parts)
+            return np.ascontiguousarray(chosen[:, (chosen != queries.PAD).any(axis=0)])
+
+        self._within_policy(tables, None)
+        return [int(schema.cells(part, with_gaps=True).sum()) for part in parts]
+
+    def _within_policy(self, plan: Callable[[], Indices], on_tables: OnTables | None) -> None:
+        while len(tables := plan()):
+            try:
+                for part, counts in self._summed(tables):
+                    self.known.learn(part, counts)
+                    if on_tables:
+                        on_tables(part, counts)
+                return
+            except PolicyError as refusal:
+                self._heed(refusal)
+
+    def _heed(self, refusal: PolicyError) -> None:
+        before = self.most_cells
+        for site, own in refusal.by_site.items():
+            if own.rule != "max_cells_per_row" or not own.refused:
+                raise refusal
+            refused = queries.padded([list(columns) for columns in own.refused])
+            self._bounds[site] = self._federation.schema.cells(refused, with_gaps=True).min() - 1
+        if self.most_cells >= before:
+            raise refusal
+
+    def _summed(self, tables: Indices) -> Iterator[tuple[Indices, Integers]]:
+        federation = self._federation
+        if not federation.offers(queries.PackedCounts):
+            for part in federation.split(queries.Counts(tables, True)):
+                yield part.columns, federation.sum(part)[0]
+            return
+        query = queries.PackedCounts(tables, True, self.rows.bit_length())
+        slots = query.slots(len(federation.roster))
+        for part in federation.split(query):
+            cells = int(part.item_sizes(federation.schema, 1).sum())
+            yield part.columns, unpack(federation.sum(part)[0], query.bits, slots, cells)

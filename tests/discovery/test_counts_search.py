@@ -1,0 +1,176 @@
+import itertools
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pgmpy.structure_score import BDeu
+
+import fedextend as fx
+from benchmarks.accuracy import family_score, pruned
+from fedextend.discovery.fedcsl.covering import Limits, Wish, cover
+from fedextend.discovery.fedcsl.fetching import Fetcher
+from fedextend.protocol import queries
+from fedextend.protocol.packing import pack, unpack
+from fedextend.scores.terms import BDeuTerms
+from fedextend.search.order.patching import patches, sorted_near
+from tests.helpers import cut, discrete_table, fedcsl
+
+pytestmark = pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
+
+
+def fit(table, sites=3, knowledge=None, **settings):
+    model = fedcsl(evidence="counts", expert_knowledge=knowledge)
+    return model.fit(fx.federate(cut(table, sites), **settings))
+
+
+def kinds(model):
+    return set(model.caveats_.kind)
+
+
+@given(st.integers(1, 48), st.integers(1, 1024), st.integers(1, 70), st.integers(0, 99))
+def test_packed_shares_add_up_to_full_slots_within_the_headroom(bits, n_sites, cells, seed):
+    slots = queries.PackedCounts(queries.padded([[0]]), False, bits).slots(n_sites)
+    first = np.random.default_rng(seed).integers(2**bits, size=cells)
+    total = pack(first, bits, slots) + pack(2**bits - 1 - first, bits, slots)
+    assert (unpack(pack(first, bits, slots), bits, slots, cells) == first).all()
+    assert (unpack(total, bits, slots, cells) == 2**bits - 1).all()
+    assert total.max() <= (2**63 - 1) // n_sites
+
+
+def test_packed_counts_keep_the_rules_of_counts():
+    sites, wide = cut(discrete_table(0, 600), 3), queries.padded([range(5)])
+    with pytest.raises(fx.SiteError, match="too few bits"):
+        fx.federate(sites).sum(queries.PackedCounts(wide, False, 7))
+    for rule, value in {"min_cell": 3, "max_conditioning": 2, "max_cells_per_row": 0.1}.items():
+        federation = fx.federate(sites, policy=fx.Policy(**{rule: value}))
+        with pytest.raises(fx.PolicyError, match=rule):
+            federation.sum(queries.PackedCounts(wide, False, 10))
+
+
+@pytest.mark.parametrize("gaps", [0, 0.1])
+def test_margins_of_a_wide_table_score_as_their_own_tables(gaps):
+    table = discrete_table(0, 900)
+    holes = np.random.default_rng(0).random(table.shape) < gaps
+    federation = fx.federate(cut(table.mask(holes) if gaps else table, 3))
+    fetcher, single = Fetcher(federation, 900, 2.0), BDeuTerms(federation, 2.0)
+    fetcher.fetch(queries.padded([[3, 1], [4, 0, 3, 1]]))
+    for size in range(1, 5):
+        for child, *parents in itertools.permutations([0, 1, 3, 4], size):
+            found = fetcher.known.scores(queries.padded([[child, *parents]]))[0]
+            assert found == pytest.approx(single.family_score(child, parents))
+    assert np.isnan(fetcher.known.scores(queries.padded([[2, 0]]))[0])
+    if not gaps:
+        expected = BDeu(table, equivalent_sample_size=2).local_score("a", ("b", "e"))
+        assert fetcher.known.scores(queries.padded([[0, 1, 4]]))[0] == pytest.approx(expected)
+
+
+def test_the_chosen_tables_hold_every_wished_set_within_the_limits():
+    federation = fx.federate([discrete_table(0, 200, (2, 3, 2, 4, 2, 3, 2))])
+    sizes, families = federation.schema.levels, [[0], [1, 3], [2, 0, 5]]
+    wish = Wish(queries.padded(families), 7 * np.arange(8), np.tile(np.arange(7), 7), 24)
+    [tables] = cover(Fetcher(federation, 200, 2.0).known, sizes, [wish], Limits(4, 36, 36))
+    chosen = [set(row) - {queries.PAD} for row in tables.tolist()]
+    wished = [{*family, other} for family in families for other in range(7) if other not in family]
+    assert len(chosen) < len(wished)
+    assert all(len(table) <= 4 and sizes[list(table)].prod() <= 36 for table in chosen)
+    for columns in wished:
+        assert any(columns <= table for table in chosen) == (sizes[list(columns)].prod() <= 36)
+
+
+@given(st.integers(0, 999))
+def test_patches_never_lose_nor_close_a_cycle(seed):
+    rng = np.random.default_rng(seed)
+    old, new = (
+        (rng.random((9, 9)) < 0.2) & (ranks < ranks[:, None])
+        for ranks in (rng.permutation(9), rng.permutation(9))
+    )
+    gains = rng.normal(size=9) * (old != new).any(axis=1)
+    taken = patches(old, new, gains)
+    parents = np.where(taken[:, None], new, old)
+    ranks = np.argsort(sorted_near(rng.permutation(9), parents))
+    assert gains[taken].sum() > -1e-4
+    assert not (parents & (ranks >= ranks[:, None])).any()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_it_scores_no_lower_than_the_pruned_truth_with_many_parents(seed):
+    network = fx.datasets.random_network(25, max_parents=4, mean_degree=4, rng=seed)
+    table = fx.datasets.sample(network, 5000, seed)
+    federation = fx.federate(cut(table, 4))
+    model, score = fedcsl(evidence="counts").fit(federation), family_score(table)
+    found, best = model.causal_graph_, pruned(network.graph, score)
+    assert sum(score(v, found.pred[v]) - score(v, best.pred[v]) for v in table) > -1e-3
+    assert federation.traffic.rounds <= 22
+    assert not kinds(model)
+
+
+def test_sites_without_packed_counts_give_the_same_graph_in_more_bytes(monkeypatch):
+    sites = cut(fx.datasets.sample(fx.datasets.random_network(15), 2000), 3)
+    new, old = fx.federate(sites), fx.federate(sites)
+    monkeypatch.setattr(old, "offers", lambda query: query is not queries.PackedCounts)
+    first, second = (fedcsl(evidence="counts").fit(federation) for federation in (new, old))
+    assert first.edges_.equals(second.edges_)
+    assert 2 * new.traffic.bytes < old.traffic.bytes
+
+
+def with_derived_columns(rows=4000):
+    """u → code ← v, then code → fine, and code → coarse through its grouping alone."""
+    rng = np.random.default_rng(0)
+
+    def noisy(values, levels):
+        return np.where(rng.random(rows) < 0.7, values, rng.integers(levels, size=rows))
+
+    u, v = rng.integers(2, size=rows), rng.integers(3, size=rows)
+    code = noisy(3 * u + v, 6)
+    group = np.array([0, 1, 1, 0, 0, 1])[code]
+    columns = {"u": u, "v": v, "code": code, "group": group, "twin": (code + 1) % 6}
+    return pd.DataFrame(columns | {"fine": noisy(code, 6), "coarse": noisy(group, 2)}).astype(str)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.03])
+def test_derived_columns_hang_from_their_source(gaps):
+    table = with_derived_columns()
+    model = fit(table.mask(np.random.default_rng(1).random(table.shape) < gaps))
+    graph = model.causal_graph_
+    assert set(graph.pred["group"]) == set(graph.pred["twin"]) == {"code"}
+    assert not graph.succ["twin"]
+    assert set(graph.pred["code"]) == {"u", "v"}
+    assert set(graph.pred["fine"]) == {"code"}
+    # In the rows that lack the grouping, its source explains more.
+    assert set(graph.pred["coarse"]) in ([{"group"}, {"code"}] if gaps else [{"group"}])
+    named = model.caveats_.query("kind == 'derived_column'").variables
+    assert {"code", "group", "twin"} == set().union(*named)
+
+
+def test_a_function_that_no_site_can_see_is_named():
+    table = with_derived_columns(540)
+    caveats = fit(table, sites=60, types="categorical").caveats_
+    assert {"group", "twin"} < set().union(*caveats.query("kind == 'derived_column'").variables)
+
+
+@pytest.mark.parametrize(
+    "knowledge",
+    [
+        {"tiers": [["u", "v"], ["twin", "group"], ["code", "fine", "coarse"]]},
+        {"required": [("twin", "code"), ("group", "fine"), ("u", "group")]},
+        {"forbidden": [("code", "group"), ("code", "twin"), ("code", "fine")]},
+    ],
+)
+def test_knowledge_wins_over_a_derived_column(knowledge):
+    graph = fit(with_derived_columns(), knowledge=knowledge).causal_graph_
+    tier = {name: rank for rank, names in enumerate(knowledge.get("tiers", ())) for name in names}
+    assert nx.is_directed_acyclic_graph(graph)
+    assert set(knowledge.get("required", ())) <= set(graph.edges)
+    assert not set(knowledge.get("forbidden", ())) & set(graph.edges)
+    assert all(tier.get(a, 0) <= tier.get(b, 0) for a, b in graph.edges)
+    assert graph.degree("fine")
+
+
+def test_a_family_that_a_policy_bars_is_a_caveat():
+    table = with_derived_columns(3000)[["u", "v", "code"]]
+    for rule in ({"max_cells_per_row": 0.03}, {"max_conditioning": 0}):
+        assert "skipped_families" in kinds(fit(table, policy=fx.Policy(**rule)))
+    assert not kinds(fit(table, policy=fx.Policy(max_cells_per_row=0.036)))
