@@ -62,7 +62,7 @@ class Fetcher:
 
     def grant(self, wishes: list[Wish]) -> list[int]:
         """One round for what is wished and not yet known. Gives the cells that each wish cost."""
-        schema, parts = self._federation.schema, []
+        schema, parts = self._federation.schema, list[Indices]()
 
         def tables() -> Indices:
             most = min(self.most_cells, MOST_CELLS)
