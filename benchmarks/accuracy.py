@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 import fedextend as fx
+from benchmarks.adjustment import adjustment_distance
 from benchmarks.common import Run, shuffled_sample
 from fedextend.stats.bdeu import pooled_edge_prior
 
@@ -59,7 +60,7 @@ def _counts_row(run: Run, name: str, samples: int) -> list[object]:
         best = pruned(truth, score)
         lead = sum(score(v, found.pred[v]) - score(v, best.pred[v]) for v in table)
         distances = [fx.compare(graph, truth).cpdag_shd for graph in (model, best)]
-        outcomes.append([*distances, round(lead, 1), _sid(found, truth), *costs])
+        outcomes.append([*distances, round(lead, 1), adjustment_distance(found, truth), *costs])
     shd, least_shd, leads, sids, megabytes, rounds, times = np.transpose(outcomes)
     sid = "gadjid is not installed" if np.isnan(sids).any() else sids.mean()
     row = [name, shd.mean(), least_shd.mean(), leads.mean(), leads.min(), sid, megabytes.mean()]
@@ -82,15 +83,3 @@ def pruned(truth: nx.DiGraph, score: Score) -> nx.DiGraph:
                 break
             graph.remove_edge(weakest, child)
     return graph
-
-
-def _sid(found: nx.DiGraph, truth: nx.DiGraph) -> float:
-    """The ordered pairs whose effect the found parents would adjust for wrongly."""
-    try:
-        import gadjid
-    except ImportError:
-        return np.nan
-    matrices = (
-        nx.to_numpy_array(g, list(truth), dtype=np.int8, weight=None) for g in (truth, found)
-    )
-    return gadjid.sid(*matrices, edge_direction="from row to column")[1]

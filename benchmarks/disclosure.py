@@ -15,6 +15,7 @@ from benchmarks.deduction import Tables, proven_records
 from fedextend.federation.federation import Federation
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
+from fedextend.protocol.packing import unpack
 
 ROWS, COLUMNS, SITES = 900, 12, 3
 
@@ -69,6 +70,10 @@ def received(rows: pd.DataFrame, method: str, preset: str) -> Received:
     for query, total in totals:
         if isinstance(query, queries.Counts | queries.Margins):
             tables |= _counted(query, total, schema.levels)
+        elif isinstance(query, queries.PackedCounts):
+            cells = int(query.item_sizes(schema, SITES).sum())
+            counts = unpack(total, query.bits, query.slots(SITES), cells)
+            tables |= _counted(query, counts, schema.levels)
         elif isinstance(query, queries.BlockMoments):
             tables |= _summarised(query, total, schema.levels)
         elif isinstance(query, queries.StratumCounts):

@@ -12,9 +12,12 @@ MOST_GAP_COLUMNS = 40
 # For each query: what it holds, and whether its items say how many columns it joins.
 _CONTENT = {
     "Describe": ("Column names and types, coarse sizes and the rules; never summed", False),
+    "Inspect": ("What looks wrong in a site's numbers, for `check`; never summed", False),
     "ListLevels": ("The labels of categorical columns; never summed", False),
     "Decrypt": ("Totals, opened by the site that holds the key", False),
+    "Correlate": ("Correlations, opened by the site that holds the key", False),
     "Counts": ("Tables of counts", True),
+    "PackedCounts": ("Tables of counts", True),
     "StratumCounts": ("Parts of large tables of counts", True),
     "TableTests": ("Test statistics of tables", True),
     "TableScores": ("Test statistics of tables", True),
@@ -36,6 +39,7 @@ _CONTENT = {
     "LearnedMoments": ("Weighted moments of ranks", True),
     "WeightedMoments": ("Weighted moments of ranks", True),
     "SiteMoments": ("Each site's own moments of ranks, which no sum hides", True),
+    "SubsetMoments": ("Moments of ranks, summed over subsets of the sites", True),
     "NoisyHistograms": ("Each column's histogram, with privacy noise", True),
     "NoisyMoments": ("Cross-products of all pairs of columns, with privacy noise", False),
     "Margins": ("Each column's counts, or its mean and spread", True),
