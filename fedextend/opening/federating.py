@@ -7,9 +7,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import numpy as np
-import pandas as pd
-
 from fedextend import options
 from fedextend.errors import FedExtendError, LimitError, OptionError, SchemaError, listed, warn
 from fedextend.federation.agreement import Bins, Preparation, Types
@@ -24,7 +21,9 @@ from fedextend.secure import paillier
 from fedextend.secure.keyring import deal_keyrings
 from fedextend.site.audit import AuditLog
 from fedextend.site.policy import Policy
-from fedextend.site.reading.raw_table import TableSource, ranks_of
+from fedextend.site.reading.files import TableFile
+from fedextend.site.reading.loading import TableSource, is_one_table, split_by_site
+from fedextend.site.reading.raw_table import ranks_of
 from fedextend.site.site import Site
 from fedextend.site.state import State, state_path
 from fedextend.storage import FilePath, make_folder
@@ -32,11 +31,12 @@ from fedextend.transports.in_process import InProcessTransport
 
 Tables = Mapping[Any, TableSource] | Iterable[TableSource]
 
-_FILE_ENDINGS = (".gz", ".csv", ".tsv", ".txt", ".xlsx", ".parquet")
+_FILE_ENDINGS = (".gz", ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".feather")
+_STATISTICAL_ENDINGS = (".dta", ".sav", ".zsav", ".sas7bdat", ".xpt")
 
 
 def federate(
-    tables: Tables,
+    tables: Tables | TableSource,
     types: Types = None,
     aggregation: str = "plain",
     policy: Policy | Mapping[str, Policy] | None = None,
@@ -53,13 +53,16 @@ def federate(
     n_jobs: int | None = None,
     without: Collection[str] = (),
     all_columns: bool = False,
+    encoding: str | Mapping[str, str] | None = None,
+    sheet: str | int | Mapping[str, str | int] | None = None,
+    site_column: Any = None,
 ) -> Federation:
     """Make a site of each table, in this process, and have the sites agree a schema.
 
     Parameters
     ----------
     tables : list, or dict by site name
-        DataFrames, 2-D arrays or file paths.
+        DataFrames (pandas, Polars or Arrow), 2-D arrays or file paths. With `site_column`, one.
     types : "categorical", "ordinal", "continuous" or dict by column, optional
         By default, text and whole numbers with at most 20 distinct values are categorical.
     aggregation : "plain", "masked" or "paillier"
@@ -92,9 +95,16 @@ def federate(
         Sites to leave out.
     all_columns : bool
         Use the union of the sites' columns. One that a site lacks is missing in all its rows.
+    encoding : str or dict by site name, optional
+        Of the files, such as "cp1251". By default UTF, or else Windows-1252 with a warning.
+    sheet : str, int or dict by site name, optional
+        The sheet of a workbook, by name or from 0. By default, the only visible one with data.
+    site_column : str, optional
+        Split one pooled table into a site for each value of this column, which is no variable.
 
     Examples
     --------
+    >>> import pandas as pd
     >>> north = pd.DataFrame({"smoker": ["yes", "no"], "cough": [1, 0]})
     >>> south = pd.DataFrame({"cough": [0, 0], "smoker": ["no", "no"]})
     >>> federate({"north": north, "south": south}).levels
@@ -107,7 +117,12 @@ def federate(
     key_bits = options.whole_number(
         "key_bits", key_bits, paillier.MIN_KEY_BITS, paillier.MAX_KEY_BITS
     )
-    sources = _by_site(tables)
+    pooled = site_column is not None
+    sources = _with_options(
+        _by_site([tables] if pooled and is_one_table(tables) else tables), encoding, sheet
+    )
+    if pooled:
+        sources = _split(sources, site_column)
     policies = _policies(policy, sources)
     sources = options.all_but(sources, without)
     threads = thread_count(n_jobs)
@@ -143,15 +158,11 @@ def as_federation(source: Federation | Tables) -> Federation:
     return source if isinstance(source, Federation) else federate(source)
 
 
-def _by_site(tables: Tables) -> dict[str, TableSource]:
-    one_table = isinstance(tables, pd.DataFrame | str | os.PathLike)
-    if (
-        one_table
-        or not isinstance(tables, Iterable)
-        or (isinstance(tables, np.ndarray) and tables.ndim < 3)
-    ):
+def _by_site(tables: Any) -> dict[str, TableSource]:
+    if is_one_table(tables) or not isinstance(tables, Iterable):
         raise SchemaError(
-            f"Give a list or a dict of tables, one for each site; got one {type(tables).__name__}."
+            f"Give a list or a dict of tables, one for each site; got one {type(tables).__name__}. "
+            "To split a pooled table, name its column of sites in site_column=."
         )
     sources = list(tables.values() if isinstance(tables, Mapping) else tables)
     names = [str(name) for name in tables] if isinstance(tables, Mapping) else _names_for(sources)
@@ -166,6 +177,30 @@ def _by_site(tables: Tables) -> dict[str, TableSource]:
                 f"Site {Path(repeated[0]).name!r} is given twice. Give each site once."
             )
     return dict(zip(names, sources, strict=True))
+
+
+def _with_options(sources: dict[str, TableSource], *chosen: Any) -> dict[str, TableSource]:
+    """`chosen` are the options of a `TableFile`, each for all sites or by site."""
+    by_site = [c if isinstance(c, Mapping) else dict.fromkeys(sources, c) for c in chosen]
+    if unknown := [name for choice in by_site for name in choice if name not in sources]:
+        raise OptionError(
+            f"encoding or sheet names site {listed(unknown)}; the sites are {listed(sources)}."
+        )
+    return {
+        name: TableFile(source, *(choice.get(name) for choice in by_site))
+        if isinstance(source, str | os.PathLike)
+        else source
+        for name, source in sources.items()
+    }
+
+
+def _split(sources: dict[str, TableSource], column: Any) -> dict[str, TableSource]:
+    if len(sources) > 1:
+        raise OptionError(f"site_column splits one pooled table; got {len(sources)} tables.")
+    try:
+        return dict(split_by_site(next(iter(sources.values())), column))
+    except FedExtendError as error:
+        raise type(error)(f"The pooled table cannot be split: {error}") from None
 
 
 def _names_for(sources: list[TableSource]) -> list[str]:
@@ -184,7 +219,7 @@ def _names_for(sources: list[TableSource]) -> list[str]:
 
 def site_name_of(path: FilePath) -> str:
     name = Path(path).name
-    for ending in _FILE_ENDINGS:
+    for ending in _FILE_ENDINGS + _STATISTICAL_ENDINGS:
         name = name[: -len(ending)] if name.lower().endswith(ending) else name
     return name
 

@@ -46,3 +46,30 @@ def label_key(label: Label) -> float | str:
     # In the genotypes AA, Aa and aa the case is the meaning.
     is_genotype = len(folded) == 2 and folded[0] == folded[1]
     return text if is_genotype else folded.removesuffix(".") or folded
+
+
+def code_key(label: Label) -> float | str:
+    """As `label_key`, but a number keeps its spelling: 250.1, 250.10 and 0250.1 are three keys."""
+    text = tidy(str(label))
+    return label_key(label) if number_in(text) is None else text
+
+
+def spelt_apart(labels: Iterable[Label]) -> dict[float, list[str]]:
+    """The numbers that the labels spell in more than one way, with those spellings."""
+    spellings: dict[float, list[str]] = {}
+    for text in sorted({tidy(str(label)) for label in labels}):
+        if (number := number_in(text)) is not None:
+            spellings.setdefault(number, []).append(text)
+    return {number: own for number, own in spellings.items() if len(own) > 1}
+
+
+def told_by_spelling(
+    levels: Iterable[Label], aliases: Iterable[tuple[Label, Label]]
+) -> dict[float | str, dict[float | str, Label]]:
+    """For each number whose spellings stand for different levels, the level of each spelling."""
+    meaning = {code_key(label): to for label, to in [*((own, own) for own in levels), *aliases]}
+    spelt = spelt_apart(key for key in meaning if isinstance(key, str))
+    found = {number: {text: meaning[text] for text in own} for number, own in spelt.items()}
+    return {
+        number: dict(own.items()) for number, own in found.items() if len(set(own.values())) > 1
+    }

@@ -4,11 +4,16 @@ import numpy as np
 
 from fedextend.arrays import Array, Flags, Reals
 from fedextend.protocol.schema import Column
-from fedextend.protocol.spelling import label_key
+from fedextend.protocol.spelling import code_key, label_key, told_by_spelling
 from fedextend.site.reading.column import RawColumn
 
 GAP = -1
 UNLISTED = -2
+
+
+def as_needed(raw: RawColumn, column: Column) -> RawColumn:
+    """The column as it is written, if the levels tell codes apart by their spelling."""
+    return raw.as_written if told_by_spelling(column.levels, column.aliases) else raw
 
 
 def marked_missing(raw: RawColumn, column: Column) -> Flags:
@@ -27,6 +32,11 @@ def levels_of(raw: RawColumn, column: Column) -> Array:
         exact.get(label, alike.get(label_key(label), GAP if is_missing else UNLISTED))
         for label, is_missing in zip(raw.labels, marked_missing(raw, column).tolist(), strict=True)
     ]
+    if spelt := told_by_spelling(column.levels, column.aliases):
+        for position, label in enumerate(raw.labels):
+            if own := spelt.get(label_key(label)):
+                key = code_key(label)
+                codes[position] = exact.get(own[key], UNLISTED) if key in own else UNLISTED
     return np.array(codes, np.int16)
 
 

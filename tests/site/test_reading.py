@@ -1,10 +1,18 @@
 import gzip
+import zipfile
 
 import numpy as np
+import openpyxl
 import pandas as pd
+import pyarrow
+import pyreadstat
 import pytest
 
 import fedextend as fx
+from fedextend.protocol.schema import Column
+from fedextend.site import decoding
+from fedextend.site.reading.files import TableFile
+from fedextend.site.reading.loading import split_by_site
 from fedextend.site.reading.raw_table import RawTable
 
 CLEAN = pd.DataFrame(
@@ -15,6 +23,7 @@ CLEAN = pd.DataFrame(
     }
 )
 TEXT = CLEAN.to_csv(index=False)
+IMPORT_IDS = ",".join(['"{""ImportId"":""QID1""}"'] * 3) + "\n"
 
 
 def cells(source):
@@ -58,6 +67,10 @@ FORMS = {
     "trailing minus": TEXT.replace("-7.5", "7.5-"),
     "full-width digits": TEXT.replace("92.75", "\uff19\uff12.75"),
     "NA": csv(na_rep="NA"),
+    "Stata's gaps": csv(na_rep=".b"),
+    "repeated header": TEXT + TEXT.splitlines()[0] + "\n",
+    "footer": TEXT + "Exported by the ward\n",
+    "Qualtrics": TEXT.replace("\n", '\nPain?,"How\noften?",Dose?\n' + IMPORT_IDS, 1),
     "gzip": gzip.compress(TEXT.encode()),
 }
 
@@ -92,8 +105,15 @@ def test_excel_and_parquet_read_as_the_clean_table(tmp_path):
         (gzip.compress(TEXT.encode())[:60], "gzip"),
         (b"PK\x03\x04SECRET", "Excel"),
         (b"a,b\n\x81\x8d,1\n", "UTF-8"),
+        (b"a,b\n1,2\n\n1\n1,2\n", "row 4 has 1 cells"),
+        (b"a,b\n1,2\n1,2\n1,5,NA\n1,2\n", "row 4 has 3 cells"),
+        (b'a,b\n1,2\n1,2\n1,"SECRET\n', "row 4 .* quote"),
+        (b"%PDF-1.7 SECRET", "a PDF"),
+        (gzip.compress(b"X\n\0\0\0\3SECRET"), "R data"),
+        (b'[{"a": "SECRET"}]', "JSON"),
+        (b"<stata_dta>SECRET", "not readable as Stata"),
     ],
-    ids=range(13),
+    ids=range(20),
 )
 def test_a_doubtful_file_is_refused_with_its_cause(path, content, said):
     path.write_bytes(content)
@@ -103,9 +123,133 @@ def test_a_doubtful_file_is_refused_with_its_cause(path, content, said):
     assert str(path.parent) not in str(refusal.value)
 
 
-def test_a_workbook_of_several_sheets_is_refused(tmp_path):
-    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
-        CLEAN.to_excel(book, sheet_name="2023")
+def test_a_sheet_is_chosen_and_hidden_ones_are_ignored(tmp_path):
+    path = tmp_path / "a.xlsx"
+    with pd.ExcelWriter(path) as book:
+        CLEAN[["visits"]].to_excel(book, sheet_name="2023")
         CLEAN.to_excel(book, sheet_name="2024")
-    with pytest.raises(fx.SchemaError, match="2 sheets"):
-        fx.federate([tmp_path / "a.xlsx"])
+    with pytest.raises(fx.SchemaError, match=r"2 sheets.*'2023', '2024' with sheet="):
+        fx.federate([path])
+    with pytest.raises(fx.SchemaError, match="no sheet '2025'"):
+        fx.federate([path], sheet="2025")
+    assert cells(TableFile(path, sheet="2024")) == cells(TableFile(path, sheet=1)) == cells(CLEAN)
+    book = openpyxl.load_workbook(path)
+    book["2023"].sheet_state = "hidden"
+    book.active = 1
+    book.save(path)
+    assert cells(path) == cells(CLEAN)
+
+
+def test_numeric_and_error_cells_of_a_workbook_keep_their_meaning(tmp_path):
+    book = openpyxl.Workbook()
+    rows = [["a", "b", "c"], [1.015, "2,5", 1], [2.125, 1.015, "#N/A"], [3, "3,25", "#REF!"]]
+    for row in rows:
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    expected = {"a": [1.015, 2.125, 3], "b": [2.5, 1.015, 3.25], "c": [1, None, None]}
+    assert cells(tmp_path / "a.xlsx") == expected
+
+
+def test_rows_that_equal_a_header_of_numbers_are_data(path):
+    path.write_text("0,1,2\n0,1,2\n1,1,0\n0,1,2\n")
+    assert cells(path) == {"0": [0, 1, 0], "1": [1, 1, 1], "2": [2, 0, 2]}
+
+
+def test_a_point_groups_thousands_where_commas_are_decimal(path):
+    path.write_text("a\tb\n1,5\t1.250\n2,5\t900\n")
+    assert cells(path) == {"a": [1.5, 2.5], "b": [1250, 900]}
+
+
+@pytest.mark.parametrize("first", ["BMI", "ID3", "MZ"])
+def test_a_first_name_is_no_file_signature(path, first):
+    path.write_bytes(f"{first},pain\n1,légère\n2,no\n".encode("cp1252"))
+    assert cells(path) == {first: [1, 2], "pain": ["légère", "no"]}
+
+
+@pytest.mark.parametrize(("encoding", "words"), [("cp1251", ["да", "нет"]), ("gbk", ["否", "是"])])
+def test_another_encoding_is_warned_of_until_it_is_named(path, encoding, words):
+    pd.DataFrame({"smoker": words * 3, "stage": [1, 2, 3] * 2}).to_csv(path, encoding=encoding)
+    findings = fx.federate([path], tolerant=True).findings
+    assert any(f.severity == "warning" and "encoding=" in f.text for f in findings)
+    for given in (encoding, {"north": encoding}):
+        federation = fx.federate([path], encoding=given, tolerant=True)
+        assert federation.levels["smoker"] == words
+        assert not any("encoding=" in finding.text for finding in federation.findings)
+    with pytest.raises(fx.OptionError, match="encoding 'cp12' is unknown"):
+        fx.federate([path], encoding="cp12")
+
+
+def test_feather_zip_arrow_and_a_named_index(tmp_path):
+    CLEAN.to_feather(tmp_path / "a.feather")
+    CLEAN.to_csv(tmp_path / "a.csv.zip", index=False)
+    CLEAN.set_index("visits").to_parquet(tmp_path / "a.parquet")
+    for source in [*tmp_path.iterdir(), pyarrow.table(CLEAN)]:
+        assert cells(source) == cells(CLEAN)
+    with zipfile.ZipFile(tmp_path / "a.csv.zip", "a") as archive:
+        archive.writestr("b.csv", TEXT)
+    with pytest.raises(fx.SchemaError, match="holds 2 files"):
+        cells(tmp_path / "a.csv.zip")
+
+
+def test_polars_frames():
+    assert cells(pytest.importorskip("polars").from_pandas(CLEAN)) == cells(CLEAN)
+
+
+def test_value_labels_and_missing_codes_of_stata_and_spss(path):
+    coded = pd.DataFrame({"pain": [1, 2, 9, 1], "age": [30.0, 41.0, 99.0, 52.0]})
+    labels = {"pain": {1: "mild", 2: "grave"}, "age": {99: "refused"}}
+    expected = {"pain": ["mild", "grave", None, "mild"], "age": [30, 41, 99, 52]}
+    pyreadstat.write_sav(
+        coded,
+        str(path),
+        variable_value_labels=labels,
+        missing_ranges={"pain": [9]},
+        variable_measure={"pain": "ordinal"},
+    )
+    assert cells(path) == expected
+    assert fx.federate([path], tolerant=True).levels["pain"] == ["mild", "grave"]
+    pyreadstat.write_dta(
+        coded.assign(pain=[1, 2, "a", 1]),
+        str(path),
+        variable_value_labels=labels,
+        missing_user_values={"pain": ["a"]},
+    )
+    assert cells(path) == expected
+    assert "'age' has labels for only some" in RawTable(path).notes[0]
+
+
+def test_sas_transport(path):
+    pyreadstat.write_xport(CLEAN[["visits", "dose"]], str(path))
+    assert cells(path) == cells(CLEAN[["visits", "dose"]])
+
+
+def test_an_index_of_body_mass_is_no_record_number():
+    table = pd.DataFrame({"body_mass_index": [*range(18, 45)] * 2, "row_index": range(0, 540, 10)})
+    assert [profile.serial for profile in RawTable(table).profiles()] == [False, True]
+
+
+def test_a_pooled_table_is_split_into_sites(path):
+    pooled = CLEAN.assign(hospital=["west"] * 10 + ["East"] * 13 + ["east "])
+    pooled.to_csv(path, index=False)
+    for source in (pooled, path, [path]):
+        federation = fx.federate(source, site_column="Hospital", tolerant=True)
+        assert (federation.sites, federation.variables) == (["East", "west"], list(CLEAN))
+    parts = split_by_site(path, "hospital")
+    assert [cells(parts[site]) for site in parts] == [cells(CLEAN[10:]), cells(CLEAN[:10])]
+    with pytest.raises(fx.SchemaError, match=r"6 row.* no site in column 'pain'"):
+        fx.federate(path, site_column="pain")
+    with pytest.raises(fx.SchemaError, match=r"site_column must be one of.*'hospital'"):
+        fx.federate(pooled, site_column="ward")
+
+
+@pytest.mark.parametrize("form", [{"sep": ","}, {"sep": ";", "decimal": ","}])
+def test_a_number_can_be_had_as_it_is_written(path, form):
+    codes = ["250.1", "250.10", "036.1", "36.1", "NA"]
+    written = [code.replace(".", form.get("decimal", ".")) for code in codes]
+    pd.DataFrame({"icd": written, "n": 1}).to_csv(path, index=False, **form)
+    raw = RawTable(path).column("icd")
+    column = Column("icd", "categorical", ("36.1", "036.1", "250.1", "250.10"))
+    assert sorted(raw.labels) == [36.1, 250.1]
+    needed = decoding.as_needed(raw, column)
+    assert decoding.levels_of(needed, column)[needed.codes[:4]].tolist() == [2, 3, 1, 0]
+    assert needed.codes[4] == -1

@@ -4,6 +4,7 @@ import datetime
 import hashlib
 import itertools
 import re
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -21,20 +22,40 @@ _DATE = re.compile(
     re.I,
 )
 _WITH_UNIT = re.compile(r"[+-]?[\d.,]+ ?[^\d\s]{1,8}")
-_SERIAL_NAME = re.compile(r"(^|[\W_])(id|mrn|index|record|row)$|(?-i:[a-z]I[dD])$", re.I)
+_SERIAL_NAME = re.compile(r"(^|[\W_])(id|mrn)$|(?-i:[a-z]I[dD])$|^(index|record|row)$", re.I)
+# These also end the names of measurements, such as body_mass_index, whose values repeat.
+_MAYBE_SERIAL_NAME = re.compile(r"[\W_](index|record|row)$", re.I)
 _FEWEST_ROWS_FOR_IDENTIFIER = 10
 
 
 class RawColumn:
     """Distinct values in order of appearance, and each row's index into them (-1 if missing)."""
 
-    def __init__(self, name: str, series: pd.Series, from_text: bool) -> None:
+    def __init__(
+        self,
+        name: str,
+        series: pd.Series,
+        from_text: bool,
+        written: Callable[[], pd.Series] | None = None,
+    ) -> None:
         self.name = name
+        self._written = written
         self._from_text = from_text
         self._declared = isinstance(series.dtype, pd.CategoricalDtype)
         self._order = series.cat.categories if self._declared and series.cat.ordered else None
         codes, self.values = _factorise(series)
         self.codes: Array = codes.astype(np.int16 if len(self.values) < 2**15 else np.int32)
+
+    @cached_property
+    def as_written(self) -> "RawColumn":
+        """The same rows with numbers as their file spells them, so that 250.10 is not 250.1."""
+        is_plain = self.values.dtype.kind in "iuf"
+        if self._written is None or not is_plain or not 0 < len(self.values) <= MAX_LEVELS:
+            return self
+        cells = self._written().str.replace(",", ".").where(self.codes >= 0)
+        written = RawColumn(self.name, cells, True)
+        # Otherwise they have units or grouped thousands, and are no codes.
+        return written if set(written.numbers) == set(self.numbers) else self
 
     @cached_property
     def labels(self) -> list[Label]:
@@ -150,9 +171,9 @@ class RawColumn:
         if not np.isfinite(numbers).all() or np.modf(numbers)[0].any():
             return False
         unique = len(numbers) == len(self.codes)
-        return bool(_SERIAL_NAME.search(self.name)) or bool(
-            unique and np.ptp(numbers) < 2 * len(numbers)
-        )
+        named = _MAYBE_SERIAL_NAME.search(self.name)
+        dense = np.ptp(numbers) < 2 * len(numbers)
+        return bool(_SERIAL_NAME.search(self.name) or (unique and (named or dense)))
 
 
 def _factorise(series: pd.Series) -> tuple[Array, Array]:

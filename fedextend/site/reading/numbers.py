@@ -1,6 +1,8 @@
 """Reads numbers as people write them: decimal commas, grouped thousands, signs and units."""
 
 import re
+import string
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +13,10 @@ from fedextend.errors import SchemaError
 from fedextend.protocol.spelling import number_in, tidy
 
 # "None" is left out on purpose: in medical data it is an ordinary level.
-_MISSING_WORDS = frozenset(
-    ["", "na", "n/a", "n.a.", "nan", "null", "<na>", "#n/a", "#div/0!", "#value!", "\\n", ".", "?"]
-)
+COMMON_GAPS = ["", "NA", "N/A", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "\\N", ".", "?"]
+_EXCEL_ERRORS = ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"]
+_STATA_GAPS = [f".{letter}" for letter in string.ascii_lowercase + "_"]
+_MISSING_WORDS = frozenset(map(str.casefold, ["n.a.", *COMMON_GAPS, *_EXCEL_ERRORS, *_STATA_GAPS]))
 _DASHES = frozenset(["-", "--", "–", "—"])
 _UNIT = re.compile(r"^([+-]?)[$€£] ?| ?[$€£%]$")
 _STYLES = {
@@ -32,20 +35,39 @@ class _Readings(NamedTuple):
     point: Array | None
     comma: Array | None
 
+    def has_commas(self) -> bool:
+        if self.point is None or self.comma is None:
+            return self.comma is not None
+        return not np.array_equal(self.point, self.comma, equal_nan=True)
+
 
 def is_missing_word(text: str) -> bool:
     return tidy(text).casefold() in _MISSING_WORDS
 
 
-def with_numbers(table: pd.DataFrame, separator: str, notes: list[str]) -> pd.DataFrame:
-    """Turn each column that holds only numbers into floats."""
-    columns = [cells.to_numpy() for _, cells in table.items()]
-    readings = [_read_both_ways(cells) for cells in columns]
+def needs_decimal_comma(text: str) -> bool:
+    plain = [_plain(text)] if "," in text else [""]
+    return _read(plain, ".") is None and _read(plain, ",") is not None
+
+
+def with_numbers(
+    table: pd.DataFrame, written: Callable[[], pd.DataFrame], separator: str, notes: list[str]
+) -> pd.DataFrame:
+    """Turn each column of text that holds only numbers into floats, in place."""
+    kinds = [kind.kind for kind in table.dtypes]
+    columns = {at: table.iloc[:, at].to_numpy() for at, kind in enumerate(kinds) if kind == "O"}
+    found = {at: _read_both_ways(cells) for at, cells in columns.items()}
+    if "f" in kinds and (separator == ";" or any(r.has_commas() for r in found.values())):
+        # Here a point that pandas took for a decimal mark may group thousands.
+        for at in (at for at, kind in enumerate(kinds) if kind == "f"):
+            columns[at] = written().iloc[:, at].to_numpy()
+            found[at] = _read_both_ways(columns[at])
+    readings = found.values()
     needs_point = any(r.point is not None and r.comma is None for r in readings)
     needs_comma = any(r.point is None and r.comma is not None for r in readings)
     if needs_comma:
         notes.append("read with decimal commas")
-    for position, (codes, point, comma) in enumerate(readings):
+    for position, (codes, point, comma) in sorted(found.items()):
         values = comma if point is None else point
         differing = np.zeros(0, bool)
         if point is not None and comma is not None:
@@ -63,8 +85,8 @@ def with_numbers(table: pd.DataFrame, separator: str, notes: list[str]) -> pd.Da
                     "commas between cells and no grouping."
                 )
         if values is not None:
-            columns[position] = values[codes]
-    return pd.DataFrame(dict(enumerate(columns))).set_axis(table.columns, axis=1)
+            table.isetitem(position, values[codes])
+    return table
 
 
 def _read_both_ways(cells: Array) -> _Readings:

@@ -1,26 +1,19 @@
 """A site's table before any schema is agreed."""
 
 import hashlib
-import os
 from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from fedextend.arrays import Array
 from fedextend.errors import LimitError, PolicyError, SchemaError, listed
 from fedextend.limits import MAX_COLUMNS, MAX_LEVELS
 from fedextend.protocol.messages import Profile
 from fedextend.protocol.spelling import alphabetical, name_key
-from fedextend.site.reading import grid
 from fedextend.site.reading.column import RawColumn
-from fedextend.site.reading.files import read_file
-from fedextend.storage import FilePath
-
-TableSource: TypeAlias = pd.DataFrame | Array | FilePath
+from fedextend.site.reading.loading import TableSource, load
 
 
 def ranks_of(names: Iterable[str]) -> dict[str, str]:
@@ -35,14 +28,13 @@ class RawTable:
     def __init__(
         self, source: TableSource, offered: Collection[str] | None = None, hide_names: bool = False
     ) -> None:
-        self.notes: list[str] = []
-        frame = grid.without_unnamed(_as_frame(source, self.notes), self.notes)
+        loaded = load(source)
+        frame, self.notes = loaded.frame, loaded.notes
         names = _checked_names(frame)
         self.rows = len(frame)
         keys = None if offered is None else {name_key(name) for name in offered}
-        from_text = isinstance(source, str | os.PathLike)
         columns = [
-            RawColumn(name, series, from_text)
+            loaded.column(series)
             for name, (_, series) in zip(names, frame.items(), strict=True)
             if keys is None or name_key(name) in keys
         ]
@@ -109,17 +101,6 @@ class RawTable:
     def names_digest(self) -> bytes:
         keys = sorted(name_key(name) for name in self.real_names)
         return hashlib.sha256(repr(keys).encode()).digest() if self.hides_names else b""
-
-
-def _as_frame(source: TableSource, notes: list[str]) -> pd.DataFrame:
-    if isinstance(source, pd.DataFrame):
-        return source
-    if isinstance(source, str | os.PathLike):
-        return read_file(source, notes)
-    if isinstance(source, np.ndarray) and source.ndim == 2:
-        return pd.DataFrame(source, columns=[f"X{i + 1}" for i in range(source.shape[1])])
-    came = f"{source.ndim}-D array" if isinstance(source, np.ndarray) else type(source).__name__
-    raise SchemaError(f"its table is a {came}. Give a DataFrame, a 2-D array or a file path.")
 
 
 def _checked_names(frame: pd.DataFrame) -> list[str]:
