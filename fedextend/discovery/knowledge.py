@@ -16,13 +16,14 @@ from fedextend.arrays import Flags, Reals
 from fedextend.errors import OptionError, listed
 
 Arc = tuple[int, int]
-NamedArcs = Sequence[tuple[str, str]]
+Name = str | int
+NamedArcs = Sequence[tuple[Name, Name]]
 
 
 class _Statement(msgspec.Struct, forbid_unknown_fields=True):
     """Knowledge by variable name. Also the format of the knowledge file."""
 
-    tiers: Sequence[Sequence[str]] = ()
+    tiers: Sequence[Sequence[Name]] = ()
     forbidden: NamedArcs = ()
     required: NamedArcs = ()
     search_space: NamedArcs = ()
@@ -128,7 +129,7 @@ def _statement(source: Any, names: Sequence[str]) -> _Statement:
     if isinstance(source, str | os.PathLike):
         return storage.read_toml(source, _Statement, "knowledge file")
     if isinstance(source, Mapping):
-        return storage.convert(dict(source), _Statement, "background knowledge")
+        return storage.convert(_plain(source), _Statement, "background knowledge")
     if hasattr(source, "temporal_order"):
         edges = (source.forbidden_edges, source.required_edges, source.search_space)
         tiers = [list(tier) for tier in source.temporal_order]
@@ -140,6 +141,15 @@ def _statement(source: Any, names: Sequence[str]) -> _Statement:
         "expert_knowledge must be pgmpy's ExpertKnowledge, causal-learn's BackgroundKnowledge, "
         f"a dict or the path of a TOML file; got a {type(source).__name__}."
     )
+
+
+def _plain(given: Any) -> Any:
+    """NumPy's integers and a frame's `columns`, as Python's own."""
+    if isinstance(given, Mapping):
+        return {key: _plain(value) for key, value in given.items()}
+    if isinstance(given, list | tuple | range):
+        return [_plain(item) for item in given]
+    return given.tolist() if hasattr(given, "tolist") else given
 
 
 def _from_causallearn(source: Any, names: Sequence[str]) -> _Statement:
