@@ -120,7 +120,7 @@ class GraphViews:
             if isinstance(attribute, cached_property):
                 vars(self).pop(name, None)
         self._learned = learned
-        self.variables_ = list(learned.variables)
+        self.variables_ = list(self.named.variables)
         self.settings_ = learned.settings
 
     def _annotate(self, settings: Mapping[str, Any], kept_columns: Sequence[str] = ()) -> None:
@@ -141,9 +141,19 @@ class GraphViews:
         return self._learned
 
     @cached_property
+    def named(self) -> Learned:
+        """`learned` under the tables' own names, which may be integers. It is never saved."""
+        learned = self.learned
+        if not (integers := learned.settings.get("integer_names")):
+            return learned
+        names: dict[str, Any] = {name: name for name in learned.variables}
+        names |= {str(name): name for name in integers}
+        return msgspec.structs.replace(learned, caveats=()).renamed(names)
+
+    @cached_property
     def edges_(self) -> pd.DataFrame:
         """Source, target, kind and the evidence for each edge."""
-        return _edge_table(self.learned.edges, self.learned.kept_columns)
+        return _edge_table(self.named.edges, self.learned.kept_columns)
 
     @cached_property
     def caveats_(self) -> pd.DataFrame:
@@ -153,7 +163,7 @@ class GraphViews:
     @cached_property
     def site_effects_(self) -> pd.DataFrame:
         """From FedBOSS: whether each variable `differs` by site, and the score's `gain`."""
-        effects = self.learned.site_effects
+        effects = self.named.site_effects
         rows, index = map(msgspec.structs.astuple, effects), [effect.variable for effect in effects]
         return pd.DataFrame(list(rows), index, SiteEffect.__struct_fields__)
 
@@ -171,17 +181,17 @@ class GraphViews:
     @cached_property
     def skeleton_(self) -> nx.Graph:
         skeleton = nx.Graph()
-        skeleton.add_nodes_from(self.learned.variables)
-        skeleton.add_edges_from((edge.source, edge.target) for edge in self.learned.edges)
-        skeleton.add_edges_from(self.learned.unused_pairs)
+        skeleton.add_nodes_from(self.named.variables)
+        skeleton.add_edges_from((edge.source, edge.target) for edge in self.named.edges)
+        skeleton.add_edges_from(self.named.unused_pairs)
         return skeleton
 
     @cached_property
     def adjacency_matrix_(self) -> pd.DataFrame:
         """1 from parent (row) to child (column), and both ways for an edge with no direction."""
-        position = {name: index for index, name in enumerate(self.learned.variables)}
+        position = {name: index for index, name in enumerate(self.named.variables)}
         matrix = np.zeros((len(position), len(position)), int)
-        for edge in self.learned.edges:
+        for edge in self.named.edges:
             tail, head = MARKS[edge.kind]
             matrix[position[edge.source], position[edge.target]] = 1
             matrix[position[edge.target], position[edge.source]] = head != ARROW or tail == ARROW
@@ -194,12 +204,12 @@ class GraphViews:
         if self.learned.rest_independent:
             pairs = itertools.combinations(self.variables_, 2)
             sets = {frozenset(pair): () for pair in pairs if not self.skeleton_.has_edge(*pair)}
-        sets |= {frozenset((x, y)): given for x, y, given in self.learned.separating_sets}
+        sets |= {frozenset((x, y)): given for x, y, given in self.named.separating_sets}
         return {pair: given for pair, given in sets.items() if given is not None}
 
     def _marked(self) -> MarkedGraph:
-        edges = (Edge(edge.source, edge.target, edge.kind) for edge in self.learned.edges)
-        return MarkedGraph(self.learned.variables, tuple(edges))
+        edges = (Edge(edge.source, edge.target, edge.kind) for edge in self.named.edges)
+        return MarkedGraph(self.named.variables, tuple(edges))
 
     def _as_html(self) -> str:
         # Imported here because matplotlib is slow to load.
