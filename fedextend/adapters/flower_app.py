@@ -42,10 +42,11 @@ def reply_of_node(request: bytes, config: Mapping[str, Any], unnamed: str, asker
             return name.encode()
         # Imported here: Flower starts a new process for every message, the greeting included.
         from fedextend.opening.hosting import open_site, policy_in_force
+        from fedextend.site.reading.files import TableFile
 
         site = open_site(
             name,
-            config["data"],
+            TableFile(config["data"], config.get("encoding"), config.get("sheet")),
             policy_in_force(config.get("policy"), plan, config.get("codebook")),
             keyring,
             config.get("audit-log"),

@@ -8,7 +8,7 @@ import click
 
 import fedextend as fx
 from fedextend.cli.printing import note, print_columns, print_edges, print_table
-from fedextend.cli.sources import Names, Source, names_in, source_options
+from fedextend.cli.sources import ENCODING, SHEET, Names, Source, names_in, source_options
 from fedextend.discovery.registry import METHODS, TESTS
 
 
@@ -174,10 +174,13 @@ def check(source: Source, write_codebook: str | None) -> None:
 
 def _draft_codebook(source: Source, path: str) -> None:
     from fedextend.site.drafting import write_draft
+    from fedextend.site.reading.files import TableFile
 
     if len(source.files) != 1 or source.study:
         raise click.UsageError("--write-codebook takes one file, and runs at the site that has it.")
-    for remark in write_draft(source.files[0], path, source.types, names_in(source.exclude)):
+    file = TableFile(source.files[0], source.encoding, source.sheet)
+    left_out = names_in(source.exclude) + ([source.site_column] if source.site_column else [])
+    for remark in write_draft(file, path, source.types, left_out):
         note(remark)
     note(f"Wrote {path}. Read it before you share it: its names and labels come from your rows.")
 
@@ -189,13 +192,17 @@ def _draft_codebook(source: Source, path: str) -> None:
     "--policy", default="open", metavar="FILE", help="The site's policy, if it withholds columns."
 )
 @click.option("--out", metavar="DIR", help="Also write the result and its exports.")
-def reveal(result: str, file: str, policy: str, out: str | None) -> None:
+@ENCODING
+@SHEET
+def reveal(
+    result: str, file: str, policy: str, out: str | None, encoding: str | None, sheet: str | None
+) -> None:
     """Put a site's own column names back on a result."""
+    from fedextend.site.reading.files import TableFile
     from fedextend.site.reading.raw_table import RawTable
 
-    named = fx.reveal_names(
-        fx.load(result), RawTable(file, fx.Policy.load(policy).columns).real_names
-    )
+    table = RawTable(TableFile(file, encoding, sheet), fx.Policy.load(policy).columns)
+    named = fx.reveal_names(fx.load(result), table.real_names)
     for message in named.caveats_.message:
         note(f"Warning: {message}")
     print_edges(named)

@@ -8,7 +8,7 @@ import click
 from click.core import ParameterSource
 
 from fedextend.cli.printing import note, print_columns, print_offer, print_schema_rounds
-from fedextend.cli.sources import AGGREGATION
+from fedextend.cli.sources import AGGREGATION, ENCODING, SHEET
 from fedextend.discovery.registry import METHODS
 
 
@@ -72,8 +72,12 @@ def study(cards: tuple[str, ...], out: str, plan: str | None) -> None:
 @click.option("--state", metavar="FILE", help="[default: NAME.state.sqlite, beside the audit log]")
 @click.option("--hide-names", is_flag=True, help="Show only the alphabetical ranks of the columns.")
 @click.option("--n-jobs", type=int, help="The most threads for one request.  [default: all cores]")
+@ENCODING
+@SHEET
 def serve(
     file: str,
+    encoding: str | None,
+    sheet: str | None,
     study_path: str | None,
     key: str | None,
     host: str,
@@ -93,6 +97,7 @@ def serve(
     from fedextend.opening.hosting import open_site, policy_in_force
     from fedextend.runtime import one_blas_thread
     from fedextend.secure.study import read_keys, read_study, split_address
+    from fedextend.site.reading.files import TableFile
     from fedextend.site.site import Site
     from fedextend.transports.grpc_server import Door, SiteServer, require_tls_off_loopback
 
@@ -108,8 +113,9 @@ def serve(
         if port is None and (address := members.card_of(own_keys, "site").address):
             port = split_address(address)[1]
         door = None if insecure else Door(members, own_keys, analysts)
+    data = TableFile(file, encoding, sheet)
     if dry_run:
-        site = Site(file, rules, keyring=keyring, hide_names=hide_names)
+        site = Site(data, rules, keyring=keyring, hide_names=hide_names)
         print_offer(site, members)
         print_schema_rounds(site)
         return
@@ -118,7 +124,7 @@ def serve(
     if port is None:
         raise click.UsageError("Give --port.")
     name = keyring.name if keyring else site_name_of(file)
-    site = open_site(name, file, rules, keyring, audit_log, hide_names, n_jobs, state)
+    site = open_site(name, data, rules, keyring, audit_log, hide_names, n_jobs, state)
     # This can take long, and a site that listens must be able to stop at once.
     site.describe()
     stopping = threading.Event()

@@ -10,9 +10,14 @@ import click
 import fedextend as fx
 
 AGGREGATION = click.Choice(["plain", "masked", "paillier"])
+ENCODING = click.option("--encoding", metavar="NAME", help="Of a file that is not UTF, as cp1251.")
+SHEET = click.option("--sheet", metavar="NAME", help="The sheet to read, in a workbook of several.")
 
 _OPTIONS = [
     click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False)),
+    ENCODING,
+    SHEET,
+    click.option("--site-column", metavar="COLUMN", help="Split one pooled file into sites."),
     click.option("--study", metavar="FILE", help="Ask the served sites of this study, not files."),
     click.option("--summary", metavar="FILE", help="Use a saved private summary, and ask no site."),
     click.option("--key", metavar="FILE", help="Your key, if it is not beside the study file."),
@@ -56,6 +61,9 @@ _WITH_SUMMARY = ("summary", "timeout", "missing", "n_jobs")
 @dataclass(frozen=True)
 class Source:
     files: Names
+    encoding: str | None
+    sheet: str | None
+    site_column: str | None
     study: str | None
     summary: str | None
     key: str | None
@@ -89,7 +97,8 @@ class Source:
             return fx.load_summary(self.summary)
         if bool(self.files) == bool(self.study):
             raise click.UsageError("Give either one file for each site, or --study.")
-        foreign = ("policy", "n_jobs") if self.study else ("key", "insecure")
+        local = ("n_jobs", "encoding", "sheet", "site_column")
+        foreign = ("policy", *local) if self.study else ("key", "insecure")
         if given := [name for name in foreign if getattr(self, name)]:
             mode = "--study" if self.study else "files"
             raise click.UsageError(f"--{given[0].replace('_', '-')} does not go with {mode}.")
@@ -102,7 +111,7 @@ class Source:
             return fx.connect(self.study, types, **remote, **shared)
         policy = fx.Policy.load(self.policy, self.codebook) if self.policy else None
         aggregation = self.aggregation or ("masked" if policy and policy.codebook else "plain")
-        return fx.federate(self.files, types, aggregation, policy, n_jobs=self.n_jobs, **shared)
+        return fx.federate(self.files, types, aggregation, policy, **self._named(*local), **shared)
 
     def _named(self, *options: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in options}
