@@ -170,6 +170,8 @@ class Table:
             numbers = self._number_of_each_value(index)
             return np.where(np.isnan(numbers), gap, np.searchsorted(column.cuts, numbers))
         codes = decoding.levels_of(self._raw[index], column)
+        if min(codes.tolist(), default=0) >= 0:
+            return np.array([*codes.tolist(), gap])
         self._refuse_any(
             index,
             (codes == decoding.UNLISTED) & ~self._unnamed(index),

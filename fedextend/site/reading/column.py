@@ -14,6 +14,7 @@ from fedextend.arrays import Array, Reals
 from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS
 from fedextend.protocol.messages import Profile, Reading
 from fedextend.protocol.spelling import Label, label_key, number_in, tidy
+from fedextend.runtime import kernel
 from fedextend.site.reading.numbers import is_missing_word
 
 _DATE = re.compile(
@@ -41,8 +42,9 @@ class RawColumn:
         self.name = name
         self._written = written
         self._from_text = from_text
-        self._declared = isinstance(series.dtype, pd.CategoricalDtype)
-        self._order = series.cat.categories if self._declared and series.cat.ordered else None
+        dtype = series.dtype
+        self._declared = isinstance(dtype, pd.CategoricalDtype)
+        self._order = dtype.categories if self._declared and dtype.ordered else None
         codes, self.values = _factorise(series)
         self.codes: Array = codes.astype(np.int16 if len(self.values) < 2**15 else np.int32)
 
@@ -76,6 +78,8 @@ class RawColumn:
         if self.values.dtype.kind in "biuf":
             return np.zeros(len(self.values), bool)
         words = np.array([isinstance(v, str) and is_missing_word(v) for v in self.labels], bool)
+        if not np.count_nonzero(words) and "" not in self.labels:
+            return words
         # A frame has its own mark for missing, so there "NA" among other words is a level.
         if self._from_text or np.isnan(self.numbers[~words]).sum() == 0:
             return words
@@ -147,7 +151,7 @@ class RawColumn:
         if self._declared and len(numbers) <= MAX_LEVELS and numeric:
             return "categorical"
         if numeric:
-            few = len(np.unique(numbers)) if self.values.dtype == object else len(numbers)
+            few = len(set(numbers.tolist())) if self.values.dtype == object else len(numbers)
             whole = few <= MAX_INFERRED_LEVELS and bool((np.modf(numbers)[0] == 0).all())
             return "categorical" if whole and np.isfinite(numbers).all() else "continuous"
         texts = [label for label in self.used_labels() if isinstance(label, str)]
@@ -177,13 +181,13 @@ class RawColumn:
 
 
 def _factorise(series: pd.Series) -> tuple[Array, Array]:
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return pd.factorize(series.to_numpy())
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        own = series.array.codes
-        if own.min() >= 0:
-            codes, used = pd.factorize(own)
-            return codes, np.asarray(series.dtype.categories)[used].astype(object)
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes, used = series.array.codes.astype(np.int32), np.empty(len(dtype.categories), np.int32)
+        if count := _renumber(codes, used):
+            return codes, np.asarray(dtype.categories)[used[:count]].astype(object)
     try:
         codes, values = series.factorize()
     except TypeError:
@@ -191,6 +195,21 @@ def _factorise(series: pd.Series) -> tuple[Array, Array]:
     if pd.api.types.is_timedelta64_dtype(values):
         values = values.total_seconds()
     return codes, np.asarray(values.astype(object) if values.dtype.kind == "M" else values)
+
+
+@kernel
+def _renumber(codes: Array, used: Array) -> int:
+    """Number the codes by first appearance and list the old ones. Gives how many, or 0 at a gap."""
+    renumbered, count = np.full(len(used), -1, np.int32), 0
+    for row in range(len(codes)):
+        old = codes[row]
+        if old < 0:
+            return 0
+        if renumbered[old] < 0:
+            renumbered[old], used[count] = count, old
+            count += 1
+        codes[row] = renumbered[old]
+    return count
 
 
 def _as_label(value: object, from_text: bool) -> Label:
