@@ -27,6 +27,7 @@ NAMES = (
     "wide",
     "scaling",
     "startup",
+    "reading",
     "secure",
     "disclosure",
     "served",

@@ -10,7 +10,7 @@ import msgspec
 from fedextend import options
 from fedextend.caveats import Caveat
 from fedextend.errors import OptionError, PolicyError, SchemaError, SiteError, listed, sites_named
-from fedextend.federation import kinds, matching, unnamed
+from fedextend.federation import codes, kinds, matching, unnamed
 from fedextend.federation.channel import Channel
 from fedextend.federation.findings import Finding
 from fedextend.federation.levels import Labels, Places, agree_levels, in_order, rating_scales
@@ -129,7 +129,10 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
     ordinal = {name for name in matched if entries[name].type == "ordinal"}
     # The columns in which a site may hold a rare label that is not among the levels.
     doubted = {name for name in matched if levels[name] and not entries[name].cuts}
-    for name, (labels, places, whole) in _ask_labels(channel, unlisted, bool(partial)).items():
+    spelt = [name for name in unlisted if entries[name].type == "categorical"]
+    asked = _ask_labels(channel, unlisted, bool(partial), spelt)
+    for name, (labels, spellings, places, whole) in asked.items():
+        labels = codes.labels_to_use(name, labels, spellings, entries[name], findings)
         levels[name] = agree_levels(name, labels, entries[name], findings, whole)
         if not levels[name] and whole:
             raise SchemaError(f"The codebook marks every value of {name!r} as missing.")
@@ -183,6 +186,7 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
         columns.append(column)
     columns = unnamed.as_gaps(channel, columns, doubted, findings)
     _require_clipping(columns, descriptions)
+    codes.require_spelling(columns, descriptions)
     category = preparation.missing == "category"
     schema = Schema(tuple(with_gap_level(column) if category else column for column in columns))
     return Agreement(
@@ -253,15 +257,16 @@ def _entries(
 
 
 def _ask_labels(
-    channel: Channel, names: list[str], partial: bool
-) -> dict[str, tuple[Labels, Places, bool]]:
-    """For each column: the labels, their places, and whether those are all that the sites hold."""
+    channel: Channel, names: list[str], partial: bool, spelt: list[str]
+) -> dict[str, tuple[Labels, Labels, Places, bool]]:
+    """For each column: the labels, their spellings and places, and whether that is all."""
     if not names:
         return {}
-    replies = dict(channel.ask(ListLevels(tuple(names), partial), Levels))
+    replies = dict(channel.ask(ListLevels(tuple(names), partial, spelt=tuple(spelt)), Levels))
     return {
         name: (
             {site: replies[site].labels[position] for site in channel.sites},
+            {site: own.spellings[name] for site, own in replies.items() if name in own.spellings},
             {site: own.places[name] for site, own in replies.items() if name in own.places},
             not any(name in own.withheld for own in replies.values()),
         )

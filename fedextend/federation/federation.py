@@ -49,6 +49,7 @@ class StudySettings(TypedDict):
     missing: str
     bins: Bins
     hidden_columns: NotRequired[int]
+    integer_names: NotRequired[list[int]]
 
 
 class Federation:
@@ -72,6 +73,8 @@ class Federation:
         self.suitability = Suitability(*agreement[:3])
         # What was warned of while the federation was made. Every result repeats it.
         self.caveats: list[Caveat] = []
+        # The columns that the analyst's own frames name by integers. Results use these names.
+        self.integer_names: list[int] = []
         self._encoded_schema = codec.encode_schema(self.schema)
         self._indices = {name: index for index, name in enumerate(self.schema.names)}
         self._resample: int | None = None
@@ -90,7 +93,7 @@ class Federation:
     def reading(self, schema: Schema) -> "Federation":
         """The same sites under another schema."""
         other = Federation(self.channel, self.aggregation, self.agreement._replace(schema=schema))
-        other.caveats = self.caveats
+        other.caveats, other.integer_names = self.caveats, self.integer_names
         return other
 
     def among(self, sites: Collection[str]) -> "Federation":
@@ -181,6 +184,8 @@ class Federation:
         )
         if (first := self.descriptions[self.sites[0]]).names_digest:
             settings["hidden_columns"] = len(first.columns)
+        elif self.integer_names:
+            settings["integer_names"] = self.integer_names
         return settings
 
     @property

@@ -14,7 +14,7 @@ from fedextend.federation.findings import Finding
 from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS, ROWS_PER_CELL
 from fedextend.protocol.codebook import Entry
 from fedextend.protocol.messages import Description
-from fedextend.protocol.spelling import Label, label_key
+from fedextend.protocol.spelling import Label, code_key, label_key, spelt_apart, told_by_spelling
 
 Key = float | str
 # By site: its labels of one column, and where they have an order, each one's place in it.
@@ -24,21 +24,31 @@ Places = Mapping[str, Sequence[int]]
 _LEVELS_OF_A_SCALE = 5
 
 
+def keeps_spelling(labels: Labels, entry: Entry) -> bool:
+    """Whether a declared column has codes that only their spelling tells apart."""
+    aliased = bool(told_by_spelling((), entry.aliases.items()))
+    unmapped = ([c for c in own if str(c) not in entry.aliases] for own in labels.values())
+    return entry.type == "categorical" and (aliased or any(map(spelt_apart, unmapped)))
+
+
 def agree_levels(
     name: str, labels: Labels, entry: Entry, findings: list[Finding], whole: bool = True
 ) -> tuple[Label, ...]:
     """Sorted levels, each in the spelling that most sites use. Unless `whole`, sites hold more."""
-    aliases = {label_key(alias): level for alias, level in entry.aliases.items()}
+    key_of = code_key if keeps_spelling(labels, entry) else label_key
+    aliases = {key_of(alias): level for alias, level in entry.aliases.items()}
     missing = {label_key(label) for label in entry.missing}
     labels = {
-        site: [aliases.get(key, label) for label in own if (key := label_key(label)) not in missing]
+        site: [
+            aliases.get(key_of(label), label) for label in own if label_key(label) not in missing
+        ]
         for site, own in labels.items()
     }
     # Counted by repr, since 1 and True are equal and yet are different spellings.
     votes = Counter(repr(label) for own in labels.values() for label in own)
     spellings: dict[Key, dict[str, Label]] = {}
     for label in itertools.chain(*labels.values()):
-        spellings.setdefault(label_key(label), {})[repr(label)] = label
+        spellings.setdefault(key_of(label), {})[repr(label)] = label
     if len(spellings) > MAX_LEVELS:
         raise LimitError(f"Column {name!r} has more than {MAX_LEVELS:,} levels. Exclude it.")
     levels = []
@@ -98,9 +108,9 @@ def rating_scales(
     return [Caveat("many_levels", names, (), text)] if names else []
 
 
-def _sorting_key(level: Label) -> tuple[bool, Key]:
+def _sorting_key(level: Label) -> tuple[bool, Key, str]:
     key = label_key(level)
-    return isinstance(key, str), key
+    return isinstance(key, str), key, str(level)
 
 
 def _check_vocabularies(

@@ -20,7 +20,7 @@ class Claims(NamedTuple):
 
 
 def claims_of(graph: Any) -> Claims:
-    if (learned := getattr(graph, "learned", None)) is None:
+    if (learned := getattr(graph, "named", None)) is None:
         return Claims()
     known = frozenset((e.source, e.target) for e in learned.edges if e.by_knowledge)
     free = frozenset((e.source, e.target) for e in learned.edges if not e.compelled)

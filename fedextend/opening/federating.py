@@ -22,7 +22,7 @@ from fedextend.secure.keyring import deal_keyrings
 from fedextend.site.audit import AuditLog
 from fedextend.site.policy import Policy
 from fedextend.site.reading.files import TableFile
-from fedextend.site.reading.loading import TableSource, is_one_table, split_by_site
+from fedextend.site.reading.loading import TableSource, integer_names, is_one_table, split_by_site
 from fedextend.site.reading.raw_table import ranks_of
 from fedextend.site.site import Site
 from fedextend.site.state import State, state_path
@@ -151,6 +151,7 @@ def federate(
         preparation = preparation.renamed(lambda name: ranks[study_name(name, ranks, "An option")])
     federation = open_federation(InProcessTransport(sites, threads), aggregation, preparation)
     federation.channel.rows_in_process = sum(site.rows for site in sites.values())
+    federation.integer_names = integer_names(sources.values())
     return federation
 
 

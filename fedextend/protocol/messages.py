@@ -34,6 +34,8 @@ class ListLevels(Message, frozen=True):
     partial: bool = False
     # With these, no label is sent, only which columns have rare labels that they leave out.
     agreed: Annotated[tuple[Column, ...], Meta(max_length=MAX_COLUMNS)] = ()
+    # Those of `names` that were declared categorical, and so may hold codes.
+    spelt: Annotated[tuple[str, ...], Meta(max_length=MAX_COLUMNS)] = ()
 
 
 class Inspect(Message, frozen=True):
@@ -152,6 +154,8 @@ class Levels(Message, frozen=True):
     places: dict[str, tuple[int, ...]] = {}
     # The columns that have more labels, each in too few rows to be named.
     withheld: tuple[str, ...] = ()
+    # For each column in `spelt` that is read as numbers, its labels as the file spells them.
+    spellings: dict[str, tuple[Label, ...]] = {}
 
 
 class Hints(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -19,7 +19,7 @@ def list_levels(raw: RawTable, policy: Policy, request: ListLevels) -> Levels:
     if request.agreed:
         unnamed = [column.name for column in request.agreed if _loses_rows(raw, policy, column)]
         return Levels((), withheld=tuple(unnamed))
-    labels, places, withheld = [], {}, []
+    labels, places, withheld, spellings = [], {}, [], {}
     for name in request.names:
         column = raw.column(name, request.partial)
         held = len(column.used_labels())
@@ -28,9 +28,13 @@ def list_levels(raw: RawTable, policy: Policy, request: ListLevels) -> Levels:
         labels.append(own := column.used_labels(policy.min_cell))
         if order := column.places(own):
             places[name] = order
+        written = column.as_written if name in request.spelt else column
+        if written is not column:
+            rules.check_levels(policy, name, held := len(written.used_labels()), raw.rows)
+            spellings[name] = tuple(own := written.used_labels(policy.min_cell))
         if len(own) < held:
             withheld.append(name)
-    return Levels(tuple(map(tuple, labels)), places, tuple(withheld))
+    return Levels(tuple(map(tuple, labels)), places, tuple(withheld), spellings)
 
 
 def check_schema(raw: RawTable, policy: Policy, schema: Schema) -> None:
@@ -53,6 +57,6 @@ def _check_is_category(raw: RawTable, policy: Policy, name: str) -> None:
 
 def _loses_rows(raw: RawTable, policy: Policy, column: Column) -> bool:
     _check_is_category(raw, policy, column.name)
-    own = raw.column(column.name, column.partial)
+    own = decoding.as_needed(raw.column(column.name, column.partial), column)
     unlisted = decoding.levels_of(own, column) == decoding.UNLISTED
     return bool((unlisted & (own.rows_of_values < policy.min_cell)).any())

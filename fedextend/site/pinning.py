@@ -75,6 +75,7 @@ def _meaning(column: Column) -> tuple[object, ...]:
 
 
 def _read(raw: RawColumn, column: Column) -> tuple[pd.Series, Misfits]:
+    raw = decoding.as_needed(raw, column)
     clipped = np.zeros(len(raw.values), bool)
     if column.levels and column.cuts is None:
         levels = decoding.levels_of(raw, column)

@@ -36,7 +36,7 @@ class Table:
     ) -> None:
         self._policy = policy or Policy()
         self.schema = schema
-        self._raw = [raw.column(column.name, column.partial) for column in schema.columns]
+        self._raw = [decoding.as_needed(raw.column(c.name, c.partial), c) for c in schema.columns]
         if len({id(column) for column in self._raw}) < len(self._raw):
             raise SchemaError("the schema names a column twice.")
         self._chosen: slice | Array = slice(None)

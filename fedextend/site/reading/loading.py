@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -46,6 +47,12 @@ def is_one_table(source: object) -> bool:
         or isinstance(source, pd.DataFrame | str | os.PathLike)
         or hasattr(source, "to_pandas")
     )
+
+
+def integer_names(sources: Iterable[TableSource]) -> list[int]:
+    frames = (source.frame if isinstance(source, Loaded) else source for source in sources)
+    names = (frame.columns.tolist() for frame in frames if isinstance(frame, pd.DataFrame))
+    return sorted({int(name) for own in names for name in own if pd.api.types.is_integer(name)})
 
 
 def load(source: Any) -> Loaded:
