@@ -10,6 +10,7 @@ from pgmpy.structure_score import BDeu
 
 import fedextend as fx
 from benchmarks.accuracy import family_score, pruned
+from fedextend.discovery.fedcsl import pooled_search
 from fedextend.discovery.fedcsl.covering import Limits, Wish, cover
 from fedextend.discovery.fedcsl.fetching import Fetcher
 from fedextend.protocol import queries
@@ -174,3 +175,15 @@ def test_a_family_that_a_policy_bars_is_a_caveat():
     for rule in ({"max_cells_per_row": 0.03}, {"max_conditioning": 0}):
         assert "skipped_families" in kinds(fit(table, policy=fx.Policy(**rule)))
     assert not kinds(fit(table, policy=fx.Policy(max_cells_per_row=0.036)))
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_search_for_wide_tables_reaches_the_pruned_truth_and_keeps_knowledge(monkeypatch, seed):
+    monkeypatch.setattr(pooled_search, "MOST_VARIABLES_FOR_PAIRS", 0)
+    network = fx.datasets.random_network(15, rng=seed)
+    table, required = fx.datasets.sample(network, 3000, seed), min(network.graph.edges)
+    found, score = fit(table, knowledge={"required": [required]}).causal_graph_, family_score(table)
+    best = pruned(network.graph, score)
+    best.add_edge(*required)
+    assert found.has_edge(*required)
+    assert sum(score(v, found.pred[v]) - score(v, best.pred[v]) for v in table) > -1e-6

@@ -67,6 +67,10 @@ class Links:
         children, others = np.divmod(self.best(links, self._size), self._size)
         return np.searchsorted(children, np.arange(self._size + 1)), others
 
+    def as_arcs(self, links: Integers) -> list[tuple[int, int]]:
+        children, others = np.divmod(links, self._size)
+        return list(zip(others.tolist(), children.tolist(), strict=True))
+
     def as_matrix(self, links: Integers) -> Flags:
         """As `[parent, child]`."""
         matrix = np.zeros((self._size, self._size), bool)

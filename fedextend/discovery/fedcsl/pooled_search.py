@@ -4,17 +4,20 @@ The search runs on the tables that it has, treats the others as barred, and note
 stuck. One round fetches what it lacked there, and it goes on from its best order.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from fedextend.arrays import Indices, Integers
 from fedextend.discovery.fedcsl.candidates import Candidates
 from fedextend.discovery.fedcsl.fetching import Fetcher
 from fedextend.discovery.fedcsl.links import Links, families_of
-from fedextend.discovery.fedcsl.pairs import Pairs
+from fedextend.discovery.fedcsl.pairs import MOST_VARIABLES_FOR_PAIRS, Pairs
 from fedextend.discovery.fedcsl.proposals import propose
 from fedextend.discovery.fedcsl.score import known_score
+from fedextend.discovery.fedcsl.sparse_search import arcs_of, climb_families
 from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.protocol.queries import PAD
 from fedextend.search.order.moves import LEAST_GAIN
@@ -53,26 +56,36 @@ def search_counts(
     order, best, calm = None, -np.inf, 0
     for step in range(MAX_PASSES):
         candidates.widen(families, stuck, sweep=step >= _FIRST_SWEEP or calm > 0)
-        score = known_score(known, edge_prior)
-        restarts = min(_RESTART_WORK // size**2, _MOST_RESTARTS)
-        found = search_orders(
-            score,
-            links.as_matrix(candidates.chosen),
-            knowledge.required,
-            n_patchings=max(restarts, 1) if step else 0,
-            proposals=propose(known, families, *links.by_child(candidates.chosen), edge_prior),
-            seed=step,
-            start_order=order,
-            start_parents=parents,
-        )
-        order, parents, families = found.order.tolist(), found.parents, families_of(found.parents)
-        stuck = score.stuck[score.stuck[:, 0] != PAD]
-        losses = (found.scores[stuck[:, 0]] - known.scores(stuck)).round(6)
+        if size > MOST_VARIABLES_FOR_PAIRS:
+            arcs = links.as_arcs(candidates.chosen)
+            families, stuck = climb_families(
+                known, families, arcs, knowledge.required, edge_prior, step
+            )
+        else:
+            score = known_score(known, edge_prior)
+            restarts = min(_RESTART_WORK // size**2, _MOST_RESTARTS)
+            found = search_orders(
+                score,
+                links.as_matrix(candidates.chosen),
+                knowledge.required,
+                n_patchings=max(restarts, 1) if step else 0,
+                proposals=propose(known, families, *links.by_child(candidates.chosen), edge_prior),
+                seed=step,
+                start_order=order,
+                start_parents=parents,
+            )
+            order, parents = found.order.tolist(), found.parents
+            families, stuck = families_of(parents), score.stuck[score.stuck[:, 0] != PAD]
+        scores = np.nan_to_num(known.scores(families) + edge_prior * _parent_counts(families))
+        losses = (scores[stuck[:, 0]] - known.scores(stuck)).round(6)
         stuck = stuck[np.argsort(losses, kind="stable")]
         on_pass()
-        calm, best = (calm + 1 if found.score < best + LEAST_GAIN else 0), found.score
+        total = math.fsum(scores)
+        calm, best = (calm + 1 if total < best + LEAST_GAIN else 0), total
         if calm == _CALM_PASSES:
             break
-    children, others = np.divmod(candidates.chosen, size)
-    dag = [(a, child) for child, *row in families.tolist() for a in row if a != PAD]
-    return Searched(dag, list(zip(others.tolist(), children.tolist(), strict=True)))
+    return Searched(arcs_of(families), links.as_arcs(candidates.chosen))
+
+
+def _parent_counts(families: Indices) -> Integers:
+    return (families[:, 1:] != PAD).sum(axis=1)
