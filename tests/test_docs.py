@@ -31,7 +31,8 @@ def new_user(tmp_path, monkeypatch):
 def test_the_readmes_example(new_user, study):
     (example,) = blocks("README.md", "python")
     Path("example.py").write_text(example)
-    assert marks(runpy.run_path("example.py")["model"]) == marks(study.truth)
+    with pytest.warns(fx.FedExtendWarning, match="takes the graph as true"):
+        assert marks(runpy.run_path("example.py")["model"]) == marks(study.truth)
     assert Path("graph.png").exists()
 
 

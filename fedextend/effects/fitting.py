@@ -1,7 +1,6 @@
 """The rounds of a regression."""
 
 import dataclasses
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -45,7 +44,7 @@ def collecting_caveats(source: Federation | Tables) -> Iterator[tuple[Federation
 
 
 def fit(design: Design) -> Fit:
-    _note_cautions(design)
+    _note_constant_numbers(design)
     start = np.zeros(design.width)
     if design.family == "logistic" and not design.site_intercepts:
         start[-1] = special.logit(design.centre)
@@ -140,11 +139,16 @@ def _variables(design: Design, chosen: Flags) -> list[str]:
     return list(dict.fromkeys(named))
 
 
-def _note_cautions(design: Design) -> None:
-    """Of what was noticed on opening, only that which is about the model's own columns."""
+def _note_constant_numbers(design: Design) -> None:
+    """A measurement that never varies at one site is most likely that site's code for a gap."""
     federation = design.federation
-    names = {federation.schema.names[column] for column in design.columns}
+    measured = design.columns[design.family != "linear" :]
+    names = {(federation.schema.names[c],) for c in measured if not federation.schema.levels[c]}
     for caution in federation.agreement.cautions:
-        own = names.intersection(caution.variables)
-        if len(own) >= {"constant_column": 1, "derived_column": 2}.get(caution.kind, math.inf):
-            federation.note(caution)
+        if caution.kind == "constant_column" and caution.variables in names:
+            text = (
+                f"Column {caution.variables[0]!r} is constant at site {listed(caution.sites)}. If "
+                "that value stands for a gap, the estimates are wrong: list it under 'missing' in "
+                "a codebook."
+            )
+            federation.note(Caveat(caution.kind, caution.variables, caution.sites, text))

@@ -154,10 +154,10 @@ def test_the_order_of_sites_and_columns_does_not_matter():
     pd.testing.assert_frame_equal(first, second, check_exact=True)
 
 
-def test_what_was_noticed_of_the_models_own_columns_is_passed_on():
+def test_a_measurement_that_is_constant_at_a_site_is_a_caveat_of_its_models():
     sites = hospitals()
-    sites["s1"]["died"] = 0
+    sites["s1"]["dose"] = 0
     with pytest.warns(fx.FedExtendWarning):
-        found = fx.regress(sites, "level", ["age", "died"])
+        found = fx.regress(sites, "level", ["age", "dose"])
     assert "constant_column" in set(found.caveats_.kind)
     assert fx.regress(sites, "level", ["age"]).caveats_.empty
