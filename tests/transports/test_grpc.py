@@ -70,7 +70,7 @@ def all_graphs(federation):
     ]
 
 
-@pytest.mark.filterwarnings("ignore:causal-learn went past")
+@pytest.mark.filterwarnings("ignore:Some tests were too fine")
 def test_results_equal_those_in_process(served, study):
     in_process = fx.federate(study.sites, aggregation="masked", policy=fx.Policy.strict())
     with fx.connect(served.path) as federation:
