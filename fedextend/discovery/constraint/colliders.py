@@ -1,6 +1,7 @@
 """Which unshielded triples are colliders."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from fedextend.discovery.knowledge import Arc, Knowledge
 RULES = ("majority", "separating_set", "causal-learn")
 # The vote asks for no larger sets: they multiplied the tests, and the directions were no better.
 LARGEST_VOTING_SET = 3
+# Of one size and from one end. A hub would otherwise cost millions of tests.
+_MOST_SETS = 300
 
 Triple = tuple[int, int, int]
 Given = tuple[int, ...]
@@ -89,7 +92,8 @@ def _untried(skeleton: Skeleton, knowledge: Knowledge, pair: Arc, largest: int) 
     sizes = range(tried + 1 if tried else 0, largest + 1)
     usable = knowledge.may_separate(*pair)
     sides = [np.flatnonzero(skeleton.adjacent[end] & usable).tolist() for end in pair]
-    return sorted({s for side in sides for n in sizes for s in itertools.combinations(side, n)})
+    draws = [(side, n) for side in sides for n in sizes if math.comb(len(side), n) <= _MOST_SETS]
+    return sorted({given for side, n in draws for given in itertools.combinations(side, n)})
 
 
 def _count_votes(middle: int, passed: Mapping[Given, float], skipped: list[Given]) -> Verdict:

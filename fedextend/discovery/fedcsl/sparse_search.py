@@ -5,6 +5,7 @@ The order search keeps a table of all pairs, which at this size would take minut
 
 from collections.abc import Iterable
 
+import networkx as nx
 import numpy as np
 
 from fedextend.arrays import Indices, Reals
@@ -16,7 +17,7 @@ from fedextend.search.tabu import Climber
 _TABU_LENGTH = 100
 _PATIENCE = 10
 _RESTARTS = 200
-_LONGEST_WALK = 4
+_LONGEST_WALK = 12
 
 
 def arcs_of(families: Indices) -> list[Arc]:
@@ -47,12 +48,18 @@ def climb_families(
     size, generator = len(families), np.random.default_rng(seed)
     climber = Climber(size, arcs, required, gains, edge_prior, arcs_of(families))
     climber.climb(_TABU_LENGTH, _PATIENCE)
-    for start in generator.integers(size, size=_RESTARTS if seed else 0).tolist():
+    for start in _starts(climber.dag(), size, generator)[: _RESTARTS if seed else 0]:
         climber.restart(_walk(climber, start, generator), _TABU_LENGTH, _PATIENCE, 0)
     rows = [[child] for child in range(size)]
     for parent, child in climber.dag():
         rows[child].append(parent)
     return padded(rows), padded(stuck, None if stuck else 1)
+
+
+def _starts(dag: list[Arc], size: int, generator: np.random.Generator) -> list[int]:
+    """First the corners of triangles: a wrong direction is often paid for by a third edge."""
+    corners = {node for node, count in nx.triangles(nx.Graph(dag)).items() if count}
+    return sorted(generator.permutation(size).tolist(), key=lambda node: node not in corners)
 
 
 def _walk(climber: Climber, start: int, generator: np.random.Generator) -> list[int]:
