@@ -2,11 +2,13 @@
 
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import fedextend as fx
 from benchmarks.common import Run, seconds, shuffled_sample
 from benchmarks.speed import drop_in_pc
+from fedextend.protocol.queries import Counts, padded
 from tests.served_study import ServedStudy
 
 
@@ -31,10 +33,7 @@ def main(run: Run) -> None:
         ):
             # The sites import pgmpy on their first search, which is not what is measured.
             fx.FedCSL(alpha=0.02, show_progress=False).fit(federation)
-            test = fx.FedGSq(federation)
-            one_round = seconds(
-                lambda t=test: t.on(t.federation).without_site_comparison().test(0, 1), 301
-            )
+            one_round = seconds(partial(federation.sum, Counts(padded([[0, 1]]), False)), 301)
             latencies.append([count, 1000 * one_round])
             for name, work in methods.items():
                 traffic = federation.traffic

@@ -34,7 +34,7 @@ def _accuracy(run: Run, kind: str) -> list[object]:
     for seed in run.repeats(20):
         study = fx.datasets.simulated_study(kind, rng=seed)
         model = _fit(study.sites)
-        arcs = [*study.truth.edges, *((None, name) for name in study.site_effects)]
+        arcs = [*study.truth.edges, *(("(site)", name) for name in study.site_effects)]
         open_arcs = set(study.truth.edges) - compelled_arcs(arcs, arcs[len(study.truth.edges) :])
         errors = set(model.site_effects_.query("differs").variable) ^ set(study.site_effects)
         found.append((fx.compare(model, study.truth).shd, len(open_arcs), len(errors)))
