@@ -187,3 +187,14 @@ def test_the_search_for_wide_tables_reaches_the_pruned_truth_and_keeps_knowledge
     best.add_edge(*required)
     assert found.has_edge(*required)
     assert sum(score(v, found.pred[v]) - score(v, best.pred[v]) for v in table) > -1e-6
+
+
+def test_a_pair_with_too_few_complete_rows_at_one_site_is_skipped_with_a_caveat():
+    sites = cut(discrete_table(0, 3000), 3)
+    a, b = sites[0].columns[:2]
+    first = np.arange(len(sites[0])) < 500
+    sites[0] = sites[0].assign(**{a: sites[0][a].mask(first), b: sites[0][b].mask(~first)})
+    federation = fx.federate(sites, aggregation="masked", policy=fx.Policy.strict())
+    model = fedcsl(evidence="counts").fit(federation)
+    assert "skipped_families" in kinds(model)
+    assert not model.skeleton_.has_edge(a, b)

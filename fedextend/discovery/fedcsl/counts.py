@@ -98,7 +98,8 @@ def _note_barred(
 ) -> None:
     """The pairs without an edge that the search would have tried, had it been allowed to."""
     schema, parents = federation.schema, _parents(dag)
-    refused = pairs[schema.cells(pairs, with_gaps=True) > fetcher.most_cells].tolist()
+    too_many_cells = schema.cells(pairs, with_gaps=True) > fetcher.most_cells
+    refused = pairs[too_many_cells | fetcher.holds_refused(pairs)].tolist()
     wider = [[a, b, *parents.get(b, ())] for a, b in sorted(set(arcs) - set(dag))]
     tables = padded([table for table in wider if len(table) > 2] + refused)
     if not len(tables):
@@ -108,9 +109,9 @@ def _note_barred(
     # No score would choose a table with far more cells than rows.
     matters = (cells <= max(MOST_CELLS, fetcher.rows)) | (widths == 2)
     too_fine = matters & (cells > min(MOST_CELLS, fetcher.most_cells))
-    barred = too_fine | (matters & (widths > fetcher.most_columns))
+    barred = too_fine | (matters & (widths > fetcher.most_columns)) | fetcher.holds_refused(tables)
     unjoined = {_pair((a, b)) for a, b in tables[barred, :2].tolist()} - set(map(_pair, dag))
-    sites = fetcher.refusers(cells[too_fine].max(initial=0))
+    sites = sorted({*fetcher.refusers(cells[too_fine].max(initial=0)), *fetcher.other_refusers})
     cause = f"the policy of site {listed(sites)}" if sites else "the limits on a table"
     doubt = (
         f"Some families were too fine for {cause}, so their edges may be missing. Merge "

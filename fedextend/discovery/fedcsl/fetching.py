@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from fedextend.arrays import Indices, Integers
+from fedextend.arrays import Flags, Indices, Integers
 from fedextend.discovery.fedcsl.covering import Limits, Wish, cover
 from fedextend.discovery.fedcsl.known_terms import MOST_COLUMNS, KnownTerms
 from fedextend.errors import PolicyError
@@ -24,7 +24,7 @@ OnTables = Callable[[Indices, Integers], object]
 
 
 class Fetcher:
-    """Counts all rows, with a gap as a level, so a site's verdict on a table follows its cells."""
+    """Counts all rows, with a gap as a level. What holds a refused table is not asked for."""
 
     def __init__(self, federation: Federation, rows: int, equivalent_sample_size: float) -> None:
         self._federation = federation
@@ -34,6 +34,9 @@ class Fetcher:
         self.most_columns = MOST_COLUMNS if limit is None else min(limit + 2, MOST_COLUMNS)
         # For each site that bounds a table's cells, the most that it might allow.
         self._bounds: dict[str, float] = {}
+        # The sets that were refused for another cause, such as their gaps, and by whom.
+        self._refused: list[list[int]] = []
+        self.other_refusers: set[str] = set()
         # Joining tables must not cost a refusal.
         self._joined_cells = 0.0 if federation.bars_small_cells else math.inf
         for site, own in federation.descriptions.items():
@@ -48,6 +51,12 @@ class Fetcher:
 
     def refusers(self, cells: float) -> list[str]:
         return sorted(site for site, bound in self._bounds.items() if bound < cells)
+
+    def holds_refused(self, tables: Indices) -> Flags:
+        holds = np.zeros(len(tables), bool)
+        for columns in self._refused:
+            holds |= np.isin(tables, columns).sum(axis=1) == len(columns)
+        return holds
 
     def compare_sites(self) -> None:
         """The first request for pooled tables, however small, also compares the sites."""
@@ -75,7 +84,7 @@ class Fetcher:
         return [int(schema.cells(part, with_gaps=True).sum()) for part in parts]
 
     def _within_policy(self, plan: Callable[[], Indices], on_tables: OnTables | None) -> None:
-        while len(tables := plan()):
+        while len(tables := (planned := plan())[~self.holds_refused(planned)]):
             try:
                 for part, counts in self._summed(tables):
                     self.known.learn(part, counts)
@@ -86,13 +95,21 @@ class Fetcher:
                 self._heed(refusal)
 
     def _heed(self, refusal: PolicyError) -> None:
-        before = self.most_cells
+        before = self.most_cells, len(self._refused)
         for site, own in refusal.by_site.items():
-            if own.rule != "max_cells_per_row" or not own.refused:
+            if not own.refused:
                 raise refusal
-            refused = queries.padded([list(columns) for columns in own.refused])
-            self._bounds[site] = self._federation.schema.cells(refused, with_gaps=True).min() - 1
-        if self.most_cells >= before:
+            refused = sorted(map(sorted, own.refused), key=len)
+            if own.rule == "max_cells_per_row":
+                cells = self._federation.schema.cells(queries.padded(refused), with_gaps=True)
+                self._bounds[site] = cells.min() - 1
+                continue
+            self.other_refusers.add(site)
+            self._joined_cells = 0
+            for columns in refused:
+                if not any(set(known) <= set(columns) for known in self._refused):
+                    self._refused.append(columns)
+        if self.most_cells >= before[0] and len(self._refused) == before[1]:
             raise refusal
 
     def _summed(self, tables: Indices) -> Iterator[tuple[Indices, Integers]]:
