@@ -6,14 +6,14 @@ import numpy as np
 from scipy.special import xlogy
 
 from fedextend.arrays import Indices, Integers, Reals
-from fedextend.errors import LimitError, PolicyError, SiteError
-from fedextend.limits import MAX_ANSWER_NUMBERS
+from fedextend.errors import PolicyError, SiteError
 from fedextend.protocol import queries
 from fedextend.protocol.schema import Schema
 from fedextend.site import rules
 from fedextend.site.counting import count_tables, number_strata
 from fedextend.site.records import answers
 from fedextend.site.rules import Seat
+from fedextend.site.statistics.strata import shared_strata
 from fedextend.site.table import Table, columns_of
 from fedextend.site.validation import any_columns, categorical_columns
 from fedextend.stats.contingency import batch_statistics, chi2_pvalues, table_statistic
@@ -80,20 +80,11 @@ def own_tests(table: Table, tests: Indices, pearson: bool) -> Reals:
 
 
 def _sparse_test(table: Table, columns: list[int], pearson: bool) -> tuple[float, int, int]:
-    """A test over only the strata that hold two rows or more: the others add nothing."""
-    codes, levels = table.coded.codes[columns], table.coded.levels[columns]
-    codes = codes[:, (codes >= 0).all(axis=0)]
-    strata, _ = number_strata(codes[2:], levels[2:])
-    shared = np.bincount(strata)[strata] > 1
-    kept, strata = np.unique(strata[shared], return_inverse=True)
-    x_levels, y_levels = levels[:2].tolist()
-    if len(kept) * x_levels * y_levels > 4 * MAX_ANSWER_NUMBERS:
-        raise LimitError("a table has too many occupied cells. Condition on fewer variables.")
-    cells = (strata * y_levels + codes[1, shared]) * x_levels + codes[0, shared]
-    found = np.bincount(cells, minlength=len(kept) * x_levels * y_levels)
+    found = shared_strata(table, columns)
+    x_levels, y_levels = table.coded.levels[columns[:2]].tolist()
     margins = np.empty(x_levels + y_levels, np.int64)
     statistic, dof, _ = table_statistic(found, x_levels, y_levels, pearson, margins)
-    return statistic, dof, codes.shape[1]
+    return statistic, dof, int((table.coded.codes[columns] >= 0).all(axis=0).sum())
 
 
 def own_pvalues(table: Table, tests: Indices) -> Reals:

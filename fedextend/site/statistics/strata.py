@@ -33,11 +33,11 @@ def own_tables(table: Table, tests: Indices) -> Iterator[tuple[Integers, Integer
         sizes = cells[items].astype(np.int64)
         yield items, count_tables(table.coded, tests[items], int(sizes.sum())), sizes
     for item in np.flatnonzero(cells > _DENSE_CELLS):
-        counts = _shared_strata(table, columns_of(tests[item]))
+        counts = shared_strata(table, columns_of(tests[item]))
         yield np.array([item]), counts, np.array([len(counts)])
 
 
-def _shared_strata(table: Table, columns: list[int]) -> Integers:
+def shared_strata(table: Table, columns: list[int]) -> Integers:
     """A table over only the strata that hold two rows or more: the others add nothing."""
     codes, levels = table.coded.codes[columns], table.coded.levels[columns]
     codes = codes[:, (codes >= 0).all(axis=0)]
