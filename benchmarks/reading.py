@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.common import Run
-from fedextend.site.reading.raw_table import RawTable
+from fedextend.site.table.raw_table import RawTable
 
 
 def cpu_seconds(read: Callable[[Path], object], path: Path) -> float:

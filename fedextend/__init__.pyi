@@ -23,8 +23,6 @@ from .discovery.saving import load as load
 from .discovery.saving import reveal_names as reveal_names
 from .discovery.saving import save as save
 from .effects.estimation import estimate_effect as estimate_effect
-from .effects.regression import Regression as Regression
-from .effects.regression import regress as regress
 from .effects.result import Effect as Effect
 from .effects.saving import load_effect as load_effect
 from .errors import FedExtendError as FedExtendError
@@ -44,15 +42,17 @@ from .graphs.export import to_dot as to_dot
 from .graphs.export import to_graphml as to_graphml
 from .graphs.metrics import Comparison as Comparison
 from .graphs.metrics import compare as compare
+from .models.regression import Regression as Regression
+from .models.regression import regress as regress
 from .opening.connecting import connect as connect
 from .opening.federating import federate as federate
 from .plotting.figure import plot as plot
 from .reporting.page import report as report
 from .scores.bdeu import FedBDeu as FedBDeu
 from .scores.bic import FedBIC as FedBIC
-from .site.policy import Policy as Policy
-from .summary.storing import load_summary as load_summary
-from .summary.storing import save_summary as save_summary
+from .site.gate.policy import Policy as Policy
+from .summary.private.storing import load_summary as load_summary
+from .summary.private.storing import save_summary as save_summary
 from .summary.surrogate import surrogate_rows as surrogate_rows
 
 __version__: str

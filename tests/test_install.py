@@ -66,7 +66,7 @@ def test_a_git_url_installs_and_compiles_once(source, tmp_path):
     ("statement", "unloaded"),
     [
         ("import fedextend.cli", "numpy"),
-        ("import fedextend.opening.hosting", "pgmpy"),
+        ("import fedextend.opening.served_site", "pgmpy"),
         ("import fedextend as fx; fx.FedGSq, fx.federate, fx.connect", "causallearn"),
     ],
 )

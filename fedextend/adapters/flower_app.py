@@ -41,8 +41,8 @@ def reply_of_node(request: bytes, config: Mapping[str, Any], unnamed: str, asker
         if not request:
             return name.encode()
         # Imported here: Flower starts a new process for every message, the greeting included.
-        from fedextend.opening.hosting import open_site, policy_in_force
-        from fedextend.site.reading.files import TableFile
+        from fedextend.opening.served_site import open_site, policy_in_force
+        from fedextend.site.table.reading.files import TableFile
 
         site = open_site(
             name,
@@ -74,7 +74,7 @@ def coordinate(grid: Any, context: Any) -> None:
     from fedextend import options, storage
     from fedextend.adapters.flower_effect import asks_for_effect, write_effect
     from fedextend.discovery.settings import Settings
-    from fedextend.federation.agreement import Preparation
+    from fedextend.federation.schema.agreement import Preparation
     from fedextend.federation.setup import open_federation
     from fedextend.reporting.folder import save_folder
 

@@ -9,7 +9,7 @@ import numpy as np
 from fedextend.arrays import Indices, Reals
 from fedextend.caveats import Caveat
 from fedextend.citests.base import PVALUE, ROWS, STATISTIC, CITestResult, FederatedTest
-from fedextend.citests.referee import Pair, Referee
+from fedextend.citests.search_tester import Pair, Referee
 from fedextend.federation.federation import Federation
 
 

@@ -10,8 +10,8 @@ from fedextend.federation.federation import Federation
 from fedextend.protocol.queries import PAD
 from fedextend.runtime import one_blas_thread
 from fedextend.stats.blocks import Scatter, likelihood_ratio
-from fedextend.summary.doubts import differ_by_site
-from fedextend.summary.use import check_settings, scatter_for
+from fedextend.summary.caveats import differ_by_site
+from fedextend.summary.scatter import check_settings, scatter_for
 
 # Allowing for the site costs little, so mild evidence of a difference is enough.
 _MAY_DIFFER = 0.001

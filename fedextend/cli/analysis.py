@@ -173,8 +173,8 @@ def check(source: Source, write_codebook: str | None) -> None:
 
 
 def _draft_codebook(source: Source, path: str) -> None:
-    from fedextend.site.drafting import write_draft
-    from fedextend.site.reading.files import TableFile
+    from fedextend.site.table.reading.files import TableFile
+    from fedextend.steward.drafting import write_draft
 
     if len(source.files) != 1 or source.study:
         raise click.UsageError("--write-codebook takes one file, and runs at the site that has it.")
@@ -198,8 +198,8 @@ def reveal(
     result: str, file: str, policy: str, out: str | None, encoding: str | None, sheet: str | None
 ) -> None:
     """Put a site's own column names back on a result."""
-    from fedextend.site.reading.files import TableFile
-    from fedextend.site.reading.raw_table import RawTable
+    from fedextend.site.table.raw_table import RawTable
+    from fedextend.site.table.reading.files import TableFile
 
     table = RawTable(TableFile(file, encoding, sheet), fx.Policy.load(policy).columns)
     named = fx.reveal_names(fx.load(result), table.real_names)

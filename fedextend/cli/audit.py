@@ -9,7 +9,7 @@ import click
 from fedextend.errors import listed
 
 if TYPE_CHECKING:
-    from fedextend.site.audit_reading import LogSummary, Names, Tallies, Topic
+    from fedextend.steward.audit_reading import LogSummary, Names, Tallies, Topic
 
 # Every query has one of these kinds in its record. A test holds the list to the policy's.
 KINDS = {
@@ -44,8 +44,8 @@ def audit(file: str, head: str | None) -> None:
 
     Exits with 1 if the chain of digests is broken.
     """
-    from fedextend.site.audit_chain import DIGEST
-    from fedextend.site.audit_reading import read_log
+    from fedextend.site.gate.audit_chain import DIGEST
+    from fedextend.steward.audit_reading import read_log
 
     if head is not None and not DIGEST.fullmatch(head := head.lower()):
         raise click.UsageError("--head takes the 64 hexadecimal digits that this command printed.")

@@ -10,8 +10,8 @@ import msgspec
 from fedextend.cli.printing import print_columns
 from fedextend.errors import PolicyError, SchemaError, listed
 from fedextend.federation.federation import Federation
-from fedextend.federation.findings import Finding
-from fedextend.federation.review import Doubt, gaps_by_site, review
+from fedextend.federation.quality.findings import Finding
+from fedextend.federation.quality.review import Doubt, gaps_by_site, review
 
 _HEADINGS = {
     "error": "The sites disagree",

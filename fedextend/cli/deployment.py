@@ -38,7 +38,7 @@ def study(cards: tuple[str, ...], out: str, plan: str | None) -> None:
     """Assemble the study file from the parties' cards."""
     from fedextend import storage
     from fedextend.secure.study import assemble_study
-    from fedextend.site.policy import Policy
+    from fedextend.site.gate.policy import Policy
 
     assembled = assemble_study(cards, Policy.load(plan).rules() if plan else None)
     storage.write_toml(out, assembled)
@@ -94,11 +94,11 @@ def serve(
 ) -> None:
     """Be a site: answer a study's analysts until stopped."""
     from fedextend.opening.federating import site_name_of
-    from fedextend.opening.hosting import open_site, policy_in_force
+    from fedextend.opening.served_site import open_site, policy_in_force
     from fedextend.runtime import one_blas_thread
     from fedextend.secure.study import read_keys, read_study, split_address
-    from fedextend.site.reading.files import TableFile
     from fedextend.site.site import Site
+    from fedextend.site.table.reading.files import TableFile
     from fedextend.transports.grpc_server import Door, SiteServer, require_tls_off_loopback
 
     if not dry_run and (bool(study_path) != bool(key) or not (key or insecure)):

@@ -64,7 +64,7 @@ def print_edges(model: Any) -> None:
 
 def print_offer(site: "Site", study: "Study | None") -> None:
     """For the steward, as a site starts."""
-    from fedextend.site.policy import STATISTICS
+    from fedextend.site.gate.policy import STATISTICS
 
     policy = site.policy
     if study:

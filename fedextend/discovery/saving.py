@@ -9,7 +9,7 @@ from fedextend.discovery.registry import METHODS
 from fedextend.discovery.result import RESULT_VERSION, GraphViews, Learned, Result
 from fedextend.errors import OptionError, SchemaError
 from fedextend.graphs.marked import MARKS
-from fedextend.site.reading.raw_table import RawTable, ranks_of
+from fedextend.site.table.raw_table import RawTable, ranks_of
 
 
 def save(model: GraphViews, path: storage.FilePath) -> None:

@@ -1,1 +1,1 @@
-"""Regression, and the size of a causal effect."""
+"""The size of a causal effect."""

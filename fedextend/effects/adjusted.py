@@ -4,11 +4,11 @@ import numpy as np
 from scipy import stats
 
 from fedextend.arrays import Integers, Reals
-from fedextend.effects import fitting
-from fedextend.effects.design import Design, Term, design_of
 from fedextend.effects.result import Contrast, Estimate, Interval, SiteContrast
 from fedextend.errors import PolicyError, SchemaError
 from fedextend.federation.federation import Federation
+from fedextend.models import fitting
+from fedextend.models.design import Design, Term, design_of
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.stats import glm

@@ -9,14 +9,14 @@ from fedextend import options
 from fedextend.caveats import Caveat
 from fedextend.effects.adjusted import by_regression
 from fedextend.effects.adjustment import Option, Plan, plan_of
-from fedextend.effects.design import columns_named, family_of
 from fedextend.effects.diagram import diagram_of
-from fedextend.effects.fitting import collecting_caveats
 from fedextend.effects.private import from_summary
-from fedextend.effects.regression import as_names
 from fedextend.effects.result import Contrast, Effect, Estimate, Interval
 from fedextend.errors import OptionError, listed
 from fedextend.federation.federation import Federation
+from fedextend.models.design import columns_named, family_of
+from fedextend.models.fitting import collecting_caveats
+from fedextend.models.regression import as_names
 from fedextend.opening.federating import Tables
 
 

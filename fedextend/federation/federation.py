@@ -21,9 +21,9 @@ from fedextend.errors import (
     listed,
     sites_named,
 )
-from fedextend.federation.agreement import Agreement, Bins
 from fedextend.federation.budgets import budget_table, budgets_now
 from fedextend.federation.channel import Channel, Traffic
+from fedextend.federation.schema.agreement import Agreement, Bins
 from fedextend.federation.suitability import Suitability, Suits
 from fedextend.federation.sums import OnReply, OpenSums, PaillierSums
 from fedextend.limits import MAX_REQUEST_BYTES

@@ -7,11 +7,11 @@ from fedextend import options
 from fedextend.caveats import Caveat, warn_of
 from fedextend.errors import PolicyError, SchemaError, SiteError, listed, warn
 from fedextend.federation import planning
-from fedextend.federation.agreement import Preparation, agree
-from fedextend.federation.binning import binned
 from fedextend.federation.channel import Channel
 from fedextend.federation.federation import AGGREGATIONS, Federation
-from fedextend.federation.findings import Finding, describe
+from fedextend.federation.quality.findings import Finding, describe
+from fedextend.federation.schema.agreement import Preparation, agree
+from fedextend.federation.schema.binning import binned
 from fedextend.protocol.messages import Transport
 from fedextend.protocol.queries import Completeness
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fedextend.errors import SchemaError, listed
-from fedextend.federation.findings import Finding, describe
-from fedextend.federation.matching import Matched
+from fedextend.federation.quality.findings import Finding, describe
+from fedextend.federation.schema.matching import Matched
 from fedextend.protocol.schema import Schema
 
 # The columns that a test or an estimator takes.

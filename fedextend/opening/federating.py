@@ -9,9 +9,9 @@ from urllib.parse import quote
 
 from fedextend import options
 from fedextend.errors import FedExtendError, LimitError, OptionError, SchemaError, listed, warn
-from fedextend.federation.agreement import Bins, Preparation, Types
 from fedextend.federation.federation import AGGREGATIONS, Federation
-from fedextend.federation.matching import study_name
+from fedextend.federation.schema.agreement import Bins, Preparation, Types
+from fedextend.federation.schema.matching import study_name
 from fedextend.federation.setup import open_federation
 from fedextend.limits import MAX_SITES
 from fedextend.protocol.codebook import CodebookSource
@@ -19,13 +19,18 @@ from fedextend.protocol.messages import Failure
 from fedextend.runtime import thread_count
 from fedextend.secure import paillier
 from fedextend.secure.keyring import deal_keyrings
-from fedextend.site.audit import AuditLog
-from fedextend.site.policy import Policy
-from fedextend.site.reading.files import TableFile
-from fedextend.site.reading.loading import TableSource, integer_names, is_one_table, split_by_site
-from fedextend.site.reading.raw_table import ranks_of
+from fedextend.site.gate.audit import AuditLog
+from fedextend.site.gate.policy import Policy
+from fedextend.site.gate.state import State, state_path
 from fedextend.site.site import Site
-from fedextend.site.state import State, state_path
+from fedextend.site.table.raw_table import ranks_of
+from fedextend.site.table.reading.files import TableFile
+from fedextend.site.table.reading.loading import (
+    TableSource,
+    integer_names,
+    is_one_table,
+    split_by_site,
+)
 from fedextend.storage import FilePath, make_folder
 from fedextend.transports.in_process import InProcessTransport
 

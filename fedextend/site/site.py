@@ -19,18 +19,18 @@ from fedextend.runtime import Abandoned, while_wanted
 from fedextend.secure import noise, paillier
 from fedextend.secure.headroom import check_headroom
 from fedextend.secure.keyring import Keyring
-from fedextend.site import guards, labels, pinning, rules
-from fedextend.site.audit import AuditLog
-from fedextend.site.correlating import correlations_of
-from fedextend.site.description import describe
-from fedextend.site.inspection import inspect
-from fedextend.site.ledger import Ledger
-from fedextend.site.policy import Policy
-from fedextend.site.reading.raw_table import RawTable, TableSource
-from fedextend.site.records import record_of
-from fedextend.site.state import State
-from fedextend.site.table import Table
-from fedextend.site.validation import checked_size
+from fedextend.site.answers.correlating import correlations_of
+from fedextend.site.answers.description import describe
+from fedextend.site.answers.inspection import inspect
+from fedextend.site.answers.registry import record_of
+from fedextend.site.gate import guards, labels, pinning, rules
+from fedextend.site.gate.audit import AuditLog
+from fedextend.site.gate.ledger import Ledger
+from fedextend.site.gate.policy import Policy
+from fedextend.site.gate.state import State
+from fedextend.site.gate.validation import checked_size
+from fedextend.site.table.raw_table import RawTable, TableSource
+from fedextend.site.table.sample import Table
 
 logger = logging.getLogger("fedextend.site")
 

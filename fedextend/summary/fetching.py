@@ -9,10 +9,10 @@ from fedextend.federation.federation import Federation
 from fedextend.limits import MAX_REQUEST_BYTES
 from fedextend.runtime import one_blas_thread
 from fedextend.stats.blocks import Scatter
-from fedextend.summary import doubts
+from fedextend.summary import caveats as summary_caveats
 from fedextend.summary.completion import completed
 from fedextend.summary.layout import Layout, Margins, lay_out
-from fedextend.summary.private import fetch_private
+from fedextend.summary.private.fetching import fetch_private
 from fedextend.summary.rounds import NO_GAPS, Model, fetch_scatter
 from fedextend.summary.summary import Summary
 
@@ -51,7 +51,7 @@ def _fetch(federation: Federation) -> Summary:
     layout = _fitting(federation.noting(caveats), layout, has_gaps)
     if has_gaps:
         scatter, means, settled = _by_em(federation, layout, margins)
-        caveats += doubts.about_gaps(federation, scatter, margins)
+        caveats += summary_caveats.about_gaps(federation, scatter, margins)
     else:
         (scatter, means), settled = fetch_scatter(federation, layout, margins, NO_GAPS), True
     return Summary(scatter, means, layout, margins, settled, tuple(caveats))

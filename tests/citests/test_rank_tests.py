@@ -7,7 +7,8 @@ from scipy import linalg, stats
 
 import fedextend as fx
 from benchmarks.generators import confounded_sites, null_sites
-from fedextend.site.statistics import canonical, ranks
+from fedextend.site.answers import canonical
+from fedextend.site.compute import ranks
 from tests.helpers import normal_sites
 
 ITCS = {

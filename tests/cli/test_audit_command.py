@@ -7,11 +7,11 @@ import pytest
 import fedextend as fx
 from fedextend.cli.audit import KINDS
 from fedextend.protocol.messages import Describe, Failure, ListLevels, Share
-from fedextend.site.audit import AuditLog
-from fedextend.site.audit_chain import sealed
-from fedextend.site.audit_reading import read_log
-from fedextend.site.policy import STATISTICS
-from fedextend.site.records import all_records
+from fedextend.site.answers.registry import all_records
+from fedextend.site.gate.audit import AuditLog
+from fedextend.site.gate.audit_chain import sealed
+from fedextend.site.gate.policy import STATISTICS
+from fedextend.steward.audit_reading import read_log
 from tests.helpers import command, normal_sites
 
 

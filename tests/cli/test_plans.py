@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import fedextend as fx
-from fedextend.opening.hosting import open_site, policy_in_force
+from fedextend.opening.served_site import open_site, policy_in_force
 from fedextend.secure.study import read_keys, read_study
 from fedextend.transports.grpc_server import Door, SiteServer
 from tests.helpers import command, cut

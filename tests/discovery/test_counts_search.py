@@ -11,8 +11,8 @@ from pgmpy.structure_score import BDeu
 import fedextend as fx
 from benchmarks.accuracy import family_score, pruned
 from fedextend.discovery.fedcsl import pooled_search
-from fedextend.discovery.fedcsl.covering import Limits, Wish, cover
 from fedextend.discovery.fedcsl.fetching import Fetcher
+from fedextend.discovery.fedcsl.wide_tables import Limits, Wish, cover
 from fedextend.protocol import queries
 from fedextend.protocol.packing import pack, unpack
 from fedextend.scores.terms import BDeuTerms

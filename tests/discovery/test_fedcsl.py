@@ -16,9 +16,9 @@ from sklearn.base import clone
 import fedextend as fx
 from benchmarks.common import shuffled_sample
 from fedextend.discovery.fedcsl.votes import place_arcs
-from fedextend.site.hiton import learn_neighbourhoods
-from fedextend.site.reading.raw_table import RawTable
-from fedextend.site.table import Table
+from fedextend.site.compute.hiton import learn_neighbourhoods
+from fedextend.site.table.raw_table import RawTable
+from fedextend.site.table.sample import Table
 from tests.helpers import cut, discrete_table, fedcsl, marks
 
 

@@ -6,7 +6,7 @@ import pytest
 from causallearn.search.ConstraintBased.FCI import fci
 
 import fedextend as fx
-from fedextend.discovery.constraint import distant
+from fedextend.discovery.constraint import possible_d_sep
 from fedextend.discovery.constraint.colliders import RULES
 from fedextend.discovery.constraint.skeleton import Skeleton
 from fedextend.graphs.marked import ARROW, CIRCLE, TAIL
@@ -141,7 +141,7 @@ def test_distant_tests_are_counted_right_and_asked_once():
             pair: tuple(frozenset(rng.choice(8, 6).tolist()) - set(pair) for _ in pair)
             for pair in skeleton.pairs()
         }
-        tests = distant.DistantTests(skeleton, pools)
+        tests = possible_d_sep.DistantTests(skeleton, pools)
         asked = [tuple(row) for block in tests.blocks(range(2, 5)) for row in block.tolist()]
         assert len(asked) == len(set(asked)) == sum(map(tests.count, range(2, 5)))
 

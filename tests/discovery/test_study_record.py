@@ -5,7 +5,7 @@ import pytest
 
 import fedextend as fx
 from fedextend.protocol.messages import Sum
-from fedextend.site.reading.raw_table import ranks_of
+from fedextend.site.table.raw_table import ranks_of
 from tests.helpers import fedcsl, fedpc, record_messages
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import fedextend as fx
-from fedextend.effects.design import columns_named, design_of
+from fedextend.models.design import columns_named, design_of
 from fedextend.protocol import queries
 from fedextend.protocol.messages import Sum
 from tests.effects.studies import STRICT, hospitals

@@ -7,8 +7,8 @@ from scipy.stats import chi2_contingency
 
 import fedextend as fx
 from fedextend import limits
-from fedextend.site.reading.raw_table import RawTable
-from fedextend.site.table import Table
+from fedextend.site.table.raw_table import RawTable
+from fedextend.site.table.sample import Table
 from tests.helpers import cut, discrete_table, fedcsl, fedpc, normal_sites, record_messages
 
 TABLE = discrete_table(0, 600)

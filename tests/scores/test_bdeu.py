@@ -7,9 +7,9 @@ from pgmpy.causal_discovery import GES, HillClimbSearch
 from pgmpy.structure_score import BDeu
 
 import fedextend as fx
-from fedextend.site.bdeu import KernelBDeu
-from fedextend.site.reading.raw_table import RawTable
-from fedextend.site.table import Table
+from fedextend.site.compute.bdeu import KernelBDeu
+from fedextend.site.table.raw_table import RawTable
+from fedextend.site.table.sample import Table
 from tests.helpers import cut, discrete_table, marks
 
 

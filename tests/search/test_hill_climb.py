@@ -11,8 +11,8 @@ from pgmpy.structure_score import BDeu
 
 import fedextend as fx
 from fedextend.search.hill_climb import SkeletonSearch
-from fedextend.site.bdeu import KernelBDeu
-from fedextend.site.counting import coded_from
+from fedextend.site.compute.bdeu import KernelBDeu
+from fedextend.site.compute.counting import coded_from
 from tests.helpers import codes, discrete_table
 
 
@@ -60,7 +60,7 @@ def test_pgmpy_finds_no_better_move(seed, edge_prior):
 @pytest.mark.parametrize("dense_cells", [2**16, 20])
 @pytest.mark.parametrize("seed", range(3))
 def test_the_compiled_climb_equals_one_on_local_scores(seed, dense_cells, monkeypatch):
-    monkeypatch.setattr("fedextend.site.bdeu._DENSE_CELLS", dense_cells)
+    monkeypatch.setattr("fedextend.site.compute.bdeu._DENSE_CELLS", dense_cells)
     network = fx.datasets.random_network(8, mean_degree=3, rng=seed)
     score = kernel_score(pd.DataFrame(codes(fx.datasets.sample(network, 800, seed))), 10, -2.4)
     plain = SimpleNamespace(

@@ -5,7 +5,7 @@ import pytest
 
 import fedextend as fx
 from fedextend.protocol import messages, queries
-from fedextend.site import records
+from fedextend.site.answers import registry
 from tests.helpers import normal_sites, record_messages
 
 PAIRS = [("x", "y"), ("x", "z"), ("y", "w"), ("z", "w"), ("y", "z")]
@@ -52,7 +52,7 @@ def test_only_correlations_and_the_rows_of_the_test_are_opened(monkeypatch):
 def test_the_coordinator_chooses_where_the_key_holder_cannot(monkeypatch, cause):
     expected = results("plain", PAIRS[:1])
     if cause == "old sites":
-        monkeypatch.delitem(records.all_records(), queries.SubsetMoments)
+        monkeypatch.delitem(registry.all_records(), queries.SubsetMoments)
     else:
         monkeypatch.setattr("fedextend.federation.correlations.MOST_SITES", 3)
     log = record_messages(monkeypatch)

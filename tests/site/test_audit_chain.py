@@ -14,9 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedextend.protocol.messages import Describe, Share
-from fedextend.site import audit_chain
-from fedextend.site.audit import AuditLog
-from fedextend.site.audit_reading import read_log
+from fedextend.site.gate import audit_chain
+from fedextend.site.gate.audit import AuditLog
+from fedextend.steward.audit_reading import read_log
 
 RELEASED = Path(__file__).parents[1] / "released/stored/audit.jsonl"
 
@@ -100,7 +100,8 @@ def test_a_log_works_where_the_head_cannot_be_kept(path):
 
 def test_threads_and_processes_make_one_chain_across_rotations(path):
     script = (
-        "import sys; from fedextend.site.audit import AuditLog, messages as m; print(flush=True)\n"
+        "from fedextend.site.gate.audit import AuditLog, messages as m\n"
+        "import sys; print(flush=True)\n"
         "for _ in range(60): AuditLog(sys.argv[1]).record('bob', b'', None, m.Share(b''), 0)"
     )
     rotated = [path.with_name(f"old{number}") for number in range(3)]

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import fedextend as fx
-from fedextend.federation.codes import require_spelling
+from fedextend.federation.schema.codes import require_spelling
 from fedextend.federation.tables import PooledTables
 from fedextend.protocol.queries import padded
 

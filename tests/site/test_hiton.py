@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import chi2, chi2_contingency
 
-from fedextend.site.counting import coded_from
-from fedextend.site.hiton import learn_neighbourhoods
+from fedextend.site.compute.counting import coded_from
+from fedextend.site.compute.hiton import learn_neighbourhoods
 
 
 def g_test(codes, levels, columns):
@@ -44,8 +44,8 @@ def plain_hiton(codes, levels, target, marginals, alpha):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_neighbours_and_weight_equal_the_plain_algorithm(seed, monkeypatch):
-    monkeypatch.setattr("fedextend.site.hiton._TARGETS_PER_TASK", 3)
-    monkeypatch.setattr("fedextend.site.marginal._COLUMNS_PER_TASK", 3)
+    monkeypatch.setattr("fedextend.site.compute.hiton._TARGETS_PER_TASK", 3)
+    monkeypatch.setattr("fedextend.site.compute.marginal._COLUMNS_PER_TASK", 3)
     rng = np.random.default_rng(seed)
     rows, alpha = (90, 700, 3000, 9000)[seed % 4], (0.01, 0.2)[seed // 4]
     levels = rng.permutation([1, 2, 2, 3, 3, 4, 5, 9])

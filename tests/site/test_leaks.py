@@ -11,8 +11,8 @@ from fedextend.federation.summaries import pooled_spreads
 from fedextend.protocol import codec, messages, queries
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.secure.keyring import deal_keyrings
+from fedextend.site.gate.state import State
 from fedextend.site.site import Site
-from fedextend.site.state import State
 from tests.helpers import cut, discrete_table, normal_sites, record_messages
 
 TABLE = discrete_table(0, 600)

@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fedextend as fx
-from fedextend.federation.matching import match_columns
-from fedextend.federation.oddities import caveats_of
+from fedextend.federation.quality.oddities import caveats_of
+from fedextend.federation.schema.matching import match_columns
 from fedextend.protocol.messages import Description
 from fedextend.protocol.oddities import Oddities
-from fedextend.site.oddities import find_oddities
-from fedextend.site.oddities.cells import cells_of
-from fedextend.site.reading.raw_table import RawTable
+from fedextend.site.quality import find_oddities
+from fedextend.site.quality.cells import cells_of
+from fedextend.site.table.raw_table import RawTable
 
 
 def caveats(tables, exclude=(), released=False, keyed=False, levels=None):

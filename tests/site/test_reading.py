@@ -10,10 +10,10 @@ import pytest
 
 import fedextend as fx
 from fedextend.protocol.schema import Column
-from fedextend.site import decoding
-from fedextend.site.reading.files import TableFile
-from fedextend.site.reading.loading import split_by_site
-from fedextend.site.reading.raw_table import RawTable
+from fedextend.site.table import decoding
+from fedextend.site.table.raw_table import RawTable
+from fedextend.site.table.reading.files import TableFile
+from fedextend.site.table.reading.loading import split_by_site
 
 CLEAN = pd.DataFrame(
     {

@@ -5,15 +5,15 @@ import pytest
 
 import fedextend as fx
 from fedextend.protocol import queries
-from fedextend.site import records
-from fedextend.site.policy import STATISTICS
+from fedextend.site.answers import registry
+from fedextend.site.gate.policy import STATISTICS
 
 PAGE = (Path(__file__).parents[2] / "docs/privacy.md").read_text()
 
 
 @pytest.mark.parametrize("query", get_args(queries.AnyQuery), ids=lambda query: query.__name__)
 def test_a_query_has_a_whole_record_and_a_row_in_the_privacy_page(query):
-    record = records.all_records()[query]
+    record = registry.all_records()[query]
     assert record.kind in STATISTICS
     assert record.checks
     assert record.rules
@@ -22,7 +22,7 @@ def test_a_query_has_a_whole_record_and_a_row_in_the_privacy_page(query):
 
 
 def test_a_query_without_a_record_is_not_answered(fed, monkeypatch):
-    monkeypatch.delitem(records.all_records(), queries.Completeness)
+    monkeypatch.delitem(registry.all_records(), queries.Completeness)
     with pytest.raises(fx.SiteError, match="no statistic that answers Completeness"):
         fed.completeness()
 

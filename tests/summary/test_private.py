@@ -17,13 +17,13 @@ from fedextend.protocol.messages import Describe, Share, Sum
 from fedextend.protocol.sensitivity import UNIT
 from fedextend.secure import noise
 from fedextend.secure.keyring import deal_keyrings
-from fedextend.site import clipping
-from fedextend.site.reading.raw_table import RawTable
+from fedextend.site.answers.noisy import histograms
+from fedextend.site.compute import clipping
 from fedextend.site.site import Site
-from fedextend.site.statistics.noisy import histograms
-from fedextend.site.table import Table
-from fedextend.summary import denoising
+from fedextend.site.table.raw_table import RawTable
+from fedextend.site.table.sample import Table
 from fedextend.summary.fetching import summary_of
+from fedextend.summary.private import denoising
 from tests.helpers import command, cut, fedcsl, fedpc, marks
 from tests.served_study import ServedStudy
 

@@ -9,7 +9,7 @@ from scipy.stats import multivariate_normal
 import fedextend as fx
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
-from fedextend.site import filling
+from fedextend.site.compute import filling
 from fedextend.summary.fetching import summary_of
 from fedextend.summary.rounds import Model, fetch_scatter
 from tests.helpers import cut, normal_sites, record_messages

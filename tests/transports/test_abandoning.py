@@ -13,11 +13,11 @@ import fedextend as fx
 from fedextend import runtime
 from fedextend.opening.connecting import open_transport
 from fedextend.secure import paillier
-from fedextend.site import hiton
-from fedextend.site.audit import AuditLog
-from fedextend.site.counting import coded_from, count_tables
+from fedextend.site.answers import canonical
+from fedextend.site.compute import hiton
+from fedextend.site.compute.counting import coded_from, count_tables
+from fedextend.site.gate.audit import AuditLog
 from fedextend.site.site import Site
-from fedextend.site.statistics import canonical
 from fedextend.transports.grpc_server import Door, SiteServer
 from tests.helpers import normal_sites
 

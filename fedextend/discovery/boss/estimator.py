@@ -17,10 +17,10 @@ from fedextend.protocol.schema import Schema
 from fedextend.protocol.spelling import name_key
 from fedextend.runtime import thread_count
 from fedextend.stats.blocks import FORMS
-from fedextend.summary.doubts import never_together
+from fedextend.summary.caveats import never_together
 from fedextend.summary.fetching import summary_of
+from fedextend.summary.scatter import note_differences
 from fedextend.summary.summary import Summary
-from fedextend.summary.use import note_differences
 
 _SITE = -1
 

@@ -7,7 +7,7 @@ from fedextend.discovery.boss.effects import implied_covariance, implied_covaria
 from fedextend.discovery.boss.learning import learn
 from fedextend.federation.federation import Federation
 from fedextend.runtime import one_blas_thread
-from fedextend.summary import doubts
+from fedextend.summary import caveats as summary_caveats
 from fedextend.summary.rounds import Model, fetch_scatter
 from fedextend.summary.summary import Summary
 
@@ -20,7 +20,7 @@ def summary_for_search(
 ) -> Summary:
     """It takes no account of a fit's settings or knowledge, so that refits can share it."""
     scatter = summary.scatter
-    open_pairs = doubts.never_together(scatter) or doubts.seldom_together(scatter)
+    open_pairs = summary_caveats.never_together(scatter) or summary_caveats.seldom_together(scatter)
     if summary.settled and not open_pairs and (summary.margins.sites >= scatter.n_sites).all():
         return summary
     if scatter.pair_rows is None or summary.privacy:

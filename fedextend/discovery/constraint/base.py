@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from fedextend import options
 from fedextend.citests.base import FederatedTest
-from fedextend.citests.referee import asks_sites_directly
+from fedextend.citests.search_tester import asks_sites_directly
 from fedextend.discovery.constraint.colliders import RULES
 from fedextend.discovery.constraint.search import Search
 from fedextend.discovery.constraint.skeleton import (

@@ -5,8 +5,8 @@ from typing import Any
 
 from fedextend.caveats import about_pairs
 from fedextend.citests.base import PVALUE
-from fedextend.citests.referee import Referee
-from fedextend.discovery.constraint import colliders, distant, skeleton
+from fedextend.citests.search_tester import Referee
+from fedextend.discovery.constraint import colliders, possible_d_sep, skeleton
 from fedextend.discovery.constraint.colliders import Verdicts
 from fedextend.discovery.constraint.pag import Discriminate, Path
 from fedextend.discovery.constraint.skeleton import PValueJudge, Skeleton, learn_skeleton
@@ -49,12 +49,14 @@ class Search:
         """Remove the edges that a subset of possible-d-sep separates."""
         verdicts = colliders.by_separators(found, self._separators(found))
         if self._rule == "causal-learn":
-            pools = distant.neighbours_and_spouses(found, verdicts, self._knowledge)
+            pools = possible_d_sep.neighbours_and_spouses(found, verdicts, self._knowledge)
         else:
-            sure = distant.confirmed(found, verdicts, self._knowledge, self._ask, self._alpha)
-            pools = distant.possible_d_sep(found, verdicts, sure, self._knowledge)
+            sure = possible_d_sep.confirmed(
+                found, verdicts, self._knowledge, self._ask, self._alpha
+            )
+            pools = possible_d_sep.possible_d_sep(found, verdicts, sure, self._knowledge)
         required = {(min(arc), max(arc)) for arc in self._knowledge.required}
-        tests = distant.DistantTests(found, {p: pools[p] for p in pools.keys() - required})
+        tests = possible_d_sep.DistantTests(found, {p: pools[p] for p in pools.keys() - required})
         allowed = tests.largest() if self._max_depth is None else self._max_depth
         # A pair that one variable separates does not outlive the skeleton phase.
         size, count = 1, 0

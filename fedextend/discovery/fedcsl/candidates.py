@@ -3,10 +3,10 @@
 import numpy as np
 
 from fedextend.arrays import Indices, Integers, Reals
-from fedextend.discovery.fedcsl.covering import Wish
 from fedextend.discovery.fedcsl.fetching import Fetcher
 from fedextend.discovery.fedcsl.links import Links
 from fedextend.discovery.fedcsl.pairs import MOST_VARIABLES_FOR_PAIRS
+from fedextend.discovery.fedcsl.wide_tables import Wish
 
 # Tried as an added parent: so many of a variable's most dependent others, and so many near it.
 _TRIALS = 20

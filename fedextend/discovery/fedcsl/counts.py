@@ -8,7 +8,7 @@ from fedextend.arrays import Indices
 from fedextend.caveats import about_pairs
 from fedextend.citests.base import PVALUE, ROWS
 from fedextend.citests.contingency import FedGSq
-from fedextend.citests.referee import Referee
+from fedextend.citests.search_tester import Referee
 from fedextend.discovery.ballots import beyond_most_sites
 from fedextend.discovery.constraint.skeleton import UNTESTED, PValueJudge, learn_skeleton
 from fedextend.discovery.fedcsl import functions

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from fedextend.arrays import Flags, Indices, Integers
-from fedextend.discovery.fedcsl.covering import Limits, Wish, cover
 from fedextend.discovery.fedcsl.known_terms import MOST_COLUMNS, KnownTerms
+from fedextend.discovery.fedcsl.wide_tables import Limits, Wish, cover
 from fedextend.errors import PolicyError
 from fedextend.federation.federation import Federation
 from fedextend.federation.refusals import without_refused

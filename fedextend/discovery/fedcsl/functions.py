@@ -9,7 +9,7 @@ from fedextend.arrays import Integers
 from fedextend.caveats import Caveat
 from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.federation.federation import Federation
-from fedextend.federation.findings import how_to_exclude
+from fedextend.federation.quality.findings import how_to_exclude
 
 
 class Derived(NamedTuple):

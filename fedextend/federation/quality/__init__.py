@@ -1,0 +1,1 @@
+"""What the sites found in their tables, as caveats."""

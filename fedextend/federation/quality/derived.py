@@ -1,0 +1,187 @@
+"""Decides which of the relations that single sites see among columns hold for the study."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from fedextend.caveats import Caveat
+from fedextend.errors import listed
+from fedextend.federation.quality.findings import how_to_exclude
+from fedextend.federation.schema.matching import Matched
+from fedextend.protocol.oddities import Oddities
+from fedextend.protocol.spelling import alphabetical
+
+Names = tuple[str, ...]
+# The sites that show each relation.
+Shown = dict[Names, set[str]]
+
+# A smaller site may be unable to show a relation, so its silence is not held against one.
+_ROWS_TO_OBJECT = 150
+_SHARE_OF_ROWS = 0.75
+
+
+def derived_columns(
+    seen: Mapping[str, Oddities], rows: Mapping[str, int], matched: Matched
+) -> Iterator[Caveat]:
+    """One caveat for each family of copies, each sum and each set of dummies."""
+    shown = _shown(seen, matched)
+    copies = _copies(matched)
+    linear = _upheld(_joined(shown["linear"], shown["dummies"]), rows, matched)
+    pairs: Shown = {names: sites for names, sites in linear.items() if len(names) == 2}
+    follows = _upheld(shown["follows"], rows, matched)
+    # Each sentence is about its first column. Of those that say the same, the first is kept.
+    sentences = dict.fromkeys(copies, "duplicates {} at every site")
+    for first, second in pairs:
+        finer_last = (first, second) in follows and (second, first) not in follows
+        pair = (first, second) if finer_last else (second, first)
+        sentences.setdefault(pair, "is a rescaled or rounded copy of {}")
+    for names in sorted(follows, reverse=True):
+        both_ways = names[::-1] in follows
+        sentences.setdefault(names, f"is a {'recoding' if both_ways else 'grouping'} of {{}}")
+    links = _joined(copies, pairs, follows)
+    families = groups_of(sentences)
+    for family in families:
+        yield _family_caveat(family, sentences, links)
+
+    sums = {names: sites for names, sites in linear.items() if len(names) > 2}
+    exclusive = _upheld(shown["exclusive"], rows, matched)
+    # Two dummies that add up to one have been named as copies.
+    dummies = {n: sites for n, sites in exclusive.items() if n not in links}
+    dummies |= {
+        n: sites for n, sites in sums.items() if n in shown["dummies"] and _any_pair(n, dummies)
+    }
+    for names in groups_of(dummies):
+        # Beside their variable, dummies have been named as its groupings.
+        if any(set(names) <= set(family) for family in families):
+            continue
+        text = (
+            f"Columns {listed(names)} are dummies of one variable, so they get edges to each "
+            "other and can hide its true ones. Give that variable as one categorical column, and "
+            f"leave them out with exclude={list(names)!r} (--exclude)."
+        )
+        yield Caveat("derived_column", names, _sites_of(names, dummies), text)
+    for names, sites in sums.items():
+        if names not in dummies:
+            text = (
+                f"Each of the columns {listed(names)} is a weighted sum of the others, so they "
+                "get edges to each other and hide their true ones. Choose the one that was "
+                f"computed, say {names[-1]!r}. {how_to_exclude(names[-1])}."
+            )
+            yield Caveat("derived_column", names, tuple(sorted(sites)), text)
+
+
+def groups_of(links: Iterable[Collection[str]]) -> list[Names]:
+    """The sets of names that the links join, directly or through others."""
+    group_of: dict[str, frozenset[str]] = {}
+    for link in links:
+        group = frozenset(link).union(*(group_of.get(name, ()) for name in link))
+        group_of.update(dict.fromkeys(group, group))
+    return sorted(tuple(alphabetical(group)) for group in set(group_of.values()))
+
+
+def _any_pair(names: Names, pairs: Shown) -> bool:
+    return any(pair in pairs for pair in itertools.combinations(names, 2))
+
+
+def _family_caveat(family: Names, sentences: Mapping[Names, str], links: Shown) -> Caveat:
+    parts = []
+    sources: dict[str, str] = {}
+    for (name, source), sentence in sentences.items():
+        root = source
+        while root in sources:
+            root = sources[root]
+        if name in family and name not in sources and root != name:
+            sources[name] = source
+            parts.append(
+                f"Column {name!r} {sentence.format(repr(source))}, so each hides the other's "
+                f"edges. {how_to_exclude(name)}."
+            )
+    return Caveat("derived_column", family, _sites_of(family, links), " ".join(parts))
+
+
+def _sites_of(group: Names, shown: Shown) -> Names:
+    return tuple(sorted({site for names in shown if names[0] in group for site in shown[names]}))
+
+
+def _joined(*parts: Shown) -> Shown:
+    joined: Shown = defaultdict(set)
+    for part in parts:
+        for names, sites in part.items():
+            joined[names] |= sites
+    return dict(joined)
+
+
+def _copies(matched: Matched) -> Shown:
+    """The columns that repeat another, label for label, at every site. Profiles show these."""
+    groups = defaultdict(list)
+    for name, profiles in matched.items():
+        if not all(profile.constant for profile in profiles.values()):
+            groups[frozenset((s, p.copy_of or p.name) for s, p in profiles.items())].append(name)
+    return {
+        (name, first): set(matched[name]) for first, *copies in groups.values() for name in copies
+    }
+
+
+def _shown(seen: Mapping[str, Oddities], matched: Matched) -> dict[str, Shown]:
+    """Each kind's relations under the study's names, without those that need an excluded column."""
+    shown: dict[str, Shown] = defaultdict(lambda: defaultdict(set))
+    for site, own in seen.items():
+        if not own.relations:
+            continue
+        study = {profiles[site].name: n for n, profiles in matched.items() if site in profiles}
+        found: list[tuple[str, Collection[str]]] = []
+        sums = []
+        for relation in own.relations:
+            if relation.kind == "follows":
+                found.append((relation.kind, relation.columns))
+            elif relation.kind == "exclusive":
+                found += [(relation.kind, p) for p in itertools.combinations(relation.columns, 2)]
+            else:
+                sums.append((relation.kind, frozenset(relation.columns)))
+        for kind, columns in [*found, *_eliminated(sums, study)]:
+            if len(set(columns)) > 1 and all(column in study for column in columns):
+                names = [study[column] for column in columns]
+                if kind == "follows" and len(names) != 2:
+                    continue
+                shown[kind][tuple(names if kind == "follows" else alphabetical(names))].add(site)
+    return shown
+
+
+def _eliminated(
+    sums: Iterable[tuple[str, frozenset[str]]], kept: Collection[str]
+) -> list[tuple[str, frozenset[str]]]:
+    """Two linear relations that share an excluded column give one without it."""
+    left = list(sums)
+    for gone in sorted({name for _, names in left for name in names if name not in kept}):
+        holding = sorted((s for s in left if gone in s[1]), key=lambda s: len(s[1]))
+        left = [s for s in left if gone not in s[1]]
+        left += [(kind, (names | holding[0][1]) - {gone}) for kind, names in holding[1:]]
+    return left
+
+
+def _upheld(shown: Shown, rows: Mapping[str, int], matched: Matched) -> Shown:
+    """The relations that hold for most rows of the sites that could have shown them."""
+    upheld: Shown = {}
+    wholes: list[Names] = []
+    for names in sorted(shown, key=lambda names: (-len(names), names)):
+        sites, silent = set(shown[names]), []
+        for site in rows.keys() - sites:
+            varying = tuple(
+                n for n in names if site in matched[n] and not matched[n][site].constant
+            )
+            # A site that lacks a level of a set of dummies shows the rest of the set.
+            if site in shown.get(varying, ()):
+                sites.add(site)
+            elif len(varying) > 1 or (varying and _is_filled(names, site, matched)):
+                silent.append(rows[site])
+        large = min(_ROWS_TO_OBJECT, max(rows[site] for site in sites) / 2)
+        support, against = sum(rows[site] for site in sites), sum(n for n in silent if n >= large)
+        is_part = any(set(names) < set(other) and sites <= upheld[other] for other in wholes)
+        if support >= _SHARE_OF_ROWS * (support + against) and not is_part:
+            upheld[names] = sites
+            wholes += [names] if len(names) > 2 else []
+    return upheld
+
+
+def _is_filled(names: Names, site: str, matched: Matched) -> bool:
+    return all(site in matched[n] and matched[n][site].reading != "empty" for n in names)

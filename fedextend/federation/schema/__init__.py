@@ -1,0 +1,1 @@
+"""Agrees the study's columns and levels."""

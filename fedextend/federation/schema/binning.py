@@ -1,0 +1,84 @@
+"""Cuts continuous columns at study-wide quantiles, which are found from sums."""
+
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+
+from fedextend.federation.federation import Federation
+from fedextend.federation.quality.findings import Finding
+from fedextend.federation.schema.agreement import with_gap_level
+from fedextend.federation.schema.matching import study_name
+from fedextend.federation.summaries import SumRows, pooled_spreads
+from fedextend.protocol import queries
+from fedextend.protocol.schema import Schema
+
+_GRID = np.arange(1, 16) / 16
+_MOST_REFINEMENTS = 12
+
+
+def binned(study: Federation) -> Federation:
+    """The study with the chosen columns made categorical. The cuts join the findings."""
+    columns, bins = list(study.schema.columns), study.agreement.bins
+    if not isinstance(bins, Mapping):
+        bins = {column.name: int(bins or 0) for column in columns if column.kind == "continuous"}
+    index_of = {name: index for index, name in enumerate(study.schema.names)}
+    counts = {
+        index_of[study_name(name, index_of, "bins")]: k
+        for name, k in bins.items()
+        if isinstance(k, int)
+    }
+    study.suitability.require_numeric(counts, "Binning")
+    for index, cuts in (quantile_cuts(study.sum_rows, counts) if counts else {}).items():
+        column = msgspec.structs.replace(
+            columns[index],
+            kind="categorical",
+            levels=tuple(f"bin{number + 1}" for number in range(len(cuts) + 1)),
+            cuts=cuts,
+            gap_level=False,
+            ordered=False,
+            has_gaps=columns[index].has_gaps or columns[index].gap_level,
+        )
+        missing = study.agreement.missing
+        columns[index] = with_gap_level(column) if missing == "category" else column
+        points = ", ".join(f"{cut:.6g}" for cut in cuts) or "no point"
+        study.findings.append(
+            Finding("note", column.name, f"Column {column.name!r} was cut at {points}.")
+        )
+    return study.reading(Schema(tuple(columns)))
+
+
+def quantile_cuts(sum_rows: SumRows, bins: Mapping[int, int]) -> dict[int, tuple[float, ...]]:
+    """Cut points that split each column's pooled rows as `pandas.qcut` would.
+
+    A bracket around each quantile is narrowed until one end has just the right number of rows
+    below it. Where ties make that impossible, bins that would be empty are merged.
+    """
+    spreads = dict(zip(bins, pooled_spreads(sum_rows, list(bins)), strict=True))
+    wanted = [(column, step) for column, count in bins.items() for step in range(1, count)]
+    columns = queries.padded([[column] for column, _ in wanted])
+    rows, means, deviations = np.array([spreads[column][:3] for column, _ in wanted]).T
+    counts = np.array([bins[column] for column, _ in wanted])
+    targets = (rows - 1) * np.array([step for _, step in wanted]) // counts + 1
+    # By Cantelli's inequality these brackets hold the quantiles.
+    reach = 1.01 * deviations * np.sqrt(counts)
+    ends = np.column_stack([means - reach, means + reach])
+    below = np.column_stack([np.zeros(len(wanted)), np.full(len(wanted), np.inf)])
+    for _ in range(_MOST_REFINEMENTS):
+        unsettled = np.flatnonzero(below[:, 1] != targets)
+        if not len(unsettled):
+            break
+        low, high = ends[unsettled, :1], ends[unsettled, 1:]
+        grid = np.hstack([low, low + (high - low) * _GRID, high])
+        reached = np.cumsum(sum_rows(queries.Thresholds(columns[unsettled], grid))[:, :-1], axis=1)
+        upper = np.clip((reached < targets[unsettled, None]).sum(axis=1), 1, grid.shape[1] - 1)
+        bracket = np.column_stack([upper - 1, upper])
+        ends[unsettled] = np.take_along_axis(grid, bracket, axis=1)
+        below[unsettled] = np.take_along_axis(reached, bracket, axis=1)
+    by_count: dict[int, dict[float, float]] = {column: {} for column in bins}
+    for item, (column, _) in enumerate(wanted):
+        # Where ties at the top leave nothing above the upper end, cut just below them.
+        end = int(below[item, 1] < rows[item])
+        if 0 < below[item, end] < rows[item]:
+            by_count[column].setdefault(below[item, end], float(ends[item, end]))
+    return {column: tuple(sorted(cuts.values())) for column, cuts in by_count.items()}

@@ -1,0 +1,108 @@
+"""Lines up the sites' columns by name."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from fedextend import options
+from fedextend.errors import SchemaError, SiteError, listed
+from fedextend.federation.quality.findings import Finding
+from fedextend.protocol.messages import Description, Profile
+from fedextend.protocol.spelling import name_key
+
+# For each study column, its profile at each site that has it.
+Matched = dict[str, dict[str, Profile]]
+
+
+def match_columns(descriptions: Mapping[str, Description], findings: list[Finding]) -> Matched:
+    """Columns in the first site's order, under the spelling that most sites use."""
+    _check_hidden_names(descriptions)
+    # Where one site has both "x" and "X", the spelling is what tells them apart.
+    exact = {
+        key
+        for description in descriptions.values()
+        for key, count in Counter(name_key(column.name) for column in description.columns).items()
+        if count > 1
+    }
+    groups: dict[tuple[str, str], dict[str, Profile]] = {}
+    for site, description in descriptions.items():
+        for column in description.columns:
+            key = name_key(column.name)
+            groups.setdefault((key, column.name if key in exact else ""), {})[site] = column
+    matched = {}
+    for profiles in groups.values():
+        spellings = Counter(profile.name for profile in profiles.values())
+        name = spellings.most_common(1)[0][0]
+        if len(spellings) > 1:
+            text = f"Columns {listed(spellings)} were read as one, {name!r}."
+            findings.append(Finding("warning", name, text))
+        matched[name] = profiles
+    return matched
+
+
+def lacking_columns(matched: Matched, sites: Iterable[str]) -> dict[str, list[str]]:
+    return {
+        site: names for site in sites if (names := [n for n in matched if site not in matched[n]])
+    }
+
+
+def keep_all(
+    matched: Matched, descriptions: Mapping[str, Description], findings: list[Finding]
+) -> Matched:
+    """The union of the columns."""
+    for site, names in lacking_columns(matched, descriptions).items():
+        text = f"Site {site!r} lacks column {listed(names)}"
+        if descriptions[site].capacity is None:
+            raise SiteError(
+                f"{text}, and runs a release of fedextend that is too old for all_columns. Ask for "
+                "an upgrade, or pass common_columns=True (--common-columns)."
+            )
+        if all(set(matched[name]) == {site} for name in matched.keys() - names):
+            raise SchemaError(f"{text}, and shares none with another site: check its header.")
+        findings.append(Finding("note", None, f"{text}, which is read as missing there."))
+    return matched
+
+
+def keep_common(
+    matched: Matched, sites: Iterable[str], allowed: bool, findings: list[Finding]
+) -> Matched:
+    """The columns that every site has. Any other is an error, unless `allowed`."""
+    lacking = lacking_columns(matched, sites)
+    partial = {name for names in lacking.values() for name in names}
+    if lacking:
+        text = " ".join(
+            f"Site {site!r} lacks column {listed(names)}." for site, names in lacking.items()
+        )
+        if len(partial) == len(matched):
+            raise SchemaError(f"{text} The sites have no column in common: check their headers.")
+        remedy = (
+            "Rename or add columns, or pass common_columns=True (--common-columns) or "
+            "all_columns=True (--all-columns)."
+        )
+        findings.append(
+            Finding("warning", None, f"{text} Only the columns in common are used.")
+            if allowed
+            else Finding("error", None, f"{text} {remedy}")
+        )
+    return {name: profiles for name, profiles in matched.items() if name not in partial}
+
+
+def study_name(name: object, names: Mapping[str, object], where: str) -> str:
+    """The study's spelling of a column name that the user gave."""
+    text = str(name)
+    alike = [text] if text in names else [n for n in names if name_key(n) == name_key(text)]
+    if len(alike) != 1:
+        raise SchemaError(
+            f"{where} names {name!r}, which is not a column.{options.suggestion(name, names)} "
+            f"The columns are {listed(names)}."
+        )
+    return alike[0]
+
+
+def _check_hidden_names(descriptions: Mapping[str, Description]) -> None:
+    first, *others = descriptions
+    for site in others:
+        if descriptions[site].names_digest != descriptions[first].names_digest:
+            raise SchemaError(
+                f"Sites {first!r} and {site!r} do not hide the same column names. With hidden "
+                "names, every site must hide its names and offer the same columns."
+            )

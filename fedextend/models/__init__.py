@@ -1,0 +1,1 @@
+"""Regression over the sites: designs, fitting and covariances."""

@@ -1,0 +1,154 @@
+"""The rounds of a regression."""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from fedextend.arrays import Flags, Integers, Reals
+from fedextend.caveats import Caveat, warn_of
+from fedextend.errors import SchemaError, listed
+from fedextend.federation.federation import Federation
+from fedextend.models.design import Design
+from fedextend.opening.federating import Tables, as_federation
+from fedextend.protocol import queries
+from fedextend.protocol.fixed_point import from_fixed
+from fedextend.stats import glm
+from fedextend.summary.rounds import symmetric
+
+_NEARLY_COLLINEAR = 1e-4
+# Of the residuals' spread over the outcome's.
+_EXACT_FIT = 1e-11
+
+
+class Fit(NamedTuple):
+    """Coefficients on the standardised terms. Those that are `infinite` have no estimate."""
+
+    design: Design
+    coefficients: Reals
+    infinite: Flags
+
+
+@contextmanager
+def collecting_caveats(source: Federation | Tables) -> Iterator[tuple[Federation, list[Caveat]]]:
+    """The federation, and the list of its caveats. The new ones are warned of at the end."""
+    federation = as_federation(source)
+    caveats = list(federation.caveats)
+    federation = federation.noting(caveats)
+    federation.note(*(c for c in federation.agreement.cautions if c.kind.startswith("duplicate")))
+    yield federation, caveats
+    warn_of(caveats[len(federation.caveats) :])
+
+
+def fit(design: Design) -> Fit:
+    _note_constant_numbers(design)
+    start = np.zeros(design.width)
+    if design.family == "logistic" and not design.site_intercepts:
+        start[-1] = special.logit(design.centre)
+    first = step_at(design, start)
+    _check_collinearity(design, first)
+    if design.family == "linear":
+        return _least_squares(design, first.move())
+    jumps = design.query(queries.NewtonStep, start).jumps
+    best = glm.maximise(lambda at: step_at(design, at), start, first, design.rows, jumps)
+    if best.outcome == "stopped":
+        raise SchemaError(
+            f"The model of {design.outcome!r} did not converge in {glm.MOST_STEPS} steps. Look for "
+            "extreme values, or use fewer predictors."
+        )
+    found = Fit(design, best.coefficients, best.unsettled)
+    if best.outcome == "separated":
+        width = len(design.terms)
+        # Where only some levels determine the outcome, the other slopes still have their limits.
+        if best.unsettled[:width].all() or (best.unsettled & (jumps == 0))[:width].any():
+            raise SchemaError(separation(found))
+        text = f"{separation(found)} The other estimates stand."
+        variables = tuple(_variables(design, best.unsettled))
+        design.federation.note(Caveat("separation", variables, (), text))
+    return found
+
+
+def separation(fit: Fit) -> str:
+    names = [term.name for term, flag in zip(fit.design.terms, fit.infinite, strict=False) if flag]
+    return (
+        f"Separation: {listed(names)} can predict {fit.design.outcome!r} perfectly for some rows, "
+        "and so has no finite estimate. Merge its levels, or leave it out."
+    )
+
+
+def step_at(design: Design, coefficients: Reals) -> glm.Step:
+    (answer,) = design.federation.sum(design.query(queries.NewtonStep, coefficients))
+    return read_step(design, answer)
+
+
+def read_step(design: Design, answer: Integers) -> glm.Step:
+    return glm.Step.of(symmetric(from_fixed(answer), design.width + 1))
+
+
+def read_sandwich(query: queries.Sandwich, answer: Integers) -> tuple[Reals, Reals]:
+    """The `meat` and the `risks` of :func:`glm.contrasts`."""
+    width, side = len(query.coefficients), len(query.coefficients) + query.n_risks
+    meat, risks = np.split(from_fixed(answer), [side * (side + 1) // 2])
+    return symmetric(meat, side), risks.reshape(query.n_risks, width + 1)
+
+
+def _least_squares(design: Design, coefficients: Reals) -> Fit:
+    """Rescales the outcome until its residuals are about 1, where fixed point is exact enough."""
+    scale = design.scale
+    while design.scale > _EXACT_FIT * scale:
+        step = step_at(design, coefficients)
+        move = step.move()
+        left = np.sqrt(max(step.deviance - float(step.gradient @ move), 0.0) / design.rows)
+        shrink = max(float(left), 2.0**-10)
+        design = dataclasses.replace(design, scale=design.scale * shrink)
+        coefficients = (coefficients + move) / shrink
+        if left > 2.0**-5:
+            return Fit(design, coefficients, np.zeros(design.width, bool))
+    raise SchemaError(
+        f"The predictors{' and the site' * design.site_intercepts} give {design.outcome!r} "
+        "exactly, so there is no error to estimate. Leave out the columns that it comes from."
+    )
+
+
+def _check_collinearity(design: Design, first: glm.Step) -> None:
+    where = " within sites" * design.site_intercepts
+    if design.family != "linear" and design.site_intercepts:
+        if not first.information.any() and not first.deviance:
+            raise SchemaError(
+                f"The outcome {design.outcome!r} does not vary within any site. Choose another."
+            )
+        where += " whose outcomes vary"
+    if names := _variables(design, glm.collinear_terms(first.information)):
+        raise SchemaError(
+            f"The terms of {listed(names)} are constant or collinear{where}, so their effects "
+            "cannot be told apart. Leave one out, or merge levels."
+        )
+    if names := _variables(design, glm.collinear_terms(first.information, _NEARLY_COLLINEAR)):
+        text = (
+            f"The terms of {listed(names)} are nearly collinear{where}, so their own estimates "
+            "are unstable. Leave one out, or centre a column before taking its powers."
+        )
+        design.federation.note(Caveat("collinear", tuple(names), (), text))
+
+
+def _variables(design: Design, chosen: Flags) -> list[str]:
+    named = (term.variable for term, flag in zip(design.terms, chosen, strict=False) if flag)
+    return list(dict.fromkeys(named))
+
+
+def _note_constant_numbers(design: Design) -> None:
+    """A measurement that never varies at one site is most likely that site's code for a gap."""
+    federation = design.federation
+    measured = design.columns[design.family != "linear" :]
+    names = {(federation.schema.names[c],) for c in measured if not federation.schema.levels[c]}
+    for caution in federation.agreement.cautions:
+        if caution.kind == "constant_column" and caution.variables in names:
+            text = (
+                f"Column {caution.variables[0]!r} is constant at site {listed(caution.sites)}. If "
+                "that value stands for a gap, the estimates are wrong: list it under 'missing' in "
+                "a codebook."
+            )
+            federation.note(Caveat(caution.kind, caution.variables, caution.sites, text))

@@ -1,0 +1,76 @@
+"""Opens a site that is to answer other machines."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fedextend.errors import FedExtendError, OptionError, SiteError
+from fedextend.protocol.codebook import load_codebook
+from fedextend.protocol.messages import Failure
+from fedextend.runtime import thread_count
+from fedextend.secure.keyring import Keyring
+from fedextend.site.gate.audit import AuditLog
+from fedextend.site.gate.policy import Policy
+from fedextend.site.gate.state import State, state_path
+from fedextend.site.site import Site
+from fedextend.storage import FilePath
+
+
+def policy_in_force(
+    source: FilePath | None, plan: Mapping[str, Any] | None, codebook: FilePath | None = None
+) -> Policy:
+    """A study's plan always holds, and the site's own policy can only tighten it."""
+    planned = None if plan is None else Policy.from_rules(plan)
+    if planned and not codebook and source in (None, "guarded"):
+        return planned
+    source = source or ("guarded" if codebook else "strict")
+    own = Policy.load(source, codebook or (planned.codebook if planned else None))
+    if codebook and own.codebook != load_codebook(codebook):
+        raise OptionError("--codebook goes only with a guarded policy that has none of its own.")
+    return planned.within(own) if planned else own
+
+
+def open_site(
+    name: str,
+    data: FilePath,
+    policy: Policy,
+    keyring: Keyring | None,
+    audit_path: FilePath | None,
+    hide_names: bool,
+    n_jobs: int | None,
+    state_file: FilePath | None = None,
+) -> Site:
+    """Such a site always keeps an audit log, by default `<name>.audit.jsonl`, and a state file."""
+    threads = thread_count(n_jobs)
+    audit_path = audit_path or f"{name}.audit.jsonl"
+    audit_log = AuditLog(audit_path)
+    state_file = state_file or state_path(_folder_of(Path(audit_path)), name)
+    state = State(state_file)
+    try:
+        site = Site(
+            data,
+            policy,
+            keyring=keyring,
+            audit_log=audit_log,
+            hide_names=hide_names,
+            threads=threads,
+            state=state,
+        )
+    except FedExtendError as error:
+        raise Failure.of(error).as_error(name) from None
+    try:
+        audit_log.check_writable()
+    except OSError as error:
+        raise OptionError(f"Cannot write the audit log {audit_path}: {error.strerror}.") from error
+    try:
+        if keyring or policy.max_answers is not None or policy.epsilon:
+            state.check_writable()
+    except SiteError as error:
+        raise OptionError(f"Site {name!r} cannot use {state_file}: {error}") from None
+    return site
+
+
+def _folder_of(log: Path) -> Path:
+    """A log that goes to a device or a pipe has no folder of its own."""
+    is_stream = log.parts[:2] == ("/", "dev") or (log.exists() and not log.is_file())
+    return Path() if is_stream else log.parent

@@ -1,0 +1,70 @@
+"""Random Fourier features, and FUIT's sums of them."""
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from fedextend.arrays import Array, Integers, Reals
+from fedextend.protocol import queries
+from fedextend.protocol.fixed_point import to_fixed
+from fedextend.protocol.schema import Schema
+from fedextend.runtime import with_one_blas_thread
+from fedextend.site.answers.registry import answers
+from fedextend.site.gate import rules
+from fedextend.site.gate.rules import Seat
+from fedextend.site.gate.validation import any_columns, two_sides
+from fedextend.site.table.sample import Table, columns_of, complete
+
+_BANDWIDTH_POINTS = 500
+
+
+def fourier_features(points: Reals, count: int, rng: np.random.Generator) -> Reals:
+    """cos(wᵀx + b) for standard normal w, of points given as [dimension, row]."""
+    frequencies = rng.standard_normal((count, len(points)))
+    return np.cos(frequencies @ points + rng.uniform(-np.pi, np.pi, (count, 1)))
+
+
+def sides_of(item: Array, side: int) -> tuple[list[int], list[int], list[int]]:
+    """The columns of X, of Y and of Z."""
+    return columns_of(item[:side]), columns_of(item[side : 2 * side]), columns_of(item[2 * side :])
+
+
+@answers(queries.Bandwidths, "features", (any_columns,), rules.ON_ROWS)
+@with_one_blas_thread
+def bandwidths(table: Table, query: queries.Bandwidths, seat: Seat) -> Integers:
+    found = np.zeros((len(query.columns), 2), np.int64)
+    for answer, item in zip(found, query.columns, strict=True):
+        numbers = table.numbers(item[0])
+        ordered = np.sort(numbers[np.isfinite(numbers)])
+        spaced = ordered[:: -(-len(ordered) // _BANDWIDTH_POINTS) or 1]
+        distances = pdist(spaced[:, None], "cityblock")
+        if distances.any():
+            typical = np.median(distances[distances > 0])
+            answer[:] = to_fixed(len(ordered) * np.log(typical)), len(ordered)
+    return found
+
+
+def _has_bandwidths(query: queries.FeatureCovariances, schema: Schema, n_sites: int) -> bool:
+    return query.bandwidths.shape == query.columns.shape
+
+
+@answers(queries.FeatureCovariances, "features", (two_sides, _has_bandwidths), rules.ON_VALUES)
+@with_one_blas_thread
+def feature_covariances(table: Table, query: queries.FeatureCovariances, seat: Seat) -> Integers:
+    found = np.zeros((len(query.columns), query.item_size(1)), np.int64)
+    for answer, item, widths in zip(found, query.columns, query.bandwidths, strict=True):
+        x, y, _ = sides_of(item, query.side)
+        numbers = complete([table.finite_numbers(column) for column in x + y])
+        if not numbers.size:
+            continue
+        points = numbers / widths[item != queries.PAD][: len(numbers), None]
+        rng = np.random.default_rng(query.seed)
+        features = np.vstack(
+            [
+                fourier_features(side / np.sqrt(len(side)), query.n_features, rng)
+                for side in (points[: len(x)], points[len(x) :])
+            ]
+        )
+        features -= features.mean(axis=1, keepdims=True)
+        answer[:-1] = to_fixed(2 / query.n_features * features @ features.T).ravel()
+        answer[-1] = features.shape[1]
+    return found

@@ -1,0 +1,60 @@
+"""One record for each query. A query without one cannot be answered."""
+
+import functools
+import importlib
+import pkgutil
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from fedextend.arrays import Integers
+from fedextend.errors import SiteError
+from fedextend.protocol.queries import Query
+from fedextend.site import answers as families
+from fedextend.site.gate.rules import AnswerRule, Rule, Seat
+from fedextend.site.gate.validation import Check
+from fedextend.site.table.sample import Table
+
+Answer = TypeVar("Answer", bound=Callable[..., Integers])
+
+
+class Record(NamedTuple):
+    # The name by which a policy offers or withholds it.
+    kind: str
+    checks: tuple[Check, ...]
+    rules: tuple[Rule, ...]
+    answer: Callable[[Table, Any, Seat], Integers]
+    # What an answer must pass before it goes in the clear.
+    in_clear: tuple[AnswerRule, ...]
+
+
+_RECORDS: dict[type[Query], Record] = {}
+
+
+def answers(
+    query: type[Query],
+    kind: str,
+    checks: tuple[Check, *tuple[Check, ...]],
+    rules: tuple[Rule, *tuple[Rule, ...]],
+    in_clear: tuple[AnswerRule, ...] = (),
+) -> Callable[[Answer], Answer]:
+    """Make the decorated function the answer to a query, under these checks and rules."""
+
+    def record(answer: Answer) -> Answer:
+        _RECORDS[query] = Record(kind, checks, rules, answer, in_clear)
+        return answer
+
+    return record
+
+
+@functools.cache
+def all_records() -> dict[type[Query], Record]:
+    for module in pkgutil.iter_modules(families.__path__):
+        importlib.import_module(f"{families.__name__}.{module.name}")
+    return _RECORDS
+
+
+def record_of(query: Query) -> Record:
+    """By exact type, so that no query inherits the rules of another."""
+    if type(query) not in all_records():
+        raise SiteError(f"it has no statistic that answers {type(query).__name__}.")
+    return _RECORDS[type(query)]

@@ -1,0 +1,1 @@
+"""The arithmetic on a site's rows. It decides nothing about what leaves."""

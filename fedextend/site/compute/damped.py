@@ -1,0 +1,96 @@
+"""The conditional form of FedIT-CS: a canonical pair that favours smooth directions.
+
+Among ten whitened directions a side, chance alone gives a canonical correlation near 6 / √n, which
+drowns a weak effect. So each direction is damped by its share of the features' spread.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fedextend.arrays import Reals
+from fedextend.site.compute.conditioning import Conditioner
+from fedextend.site.compute.products import Side, conditional_products, side_of
+from fedextend.site.compute.ranks import (
+    BLOCK_ROWS,
+    NEGLIGIBLE_VARIANCE,
+    RAREST_LEVEL,
+    orthonormalise,
+    permute,
+    principal_directions,
+)
+from fedextend.site.compute.variables import Variable
+
+# A direction's weight is the root of its spread over the largest. This floor keeps a strong
+# effect in sight, however it oscillates.
+_LEAST_WEIGHT = 0.3
+# Finer directions of a variable with a point mass follow Z too closely to be freed of it.
+_POINT_MASS_WEIGHT = 0.2
+# Chance gives p × q products a largest singular value a little under √p + √q. From there the
+# undamped value starts this high, which under the null is seldom above the damped one.
+_UNDAMPED_START = 1.5
+
+
+class DampedSide(NamedTuple):
+    side: Side
+    weights: Reals
+
+
+def damped_side(
+    variables: Sequence[Variable], features: Callable[[list[Reals]], Reals], given: Conditioner
+) -> DampedSide:
+    """The features' directions, freed of Z. Levels have no order, so none of them is damped."""
+    has_point_mass = any(variable.has_point_mass for variable in variables)
+    if len(variables) == 1 and variables[0].is_nominal:
+        side = side_of(orthonormalise(variables[0].indicators(), np.inf), True, given)
+        return DampedSide(side, np.ones(len(side.basis)))
+    copulas = [
+        v.copula[v.codes] if v.has_point_mass else given.residual_copula(v) for v in variables
+    ]
+    directions, spreads = principal_directions(features(copulas), NEGLIGIBLE_VARIANCE)
+    weights = np.sqrt(spreads / spreads[:1])
+    # A direction that rests on a few rows is far from normal.
+    kept = (directions**4).sum(axis=1) <= 1 / RAREST_LEVEL
+    if has_point_mass:
+        kept &= weights > _POINT_MASS_WEIGHT
+    side = side_of(directions[kept], has_point_mass, given)
+    return DampedSide(side, np.maximum(weights[kept][: len(side.basis)], _LEAST_WEIGHT))
+
+
+def damped_moments(
+    x: DampedSide, y: DampedSide, n_permutations: int, rng: np.random.Generator
+) -> Reals:
+    """Moments for the rows as they are, then for uniform permutations of X's rows.
+
+    Each is that of two uniform variables with the pair's correlation. Ranking the pair itself
+    would bring back the Z that was removed.
+    """
+    rows = x.side.basis.shape[1]
+    observed = conditional_products(x.side, y.side)
+    if x.side.has_point_mass and y.side.has_point_mass:
+        # Rows off both point masses may be few, and meet more often than in any permutation.
+        drawn = [rng.standard_normal((n_permutations, *observed.shape))]
+    else:
+        drawn = list(_permuted_products(x.side.basis, y.side.basis, n_permutations, rng))
+    products = np.concatenate([observed[None], *drawn])
+    damped = _largest(products * np.outer(x.weights, y.weights))
+    # A strong effect in the finer directions counts by what it has beyond chance.
+    undamped = _largest(products) - np.sqrt(observed.shape).sum() + _UNDAMPED_START
+    correlations = np.minimum(np.maximum(damped, undamped) / np.sqrt(rows), 1)
+    moments = np.tile([1, 1 / 2, 1 / 2, 1 / 3, 1 / 3, 1 / 4], (len(damped), 1))
+    moments[:, -1] += correlations / 12
+    return rows * moments
+
+
+def _largest(matrices: Reals) -> Reals:
+    return np.asarray(np.linalg.svd(matrices, compute_uv=False)[:, 0], float)
+
+
+def _permuted_products(x: Reals, y: Reals, count: int, rng: np.random.Generator) -> Iterator[Reals]:
+    """Standardised as the observed ones are, so that noise which varies with Z does no harm."""
+    rows = x.shape[1]
+    block = max(1, BLOCK_ROWS // rows)
+    for start in range(0, count, block):
+        permuted = permute(x, rng.random((min(block, count - start), rows)), False)
+        yield permuted @ y.T / np.sqrt(np.maximum(permuted**2 @ (y * y).T, 1e-6 / rows))

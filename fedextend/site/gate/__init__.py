@@ -1,0 +1,1 @@
+"""Decides what leaves a site: the policy, the rules, rounding, the budget and the audit log."""

@@ -1,0 +1,186 @@
+"""A site's append-only record of what it was asked and what it released."""
+
+import contextlib
+import dataclasses
+import datetime
+import json
+import os
+import threading
+from collections.abc import Iterator, Mapping, Set
+from typing import Any, BinaryIO
+
+import msgspec
+import numpy as np
+
+from fedextend.arrays import Array
+from fedextend.errors import SiteError
+from fedextend.protocol import messages
+from fedextend.protocol.codec import decode_schema
+from fedextend.protocol.queries import Query
+from fedextend.protocol.schema import Column
+from fedextend.site.answers.registry import record_of
+from fedextend.site.gate import audit_chain as chain
+from fedextend.site.gate.audit_chain import sha256
+from fedextend.site.gate.policy import Policy
+from fedextend.site.table.sample import columns_of
+from fedextend.storage import FilePath
+
+# Longer arrays are summarised. Cuts, centres and scales can single out a row, so they get room.
+_MOST_ITEM_REALS = 2**14
+_MOST_NUMBERS = 2**8
+
+
+class AuditLog:
+    """One JSON object a line. The file is opened for each entry, so it can be rotated."""
+
+    def __init__(self, path: FilePath) -> None:
+        self._path = os.path.abspath(path)
+        self._lock = threading.Lock()
+        self._policy: tuple[Policy | None, str | None] = None, None
+
+    def check_writable(self) -> None:
+        with chain.locked(self._path, os.O_APPEND):
+            pass
+
+    def record(
+        self,
+        asker: str,
+        message: bytes,
+        request: messages.Request | None,
+        reply: messages.Reply,
+        reply_bytes: int,
+        *,
+        policy: Policy | None = None,
+        data_digest: bytes | None = None,
+        answer: bytes | None = None,
+        budget: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Raises OSError unless the whole entry is on the disk."""
+        refused = isinstance(reply, messages.Failure)
+        entry: dict[str, Any] = {
+            "asker": asker,
+            "request": type(request).__name__ if request else "Unreadable",
+            "request_sha256": sha256(message),
+            **_details(request),
+            "outcome": "refused" if refused else "answered",
+            "answer_bytes": 0 if refused else reply_bytes,
+            "answer_sha256": None if answer is None else sha256(answer),
+            "policy_sha256": self._digest_of(policy),
+            "data_digest": None if data_digest is None else data_digest.hex(),
+        }
+        if isinstance(reply, messages.Failure):
+            entry |= {"rule": reply.rule or None, "reason": reply.text}
+        if budget is not None:
+            entry["budget"] = _plain(budget)
+        self._append(entry, request.schema if isinstance(request, messages.Sum) else None)
+
+    def _digest_of(self, policy: Policy | None) -> str | None:
+        known = self._policy
+        if policy is not known[0]:
+            text = json.dumps(_plain(policy), sort_keys=True)
+            known = self._policy = policy, None if policy is None else sha256(text.encode())
+        return known[1]
+
+    def _append(self, entry: dict[str, Any], schema: bytes | None) -> None:
+        with self._lock, self._head_file() as kept, chain.locked(self._path, os.O_APPEND) as file:
+            tail = chain.tail_of(file)
+            entry["schema_sha256"] = tail.schema_sha256 if schema is None else sha256(schema)
+            if schema is not None and entry["schema_sha256"] != tail.schema_sha256:
+                entry["schema"] = [_column_details(column) for column in _columns(schema)]
+            line, head = chain.sealed(
+                {
+                    "version": chain.AUDIT_VERSION,
+                    "time": datetime.datetime.now(datetime.UTC).isoformat(),
+                    **entry,
+                    "previous": tail.head or _head_in(kept),
+                    **({"skipped": tail.skipped} if tail.skipped else {}),
+                }
+            )
+            # A full disk can leave half an entry, which must not swallow the next one.
+            file.write(b"\n" * chain.ends_mid_line(file) + line + b"\n")
+            chain.sync(file)
+            if kept:
+                kept.seek(0)
+                kept.write(head.encode())
+
+    @contextlib.contextmanager
+    def _head_file(self) -> Iterator[BinaryIO | None]:
+        """Carries the chain over a rotation. A log in a read-only folder does without."""
+        folder, name = os.path.split(self._path)
+        with contextlib.ExitStack() as stack:
+            kept = None
+            if os.path.isfile(self._path) or not os.path.exists(self._path):
+                with contextlib.suppress(OSError):
+                    kept = stack.enter_context(chain.locked(os.path.join(folder, f".{name}.head")))
+            yield kept
+
+
+def _head_in(kept: BinaryIO | None) -> str | None:
+    head = kept.read(64).decode("latin-1") if kept else ""
+    return head if chain.DIGEST.fullmatch(head) else None
+
+
+def _plain(value: Any) -> Any:
+    """Settings as JSON values that are the same in every process."""
+    if isinstance(value, msgspec.Struct):
+        value = msgspec.structs.asdict(value)
+    elif dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    elif isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(own) for key, own in value.items()}
+    if isinstance(value, Set):
+        return sorted(map(_plain, value), key=repr)
+    if isinstance(value, list | tuple):
+        return [_plain(own) for own in value]
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _columns(schema: bytes) -> tuple[Column, ...]:
+    try:
+        return decode_schema(schema).columns
+    except SiteError:
+        return ()
+
+
+def _column_details(column: Column) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(column)
+    return {name: value for name, value in fields.items() if value or name == "name"}
+
+
+def _details(request: messages.Request | None) -> dict[str, Any]:
+    if isinstance(request, messages.ListLevels):
+        return {"protection": "plain", "columns": request.names}
+    if not isinstance(request, messages.Sum):
+        return {"protection": "plain"}
+    names = dict(enumerate(column.name for column in _columns(request.schema)))
+    return {
+        "protection": request.aggregation,
+        "sites": request.roster,
+        "resample": request.resample,
+        "queries": [_query_details(query, names) for query in request.queries],
+    }
+
+
+def _query_details(query: Query, names: dict[int, str]) -> dict[str, Any]:
+    settings = msgspec.structs.asdict(query)
+    items = settings.pop("columns")[: query.max_items]
+    for name, value in settings.items():
+        if isinstance(value, np.ndarray):
+            roomy = name in query.per_item and value.dtype.kind == "f"
+            settings[name] = _array_details(value, _MOST_ITEM_REALS if roomy else _MOST_NUMBERS)
+    return {
+        "query": type(query).__name__,
+        "statistic": record_of(query).kind,
+        "items": [[names.get(column) for column in columns_of(item)] for item in items],
+        **settings,
+    }
+
+
+def _array_details(array: Array, most: int) -> Any:
+    if max(array.size, len(array)) <= most:
+        return array.tolist()
+    finite = array[np.isfinite(array)]
+    ends = {"min": finite.min().item(), "max": finite.max().item()} if finite.size else {}
+    return {"shape": array.shape, **ends, "sha256": sha256(array.tobytes())}

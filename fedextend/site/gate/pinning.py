@@ -1,0 +1,99 @@
+"""A table under a pinned codebook. The site keeps only what the codebook can express."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from fedextend.arrays import Flags
+from fedextend.errors import PolicyError, SchemaError, listed
+from fedextend.protocol.codebook import Entry, pinned_column
+from fedextend.protocol.schema import Column, Schema
+from fedextend.protocol.spelling import name_key
+from fedextend.site.gate.policy import Policy
+from fedextend.site.table import decoding
+from fedextend.site.table.raw_table import RawTable, TableSource
+from fedextend.site.table.reading.column import RawColumn
+
+
+class Misfits(NamedTuple):
+    """The rows of one column that the codebook changed. For the steward alone."""
+
+    column: str
+    unread: int
+    first_unread: int
+    clipped: int
+
+    def __str__(self) -> str:
+        unread = (
+            f"{self.unread:,} value(s) that the codebook does not allow are read as missing, the "
+            f"first in data row {self.first_unread}"
+        )
+        clipped = f"{self.clipped:,} value(s) are clipped to the range"
+        parts = [unread] * bool(self.unread) + [clipped] * bool(self.clipped)
+        return f"In column {self.column!r}, {'; '.join(parts)}."
+
+
+def pinned_table(source: TableSource, policy: Policy) -> tuple[RawTable, list[Misfits]]:
+    """No value can then cause an error, which would tell the analyst of it."""
+    keys = None if policy.columns is None else set(map(name_key, policy.columns))
+    entries = {n: e for n, e in (policy.codebook or {}).items() if not keys or name_key(n) in keys}
+    raw = RawTable(source, entries if keys != set() else ())
+    held = set(map(name_key, raw.columns))
+    if lacking := [name for name in entries if name_key(name) not in held]:
+        raise SchemaError(
+            f"it lacks column {listed(lacking)} of the pinned codebook. Rename or add it, or list "
+            "the columns that the site has under 'columns' in its policy."
+        )
+    read = {n: _read(raw.column(n), pinned_column(n, entry)) for n, entry in entries.items()}
+    table = RawTable(pd.DataFrame({name: cells for name, (cells, _) in read.items()}))
+    return table, [found for _, found in read.values() if found.unread or found.clipped]
+
+
+def pinned_reading(schema: Schema, codebook: Mapping[str, Entry]) -> Schema:
+    """How to read the pinned table, if `schema` is the codebook's, or a part of it."""
+    spelling = {name_key(name): name for name in codebook}
+    for column in schema.columns:
+        name = column.name if column.name in codebook else spelling.get(name_key(column.name))
+        if name is None or _meaning(column) != _meaning(pinned_column(name, codebook[name])):
+            raise PolicyError(
+                f"column {column.name!r} is not read as the site's pinned codebook says. Leave out "
+                "codebook=, types=, bins= and missing=, or agree a new plan with the stewards.",
+                "codebook",
+            )
+    # These were applied when the table was pinned, and a clipped value is no code for a gap.
+    return Schema(
+        tuple(msgspec.structs.replace(c, aliases=(), missing_labels=()) for c in schema.columns)
+    )
+
+
+def _meaning(column: Column) -> tuple[object, ...]:
+    bare = msgspec.structs.replace(column, name="", partial=False, aliases=(), missing_labels=())
+    return bare, set(column.aliases), set(column.missing_labels)
+
+
+def _read(raw: RawColumn, column: Column) -> tuple[pd.Series, Misfits]:
+    raw = decoding.as_needed(raw, column)
+    clipped = np.zeros(len(raw.values), bool)
+    if column.levels and column.cuts is None:
+        levels = decoding.levels_of(raw, column)
+        unread = levels == decoding.UNLISTED
+        codes = np.append(levels.clip(decoding.GAP), decoding.GAP)[raw.codes]
+        cells = pd.Series(pd.Categorical.from_codes(codes, pd.Index(column.levels, dtype=object)))
+    else:
+        numbers, unread = decoding.numbers_of(raw, column)
+        unread = unread | np.isinf(numbers)
+        numbers[unread] = np.nan
+        clipped = ~np.isnan(numbers) & (numbers != raw.numbers)
+        if column.cuts:
+            # One number stands for a whole bin, so that no query can see inside it.
+            ends = np.append(column.cuts, np.nextafter(column.cuts[-1], np.inf))
+            numbers = np.where(np.isnan(numbers), np.nan, ends[np.searchsorted(ends[:-1], numbers)])
+        cells = pd.Series(np.append(numbers, np.nan)[raw.codes])
+
+    def rows(values: Flags) -> int:
+        return int(raw.rows_of_values[values].sum())
+
+    return cells, Misfits(column.name, rows(unread), raw.first_row(unread), rows(clipped))

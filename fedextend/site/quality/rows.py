@@ -1,0 +1,133 @@
+"""Compares whole rows: within the table, and through a digest with other sites' tables."""
+
+import hashlib
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from fedextend.arrays import Array, Integers
+from fedextend.protocol.oddities import Relation
+from fedextend.protocol.spelling import name_key
+from fedextend.runtime import kernel
+from fedextend.site.quality.cells import Cells, stand_in
+
+_FEWEST_REPEATS = 10
+_SMALLEST_SHARE = 0.02
+
+
+class Patterns(NamedTuple):
+    """The distinct rows over some columns."""
+
+    columns: list[int]
+    # Of every row of the table.
+    hashes: Array
+    # In rising order, with the number of rows that have each.
+    distinct: Array
+    counts: Integers
+
+
+def patterns_of(cells: Cells) -> Patterns:
+    """Rows are compared without IDs and constants, which a copy may have been given afresh."""
+    may_be = (cells.distinct == cells.filled) & (cells.filled > 1)
+    may_be &= ~(np.floor(cells.sample[:, :8]) < cells.sample[:, :8]).any(axis=1)
+    unique = np.flatnonzero(may_be).tolist()
+    identifiers = {column for column in unique if _is_identifier(cells, column)}
+    varying = (c for c, column in enumerate(cells.columns) if len(column.values) > 1)
+    return _patterns(cells, [column for column in varying if column not in identifiers])
+
+
+def table_digest(cells: Cells, patterns: Patterns) -> bytes:
+    """The same for any order of rows and columns. Empty if another table could match by chance."""
+    if not _is_distinctive(patterns):
+        patterns = _patterns(cells, list(range(len(cells.names))))
+    if not _is_distinctive(patterns):
+        return b""
+    content = patterns.distinct.astype("<u8").tobytes() + patterns.counts.astype("<i8").tobytes()
+    return hashlib.sha256(content).digest()
+
+
+def repeats_rows(cells: Cells, patterns: Patterns, relations: Iterable[Relation]) -> bool:
+    """Whether more rows repeat than independent draws from any likely distribution would give."""
+    repeats = cells.rows - len(patterns.counts)
+    if repeats < max(_FEWEST_REPEATS, _SMALLEST_SHARE * cells.rows):
+        return False
+    return _has_spike(patterns.counts) or _lacks_near_misses(cells, patterns, relations)
+
+
+def _has_spike(counts: Integers) -> bool:
+    """If f[k] patterns are seen k times, independent rows make k! f[k] log-convex in k."""
+    roots = np.sqrt(np.bincount(np.minimum(counts, 12), minlength=13))
+    # The root of a Poisson count has a standard deviation of a half.
+    low, high = np.maximum(roots - 1.5, 0) ** 2, (np.hypot(roots, 1) + 1.5) ** 2
+    k = np.arange(2, 11)
+    return bool((k * low[k] ** 2 > (k + 1) * high[k - 1] * high[k + 1]).any())
+
+
+def _lacks_near_misses(cells: Cells, patterns: Patterns, relations: Iterable[Relation]) -> bool:
+    """Where rows agree by chance, others agree in all columns but one."""
+    # A derived column never differs alone, so it would hide the near misses.
+    derived = _derived(cells, relations)
+    columns = [c for c in patterns.columns if cells.distinct[c] > 1 and c not in derived]
+    if len(columns) < 2 or cells.entropy[columns].sum() < math.log(cells.rows) + 2:
+        return False
+    if derived:
+        patterns = _patterns(cells, columns)
+    # The near misses that are allowed, less a margin for noise.
+    room = (np.count_nonzero(patterns.counts > 1) - _FEWEST_REPEATS) / 4
+    for column in columns:
+        if room < 0:
+            break
+        rest = np.sort(patterns.hashes - _hashes(cells, [column]))
+        room -= len(patterns.counts) - 1 - np.count_nonzero(rest[1:] != rest[:-1])
+    return bool(room >= 0)
+
+
+def _derived(cells: Cells, relations: Iterable[Relation]) -> set[int]:
+    """One column of each relation that none of the others has broken up yet."""
+    names: set[str] = set()
+    for relation in relations:
+        if relation.kind != "exclusive" and names.isdisjoint(relation.columns):
+            names.add(relation.columns[0])
+    return {column for column, name in enumerate(cells.names) if name in names}
+
+
+def _is_identifier(cells: Cells, column: int) -> bool:
+    values = cells.whole(column)
+    values = values[~np.isnan(values)]
+    return len(values) < len(cells.points[column]) and not np.modf(values)[0].any()
+
+
+def _is_distinctive(patterns: Patterns) -> bool:
+    # Two independent counts near c are equal about once in sqrt(4 pi c) times.
+    surprises = np.log(4 * math.pi * patterns.counts) / 2
+    return bool(surprises.sum() - surprises.max() >= 12)
+
+
+def _patterns(cells: Cells, columns: list[int]) -> Patterns:
+    hashes = _hashes(cells, columns)
+    return Patterns(columns, hashes, *np.unique(hashes, return_counts=True))
+
+
+def _hashes(cells: Cells, columns: list[int]) -> Array:
+    """For each row, a sum over its cells, so that the order of the columns does not matter."""
+    hashes = np.zeros(cells.rows, np.uint64)
+    salts = np.array([stand_in(name_key(cells.names[column])) for column in columns], np.uint64)
+    if cells.sample.shape[1] == cells.rows:
+        _add_hashes(cells.sample[columns].view(np.uint64), salts, hashes)
+    else:
+        for at, column in enumerate(columns):
+            _add_hashes(cells.whole(column)[None].view(np.uint64), salts[at : at + 1], hashes)
+    return hashes
+
+
+@kernel
+def _add_hashes(bits: Array, salts: Array, hashes: Array) -> None:
+    """Scramble each cell with SplitMix64. This only tells rows apart, and hides nothing."""
+    for column in range(len(bits)):
+        for row in range(len(hashes)):
+            z = bits[column, row] + salts[column] * np.uint64(0x9E3779B97F4A7C15)
+            z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            hashes[row] += z ^ (z >> np.uint64(31))

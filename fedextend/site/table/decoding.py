@@ -1,0 +1,47 @@
+"""From a column's distinct values to the levels or numbers that a schema gives them."""
+
+import numpy as np
+
+from fedextend.arrays import Array, Flags, Reals
+from fedextend.protocol.schema import Column
+from fedextend.protocol.spelling import code_key, label_key, told_by_spelling
+from fedextend.site.table.reading.column import RawColumn
+
+GAP = -1
+UNLISTED = -2
+
+
+def as_needed(raw: RawColumn, column: Column) -> RawColumn:
+    """The column as it is written, if the levels tell codes apart by their spelling."""
+    return raw.as_written if told_by_spelling(column.levels, column.aliases) else raw
+
+
+def marked_missing(raw: RawColumn, column: Column) -> Flags:
+    if not column.missing_labels:
+        return raw.blank
+    keys = {label_key(label) for label in column.missing_labels}
+    return raw.blank | np.array([label_key(label) in keys for label in raw.labels], bool)
+
+
+def levels_of(raw: RawColumn, column: Column) -> Array:
+    """The level of each distinct value, or `GAP`, or `UNLISTED`."""
+    exact = {level: code for code, level in enumerate(column.levels)}
+    alike = {label_key(level): code for level, code in exact.items()}
+    alike |= {label_key(alias): exact[level] for alias, level in column.aliases if level in exact}
+    codes = [
+        exact.get(label, alike.get(label_key(label), GAP if is_missing else UNLISTED))
+        for label, is_missing in zip(raw.labels, marked_missing(raw, column).tolist(), strict=True)
+    ]
+    if spelt := told_by_spelling(column.levels, column.aliases):
+        for position, label in enumerate(raw.labels):
+            if own := spelt.get(label_key(label)):
+                key = code_key(label)
+                codes[position] = exact.get(own[key], UNLISTED) if key in own else UNLISTED
+    return np.array(codes, np.int16)
+
+
+def numbers_of(raw: RawColumn, column: Column) -> tuple[Reals, Flags]:
+    """The number of each distinct value, clipped to its range or NaN; and which are stray text."""
+    missing = marked_missing(raw, column)
+    numbers = np.where(missing, np.nan, raw.numbers)
+    return numbers.clip(*column.range) if column.range else numbers, np.isnan(numbers) & ~missing

@@ -1,0 +1,115 @@
+"""A site's table before any schema is agreed."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Iterable
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fedextend.errors import LimitError, PolicyError, SchemaError, listed
+from fedextend.limits import MAX_COLUMNS, MAX_LEVELS
+from fedextend.protocol.messages import Profile
+from fedextend.protocol.spelling import alphabetical, name_key
+from fedextend.site.table.reading.column import RawColumn
+from fedextend.site.table.reading.loading import TableSource, load
+
+
+def ranks_of(names: Iterable[str]) -> dict[str, str]:
+    """Each name's alphabetical rank, padded so that ranks sort as the names do."""
+    ordered = alphabetical(names)
+    return {name: str(rank).zfill(len(str(len(ordered)))) for rank, name in enumerate(ordered, 1)}
+
+
+class RawTable:
+    """The columns that a site offers, under the names that it shows."""
+
+    def __init__(
+        self, source: TableSource, offered: Collection[str] | None = None, hide_names: bool = False
+    ) -> None:
+        loaded = load(source)
+        frame, self.notes = loaded.frame, loaded.notes
+        names = _checked_names(frame)
+        self.rows = len(frame)
+        keys = None if offered is None else {name_key(name) for name in offered}
+        columns = [
+            loaded.column(series)
+            for name, (_, series) in zip(names, frame.items(), strict=True)
+            if keys is None or name_key(name) in keys
+        ]
+        if not columns:
+            raise SchemaError("it has none of the columns that its policy offers. Mend the policy.")
+        self.withholds_columns = len(columns) < len(names)
+        self.real_names = [column.name for column in columns]
+        self.hides_names = hide_names
+        if hide_names:
+            ranks = ranks_of(self.real_names)
+            columns.sort(key=lambda column: ranks[column.name])
+            self.columns = {ranks[column.name]: column for column in columns}
+        else:
+            self.columns = {column.name: column for column in columns}
+
+    def check_header(self) -> None:
+        """Names leave the site, so one that is also a value of its column is taken for a cell."""
+        names = self.real_names
+        counted = [int(name) for name in names if name.isdecimal()]
+        numbered = len(counted) >= max(len(names) - 1, 1) and counted == sorted(set(counted))
+        for column in self.columns.values():
+            if not (numbered and column.name.isdecimal()) and column.holds(column.name):
+                position = names.index(column.name) + 1
+                raise SchemaError(
+                    f"its first row looks like data: the name of column {position} "
+                    "comes again among its values. Add a header row. If there is one, rename that "
+                    "column, or list the names under 'columns' in the policy."
+                )
+
+    @cached_property
+    def _by_key(self) -> dict[str, RawColumn]:
+        return {name_key(name): column for name, column in self.columns.items()}
+
+    def column(self, name: str, or_empty: bool = False) -> RawColumn:
+        """The column of this name, or of one that is plainly the same."""
+        found = self.columns.get(name) or self._by_key.get(name_key(name))
+        if found is None and or_empty:
+            return RawColumn(name, pd.Series(np.full(self.rows, np.nan)), False)
+        if found is None and self.withholds_columns:
+            raise PolicyError(f"column {name!r} is not offered. Leave it out.", "columns")
+        if found is None:
+            raise SchemaError(f"it has no column {name!r}. Connect again.")
+        return found
+
+    def profiles(self) -> list[Profile]:
+        first_with: dict[bytes, str] = {}
+        profiles = {}
+        for name in alphabetical(self.columns):
+            column = self.columns[name]
+            # Any two columns whose values all differ split the rows alike.
+            is_measurement = 2 * len(column.values) > self.rows or len(column.values) > MAX_LEVELS
+            first = first_with.setdefault(
+                column.content() if is_measurement else column.digest, name
+            )
+            profiles[name] = column.profile(name, None if first == name else first)
+        return [profiles[name] for name in self.columns]
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Changes with any cell, and not with the order of the columns."""
+        contents = [self.columns[name].content() for name in alphabetical(self.columns)]
+        return hashlib.sha256(b"".join(contents)).digest()
+
+    def names_digest(self) -> bytes:
+        keys = sorted(name_key(name) for name in self.real_names)
+        return hashlib.sha256(repr(keys).encode()).digest() if self.hides_names else b""
+
+
+def _checked_names(frame: pd.DataFrame) -> list[str]:
+    if frame.shape[1] > MAX_COLUMNS:
+        raise LimitError(f"it has {frame.shape[1]:,} columns; keep at most {MAX_COLUMNS:,}.")
+    if frame.empty:
+        lacking = "rows" if frame.shape[1] else "rows and no columns"
+        raise SchemaError(f"its table is empty: it has no {lacking}. Leave the site out.")
+    names = [str(name).strip() for name in frame.columns]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise SchemaError(f"it has more than one column {listed(repeated)}. Rename or delete one.")
+    return names

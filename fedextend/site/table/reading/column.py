@@ -1,0 +1,227 @@
+"""One column as the site holds it, before any schema is agreed."""
+
+import datetime
+import hashlib
+import itertools
+import re
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fedextend.arrays import Array, Reals
+from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS
+from fedextend.protocol.messages import Profile, Reading
+from fedextend.protocol.spelling import Label, label_key, number_in, tidy
+from fedextend.runtime import kernel
+from fedextend.site.table.reading.numbers import is_missing_word
+
+_DATE = re.compile(
+    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d\d(\d\d)?"
+    r"|\d\d?[ -][a-z]{3,9}\.?[ -]\d{2,4}|[a-z]{3,9}\.? \d\d?,? \d{4})([ t]\d\d?:\d\d.*)?",
+    re.I,
+)
+_WITH_UNIT = re.compile(r"[+-]?[\d.,]+ ?[^\d\s]{1,8}")
+_SERIAL_NAME = re.compile(r"(^|[\W_])(id|mrn)$|(?-i:[a-z]I[dD])$|^(index|record|row)$", re.I)
+# These also end the names of measurements, such as body_mass_index, whose values repeat.
+_MAYBE_SERIAL_NAME = re.compile(r"[\W_](index|record|row)$", re.I)
+_FEWEST_ROWS_FOR_IDENTIFIER = 10
+
+
+class RawColumn:
+    """Distinct values in order of appearance, and each row's index into them (-1 if missing)."""
+
+    def __init__(
+        self,
+        name: str,
+        series: pd.Series,
+        from_text: bool,
+        written: Callable[[], pd.Series] | None = None,
+    ) -> None:
+        self.name = name
+        self._written = written
+        self._from_text = from_text
+        dtype = series.dtype
+        self._declared = isinstance(dtype, pd.CategoricalDtype)
+        self._order = dtype.categories if self._declared and dtype.ordered else None
+        codes, self.values = _factorise(series)
+        self.codes: Array = codes.astype(np.int16 if len(self.values) < 2**15 else np.int32)
+
+    @cached_property
+    def as_written(self) -> "RawColumn":
+        """The same rows with numbers as their file spells them, so that 250.10 is not 250.1."""
+        is_plain = self.values.dtype.kind in "iuf"
+        if self._written is None or not is_plain or not 0 < len(self.values) <= MAX_LEVELS:
+            return self
+        cells = self._written().str.replace(",", ".").where(self.codes >= 0)
+        written = RawColumn(self.name, cells, True)
+        # Otherwise they have units or grouped thousands, and are no codes.
+        return written if set(written.numbers) == set(self.numbers) else self
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        """The distinct values as plain Python values."""
+        return [_as_label(value, self._from_text) for value in self.values.tolist()]
+
+    @cached_property
+    def numbers(self) -> Reals:
+        """The distinct values as numbers, NaN where one is not a number."""
+        if self.values.dtype.kind in "biuf":
+            return self.values.astype(np.float64)
+        keys = (label_key(label) for label in self.labels)
+        return np.array([np.nan if isinstance(key, str) else key for key in keys])
+
+    @cached_property
+    def blank(self) -> Array:
+        """Which distinct values are words for a missing value."""
+        if self.values.dtype.kind in "biuf":
+            return np.zeros(len(self.values), bool)
+        words = np.array([isinstance(v, str) and is_missing_word(v) for v in self.labels], bool)
+        if not np.count_nonzero(words) and "" not in self.labels:
+            return words
+        # A frame has its own mark for missing, so there "NA" among other words is a level.
+        if self._from_text or np.isnan(self.numbers[~words]).sum() == 0:
+            return words
+        return np.array([label == "" for label in self.labels], bool)
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Equal for two columns that split the rows in the same way."""
+        return hashlib.sha256(self.codes.data).digest()
+
+    def content(self) -> bytes:
+        is_plain = self.values.dtype.kind in "biuf"
+        return self.digest + (self.numbers.tobytes() if is_plain else repr(self.labels).encode())
+
+    def present_rows(self) -> int:
+        if self.blank.any():
+            return int(np.append(~self.blank, False)[self.codes].sum())
+        return int(np.count_nonzero(self.codes >= 0))
+
+    @cached_property
+    def rows_of_values(self) -> Array:
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.values))
+
+    def first_row(self, values: Array) -> int:
+        """The number of the first data row that has one of the flagged values."""
+        return int(np.argmax(np.append(values, False)[self.codes])) + 1
+
+    def used_labels(self, fewest_rows: int = 0) -> list[Label]:
+        """The labels in sorted order, which says nothing about the order of the rows."""
+        shown = ~self.blank & (self.rows_of_values >= fewest_rows if fewest_rows > 1 else True)
+        return sorted(itertools.compress(self.labels, shown), key=repr)
+
+    @cached_property
+    def identifies(self) -> bool:
+        """Whether it reads as IDs, dates or free text."""
+        profile = self.profile(self.name, None)
+        return profile.serial or profile.reading in ("identifier", "date", "text")
+
+    def holds(self, text: str) -> bool:
+        key = label_key(text)
+        if not isinstance(key, str):
+            return bool((self.numbers == key).any())
+        return self.values.dtype.kind not in "biuf" and tidy(text) in self.labels
+
+    def places(self, labels: list[Label]) -> tuple[int, ...]:
+        """Where each label stands in the column's own order, or nothing if it has none."""
+        if self._order is None:
+            return ()
+        place_of = {_as_label(value, False): place for place, value in enumerate(self._order)}
+        return tuple(place_of[label] for label in labels)
+
+    def profile(self, shown_name: str, copy_of: str | None) -> Profile:
+        numbers = self.numbers[~self.blank]
+        numeric = not np.isnan(numbers).any()
+        reading = self._reading(numbers, numeric)
+        return Profile(
+            shown_name,
+            reading,
+            numeric,
+            has_gaps=bool(self.codes.min() < 0 or len(numbers) < len(self.values)),
+            constant=len(numbers) <= 1,
+            serial=reading == "continuous" and self._is_serial(numbers),
+            copy_of=copy_of,
+        )
+
+    def _reading(self, numbers: Reals, numeric: bool) -> Reading:
+        if not len(numbers):
+            return "empty"
+        if self._declared and len(numbers) <= MAX_LEVELS and numeric:
+            return "categorical"
+        if numeric:
+            few = len(set(numbers.tolist())) if self.values.dtype == object else len(numbers)
+            whole = few <= MAX_INFERRED_LEVELS and bool((np.modf(numbers)[0] == 0).all())
+            return "categorical" if whole and np.isfinite(numbers).all() else "continuous"
+        texts = [label for label in self.used_labels() if isinstance(label, str)]
+        dates = sum(bool(_DATE.fullmatch(text)) for text in texts[:1000])
+        if 2 * dates > len(texts[:1000]) and 2 * len(texts) > len(numbers):
+            return "date"
+        found = numbers[~np.isnan(numbers)]
+        fractions = np.count_nonzero(np.modf(found)[0])
+        measured = len(found) > MAX_INFERRED_LEVELS or fractions > len(texts)
+        if measured and not self._declared and 2 * len(found) > len(numbers):
+            return "mixed"
+        distinct, rows = len({label_key(text) for text in texts}), int((self.codes >= 0).sum())
+        all_differ = distinct == rows >= _FEWEST_ROWS_FOR_IDENTIFIER
+        if all_differ or distinct > max(min(rows / 2, MAX_LEVELS), MAX_INFERRED_LEVELS):
+            if 2 * sum(bool(_WITH_UNIT.fullmatch(text)) for text in texts) > len(texts):
+                return "mixed"
+            return "text" if sum(" " in text for text in texts) > len(texts) / 2 else "identifier"
+        return "categorical"
+
+    def _is_serial(self, numbers: Reals) -> bool:
+        if not np.isfinite(numbers).all() or np.modf(numbers)[0].any():
+            return False
+        unique = len(numbers) == len(self.codes)
+        named = _MAYBE_SERIAL_NAME.search(self.name)
+        dense = np.ptp(numbers) < 2 * len(numbers)
+        return bool(_SERIAL_NAME.search(self.name) or (unique and (named or dense)))
+
+
+def _factorise(series: pd.Series) -> tuple[Array, Array]:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        return pd.factorize(series.to_numpy())
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes, used = series.array.codes.astype(np.int32), np.empty(len(dtype.categories), np.int32)
+        if count := _renumber(codes, used):
+            return codes, np.asarray(dtype.categories)[used[:count]].astype(object)
+    try:
+        codes, values = series.factorize()
+    except TypeError:
+        codes, values = series.map(str, na_action="ignore").factorize()
+    if pd.api.types.is_timedelta64_dtype(values):
+        values = values.total_seconds()
+    return codes, np.asarray(values.astype(object) if values.dtype.kind == "M" else values)
+
+
+@kernel
+def _renumber(codes: Array, used: Array) -> int:
+    """Number the codes by first appearance and list the old ones. Gives how many, or 0 at a gap."""
+    renumbered, count = np.full(len(used), -1, np.int32), 0
+    for row in range(len(codes)):
+        old = codes[row]
+        if old < 0:
+            return 0
+        if renumbered[old] < 0:
+            renumbered[old], used[count] = count, old
+            count += 1
+        codes[row] = renumbered[old]
+    return count
+
+
+def _as_label(value: object, from_text: bool) -> Label:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float):
+        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+    if isinstance(value, int) and abs(value) < 2**63:
+        return value
+    text = tidy(value.isoformat() if isinstance(value, datetime.date) else str(value))
+    if from_text and text.casefold() in ("true", "false"):
+        return text.casefold() == "true"
+    if not isinstance(value, str) and (number := number_in(text)) is not None:
+        return number
+    return text

@@ -1,0 +1,115 @@
+"""Opens a site's file, whatever its container. No error names a path or a value."""
+
+import gzip
+import io
+import os
+import re
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from fedextend.errors import FedExtendError, OptionError, SchemaError
+from fedextend.site.table.reading import binary, delimited
+from fedextend.storage import FilePath
+
+_READ = {
+    "Excel or zip": rb"PK\x03\x04",
+    "Parquet": rb"PAR1[^\0]*\0",
+    "Feather": rb"ARROW1\0|FEA1\0",
+    "Stata": rb"<stata_dta>|[f-s][\x00-\x02]\x01\x00",
+    "SPSS": rb"\$FL[23]",
+    "SAS": rb"\0{12}\xc2\xea\x81\x60",
+    "SAS transport": rb"HEADER RECORD\*{7}LIB",
+}
+_REFUSED = {
+    "an old or encrypted Excel file": rb"\xd0\xcf\x11\xe0",
+    "R data": rb"RD[ABX]\d\n|X\n\0\0\0",
+    "an SQLite database": rb"SQLite format 3\0",
+    "HDF5": rb"\x89HDF",
+    "a NumPy array": rb"\x93NUMPY",
+    "a pickle": rb"\x80[\x02-\x05]",
+    "a PDF": rb"%PDF-",
+    "a picture": rb"\x89PNG|\xff\xd8\xff",
+    "a bzip2, xz, Zstandard, 7z or RAR archive": rb"BZh\d1AY|\xfd7zXZ|\(\xb5/\xfd|7z\xbc|Rar!\x1a",
+    "JSON": rb'(\xef\xbb\xbf)?\s*(\[\s*[\[{]|\{\s*")',
+    "HTML or XML": rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)",
+}
+_ZIPPED_DOCUMENTS = {
+    "content.xml": "an OpenDocument file",
+    "word/document.xml": "a Word document",
+    "xl/workbook.bin": "a binary Excel workbook",
+}
+_NOT_READ = "its file is {}, which is not read. Save the table as CSV or .xlsx."
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """A path that carries how its file is to be read."""
+
+    path: FilePath
+    encoding: str | None = None
+    sheet: str | int | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            b"\0".decode("utf-8" if self.encoding is None else self.encoding, "ignore")
+        except (LookupError, TypeError):
+            raise OptionError(
+                f"encoding {self.encoding!r} is unknown. Give one like 'cp1251'."
+            ) from None
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+
+def read_file(file: TableFile, notes: list[str]) -> tuple[pd.DataFrame, delimited.Written | None]:
+    """The form is told by the content. Adds to `notes`."""
+    try:
+        content = Path(file).expanduser().read_bytes()
+        if content.startswith(b"\x1f\x8b"):
+            content = gzip.decompress(content)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise SchemaError("its gzip file is damaged or cut short. Export it again.") from None
+    except OSError as error:
+        raise SchemaError(f"its file cannot be read ({error.strerror}). Check the path.") from None
+    form = _form_of(content, _READ)
+    try:
+        if form == "Excel or zip":
+            content = _unzipped(content)
+            form = _form_of(content, _READ)
+        if form == "Excel or zip":
+            text = binary.sheet_as_text(content, file.sheet)
+        elif form:
+            return binary.read_typed(form, content, file.encoding, notes), None
+    except FedExtendError:
+        raise
+    except ImportError:
+        raise SchemaError(f"reading {form} needs the 'files' extra of fedextend.") from None
+    except Exception:
+        # The readers raise many types, and their messages can quote cells.
+        raise SchemaError(f"its file is not readable as {form}. Export it again.") from None
+    if refused := _form_of(content, _REFUSED):
+        raise SchemaError(_NOT_READ.format(refused))
+    if form:
+        return delimited.read_text(text, notes, "\t")
+    return delimited.read_text(delimited.decode(content, file.encoding, notes), notes)
+
+
+def _form_of(content: bytes, signatures: dict[str, bytes]) -> str | None:
+    return next((form for form, mark in signatures.items() if re.match(mark, content)), None)
+
+
+def _unzipped(content: bytes) -> bytes:
+    """The one file of an archive. A workbook is left as it is."""
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.|__MACOSX|$)", name)]
+    for name in sorted(_ZIPPED_DOCUMENTS.keys() & names):
+        raise SchemaError(_NOT_READ.format(_ZIPPED_DOCUMENTS[name]))
+    if "[Content_Types].xml" in names:
+        return content
+    if len(names) != 1:
+        raise SchemaError(f"its zip archive holds {len(names)} files. Unpack it, and give one.")
+    return archive.read(names[0])

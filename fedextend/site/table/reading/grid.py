@@ -1,0 +1,166 @@
+"""Finds the table in a grid of text: below any title, between any blank rows and columns."""
+
+import itertools
+import re
+from collections import Counter
+
+import pandas as pd
+
+from fedextend.errors import SchemaError
+from fedextend.protocol.spelling import number_in, tidy
+from fedextend.site.table.reading.numbers import is_missing_word
+
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|average|mean)\b.*", re.I)
+_SAVED_INDEX = re.compile(r"|Unnamed: \d+(\.\d+)?")
+# Qualtrics puts the questions below the header, and then a row that starts like this.
+_SURVEY_MARKS = ('{"ImportId"', "{'ImportId'")
+
+Row = tuple[int, list[str]]
+
+
+def find_header(head: list[list[str]], notes: list[str]) -> tuple[int, int, list[str]]:
+    """From a file's first rows: the numbers of the header's first and last row, and its names."""
+    filled = [(number, row) for number, row in enumerate(head, 1) if "".join(row).strip()]
+    if not filled:
+        raise SchemaError("its file is empty. Give it a header and rows, or leave the site out.")
+    start = _header_position(filled)
+    if start:
+        notes.append(f"skipped {start} line(s) above the header")
+    (first, header), *below = filled[start:]
+    last = next((n for n, row in below[:2] if row[0].startswith(_SURVEY_MARKS)), first)
+    if last > first:
+        notes.append(f"read without the survey tool's {last - first} extra header row(s)")
+    body = [(number, row) for number, row in below if number > last and row != header]
+    names = [tidy(cell) for cell in header]
+    if _has_row_names(body, len(names)):
+        names.insert(0, "")
+    # Column names leave the site, so a row of values must never be taken for them.
+    if _is_data(names, body):
+        raise SchemaError("its first row looks like data. Add a header row of column names.")
+    rows = [row for _, row in body if len(row) == len(body[0][1])]
+    if len(rows) > 1 and _is_units(rows[0], rows[1:]):
+        raise SchemaError(f"row {body[0][0]} looks like units or a second header. Delete it.")
+    return first, last, names
+
+
+def counts_columns(names: list[str]) -> bool:
+    """Whether the header is 0, 1, 2… or 1, 2, 3…, which a row of data can equal."""
+    return all(name.isdecimal() and int(name) <= max(len(names), 20) for name in names)
+
+
+def named_width(names: list[str]) -> int:
+    return max((position for position, name in enumerate(names, 1) if name), default=0)
+
+
+def fitted(
+    cells: pd.DataFrame, widths: pd.Series, names: list[str], notes: list[str]
+) -> pd.DataFrame:
+    """The cells under their names, less closing lines of one cell. Refuses totals and odd rows."""
+    end = len(cells)
+    while end and len(names) > 1 and widths.iat[end - 1] == 1:
+        if _is_number(str(cells.iat[end - 1, 0])):
+            break
+        end -= 1
+    if end < len(cells):
+        notes.append(f"skipped {len(cells) - end} line(s) below the table")
+        cells, widths = cells.iloc[:end], widths.iloc[:end]
+    worded = any(kind.kind == "O" for kind in cells.dtypes)
+    if end > 1 and worded and (row := cells.iloc[-1][_has_content(cells.iloc[-1])]).size:
+        cell = str(row.iat[0]).strip()
+        is_remark = len(names) > 2 and len(row) == 1 and " " in cell
+        if (is_remark or _TOTAL.fullmatch(cell)) and (cells[row.index[0]] == row.iat[0]).sum() == 1:
+            raise SchemaError(f"row {row.name} looks like a total or a footnote. Delete it.")
+    odd = widths < named_width(names)
+    for beyond in cells.columns[len(names) :]:
+        odd |= _has_content(cells.pop(beyond))
+    if odd.any():
+        raise SchemaError(
+            f"row {odd.idxmax()} has {widths[odd.idxmax()]} cells and the header has {len(names)}. "
+            "Mend the row, and quote any cell that holds the separator."
+        )
+    cells.columns = names
+    return cells
+
+
+def without_unnamed(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Drop blank columns that have no name, and a saved index."""
+    kept: list[int] = []
+    for position, name in enumerate(frame.columns):
+        if not _SAVED_INDEX.fullmatch(str(name).strip()):
+            kept.append(position)
+            continue
+        cells = frame.iloc[:, position]
+        if not _has_content(cells).any():
+            continue
+        if kept:
+            raise SchemaError(f"column {position + 1} has values but no name. Name or delete it.")
+        if not cells.is_unique and cells.nunique() * 20 <= len(cells):
+            raise SchemaError("the first column has values but no name. Name or delete it.")
+        notes.append("left out an unnamed first column as a saved index")
+    return frame if len(kept) == frame.shape[1] else frame.iloc[:, kept]
+
+
+def _has_content(cells: pd.Series) -> pd.Series:
+    if cells.dtype.kind in "biuf":
+        return cells.notna()
+    return cells.notna() & (cells.astype(str).str.strip() != "")
+
+
+def _filled_cells(row: list[str]) -> int:
+    return len(list(filter(str.strip, row)))
+
+
+def _header_position(rows: list[Row]) -> int:
+    """The first row that is about as full as the rows of the table."""
+    fullness = [_filled_cells(row) for _, row in rows]
+    usual = max(Counter(fullness).items(), key=lambda item: (item[1], item[0]))[0]
+    width = Counter(len(row) for _, row in rows).most_common(1)[0][0]
+    for position, (_, row) in enumerate(rows):
+        # Only a saved index, at the left, may go without a name.
+        lacks_first = not row[0].strip() or len(row) == width - 1 > 1
+        is_comment = row[0].startswith("#") and len(row) != width
+        if fullness[position] >= usual - lacks_first and not is_comment:
+            follower = rows[position + 1][1] if position + 1 < len(rows) else row
+            rows_have_names = all(len(other) == width for _, other in rows[position + 1 :][:50])
+            if len(row) != width - 1 or not rows_have_names or not _is_header(follower, rows):
+                return position
+    return 0
+
+
+def _is_header(row: list[str], rows: list[Row]) -> bool:
+    """Whether a row is all text that no other row repeats in the same column."""
+    others = [other for _, other in rows if other is not row]
+    repeated = any(a == b for other in others for a, b in zip(row, other, strict=False))
+    return not repeated and not any(map(_is_number, row))
+
+
+def _has_row_names(body: list[Row], named: int) -> bool:
+    """R writes row names with no header cell above them."""
+    rows = [row for _, row in body]
+    one_longer = all(len(row) == named + 1 for row in rows) and any(row[-1].strip() for row in rows)
+    return one_longer and len({row[0] for row in rows}) == len(rows)
+
+
+def _is_data(names: list[str], body: list[Row]) -> bool:
+    """Whether most names are numbers, or come again below. 0, 1, 2… are names all the same."""
+    named = {column: name for column, name in enumerate(names) if name}
+    numbers = {c for c, name in named.items() if _is_number(name)}
+    counted = [int(name) for name in named.values() if name.isdecimal()]
+    if len(named) - 1 <= len(counted) == len(numbers) > 1 and counted == sorted(set(counted)):
+        return False
+    columns = itertools.zip_longest(*(map(str.strip, row) for _, row in body), fillvalue="")
+    repeated = {c for c, cells in enumerate(columns) if named.get(c) in cells}
+    return 2 * len(numbers | repeated) > len(named)
+
+
+def _is_units(row: list[str], below: list[list[str]]) -> bool:
+    """Whether no cell of the row comes again below, and it has words above columns of numbers."""
+    columns = zip(row, zip(*below, strict=True), strict=True)
+    filled = [(cell, column) for cell, column in columns if not is_missing_word(cell)]
+    if any(cell.strip()[-1].isdigit() or cell in column for cell, column in filled):
+        return False
+    return any(2 * sum(map(_is_number, column)) > len(below) for _, column in filled)
+
+
+def _is_number(cell: str) -> bool:
+    return number_in(cell.strip().replace(",", ".")) is not None

@@ -1,0 +1,99 @@
+"""From whatever a user gives as a table to one frame, or to one for each site."""
+
+import functools
+import os
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from fedextend.arrays import Array
+from fedextend.errors import LimitError, SchemaError, listed
+from fedextend.limits import MAX_SITES
+from fedextend.protocol.spelling import label_key, name_key
+from fedextend.site.table.reading import grid
+from fedextend.site.table.reading.column import RawColumn
+from fedextend.site.table.reading.delimited import Written
+from fedextend.site.table.reading.files import TableFile, read_file
+from fedextend.storage import FilePath
+
+
+class Loaded(NamedTuple):
+    frame: pd.DataFrame
+    notes: list[str]
+    from_file: bool = False
+    written: Written | None = None
+
+    def column(self, cells: pd.Series) -> RawColumn:
+        written, label = self.written, cells.name
+        spelt = None if written is None else lambda: written()[label]
+        return RawColumn(str(label).strip(), cells, self.from_file, spelt)
+
+
+class ForeignFrame(Protocol):
+    """A table of Arrow or Polars."""
+
+    def to_pandas(self) -> pd.DataFrame: ...
+
+
+TableSource: TypeAlias = pd.DataFrame | ForeignFrame | Array | FilePath | Loaded
+
+
+def is_one_table(source: object) -> bool:
+    is_array = isinstance(source, np.ndarray) and source.ndim < 3
+    return (
+        is_array
+        or isinstance(source, pd.DataFrame | str | os.PathLike)
+        or hasattr(source, "to_pandas")
+    )
+
+
+def integer_names(sources: Iterable[TableSource]) -> list[int]:
+    frames = (source.frame if isinstance(source, Loaded) else source for source in sources)
+    names = (frame.columns.tolist() for frame in frames if isinstance(frame, pd.DataFrame))
+    return sorted({int(name) for own in names for name in own if pd.api.types.is_integer(name)})
+
+
+def load(source: Any) -> Loaded:
+    if isinstance(source, Loaded):
+        return source
+    notes: list[str] = []
+    frame, written, from_file = source, None, isinstance(source, str | os.PathLike)
+    if from_file:
+        frame, written = read_file(
+            source if isinstance(source, TableFile) else TableFile(source), notes
+        )
+    elif isinstance(source, np.ndarray) and source.ndim == 2:
+        frame = pd.DataFrame(source, columns=[f"X{i + 1}" for i in range(source.shape[1])])
+    elif not isinstance(source, pd.DataFrame) and hasattr(source, "to_pandas"):
+        frame = source.to_pandas()
+    if not isinstance(frame, pd.DataFrame):
+        came = f"{source.ndim}-D array" if isinstance(source, np.ndarray) else type(source).__name__
+        raise SchemaError(f"its table is a {came}. Give a DataFrame, a 2-D array or a file path.")
+    return Loaded(grid.without_unnamed(frame, notes), notes, from_file, written)
+
+
+def split_by_site(source: TableSource, name: object) -> dict[str, Loaded]:
+    """The rows of each value of a column, without that column."""
+    pooled = load(source)
+    frame, written = pooled.frame, pooled.written
+    found = [own for own in frame.columns if name_key(str(own)) == name_key(str(name))]
+    found = [own for own in found if len(found) == 1 or own == name]
+    if len(found) != 1:
+        raise SchemaError(f"site_column must be one of {listed(frame.columns)}; got {name!r}.")
+    column = pooled.column(frame[found[0]])
+    if gaps := len(frame) - column.present_rows():
+        raise SchemaError(f"{gaps:,} row(s) have no site in column {name!r}. Fill or delete them.")
+    if not 0 < len(column.values) <= MAX_SITES:
+        raise LimitError(f"column {name!r} must name 1 to {MAX_SITES:,} sites.")
+    # North and north are one site, as they would be one level.
+    site_for = {label_key(label): str(label) for label in reversed(column.used_labels())}
+    sites = np.array([site_for[label_key(label)] for label in column.labels], object)[column.codes]
+    rest = frame.drop(columns=found)
+
+    def part(rows: Array) -> Loaded:
+        own = None if written is None else functools.cache(lambda: written().iloc[rows])
+        return pooled._replace(frame=rest.iloc[rows], written=own)
+
+    return {site: part(rows) for site, rows in sorted(rest.groupby(sites).indices.items())}

@@ -1,0 +1,249 @@
+"""Sums up an audit log in one pass. Every tally has a cap, so a longer log takes no more memory."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from fedextend.errors import OptionError, listed
+from fedextend.site.gate.audit_chain import ChainCheck
+from fedextend.storage import FilePath
+
+Key = TypeVar("Key", bound=Hashable)
+Tally = TypeVar("Tally")
+
+_MOST_KEYS = 100
+_MOST_NAMES = 200
+_MOST_CHANGES = 40
+_MOST_CHARACTERS = 300
+
+
+class Asked(msgspec.Struct):
+    query: str
+    statistic: str
+    items: list[list[str | None]]
+    cuts: list[list[float | None]] | dict[str, Any] | None = None
+    centres: msgspec.Raw = msgspec.Raw()
+
+
+class Reading(msgspec.Struct):
+    """One column of a schema."""
+
+    name: str
+    kind: str
+    levels: list[Any] = []
+    cuts: list[float | None] = []
+    aliases: list[tuple[Any, Any]] = []
+    missing_labels: list[Any] = []
+    ordered: bool = False
+
+    def __str__(self) -> str:
+        kind = "ordinal" if self.ordered else self.kind
+        merged = ", ".join(f"{label!r} as {level!r}" for label, level in self.aliases[:12])
+        parts = {
+            "cut at": listed(self.cuts),
+            "reads": merged + (f" and {len(self.aliases) - 12} more" * (len(self.aliases) > 12)),
+            "takes as missing": listed(self.missing_labels),
+            "levels": "" if self.cuts else listed(self.levels),
+        }
+        said = "; ".join([kind, *(f"{verb} {what}" for verb, what in parts.items() if what)])
+        return _short(f"{self.name!r}: {said}")
+
+
+class Entry(msgspec.Struct):
+    """What the summary needs of an entry of any version."""
+
+    time: str
+    asker: str
+    request: str
+    outcome: str
+    protection: str = "plain"
+    columns: list[str] = []
+    sites: list[str] = []
+    resample: int | None = None
+    queries: list[Asked] = []
+    rule: str | None = None
+    reason: str = ""
+    schema_sha256: str | None = None
+    schema: list[Reading] | None = None
+    policy_sha256: str | None = None
+    data_digest: str | None = None
+    budget: dict[str, Any] | None = None
+
+
+class Tallies(Generic[Key, Tally]):
+    """A tally for each of the first keys. Uses of later ones are only counted."""
+
+    def __init__(self, new: Callable[[], Tally]) -> None:
+        self._new = new
+        self.kept: dict[Key, Tally] = {}
+        self.left_out = 0
+
+    def __getitem__(self, key: Key) -> Tally:
+        if key not in self.kept:
+            if len(self.kept) >= _MOST_KEYS:
+                self.left_out += 1
+                return self._new()
+            self.kept[key] = self._new()
+        return self.kept[key]
+
+
+@dataclass
+class Names:
+    kept: set[str] = field(default_factory=set)
+    has_more: bool = False
+
+    def add(self, names: Iterable[str | None]) -> None:
+        new = sorted({_short(name) for name in set(names) if name is not None} - self.kept)
+        room = _MOST_NAMES - len(self.kept)
+        self.kept.update(new[:room])
+        self.has_more |= len(new) > room
+
+
+@dataclass
+class Topic:
+    """The requests of one sort."""
+
+    requests: int = 0
+    first_line: int = 0
+    items: int = 0
+    widest: int = 0
+    columns: Names = field(default_factory=Names)
+    cuts: int = 0
+    # The least gap between two cuts of one item, and its column.
+    closest: tuple[float, str] | None = None
+    has_centres: bool = False
+    resampled: int = 0
+
+    def count(self, line: int) -> None:
+        self.requests += 1
+        self.first_line = self.first_line or line
+
+    def add(self, asked: Asked) -> None:
+        self.items += len(asked.items)
+        self.widest = max(self.widest, max(map(len, asked.items), default=0))
+        self.columns.add(itertools.chain.from_iterable(asked.items))
+        self.has_centres |= bool(asked.centres)
+        if isinstance(asked.cuts, dict):
+            rows, width = msgspec.convert(asked.cuts.get("shape"), tuple[int, int])
+            self.cuts += rows * width
+        elif asked.cuts:
+            for item, cuts in zip(asked.items, asked.cuts, strict=False):
+                self.cuts += len(cuts)
+                points = sorted({cut for cut in cuts if cut is not None})
+                if item and len(points) > 1:
+                    gap = min(b - a for a, b in itertools.pairwise(points)), _short(str(item[0]))
+                    self.closest = min(self.closest or gap, gap)
+
+
+@dataclass
+class Asker:
+    first_time: str = ""
+    last_time: str = ""
+    outcomes: Counter[bool] = field(default_factory=Counter)
+
+
+@dataclass
+class Brought:
+    """A schema, told by how it differs from the one written before it."""
+
+    use: Topic = field(default_factory=Topic)
+    askers: Names = field(default_factory=Names)
+    n_columns: int | None = None
+    n_changes: int = 0
+    changes: list[str] = field(default_factory=list)
+
+
+class LogSummary:
+    def __init__(self) -> None:
+        self.chain = ChainCheck()
+        self.askers = Tallies[str, Asker](Asker)
+        # By asker, request or query, kind of statistic, protection and number of sites.
+        self.answered = Tallies[tuple[str, str, str, str, int], Topic](Topic)
+        # By asker, request or queries, rule and reason.
+        self.refused = Tallies[tuple[str, str, str, str], Topic](Topic)
+        self.schemas = Tallies[str, Brought](Brought)
+        self.policies = Tallies[str, Topic](Topic)
+        self.data = Tallies[str, Topic](Topic)
+        self.budget: dict[str, Any] | None = None
+        # Where the chain passes through the head that was asked for. 0 is just before the file.
+        self.noted_line: int | None = None
+        self._readings: dict[str, Reading] = {}
+
+    def add(self, entry: Entry) -> None:
+        line, name, answered = self.chain.lines, _short(entry.asker), entry.outcome == "answered"
+        asker = self.askers[name]
+        asker.last_time = _short(entry.time)
+        asker.first_time = asker.first_time or asker.last_time
+        asker.outcomes[answered] += 1
+        for tallies, digest in (self.policies, entry.policy_sha256), (self.data, entry.data_digest):
+            if digest:
+                tallies[_short(digest)].count(line)
+        self.budget = entry.budget or self.budget
+        if entry.schema_sha256 and entry.request == "Sum":
+            self._add_schema(entry, self.schemas[_short(entry.schema_sha256)])
+        if answered:
+            self._add_answer(entry, name)
+            return
+        what = ", ".join(sorted({asked.query for asked in entry.queries})) or entry.request
+        topic = self.refused[name, _short(what), _short(entry.rule or ""), _short(entry.reason)]
+        topic.count(line)
+        topic.columns.add(entry.columns)
+        for asked in entry.queries:
+            topic.add(asked)
+
+    def _add_answer(self, entry: Entry, name: str) -> None:
+        how = _short(entry.protection), len(entry.sites)
+        topics = {}
+        if not entry.queries:
+            topics["", ""] = self.answered[name, _short(entry.request), "", *how]
+        for asked in entry.queries:
+            what = _short(asked.query), _short(asked.statistic)
+            topics[what] = self.answered[name, *what, *how]
+            topics[what].add(asked)
+        for topic in topics.values():
+            topic.count(self.chain.lines)
+            topic.columns.add(entry.columns)
+            topic.resampled += entry.resample is not None
+
+    def _add_schema(self, entry: Entry, brought: Brought) -> None:
+        brought.use.count(self.chain.lines)
+        brought.askers.add([entry.asker])
+        if entry.schema is not None and brought.n_columns is None:
+            changed = [own for own in entry.schema if self._readings.get(own.name) != own]
+            # What can single out a row comes first, so that a cap does not hide it.
+            changed.sort(key=lambda own: not (own.cuts or own.aliases or own.missing_labels))
+            brought.n_columns, brought.n_changes = len(entry.schema), len(changed)
+            brought.changes = [str(own) for own in changed[:_MOST_CHANGES]]
+            self._readings = {own.name: own for own in entry.schema}
+
+
+def read_log(path: FilePath, noted_head: str | None = None) -> LogSummary:
+    """Check the chain and tally all entries, also those after a fault."""
+    summary, entries = LogSummary(), msgspec.json.Decoder(Entry)
+    chain = summary.chain
+    try:
+        with open(path, "rb") as file:
+            for line in file:
+                if not chain.add(line.removesuffix(b"\n")):
+                    continue
+                if chain.head == noted_head:
+                    summary.noted_line = chain.lines
+                try:
+                    summary.add(entries.decode(line))
+                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                    chain.fail("it lacks the fields of an entry")
+    except OSError as error:
+        raise OptionError(f"Cannot read the audit log {path}: {error.strerror}.") from error
+    if chain.lines and chain.head is None:
+        raise OptionError(f"{path} holds no audit entry. Give a site's NAME.audit.jsonl, unzipped.")
+    if noted_head and noted_head == chain.continues:
+        summary.noted_line = 0
+    return summary
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "..."

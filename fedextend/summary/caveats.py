@@ -1,0 +1,73 @@
+"""What the summary cannot say: for its gaps, or if it is pooled over sites that differ."""
+
+import numpy as np
+from scipy.special import fdtrc
+
+from fedextend.arrays import Flags
+from fedextend.caveats import Caveat, about_pairs
+from fedextend.federation.federation import Federation
+from fedextend.federation.quality.findings import how_to_exclude
+from fedextend.stats.blocks import Scatter
+from fedextend.summary.layout import Margins
+
+_MOSTLY = 0.5
+# Two columns are seldom seen together in under this share of the rows that the emptier one has.
+_SELDOM = 0.2
+
+
+def never_together(scatter: Scatter) -> list[tuple[int, int]]:
+    return _pairs(scatter, scatter.rows_of_pairs() == 0)
+
+
+def seldom_together(scatter: Scatter) -> list[tuple[int, int]]:
+    rows = scatter.rows_of_pairs()
+    alone = np.minimum.outer(np.diag(rows), np.diag(rows))
+    return _pairs(scatter, (rows > 0) & (rows < _SELDOM * alone))
+
+
+def about_gaps(federation: Federation, scatter: Scatter, margins: Margins) -> list[Caveat]:
+    names, caveats = federation.schema.names, []
+    for index in np.flatnonzero(margins.present < margins.rows).tolist():
+        name, share = names[index], margins.present[index] / margins.rows
+        if federation.schema.columns[index].kind == "unusable":
+            continue
+        profiles = federation.profiles[name]
+        holding = [s for s in federation.sites if s in profiles and profiles[s].reading != "empty"]
+        unused = len(holding) - margins.sites[index]
+        if share < _MOSTLY:
+            text = (
+                f"Column {name!r} is mostly empty: {share:.0%} of the rows have a usable value. "
+                "Its weaker edges will be missed, and the rest hold only if its gaps are "
+                f"random given the other columns. {how_to_exclude(name)} to see what rests on it."
+            )
+            caveats.append(Caveat("mostly_missing", (name,), (), text))
+        elif unused > 0:
+            text = (
+                f"Column {name!r} is read as missing at {unused} site(s) that have too few values "
+                "of it for their policy, or only its codes for a gap. Check that this is meant."
+            )
+            caveats.append(Caveat("mostly_missing", (name,), (), text))
+    remedy = "Record them together, or settle them with expert_knowledge."
+    never = f"Some pairs are never recorded together, so no edge can be found there. {remedy}"
+    seldom = f"Some pairs are seldom recorded together, so their edge is uncertain. {remedy}"
+    return [
+        *caveats,
+        *about_pairs("untested_pairs", never_together(scatter), names, never),
+        *about_pairs("seldom_together", seldom_together(scatter), names, seldom),
+    ]
+
+
+def _pairs(scatter: Scatter, marked: Flags) -> list[tuple[int, int]]:
+    has_terms = np.diff(scatter.starts) > 0
+    found = np.argwhere(np.triu(marked & np.outer(has_terms, has_terms), 1))
+    return [(a, b) for a, b in found.tolist()]
+
+
+def differ_by_site(scatter: Scatter, level: float) -> Flags:
+    """For each variable, whether any of its straight terms has means that differ by site."""
+    owners, total, within = scatter.owners(), np.diag(scatter.total), np.diag(scatter.within)
+    between = scatter.sites_of_variables()[owners] - 1
+    free = np.maximum(np.diag(scatter.rows_of_pairs())[owners] - between - 1, 1)
+    ratio = np.maximum(total - within, 0) / np.maximum(within, 1e-9) * free / np.maximum(between, 1)
+    differs = (fdtrc(np.maximum(between, 1), free, ratio) < level) & (between > 0) & ~scatter.curved
+    return np.bincount(owners, differs, scatter.n_variables) > 0

@@ -1,0 +1,184 @@
+"""The summary under differential privacy: two rounds of histograms, then one of products."""
+
+import math
+
+import numpy as np
+
+from fedextend.arrays import Array, Integers, Reals
+from fedextend.caveats import Caveat
+from fedextend.errors import LimitError, listed
+from fedextend.federation.federation import Federation
+from fedextend.limits import MAX_PRIVATE_TERMS
+from fedextend.protocol import queries, sensitivity
+from fedextend.protocol.schema import Column
+from fedextend.protocol.sensitivity import DIAGONAL_WEIGHT, GAP, OTHER_WEIGHT, UNIT
+from fedextend.runtime import one_blas_thread
+from fedextend.secure import noise
+from fedextend.stats.blocks import Scatter
+from fedextend.summary import caveats as summary_caveats
+from fedextend.summary.layout import Layout, Margins, Term, layout_of
+from fedextend.summary.private import denoising, forecast
+from fedextend.summary.private.denoising import CLEAR, Noisy
+from fedextend.summary.private.forecast import HISTOGRAM_SHARE, MOMENTS_SHARE
+from fedextend.summary.private.spending import Cost, settle_cost, windows_of
+from fedextend.summary.rounds import symmetric
+from fedextend.summary.summary import Privacy, Summary
+
+# So that the shares of a cost cannot add up to more than it by rounding.
+_JUST_UNDER = 1 - 1e-9
+
+
+def fetch_private(federation: Federation, epsilon: float | None, force: bool) -> Summary:
+    columns = federation.schema.columns
+    if sum(max(len(column.levels), 2) for column in columns) > MAX_PRIVATE_TERMS:
+        raise LimitError(
+            f"A private summary can have {MAX_PRIVATE_TERMS:,} terms: two for a number, and one "
+            "for each level. Leave columns out."
+        )
+    caveats: list[Caveat] = []
+    federation = federation.noting(caveats)
+    cost = settle_cost(federation, epsilon, force)
+    layout, margins = _lay_out(federation, cost)
+    noisy, means = _products(federation, cost, layout, margins)
+    drowned = denoising.drowned_terms(noisy, layout.columns[:, 0])
+    for index in np.unique(layout.columns[drowned]):
+        levels = layout.terms[drowned & (layout.columns[:, 0] == index), 0]
+        federation.note(_too_rare(columns[index], levels.tolist()))
+    layout, noisy, means = layout.keeping(~drowned), noisy.keeping(~drowned), means[~drowned]
+    with one_blas_thread():
+        scatter = denoising.scatter_from(noisy, layout.starts(len(columns)), len(federation.roster))
+    caveats += [
+        _about_noise(cost, scatter, margins, federation.schema.names),
+        *summary_caveats.about_gaps(federation, scatter, margins),
+    ]
+    privacy = Privacy(cost.epsilon, cost.delta, noisy.deviation, noisy.pair_rows)
+    return Summary(scatter, means, layout, margins, True, tuple(caveats), privacy)
+
+
+def _histograms(
+    federation: Federation, cost: Cost, share: float, windows: Reals
+) -> tuple[list[Reals], float]:
+    """Each column's noisy counts, and the standard deviation of the noise."""
+    rho, n_sites = share * cost.rho * _JUST_UNDER, len(federation.roster)
+    columns = np.arange(len(windows), dtype=np.int32)[:, None]
+    query = queries.NoisyHistograms(columns, rho, cost.rho, windows)
+    ends = np.cumsum(query.item_sizes(federation.schema, n_sites)).astype(int)
+    moved, parts = sensitivity.of_histograms(len(windows)), sensitivity.noisy_parts(n_sites)
+    deviation = noise.part_scale(moved, rho, parts) * math.sqrt(n_sites) / UNIT
+    return np.split(federation.sum(query)[0] / UNIT, ends[:-1]), deviation
+
+
+def _lay_out(federation: Federation, cost: Cost) -> tuple[Layout, Margins]:
+    """A range is often far wider than the data, so the second histograms zoom in."""
+    columns, windows = federation.schema.columns, windows_of(federation)
+    if federation.schema.levels.all():
+        counts, deviation = _histograms(federation, cost, 2 * HISTOGRAM_SHARE, windows)
+    else:
+        first, deviation = _histograms(federation, cost, HISTOGRAM_SHARE, windows)
+        for index in np.flatnonzero(federation.schema.levels == 0):
+            windows[index] = denoising.zoomed(first[index], windows[index], deviation)
+        # The shares differ by a hair, or the sites would take this for the same question.
+        counts, _ = _histograms(federation, cost, HISTOGRAM_SHARE * _JUST_UNDER, windows)
+        counts = [
+            (own + earlier) / 2 if column.levels else own
+            for column, own, earlier in zip(columns, counts, first, strict=True)
+        ]
+    totals, weights = [own.sum() for own in counts], [1 / len(own) for own in counts]
+    rows = max(round(np.average(totals, weights=weights)), 2)
+    gaps = np.array([own[-1] * (own[-1] > CLEAR * deviation) for own in counts])
+    blocks: dict[int, list[Term]] = {
+        index: _level_terms(column, counts[index][:-1], deviation, federation)
+        if column.levels
+        else [(1, *denoising.centre_and_scale(counts[index], windows[index], deviation))]
+        for index, column in enumerate(columns)
+    }
+    layout = layout_of(blocks, columns)
+    slack = forecast.slack(max(len(layout.columns), 1), rows, cost.rho)
+    present = np.rint(rows - gaps).clip(0).astype(np.int64)
+    sites = np.full(len(columns), len(federation.roster))
+    return layout._replace(scales=layout.scales * slack), Margins(rows, present, sites)
+
+
+def _level_terms(
+    column: Column, counts: Reals, deviation: float, federation: Federation
+) -> list[Term]:
+    shares = np.maximum(counts, 0) + 1e-9
+    shares /= shares.sum()
+    # A rare level on its own scale would make its rows so long that clipping erased them.
+    least_scale = min(math.sqrt(1 / len(federation.schema.columns)), 0.4)
+    if column.ordered:
+        places = np.arange(len(shares))
+        centre = float(shares @ places)
+        return [(1, centre, max(math.sqrt(shares @ (places - centre) ** 2), least_scale))]
+    others = [level for level in range(len(shares)) if level != shares.argmax()]
+    # A column of two levels always keeps its term: the products say more than its histogram.
+    rare = [level for level in others if counts[level] < deviation and len(shares) > 2]
+    rare = rare[1:] if len(rare) == len(others) else rare
+    if rare:
+        federation.note(_too_rare(column, rare))
+    return [
+        (level, shares[level], max(math.sqrt(shares[level] * (1 - shares[level])), least_scale))
+        for level in others
+        if level not in rare
+    ]
+
+
+def _too_rare(column: Column, levels: list[int]) -> Caveat:
+    text = (
+        f"In column {column.name!r}, level {listed(column.levels[level] for level in levels)} is "
+        "too rare to be seen through the noise, and is read as the commonest. Merge it with a "
+        "like level in the codebook."
+    )
+    return Caveat("rare_levels", (column.name,), (), text)
+
+
+def _products(
+    federation: Federation, cost: Cost, layout: Layout, margins: Margins
+) -> tuple[Noisy, Reals]:
+    """A column with gaps gets one more term that marks them, to count each pair's rows."""
+    gappy = np.flatnonzero(margins.present < margins.rows)
+    marks = np.array([[column, GAP, 0, 1] for column in gappy]).reshape(-1, 4).T[:, :, None]
+    values_only: list[Array] = [layout.columns, layout.terms, layout.centres, layout.scales]
+    fields: list[Array] = [
+        np.vstack([own, mark]).astype(own.dtype)
+        for own, mark in zip(values_only, marks, strict=True)
+    ]
+    rho = MOMENTS_SHARE * cost.rho * _JUST_UNDER
+    (total,) = federation.sum(queries.NoisyMoments(fields[0], rho, cost.rho, *fields[1:]))
+    values, width = len(layout.columns), len(fields[0])
+    upper, sums, between = np.split(total, np.cumsum([width * (width + 1) // 2, width]))
+    weights = np.where(np.eye(width), DIAGONAL_WEIGHT, OTHER_WEIGHT)
+    products = symmetric(upper, width) / weights / UNIT**2
+    means = sums[:values] / UNIT / margins.rows
+    between_sites = symmetric(between, width)[:values, :values] / UNIT
+    between_sites -= margins.rows * np.outer(means, means)
+    deviation = forecast.product_deviation(values, rho, len(federation.roster))
+    pair_rows = _pair_rows(products[values:, values:], gappy, margins, deviation)
+    within = products[:values, :values]
+    return Noisy(within, between_sites, margins.rows, pair_rows, deviation), means
+
+
+def _pair_rows(both_missing: Reals, gappy: Integers, margins: Margins, deviation: float) -> Reals:
+    missing = (margins.rows - margins.present).astype(float)
+    both = np.zeros((len(missing),) * 2)
+    most = np.minimum.outer(missing[gappy], missing[gappy])
+    both[np.ix_(gappy, gappy)] = both_missing.clip(0, most)
+    np.fill_diagonal(both, missing)
+    rows = margins.rows - np.add.outer(missing, missing) + both
+    return np.where((rows > CLEAR * deviation) | (rows > margins.rows / 4), rows, 0)
+
+
+def _about_noise(cost: Cost, scatter: Scatter, margins: Margins, names: list[str]) -> Caveat:
+    worths = scatter.rows_of_pairs()
+    worth = float(np.median(worths))
+    text = (
+        f"The summary is differentially private, at epsilon {cost.epsilon:g} and delta "
+        f"{cost.delta:g}. Its {margins.rows:,} or so rows are worth about {worth:,.0f} without "
+        "noise, so an edge weaker than a partial correlation of about "
+        f"{forecast.weakest_edge(worth, scatter.n_variables):.2f} could not have been seen. Only "
+        "straight-line effects are sought, and gaps are taken to be completely at random. Fewer "
+        "columns or a larger budget would show more."
+    )
+    if faint := [names[index] for index in np.flatnonzero(np.median(worths, axis=0) < worth / 3)]:
+        text += f" The edges of {listed(faint)} are harder still to see."
+    return Caveat("privacy_noise", (), (), text)
