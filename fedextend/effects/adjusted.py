@@ -11,7 +11,7 @@ from fedextend.models import fitting
 from fedextend.models.design import Design, Term, design_of
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
-from fedextend.stats import glm
+from fedextend.stats import covariance, newton
 from fedextend.summary.rounds import symmetric
 
 
@@ -39,7 +39,7 @@ def by_regression(federation: Federation, columns: tuple[int, ...], per_site: bo
         fitting.read_step(design, stepped),
         fitting.read_sandwich(sandwich, scores),
     )
-    figures = glm.contrasts(at, step, meat, risks, exposed, design.rows)
+    figures = covariance.contrasts(at, step, meat, risks, exposed, design.rows)
     pvalue, i_squared = _heterogeneity(design, interaction, exposed)
     return Estimate(
         tuple(names[2:]),
@@ -58,7 +58,7 @@ def comparison_of(term: Term) -> str:
 
 def _contrasts(design: Design, figures: Reals, rows: int, dof: int) -> list[Contrast]:
     """In the columns' own units. Those without a standard error could not be estimated."""
-    linear = design.family == "linear"
+    linear = design.family.is_least_squares
     null = stats.t(dof) if linear else stats.norm
     # Residuals are smaller than errors, by the parameters that were fitted (HC1).
     widening, reach = np.sqrt(rows / dof), null.isf(0.025)
@@ -96,7 +96,7 @@ def _heterogeneity(
     whole, explained = (
         symmetric(half, design.width + 1) for half in np.split(from_fixed(answer[1:]), 2)
     )
-    statistic = glm.interaction_statistic(whole, explained, exposed)
+    statistic = newton.interaction_statistic(whole, explained, exposed)
     return float(stats.chi2.sf(statistic, dof)), 1 - dof / max(statistic, dof)
 
 

@@ -61,9 +61,7 @@ def estimate_effect(
     with collecting_caveats(fed) as (federation, caveats):
         pair = columns_named(federation, [outcome, exposure])
         result, cause = (federation.schema.columns[column] for column in pair)
-        binary = (
-            len(result.levels) == 2 if federation.is_private else family_of(result) == "logistic"
-        )
+        binary = len(result.levels) == 2 if federation.is_private else family_of(result).gives_risks
         if graph is None:
             plan = _given(federation, cause.name, result.name, adjust_for)
         else:

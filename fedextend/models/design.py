@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import WIDE_LIMBS, from_wide
 from fedextend.protocol.schema import Column
 from fedextend.protocol.spelling import Label
+from fedextend.stats.families import FAMILIES, Family, Linear, Logistic
 
 Asked = TypeVar("Asked", bound=queries.Regression)
 
@@ -47,7 +48,7 @@ class Design:
 
     federation: Federation
     columns: tuple[int, ...]
-    family: Any
+    family: type[Family]
     site_intercepts: bool
     centre: float
     scale: float
@@ -70,7 +71,7 @@ class Design:
     def query(self, kind: type[Asked], coefficients: Reals, exposed: int = 0) -> Asked:
         return kind(
             queries.padded([self.columns]),
-            self.family,
+            self.family.name,  # type: ignore[arg-type]
             self.site_intercepts,
             queries.padded([(term.place, term.code) for term in self.terms]),
             np.array([(self.centre, self.scale), *((t.centre, t.scale) for t in self.terms)]),
@@ -79,20 +80,21 @@ class Design:
         )
 
 
-def family_of(column: Column, family: str = "auto") -> str:
+def family_of(column: Column, name: str = "auto") -> type[Family]:
     """The family that was asked for, if the outcome suits it, or else the one that does."""
     levels = column.levels
-    if levels and len(levels) != 2 and (family == "logistic" or not queries.level_numbers(levels)):
+    family = FAMILIES.get(name, Logistic if len(levels) == 2 else Linear)
+    if levels and len(levels) != 2 and (family.gives_risks or not queries.level_numbers(levels)):
         raise SchemaError(
             f"The outcome {column.name!r} has the levels {listed(levels)}, and must have two"
-            f"{'' if family == 'logistic' else ' or be a number'}. Merge levels in a codebook."
+            f"{'' if family.gives_risks else ' or be a number'}. Merge levels in a codebook."
         )
-    if family == "logistic" and not levels:
+    if family.gives_risks and not levels:
         raise SchemaError(
-            f"A logistic model needs an outcome of two levels, and {column.name!r} is continuous. "
+            f"A {name} model needs an outcome of two levels, and {column.name!r} is continuous. "
             'Use family="linear".'
         )
-    return family if family != "auto" else "logistic" if len(levels) == 2 else "linear"
+    return family
 
 
 def columns_named(federation: Federation, variables: Sequence[object]) -> tuple[int, ...]:
@@ -104,12 +106,12 @@ def columns_named(federation: Federation, variables: Sequence[object]) -> tuple[
 
 
 def design_of(
-    federation: Federation, columns: tuple[int, ...], family: str, site_intercepts: bool = True
+    federation: Federation, columns: tuple[int, ...], asked: str, site_intercepts: bool = True
 ) -> Design:
     """One round, and one more if sites must be left out. The outcome is the first column."""
     described = [federation.schema.columns[column] for column in columns]
-    outcome, asked, family = described[0], family, family_of(described[0], family)
-    if asked == "auto" and family == "linear" and outcome.levels:
+    outcome, family = described[0], family_of(described[0], asked)
+    if asked == "auto" and family.is_least_squares and outcome.levels:
         text = (
             f"The levels of the outcome {outcome.name!r} are read as numbers, in a linear model. "
             "If they are only codes, merge them into two in a codebook."
@@ -144,7 +146,7 @@ def design_of(
             f"The model has {rows - design.dof} parameters and only {rows} complete rows. Use "
             "fewer variables, or ones with fewer levels and gaps."
         )
-    _note_doubts(design, described, margins[0])
+    _note_few_rows(design, described, margins[0])
     return design
 
 
@@ -180,10 +182,15 @@ def _moments(limbs: Integers, rows: int, within: bool) -> tuple[float, float]:
 
 
 def _outcome_scale(
-    federation: Federation, column: Column, margin: Integers, rows: int, family: str, within: bool
+    federation: Federation,
+    column: Column,
+    margin: Integers,
+    rows: int,
+    family: type[Family],
+    within: bool,
 ) -> tuple[float, float]:
     if column.levels:
-        numbers = np.array([0, 1] if family == "logistic" else queries.level_numbers(column.levels))
+        numbers = np.array([0, 1] if family.gives_risks else queries.level_numbers(column.levels))
         mean = float(margin @ numbers / rows)
         spread = float(np.sqrt(margin @ (numbers - mean) ** 2 / rows))
         if 0 < rows - margin.max() < (fewest := _fewest_shown(federation)):
@@ -196,7 +203,7 @@ def _outcome_scale(
         mean, spread = _moments(margin, rows, within)
     if not spread:
         raise SchemaError(f"The outcome {_does_not_vary(column, within)} Choose another.")
-    return mean, {"linear": spread, "logistic": 1.0, "poisson": abs(mean) or spread}[family]
+    return mean, family.outcome_scale(mean, spread)
 
 
 def _does_not_vary(column: Column, within: bool) -> str:
@@ -242,7 +249,7 @@ def _level_terms(
     return [Term(column.name, place, 0, spreads[c], c, levels[c], levels[first]) for c in others]
 
 
-def _note_doubts(design: Design, described: list[Column], outcomes: Integers) -> None:
+def _note_few_rows(design: Design, described: list[Column], outcomes: Integers) -> None:
     federation, everyone = design.federation, design.rows + design.dropped
     if design.dropped > _NOTABLE_LOSS * everyone:
         gappy = tuple(column.name for column in described if column.has_gaps)
@@ -252,7 +259,7 @@ def _note_doubts(design: Design, described: list[Column], outcomes: Integers) ->
         )
         federation.note(Caveat("incomplete_rows", gappy, (), text))
     parameters = design.rows - design.dof
-    if design.family == "logistic" and (
+    if design.family.gives_risks and (
         outcomes.min() < 5 * len(design.terms) or design.rows < _FEW_ROWS * parameters
     ):
         text = (

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from fedextend.arrays import Flags, Integers, Reals
 from fedextend.caveats import Caveat, warn_of
@@ -16,7 +15,7 @@ from fedextend.models.design import Design
 from fedextend.opening.federating import Tables, as_federation
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
-from fedextend.stats import glm
+from fedextend.stats import newton
 from fedextend.summary.rounds import symmetric
 
 _NEARLY_COLLINEAR = 1e-4
@@ -46,18 +45,18 @@ def collecting_caveats(source: Federation | Tables) -> Iterator[tuple[Federation
 def fit(design: Design) -> Fit:
     _note_constant_numbers(design)
     start = np.zeros(design.width)
-    if design.family == "logistic" and not design.site_intercepts:
-        start[-1] = special.logit(design.centre)
+    if not design.site_intercepts:
+        start[-1] = design.family.first_intercept(design.centre)
     first = step_at(design, start)
     _check_collinearity(design, first)
-    if design.family == "linear":
+    if design.family.is_least_squares:
         return _least_squares(design, first.move())
     jumps = design.query(queries.NewtonStep, start).jumps
-    best = glm.maximise(lambda at: step_at(design, at), start, first, design.rows, jumps)
+    best = newton.maximise(lambda at: step_at(design, at), start, first, design.rows, jumps)
     if best.outcome == "stopped":
         raise SchemaError(
-            f"The model of {design.outcome!r} did not converge in {glm.MOST_STEPS} steps. Look for "
-            "extreme values, or use fewer predictors."
+            f"The model of {design.outcome!r} did not converge in {newton.MOST_STEPS} steps. "
+            "Look for extreme values, or use fewer predictors."
         )
     found = Fit(design, best.coefficients, best.unsettled)
     if best.outcome == "separated":
@@ -79,17 +78,17 @@ def separation(fit: Fit) -> str:
     )
 
 
-def step_at(design: Design, coefficients: Reals) -> glm.Step:
+def step_at(design: Design, coefficients: Reals) -> newton.Step:
     (answer,) = design.federation.sum(design.query(queries.NewtonStep, coefficients))
     return read_step(design, answer)
 
 
-def read_step(design: Design, answer: Integers) -> glm.Step:
-    return glm.Step.of(symmetric(from_fixed(answer), design.width + 1))
+def read_step(design: Design, answer: Integers) -> newton.Step:
+    return newton.Step.of(symmetric(from_fixed(answer), design.width + 1))
 
 
 def read_sandwich(query: queries.Sandwich, answer: Integers) -> tuple[Reals, Reals]:
-    """The `meat` and the `risks` of :func:`glm.contrasts`."""
+    """The `meat` and the `risks` of :func:`covariance.contrasts`."""
     width, side = len(query.coefficients), len(query.coefficients) + query.n_risks
     meat, risks = np.split(from_fixed(answer), [side * (side + 1) // 2])
     return symmetric(meat, side), risks.reshape(query.n_risks, width + 1)
@@ -113,20 +112,20 @@ def _least_squares(design: Design, coefficients: Reals) -> Fit:
     )
 
 
-def _check_collinearity(design: Design, first: glm.Step) -> None:
+def _check_collinearity(design: Design, first: newton.Step) -> None:
     where = " within sites" * design.site_intercepts
-    if design.family != "linear" and design.site_intercepts:
+    if not design.family.is_least_squares and design.site_intercepts:
         if not first.information.any() and not first.deviance:
             raise SchemaError(
                 f"The outcome {design.outcome!r} does not vary within any site. Choose another."
             )
         where += " whose outcomes vary"
-    if names := _variables(design, glm.collinear_terms(first.information)):
+    if names := _variables(design, newton.collinear_terms(first.information)):
         raise SchemaError(
             f"The terms of {listed(names)} are constant or collinear{where}, so their effects "
             "cannot be told apart. Leave one out, or merge levels."
         )
-    if names := _variables(design, glm.collinear_terms(first.information, _NEARLY_COLLINEAR)):
+    if names := _variables(design, newton.collinear_terms(first.information, _NEARLY_COLLINEAR)):
         text = (
             f"The terms of {listed(names)} are nearly collinear{where}, so their own estimates "
             "are unstable. Leave one out, or centre a column before taking its powers."
@@ -142,7 +141,7 @@ def _variables(design: Design, chosen: Flags) -> list[str]:
 def _note_constant_numbers(design: Design) -> None:
     """A measurement that never varies at one site is most likely that site's code for a gap."""
     federation = design.federation
-    measured = design.columns[design.family != "linear" :]
+    measured = design.columns if design.family.is_least_squares else design.columns[1:]
     names = {(federation.schema.names[c],) for c in measured if not federation.schema.levels[c]}
     for caution in federation.agreement.cautions:
         if caution.kind == "constant_column" and caution.variables in names:

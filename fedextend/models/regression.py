@@ -18,6 +18,8 @@ from fedextend.models import fitting
 from fedextend.models.design import columns_named, design_of
 from fedextend.opening.federating import Tables
 from fedextend.protocol import queries
+from fedextend.stats.covariance import model_covariance, sandwich_covariance
+from fedextend.stats.families import FAMILIES
 
 # Of the deviance over its degrees of freedom.
 _OVERDISPERSED = 1.5
@@ -59,7 +61,7 @@ class Regression:
 
     @property
     def use_t(self) -> bool:
-        return (self.family, self.errors) == ("linear", "model")
+        return FAMILIES[self.family].is_least_squares and self.errors == "model"
 
     @property
     def tvalues(self) -> pd.Series:
@@ -109,8 +111,8 @@ class Regression:
 
     def _repr_html_(self) -> str:
         table = self.summary().to_html(float_format="{:.4g}".format)
-        doubts = "".join(f"<p>Caveat: {html.escape(c.message)}</p>" for c in self.caveats)
-        return f"<div><p><b>{html.escape(self._heading())}</b></p>{table}{doubts}</div>"
+        caveats = "".join(f"<p>Caveat: {html.escape(c.message)}</p>" for c in self.caveats)
+        return f"<div><p><b>{html.escape(self._heading())}</b></p>{table}{caveats}</div>"
 
 
 def regress(
@@ -144,7 +146,7 @@ def regress(
     >>> regress(sites, "cough", ["smoking"]).n
     6000
     """
-    options.one_of("family", family, ("auto", "linear", "logistic", "poisson"))
+    options.one_of("family", family, ("auto", *FAMILIES))
     options.one_of("errors", errors, ("model", "sandwich"))
     options.one_of("site_intercepts", site_intercepts, (True, False))
     if not (names := as_names("predictors", predictors)):
@@ -156,7 +158,7 @@ def regress(
     design = fit.design
     return Regression(
         design.outcome,
-        design.family,
+        design.family.name,
         errors,
         design.site_intercepts,
         params,
@@ -186,11 +188,10 @@ def _last_round(fit: fitting.Fit, errors: str) -> tuple[Reals, Reals]:
         query = design.query(queries.Sandwich, at)
         stepped, scores = design.federation.sum(design.query(queries.NewtonStep, at), query)
         step = fitting.read_step(design, stepped)
-        bread = np.linalg.inv(step.information)
-        return at + step.move(), bread @ fitting.read_sandwich(query, scores)[0] @ bread
+        return at + step.move(), sandwich_covariance(step, fitting.read_sandwich(query, scores)[0])
     step = fitting.step_at(design, at)
-    dispersion = step.deviance / design.dof if design.family == "linear" else 1 / design.scale
-    if design.family == "poisson" and step.deviance * design.scale > max(
+    dispersion = step.deviance / design.dof if design.family.is_least_squares else 1 / design.scale
+    if design.family.is_count and step.deviance * design.scale > max(
         _OVERDISPERSED * design.dof, stats.chi2.isf(1e-3, design.dof)
     ):
         text = (
@@ -198,13 +199,13 @@ def _last_round(fit: fitting.Fit, errors: str) -> tuple[Reals, Reals]:
             'too small. Use errors="sandwich".'
         )
         design.federation.note(Caveat("overdispersed", (design.outcome,), (), text))
-    return at + step.move(), dispersion * np.linalg.inv(step.information)
+    return at + step.move(), model_covariance(step, dispersion)
 
 
 def _in_own_units(
     fit: fitting.Fit, coefficients: Reals, covariance: Reals
 ) -> tuple[pd.Series, pd.Series, Reals]:
-    design, linear = fit.design, fit.design.family == "linear"
+    design, linear = fit.design, fit.design.family.is_least_squares
     names, unit = [term.name for term in design.terms], design.scale if linear else 1.0
     units, shifts = [unit / term.scale for term in design.terms], np.zeros(design.width)
     mixing, infinite = np.eye(design.width), fit.infinite

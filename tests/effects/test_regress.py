@@ -102,7 +102,7 @@ def test_complete_separation_is_an_error(options):
 
 
 def test_a_fit_that_does_not_converge_is_an_error(monkeypatch):
-    monkeypatch.setattr("fedextend.stats.glm.MOST_STEPS", 1)
+    monkeypatch.setattr("fedextend.stats.newton.MOST_STEPS", 1)
     with pytest.raises(fx.SchemaError, match="did not converge"):
         fx.regress(hospitals(), "died", PREDICTORS)
 

@@ -18,12 +18,11 @@ from fedextend.site.gate import rules
 from fedextend.site.gate.rules import Seat
 from fedextend.site.gate.validation import any_columns
 from fedextend.site.table.sample import Table
+from fedextend.stats.families import FAMILIES, Family
 
 # Sums are rounded to about this many bits of one row's worth, which keeps six digits of a fit.
 _BITS = 22
 _MOST_TERMS = 1_000
-# The standard deviation of the linear predictor, beyond which real fits seldom go.
-_STEEP = {"linear": np.inf, "logistic": 4.0, "poisson": 2.0}
 
 
 def _usable(query: queries.Query, schema: Schema, n_sites: int) -> bool:
@@ -42,7 +41,7 @@ def _is_model(query: queries.Regression, schema: Schema, n_sites: int) -> bool:
     levels, outcome = schema.levels[item[places]], schema.columns[item[0]].levels
     readable = not outcome or bool(queries.level_numbers(outcome))
     return bool(
-        (len(outcome) == 2 if query.family == "logistic" else readable)
+        (len(outcome) == 2 if FAMILIES[query.family].gives_risks else readable)
         and np.where(levels, (chosen >= 0) & (chosen < levels), chosen == queries.PAD).all()
         and len(np.unique(query.terms, axis=0)) == width
         and np.isfinite(query.scaling).all()
@@ -99,7 +98,7 @@ def _spread_weights(table: Table, query: queries.Regression, seat: Seat) -> None
         few = 1 / (shares @ shares) < seat.policy.min_rows
     else:
         few = bool(np.isfinite(fit.predictor).all())
-    if few and (design.x @ query.coefficients).std() > _STEEP[query.family]:
+    if few and (design.x @ query.coefficients).std() > fit.steep:
         raise PolicyError(
             f"the weights of this step rest on fewer than {seat.policy.min_rows} effective rows, "
             "as when the predictors all but determine the outcome. Drop the strongest predictor, "
@@ -139,7 +138,7 @@ def complete_margins(table: Table, query: queries.CompleteMargins, seat: Seat) -
 @with_one_blas_thread
 def newton_step(table: Table, query: queries.NewtonStep, seat: Seat) -> Integers:
     _, fit = _fitted(table, query)
-    return _triangle(regression.bordered_information(fit), len(fit.x))
+    return _triangle(fit.step().bordered(), len(fit.x))
 
 
 @answers(queries.Sandwich, "regression", _MODEL, _ON_STEPS)
@@ -172,10 +171,10 @@ def own_effects(table: Table, query: queries.OwnEffects, seat: Seat) -> Integers
     return slots
 
 
-def _fitted(table: Table, query: queries.Regression) -> tuple[regression.Design, regression.Fitted]:
-    def fit() -> tuple[regression.Design, regression.Fitted]:
+def _fitted(table: Table, query: queries.Regression) -> tuple[regression.Design, Family]:
+    def fit() -> tuple[regression.Design, Family]:
         design = regression.design_of(table, query)
-        return design, regression.fitted_at(design, query.coefficients[:, 0])
+        return design, design.at(query.coefficients[:, 0])
 
     arrays = (query.columns, query.terms, query.scaling, query.coefficients)
     key = (query.family, query.site_intercepts, *(array.tobytes() for array in arrays))

@@ -3,16 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from fedextend.arrays import Reals
 from fedextend.errors import SchemaError
 from fedextend.protocol import queries
 from fedextend.site.table.sample import Table, columns_of, complete
-from fedextend.stats import glm
+from fedextend.stats import covariance, newton
+from fedextend.stats.families import FAMILIES, Family
 
-# Of a Poisson mean over the study's. It keeps the sums of a step that overshoots in range.
-_HIGHEST_LOG_MEAN = 12.0
 # Of a site's residual variance over the study's.
 _LEAST_VARIANCE = 0.01
 
@@ -20,24 +19,13 @@ _LEAST_VARIANCE = 0.01
 class Design(NamedTuple):
     """The complete rows, standardised. `x` is [row, term]."""
 
-    family: str
+    family: type[Family]
     site_intercepts: bool
     x: Reals
     y: Reals
 
-
-class Fitted(NamedTuple):
-    """The rows at some coefficients. `x` is about `centre`, which takes the site's intercept out.
-
-    Where the outcomes are all alike the intercept is infinite, and so no row has any weight.
-    """
-
-    x: Reals
-    centre: Reals
-    predictor: Reals
-    residuals: Reals
-    weights: Reals
-    deviance: float
+    def at(self, coefficients: Reals) -> Family:
+        return self.family(self.x, self.y, coefficients, self.site_intercepts)
 
 
 def complete_values(table: Table, query: queries.Query) -> Reals:
@@ -59,9 +47,10 @@ def complete_values(table: Table, query: queries.Query) -> Reals:
 def design_of(table: Table, query: queries.Regression) -> Design:
     values, own = complete_values(table, query), query.site_intercepts
     outcome, y = table.schema.columns[query.columns[0, 0]], values[0]
-    if query.family != "logistic" and (numbers := queries.level_numbers(outcome.levels)):
+    family = FAMILIES[query.family]
+    if not family.gives_risks and (numbers := queries.level_numbers(outcome.levels)):
         y = np.array(numbers)[y.astype(int)]
-    if query.family == "poisson" and y.min() < 0:
+    if family.is_count and y.min() < 0:
         raise SchemaError(
             f"column {outcome.name!r} has negative values, so it is no count. Mend them, or use "
             'family="linear".'
@@ -71,64 +60,21 @@ def design_of(table: Table, query: queries.Regression) -> Design:
         # In halves, so that the difference of two huge numbers cannot overflow.
         return (numbers / 2 - (numbers[0] if own else centre) / 2) / scale * 2
 
-    if query.family != "logistic":
-        y = (
-            standardised(y, *query.scaling[0])
-            if query.family == "linear"
-            else y / query.scaling[0, 1]
-        )
+    if family.is_least_squares:
+        y = standardised(y, *query.scaling[0])
+    elif family.is_count:
+        y = y / query.scaling[0, 1]
     x = [
         standardised(values[place], centre, scale)
         if level == queries.PAD
         else (values[place] == level) / scale
         for (place, level), (centre, scale) in zip(query.terms, query.scaling[1:], strict=True)
     ]
-    return Design(query.family, own, np.array(x if own else [*x, np.ones(len(y))]).T, y)
+    return Design(family, own, np.array(x if own else [*x, np.ones(len(y))]).T, y)
 
 
-def fitted_at(design: Design, coefficients: Reals) -> Fitted:
-    family, own, x, y = design
-    predictor, centre = x @ coefficients, np.zeros(x.shape[1])
-    if own:
-        predictor = predictor + _intercept(family, predictor, y)
-    if family == "linear":
-        means, weights = predictor, np.ones(len(y))
-        deviance = ((y - means) ** 2).sum()
-    elif family == "logistic":
-        means = special.expit(predictor)
-        weights = means * special.expit(-predictor)
-        deviance = -2 * special.log_expit(np.where(y, predictor, -predictor)).sum()
-    else:
-        means = weights = np.exp(predictor if own else np.minimum(predictor, _HIGHEST_LOG_MEAN))
-        deviance = 2 * special.kl_div(y, np.maximum(means, 1e-300)).sum()
-    if own and weights.any():
-        centre = weights @ x / weights.sum()
-    return Fitted(x - centre, centre, predictor, y - means, weights, float(deviance))
-
-
-def _intercept(family: str, predictor: Reals, y: Reals) -> float:
-    if family == "linear":
-        return float((y - predictor).mean())
-    if not y.any():
-        return -np.inf
-    if family == "poisson":
-        return float(np.log(y.sum()) - special.logsumexp(predictor))
-    if y.all():
-        return np.inf
-    level, events = special.logit(y.mean()), y.sum()
-    bounds = level - predictor.max() - 1, level - predictor.min() + 1
-    return optimize.brentq(
-        lambda shift: special.expit(predictor + shift).sum() - events, *bounds, xtol=1e-13
-    )
-
-
-def bordered_information(fit: Fitted) -> Reals:
-    gradient = (fit.residuals @ fit.x)[:, None]
-    return np.block([[fit.x.T * fit.weights @ fit.x, gradient], [gradient.T, fit.deviance]])
-
-
-def sandwich(fit: Fitted, coefficients: Reals, jumps: Reals, n_risks: int) -> tuple[Reals, Reals]:
-    """The `meat` and the `risks` of :func:`glm.contrasts`.
+def sandwich(fit: Family, coefficients: Reals, jumps: Reals, n_risks: int) -> tuple[Reals, Reals]:
+    """The `meat` and the `risks` of :func:`covariance.contrasts`.
 
     `jumps` has the heights of the exposure's indicators, or one zero if it is a number.
     """
@@ -145,14 +91,14 @@ def sandwich(fit: Fitted, coefficients: Reals, jumps: Reals, n_risks: int) -> tu
             slopes = risk * (1 - risk)
             risks[level], pulls[level] = [*(slopes @ x), risk.sum()], slopes.sum()
     through_intercept = np.tile(pulls / (fit.weights.sum() or 1), (len(fit.x), 1))
-    scores = np.hstack([fit.x, through_intercept]) * fit.residuals[:, None]
-    return scores.T @ scores, risks
+    scores = np.hstack([fit.row_scores, through_intercept * fit.residuals[:, None]])
+    return covariance.score_products(scores), risks
 
 
-def interaction(design: Design, fit: Fitted, exposed: int) -> tuple[int, Reals, Reals]:
-    """The exposure's rank here, and the matrices of :func:`glm.interaction_statistic`."""
-    whole = bordered_information(fit)
-    if design.family == "linear":
+def interaction(design: Design, fit: Family, exposed: int) -> tuple[int, Reals, Reals]:
+    """The exposure's rank here, and the matrices of :func:`newton.interaction_statistic`."""
+    whole = fit.step().bordered()
+    if fit.is_least_squares:
         # By the site's own variance, so that a noisier site is not taken for another effect.
         whole /= max(fit.deviance / max(len(fit.x) - 1, 1), _LEAST_VARIANCE)
     values, vectors = np.linalg.eigh(whole[:exposed, :exposed])
@@ -165,10 +111,10 @@ def own_contrasts(design: Design, jumps: Reals, exposed: int) -> tuple[int, Real
     """The degrees of freedom and the contrasts of the site's own fit; zeros where it has none."""
     found, rows = np.zeros((exposed, 3, 2)), len(design.y)
     start = np.zeros(design.x.shape[1])
-    information = bordered_information(fitted_at(design, start))[:-1, :-1]
+    information = design.at(start).information
 
     def independent(terms: list[int]) -> bool:
-        return not glm.collinear_terms(information[np.ix_(terms, terms)]).any()
+        return not newton.collinear_terms(information[np.ix_(terms, terms)]).any()
 
     shown, others = [term for term in range(exposed) if independent([term])], list[int]()
     for term in range(exposed, len(start)):
@@ -178,15 +124,17 @@ def own_contrasts(design: Design, jumps: Reals, exposed: int) -> tuple[int, Real
         return 0, found
     design, start, jumps = design._replace(x=design.x[:, kept]), start[kept], jumps[kept]
 
-    def evaluate(coefficients: Reals) -> glm.Step:
-        return glm.Step.of(bordered_information(fitted_at(design, coefficients)))
+    def evaluate(coefficients: Reals) -> newton.Step:
+        return design.at(coefficients).step()
 
-    best = glm.maximise(evaluate, start, evaluate(start), rows, jumps * (design.family != "linear"))
+    bounded = jumps * (not design.family.is_least_squares)
+    best = newton.maximise(evaluate, start, evaluate(start), rows, bounded)
     if best.unsettled[: len(shown)].any() or (best.unsettled & (jumps == 0)).any():
         return 0, found
-    fit = fitted_at(design, best.coefficients)
-    n_risks = (design.family == "logistic") * (len(shown) + bool(jumps[0]))
+    fit = design.at(best.coefficients)
+    n_risks = fit.gives_risks * (len(shown) + bool(jumps[0]))
     meat, risks = sandwich(fit, best.coefficients, jumps[: len(shown)], n_risks)
-    step = glm.Step.of(bordered_information(fit))
-    found[shown] = glm.contrasts(best.coefficients, step, meat, risks, len(shown), rows)
+    found[shown] = covariance.contrasts(
+        best.coefficients, fit.step(), meat, risks, len(shown), rows
+    )
     return rows - len(kept) - 1, found

@@ -1,4 +1,4 @@
-"""Generalised linear models from sums: Newton's method, sandwich errors and contrasts."""
+"""Newton's method on summed likelihoods, and the score test of a slope at each site."""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple
@@ -28,6 +28,10 @@ class Step(NamedTuple):
     @classmethod
     def of(cls, bordered: Reals) -> "Step":
         return cls(bordered[:-1, :-1], bordered[:-1, -1], float(bordered[-1, -1]))
+
+    def bordered(self) -> Reals:
+        edge = self.gradient[:, None]
+        return np.block([[self.information, edge], [edge.T, self.deviance]])
 
     def move(self) -> Reals:
         return np.asarray(np.linalg.solve(self.information, self.gradient), float)
@@ -81,33 +85,6 @@ def maximise(
         else:
             share /= 4
     return Optimum(at, np.ones(len(at), bool), "stopped")
-
-
-def contrasts(
-    coefficients: Reals, step: Step, meat: Reals, risks: Reals, exposed: int, rows: int
-) -> Reals:
-    """As [contrast, (slope, difference, log risk ratio), (estimate, sandwich error)].
-
-    A row of `risks` is the gradient of a total risk, then that total. `meat` has the products of
-    the rows' scores, and after those of their pull on each risk through the site's intercept.
-    """
-    width, bread = len(coefficients), np.linalg.inv(step.information)
-    found = np.zeros((exposed, 3, 2))
-
-    def with_errors(estimates: Reals, loadings: Reals) -> Reals:
-        variances = np.einsum("ij,jk,ik->i", loadings, meat, loadings)
-        return np.column_stack([estimates, np.sqrt(np.maximum(variances, 0))])
-
-    slopes = np.pad(bread[:exposed], [(0, 0), (0, len(risks))])
-    found[:, 0] = found[:, 1] = with_errors((coefficients + step.move())[:exposed], slopes)
-    totals, loadings = risks[:, width], np.hstack([risks[:, :width] @ bread, np.eye(len(risks))])
-    if len(risks) == 1:
-        found[:, 1] = with_errors(totals, loadings) / rows
-    elif len(risks):
-        found[:, 1] = with_errors(totals[1:] - totals[0], loadings[1:] - loadings[0]) / rows
-        relative = loadings / totals[:, None]
-        found[:, 2] = with_errors(np.log(totals[1:] / totals[0]), relative[1:] - relative[0])
-    return found
 
 
 def interaction_statistic(whole: Reals, explained: Reals, exposed: int) -> float:
