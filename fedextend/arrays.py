@@ -1,4 +1,4 @@
-"""Names for the kinds of array that the package passes around."""
+"""The kinds of array that the package passes around."""
 
 from typing import Any, TypeAlias
 
@@ -9,3 +9,11 @@ Indices: TypeAlias = np.ndarray[Any, np.dtype[np.int32]]
 Integers: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
 Reals: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
 Flags: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
+
+
+def symmetric(upper: Array, width: int) -> Reals:
+    """The matrix whose upper triangle, row by row, is the last axis of `upper`."""
+    matrix = np.empty((*upper.shape[:-1], width, width))
+    rows, columns = np.triu_indices(width)
+    matrix[..., rows, columns] = matrix[..., columns, rows] = upper
+    return matrix

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
+import pandas as pd
 
 from fedextend.errors import FedExtendWarning, HeterogeneityWarning, listed, warn
 
@@ -25,6 +26,11 @@ class Caveat(msgspec.Struct, frozen=True):
         parts = self.message.split("'")
         message = "'".join(own.get(part, part) for part in parts)
         return Caveat(self.kind, tuple(own.values()), self.sites, message)
+
+
+def caveat_table(caveats: Iterable[Caveat]) -> pd.DataFrame:
+    rows = [(own.kind, own.variables, own.sites, own.message) for own in caveats]
+    return pd.DataFrame(rows, columns=["kind", "variables", "sites", "message"])
 
 
 def warn_of(caveats: Iterable[Caveat]) -> None:

@@ -1,4 +1,4 @@
-"""The errors and warnings of the package."""
+"""The errors and warnings of the package, and the phrases that their messages share."""
 
 import inspect
 import os
@@ -78,3 +78,7 @@ def sites_named(sites: Collection[str], one: str = "", several: str = "") -> str
     """The start of a sentence that names every one of the sites, with a verb for one or several."""
     subject = f"Site{'s' * (len(sites) > 1)} {listed(sites, len(sites))}"
     return f"{subject} {several if len(sites) > 1 else one}".rstrip()
+
+
+def counted(count: int, one: str, several: str = "") -> str:
+    return f"{count:,} {one if count == 1 else several or one + 's'}"
