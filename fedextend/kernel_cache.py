@@ -47,12 +47,8 @@ def _imports(file: Path) -> set[Path]:
     found = set()
     for module, names in _IMPORT.findall(_source(file)):
         base = _PACKAGE.joinpath(*module.decode().split("."))
-        if base.is_dir():
-            found |= {
-                base / f"{name}.py" for name in ["__init__", *re.split(r"\W+", names.decode())]
-            }
-        else:
-            found.add(base.with_suffix(".py"))
+        for each in base, *(base / name for name in re.findall(r"\w+", names.decode())):
+            found |= {each.with_suffix(".py"), each / "__init__.py"}
     return {each for each in found if _source(each)}
 
 

@@ -1,0 +1,93 @@
+"""The questions whose answers are summed. Each answer is a vector of int64."""
+
+# ruff: noqa: F401
+from fedextend.protocol.queries.base import PAD, Query, Seed, padded
+from fedextend.protocol.queries.counts import (
+    Completeness,
+    Counts,
+    Deviations,
+    Likelihoods,
+    Overlaps,
+    PackedCounts,
+    StratumCounts,
+    Tables,
+    TableScores,
+    TableTests,
+    Thresholds,
+)
+from fedextend.protocol.queries.moments import CorrelationTests, Moments, Spreads
+from fedextend.protocol.queries.ranks import (
+    CONDITIONAL_COPULA_ORDERS,
+    COPULA_ORDERS,
+    MOMENTS,
+    Bandwidths,
+    CanonicalMoments,
+    CopulaTests,
+    FeatureCovariances,
+    LearnedMoments,
+    RandomFeatures,
+    SiteMoments,
+    SubsetMoments,
+    WeightedMoments,
+)
+from fedextend.protocol.queries.regression import (
+    CompleteMargins,
+    NewtonStep,
+    OwnEffects,
+    Regression,
+    Sandwich,
+    SiteInteraction,
+    level_numbers,
+)
+from fedextend.protocol.queries.summary import (
+    MARGIN_HEAD,
+    BlockMoments,
+    Margins,
+    NoisyHistograms,
+    NoisyMoments,
+    Spending,
+)
+from fedextend.protocol.queries.votes import (
+    MAX_NEIGHBOURS,
+    PVALUE_BINS,
+    NeighbourVotes,
+    OrientationVotes,
+    SeparationVotes,
+    Weighting,
+)
+
+FirstRelease = (
+    Counts
+    | StratumCounts
+    | TableTests
+    | Likelihoods
+    | SeparationVotes
+    | Completeness
+    | NeighbourVotes
+    | OrientationVotes
+    | Spreads
+    | Moments
+    | Thresholds
+    | CorrelationTests
+    | CopulaTests
+    | Bandwidths
+    | FeatureCovariances
+    | CanonicalMoments
+    | LearnedMoments
+    | WeightedMoments
+    | SiteMoments
+)
+Regressions = CompleteMargins | NewtonStep | Sandwich | SiteInteraction | OwnEffects
+AnyQuery = (
+    FirstRelease
+    | Overlaps
+    | Margins
+    | BlockMoments
+    | TableScores
+    | Deviations
+    | Regressions
+    | NoisyHistograms
+    | NoisyMoments
+    | SubsetMoments
+    | PackedCounts
+)

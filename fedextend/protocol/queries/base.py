@@ -1,0 +1,63 @@
+"""What all queries share."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Self
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from fedextend import limits
+from fedextend.arrays import Array, Indices, Reals
+from fedextend.protocol.schema import Schema
+
+PAD = -1
+Count = Annotated[int, Meta(ge=0, le=limits.MAX_COLUMNS)]
+Seed = Annotated[int, Meta(ge=0)]
+
+
+def padded(rows: Sequence[Sequence[int]], width: int | None = None) -> Indices:
+    """Rows of column indices as one matrix, short rows filled with `PAD`."""
+    width = max(map(len, rows), default=0) if width is None else width
+    filler = [PAD] * width
+    # One flat list: a list for each row would keep the garbage collector busy.
+    flat = [index for row in rows for index in (*row, *filler[len(row) :])]
+    return np.array(flat, dtype=np.int32).reshape(len(rows), width)
+
+
+class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
+    """A self-contained batch. Each row of `columns` is an item, and answers follow in order.
+
+    Every array in a query has two dimensions.
+    """
+
+    columns: Indices
+
+    # Whether answering is worth a thread for each site, however few the items.
+    heavy: ClassVar[bool] = False
+    # The fields that have one row for each item.
+    per_item: ClassVar[tuple[str, ...]] = ("columns",)
+    # Bounds the work in one request.
+    max_items: ClassVar[int] = 2**18
+    min_width: ClassVar[int] = 1
+    # The numbers in the answer for each item, where that is fixed.
+    item_length: ClassVar[int]
+
+    def item_size(self, n_sites: int) -> int:
+        return self.item_length
+
+    def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
+        return np.full(len(self.columns), float(self.item_size(n_sites)))
+
+    def size(self, schema: Schema, n_sites: int) -> float:
+        """The length of the answer."""
+        return float(self.item_sizes(schema, n_sites).sum())
+
+    def take(self, items: slice | Array) -> Self:
+        """The same query over some of the items."""
+        fields = {name: getattr(self, name)[items] for name in self.per_item}
+        return msgspec.structs.replace(self, **fields)
+
+    def steps_per_row(self) -> float:
+        """Rough nanoseconds of one core for one item. It errs low, since sites refuse on it."""
+        return 1

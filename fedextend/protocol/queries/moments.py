@@ -1,0 +1,36 @@
+"""Means, spreads and correlations of numbers."""
+
+from fedextend.arrays import Reals
+from fedextend.protocol.fixed_point import WIDE_LIMBS
+from fedextend.protocol.queries.base import Query
+
+
+class Spreads(Query, frozen=True):
+    """For each column: n, then n·mean, n·mean² and the centred sum of squares as wide numbers."""
+
+    item_length = 1 + 3 * WIDE_LIMBS
+
+
+class Moments(Query, frozen=True):
+    """For each item: the upper triangle of AᵀA, where A is 1 beside the standardised columns."""
+
+    centres: Reals
+    scales: Reals
+    per_item = ("columns", "centres", "scales")
+
+    def item_size(self, n_sites: int) -> int:
+        side = self.columns.shape[1] + 1
+        return side * (side + 1) // 2
+
+    def steps_per_row(self) -> float:
+        return 2 * self.columns.shape[1]
+
+
+class CorrelationTests(Query, frozen=True):
+    """For each (x, y, *given): the site's own squared Fisher z, 1 if it has one, and its rows."""
+
+    min_width = 2
+    item_length = 3
+
+    def steps_per_row(self) -> float:
+        return 2 * self.columns.shape[1]

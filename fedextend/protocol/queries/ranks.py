@@ -1,0 +1,102 @@
+"""Sums over ranks and random features, for tests that assume no straight line."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from fedextend import limits
+from fedextend.arrays import Reals
+from fedextend.protocol.queries.base import Query, Seed
+
+MOMENTS = 6
+COPULA_ORDERS = (1, 2, 3, 5, 7, 10)
+CONDITIONAL_COPULA_ORDERS = (1, 2, 4)
+Features = Annotated[int, Meta(ge=1, le=limits.MAX_FEATURES)]
+Permutations = Annotated[int, Meta(ge=0, le=limits.MAX_PERMUTATIONS)]
+
+
+class CopulaTests(Query, frozen=True):
+    """For each (x, y, *given): a statistic and degrees of freedom at each order, then the rows."""
+
+    max_items = 2**13
+    min_width = 2
+    item_length = 2 * len(COPULA_ORDERS) + 1
+
+    def steps_per_row(self) -> float:
+        return 25
+
+
+class Bandwidths(Query, frozen=True):
+    """For each column: n times the log of the median distance between its values, and n."""
+
+    item_length = 2
+
+
+class RandomFeatures(Query, frozen=True):
+    """Tests on random Fourier features. An item is `side` columns each of X and Y, then Z."""
+
+    side: Annotated[int, Meta(ge=1, le=limits.MAX_TEST_COLUMNS)]
+    n_features: Features
+    seed: Seed
+    heavy = True
+    max_items = 2**10
+    min_width = 2
+
+    def steps_per_row(self) -> float:
+        return 20 * self.n_features
+
+
+class FeatureCovariances(RandomFeatures, frozen=True):
+    """FUIT: the centred cross-products of the features of X and Y together, then the rows."""
+
+    bandwidths: Reals
+    per_item = ("columns", "bandwidths")
+
+    def item_size(self, n_sites: int) -> int:
+        return (2 * self.n_features) ** 2 + 1
+
+
+class CanonicalMoments(RandomFeatures, frozen=True):
+    """FedIT-CS: the six moment sums of the second copula, observed and for each permutation.
+
+    A share `train_fraction` of the rows is the training part, and the rest the test part.
+    """
+
+    frequency_scale: Annotated[float, Meta(gt=0, le=1e6)]
+    train_fraction: Annotated[float, Meta(ge=0, lt=1)]
+    part: Literal["train", "test"]
+    n_permutations: Permutations
+
+    def item_size(self, n_sites: int) -> int:
+        return MOMENTS * (self.n_permutations + 1) + 1
+
+    def steps_per_row(self) -> float:
+        share = self.train_fraction if self.part == "train" else 1 - self.train_fraction
+        return share * (super().steps_per_row() + 30 * self.n_permutations)
+
+
+class LearnedMoments(CanonicalMoments, frozen=True):
+    """The moments times the weight that the site reaches by gradient steps on past totals."""
+
+    history: Reals
+    step_size: Annotated[float, Meta(gt=0, le=1e6)]
+    heavy = False
+    per_item = ("columns", "history")
+
+
+class WeightedMoments(CanonicalMoments, frozen=True):
+    """The moments times a weight that the coordinator gives each site."""
+
+    weights: Reals
+    per_item = ("columns", "weights")
+
+
+class SiteMoments(CanonicalMoments, frozen=True):
+    """The moments in a slot of the site's own, so that the total shows every site's."""
+
+    def item_size(self, n_sites: int) -> int:
+        return n_sites * super().item_size(n_sites)
+
+
+class SubsetMoments(CanonicalMoments, frozen=True):
+    """The moments, to be added under Paillier over each subset of the sites."""

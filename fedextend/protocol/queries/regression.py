@@ -1,0 +1,98 @@
+"""The rounds of a regression."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from fedextend.arrays import Indices, Reals
+from fedextend.protocol.fixed_point import WIDE_LIMBS
+from fedextend.protocol.queries.base import PAD, Count, Query
+from fedextend.protocol.schema import Schema
+
+
+def level_numbers(levels: Sequence[object]) -> list[float]:
+    """What the levels of an outcome count as: themselves if all are numbers, or else 0 and 1."""
+    numbers = [float(level) for level in levels if isinstance(level, int | float)]
+    return numbers if len(numbers) == len(levels) else [0.0, 1.0] * (len(levels) == 2)
+
+
+class CompleteMargins(Query, frozen=True):
+    """One item: the columns of a regression. The site's rows, and those that are complete.
+
+    Then for each column, over the complete rows, the count of each level or, as wide numbers,
+    the rows times the site's mean, times its square, and times the variance.
+    """
+
+    max_items = 1
+
+    def size(self, schema: Schema, n_sites: int) -> float:
+        levels = schema.levels[self.columns[0]]
+        return 2.0 + np.where(levels, levels, 3 * WIDE_LIMBS).sum()
+
+
+class Regression(Query, frozen=True):
+    """A model of the item's first column, at `coefficients` on standardised terms.
+
+    A row of `terms` is a position in the item, and a level or `PAD` for a number. A row of
+    `scaling` is a centre and a scale: the outcome's, then each term's. The first `exposed` terms
+    are an exposure's. Without site intercepts, a last coefficient is the constant's.
+    """
+
+    family: Literal["linear", "logistic", "poisson"]
+    site_intercepts: bool
+    terms: Indices
+    scaling: Reals
+    coefficients: Reals
+    exposed: Count
+    max_items = 1
+
+    @property
+    def jumps(self) -> Reals:
+        """For each coefficient, the height of its indicator, or zero."""
+        heights = np.divide(
+            1, self.scaling[1:, 1], where=self.terms[:, 1] != PAD, out=np.zeros(len(self.terms))
+        )
+        return np.pad(heights, (0, int(not self.site_intercepts)))
+
+    @property
+    def n_risks(self) -> int:
+        """A risk for each level of the exposure, or one slope of the risk if it is a number."""
+        if self.family != "logistic" or not self.exposed:
+            return 0
+        return self.exposed + int(self.terms[0, 1] != PAD)
+
+
+class NewtonStep(Regression, frozen=True):
+    """The upper triangle of the information, bordered by the gradient and the deviance."""
+
+    def item_size(self, n_sites: int) -> int:
+        return (len(self.coefficients) + 1) * (len(self.coefficients) + 2) // 2
+
+
+class Sandwich(Regression, frozen=True):
+    """The triangle of the products of the rows' scores; then each risk's gradient and total."""
+
+    def item_size(self, n_sites: int) -> int:
+        side = len(self.coefficients) + self.n_risks
+        return side * (side + 1) // 2 + self.n_risks * (len(self.coefficients) + 1)
+
+
+class SiteInteraction(Regression, frozen=True):
+    """For the test of exposure × site: its degrees of freedom, then two triangles.
+
+    They are the bordered information, and the part of it that the site's own exposure explains.
+    """
+
+    def item_size(self, n_sites: int) -> int:
+        return 1 + (len(self.coefficients) + 1) * (len(self.coefficients) + 2)
+
+
+class OwnEffects(Regression, frozen=True):
+    """In a slot of the site's own: its rows and its fit's degrees of freedom, then its contrasts.
+
+    Each is a slope, a difference and a log risk ratio, with their errors; zeros if there is none.
+    """
+
+    def item_size(self, n_sites: int) -> int:
+        return n_sites * (2 + 6 * self.exposed)

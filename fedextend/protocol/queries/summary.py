@@ -1,0 +1,84 @@
+"""The summary of all columns, exact or differentially private."""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from fedextend.arrays import Indices, Reals
+from fedextend.protocol.fixed_point import WIDE_LIMBS
+from fedextend.protocol.queries.base import Query
+from fedextend.protocol.schema import Schema
+from fedextend.protocol.sensitivity import BINS
+
+MARGIN_HEAD = 3
+
+
+class Margins(Query, frozen=True):
+    """For each column: the site's rows, those with a value, and 1 if there are any.
+
+    Then the count of each level or, of a continuous column, Σx and Σx² as wide numbers.
+    """
+
+    def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
+        levels = schema.levels[self.columns[:, 0]]
+        return MARGIN_HEAD + np.where(levels, levels, 2.0 * WIDE_LIMBS)
+
+
+class BlockMoments(Query, frozen=True):
+    """The summary. Each item is one term: a level's indicator, or a polynomial of a number.
+
+    `terms` has the level or the degree. The answer is the rows, the terms' sums, and the upper
+    triangles of their cross-products about zero and about the site's own means. With `covariance`,
+    gaps are filled from it, and the rows that have each pair of columns follow. The mean of a
+    column that the site lacks is predicted from `means` and `covariance_of_means`.
+    """
+
+    terms: Indices
+    centres: Reals
+    scales: Reals
+    covariance: Reals
+    means: Reals
+    covariance_of_means: Reals
+    heavy = True
+    per_item = ("columns", "terms", "centres", "scales")
+
+    def size(self, schema: Schema, n_sites: int) -> float:
+        width = len(self.columns)
+        paired = len(np.unique(self.columns)) if self.covariance.size else 0
+        return 1.0 + width + width * (width + 1) + paired * (paired + 1) // 2
+
+
+class Spending(Query, frozen=True):
+    """A differentially private answer. It costs `rho`, towards a summary that costs `whole`."""
+
+    rho: Annotated[float, Meta(ge=1e-14, le=1e9)]
+    whole: Annotated[float, Meta(ge=0, le=1e9)]
+
+
+class NoisyHistograms(Spending, frozen=True):
+    """For each column: noisy counts of its levels, or of the bins of its window; then of gaps."""
+
+    windows: Reals
+    per_item = ("columns", "windows")
+
+    def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
+        levels = schema.levels[self.columns[:, 0]]
+        return np.where(levels, levels, BINS + 2.0) + 1
+
+
+class NoisyMoments(Spending, frozen=True):
+    """The private summary. Each item is a level's indicator, a number, or a mark of gaps.
+
+    The answer is the noisy upper triangle of the clipped rows' products about the site's noisy
+    mean; then that mean times the noisy rows, and the upper triangle of its products likewise.
+    """
+
+    terms: Indices
+    centres: Reals
+    scales: Reals
+    heavy = True
+    per_item = ("columns", "terms", "centres", "scales")
+
+    def size(self, schema: Schema, n_sites: int) -> float:
+        return float(len(self.columns) * (len(self.columns) + 2))
