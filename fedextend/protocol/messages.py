@@ -1,6 +1,6 @@
 """Requests and replies."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Literal, Protocol, get_args
 
 import msgspec
@@ -10,7 +10,7 @@ from fedextend import errors
 from fedextend.limits import MAX_COLUMNS, MAX_SITES
 from fedextend.protocol.codebook import Entry
 from fedextend.protocol.oddities import Oddities
-from fedextend.protocol.queries import AnyQuery, FirstRelease, Query, Seed
+from fedextend.protocol.queries import AnyQuery, Disclosure, FirstRelease, Query, Seed
 from fedextend.protocol.schema import Column
 from fedextend.protocol.spelling import Label
 
@@ -25,6 +25,13 @@ class Message(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
 class Describe(Message, frozen=True):
     """Asks what the site's columns look like. No value is sent."""
 
+    discloses = Disclosure(
+        "column names and types, rough sizes and the site's rules",
+        "Which columns are incomplete, constant or tied, and the rows to within a quarter. Of a "
+        "guarded site, only its codebook, rules, rough size and a digest of its table.",
+        "Whether the table has changed.",
+    )
+
 
 class ListLevels(Message, frozen=True):
     """Asks for the labels of the columns that all agreed are categorical."""
@@ -36,12 +43,24 @@ class ListLevels(Message, frozen=True):
     agreed: Annotated[tuple[Column, ...], Meta(max_length=MAX_COLUMNS)] = ()
     # Those of `names` that were declared categorical, and so may hold codes.
     spelt: Annotated[tuple[str, ...], Meta(max_length=MAX_COLUMNS)] = ()
+    discloses = Disclosure(
+        "the labels of categorical columns",
+        "Each label that min_cell rows hold, and whether there are rarer ones. Of a guarded site, "
+        "only its codebook's.",
+        "An analyst who guesses a rare label can confirm the guess.",
+    )
 
 
 class Inspect(Message, frozen=True):
     """Asks what looks wrong in the site's numeric columns, as this schema reads them."""
 
     schema: bytes
+    discloses = Disclosure(
+        "hints on codes and units in numeric columns",
+        "Which usual codes for a missing value occur and, where moments may go in the clear, "
+        "means and spreads to two digits. A guarded site refuses.",
+        "Reading other values as missing shifts the means, which tells of those values.",
+    )
 
 
 class Sum(Message, frozen=True):
@@ -63,6 +82,12 @@ class Decrypt(Message, frozen=True):
     """Asks the key holder to open a Paillier total."""
 
     ciphertexts: bytes
+    discloses = Disclosure(
+        "Paillier totals, opened by the site that holds the key",
+        "The key holder sees the total. It cannot tell a total from one site's share, so an "
+        "analyst who breaks the protocol can have a share opened.",
+        "Whatever the opened answers give away together.",
+    )
 
 
 class Correlate(Message, frozen=True):
@@ -74,6 +99,11 @@ class Correlate(Message, frozen=True):
     draws: Annotated[int, Meta(ge=1)]
     # Whether an item's correlations are followed by its number of rows.
     with_rows: bool = False
+    discloses = Disclosure(
+        "correlations from Paillier totals, opened by the site that holds the key",
+        "The analyst gets only correlations and rows. The key holder sees the moments.",
+        "Over subsets of the sites, each site's own correlation.",
+    )
 
 
 class Profile(msgspec.Struct, frozen=True, omit_defaults=True, array_like=True):
@@ -215,6 +245,27 @@ class Failure(Message, frozen=True):
 
 Request = Describe | Inspect | ListLevels | Sum | Decrypt | Correlate
 Reply = Description | Inspection | Levels | Share | Failure
+
+# By the name that logs and results hold. A `Sum` gives away what its queries do.
+DISCLOSURES: dict[str, Disclosure] = {
+    form.__name__: form.discloses
+    for form in (*get_args(Request), *get_args(AnyQuery))
+    if form is not Sum
+}
+
+
+def disclosure_of(name: str) -> Disclosure:
+    """A log or a result of a later release may name a query that this one lacks."""
+    unknown = "This release of fedextend cannot say."
+    return DISCLOSURES.get(name, Disclosure("answers of an unknown kind", unknown, unknown))
+
+
+def disclosures_of(names: Iterable[str]) -> dict[Disclosure, list[str]]:
+    """Each disclosure once, with the names that share it."""
+    groups: dict[Disclosure, list[str]] = {}
+    for name in dict.fromkeys(names):
+        groups.setdefault(disclosure_of(name), []).append(name)
+    return groups
 
 
 class Transport(Protocol):

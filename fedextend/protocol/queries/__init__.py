@@ -1,7 +1,11 @@
 """The questions whose answers are summed. Each answer is a vector of int64."""
 
 # ruff: noqa: F401
-from fedextend.protocol.queries.base import PAD, Query, Seed, padded
+import functools
+import operator
+from typing import TYPE_CHECKING
+
+from fedextend.protocol.queries.base import PAD, Disclosure, Query, Seed, members_of, padded
 from fedextend.protocol.queries.counts import (
     Completeness,
     Counts,
@@ -77,17 +81,9 @@ FirstRelease = (
     | WeightedMoments
     | SiteMoments
 )
-Regressions = CompleteMargins | NewtonStep | Sandwich | SiteInteraction | OwnEffects
-AnyQuery = (
-    FirstRelease
-    | Overlaps
-    | Margins
-    | BlockMoments
-    | TableScores
-    | Deviations
-    | Regressions
-    | NoisyHistograms
-    | NoisyMoments
-    | SubsetMoments
-    | PackedCounts
-)
+
+if TYPE_CHECKING:
+    AnyQuery = Query
+else:
+    # Every query of the modules above is on the wire, under its class name.
+    AnyQuery = functools.reduce(operator.or_, members_of(Query))

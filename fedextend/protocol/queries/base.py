@@ -1,7 +1,7 @@
 """What all queries share."""
 
-from collections.abc import Sequence
-from typing import Annotated, ClassVar, Self
+from collections.abc import Iterator, Sequence
+from typing import Annotated, ClassVar, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -25,6 +25,20 @@ def padded(rows: Sequence[Sequence[int]], width: int | None = None) -> Indices:
     return np.array(flat, dtype=np.int32).reshape(len(rows), width)
 
 
+class Disclosure(NamedTuple):
+    """What an answer is and gives away, in words for a steward.
+
+    They hold of one site's rows in the clear, and of all the sites' rows in a secure sum.
+    """
+
+    sends: str
+    # What a curious analyst can learn from one answer, and from many.
+    alone: str
+    together: str
+    # Whether an item names all the columns that its answer joins.
+    has_width: bool = True
+
+
 class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
     """A self-contained batch. Each row of `columns` is an item, and answers follow in order.
 
@@ -33,6 +47,8 @@ class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
 
     columns: Indices
 
+    # Each query states its own. A class without one is only a base for others.
+    discloses: ClassVar[Disclosure]
     # Whether answering is worth a thread for each site, however few the items.
     heavy: ClassVar[bool] = False
     # The fields that have one row for each item.
@@ -61,3 +77,13 @@ class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
     def steps_per_row(self) -> float:
         """Rough nanoseconds of one core for one item. It errs low, since sites refuse on it."""
         return 1
+
+
+def members_of(family: type[Query]) -> Iterator[type[Query]]:
+    """The queries below a class. None inherits its words, since each may give away more."""
+    for query in family.__subclasses__():
+        if "discloses" in vars(query):
+            yield query
+        elif not query.__subclasses__():
+            raise TypeError(f"{query.__name__} must say in `discloses` what it gives away.")
+        yield from members_of(query)

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Meta
 
 from fedextend.arrays import Array, Indices, Reals
-from fedextend.protocol.queries.base import Count, Query
+from fedextend.protocol.queries.base import Count, Disclosure, Query
 from fedextend.protocol.schema import Schema
 
 
@@ -21,6 +21,12 @@ class Counts(Tables, frozen=True):
     """Whole count tables, of complete rows unless a missing value is to count as a level."""
 
     with_gaps: bool = False
+    discloses = Disclosure(
+        "tables of counts",
+        "A small count shows a few patients' values in those columns. A level that only one site "
+        "has shows that site's counts.",
+        "Overlapping tables narrow down wider ones, and enough of them give whole records.",
+    )
 
     def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
         return schema.cells(self.columns, self.with_gaps)
@@ -31,6 +37,7 @@ class PackedCounts(Tables, frozen=True):
 
     with_gaps: bool
     bits: Annotated[int, Meta(ge=1, le=48)]
+    discloses = Counts.discloses
 
     def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
         """In cells, which is what bounds the work."""
@@ -55,6 +62,7 @@ class StratumCounts(Tables, frozen=True):
     width: Count
     with_gaps: bool = False
     max_items = 1
+    discloses = Counts.discloses._replace(sends="parts of large tables of counts")
 
     def counted(self) -> Indices:
         end = self.columns.shape[1] - self.strata.shape[1]
@@ -70,6 +78,12 @@ class TableTests(Tables, frozen=True):
     pearson: bool
     min_width = 2
     item_length = 3
+    discloses = Disclosure(
+        "test statistics of tables",
+        "How strongly columns are related, and in how many rows. The total is one site's own if "
+        "all others sit the test out.",
+        "They narrow down the tables, and their rows differ by the patients with missing values.",
+    )
 
 
 class TableScores(Tables, frozen=True):
@@ -79,6 +93,12 @@ class TableScores(Tables, frozen=True):
     step: ClassVar[float] = 2.0**-16
     min_width = 2
     item_length = 7
+    discloses = Disclosure(
+        "test statistics of tables, with their expected means and spreads",
+        "How strongly columns are related. It can show a small table of one stratum, and min_cell "
+        "does not cover that.",
+        TableTests.discloses.together,
+    )
 
 
 class Deviations(Tables, frozen=True):
@@ -90,6 +110,12 @@ class Deviations(Tables, frozen=True):
     step: ClassVar[float] = 2.0**-24
     per_item = ("columns", "trend")
     min_width = 2
+    discloses = Disclosure(
+        "observed less expected counts, summed over strata",
+        "With one stratum, the table. Over a few small strata, hints of their sizes and margins. "
+        "A level that only one site has shows that site's part.",
+        Counts.discloses.together,
+    )
 
     def widths(self, schema: Schema) -> Array:
         """For each item, the number of measures of x and of y."""
@@ -104,18 +130,34 @@ class Likelihoods(Tables, frozen=True):
     """For each column: its log-likelihood under the site's own shares, and 1 if it has values."""
 
     item_length = 2
+    discloses = Disclosure(
+        "each column's log-likelihood",
+        "How evenly patients spread over a column's levels, and how much the sites differ in that.",
+        "With levels merged in different ways, the count of each level.",
+    )
 
 
 class Completeness(Query, frozen=True):
     """For each column: the rows that have a value, and those that have none."""
 
     item_length = 2
+    discloses = Disclosure(
+        "the number of missing values in each column",
+        "The number of rows, and how many of them lack each value.",
+        "With other labels read as missing, the count of each label.",
+    )
 
 
 class Overlaps(Query, frozen=True):
     """For each item: the rows that have a value in all its columns."""
 
     item_length = 1
+    discloses = Disclosure(
+        "the number of rows that have a value in all of some columns",
+        "How often those columns are recorded together.",
+        "Which values single patients lack, and counts of labels that the analyst reads as "
+        "missing.",
+    )
 
     def steps_per_row(self) -> float:
         return 0.25
@@ -126,6 +168,11 @@ class Thresholds(Query, frozen=True):
 
     cuts: Reals
     per_item = ("columns", "cuts")
+    discloses = Disclosure(
+        "counts of rows between trial cuts",
+        "A histogram, at cuts that the analyst chooses.",
+        "Ever closer cuts find one patient's exact value.",
+    )
 
     def item_size(self, n_sites: int) -> int:
         return self.cuts.shape[1] + 1

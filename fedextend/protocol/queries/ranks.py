@@ -6,7 +6,8 @@ from msgspec import Meta
 
 from fedextend import limits
 from fedextend.arrays import Reals
-from fedextend.protocol.queries.base import Query, Seed
+from fedextend.protocol.queries.base import Disclosure, Query, Seed
+from fedextend.protocol.queries.counts import TableTests
 
 MOMENTS = 6
 COPULA_ORDERS = (1, 2, 3, 5, 7, 10)
@@ -21,6 +22,7 @@ class CopulaTests(Query, frozen=True):
     max_items = 2**13
     min_width = 2
     item_length = 2 * len(COPULA_ORDERS) + 1
+    discloses = TableTests.discloses._replace(sends="test statistics of ranks")
 
     def steps_per_row(self) -> float:
         return 25
@@ -30,6 +32,12 @@ class Bandwidths(Query, frozen=True):
     """For each column: n times the log of the median distance between its values, and n."""
 
     item_length = 2
+    discloses = Disclosure(
+        "typical distances between a column's values",
+        "Each column's scale, and its rows. In the clear, the distance between two patients' "
+        "values.",
+        "With other values read as missing, more such distances.",
+    )
 
 
 class RandomFeatures(Query, frozen=True):
@@ -51,6 +59,11 @@ class FeatureCovariances(RandomFeatures, frozen=True):
 
     bandwidths: Reals
     per_item = ("columns", "bandwidths")
+    discloses = Disclosure(
+        "covariances of random features of the values",
+        "The joint distribution of the columns, in some detail.",
+        "The analyst chooses the features, so enough of them can give patients' values.",
+    )
 
     def item_size(self, n_sites: int) -> int:
         return (2 * self.n_features) ** 2 + 1
@@ -66,6 +79,11 @@ class CanonicalMoments(RandomFeatures, frozen=True):
     train_fraction: Annotated[float, Meta(ge=0, lt=1)]
     part: Literal["train", "test"]
     n_permutations: Permutations
+    discloses = Disclosure(
+        "moments of ranks",
+        "How strongly columns are related, and in how many rows.",
+        "Each seed weights the same rows anew, so very many can narrow down patients' ranks.",
+    )
 
     def item_size(self, n_sites: int) -> int:
         return MOMENTS * (self.n_permutations + 1) + 1
@@ -82,6 +100,11 @@ class LearnedMoments(CanonicalMoments, frozen=True):
     step_size: Annotated[float, Meta(gt=0, le=1e6)]
     heavy = False
     per_item = ("columns", "history")
+    discloses = Disclosure(
+        "moments of ranks, under a weight that each site learns",
+        "How strongly columns are related. The sites are sent the total of each step.",
+        "With few sites, the steps can be solved for each site's own moments.",
+    )
 
 
 class WeightedMoments(CanonicalMoments, frozen=True):
@@ -89,10 +112,21 @@ class WeightedMoments(CanonicalMoments, frozen=True):
 
     weights: Reals
     per_item = ("columns", "weights")
+    discloses = Disclosure(
+        "moments of ranks, under weights that the analyst chooses",
+        "One site's own moments, if the others get no weight. A secure sum cannot hide them.",
+        CanonicalMoments.discloses.together,
+    )
 
 
 class SiteMoments(CanonicalMoments, frozen=True):
     """The moments in a slot of the site's own, so that the total shows every site's."""
+
+    discloses = Disclosure(
+        "each site's own moments of ranks",
+        "How strongly columns are related at each site. A secure sum cannot hide it.",
+        CanonicalMoments.discloses.together,
+    )
 
     def item_size(self, n_sites: int) -> int:
         return n_sites * super().item_size(n_sites)
@@ -100,3 +134,10 @@ class SiteMoments(CanonicalMoments, frozen=True):
 
 class SubsetMoments(CanonicalMoments, frozen=True):
     """The moments, to be added under Paillier over each subset of the sites."""
+
+    discloses = Disclosure(
+        "moments of ranks, summed over each subset of the sites",
+        "Each site's own correlation and relative size. The key holder sees each site's moments, "
+        "and so can an analyst who has the totals opened.",
+        CanonicalMoments.discloses.together,
+    )

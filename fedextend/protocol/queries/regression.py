@@ -7,7 +7,7 @@ import numpy as np
 
 from fedextend.arrays import Indices, Reals
 from fedextend.protocol.fixed_point import WIDE_LIMBS
-from fedextend.protocol.queries.base import PAD, Count, Query
+from fedextend.protocol.queries.base import PAD, Count, Disclosure, Query
 from fedextend.protocol.schema import Schema
 
 
@@ -25,6 +25,11 @@ class CompleteMargins(Query, frozen=True):
     """
 
     max_items = 1
+    discloses = Disclosure(
+        "counts, means and spreads over a regression's complete rows",
+        "The complete rows, and among them the count of each level, however rare.",
+        "Models whose complete rows differ by one patient show that patient's values.",
+    )
 
     def size(self, schema: Schema, n_sites: int) -> float:
         levels = schema.levels[self.columns[0]]
@@ -66,12 +71,24 @@ class Regression(Query, frozen=True):
 class NewtonStep(Regression, frozen=True):
     """The upper triangle of the information, bordered by the gradient and the deviance."""
 
+    discloses = Disclosure(
+        "the steps of a regression: weighted cross-products",
+        "Every two-way table and group mean of the model's columns. A level that one patient "
+        "holds shows that patient's values in them.",
+        "The analyst's coefficients weight the rows, so many steps can be solved for wider "
+        "tables, and about as many as there are rows for patients' values.",
+    )
+
     def item_size(self, n_sites: int) -> int:
         return (len(self.coefficients) + 1) * (len(self.coefficients) + 2) // 2
 
 
 class Sandwich(Regression, frozen=True):
     """The triangle of the products of the rows' scores; then each risk's gradient and total."""
+
+    discloses = NewtonStep.discloses._replace(
+        sends="cross-products of a regression's scores, and total risks"
+    )
 
     def item_size(self, n_sites: int) -> int:
         side = len(self.coefficients) + self.n_risks
@@ -84,6 +101,10 @@ class SiteInteraction(Regression, frozen=True):
     They are the bordered information, and the part of it that the site's own exposure explains.
     """
 
+    discloses = NewtonStep.discloses._replace(
+        sends="sums for the test of whether an effect differs by site"
+    )
+
     def item_size(self, n_sites: int) -> int:
         return 1 + (len(self.coefficients) + 1) * (len(self.coefficients) + 2)
 
@@ -93,6 +114,12 @@ class OwnEffects(Regression, frozen=True):
 
     Each is a slope, a difference and a log risk ratio, with their errors; zeros if there is none.
     """
+
+    discloses = Disclosure(
+        "each site's own effect",
+        "Each site's complete rows, estimates and errors. A secure sum cannot hide them.",
+        "Effects under many models narrow down each site's own tables and correlations.",
+    )
 
     def item_size(self, n_sites: int) -> int:
         return n_sites * (2 + 6 * self.exposed)

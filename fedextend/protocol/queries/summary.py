@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from fedextend.arrays import Indices, Reals
 from fedextend.protocol.fixed_point import WIDE_LIMBS
-from fedextend.protocol.queries.base import Query
+from fedextend.protocol.queries.base import Disclosure, Query
 from fedextend.protocol.schema import Schema
 from fedextend.protocol.sensitivity import BINS
 
@@ -19,6 +19,12 @@ class Margins(Query, frozen=True):
 
     Then the count of each level or, of a continuous column, Σx and Σx² as wide numbers.
     """
+
+    discloses = Disclosure(
+        "each column's counts, or its mean and spread",
+        "The rows, the missing values and the count of each level, however rare.",
+        "Two totals that differ by one patient show that patient's value.",
+    )
 
     def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
         levels = schema.levels[self.columns[:, 0]]
@@ -42,6 +48,14 @@ class BlockMoments(Query, frozen=True):
     covariance_of_means: Reals
     heavy = True
     per_item = ("columns", "terms", "centres", "scales")
+    discloses = Disclosure(
+        "the summary: cross-products of all pairs of columns",
+        "Every two-way table and group mean, and with few sites roughly each site's means. A "
+        "level that one patient holds shows that patient's record.",
+        "Summaries of about as many resamples as there are rows can give whole records. Other "
+        "centres or fillings can isolate a patient with an extreme or a missing value.",
+        has_width=False,
+    )
 
     def size(self, schema: Schema, n_sites: int) -> float:
         width = len(self.columns)
@@ -61,6 +75,11 @@ class NoisyHistograms(Spending, frozen=True):
 
     windows: Reals
     per_item = ("columns", "windows")
+    discloses = Disclosure(
+        "each column's histogram, with privacy noise",
+        "No more about one patient than its epsilon and delta allow.",
+        "The costs add up. Only a site with a budget bounds their sum.",
+    )
 
     def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
         levels = schema.levels[self.columns[:, 0]]
@@ -79,6 +98,9 @@ class NoisyMoments(Spending, frozen=True):
     scales: Reals
     heavy = True
     per_item = ("columns", "terms", "centres", "scales")
+    discloses = NoisyHistograms.discloses._replace(
+        sends="cross-products of all pairs of columns, with privacy noise", has_width=False
+    )
 
     def size(self, schema: Schema, n_sites: int) -> float:
         return float(len(self.columns) * (len(self.columns) + 2))
