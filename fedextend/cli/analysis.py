@@ -10,6 +10,7 @@ import fedextend as fx
 from fedextend.cli.printing import note, print_columns, print_edges, print_table
 from fedextend.cli.sources import ENCODING, SHEET, Names, Source, names_in, source_options
 from fedextend.discovery.registry import METHODS, TESTS
+from fedextend.errors import counted
 
 
 def _test_options(command: Any) -> Any:
@@ -100,7 +101,7 @@ def discover(source: Source, out: str | None, **chosen: Any) -> None:
         model = settings.fit(federation, note)
         if out and federation.is_private:
             fx.save_summary(federation, Path(out, "summary.json"))
-    edges, caveats = _counted(len(model.edges_), "edge"), _counted(len(model.caveats_), "caveat")
+    edges, caveats = counted(len(model.edges_), "edge"), counted(len(model.caveats_), "caveat")
     note(
         f"Found {edges} among {len(federation.variables)} variables, "
         f"in {federation.traffic.rounds} rounds, with {caveats}."
@@ -108,10 +109,6 @@ def discover(source: Source, out: str | None, **chosen: Any) -> None:
     print_edges(model)
     if out:
         _write(model, out)
-
-
-def _counted(count: int, thing: str) -> str:
-    return f"{count or 'no'} {thing}{'s' * (count != 1)}"
 
 
 def _write(model: Any, folder: str, truth: Any = None) -> None:

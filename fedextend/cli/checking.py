@@ -1,13 +1,12 @@
 """What `fedextend check` prints."""
 
-import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
 import msgspec
 
-from fedextend.cli.printing import print_columns
+from fedextend.cli.printing import print_columns, print_wrapped
 from fedextend.errors import PolicyError, SchemaError, listed
 from fedextend.federation.federation import Federation
 from fedextend.federation.quality.findings import Finding
@@ -63,9 +62,7 @@ def print_report(federation: Federation) -> bool:
 def _print_list(heading: str, texts: list[str]) -> None:
     if texts:
         click.echo(f"\n{heading}:")
-    indents: dict[str, Any] = {"initial_indent": "- ", "subsequent_indent": "  "}
-    for text in texts:
-        click.echo(textwrap.fill(text, 100, break_on_hyphens=False, **indents))
+    print_wrapped((f"- {text}" for text in texts), hanging=2)
 
 
 def _print_mends(doubts: Iterable[Doubt]) -> None:

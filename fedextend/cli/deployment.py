@@ -7,7 +7,13 @@ import threading
 import click
 from click.core import ParameterSource
 
-from fedextend.cli.printing import note, print_columns, print_offer, print_schema_rounds
+from fedextend.cli.printing import (
+    note,
+    print_columns,
+    print_disclosures,
+    print_offer,
+    print_schema_rounds,
+)
 from fedextend.cli.sources import AGGREGATION, ENCODING, SHEET
 from fedextend.discovery.registry import METHODS
 
@@ -64,7 +70,7 @@ def study(cards: tuple[str, ...], out: str, plan: str | None) -> None:
     help="What the site releases. A plan in the study file holds as well.",
 )
 @click.option("--codebook", metavar="FILE", help="The codebook that a guarded site pins.")
-@click.option("--dry-run", is_flag=True, help="Show what the schema rounds would send, and exit.")
+@click.option("--dry-run", is_flag=True, help="Show what the site would send, and exit.")
 @click.option(
     "--analyst", "analysts", multiple=True, help="Admit only these of the study's analysts."
 )
@@ -118,6 +124,7 @@ def serve(
         site = Site(data, rules, keyring=keyring, hide_names=hide_names)
         print_offer(site, members)
         print_schema_rounds(site)
+        print_disclosures(site)
         return
     door = door or Door(None, None, analysts)
     require_tls_off_loopback(door, host)

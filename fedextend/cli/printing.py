@@ -2,6 +2,7 @@
 
 import json
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -25,12 +26,20 @@ def note(text: str) -> None:
     click.echo(text, err=True)
 
 
+def _escaped(text: str) -> str:
+    """Characters that a terminal would obey are shown as escapes."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def print_wrapped(lines: Iterable[str], hanging: int = 4) -> None:
+    """Only the first line of an item starts at its margin, so no text can pose as another item."""
+    for text in map(_escaped, lines):
+        indent = " " * (len(text) - len(text.lstrip()) + hanging)
+        click.echo(textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False))
+
+
 def print_columns(rows: Iterable[Sequence[object]]) -> None:
-    """Aligned text. Characters that a terminal would obey are shown as escapes."""
-    cells = [
-        ["".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(cell)) for cell in row]
-        for row in rows
-    ]
+    cells = [[_escaped(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
@@ -115,3 +124,13 @@ def print_schema_rounds(site: "Site") -> None:
             rest = ", and that it has rarer ones" if levels.withheld else ""
             lines.append((name, f"{show(levels.labels[0])}{order}{rest}"))
     print_columns(lines)
+
+
+def print_disclosures(site: "Site") -> None:
+    """The requests that are not sums, then the sums that the site offers."""
+    from fedextend.protocol.messages import DISCLOSURES
+    from fedextend.steward.audit_account import given_away
+
+    offered = site.describe().queries
+    click.echo("\nAs far as its rules allow, the site would answer the following.")
+    print_wrapped(given_away(name for name in DISCLOSURES if offered.get(name, True)))

@@ -6,8 +6,9 @@ from typing import Any
 
 from fedextend.discovery.result import Learned
 from fedextend.effects.result import Effect
+from fedextend.errors import counted
 from fedextend.reporting.study import by_type, total_rows
-from fedextend.reporting.wording import counted, in_words
+from fedextend.reporting.wording import in_words
 
 _LONGEST_SETTING = 2000
 _TESTS = {

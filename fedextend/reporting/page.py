@@ -11,7 +11,7 @@ import jinja2
 from fedextend import storage
 from fedextend.discovery.result import GraphViews, Learned
 from fedextend.effects.result import Effect
-from fedextend.errors import OptionError
+from fedextend.errors import OptionError, counted
 from fedextend.reporting import graph, methods, study, wording
 from fedextend.reporting.forest import forests
 from fedextend.version import VERSION
@@ -46,7 +46,7 @@ def render(learned: Learned, effects: Sequence[Effect] = ()) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"counted": wording.counted, "in_words": wording.in_words}
+    environment.filters |= {"counted": counted, "in_words": wording.in_words}
     style, script = _asset("report.css"), _asset("sort.js")
     return environment.from_string(_asset("report.html")).render(
         learned=learned,

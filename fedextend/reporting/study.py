@@ -5,51 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fedextend.discovery.study_record import ABSENT, FULL, SOME_GAPS, SiteRecord, StudyRecord
-from fedextend.reporting.wording import Cell, Heading, Table, about, counted, in_words, size
+from fedextend.errors import counted
+from fedextend.protocol.messages import disclosures_of
+from fedextend.protocol.queries import Disclosure
+from fedextend.reporting.wording import Cell, Heading, Table, about, in_words, size
 
 MOST_GAP_COLUMNS = 40
 
-# For each query: what it holds, and whether its items say how many columns it joins.
-_CONTENT = {
-    "Describe": ("Column names and types, coarse sizes and the rules; never summed", False),
-    "Inspect": ("What looks wrong in a site's numbers, for `check`; never summed", False),
-    "ListLevels": ("The labels of categorical columns; never summed", False),
-    "Decrypt": ("Totals, opened by the site that holds the key", False),
-    "Correlate": ("Correlations, opened by the site that holds the key", False),
-    "Counts": ("Tables of counts", True),
-    "PackedCounts": ("Tables of counts", True),
-    "StratumCounts": ("Parts of large tables of counts", True),
-    "TableTests": ("Test statistics of tables", True),
-    "TableScores": ("Test statistics of tables", True),
-    "Deviations": ("Observed less expected counts, summed over strata", True),
-    "Likelihoods": ("Each column's log-likelihood", True),
-    "SeparationVotes": ("Votes on edges and separating sets", True),
-    "Completeness": ("The number of gaps in each column", True),
-    "Overlaps": ("The rows that have both of two columns", True),
-    "NeighbourVotes": ("Votes on each variable's neighbours", False),
-    "OrientationVotes": ("Votes on directions", False),
-    "Spreads": ("Means and spreads", True),
-    "Moments": ("Sums and cross-products", True),
-    "Thresholds": ("The rows below trial cut points", True),
-    "CorrelationTests": ("Test statistics of correlations", True),
-    "CopulaTests": ("Test statistics of ranks", True),
-    "Bandwidths": ("Typical distances between a column's values", True),
-    "FeatureCovariances": ("Covariances of random features of the values", True),
-    "CanonicalMoments": ("Moments of ranks", True),
-    "LearnedMoments": ("Weighted moments of ranks", True),
-    "WeightedMoments": ("Weighted moments of ranks", True),
-    "SiteMoments": ("Each site's own moments of ranks, which no sum hides", True),
-    "SubsetMoments": ("Moments of ranks, summed over subsets of the sites", True),
-    "NoisyHistograms": ("Each column's histogram, with privacy noise", True),
-    "NoisyMoments": ("Cross-products of all pairs of columns, with privacy noise", False),
-    "Margins": ("Each column's counts, or its mean and spread", True),
-    "CompleteMargins": ("Counts, means and spreads over a regression's complete rows", True),
-    "NewtonStep": ("Weighted cross-products of a regression", True),
-    "Sandwich": ("Cross-products of a regression's scores", True),
-    "SiteInteraction": ("Sums for the test of whether an effect differs by site", True),
-    "OwnEffects": ("Each site's own effect, which no sum hides", True),
-    "BlockMoments": ("Cross-products of all pairs of columns: two-way tables and means", False),
-}
 _RULES = {
     "min_rows": "at least {} rows behind any answer",
     "max_conditioning": "tests given at most {} variables",
@@ -126,11 +88,12 @@ def _shade(mark: str) -> tuple[str, str]:
 def asked_table(study: StudyRecord) -> Table:
     rows = []
     for asked in study.asked:
-        known = [_CONTENT.get(query, ("Sums over rows", True)) for query in asked.queries]
-        has_width = asked.widest and all(joins for _, joins in known)
+        known = disclosures_of(asked.queries)
+        has_width = asked.widest and all(own.has_width for own in known)
+        sends = "; ".join(own.sends for own in known)
         rows.append(
             [
-                Cell("; ".join(dict.fromkeys(content for content, _ in known))),
+                Cell(sends[:1].upper() + sends[1:]),
                 Cell(f"{asked.rounds:,}", asked.rounds),
                 Cell(size(asked.bytes), asked.bytes),
                 Cell(f"{asked.items:,}", asked.items) if asked.items else Cell(""),
@@ -147,6 +110,10 @@ def asked_table(study: StudyRecord) -> Table:
         Heading("Query", "its name in the sites' audit logs"),
     ]
     return Table(headings, rows)
+
+
+def given_away(study: StudyRecord) -> list[Disclosure]:
+    return list(disclosures_of(name for asked in study.asked for name in asked.queries))
 
 
 def totals_sent(study: StudyRecord) -> str:

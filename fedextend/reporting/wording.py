@@ -24,10 +24,6 @@ class Table(NamedTuple):
     rows: list[list[Cell]]
 
 
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
-
-
 def in_words(items: Iterable[object], most: int = 40) -> str:
     words = list(map(str, items))
     if len(words) > most:

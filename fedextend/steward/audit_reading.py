@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from fedextend.errors import OptionError, listed
-from fedextend.site.gate.audit_chain import ChainCheck
+from fedextend.site.gate.audit_chain import DIGEST, ChainCheck
 from fedextend.storage import FilePath
 
 Key = TypeVar("Key", bound=Hashable)
@@ -23,7 +23,6 @@ _MOST_CHARACTERS = 300
 
 class Asked(msgspec.Struct):
     query: str
-    statistic: str
     items: list[list[str | None]]
     cuts: list[list[float | None]] | dict[str, Any] | None = None
     centres: msgspec.Raw = msgspec.Raw()
@@ -53,7 +52,7 @@ class Reading(msgspec.Struct):
         return _short(f"{self.name!r}: {said}")
 
 
-class Entry(msgspec.Struct):
+class LoggedRequest(msgspec.Struct):
     """What the summary needs of an entry of any version."""
 
     time: str
@@ -158,22 +157,27 @@ class Brought:
 
 
 class LogSummary:
-    def __init__(self) -> None:
+    def __init__(self, noted_head: str | None) -> None:
+        self.noted_head = noted_head
         self.chain = ChainCheck()
         self.askers = Tallies[str, Asker](Asker)
-        # By asker, request or query, kind of statistic, protection and number of sites.
-        self.answered = Tallies[tuple[str, str, str, str, int], Topic](Topic)
+        # By asker, request or query, protection and number of sites.
+        self.answered = Tallies[tuple[str, str, str, int], Topic](Topic)
         # By asker, request or queries, rule and reason.
         self.refused = Tallies[tuple[str, str, str, str], Topic](Topic)
         self.schemas = Tallies[str, Brought](Brought)
         self.policies = Tallies[str, Topic](Topic)
         self.data = Tallies[str, Topic](Topic)
         self.budget: dict[str, Any] | None = None
-        # Where the chain passes through the head that was asked for. 0 is just before the file.
+        # Where the chain passes through the noted head. 0 is just before the file.
         self.noted_line: int | None = None
         self._readings: dict[str, Reading] = {}
 
-    def add(self, entry: Entry) -> None:
+    @property
+    def is_sound(self) -> bool:
+        return not self.chain.fault and (not self.noted_head or self.noted_line is not None)
+
+    def add(self, entry: LoggedRequest) -> None:
         line, name, answered = self.chain.lines, _short(entry.asker), entry.outcome == "answered"
         asker = self.askers[name]
         asker.last_time = _short(entry.time)
@@ -195,21 +199,18 @@ class LogSummary:
         for asked in entry.queries:
             topic.add(asked)
 
-    def _add_answer(self, entry: Entry, name: str) -> None:
+    def _add_answer(self, entry: LoggedRequest, name: str) -> None:
         how = _short(entry.protection), len(entry.sites)
-        topics = {}
-        if not entry.queries:
-            topics["", ""] = self.answered[name, _short(entry.request), "", *how]
-        for asked in entry.queries:
-            what = _short(asked.query), _short(asked.statistic)
-            topics[what] = self.answered[name, *what, *how]
-            topics[what].add(asked)
-        for topic in topics.values():
+        for what in dict.fromkeys(asked.query for asked in entry.queries) or [entry.request]:
+            topic = self.answered[name, _short(what), *how]
+            for asked in entry.queries:
+                if asked.query == what:
+                    topic.add(asked)
             topic.count(self.chain.lines)
             topic.columns.add(entry.columns)
             topic.resampled += entry.resample is not None
 
-    def _add_schema(self, entry: Entry, brought: Brought) -> None:
+    def _add_schema(self, entry: LoggedRequest, brought: Brought) -> None:
         brought.use.count(self.chain.lines)
         brought.askers.add([entry.asker])
         if entry.schema is not None and brought.n_columns is None:
@@ -223,7 +224,9 @@ class LogSummary:
 
 def read_log(path: FilePath, noted_head: str | None = None) -> LogSummary:
     """Check the chain and tally all entries, also those after a fault."""
-    summary, entries = LogSummary(), msgspec.json.Decoder(Entry)
+    if noted_head is not None and not DIGEST.fullmatch(noted_head := noted_head.lower()):
+        raise OptionError("--head takes the 64 hexadecimal digits that this command printed.")
+    summary, entries = LogSummary(noted_head), msgspec.json.Decoder(LoggedRequest)
     chain = summary.chain
     try:
         with open(path, "rb") as file:

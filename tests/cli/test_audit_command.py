@@ -1,16 +1,15 @@
 import json
 import re
+import subprocess
+import sys
 import tracemalloc
 
 import pytest
 
 import fedextend as fx
-from fedextend.cli.audit import KINDS
 from fedextend.protocol.messages import Describe, Failure, ListLevels, Share
-from fedextend.site.answers.registry import all_records
 from fedextend.site.gate.audit import AuditLog
 from fedextend.site.gate.audit_chain import sealed
-from fedextend.site.gate.policy import STATISTICS
 from fedextend.steward.audit_reading import read_log
 from tests.helpers import command, normal_sites
 
@@ -42,11 +41,21 @@ def test_it_says_who_asked_what_and_what_was_refused(tmp_path):
     assert "under the rule max_conditioning, 1 time" in text
     assert str(refusal.value).split(": ", 1)[1] in text
     assert "cuts of the asker's choice" in text
+    assert "Got counts of rows between trial cuts (Thresholds)" in text
+    assert "From many: Ever closer cuts find one patient's exact value." in text
     assert f"Column 'w': categorical; cut at {federation.schema.columns[0].cuts[0]}" in text
 
 
-def test_every_kind_of_query_has_plain_words():
-    assert {*STATISTICS, *(record.kind for record in all_records().values())} <= set(KINDS)
+def test_reading_a_log_loads_no_kernel(path):
+    code = "import sys, fedextend.cli as cli; cli.main(sys.argv[1:], standalone_mode=False); "
+    run = [sys.executable, "-c", code + "sys.exit('numba' in sys.modules)", "audit", path]
+    assert "The chain holds" in subprocess.check_output(run, text=True)
+
+
+def test_a_query_of_a_later_release_is_not_called_harmless(path):
+    entry = json.loads(path.read_text().splitlines()[0])
+    path.write_text(json.dumps(entry | {"version": 1, "request": "Hazards"}) + "\n")
+    assert "Hazards: answers of an unknown kind From one answer: This release" in said(path)
 
 
 def test_the_last_budget_is_shown(path):

@@ -77,8 +77,9 @@ class NoisyHistograms(Spending, frozen=True):
     per_item = ("columns", "windows")
     discloses = Disclosure(
         "each column's histogram, with privacy noise",
-        "No more about one patient than its epsilon and delta allow.",
-        "The costs add up. Only a site with a budget bounds their sum.",
+        "At a site with a budget, no more about one patient than its epsilon and delta allow. At "
+        "any other, the analyst can ask for almost no noise.",
+        "The costs add up, and only a budget bounds their sum.",
     )
 
     def item_sizes(self, schema: Schema, n_sites: int) -> Reals:

@@ -1,0 +1,149 @@
+"""What an audit log holds, in lines for its steward."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from fedextend.errors import counted, listed
+from fedextend.protocol.messages import disclosure_of, disclosures_of
+from fedextend.steward.audit_reading import LogSummary, Names, Tallies, Topic
+
+_PROTECTIONS = {"masked": "in masked sums", "paillier": "in encrypted sums"}
+
+
+def account_of(log: LogSummary) -> Iterator[str]:
+    """The lines hold text from the log as it is, so whoever prints them must escape it."""
+    yield from _askers(log)
+    if log.answered.kept:
+        yield from given_away(what for _, what, *_ in log.answered.kept)
+        yield ""
+    yield from (*_schemas(log), *_state(log), *_chain(log))
+
+
+def given_away(names: Iterable[str]) -> Iterator[str]:
+    """What the answers to these queries and requests tell a curious analyst."""
+    yield (
+        "What these answers give away: of this site's rows in the clear, and of all the sites' "
+        "rows in a masked or encrypted sum."
+    )
+    for disclosure, sharing in disclosures_of(names).items():
+        yield f"  {', '.join(sharing)}: {disclosure.sends}"
+        yield f"    From one answer: {disclosure.alone}"
+        yield f"    From many: {disclosure.together}"
+
+
+def _named(names: Names) -> str:
+    return listed(sorted(names.kept), 40) + " at least" * names.has_more
+
+
+def _left_out(tallies: Tallies[Any, Any], what: str) -> Iterator[str]:
+    if tallies.left_out:
+        yield f"Too varied to list: {tallies.left_out:,} more {what}. Read the file for those."
+
+
+def _askers(log: LogSummary) -> Iterator[str]:
+    for name, asker in log.askers.kept.items():
+        first, last = (time[:19].replace("T", " ") for time in (asker.first_time, asker.last_time))
+        yield (
+            f"Asker {name!r}: {asker.outcomes[True]:,} answered, {asker.outcomes[False]:,} "
+            f"refused, from {first} to {last} UTC"
+        )
+        for (who, what, protection, sites), topic in log.answered.kept.items():
+            if who == name:
+                words = disclosure_of(what).sends
+                how = "in the clear"
+                if protection != "plain" and sites > 1:
+                    how = f"{_PROTECTIONS.get(protection, protection)} over {sites} sites"
+                yield f"  Got {words} ({what}), {how}, {counted(topic.requests, 'time')}"
+                yield from _extent(topic)
+        for (who, what, rule, reason), topic in log.refused.kept.items():
+            if who == name:
+                under = f" under the rule {rule}" if rule else ""
+                yield (
+                    f"  Was refused {what}{under}, {counted(topic.requests, 'time')}, first on "
+                    f"line {topic.first_line}: {reason}"
+                )
+                yield from _extent(topic)
+        yield ""
+    yield from _left_out(log.askers, "requests of other askers")
+    yield from _left_out(log.answered, "answers")
+    yield from _left_out(log.refused, "refusals")
+
+
+def _extent(topic: Topic) -> Iterator[str]:
+    if topic.items:
+        # Some queries cross their items of one column, so that width would understate them.
+        wide = f", up to {topic.widest:,} columns wide" if topic.widest > 1 else ""
+        yield f"    {counted(topic.items, 'item')}{wide}"
+    if topic.columns.kept:
+        yield f"    over {_named(topic.columns)}"
+    if topic.cuts:
+        gap = topic.closest
+        closest = f"; two in {gap[1]!r} are only {gap[0]:.3g} apart" if gap else ""
+        yield f"    at {counted(topic.cuts, 'cut')} of the asker's choice{closest}"
+    if topic.has_centres:
+        yield f"    about centres and scales of the asker's choice, from line {topic.first_line}"
+    if topic.resampled:
+        yield f"    {counted(topic.resampled, 'time')} on a random part of the rows"
+
+
+def _schemas(log: LogSummary) -> Iterator[str]:
+    for place, (digest, brought) in enumerate(log.schemas.kept.items()):
+        yield (
+            f"Schema {digest[:12]}, brought by {_named(brought.askers)} in "
+            f"{counted(brought.use.requests, 'request')}, first on line {brought.use.first_line}"
+        )
+        if not brought.n_columns:
+            yield "  It could not be read, or is not in this file."
+            continue
+        differ = f", {brought.n_changes:,} read otherwise than in the one above" if place else ""
+        yield f"  {counted(brought.n_columns, 'column')}{differ}"
+        yield from (f"  Column {change}" for change in brought.changes)
+        if rest := brought.n_changes - len(brought.changes):
+            yield f"  and {rest:,} more on that line"
+    yield from _left_out(log.schemas, "requests under other schemas")
+    if log.schemas.kept:
+        yield ""
+
+
+def _state(log: LogSummary) -> Iterator[str]:
+    for what, tallies in ("Policy", log.policies), ("Data", log.data):
+        for digest, topic in tallies.kept.items():
+            entries = counted(topic.requests, "entry", "entries")
+            yield f"{what} {digest[:12]}: {entries}, first on line {topic.first_line}"
+        yield from _left_out(tallies, f"entries under another {what.lower()} digest")
+    if log.budget:
+        spent, total, delta = (
+            f"{value:.6g}" if isinstance(value, float) else repr(value)
+            for value in map(log.budget.get, ("epsilon_spent", "epsilon", "delta"))
+        )
+        yield f"Privacy budget: epsilon {spent} spent of {total}, at delta {delta}"
+    if log.policies.kept or log.data.kept or log.budget:
+        yield ""
+
+
+def _chain(log: LogSummary) -> Iterator[str]:
+    chain, noted = log.chain, log.noted_head
+    if chain.unchained:
+        entries = counted(chain.unchained, "entry", "entries")
+        yield f"Not checked: {entries} of version 1, which has no chain and no schema."
+    if chain.cut_short:
+        lines = counted(chain.cut_short, "line")
+        yield f"Cut short or unreadable: {lines}, first on line {chain.first_cut_short}."
+    if chain.continues:
+        yield "Earlier entries are not in this file. The file that has them must have the head"
+        yield f"  {chain.continues}"
+    if noted and log.noted_line is None:
+        yield "The noted head is NOT IN THIS FILE. It was rewritten, cut off or rotated since."
+    elif noted and not chain.fault:
+        yield (
+            f"The noted head is on line {log.noted_line}." if log.noted_line else "It is as noted."
+        )
+    if chain.fault:
+        yield f"The chain is BROKEN at line {chain.fault[0]}: {chain.fault[1]}."
+    elif chain.chained:
+        yield f"The chain holds over {counted(chain.chained, 'entry', 'entries')}. Its head is"
+        yield f"  {chain.head}"
+        yield "Whoever can write the file can also cut off its end or make a new chain."
+        yield "Note the head elsewhere, and pass it as --head next time."
+    elif not chain.lines:
+        yield "The log is empty."
