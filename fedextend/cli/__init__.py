@@ -15,7 +15,7 @@ from typing import Any
 
 import click
 
-from fedextend.cli import analysis, audit, deployment, effects
+from fedextend.cli import analysis, deployment, effects
 from fedextend.errors import FedExtendError, FedExtendWarning
 from fedextend.version import VERSION
 
@@ -76,5 +76,5 @@ def main() -> None:
     """Learn one causal graph from tables that stay at their sites."""
 
 
-for command in (*analysis.COMMANDS, *effects.COMMANDS, *deployment.COMMANDS, *audit.COMMANDS):
+for command in (*analysis.COMMANDS, *effects.COMMANDS, *deployment.COMMANDS):
     main.add_command(command)

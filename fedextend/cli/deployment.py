@@ -1,4 +1,4 @@
-"""The commands that set up and run real sites."""
+"""The commands that set up, run and audit real sites."""
 
 import signal
 import sys
@@ -13,6 +13,7 @@ from fedextend.cli.printing import (
     print_disclosures,
     print_offer,
     print_schema_rounds,
+    print_wrapped,
 )
 from fedextend.cli.sources import AGGREGATION, ENCODING, SHEET
 from fedextend.discovery.registry import METHODS
@@ -175,6 +176,23 @@ def status(study_path: str, key: str | None, insecure: bool) -> None:
     sys.exit(0 if all(serving.values()) else 1)
 
 
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False))
+@click.option("--head", metavar="DIGEST", help="A head noted earlier, which must be in the chain.")
+def audit(file: str, head: str | None) -> None:
+    """Check a site's audit log, and say who asked what.
+
+    Exits with 1 if the chain of digests is broken.
+    """
+    from fedextend.steward.audit_account import account_of
+    from fedextend.steward.audit_reading import read_log
+
+    log = read_log(file, head)
+    print_wrapped(account_of(log))
+    if not log.is_sound:
+        raise SystemExit(1)
+
+
 @click.command("flower-app")
 @click.argument("folder")
 @click.option("--sites", type=click.IntRange(1), required=True, help="The number of SuperNodes.")
@@ -193,4 +211,4 @@ def flower_app(folder: str, sites: int, method: str, aggregation: str, out: str)
     note(f"Wrote the app to {folder}. Its settings are in pyproject.toml; start it with flwr run.")
 
 
-COMMANDS = (keys, study, serve, status, flower_app)
+COMMANDS = (keys, study, serve, status, audit, flower_app)

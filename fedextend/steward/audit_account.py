@@ -22,8 +22,8 @@ def account_of(log: LogSummary) -> Iterator[str]:
 def given_away(names: Iterable[str]) -> Iterator[str]:
     """What the answers to these queries and requests tell a curious analyst."""
     yield (
-        "What these answers give away: of this site's rows in the clear, and of all the sites' "
-        "rows in a masked or encrypted sum."
+        "What such answers can give away, unless the site's rules bar it. In the clear that is of "
+        "this site's rows, and in a masked or encrypted sum of all the sites' rows together."
     )
     for disclosure, sharing in disclosures_of(names).items():
         yield f"  {', '.join(sharing)}: {disclosure.sends}"

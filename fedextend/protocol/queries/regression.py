@@ -86,8 +86,11 @@ class NewtonStep(Regression, frozen=True):
 class Sandwich(Regression, frozen=True):
     """The triangle of the products of the rows' scores; then each risk's gradient and total."""
 
-    discloses = NewtonStep.discloses._replace(
-        sends="cross-products of a regression's scores, and total risks"
+    discloses = Disclosure(
+        "cross-products of a regression's scores, and total risks",
+        "Two-way tables weighted by the residuals, which tell of three-way tables with the "
+        "outcome. A patient whom the model fits badly stands out.",
+        NewtonStep.discloses.together,
     )
 
     def item_size(self, n_sites: int) -> int:
