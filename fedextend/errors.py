@@ -45,6 +45,8 @@ class PolicyError(FedExtendError):
         super().__init__(message)
         self.rule = rule
         self.site = site
+        # The site's own words, to be quoted and never parsed.
+        self.reason = message
         # Every site that refused the same request, with its own error.
         self.by_site: dict[str, PolicyError] = {}
         self.refused = frozenset(frozenset(columns) for columns in refused)

@@ -13,11 +13,11 @@ from fedextend.adapters.host_knowledge import warn_of_causal_learn
 from fedextend.adapters.no_data import NoData
 from fedextend.arrays import Array
 from fedextend.callers import frames_in
+from fedextend.caveats import caveat_table
 from fedextend.citests.hosted import HostedTest
 from fedextend.discovery.constraint.skeleton import PValueJudge, learn_skeleton
 from fedextend.discovery.knowledge import resolve_knowledge
 from fedextend.discovery.registry import TESTS, make_test
-from fedextend.discovery.result import caveat_table
 from fedextend.errors import OptionError, SchemaError, listed
 from fedextend.federation.federation import Federation, require_federation
 from fedextend.opening.federating import federate

@@ -74,7 +74,7 @@ def coordinate(grid: Any, context: Any) -> None:
     from fedextend import options, storage
     from fedextend.adapters.flower_effect import asks_for_effect, write_effect
     from fedextend.discovery.settings import Settings
-    from fedextend.federation.schema.agreement import Preparation
+    from fedextend.federation.schema.preparation import Preparation
     from fedextend.federation.setup import open_federation
     from fedextend.reporting.folder import save_folder
 

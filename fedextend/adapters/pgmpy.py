@@ -9,9 +9,9 @@ import pandas as pd
 
 from fedextend.adapters.host_knowledge import warn_of_pgmpy
 from fedextend.adapters.no_data import NoData
+from fedextend.caveats import caveat_table
 from fedextend.citests.base import FederatedTest
 from fedextend.citests.hosted import HostedTest
-from fedextend.discovery.result import caveat_table
 from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation, require_federation
 

@@ -12,7 +12,7 @@ from fedextend.arrays import Flags, Indices, Reals
 from fedextend.caveats import about_pairs
 from fedextend.errors import LimitError, OptionError, SchemaError, listed
 from fedextend.federation.federation import Federation, require_federation
-from fedextend.federation.planning import planned
+from fedextend.federation.participation import for_search
 from fedextend.federation.suitability import Suits
 from fedextend.limits import MAX_TEST_COLUMNS
 from fedextend.protocol.queries import PAD, padded
@@ -113,9 +113,9 @@ class FederatedTest:
         """A strength of dependence that does not grow with the rows."""
         return math.sqrt(result.statistic / max(result.n, 1))
 
-    def plan(self) -> Federation:
+    def taking_part(self) -> Federation:
         """The sites that take part in a search with this test."""
-        return planned(self.federation, for_tables=self.suits == "categorical")
+        return for_search(self.federation, for_tables=self.suits == "categorical")
 
     def on(self, federation: Federation) -> Self:
         """The same test on another federation."""

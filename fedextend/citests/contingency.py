@@ -9,7 +9,8 @@ from fedextend.arrays import Flags, Indices, Integers, Reals
 from fedextend.caveats import Caveat
 from fedextend.citests.base import outcomes_of
 from fedextend.citests.sparse import TableTest
-from fedextend.errors import listed, sites_named
+from fedextend.errors import listed
+from fedextend.federation import releases
 from fedextend.federation.federation import Federation
 from fedextend.federation.tables import PooledTables
 from fedextend.protocol import queries
@@ -47,8 +48,7 @@ class _ContingencyTest(TableTest):
         return outcomes_of(statistics, chi2_pvalues(statistics, dofs), dofs, rows), sparse > 0
 
     def _stratified(self, items: Indices) -> Reals:
-        described = self.federation.descriptions.items()
-        old = sorted(site for site, own in described if not own.knows(queries.TableScores))
+        old = releases.too_old_for(queries.TableScores, self.federation.descriptions)
         query = queries.TableTests if old else queries.TableScores
         totals = self.federation.sum_rows(query(items, self.pearson))
         statistics, dofs, rows = from_fixed(totals[:, 0]), totals[:, 1], totals[:, 2]
@@ -72,9 +72,9 @@ class _ContingencyTest(TableTest):
         if sparse.any():
             names = tuple(schema.names[c] for c in items[sparse.argmax()] if c != queries.PAD)
             text = (
-                f"{sites_named(old, 'runs', 'run')} a release of fedextend that is too old for the "
-                f"corrected stratified test. The strata of {listed(names)} are sparse, and others "
-                "may be, so it can find dependence where there is none. Ask for an upgrade."
+                f"{releases.too_old(old, 'for the corrected stratified test')} The strata of "
+                f"{listed(names)} are sparse, and others may be, so it can find dependence where "
+                "there is none. Ask for an upgrade."
             )
             self._note(Caveat("sparse_table", names, tuple(old), text))
 

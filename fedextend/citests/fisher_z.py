@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import fdtrc, ndtr
 
 from fedextend import options
-from fedextend.arrays import Indices, Reals
+from fedextend.arrays import Indices, Reals, symmetric
 from fedextend.citests.base import CITestResult, FederatedTest, outcomes_of
 from fedextend.federation.federation import Federation
-from fedextend.federation.summaries import Spread, pooled_spreads
+from fedextend.federation.spreads import Spread, pooled_spreads
 from fedextend.federation.tables import CLEAR_DIFFERENCE, note_pooling
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
@@ -65,11 +65,7 @@ class FedFisherZ(FederatedTest):
         for column, spread in list(self._spreads.items()):
             scales[column] = spread.mean, spread.deviation or 1.0
         query = queries.Moments(items, scales[items, 0], scales[items, 1])
-        products = np.zeros((len(items), items.shape[1] + 1, items.shape[1] + 1))
-        upper = np.triu_indices(items.shape[1] + 1)
-        products[:, *upper] = products[:, *upper[::-1]] = from_fixed(
-            self.federation.sum_rows(query)
-        )
+        products = symmetric(from_fixed(self.federation.sum_rows(query)), items.shape[1] + 1)
         scores = np.array([_z_score(product) for product in products])
         return outcomes_of(scores, 2 * ndtr(-np.abs(scores)), np.nan, products[:, 0, 0])
 

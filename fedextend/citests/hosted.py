@@ -25,7 +25,7 @@ class HostedTest:
 
     @cached_property
     def _federation(self) -> Federation:
-        return self._test.plan()
+        return self._test.taking_part()
 
     @property
     def max_conditioning(self) -> int | None:

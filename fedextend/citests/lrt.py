@@ -11,7 +11,7 @@ from fedextend.protocol.queries import PAD
 from fedextend.runtime import one_blas_thread
 from fedextend.stats.blocks import Scatter, likelihood_ratio
 from fedextend.summary.caveats import differ_by_site
-from fedextend.summary.scatter import check_settings, scatter_for
+from fedextend.summary.fetching import check_settings, scatter_for
 
 # Allowing for the site costs little, so mild evidence of a difference is enough.
 _MAY_DIFFER = 0.001
@@ -48,7 +48,7 @@ class FedLRT(FederatedTest):
         self.basis = basis
         super().__init__(federation)
 
-    def plan(self) -> Federation:
+    def taking_part(self) -> Federation:
         """No test reaches a site, so no rule on single tests applies."""
         return self.federation.at_any_depth()
 

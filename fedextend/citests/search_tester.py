@@ -11,7 +11,7 @@ from fedextend.caveats import Caveat, about_pairs
 from fedextend.citests.base import PVALUE, ROWS, FederatedTest, outcomes_of, tells_nothing
 from fedextend.errors import listed
 from fedextend.federation.federation import Federation
-from fedextend.federation.refusals import without_refused
+from fedextend.federation.tables import without_refused
 from fedextend.protocol.queries import PAD
 
 Pair = tuple[int, int]

@@ -6,11 +6,11 @@ from typing import Any
 import click
 import msgspec
 
+from fedextend.caveats import Caveat
 from fedextend.cli.printing import print_columns, print_wrapped
 from fedextend.errors import PolicyError, SchemaError, listed
 from fedextend.federation.federation import Federation
-from fedextend.federation.quality.findings import Finding
-from fedextend.federation.quality.review import Doubt, gaps_by_site, review
+from fedextend.federation.quality.review import gaps_by_site, review
 
 _HEADINGS = {
     "error": "The sites disagree",
@@ -18,20 +18,20 @@ _HEADINGS = {
     "caution": "May mislead a search",
     "warning": "Merged or left out",
     "note": "Notes",
+    "hint": "To look at",
 }
 _MOST_SITES_SHOWN = 3
 
 
 def print_report(federation: Federation) -> bool:
     """What each column was read as, and all that was noticed. Says if a search can start."""
-    findings = list(federation.findings)
+    caveats = list(federation.agreement.caveats)
     try:
         completeness = {} if federation.is_private else federation.completeness()
     except (SchemaError, PolicyError) as error:
         completeness = {}
-        findings.append(
-            Finding("error" if isinstance(error, SchemaError) else "note", None, str(error))
-        )
+        kind = "disagreement" if isinstance(error, SchemaError) else "note"
+        caveats.append(Caveat(kind, (), (), str(error)))
     rows = f", {sum(next(iter(completeness.values()))):,} rows" if completeness else ""
     click.echo(f"{len(federation.sites)} sites ({listed(federation.sites)}){rows}\n")
     lines: list[Sequence[object]] = [("column", "read as", "missing", "most gaps, up to", "levels")]
@@ -43,16 +43,15 @@ def print_report(federation: Federation) -> bool:
         gaps = ", ".join(f"{site} {own:.0%}" for site, own in worst)
         lines.append((name, kind, share, gaps, listed(levels.get(name, ()), 8)))
     print_columns([(*line[:2], line[-1]) for line in lines] if federation.is_private else lines)
+    caveats += review(federation)
     for severity, heading in _HEADINGS.items():
-        _print_list(heading, [finding.text for finding in findings if finding.severity == severity])
-    doubts = review(federation)
-    _print_list("To look at", [doubt.text for doubt in doubts])
-    _print_mends(doubts)
-    severities = [finding.severity for finding in findings]
-    if "error" in severities or "blocks" in severities:
+        _print_list(heading, [own.message for own in caveats if own.severity == severity])
+    _print_mends(caveats)
+    severities = {caveat.severity for caveat in caveats}
+    if severities & {"error", "blocks"}:
         click.echo("\nNot ready for a search.")
         return False
-    if doubts or "caution" in severities:
+    if severities & {"caution", "hint"}:
         click.echo("\nA search can run, but the points above may spoil it. Look at them first.")
     else:
         click.echo("\nReady for a search.")
@@ -65,11 +64,11 @@ def _print_list(heading: str, texts: list[str]) -> None:
     print_wrapped((f"- {text}" for text in texts), hanging=2)
 
 
-def _print_mends(doubts: Iterable[Doubt]) -> None:
+def _print_mends(caveats: Iterable[Caveat]) -> None:
     entries: dict[str, dict[str, Any]] = {}
-    for doubt in doubts:
-        if doubt.mend:
-            entries.setdefault(doubt.column, {}).update(doubt.mend)
+    for caveat in caveats:
+        if caveat.mend:
+            entries.setdefault(caveat.variables[0], {}).update(caveat.mend)
     if entries:
         click.echo("\nIf those guesses are right, put these lines in a file for --codebook:\n")
         click.echo(msgspec.toml.encode({"columns": entries}).decode(), nl=False)

@@ -7,7 +7,7 @@ from fedextend.caveats import Caveat, about_pairs
 from fedextend.discovery.knowledge import Arc
 from fedextend.errors import sites_named
 from fedextend.federation.federation import Federation
-from fedextend.federation.planning import Sizes, sizes_of
+from fedextend.federation.participation import Sizes, sizes_of
 from fedextend.limits import ROWS_PER_CELL
 from fedextend.protocol import queries
 

@@ -8,7 +8,7 @@ from fedextend.arrays import Reals
 from fedextend.discovery.ballots import are_too_small
 from fedextend.errors import listed
 from fedextend.federation.federation import Federation
-from fedextend.federation.planning import sizes_of
+from fedextend.federation.participation import sizes_of
 from fedextend.federation.tables import columns_that_differ
 from fedextend.limits import ROWS_PER_CELL
 from fedextend.protocol import queries

@@ -14,7 +14,7 @@ from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, GraphViews, Learned
 from fedextend.discovery.study_record import with_record
 from fedextend.federation.federation import Federation
-from fedextend.federation.planning import for_resamples
+from fedextend.federation.participation import for_resamples
 from fedextend.federation.suitability import Suits
 from fedextend.graphs.marked import Edge
 from fedextend.opening.federating import Tables, as_federation
@@ -38,12 +38,14 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         seed = options.seed_of(self.rng)
         self._validate()
         before: list[Caveat] = []
-        federation = as_federation(X).noting(before)
+        federation = as_federation(X).noting(before, quiet=not self.show_progress)
         federation.check_before_search()
         names = federation.schema.names
         federation.suitability.require(self.suits, range(len(names)), type(self).__name__)
         knowledge = resolve_knowledge(self.expert_knowledge, names)
-        federation = self._plan(for_resamples(federation) if self.n_resamples else federation)
+        if self.n_resamples:
+            federation = for_resamples(federation)
+        federation = self._taking_part(federation)
         warn_of(before)
         during: list[Caveat] = []
         with Progress(type(self).__name__, shown=self.show_progress) as bar:
@@ -58,7 +60,7 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         warn_of(during)
         return self
 
-    def _plan(self, federation: Federation) -> Federation:
+    def _taking_part(self, federation: Federation) -> Federation:
         """The sites that take part in the whole fit."""
         return federation
 

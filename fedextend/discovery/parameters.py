@@ -14,7 +14,7 @@ from fedextend.caveats import Caveat
 from fedextend.discovery.result import GraphViews
 from fedextend.errors import LimitError, PolicyError
 from fedextend.federation.federation import Federation
-from fedextend.federation.planning import without_refusers
+from fedextend.federation.participation import without_refusers
 from fedextend.federation.tables import PooledTables
 from fedextend.graphs.convert import to_networkx
 from fedextend.opening.federating import Tables, as_federation

@@ -11,7 +11,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from fedextend.caveats import Caveat
+from fedextend.caveats import Caveat, caveat_table
 from fedextend.discovery.study_record import StudyRecord
 from fedextend.errors import OptionError
 from fedextend.graphs.convert import pgmpy_graph, to_causallearn
@@ -218,8 +218,8 @@ class GraphViews:
         learned = self.learned
         picture = inline_image(self) if len(learned.variables) <= _MOST_NODES_INLINE else ""
         table = self.edges_.to_html(index=False, max_rows=30, float_format="{:.3g}".format)
-        doubts = "".join(f"<p>Caveat: {html.escape(c.message)}</p>" for c in learned.caveats)
-        return f"<div><p><b>{html.escape(learned.summary())}</b></p>{picture}{doubts}{table}</div>"
+        caveats = "".join(f"<p>Caveat: {html.escape(c.message)}</p>" for c in learned.caveats)
+        return f"<div><p><b>{html.escape(learned.summary())}</b></p>{picture}{caveats}{table}</div>"
 
 
 class NotFitted(OptionError, AttributeError):
@@ -242,10 +242,6 @@ class Result(GraphViews):
 
     def __repr__(self) -> str:
         return f"<{self.learned.summary()}>"
-
-
-def caveat_table(caveats: Iterable[Caveat]) -> pd.DataFrame:
-    return pd.DataFrame(map(msgspec.structs.astuple, caveats), columns=Caveat.__struct_fields__)
 
 
 def _edge_table(edges: Sequence[EdgeRecord], kept: Sequence[str]) -> pd.DataFrame:

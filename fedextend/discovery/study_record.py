@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
-from fedextend.federation.tally import Asked
+from fedextend.federation import releases
+from fedextend.federation.channel import Asked
 
 if TYPE_CHECKING:
     from fedextend.discovery.result import Learned
@@ -63,7 +64,7 @@ def with_record(learned: "Learned", federation: "Federation") -> "Learned":
         tuple(types[name] for name in learned.variables),
         _exact_rows(learned, federation),
         federation.channel.is_remote,
-        federation.traffic.tally.so_far(),
+        federation.traffic.so_far(),
         dict(_library_versions()),
     )
     return msgspec.structs.replace(learned, study=record)
@@ -76,7 +77,7 @@ def _site(site: str, federation: "Federation", variables: Sequence[str]) -> Site
     def filled(name: str) -> str:
         if (profile := federation.profiles[name].get(site)) is None:
             return ABSENT
-        if capacity and profile.name in capacity.filled:
+        if profile.name in capacity.filled:
             return f"{capacity.filled[profile.name]:x}"
         return SOME_GAPS if profile.has_gaps else FULL
 
@@ -84,7 +85,7 @@ def _site(site: str, federation: "Federation", variables: Sequence[str]) -> Site
     cells = "" if guarded else "".join(map(filled, variables))
     return SiteRecord(
         site,
-        (capacity.rows or None) if capacity else None,
+        capacity.rows or None,
         cells if cells.strip(FULL) else "",
         _rules(description),
         tuple(sorted(name for name, offered in description.queries.items() if not offered)),
@@ -95,7 +96,7 @@ def _site(site: str, federation: "Federation", variables: Sequence[str]) -> Site
 
 def _rules(description: "Description") -> dict[str, Any]:
     rules: dict[str, Any] = {"max_conditioning": description.max_conditioning}
-    if description.capacity:
+    if releases.knows(description, releases.Feature.STATED_SIZE):
         rules |= {rule: getattr(description.capacity, rule) for rule in _RULES_ON_SIZE}
     if (widest := description.max_table_columns) is not None:
         rules["max_table_columns"] = widest
@@ -106,7 +107,7 @@ def _exact_rows(learned: "Learned", federation: "Federation") -> int | None:
     if learned.settings.get("epsilon") is not None:
         return None
     if summary := federation.recall("summary"):
-        return int(summary.margins.rows)
+        return int(summary.presence.rows)
     # Other counts leave out rows with gaps, or sites that sit a test out.
     by_votes = learned.settings.get("evidence") == "votes"
     if learned.method == "FedCSL" and (by_votes or not federation.schema.has_gaps):

@@ -3,16 +3,16 @@
 import numpy as np
 from scipy import stats
 
-from fedextend.arrays import Integers, Reals
+from fedextend.arrays import Integers, Reals, symmetric
 from fedextend.effects.result import Contrast, Estimate, Interval, SiteContrast
 from fedextend.errors import PolicyError, SchemaError
 from fedextend.federation.federation import Federation
+from fedextend.federation.releases import offers
 from fedextend.models import fitting
 from fedextend.models.design import Design, Term, design_of
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.stats import covariance, newton
-from fedextend.summary.rounds import symmetric
 
 
 def by_regression(federation: Federation, columns: tuple[int, ...], per_site: bool) -> Estimate:
@@ -106,7 +106,7 @@ def _by_site(design: Design, exposed: int) -> list[SiteContrast]:
         design.federation,
         design.query(queries.OwnEffects, np.zeros(design.width), exposed),
     )
-    willing = {s for s, own in federation.descriptions.items() if own.offers(queries.OwnEffects)}
+    willing = {s for s, own in federation.descriptions.items() if offers(own, queries.OwnEffects)}
     while willing:
         federation = federation.among(willing)
         try:

@@ -8,8 +8,8 @@ from typing import Literal
 import msgspec
 import pandas as pd
 
-from fedextend.caveats import Caveat
-from fedextend.errors import listed
+from fedextend.caveats import Caveat, caveat_table
+from fedextend.errors import counted, listed
 from fedextend.version import VERSION
 
 EFFECT_VERSION = 1
@@ -192,8 +192,7 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def caveats_(self) -> pd.DataFrame:
-        rows = map(msgspec.structs.astuple, self.caveats)
-        return pd.DataFrame(rows, columns=Caveat.__struct_fields__)
+        return caveat_table(self.caveats)
 
     def sentences(self) -> list[str]:
         """The result in words, without its caveats. The first is a heading."""
@@ -209,7 +208,7 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
             return
         adjusted = listed(estimate.adjusted_for, 50) + " and " * bool(estimate.adjusted_for)
         start = f"If {estimate.assuming}: adjusted" if estimate.assuming else "Adjusted"
-        sites = f"{len(estimate.sites)} site{'s' * (len(estimate.sites) != 1)}"
+        sites = counted(len(estimate.sites), "site")
         yield f"{start} for {adjusted}the site, from {estimate.n:,} complete rows at {sites}."
         for contrast in estimate.contrasts:
             named = (("Odds ratio", contrast.odds_ratio), ("Risk ratio", contrast.risk_ratio))
@@ -225,8 +224,8 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
             yield f"The {compared} {verdict} between sites ({_p(pvalue)}, {share})."
 
     def __repr__(self) -> str:
-        doubts = (f"Caveat: {caveat.message}" for caveat in self.caveats)
-        return "\n".join([*self.sentences(), *doubts])
+        caveats = (f"Caveat: {caveat.message}" for caveat in self.caveats)
+        return "\n".join([*self.sentences(), *caveats])
 
     def _repr_html_(self) -> str:
         heading, *rest = map(html.escape, repr(self).splitlines())

@@ -6,14 +6,28 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+import msgspec
+
 from fedextend.errors import FedExtendError, PolicyError, SiteError
-from fedextend.federation.tally import Tally
 from fedextend.protocol import codec
-from fedextend.protocol.messages import Describe, Description, Failure, Request, Transport
+from fedextend.protocol.messages import Describe, Description, Failure, Request, Sum, Transport
+from fedextend.protocol.queries import PAD
 
 Expected = TypeVar("Expected")
 
 _traffic_lock = threading.Lock()
+
+
+class Asked(msgspec.Struct, frozen=True):
+    """All rounds that held these queries, or this request that sums nothing."""
+
+    queries: tuple[str, ...]
+    rounds: int = 0
+    # Tables, tests or columns, and the most columns in one of them.
+    items: int = 0
+    widest: int = 0
+    # Of the replies of all sites.
+    bytes: int = 0
 
 
 @dataclass
@@ -23,13 +37,31 @@ class Traffic:
     rounds: int = 0
     bytes: int = 0
     encryptions: int = 0
-    tally: Tally = field(default_factory=Tally, repr=False, compare=False)
+    _asked: dict[tuple[str, ...], Asked] = field(default_factory=dict, repr=False, compare=False)
 
-    def add(self, rounds: int = 0, sent: int = 0, encryptions: int = 0) -> None:
+    def add_round(self, request: Request, sent: int, received: int) -> None:
+        """Refused rounds count too, since the other sites answered them."""
+        queries = request.queries if isinstance(request, Sum) else ()
+        names = tuple(dict.fromkeys(type(part).__name__ for part in queries or [request]))
+        items = sum(len(query.columns) for query in queries)
+        widths = [int((query.columns != PAD).sum(axis=1).max(initial=0)) for query in queries]
         with _traffic_lock:
-            self.rounds += rounds
-            self.bytes += sent
-            self.encryptions += encryptions
+            self.rounds += 1
+            self.bytes += sent + received
+            was = self._asked.get(names, Asked(names))
+            widest = max([was.widest, *widths])
+            self._asked[names] = Asked(
+                names, was.rounds + 1, was.items + items, widest, was.bytes + received
+            )
+
+    def add_encryptions(self, count: int) -> None:
+        with _traffic_lock:
+            self.encryptions += count
+
+    def so_far(self) -> tuple[Asked, ...]:
+        """In the order of first asking."""
+        with _traffic_lock:
+            return tuple(self._asked.values())
 
 
 @dataclass
@@ -97,12 +129,10 @@ class Channel:
             site: codec.frame(codec.Envelope(body, positions[site], prints.get(site, b"")))
             for site in sites or self.sites
         }
-        sent = outward = sum(map(len, messages.values()))
         failures: dict[str, FedExtendError] = {}
-        silent = set(messages)
+        received: dict[str, int] = {}
         for site, message in self._line.transport.exchange(messages, heavy):
-            sent += len(message)
-            silent.discard(site)
+            received[site] = len(message)
             try:
                 reply = codec.decode_reply(message)
             except SiteError as error:
@@ -112,8 +142,8 @@ class Channel:
             else:
                 wrong = Failure("site", "its reply does not fit the request.")
                 failures[site] = (reply if isinstance(reply, Failure) else wrong).as_error(site)
-        self.traffic.add(rounds=1, sent=sent)
-        self.traffic.tally.add(request, sent - outward)
+        self.traffic.add_round(request, sum(map(len, messages.values())), sum(received.values()))
+        silent = messages.keys() - received
         failures |= {site: SiteError(f"Site {site!r} did not answer.") for site in silent}
         if failures:
             raise _gravest([failures[site] for site in self.sites if site in failures])

@@ -6,12 +6,12 @@ This is appendix D of the FedIT-CS paper.
 import functools
 import itertools
 import secrets
-from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
 
 from fedextend.arrays import Array, Integers, Reals
+from fedextend.federation import releases
 from fedextend.federation.federation import Federation
 from fedextend.federation.sums import PaillierSums
 from fedextend.protocol import queries
@@ -27,7 +27,7 @@ def can_hide_moments(federation: Federation) -> bool:
     return (
         federation.aggregation == "paillier"
         and len(federation.roster) <= MOST_SITES
-        and all(own.knows(queries.SubsetMoments) for own in federation.descriptions.values())
+        and not releases.too_old_for(queries.SubsetMoments, federation.descriptions)
     )
 
 
@@ -63,12 +63,9 @@ def _opened(
         step = paillier.MAX_CIPHERTEXTS // sums.packing.encryptions(size)
         answers = []
         for first in range(0, len(subsets), step):
-            totals = [_total(sums, in_order, subset) for subset in subsets[first : first + step]]
+            chosen = (itertools.compress(in_order, own) for own in subsets[first : first + step])
+            totals = [functools.reduce(sums.packing.add, own) for own in chosen]
             asked = Correlate(b"".join(totals), items, draws, with_rows)
             answers.append(sums.ask_holder(asked, len(totals) * items * (draws + with_rows)))
         parts.append(np.concatenate(answers).reshape(len(subsets), items, -1).swapaxes(0, 1))
     return np.concatenate(parts)
-
-
-def _total(sums: PaillierSums, shares: Sequence[bytes], subset: Array) -> bytes:
-    return functools.reduce(sums.packing.add, itertools.compress(shares, subset))

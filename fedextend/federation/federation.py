@@ -2,28 +2,23 @@
 
 import copy
 import os
+import sys
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from numbers import Integral
-from typing import Any, NotRequired, Self, TypedDict, TypeVar, get_args
+from typing import Any, NamedTuple, NotRequired, Self, TypedDict, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
 
 from fedextend import options
 from fedextend.arrays import Integers
-from fedextend.caveats import Caveat, warn_of
-from fedextend.errors import (
-    LimitError,
-    OptionError,
-    PolicyError,
-    SchemaError,
-    SiteError,
-    listed,
-    sites_named,
-)
+from fedextend.caveats import Caveat, of_kind, warn_of
+from fedextend.errors import LimitError, OptionError, PolicyError, SchemaError, listed
+from fedextend.federation import releases
 from fedextend.federation.budgets import budget_table, budgets_now
 from fedextend.federation.channel import Channel, Traffic
-from fedextend.federation.schema.agreement import Agreement, Bins
+from fedextend.federation.schema.agreement import Agreement
+from fedextend.federation.schema.preparation import Bins
 from fedextend.federation.suitability import Suitability, Suits
 from fedextend.federation.sums import OnReply, OpenSums, PaillierSums
 from fedextend.limits import MAX_REQUEST_BYTES
@@ -52,6 +47,14 @@ class StudySettings(TypedDict):
     integer_names: NotRequired[list[int]]
 
 
+class Finding(NamedTuple):
+    """A caveat as a row of the public `findings`. Nothing in the package takes this form."""
+
+    severity: str
+    column: str | None
+    text: str
+
+
 class Federation:
     """Sites that have agreed a schema. Made by :func:`federate` or :func:`connect`.
 
@@ -69,10 +72,8 @@ class Federation:
     def __init__(self, channel: Channel, aggregation: Aggregation, agreement: Agreement) -> None:
         self.aggregation = aggregation
         self.agreement = agreement
-        self.schema, self.profiles, self.findings = agreement[:3]
-        self.suitability = Suitability(*agreement[:3])
-        # What was warned of while the federation was made. Every result repeats it.
-        self.caveats: list[Caveat] = []
+        self.schema, self.profiles = agreement.schema, agreement.profiles
+        self.suitability = Suitability(agreement)
         # The columns that the analyst's own frames name by integers. Results use these names.
         self.integer_names: list[int] = []
         self._encoded_schema = codec.encode_schema(self.schema)
@@ -80,20 +81,20 @@ class Federation:
         self._resample: int | None = None
         self._remembered: dict[Hashable, Any] = {}
         self._log: list[Caveat] | None = None
-        self._bounds_depth = True
+        self._bounds_depth, self._quiet = True, False
         self._use(channel)
 
     def _use(self, channel: Channel) -> None:
         self.channel = channel
         self.descriptions = channel.descriptions
-        self._sums = PaillierSums(channel) if self.aggregation == "paillier" else OpenSums(channel)
+        self.sums = PaillierSums(channel) if self.aggregation == "paillier" else OpenSums(channel)
         digests = [self.descriptions[site].study for site in channel.roster]
         self._study = digests[0] if all(digests) and self.aggregation != "plain" else b""
 
     def reading(self, schema: Schema) -> "Federation":
         """The same sites under another schema."""
         other = Federation(self.channel, self.aggregation, self.agreement._replace(schema=schema))
-        other.caveats, other.integer_names = self.caveats, self.integer_names
+        other.integer_names = self.integer_names
         return other
 
     def among(self, sites: Collection[str]) -> "Federation":
@@ -103,23 +104,44 @@ class Federation:
             other._use(self.channel.among(sites))
         return other
 
-    def at_any_depth(self) -> "Federation":
-        """The same study, for a search whose tests do not go to the sites."""
+    def _with(self, **changes: object) -> "Federation":
         other = copy.copy(self)
-        other._bounds_depth = False
+        vars(other).update(changes)
         return other
 
-    def noting(self, log: list[Caveat]) -> "Federation":
-        """The same study, whose caveats go to `log` and are not warned of one by one."""
-        other = copy.copy(self)
-        other._log = log
-        return other
+    def at_any_depth(self) -> "Federation":
+        """The same study, for a search whose tests do not go to the sites."""
+        return self._with(_bounds_depth=False)
+
+    def resampled(self, seed: int) -> "Federation":
+        """The same study, with every site answering from a random part of its rows."""
+        return self._with(_resample=seed)
+
+    def noting(self, log: list[Caveat], quiet: bool = False) -> "Federation":
+        """The same study, whose caveats go to `log`. If `quiet`, it shows no progress."""
+        return self._with(_log=log, _quiet=quiet or self._quiet)
+
+    def say(self, progress: str) -> None:
+        if not self._quiet:
+            print(progress, file=sys.stderr)
 
     def note(self, *caveats: Caveat) -> None:
         if self._log is None:
             warn_of(caveats)
         else:
             self._log += [caveat for caveat in caveats if caveat not in self._log]
+
+    @property
+    def caveats(self) -> list[Caveat]:
+        """What was warned of while the federation was made. Every result repeats it."""
+        found = self.agreement.caveats
+        return of_kind(found, "site_left_out") + of_kind(found, "reading")
+
+    @property
+    def findings(self) -> list[Finding]:
+        """All that was noticed while the sites agreed their schema."""
+        found = self.agreement.caveats
+        return [Finding(c.severity, next(iter(c.variables), None), c.message) for c in found]
 
     def check_before_search(self) -> None:
         """Name the columns that would spoil a search over all of them."""
@@ -159,12 +181,11 @@ class Federation:
     @property
     def bars_small_cells(self) -> bool:
         """Whether sums go in the clear at some site that then gives no small cell."""
-        capacities = [own.capacity for own in self.descriptions.values() if own.capacity]
         in_clear = self.aggregation == "plain" or len(self.sites) == 1
-        return in_clear and any(capacity.min_cell > 1 for capacity in capacities)
+        return in_clear and any(own.capacity.min_cell > 1 for own in self.descriptions.values())
 
     def offers(self, query: type[queries.Query]) -> bool:
-        return all(description.offers(query) for description in self.descriptions.values())
+        return all(releases.offers(own, query) for own in self.descriptions.values())
 
     def gives_tables(self, width: int) -> bool:
         """Whether every site's plan allows a count table over so many columns."""
@@ -244,51 +265,36 @@ class Federation:
     @property
     def capacity(self) -> int:
         """The most numbers that one sum can hold."""
-        return self._sums.capacity
+        return self.sums.capacity
 
     def expect(self, numbers: float, requests: float = 1) -> None:
         """Tell of work to come, so that a slow kind of sum can say how long it will take."""
-        self._sums.expect(numbers, requests)
-
-    @property
-    def sums(self) -> OpenSums | PaillierSums:
-        return self._sums
+        if isinstance(self.sums, PaillierSums):
+            self.sums.expect(numbers, requests, self._quiet)
 
     def sum(self, *asked: Any, on_reply: OnReply = None) -> list[Integers]:
         """One round: for each query, the total of the sites' answers."""
         request, sizes = self.request_for(*asked)
         heavy = sum(sizes) >= _HEAVY_SIZE or any(query.heavy for query in asked)
-        total = self._sums.total(request, sum(sizes), heavy, on_reply)
+        total = self.sums.total(request, sum(sizes), heavy, on_reply)
         return [total] if len(asked) == 1 else np.split(total, np.cumsum(sizes[:-1]))
 
     def request_for(self, *asked: Any) -> tuple[Sum, list[int]]:
         """The request for these queries, and the size of each one's answer."""
-        for query in asked:
-            self._require_known(type(query))
+        for query in map(type, asked):
+            purpose = f"for this method, without the query {query.__name__}"
+            releases.require(query, self.descriptions, purpose)
         sizes = [query.size(self.schema, len(self.roster)) for query in asked]
         if sum(sizes) > self.capacity:
             raise LimitError(
                 f"One answer would hold {sum(sizes):.3g} numbers, and {self.aggregation} sums hold "
                 f"at most {self.capacity:,}. Use fewer variables, levels or permutations."
             )
+        self.expect(sum(sizes))
         nonce = b"" if self.aggregation == "plain" else os.urandom(16)
-        request = Sum(
-            self._encoded_schema,
-            asked,
-            self.roster,
-            self.aggregation,
-            nonce,
-            self._resample,
-            self._study,
-        )
+        schema, resample = self._encoded_schema, self._resample
+        request = Sum(schema, asked, self.roster, self.aggregation, nonce, resample, self._study)
         return request, [int(size) for size in sizes]
-
-    def _require_known(self, query: type[queries.Query]) -> None:
-        if old := [site for site, d in self.descriptions.items() if not d.knows(query)]:
-            raise SiteError(
-                f"{sites_named(old, 'runs', 'run')} a release of fedextend that is too old for "
-                f"this method, without the query {query.__name__}. Ask for an upgrade."
-            )
 
     def split(self, query: queries.Query) -> Iterator[queries.Query]:
         """The query in as few parts as the limits on one request allow."""
@@ -298,7 +304,7 @@ class Federation:
         ends = np.cumsum(query.item_sizes(self.schema, len(self.roster)))
         self.expect(ends[-1])
         item_bytes = sum(getattr(query, field)[0].nbytes for field in query.per_item)
-        rows = max(own.capacity.rows if own.capacity else 0 for own in self.descriptions.values())
+        rows = max(own.capacity.rows for own in self.descriptions.values())
         most_items = min(items_per_batch(query, rows), MAX_REQUEST_BYTES // 2 // item_bytes)
         start = 0
         while start < len(ends):
@@ -317,12 +323,6 @@ class Federation:
         columns = queries.padded([[self._indices[name]] for name in self.profiles])
         totals = self.sum_rows(queries.Completeness(columns)).tolist()
         return {name: (row[0], row[1]) for name, row in zip(self.profiles, totals, strict=True)}
-
-    def resampled(self, seed: int) -> "Federation":
-        """The same study, with every site answering from a random part of its rows."""
-        other = copy.copy(self)
-        other._resample = seed
-        return other
 
     def close(self) -> None:
         """Release the connections to the sites."""

@@ -4,14 +4,14 @@ from collections.abc import Collection
 from typing import Any
 
 from fedextend import options
-from fedextend.caveats import Caveat, warn_of
+from fedextend.caveats import Caveat, in_one_message, of_kind, warn_of
 from fedextend.errors import PolicyError, SchemaError, SiteError, listed, warn
-from fedextend.federation import planning
+from fedextend.federation import participation
 from fedextend.federation.channel import Channel
 from fedextend.federation.federation import AGGREGATIONS, Federation
-from fedextend.federation.quality.findings import Finding, describe
-from fedextend.federation.schema.agreement import Preparation, agree
+from fedextend.federation.schema.agreement import agree
 from fedextend.federation.schema.binning import binned
+from fedextend.federation.schema.preparation import Preparation
 from fedextend.protocol.messages import Transport
 from fedextend.protocol.queries import Completeness
 
@@ -24,21 +24,19 @@ def open_federation(
     try:
         options.one_of("aggregation", aggregation, AGGREGATIONS)
         federation = _among_the_large_enough(channel, aggregation, preparation)
-        if absent and (obstacle := planning.too_old(federation.channel, aggregation)):
+        if absent and (
+            obstacle := participation.needs_whole_study(federation.channel, aggregation)
+        ):
             raise SiteError(f"Site {listed(absent)} cannot be left out. {obstacle}")
-        left_out, findings = federation.caveats, federation.findings
-        federation.caveats = left_out + [
-            _as_caveat(finding, federation) for finding in findings if finding.severity == "warning"
-        ]
         if not preparation.tolerant:
-            if errors := describe(findings, "error"):
-                raise SchemaError(errors)
-            warn_of(left_out)
-            if warnings := describe(findings, "warning"):
-                warn(warnings)
+            found = federation.agreement.caveats
+            if errors := of_kind(found, "disagreement"):
+                raise SchemaError(in_one_message(errors))
+            warn_of(of_kind(found, "site_left_out"))
+            if merged := of_kind(found, "reading"):
+                warn(in_one_message(merged))
             if _is_declared(federation, preparation):
                 federation.completeness()
-        findings += [Finding("warning", None, caveat.message) for caveat in left_out]
         return federation if preparation.bins is None else binned(federation)
     except BaseException:
         channel.close()
@@ -58,15 +56,10 @@ def _among_the_large_enough(
     left_out: list[Caveat] = []
     while True:
         try:
-            federation = Federation(channel, aggregation, agree(channel, preparation))
+            agreement = agree(channel, preparation)
         except PolicyError as refusal:
-            channel, caveats = planning.without_refusers(channel, aggregation, refusal)
+            channel, caveats = participation.without_refusers(channel, aggregation, refusal)
             left_out += caveats
         else:
-            federation.caveats = left_out
-            return federation
-
-
-def _as_caveat(finding: Finding, federation: Federation) -> Caveat:
-    sites = tuple(site for site in federation.roster if repr(site) in finding.text)
-    return Caveat("reading", (finding.column,) if finding.column else (), sites, finding.text)
+            agreement.caveats.extend(left_out)
+            return Federation(channel, aggregation, agreement)

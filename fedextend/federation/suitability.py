@@ -1,23 +1,20 @@
 """Whether columns suit a method, and what to do if they do not."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
 
+from fedextend.caveats import in_one_message, of_kind
 from fedextend.errors import SchemaError, listed
-from fedextend.federation.quality.findings import Finding, describe
-from fedextend.federation.schema.matching import Matched
-from fedextend.protocol.schema import Schema
+from fedextend.federation.schema.agreement import Agreement
 
 # The columns that a test or an estimator takes.
 Suits = Literal["any", "categorical", "numeric"]
 
 
-@dataclass(frozen=True)
 class Suitability:
-    schema: Schema
-    profiles: Matched
-    findings: list[Finding]
+    def __init__(self, agreement: Agreement) -> None:
+        self.schema, self.profiles = agreement.schema, agreement.profiles
+        self._blocking = of_kind(agreement.caveats, "unusable_column")
 
     def require(self, suits: Suits, indices: Iterable[int], method: str) -> None:
         if suits == "any":
@@ -29,19 +26,18 @@ class Suitability:
 
     def require_usable(self, indices: Iterable[int]) -> None:
         names = {self.schema.names[i] for i in indices if self.schema.columns[i].kind == "unusable"}
-        if names:
-            raise SchemaError(describe(self.findings, "blocks", names))
+        self.refuse_blocking(names)
 
     def require_categorical(self, indices: Iterable[int], method: str) -> None:
         names = [self.schema.names[index] for index in indices if not self.schema.levels[index]]
         if not names:
             return
+        self.refuse_blocking(set(names))
         profiles = self.profiles[names[0]]
         site = max(profiles, key=lambda site: profiles[site].reading == "continuous")
         more = f" So is {listed(names[1:])}." if names[1:] else ""
         raise SchemaError(
-            describe(self.findings, "blocks", set(names))
-            or f"{method} needs categorical columns, and {names[0]!r} is continuous at site "
+            f"{method} needs categorical columns, and {names[0]!r} is continuous at site "
             f"{site!r}.{more} Cut it with bins= (--bins), declare it categorical in types=, leave "
             "it out with exclude= (--exclude), or use FedPC with FedCopula."
         )
@@ -57,6 +53,7 @@ class Suitability:
                     f"{worded[0]!r}. Use FedCopula or FedGSq, which take categories."
                 )
 
-    def refuse_blocking(self) -> None:
-        if blocking := describe(self.findings, "blocks"):
-            raise SchemaError(blocking)
+    def refuse_blocking(self, names: set[str] | None = None) -> None:
+        """Raise if any of these columns, by default all, must first be excluded or declared."""
+        if found := [own for own in self._blocking if names is None or own.variables[0] in names]:
+            raise SchemaError(in_one_message(found))

@@ -36,9 +36,6 @@ class OpenSums:
                 on_reply()
         return total
 
-    def expect(self, numbers: float, requests: float = 1) -> None:
-        """These sums are quick at any size."""
-
 
 class PaillierSums:
     """Encrypted shares, multiplied here and opened by the site that holds the key."""
@@ -76,12 +73,11 @@ class PaillierSums:
 
     def shares(self, request: Sum, size: int, heavy: bool) -> Iterator[tuple[str, bytes]]:
         """Each site's ciphertexts."""
-        self.expect(size)
         count = self.packing.encryptions(size)
         for site, share in self._channel.ask(request, Share, heavy):
             if len(share.values) != count * self.packing.ciphertext_bytes:
                 raise SiteError(f"Site {site!r}: the answer has the wrong length.")
-            self._channel.traffic.add(encryptions=count)
+            self._channel.traffic.add_encryptions(count)
             if self._bar is not None:
                 self._bar.update(count)
             yield site, share.values
@@ -92,7 +88,7 @@ class PaillierSums:
             _add(answer, share, site)
         return answer
 
-    def expect(self, numbers: float, requests: float = 1) -> None:
+    def expect(self, numbers: float, requests: float, quiet: bool) -> None:
         """Say so, once, when the work done and to come adds up to minutes; then show progress."""
         ahead = max(self.packing.encryptions(numbers), requests) * len(self._channel.sites)
         seconds = (self._channel.traffic.encryptions + ahead) * self._seconds_each
@@ -102,7 +98,7 @@ class PaillierSums:
                 f"Paillier will need at least {seconds / 60:.0f} minutes of encryption over all "
                 'sites. aggregation="masked" gives the same result at almost no cost.'
             )
-            self._bar = tqdm(desc="Paillier", unit=" encryptions")
+            self._bar = tqdm(desc="Paillier", unit=" encryptions", disable=quiet)
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_bar": None}

@@ -1,7 +1,8 @@
-"""Summed count tables, with a check on whether the sites should be pooled at all."""
+"""Summed count tables within the sites' policies, with a check on whether to pool at all."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 from scipy.special import xlogy
@@ -10,7 +11,6 @@ from fedextend.arrays import Flags, Indices, Integers
 from fedextend.caveats import Caveat
 from fedextend.errors import LimitError, PolicyError, listed
 from fedextend.federation.federation import Federation
-from fedextend.federation.refusals import without_refused
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
@@ -22,6 +22,29 @@ _CELLS_PER_STEP = 2**15
 
 # The chance of a false alarm in a whole study.
 CLEAR_DIFFERENCE = 1e-6
+
+Outcome = TypeVar("Outcome")
+
+
+def without_refused(
+    items: Indices, attempt: Callable[[Indices], Outcome], refusers: set[str]
+) -> tuple[Flags, Outcome | None]:
+    """Which items are not too fine for any site, and the outcome of an attempt on those.
+
+    The sites that refused are added to `refusers`.
+    """
+    kept = np.ones(len(items), bool)
+    while kept.any():
+        try:
+            return kept, attempt(items[kept])
+        except PolicyError as error:
+            sets = (frozenset(row) - {queries.PAD} for row in items.tolist())
+            refused = np.array([columns in error.refused for columns in sets])
+            if not (refused & kept).any():
+                raise
+            kept &= ~refused
+            refusers.update(error.by_site)
+    return kept, None
 
 
 def note_pooling(federation: Federation, columns: Iterable[int], remedy: str) -> None:

@@ -11,8 +11,8 @@ from fedextend.arrays import Integers, Reals
 from fedextend.caveats import Caveat
 from fedextend.errors import OptionError, PolicyError, SchemaError, listed
 from fedextend.federation.federation import Federation
-from fedextend.federation.planning import without_refusers
-from fedextend.federation.summaries import wide_root
+from fedextend.federation.participation import without_refusers
+from fedextend.federation.spreads import wide_root
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import WIDE_LIMBS, from_wide
 from fedextend.protocol.schema import Column
@@ -167,7 +167,7 @@ def _margins(federation: Federation, columns: tuple[int, ...]) -> tuple[Federati
 
 def _fewest_shown(federation: Federation) -> int:
     """The smallest group whose own total the sites' policies would have shown."""
-    capacities = [own.capacity for own in federation.descriptions.values() if own.capacity]
+    capacities = [own.capacity for own in federation.descriptions.values()]
     return max([1, *(max(own.min_rows, own.min_cell) for own in capacities)])
 
 

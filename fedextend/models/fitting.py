@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedextend.arrays import Flags, Integers, Reals
+from fedextend.arrays import Flags, Integers, Reals, symmetric
 from fedextend.caveats import Caveat, warn_of
 from fedextend.errors import SchemaError, listed
 from fedextend.federation.federation import Federation
@@ -16,7 +16,6 @@ from fedextend.opening.federating import Tables, as_federation
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.stats import newton
-from fedextend.summary.rounds import symmetric
 
 _NEARLY_COLLINEAR = 1e-4
 # Of the residuals' spread over the outcome's.

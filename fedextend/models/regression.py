@@ -4,15 +4,14 @@ import html
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-import msgspec
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from fedextend import options
 from fedextend.arrays import Reals
-from fedextend.caveats import Caveat
-from fedextend.errors import OptionError
+from fedextend.caveats import Caveat, caveat_table
+from fedextend.errors import OptionError, counted
 from fedextend.federation.federation import Federation
 from fedextend.models import fitting
 from fedextend.models.design import columns_named, design_of
@@ -73,8 +72,7 @@ class Regression:
 
     @property
     def caveats_(self) -> pd.DataFrame:
-        rows = map(msgspec.structs.astuple, self.caveats)
-        return pd.DataFrame(rows, columns=Caveat.__struct_fields__)
+        return caveat_table(self.caveats)
 
     @property
     def _null(self) -> stats.rv_continuous:
@@ -101,7 +99,7 @@ class Regression:
         intercepts = "an intercept for each site" if self.site_intercepts else "one intercept"
         return (
             f"{self.family.capitalize()} regression of {self.outcome!r} on {self.n:,} complete "
-            f"rows at {len(self.sites)} site{'s' * (len(self.sites) > 1)}, with {intercepts} and "
+            f"rows at {counted(len(self.sites), 'site')}, with {intercepts} and "
             f"{self.errors} errors"
         )
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from fedextend import options
 from fedextend.errors import OptionError, listed
 from fedextend.federation.federation import AGGREGATIONS, Federation
-from fedextend.federation.schema.agreement import Bins, Preparation, Types
+from fedextend.federation.schema.preparation import Bins, Preparation, Types
 from fedextend.federation.setup import open_federation
 from fedextend.protocol.codebook import CodebookSource
 from fedextend.secure.study import Study, read_keys, read_study, split_address

@@ -10,8 +10,8 @@ from urllib.parse import quote
 from fedextend import options
 from fedextend.errors import FedExtendError, LimitError, OptionError, SchemaError, listed, warn
 from fedextend.federation.federation import AGGREGATIONS, Federation
-from fedextend.federation.schema.agreement import Bins, Preparation, Types
 from fedextend.federation.schema.matching import study_name
+from fedextend.federation.schema.preparation import Bins, Preparation, Types
 from fedextend.federation.setup import open_federation
 from fedextend.limits import MAX_SITES
 from fedextend.protocol.codebook import CodebookSource

@@ -10,7 +10,7 @@ from fedextend import errors
 from fedextend.limits import MAX_COLUMNS, MAX_SITES
 from fedextend.protocol.codebook import Entry
 from fedextend.protocol.oddities import Oddities
-from fedextend.protocol.queries import AnyQuery, Disclosure, FirstRelease, Query, Seed
+from fedextend.protocol.queries import AnyQuery, Disclosure, Seed
 from fedextend.protocol.schema import Column
 from fedextend.protocol.spelling import Label
 
@@ -121,9 +121,9 @@ class Profile(msgspec.Struct, frozen=True, omit_defaults=True, array_like=True):
 
 
 class Capacity(msgspec.Struct, frozen=True, omit_defaults=True):
-    """Roughly how much a site can answer, so that a fit can be planned before it starts."""
+    """Roughly how much a site can answer, to settle who takes part in a fit."""
 
-    # Rounded down, by less than a quarter.
+    # Rounded down, by less than a quarter. Zero if the site does not say.
     rows: int
     # For each column with gaps, the sixteenths of its rows that have a value, rounded down.
     filled: dict[str, int] = {}
@@ -156,8 +156,8 @@ class Description(Message, frozen=True):
     names_digest: bytes = b""
     paillier_modulus: bytes = b""
     notes: tuple[str, ...] = ()
-    # Sites of the first release send none of the fields below.
-    capacity: Capacity | None = None
+    # Older sites send only some of the fields below: `federation/releases.py` knows what follows.
+    capacity: Capacity = Capacity(0)
     # Each query that the site knows, and whether its policy offers it.
     queries: dict[str, bool] = {}
     study: bytes = b""
@@ -168,12 +168,8 @@ class Description(Message, frozen=True):
     # The most columns of a count table, if its plan allows fewer than `max_conditioning` does.
     max_table_columns: int | None = None
     budget: Budget | None = None
-
-    def knows(self, query: type[Query]) -> bool:
-        return query.__name__ in self.queries or query in get_args(FirstRelease)
-
-    def offers(self, query: type[Query]) -> bool:
-        return self.queries.get(query.__name__, self.knows(query))
+    # The kind of caveat that each of the notes is.
+    note_kinds: tuple[str, ...] = ()
 
 
 class Levels(Message, frozen=True):
@@ -239,7 +235,9 @@ class Failure(Message, frozen=True):
     def as_error(self, site: str) -> errors.FedExtendError:
         if self.kind == "policy":
             message = f"Site {site!r} refused under its rule {self.rule}: {self.text}"
-            return errors.PolicyError(message, self.rule, self.refused, site)
+            refusal = errors.PolicyError(message, self.rule, self.refused, site)
+            refusal.reason = self.text
+            return refusal
         return _ERRORS.get(self.kind, errors.SiteError)(f"Site {site!r}: {self.text}")
 
 

@@ -11,7 +11,7 @@ from fedextend.callers import frames_in
 from fedextend.caveats import Caveat
 from fedextend.errors import OptionError, PolicyError, listed
 from fedextend.federation.federation import Federation, require_federation
-from fedextend.federation.planning import planned
+from fedextend.federation.participation import for_search
 from fedextend.scores.terms import BDeuTerms
 
 # For each parent of a refused family. It is finite, since a search subtracts such scores.
@@ -52,7 +52,7 @@ class FedBDeu(BDeu):
 
     @cached_property
     def _planned_terms(self) -> BDeuTerms:
-        federation = planned(self.federation, for_tables=True)
+        federation = for_search(self.federation, for_tables=True)
         return self._terms if federation is self.federation else BDeuTerms(federation, self._ess)
 
     def local_score(self, variable: Any, parents: Iterable[Any]) -> float:

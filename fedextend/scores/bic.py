@@ -10,7 +10,7 @@ from fedextend import options
 from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation, require_federation
 from fedextend.stats.blocks import FORMS, Scatter, local_score
-from fedextend.summary.scatter import check_settings, scatter_for
+from fedextend.summary.fetching import check_settings, scatter_for
 
 
 class FedBIC(BaseStructureScore):

@@ -6,7 +6,7 @@ position. A contrast is a measure of X times one of Y, with X varying fastest.
 
 import numpy as np
 
-from fedextend.arrays import Flags, Indices, Integers, Reals
+from fedextend.arrays import Flags, Indices, Integers, Reals, symmetric
 from fedextend.runtime import kernel
 from fedextend.stats.strata import fill_margins
 
@@ -69,9 +69,7 @@ def cmh_statistics(
     `rounding` is the size of the error in one sum. A variance that it could explain is none.
     """
     size = x_width * y_width
-    covariances = np.empty((len(sums), size, size))
-    rows, columns = np.triu_indices(size)
-    covariances[:, rows, columns] = covariances[:, columns, rows] = sums[:, size:]
+    covariances = symmetric(sums[:, size:], size)
     variances, directions = np.linalg.eigh(covariances)
     noise = np.maximum(2 * rounding * np.sqrt(size), 1e-13 * variances[:, -1:])
     real = variances > noise

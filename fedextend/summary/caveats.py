@@ -4,11 +4,11 @@ import numpy as np
 from scipy.special import fdtrc
 
 from fedextend.arrays import Flags
-from fedextend.caveats import Caveat, about_pairs
+from fedextend.caveats import Caveat, about_column, about_pairs, how_to_exclude
 from fedextend.federation.federation import Federation
-from fedextend.federation.quality.findings import how_to_exclude
+from fedextend.federation.tables import CLEAR_DIFFERENCE, note_pooling
 from fedextend.stats.blocks import Scatter
-from fedextend.summary.layout import Margins
+from fedextend.summary.layout import Presence
 
 _MOSTLY = 0.5
 # Two columns are seldom seen together in under this share of the rows that the emptier one has.
@@ -25,28 +25,28 @@ def seldom_together(scatter: Scatter) -> list[tuple[int, int]]:
     return _pairs(scatter, (rows > 0) & (rows < _SELDOM * alone))
 
 
-def about_gaps(federation: Federation, scatter: Scatter, margins: Margins) -> list[Caveat]:
+def about_gaps(federation: Federation, scatter: Scatter, presence: Presence) -> list[Caveat]:
     names, caveats = federation.schema.names, []
-    for index in np.flatnonzero(margins.present < margins.rows).tolist():
-        name, share = names[index], margins.present[index] / margins.rows
+    for index in np.flatnonzero(presence.present < presence.rows).tolist():
+        name, share = names[index], presence.present[index] / presence.rows
         if federation.schema.columns[index].kind == "unusable":
             continue
         profiles = federation.profiles[name]
         holding = [s for s in federation.sites if s in profiles and profiles[s].reading != "empty"]
-        unused = len(holding) - margins.sites[index]
+        unused = len(holding) - presence.sites[index]
         if share < _MOSTLY:
             text = (
                 f"Column {name!r} is mostly empty: {share:.0%} of the rows have a usable value. "
                 "Its weaker edges will be missed, and the rest hold only if its gaps are "
                 f"random given the other columns. {how_to_exclude(name)} to see what rests on it."
             )
-            caveats.append(Caveat("mostly_missing", (name,), (), text))
+            caveats.append(about_column("mostly_missing", name, text))
         elif unused > 0:
             text = (
                 f"Column {name!r} is read as missing at {unused} site(s) that have too few values "
                 "of it for their policy, or only its codes for a gap. Check that this is meant."
             )
-            caveats.append(Caveat("mostly_missing", (name,), (), text))
+            caveats.append(about_column("mostly_missing", name, text))
     remedy = "Record them together, or settle them with expert_knowledge."
     never = f"Some pairs are never recorded together, so no edge can be found there. {remedy}"
     seldom = f"Some pairs are seldom recorded together, so their edge is uncertain. {remedy}"
@@ -71,3 +71,8 @@ def differ_by_site(scatter: Scatter, level: float) -> Flags:
     ratio = np.maximum(total - within, 0) / np.maximum(within, 1e-9) * free / np.maximum(between, 1)
     differs = (fdtrc(np.maximum(between, 1), free, ratio) < level) & (between > 0) & ~scatter.curved
     return np.bincount(owners, differs, scatter.n_variables) > 0
+
+
+def note_differences(federation: Federation, scatter: Scatter) -> None:
+    differing = differ_by_site(scatter, CLEAR_DIFFERENCE / scatter.n_variables)
+    note_pooling(federation, np.flatnonzero(differing), 'Use sites="stratified".')

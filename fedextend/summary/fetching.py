@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from fedextend.arrays import Flags, Reals
+from fedextend import options
+from fedextend.arrays import Reals
 from fedextend.caveats import Caveat
 from fedextend.errors import LimitError, OptionError
 from fedextend.federation.federation import Federation
 from fedextend.limits import MAX_REQUEST_BYTES
 from fedextend.runtime import one_blas_thread
-from fedextend.stats.blocks import Scatter
-from fedextend.summary import caveats as summary_caveats
-from fedextend.summary.completion import completed
-from fedextend.summary.layout import Layout, Margins, lay_out
+from fedextend.stats.blocks import FORMS, Scatter
+from fedextend.summary.caveats import about_gaps, note_differences
+from fedextend.summary.layout import Layout, Presence, lay_out
 from fedextend.summary.private.fetching import fetch_private
-from fedextend.summary.rounds import NO_GAPS, Model, fetch_scatter
+from fedextend.summary.rounds import NO_GAPS, Model, completed, fetch_scatter
 from fedextend.summary.summary import Summary
 
 MOST_EM_ROUNDS = 12
@@ -44,17 +44,40 @@ def summary_of(
     return held[-1]
 
 
+def check_settings(sites: str, basis: int) -> None:
+    options.one_of("sites", sites, FORMS)
+    options.one_of("basis", basis, (1, 3))
+
+
+def scatter_for(federation: Federation, sites: str, basis: int) -> Scatter:
+    """For a test or a score. Notes the summary's caveats, and sites that differ if pooled."""
+    summary = summary_of(federation)
+    scatter = summary.scatter
+    federation.note(*summary.caveats)
+    if not summary.settled:
+        text = (
+            "There are so many gaps that filling them had not settled, so dependence may be "
+            "misjudged. Use FedBOSS, which fills them from its graph, or leave out the emptiest "
+            "columns."
+        )
+        federation.note(Caveat("unsettled", (), (), text))
+    if sites == "pooled":
+        note_differences(federation, scatter)
+    return scatter if basis == 3 else scatter.keeping(~scatter.curved)
+
+
 def _fetch(federation: Federation) -> Summary:
     caveats: list[Caveat] = []
-    layout, margins = lay_out(federation.noting(caveats))
-    has_gaps = bool((margins.present[layout.columns] < margins.rows).any())
-    layout = _fitting(federation.noting(caveats), layout, has_gaps)
+    federation = federation.noting(caveats)
+    layout, presence = lay_out(federation)
+    has_gaps = bool((presence.present[layout.columns] < presence.rows).any())
+    layout = _fitting(federation, layout, has_gaps)
     if has_gaps:
-        scatter, means, settled = _by_em(federation, layout, margins)
-        caveats += summary_caveats.about_gaps(federation, scatter, margins)
+        scatter, means, settled = _by_em(federation, layout, presence)
+        caveats += about_gaps(federation, scatter, presence)
     else:
-        (scatter, means), settled = fetch_scatter(federation, layout, margins, NO_GAPS), True
-    return Summary(scatter, means, layout, margins, settled, tuple(caveats))
+        (scatter, means), settled = fetch_scatter(federation, layout, presence, NO_GAPS), True
+    return Summary(scatter, means, layout, presence, settled, tuple(caveats))
 
 
 def fits_one_round(federation: Federation, width: int, has_gaps: bool) -> bool:
@@ -81,25 +104,23 @@ def _fitting(federation: Federation, layout: Layout, has_gaps: bool) -> Layout:
     )
 
 
-def _by_em(federation: Federation, layout: Layout, margins: Margins) -> tuple[Scatter, Reals, bool]:
+def _by_em(
+    federation: Federation, layout: Layout, presence: Presence
+) -> tuple[Scatter, Reals, bool]:
     width = len(layout.columns)
     # Of normal scores, the second curved term has about this mean, and both this variance.
     variances = np.where(layout.curved, 0.07, 1.0)
     means = np.where(layout.curved & (layout.terms[:, 0] == 2), -0.24, 0.0)
     model = Model(np.diag(variances), means, np.eye(width))
     for step in range(MOST_EM_ROUNDS):
-        scatter, means = fetch_scatter(federation, layout, margins, model)
+        scatter, means = fetch_scatter(federation, layout, presence, model)
         covariance = _from_pairs(scatter) if step == 0 else scatter.within / scatter.rows
         moved = np.abs(covariance - model.covariance).max() * np.sqrt(scatter.rows)
         if step and moved < _SETTLED:
             return scatter, means, True
-        covariance = covariance + _LEAST_VARIANCE * np.diag(_is_flat(covariance))
+        covariance = covariance + _LEAST_VARIANCE * np.diag(np.diag(covariance) < _LEAST_VARIANCE)
         model = Model(covariance, means, covariance)
     return scatter, means, False
-
-
-def _is_flat(covariance: Reals) -> Flags:
-    return np.diag(covariance) < _LEAST_VARIANCE
 
 
 def _from_pairs(scatter: Scatter) -> Reals:

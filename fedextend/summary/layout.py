@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fedextend.arrays import Array, Flags, Indices, Integers, Reals
-from fedextend.caveats import Caveat
+from fedextend.caveats import about_column
 from fedextend.errors import listed
 from fedextend.federation.federation import Federation
-from fedextend.federation.summaries import wide_root
+from fedextend.federation.spreads import wide_root
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import WIDE_LIMBS, from_wide
 from fedextend.protocol.schema import Column
@@ -47,7 +47,7 @@ class Layout(NamedTuple):
         return np.searchsorted(self.columns[:, 0], np.arange(n_variables + 1))
 
 
-class Margins(NamedTuple):
+class Presence(NamedTuple):
     """For each variable: the rows with a value, and the sites with any."""
 
     rows: int
@@ -55,7 +55,7 @@ class Margins(NamedTuple):
     sites: Integers
 
 
-def lay_out(federation: Federation) -> tuple[Layout, Margins]:
+def lay_out(federation: Federation) -> tuple[Layout, Presence]:
     """Notes the levels that are too rare to have a term."""
     columns = federation.schema.columns
     usable = [index for index, column in enumerate(columns) if column.kind != "unusable"]
@@ -72,7 +72,7 @@ def lay_out(federation: Federation) -> tuple[Layout, Margins]:
                 if column.levels
                 else _number_terms(int(heads[index, 1]), rest)
             )
-    return layout_of(blocks, columns), Margins(int(heads[:, 0].max()), heads[:, 1], heads[:, 2])
+    return layout_of(blocks, columns), Presence(int(heads[:, 0].max()), heads[:, 1], heads[:, 2])
 
 
 def layout_of(blocks: dict[int, list[Term]], columns: tuple[Column, ...]) -> Layout:
@@ -97,9 +97,7 @@ def _level_terms(column: Column, counts: Array, federation: Federation) -> list[
     others = [level for level in np.flatnonzero(counts).tolist() if level != commonest]
     rare = [level for level in others if counts[level] < RAREST_LEVEL]
     if column.ordered and counts[others].sum() >= RAREST_LEVEL:
-        places = np.arange(len(counts))
-        centre = float(shares @ places)
-        return [(1, centre, float(np.sqrt(shares @ (places - centre) ** 2)))]
+        return [ordinal_term(shares)]
     if rare:
         fate = "so the column gets no edge" if rare == others else "and is read as its commonest"
         text = (
@@ -107,8 +105,15 @@ def _level_terms(column: Column, counts: Array, federation: Federation) -> list[
             f"has fewer than {RAREST_LEVEL} rows in the whole study. It stays out of the summary, "
             f"which would show those records, {fate}. Merge it with a like level in a codebook."
         )
-        federation.note(Caveat("rare_levels", (column.name,), (), text))
-    common = (level for level in others if level not in rare)
-    return [
-        (level, shares[level], np.sqrt(shares[level] * (1 - shares[level]))) for level in common
-    ]
+        federation.note(about_column("rare_levels", column.name, text))
+    return [indicator_term(level, shares) for level in others if level not in rare]
+
+
+def ordinal_term(shares: Reals, least_scale: float = 0.0) -> Term:
+    places = np.arange(len(shares))
+    centre = float(shares @ places)
+    return 1, centre, max(float(np.sqrt(shares @ (places - centre) ** 2)), least_scale)
+
+
+def indicator_term(level: int, shares: Reals, least_scale: float = 0.0) -> Term:
+    return level, shares[level], max(np.sqrt(shares[level] * (1 - shares[level])), least_scale)

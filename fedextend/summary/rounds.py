@@ -5,16 +5,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from fedextend.arrays import Array, Reals
+from fedextend.arrays import Flags, Reals, symmetric
 from fedextend.federation.federation import Federation
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.runtime import one_blas_thread
 from fedextend.stats.blocks import Scatter
-from fedextend.summary.layout import Layout, Margins
+from fedextend.summary.layout import Layout, Presence
 
 # In a direction with less variance than this, rounding would pass for a difference between sites.
 _NEARLY_COLLINEAR = 3e-4
+_SWEEPS = 4
 
 
 class Model(NamedTuple):
@@ -29,10 +30,10 @@ NO_GAPS = Model(np.empty((0, 0)), np.empty(0), np.empty((0, 0)))
 
 
 def fetch_scatter(
-    federation: Federation, layout: Layout, margins: Margins, model: Model
+    federation: Federation, layout: Layout, presence: Presence, model: Model
 ) -> tuple[Scatter, Reals]:
     """The scatter, and the study's mean of each term."""
-    width, n_variables = len(layout.columns), len(margins.present)
+    width, n_variables = len(layout.columns), len(presence.present)
     means, total, within, pair_rows = np.empty(0), np.empty((0, 0)), np.empty((0, 0)), None
     if width:
         triangle = width * (width + 1) // 2
@@ -43,26 +44,36 @@ def fetch_scatter(
         _, sums, about_zero, about_own, overlaps = np.split(
             answer, np.cumsum([1, width, triangle, triangle])
         )
-        means = from_fixed(sums) / margins.rows
-        total = symmetric(from_fixed(about_zero), width) - margins.rows * np.outer(means, means)
+        means = from_fixed(sums) / presence.rows
+        total = symmetric(from_fixed(about_zero), width) - presence.rows * np.outer(means, means)
         with one_blas_thread():
             rounded = symmetric(from_fixed(about_own), width)
-            within = _consistent(rounded, total, margins.rows, len(federation.roster))
+            within = _consistent(rounded, total, presence.rows, len(federation.roster))
         if len(overlaps):
             used = np.unique(layout.columns)
-            pair_rows = np.minimum.outer(margins.present, margins.present).astype(float)
+            pair_rows = np.minimum.outer(presence.present, presence.present).astype(float)
             pair_rows[np.ix_(used, used)] = symmetric(overlaps, len(used))
     starts, n_sites = layout.starts(n_variables), len(federation.roster)
     scatter = Scatter(
-        total, within, starts, layout.curved, margins.rows, n_sites, pair_rows, margins.sites
+        total, within, starts, layout.curved, presence.rows, n_sites, pair_rows, presence.sites
     )
     return scatter, means
 
 
-def symmetric(upper: Array, width: int) -> Reals:
-    matrix = np.zeros((width, width))
-    matrix[np.triu_indices(width)] = upper
-    return matrix + np.triu(matrix, 1).T
+def completed(correlation: Reals, seen: Flags) -> Reals:
+    """Make terms that were never seen together independent given the rest.
+
+    Left at zero they would be independent outright, which reads as a collider between them.
+    """
+    for _ in range(_SWEEPS):
+        for known in np.unique(seen[~seen.all(axis=1)], axis=0):
+            own = (seen == known).all(axis=1)
+            given = known & ~own
+            among = correlation[np.ix_(given, given)] + 0.01 * np.eye(given.sum())
+            slopes = np.linalg.solve(among, correlation[np.ix_(given, own)])
+            implied = (correlation[np.ix_(~known, given)] @ slopes).clip(-1, 1)
+            correlation[np.ix_(~known, own)], correlation[np.ix_(own, ~known)] = implied, implied.T
+    return correlation
 
 
 def _consistent(rounded: Reals, total: Reals, rows: int, n_sites: int) -> Reals:

@@ -1,12 +1,13 @@
 """What a federation holds once it has fetched its summary."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from fedextend.arrays import Reals
 from fedextend.caveats import Caveat
 from fedextend.stats.blocks import Scatter
-from fedextend.summary.layout import Layout, Margins
+from fedextend.summary.layout import Layout, Presence
 
 
 class Privacy(NamedTuple):
@@ -18,14 +19,13 @@ class Privacy(NamedTuple):
     pair_rows: Reals
 
 
-@dataclass(frozen=True, eq=False)
-class Summary:
+class Summary(msgspec.Struct, frozen=True, eq=False):
     """`settled` is false if the gaps are so many that EM was still moving when it stopped."""
 
     scatter: Scatter
     means: Reals
     layout: Layout
-    margins: Margins
+    presence: Presence = msgspec.field(name="margins")  # as saved summaries call it
     settled: bool
     caveats: tuple[Caveat, ...]
     privacy: Privacy | None = None

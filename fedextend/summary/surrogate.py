@@ -7,8 +7,7 @@ from fedextend.arrays import Reals
 from fedextend.errors import SchemaError, listed
 from fedextend.federation.federation import Federation, require_federation
 from fedextend.runtime import one_blas_thread
-from fedextend.summary.fetching import summary_of
-from fedextend.summary.scatter import scatter_for
+from fedextend.summary.fetching import scatter_for, summary_of
 
 
 def surrogate_rows(federation: Federation, sites: str = "pooled", rng: options.Seed = 0) -> Reals:

@@ -198,3 +198,15 @@ def test_a_pair_with_too_few_complete_rows_at_one_site_is_skipped_with_a_caveat(
     model = fedcsl(evidence="counts").fit(federation)
     assert "skipped_families" in kinds(model)
     assert not model.skeleton_.has_edge(a, b)
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_sites_that_offer_counts_but_no_votes(study, gaps):
+    sites = [table.astype(object) for table in study.sites.values()]
+    if gaps:
+        sites[0].iloc[::9, 1:] = None
+    counts_only = fx.federate(sites, policy=fx.Policy(statistics=["counts"]))
+    found, expected = (fedcsl(evidence="counts").fit(fed) for fed in (counts_only, sites))
+    assert found.adjacency_matrix_.equals(expected.adjacency_matrix_)
+    assert found.edges_.n.equals(expected.edges_.n)
+    assert "support" not in found.edges_

@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 import fedextend as fx
-from fedextend.protocol.messages import Sum
+from fedextend.protocol.messages import Capacity, Sum
 from fedextend.site.table.raw_table import ranks_of
 from tests.helpers import fedcsl, fedpc, record_messages
 
@@ -40,7 +40,9 @@ def test_sizes_are_coarse_and_only_a_counted_total_is_exact(study, fed):
 
 def test_a_site_that_gives_no_size_is_recorded_without_one(fed):
     site = fed.roster[0]
-    fed.descriptions[site] = msgspec.structs.replace(fed.descriptions[site], capacity=None)
+    fed.descriptions[site] = msgspec.structs.replace(
+        fed.descriptions[site], capacity=Capacity(0), queries={}
+    )
     first = fedpc().fit(fed).learned.study.sites[0]
     assert (first.rows, first.rules) == (None, {"max_conditioning": None})
 

@@ -135,7 +135,8 @@ def test_the_coordinator_holds_no_private_key():
     assert not secrets & reachable(pickle.loads(pickle.dumps(test)), barrier=())
 
 
-def test_a_long_paillier_job_says_so_first(monkeypatch, capsys):
+@pytest.mark.parametrize("shown", [True, False])
+def test_a_long_paillier_job_says_so_first(shown, monkeypatch, capsys):
     federation = fx.federate(cut(discrete_table(0), 3), aggregation="paillier")
     monkeypatch.setattr("fedextend.federation.sums.LONG_JOB_SECONDS", 0.001)
     with pytest.raises(fx.FedExtendWarning, match=r"minutes.*masked"):
@@ -143,9 +144,9 @@ def test_a_long_paillier_job_says_so_first(monkeypatch, capsys):
     assert federation.traffic.encryptions == 0
     federation = fx.federate(cut(discrete_table(0, 600), 3), aggregation="paillier")
     with pytest.warns(fx.FedExtendWarning) as said:
-        fedcsl().fit(federation)
+        fx.FedCSL(show_progress=shown).fit(federation)
     assert len(said) == 1
-    assert "encryptions" in capsys.readouterr().err
+    assert ("encryptions" in capsys.readouterr().err) == shown
 
 
 @pytest.mark.parametrize("aggregation", ["plain", "masked", "paillier"])

@@ -1,10 +1,8 @@
-import msgspec
 import numpy as np
 import pandas as pd
 import pytest
 
 import fedextend as fx
-from fedextend.federation.schema.codes import require_spelling
 from fedextend.federation.tables import PooledTables
 from fedextend.protocol.queries import padded
 
@@ -66,8 +64,7 @@ def test_a_rare_spelling_is_not_named(files):
     assert set(federation.levels["icd"]) == set(COUNTS)
 
 
-def test_a_released_site_cannot_tell_spellings_apart(files):
-    federation = fx.federate(files(NORTH, SOUTH), DECLARED)
-    old = msgspec.structs.replace(federation.descriptions["site1"], capacity=None)
+def test_a_released_site_cannot_tell_spellings_apart(files, monkeypatch):
+    monkeypatch.setattr("fedextend.federation.releases._SINCE_0_2", set())
     with pytest.raises(fx.SiteError, match=r"'site1'.*too old.*'icd'"):
-        require_spelling(federation.schema.columns, {"site1": old})
+        fx.federate(files(NORTH, SOUTH), DECLARED)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import fedextend as fx
-from fedextend.federation.summaries import pooled_spreads
+from fedextend.federation.spreads import pooled_spreads
 from fedextend.protocol import codec, messages, queries
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.secure.keyring import deal_keyrings

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import fedextend as fx
 from fedextend.federation.quality.oddities import caveats_of
 from fedextend.federation.schema.matching import match_columns
-from fedextend.protocol.messages import Description
+from fedextend.protocol.messages import Capacity, Description
 from fedextend.protocol.oddities import Oddities
 from fedextend.site.quality import find_oddities
 from fedextend.site.quality.cells import cells_of
@@ -20,14 +20,15 @@ from fedextend.site.table.raw_table import RawTable
 def caveats(tables, exclude=(), released=False, keyed=False, levels=None):
     tables = tables if isinstance(tables, dict) else {f"s{i}": t for i, t in enumerate(tables)}
     raws = {site: RawTable(table) for site, table in tables.items()}
-    matched = match_columns({s: Description(tuple(r.profiles()), b"") for s, r in raws.items()}, [])
-    oddities, sizes = dict.fromkeys(raws), dict.fromkeys(raws)
+    sites = {s: Description(tuple(r.profiles()), b"") for s, r in raws.items()}
+    matched = match_columns(sites, [])
     for site, raw in () if released else raws.items():
         keys = {other: "".join(sorted([site, other])).encode() for other in raws if other != site}
         sent = msgspec.msgpack.encode(find_oddities(raw, keys if keyed else None))
-        oddities[site], sizes[site] = msgspec.msgpack.decode(sent, type=Oddities), raw.rows * 7 // 8
+        oddities, size = msgspec.msgpack.decode(sent, type=Oddities), Capacity(raw.rows * 7 // 8)
+        sites[site] = msgspec.structs.replace(sites[site], oddities=oddities, capacity=size)
     kept = {name: profiles for name, profiles in matched.items() if name not in exclude}
-    return caveats_of(oddities, sizes, kept, levels or {})
+    return caveats_of(sites, kept, levels or {})
 
 
 def said(tables, **settings):

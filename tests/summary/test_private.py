@@ -152,7 +152,7 @@ def test_neighbouring_tables_get_the_same_replies_but_for_the_noisy_sums():
 
 def test_discover_spends_all_once_and_the_rest_is_free(capsys):
     federation = private()
-    model = fx.discover(federation, show_progress=False)
+    model = fx.discover(federation)
     assert "With about 12,000 rows and 5 columns" in capsys.readouterr().err
     assert marks(model.skeleton_) >= TRUTH
     assert len(model.edges_) <= 5
@@ -258,6 +258,15 @@ def test_nothing_leaves_if_the_ledger_cannot_be_written(tmp_path):
     with sqlite3.connect(tmp_path / "site2.state.sqlite") as database:
         database.execute("DROP TRIGGER full")
     assert summary_of(federation).privacy.epsilon == 3
+
+
+@pytest.mark.parametrize("model", [fedboss(), fedpc(ci_test="fed_lrt")], ids=repr)
+def test_a_fit_without_progress_prints_nothing(model, capsys):
+    federation = private()
+    federation.channel.rows_in_process = 0
+    model.fit(federation)
+    assert not federation.budget.left.any()
+    assert capsys.readouterr() == ("", "")
 
 
 def test_sites_that_hide_their_size_are_counted_for_a_sliver(capsys):

@@ -161,7 +161,7 @@ def test_no_covariance_singles_out_a_row_with_gaps_of_its_own(policy, others):
         covariance = np.eye(4)
         covariance[1, 2] = covariance[2, 1] = correlation
         model = Model(covariance, np.zeros(4), np.eye(4))
-        return fetch_scatter(federation, layout, summary.margins, model)[1][1] * 470
+        return fetch_scatter(federation, layout, summary.presence, model)[1][1] * 470
 
     read_off = (mean_of_x(0.9) - mean_of_x(0)) / 0.9
     assert read_off == (

@@ -17,9 +17,8 @@ from fedextend.protocol.schema import Schema
 from fedextend.protocol.spelling import name_key
 from fedextend.runtime import thread_count
 from fedextend.stats.blocks import FORMS
-from fedextend.summary.caveats import never_together
+from fedextend.summary.caveats import never_together, note_differences
 from fedextend.summary.fetching import summary_of
-from fedextend.summary.scatter import note_differences
 from fedextend.summary.summary import Summary
 
 _SITE = -1
@@ -111,7 +110,7 @@ class FedBOSS(FederatedEstimator):
             options.positive("epsilon", self.epsilon)
         thread_count(self.n_jobs)
 
-    def _plan(self, federation: Federation) -> Federation:
+    def _taking_part(self, federation: Federation) -> Federation:
         if federation.is_private and (self.n_resamples or self.basis == 3):
             raise OptionError(
                 "A private summary is one release with straight terms only, so it takes neither "

@@ -1,13 +1,14 @@
 """Structural EM: where the gaps leave covariances open, fill them from the graph."""
 
-import dataclasses
 from collections.abc import Callable
+
+import msgspec
 
 from fedextend.discovery.boss.effects import implied_covariance, implied_covariance_of_means
 from fedextend.discovery.boss.learning import learn
 from fedextend.federation.federation import Federation
 from fedextend.runtime import one_blas_thread
-from fedextend.summary import caveats as summary_caveats
+from fedextend.summary.caveats import never_together, seldom_together
 from fedextend.summary.rounds import Model, fetch_scatter
 from fedextend.summary.summary import Summary
 
@@ -20,8 +21,8 @@ def summary_for_search(
 ) -> Summary:
     """It takes no account of a fit's settings or knowledge, so that refits can share it."""
     scatter = summary.scatter
-    open_pairs = summary_caveats.never_together(scatter) or summary_caveats.seldom_together(scatter)
-    if summary.settled and not open_pairs and (summary.margins.sites >= scatter.n_sites).all():
+    open_pairs = never_together(scatter) or seldom_together(scatter)
+    if summary.settled and not open_pairs and (summary.presence.sites >= scatter.n_sites).all():
         return summary
     if scatter.pair_rows is None or summary.privacy:
         return summary
@@ -37,7 +38,7 @@ def _refilled(
         with one_blas_thread():
             within = implied_covariance(scatter, found.dag)
             model = Model(within, means, implied_covariance_of_means(scatter, found.dag))
-        scatter, means = fetch_scatter(federation, summary.layout, summary.margins, model)
+        scatter, means = fetch_scatter(federation, summary.layout, summary.presence, model)
         order = found.order
         step()
-    return dataclasses.replace(summary, scatter=scatter, means=means)
+    return msgspec.structs.replace(summary, scatter=scatter, means=means)

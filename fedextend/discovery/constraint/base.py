@@ -45,12 +45,12 @@ class ConstraintEstimator(FederatedEstimator):
         if self.n_resamples and not by_name and not isinstance(self.ci_test, FederatedTest):
             raise OptionError("n_resamples needs one of this package's tests.")
 
-    def _plan(self, federation: Federation) -> Federation:
+    def _taking_part(self, federation: Federation) -> Federation:
         test = self._test_on(federation)
         if not isinstance(test, FederatedTest):
             return federation
         test.check_alpha(self.alpha)
-        return test.on(federation).plan()
+        return test.on(federation).taking_part()
 
     def _max_depth(self, federation: Federation) -> int | None:
         limits = [self.max_cond_vars, federation.max_conditioning]

@@ -15,7 +15,7 @@ from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import Learned
 from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
-from fedextend.federation.planning import planned
+from fedextend.federation.participation import for_search
 
 
 class FedPC(ConstraintEstimator):
@@ -102,13 +102,13 @@ class FedPC(ConstraintEstimator):
                 'With evidence="votes" the sites vote on one separating set; drop collider_rule.'
             )
 
-    def _plan(self, federation: Federation) -> Federation:
+    def _taking_part(self, federation: Federation) -> Federation:
         if self.evidence == "votes":
             federation.suitability.require_categorical(
                 range(len(federation.variables)), "FedPC by votes"
             )
-            return planned(federation, for_tables=True)
-        return super()._plan(federation)
+            return for_search(federation, for_tables=True)
+        return super()._taking_part(federation)
 
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         if self.evidence == "votes":

@@ -20,27 +20,29 @@ from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.discovery.progress import Progress, begin
 from fedextend.errors import listed
 from fedextend.federation.federation import Federation
+from fedextend.federation.tables import without_refused
 from fedextend.graphs.equivalence import central_member
-from fedextend.protocol.queries import PAD, padded
+from fedextend.protocol.queries import PAD, Counts, padded
 from fedextend.stats.bdeu import pooled_edge_prior
 
 
 def learn_by_counts(
     federation: Federation,
-    tally: NeighbourTally,
+    tally: NeighbourTally | None,
     knowledge: Knowledge,
     ballot: Ballot,
     ess: float,
     bar: Progress,
 ) -> Found:
-    schema, size = federation.schema, len(tally.sizes)
-    proposed = {(min(arc), max(arc)) for arc in tally.votes}
-    if size > MOST_VARIABLES_FOR_PAIRS:
+    """Without a `tally`, as where the sites give no votes, every pair's table is asked for."""
+    schema, size = federation.schema, len(federation.schema.columns)
+    proposed = set(map(_pair, tally.votes if tally else ()))
+    if tally and size > MOST_VARIABLES_FOR_PAIRS:
         unseen = beyond_most_sites(federation, tally.rows)
         asked = padded(sorted(proposed.union(unseen, map(_pair, knowledge.required))), 2)
     else:
         asked = np.column_stack(np.triu_indices(size, 1)).astype(np.int32)
-    fetcher = Fetcher(federation, tally.rows, ess)
+    fetcher = Fetcher(federation, tally.rows if tally else _rows_of(federation), ess)
     fetcher.compare_sites()
     pairs = screen(fetcher, schema, asked)
     derived = functions.choose_sources(pairs.functions, schema.levels, knowledge)
@@ -57,6 +59,16 @@ def learn_by_counts(
     dag = functions.without_echoes(dag, derived, space.required)
     dag = central_member(dag, lambda arc: space.allowed[arc[::-1]])
     return Found(_tested_dag(Referee(test, federation, ballot.alpha), dag), untested)
+
+
+def _rows_of(federation: Federation) -> int:
+    """From the first column whose counts no site refuses. With none, no table will come either."""
+
+    def first_total(columns: Indices) -> int:
+        return int(federation.sum(Counts(columns[:1], True))[0].sum())
+
+    by_levels = np.argsort(federation.schema.levels_with_gaps, kind="stable").astype(np.int32)
+    return without_refused(by_levels[:, None], first_total, set())[1] or 1
 
 
 def _pair(arc: Arc) -> Arc:
@@ -113,11 +125,11 @@ def _note_barred(
     unjoined = {_pair((a, b)) for a, b in tables[barred, :2].tolist()} - set(map(_pair, dag))
     sites = sorted({*fetcher.refusers(cells[too_fine].max(initial=0)), *fetcher.other_refusers})
     cause = f"the policy of site {listed(sites)}" if sites else "the limits on a table"
-    doubt = (
+    text = (
         f"Some families were too fine for {cause}, so their edges may be missing. Merge "
         "levels, or leave out the smallest sites."
     )
-    federation.note(*about_pairs("skipped_families", unjoined, schema.names, doubt, sites))
+    federation.note(*about_pairs("skipped_families", unjoined, schema.names, text, sites))
 
 
 def _parents(dag: list[Arc]) -> dict[int, list[int]]:

@@ -11,9 +11,9 @@ from fedextend.discovery.knowledge import Knowledge
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, Learned
 from fedextend.federation.federation import Federation
-from fedextend.federation.planning import planned
+from fedextend.federation.participation import for_search
 from fedextend.graphs.equivalence import compelled_arcs
-from fedextend.protocol.queries import Weighting
+from fedextend.protocol.queries import NeighbourVotes, Weighting
 
 _DEFAULT_SAMPLE_SIZE = {"votes": 10.0, "counts": 2.0}
 
@@ -96,8 +96,8 @@ class FedCSL(FederatedEstimator):
         if self.equivalent_sample_size is not None:
             options.positive("equivalent_sample_size", self.equivalent_sample_size)
 
-    def _plan(self, federation: Federation) -> Federation:
-        return planned(federation, for_tables=True) if self.evidence == "counts" else federation
+    def _taking_part(self, federation: Federation) -> Federation:
+        return for_search(federation, for_tables=True) if self.evidence == "counts" else federation
 
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         names = federation.schema.names
@@ -105,14 +105,17 @@ class FedCSL(FederatedEstimator):
         limit = federation.max_conditioning
         depth = int(self.max_cond_vars if limit is None else min(self.max_cond_vars, limit))
         ballot = votes.Ballot(float(self.alpha), depth, cast(Weighting, self.weighting))
-        tally = votes.tally_neighbours(federation, ballot, bar)
+        tally = None
         if self.evidence == "votes":
+            tally = votes.tally_neighbours(federation, ballot, bar)
             found = votes.learn_by_votes(
                 federation, tally, knowledge, ballot, ess, self.search, bar
             )
             if depth < self.max_cond_vars:
                 federation.note(*cut_short(found.evidence, depth, names, BY_POLICY))
         else:
+            if federation.offers(NeighbourVotes):
+                tally = votes.tally_neighbours(federation, ballot, bar)
             found = learn_by_counts(federation, tally, knowledge, ballot, ess, bar)
         return Learned(
             method="FedCSL",
@@ -125,7 +128,7 @@ class FedCSL(FederatedEstimator):
 
 
 def _records(
-    found: votes.Found, tally: votes.NeighbourTally, knowledge: Knowledge, names: list[str]
+    found: votes.Found, tally: votes.NeighbourTally | None, knowledge: Knowledge, names: list[str]
 ) -> tuple[EdgeRecord, ...]:
     evidence = found.evidence
     compelled = compelled_arcs(evidence, unsure=found.untested)
@@ -135,7 +138,7 @@ def _records(
         EdgeRecord(
             names[arc[0]],
             names[arc[1]],
-            support=tally.share(*arc),
+            support=tally.share(*arc) if tally else None,
             compelled=arc in compelled,
             by_knowledge=arc in knowledge.required or (arc in settled and arc not in compelled),
             **evidence[arc],

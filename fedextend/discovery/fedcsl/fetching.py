@@ -10,8 +10,7 @@ from fedextend.discovery.fedcsl.known_terms import MOST_COLUMNS, KnownTerms
 from fedextend.discovery.fedcsl.wide_tables import Limits, Wish, cover
 from fedextend.errors import PolicyError
 from fedextend.federation.federation import Federation
-from fedextend.federation.refusals import without_refused
-from fedextend.federation.tables import PooledTables
+from fedextend.federation.tables import PooledTables, without_refused
 from fedextend.protocol import queries
 from fedextend.protocol.packing import unpack
 from fedextend.scores.terms import POOLING_REMEDY
@@ -40,7 +39,7 @@ class Fetcher:
         # Joining tables must not cost a refusal.
         self._joined_cells = 0.0 if federation.bars_small_cells else math.inf
         for site, own in federation.descriptions.items():
-            if own.capacity and own.capacity.max_cells_per_row:
+            if own.capacity.max_cells_per_row:
                 sure = own.capacity.max_cells_per_row * own.capacity.rows
                 self._bounds[site] = sure * _ROUNDING
                 self._joined_cells = min(self._joined_cells, sure)

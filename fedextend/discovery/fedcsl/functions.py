@@ -6,10 +6,9 @@ from typing import NamedTuple
 import networkx as nx
 
 from fedextend.arrays import Integers
-from fedextend.caveats import Caveat
+from fedextend.caveats import Caveat, how_to_exclude
 from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.federation.federation import Federation
-from fedextend.federation.quality.findings import how_to_exclude
 
 
 class Derived(NamedTuple):

@@ -4,9 +4,8 @@ import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from fedextend.caveats import Caveat
+from fedextend.caveats import Caveat, how_to_exclude
 from fedextend.errors import listed
-from fedextend.federation.quality.findings import how_to_exclude
 from fedextend.federation.schema.matching import Matched
 from fedextend.protocol.oddities import Oddities
 from fedextend.protocol.spelling import alphabetical

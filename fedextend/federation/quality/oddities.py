@@ -2,33 +2,55 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
-from fedextend.caveats import Caveat
+from fedextend.caveats import Caveat, about_column, how_to_exclude
 from fedextend.errors import listed
+from fedextend.federation import releases
 from fedextend.federation.quality.derived import derived_columns, groups_of
-from fedextend.federation.quality.findings import how_to_exclude
 from fedextend.federation.schema.matching import Matched
-from fedextend.protocol.messages import Profile
+from fedextend.limits import ROWS_PER_CELL
+from fedextend.protocol.messages import Description, Profile
 from fedextend.protocol.oddities import Oddities
-from fedextend.protocol.spelling import Label, alphabetical
+from fedextend.protocol.schema import Column
+from fedextend.protocol.spelling import Label, alphabetical, label_key
+
+_LEVELS_OF_A_SCALE = 5
 
 
 def caveats_of(
-    oddities: Mapping[str, Oddities | None],
-    sizes: Mapping[str, int | None],
-    matched: Matched,
-    levels: Mapping[str, tuple[Label, ...]],
+    sites: Mapping[str, Description], matched: Matched, levels: Mapping[str, tuple[Label, ...]]
 ) -> list[Caveat]:
-    """A site without oddities is too old to look for them, and speaks by its profiles alone."""
-    seen = {site: own for site in sorted(oddities) if (own := oddities[site]) is not None}
-    rows = {site: sizes.get(site) or 0 for site in seen}
+    """A site that sends no oddities speaks by its profiles alone."""
+    seen = {site: own.oddities for site, own in sorted(sites.items()) if own.oddities}
+    rows = {site: sites[site].capacity.rows for site in seen}
     return [
         *_constant_columns(seen, rows, matched, levels),
         *derived_columns(seen, rows, matched),
         *_duplicate_sites(seen),
         *_duplicate_rows(seen),
     ]
+
+
+def rating_scales(columns: Iterable[Column], sites: Mapping[str, Description]) -> list[Caveat]:
+    """Columns of whole numbers with so many levels that, as plain categories, they hide edges."""
+    if releases.too_old_for(releases.Feature.STATED_SIZE, sites):
+        return []
+    rows = sum(own.capacity.rows for own in sites.values())
+    names = tuple(
+        name
+        for name, own in sorted((own.name, own.levels) for own in columns if not own.ordered)
+        if len(own) >= _LEVELS_OF_A_SCALE
+        and rows < ROWS_PER_CELL * len(own) ** 3
+        and not any(isinstance(label_key(level), str) for level in own)
+    )
+    text = (
+        f"Column {listed(names)} holds whole numbers with many levels for so few rows, and as "
+        "plain categories most of their edges will be missed. If they are scores or counts, "
+        "declare them ordinal or continuous in types= (--ordinal, --continuous); if not, declare "
+        "them categorical."
+    )
+    return [Caveat("many_levels", names, (), text)] if names else []
 
 
 def _constant_columns(
@@ -61,7 +83,7 @@ def _constant_columns(
                 "'missing' in a codebook."
             )
         if sites:
-            yield Caveat("constant_column", (name,), tuple(sites), text)
+            yield about_column("constant_column", name, text, sites)
 
 
 def _surprises(

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
+from fedextend.caveats import about_column
 from fedextend.federation.federation import Federation
-from fedextend.federation.quality.findings import Finding
 from fedextend.federation.schema.agreement import with_gap_level
 from fedextend.federation.schema.matching import study_name
-from fedextend.federation.summaries import SumRows, pooled_spreads
+from fedextend.federation.spreads import SumRows, pooled_spreads
 from fedextend.protocol import queries
 from fedextend.protocol.schema import Schema
 
@@ -18,7 +18,7 @@ _MOST_REFINEMENTS = 12
 
 
 def binned(study: Federation) -> Federation:
-    """The study with the chosen columns made categorical. The cuts join the findings."""
+    """The study with the chosen columns made categorical. The cuts are noted."""
     columns, bins = list(study.schema.columns), study.agreement.bins
     if not isinstance(bins, Mapping):
         bins = {column.name: int(bins or 0) for column in columns if column.kind == "continuous"}
@@ -39,12 +39,10 @@ def binned(study: Federation) -> Federation:
             ordered=False,
             has_gaps=columns[index].has_gaps or columns[index].gap_level,
         )
-        missing = study.agreement.missing
-        columns[index] = with_gap_level(column) if missing == "category" else column
+        columns[index] = with_gap_level(column, study.agreement.missing)
         points = ", ".join(f"{cut:.6g}" for cut in cuts) or "no point"
-        study.findings.append(
-            Finding("note", column.name, f"Column {column.name!r} was cut at {points}.")
-        )
+        text = f"Column {column.name!r} was cut at {points}."
+        study.agreement.caveats.append(about_column("note", column.name, text))
     return study.reading(Schema(tuple(columns)))
 
 

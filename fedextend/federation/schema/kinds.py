@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from fedextend.caveats import Caveat, about_column, how_to_exclude
 from fedextend.errors import listed
-from fedextend.federation.quality.findings import Finding, how_to_exclude
 from fedextend.protocol.messages import Profile
 from fedextend.protocol.schema import Kind
 
@@ -16,45 +16,34 @@ _UNUSABLE = {
 
 
 def agree_kind(
-    name: str, profiles: Mapping[str, Profile], declared: str | None, findings: list[Finding]
+    name: str, profiles: Mapping[str, Profile], declared: str | None, found: list[Caveat]
 ) -> Kind:
-    filled = {site: profile for site, profile in profiles.items() if profile.reading != "empty"}
-    exclude = how_to_exclude(name)
-    if not filled:
-        findings.append(
-            Finding("blocks", name, f"Column {name!r} is empty at every site. {exclude}.")
-        )
+    def block(fault: str, remedy: str, *sites: str) -> Kind:
+        text = f"Column {name!r} {fault}. {how_to_exclude(name)}{remedy}."
+        found.append(about_column("unusable_column", name, text, sites))
         return "unusable"
+
+    filled = {site: profile for site, profile in profiles.items() if profile.reading != "empty"}
+    if not filled:
+        return block("is empty at every site", "", *profiles)
     if empty := [site for site in profiles if site not in filled]:
-        findings.append(
-            Finding("warning", name, f"Column {name!r} is empty at site {listed(empty)}.")
-        )
+        text = f"Column {name!r} is empty at site {listed(empty)}."
+        found.append(about_column("reading", name, text, empty))
     if declared:
         return "continuous" if declared == "continuous" else "categorical"
+    mend = "list its text under 'missing' in a codebook"
     for site, profile in filled.items():
-        if profile.reading in _UNUSABLE:
-            is_mixed = profile.reading == "mixed"
-            remedy = "mend it, list its text under 'missing' in a codebook, " if is_mixed else ""
-            text = (
-                f"Column {name!r} {_UNUSABLE[profile.reading]} at site {site!r}. "
-                f"{exclude}, {remedy}or declare its type."
-            )
-            findings.append(Finding("blocks", name, text))
-            return "unusable"
+        if fault := _UNUSABLE.get(profile.reading):
+            remedy = f", mend it, {mend}" if profile.reading == "mixed" else ""
+            return block(f"{fault} at site {site!r}", f"{remedy}, or declare its type", site)
     continuous = [site for site, profile in filled.items() if profile.reading == "continuous"]
     if not continuous:
         return "categorical"
-    if worded := [site for site, profile in filled.items() if not profile.numeric]:
-        text = (
-            f"Column {name!r} is continuous at site {continuous[0]!r} but has text at site "
-            f"{worded[0]!r}. {exclude}, mend it, or list its text under 'missing' in a codebook."
-        )
-        findings.append(Finding("blocks", name, text))
-        return "unusable"
-    if all(filled[site].serial for site in continuous):
-        text = (
-            f"Column {name!r} looks like an ID at site {continuous[0]!r}. "
-            f"{exclude}, or declare it continuous."
-        )
-        findings.append(Finding("blocks", name, text))
+    site = continuous[0]
+    if worded := [other for other, profile in filled.items() if not profile.numeric]:
+        fault = f"is continuous at site {site!r} but has text at site {worded[0]!r}"
+        return block(fault, f", mend it, or {mend}", site, worded[0])
+    # It stops a search over all columns, but still serves where it is named.
+    if all(filled[other].serial for other in continuous):
+        block(f"looks like an ID at site {site!r}", ", or declare it continuous", site)
     return "continuous"

@@ -1,27 +1,22 @@
 """Merges the sites' labels into one list of levels."""
 
 import itertools
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 
 import networkx as nx
 
-from fedextend.caveats import Caveat
-from fedextend.errors import LimitError, SchemaError, listed
-from fedextend.federation.quality.findings import Finding
-from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS, ROWS_PER_CELL
+from fedextend.caveats import Caveat, about_column
+from fedextend.errors import LimitError, listed
+from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS
 from fedextend.protocol.codebook import Entry
-from fedextend.protocol.messages import Description
 from fedextend.protocol.spelling import Label, code_key, label_key, spelt_apart, told_by_spelling
 
 Key = float | str
 # By site: its labels of one column, and where they have an order, each one's place in it.
 Labels = Mapping[str, Sequence[Label]]
 Places = Mapping[str, Sequence[int]]
-
-_LEVELS_OF_A_SCALE = 5
 
 
 def keeps_spelling(labels: Labels, entry: Entry) -> bool:
@@ -32,7 +27,7 @@ def keeps_spelling(labels: Labels, entry: Entry) -> bool:
 
 
 def agree_levels(
-    name: str, labels: Labels, entry: Entry, findings: list[Finding], whole: bool = True
+    name: str, labels: Labels, entry: Entry, found: list[Caveat], whole: bool = True
 ) -> tuple[Label, ...]:
     """Sorted levels, each in the spelling that most sites use. Unless `whole`, sites hold more."""
     key_of = code_key if keeps_spelling(labels, entry) else label_key
@@ -56,16 +51,16 @@ def agree_levels(
         levels.append(written[max(written, key=lambda spelling: (votes[spelling], spelling))])
         if len(written) > 1:
             text = f"In column {name!r}, {listed(written.values())} were read as {levels[-1]!r}."
-            findings.append(Finding("warning", name, text))
+            found.append(about_column("reading", name, text))
     if any(len(own) < len(levels) for own in labels.values()) or len(votes) > len(levels):
-        _check_vocabularies(name, labels, entry, findings, whole)
+        _check_vocabularies(name, labels, entry, found, whole)
     return tuple(sorted(levels, key=_sorting_key))
 
 
 def in_order(
     name: str, levels: tuple[Label, ...], labels: Labels, places: Places
-) -> tuple[Label, ...]:
-    """The levels of an ordinal column, in the order that the sites give, or else by their value."""
+) -> tuple[Label, ...] | Caveat:
+    """The levels in the order that the sites give, or else by their value, or why neither works."""
     level_for = {label_key(level): level for level in levels}
     before = nx.DiGraph()
     place_of: dict[Key, int] = {}
@@ -76,36 +71,14 @@ def in_order(
     remedy = "List its levels in order in a codebook, or declare it categorical."
     if not nx.is_directed_acyclic_graph(before):
         text = f"Site {listed(sorted(places))} put the levels of {name!r} in different orders."
-        raise SchemaError(f"{text} {remedy}")
+        return about_column("disagreement", name, f"{text} {remedy}", places)
     if len(before) == len(levels):
         ordered = nx.lexicographical_topological_sort(before, key=place_of.__getitem__)
         return tuple(level_for[key] for key in ordered)
     if words := [level_for[k] for k in level_for if isinstance(k, str) and k not in before]:
         text = f"Column {name!r} is ordinal, but no site gives the place of {listed(words, 6)}."
-        raise SchemaError(f"{text} {remedy}")
+        return about_column("disagreement", name, f"{text} {remedy}")
     return levels
-
-
-def rating_scales(
-    levels: Mapping[str, tuple[Label, ...]], descriptions: Mapping[str, Description]
-) -> list[Caveat]:
-    """Columns of whole numbers with so many levels that, as plain categories, they hide edges."""
-    capacities = [own.capacity for own in descriptions.values()]
-    rows = sum(capacity.rows if capacity else math.inf for capacity in capacities)
-    names = tuple(
-        name
-        for name, own in sorted(levels.items())
-        if len(own) >= _LEVELS_OF_A_SCALE
-        and rows < ROWS_PER_CELL * len(own) ** 3
-        and not any(isinstance(label_key(level), str) for level in own)
-    )
-    text = (
-        f"Column {listed(names)} holds whole numbers with many levels for so few rows, and as "
-        "plain categories most of their edges will be missed. If they are scores or counts, "
-        "declare them ordinal or continuous in types= (--ordinal, --continuous); if not, declare "
-        "them categorical."
-    )
-    return [Caveat("many_levels", names, (), text)] if names else []
 
 
 def _sorting_key(level: Label) -> tuple[bool, Key, str]:
@@ -114,7 +87,7 @@ def _sorting_key(level: Label) -> tuple[bool, Key, str]:
 
 
 def _check_vocabularies(
-    name: str, labels: Labels, entry: Entry, findings: list[Finding], whole: bool
+    name: str, labels: Labels, entry: Entry, found: list[Caveat], whole: bool
 ) -> None:
     """Catch sites that code the same thing differently."""
     keys = {site: {label_key(label) for label in own} for site, own in labels.items() if own}
@@ -127,14 +100,21 @@ def _check_vocabularies(
             continue
         both_vary = min(len(keys[first]), len(keys[second])) > 1
         if numeric[first] != numeric[second] or (both_vary and not numeric[first]):
-            findings.append(Finding("error", name, _mapping_advice(name, first, second, labels)))
+            text = (
+                f"Column {name!r} is {listed(labels[first], 6)} at site {first!r} but "
+                f"{listed(labels[second], 6)} at site {second!r}. Map one to the other in a "
+                f'codebook (codebook= or --codebook), as in [columns."{name}"] '
+                'aliases = { "0" = "no", "1" = "yes" }, '
+                "or list its levels there if they really differ."
+            )
+            found.append(about_column("disagreement", name, text, (first, second)))
             return
     if all(numeric.values()) and len(union) > MAX_INFERRED_LEVELS and entry.type is None:
         text = (
             f"Column {name!r} has few values at each site but {len(union)} in all, and was read as "
             "categorical. If it is a measurement, declare it continuous."
         )
-        findings.append(Finding("warning", name, text))
+        found.append(about_column("reading", name, text))
     elif not whole:
         return
     elif (
@@ -145,12 +125,12 @@ def _check_vocabularies(
             f"In column {name!r} the sites use different labels, which were read as {len(union)} "
             "levels. If some mean the same, map them in a codebook; if not, list them there."
         )
-        findings.append(Finding("warning", name, text))
+        found.append(about_column("reading", name, text))
     elif len(keys) > 1 and not all(numeric.values()):
-        _note_lone_labels(name, labels, findings)
+        _note_lone_labels(name, labels, found)
 
 
-def _note_lone_labels(name: str, labels: Labels, findings: list[Finding]) -> None:
+def _note_lone_labels(name: str, labels: Labels, found: list[Caveat]) -> None:
     """A label at only one site may be a slip, above all a near miss or a word among numbers."""
     users = Counter(key for own in labels.values() for key in set(map(label_key, own)))
     shared = [key for key, count in users.items() if count > 1 and isinstance(key, str)]
@@ -164,14 +144,4 @@ def _note_lone_labels(name: str, labels: Labels, findings: list[Finding]) -> Non
                 f"In column {name!r}, only site {site!r} has {listed(lone, 6)}. If that is a slip, "
                 "mend it or map it in a codebook."
             )
-            findings.append(Finding("warning" if likely else "note", name, text))
-
-
-def _mapping_advice(name: str, first: str, second: str, labels: Labels) -> str:
-    return (
-        f"Column {name!r} is {listed(labels[first], 6)} at site {first!r} but "
-        f"{listed(labels[second], 6)} at site {second!r}. Map one to the other in a codebook "
-        f'(codebook= or --codebook), as in [columns."{name}"] '
-        'aliases = { "0" = "no", "1" = "yes" }, '
-        "or list its levels there if they really differ."
-    )
+            found.append(about_column("reading" if likely else "note", name, text, [site]))

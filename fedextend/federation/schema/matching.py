@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from fedextend import options
-from fedextend.errors import SchemaError, SiteError, listed
-from fedextend.federation.quality.findings import Finding
+from fedextend.caveats import Caveat, about_column
+from fedextend.errors import SchemaError, listed
+from fedextend.federation import releases
 from fedextend.protocol.messages import Description, Profile
 from fedextend.protocol.spelling import name_key
 
@@ -13,7 +14,7 @@ from fedextend.protocol.spelling import name_key
 Matched = dict[str, dict[str, Profile]]
 
 
-def match_columns(descriptions: Mapping[str, Description], findings: list[Finding]) -> Matched:
+def match_columns(descriptions: Mapping[str, Description], found: list[Caveat]) -> Matched:
     """Columns in the first site's order, under the spelling that most sites use."""
     _check_hidden_names(descriptions)
     # Where one site has both "x" and "X", the spelling is what tells them apart.
@@ -34,39 +35,35 @@ def match_columns(descriptions: Mapping[str, Description], findings: list[Findin
         name = spellings.most_common(1)[0][0]
         if len(spellings) > 1:
             text = f"Columns {listed(spellings)} were read as one, {name!r}."
-            findings.append(Finding("warning", name, text))
+            found.append(about_column("reading", name, text))
         matched[name] = profiles
     return matched
 
 
-def lacking_columns(matched: Matched, sites: Iterable[str]) -> dict[str, list[str]]:
+def _lacking_columns(matched: Matched, sites: Iterable[str]) -> dict[str, list[str]]:
     return {
         site: names for site in sites if (names := [n for n in matched if site not in matched[n]])
     }
 
 
-def keep_all(
-    matched: Matched, descriptions: Mapping[str, Description], findings: list[Finding]
-) -> Matched:
+def keep_all(matched: Matched, sites: Mapping[str, Description], found: list[Caveat]) -> Matched:
     """The union of the columns."""
-    for site, names in lacking_columns(matched, descriptions).items():
+    for site, names in _lacking_columns(matched, sites).items():
         text = f"Site {site!r} lacks column {listed(names)}"
-        if descriptions[site].capacity is None:
-            raise SiteError(
-                f"{text}, and runs a release of fedextend that is too old for all_columns. Ask for "
-                "an upgrade, or pass common_columns=True (--common-columns)."
-            )
+        purpose = f"for all_columns, and lacks column {listed(names)}"
+        other_way = "pass common_columns=True (--common-columns)"
+        releases.require(releases.Feature.LACKING_COLUMNS, {site: sites[site]}, purpose, other_way)
         if all(set(matched[name]) == {site} for name in matched.keys() - names):
             raise SchemaError(f"{text}, and shares none with another site: check its header.")
-        findings.append(Finding("note", None, f"{text}, which is read as missing there."))
+        found.append(Caveat("note", (), (site,), f"{text}, which is read as missing there."))
     return matched
 
 
 def keep_common(
-    matched: Matched, sites: Iterable[str], allowed: bool, findings: list[Finding]
+    matched: Matched, sites: Iterable[str], allowed: bool, found: list[Caveat]
 ) -> Matched:
     """The columns that every site has. Any other is an error, unless `allowed`."""
-    lacking = lacking_columns(matched, sites)
+    lacking = _lacking_columns(matched, sites)
     partial = {name for names in lacking.values() for name in names}
     if lacking:
         text = " ".join(
@@ -74,15 +71,14 @@ def keep_common(
         )
         if len(partial) == len(matched):
             raise SchemaError(f"{text} The sites have no column in common: check their headers.")
-        remedy = (
-            "Rename or add columns, or pass common_columns=True (--common-columns) or "
-            "all_columns=True (--all-columns)."
-        )
-        findings.append(
-            Finding("warning", None, f"{text} Only the columns in common are used.")
-            if allowed
-            else Finding("error", None, f"{text} {remedy}")
-        )
+        kind, ending = "reading", "Only the columns in common are used."
+        if not allowed:
+            kind = "disagreement"
+            ending = (
+                "Rename or add columns, or pass common_columns=True (--common-columns) or "
+                "all_columns=True (--all-columns)."
+            )
+        found.append(Caveat(kind, (), tuple(sorted(lacking)), f"{text} {ending}"))
     return {name: profiles for name, profiles in matched.items() if name not in partial}
 
 

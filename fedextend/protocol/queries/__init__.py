@@ -60,28 +60,6 @@ from fedextend.protocol.queries.votes import (
     Weighting,
 )
 
-FirstRelease = (
-    Counts
-    | StratumCounts
-    | TableTests
-    | Likelihoods
-    | SeparationVotes
-    | Completeness
-    | NeighbourVotes
-    | OrientationVotes
-    | Spreads
-    | Moments
-    | Thresholds
-    | CorrelationTests
-    | CopulaTests
-    | Bandwidths
-    | FeatureCovariances
-    | CanonicalMoments
-    | LearnedMoments
-    | WeightedMoments
-    | SiteMoments
-)
-
 if TYPE_CHECKING:
     AnyQuery = Query
 else:

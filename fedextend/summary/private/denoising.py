@@ -7,7 +7,7 @@ import numpy as np
 from fedextend.arrays import Flags, Indices, Integers, Reals
 from fedextend.protocol.sensitivity import BINS
 from fedextend.stats.blocks import Scatter
-from fedextend.summary.completion import completed
+from fedextend.summary.rounds import completed
 
 # A noisy count under so many of its standard deviations may be nothing.
 CLEAR = 3.0

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fedextend.arrays import Array, Integers, Reals
+from fedextend.arrays import Array, Integers, Reals, symmetric
 from fedextend.caveats import Caveat
 from fedextend.errors import LimitError, listed
 from fedextend.federation.federation import Federation
@@ -15,13 +15,12 @@ from fedextend.protocol.sensitivity import DIAGONAL_WEIGHT, GAP, OTHER_WEIGHT, U
 from fedextend.runtime import one_blas_thread
 from fedextend.secure import noise
 from fedextend.stats.blocks import Scatter
-from fedextend.summary import caveats as summary_caveats
-from fedextend.summary.layout import Layout, Margins, Term, layout_of
+from fedextend.summary.caveats import about_gaps
+from fedextend.summary.layout import Layout, Presence, Term, indicator_term, layout_of, ordinal_term
 from fedextend.summary.private import denoising, forecast
 from fedextend.summary.private.denoising import CLEAR, Noisy
 from fedextend.summary.private.forecast import HISTOGRAM_SHARE, MOMENTS_SHARE
 from fedextend.summary.private.spending import Cost, settle_cost, windows_of
-from fedextend.summary.rounds import symmetric
 from fedextend.summary.summary import Privacy, Summary
 
 # So that the shares of a cost cannot add up to more than it by rounding.
@@ -38,8 +37,8 @@ def fetch_private(federation: Federation, epsilon: float | None, force: bool) ->
     caveats: list[Caveat] = []
     federation = federation.noting(caveats)
     cost = settle_cost(federation, epsilon, force)
-    layout, margins = _lay_out(federation, cost)
-    noisy, means = _products(federation, cost, layout, margins)
+    layout, presence = _lay_out(federation, cost)
+    noisy, means = _products(federation, cost, layout, presence)
     drowned = denoising.drowned_terms(noisy, layout.columns[:, 0])
     for index in np.unique(layout.columns[drowned]):
         levels = layout.terms[drowned & (layout.columns[:, 0] == index), 0]
@@ -48,11 +47,11 @@ def fetch_private(federation: Federation, epsilon: float | None, force: bool) ->
     with one_blas_thread():
         scatter = denoising.scatter_from(noisy, layout.starts(len(columns)), len(federation.roster))
     caveats += [
-        _about_noise(cost, scatter, margins, federation.schema.names),
-        *summary_caveats.about_gaps(federation, scatter, margins),
+        _about_noise(cost, scatter, presence, federation.schema.names),
+        *about_gaps(federation, scatter, presence),
     ]
     privacy = Privacy(cost.epsilon, cost.delta, noisy.deviation, noisy.pair_rows)
-    return Summary(scatter, means, layout, margins, True, tuple(caveats), privacy)
+    return Summary(scatter, means, layout, presence, True, tuple(caveats), privacy)
 
 
 def _histograms(
@@ -68,7 +67,7 @@ def _histograms(
     return np.split(federation.sum(query)[0] / UNIT, ends[:-1]), deviation
 
 
-def _lay_out(federation: Federation, cost: Cost) -> tuple[Layout, Margins]:
+def _lay_out(federation: Federation, cost: Cost) -> tuple[Layout, Presence]:
     """A range is often far wider than the data, so the second histograms zoom in."""
     columns, windows = federation.schema.columns, windows_of(federation)
     if federation.schema.levels.all():
@@ -96,7 +95,7 @@ def _lay_out(federation: Federation, cost: Cost) -> tuple[Layout, Margins]:
     slack = forecast.slack(max(len(layout.columns), 1), rows, cost.rho)
     present = np.rint(rows - gaps).clip(0).astype(np.int64)
     sites = np.full(len(columns), len(federation.roster))
-    return layout._replace(scales=layout.scales * slack), Margins(rows, present, sites)
+    return layout._replace(scales=layout.scales * slack), Presence(rows, present, sites)
 
 
 def _level_terms(
@@ -107,20 +106,14 @@ def _level_terms(
     # A rare level on its own scale would make its rows so long that clipping erased them.
     least_scale = min(math.sqrt(1 / len(federation.schema.columns)), 0.4)
     if column.ordered:
-        places = np.arange(len(shares))
-        centre = float(shares @ places)
-        return [(1, centre, max(math.sqrt(shares @ (places - centre) ** 2), least_scale))]
+        return [ordinal_term(shares, least_scale)]
     others = [level for level in range(len(shares)) if level != shares.argmax()]
     # A column of two levels always keeps its term: the products say more than its histogram.
     rare = [level for level in others if counts[level] < deviation and len(shares) > 2]
     rare = rare[1:] if len(rare) == len(others) else rare
     if rare:
         federation.note(_too_rare(column, rare))
-    return [
-        (level, shares[level], max(math.sqrt(shares[level] * (1 - shares[level])), least_scale))
-        for level in others
-        if level not in rare
-    ]
+    return [indicator_term(level, shares, least_scale) for level in others if level not in rare]
 
 
 def _too_rare(column: Column, levels: list[int]) -> Caveat:
@@ -133,10 +126,10 @@ def _too_rare(column: Column, levels: list[int]) -> Caveat:
 
 
 def _products(
-    federation: Federation, cost: Cost, layout: Layout, margins: Margins
+    federation: Federation, cost: Cost, layout: Layout, presence: Presence
 ) -> tuple[Noisy, Reals]:
     """A column with gaps gets one more term that marks them, to count each pair's rows."""
-    gappy = np.flatnonzero(margins.present < margins.rows)
+    gappy = np.flatnonzero(presence.present < presence.rows)
     marks = np.array([[column, GAP, 0, 1] for column in gappy]).reshape(-1, 4).T[:, :, None]
     values_only: list[Array] = [layout.columns, layout.terms, layout.centres, layout.scales]
     fields: list[Array] = [
@@ -149,31 +142,31 @@ def _products(
     upper, sums, between = np.split(total, np.cumsum([width * (width + 1) // 2, width]))
     weights = np.where(np.eye(width), DIAGONAL_WEIGHT, OTHER_WEIGHT)
     products = symmetric(upper, width) / weights / UNIT**2
-    means = sums[:values] / UNIT / margins.rows
+    means = sums[:values] / UNIT / presence.rows
     between_sites = symmetric(between, width)[:values, :values] / UNIT
-    between_sites -= margins.rows * np.outer(means, means)
+    between_sites -= presence.rows * np.outer(means, means)
     deviation = forecast.product_deviation(values, rho, len(federation.roster))
-    pair_rows = _pair_rows(products[values:, values:], gappy, margins, deviation)
+    pair_rows = _pair_rows(products[values:, values:], gappy, presence, deviation)
     within = products[:values, :values]
-    return Noisy(within, between_sites, margins.rows, pair_rows, deviation), means
+    return Noisy(within, between_sites, presence.rows, pair_rows, deviation), means
 
 
-def _pair_rows(both_missing: Reals, gappy: Integers, margins: Margins, deviation: float) -> Reals:
-    missing = (margins.rows - margins.present).astype(float)
+def _pair_rows(both_missing: Reals, gappy: Integers, presence: Presence, deviation: float) -> Reals:
+    missing = (presence.rows - presence.present).astype(float)
     both = np.zeros((len(missing),) * 2)
     most = np.minimum.outer(missing[gappy], missing[gappy])
     both[np.ix_(gappy, gappy)] = both_missing.clip(0, most)
     np.fill_diagonal(both, missing)
-    rows = margins.rows - np.add.outer(missing, missing) + both
-    return np.where((rows > CLEAR * deviation) | (rows > margins.rows / 4), rows, 0)
+    rows = presence.rows - np.add.outer(missing, missing) + both
+    return np.where((rows > CLEAR * deviation) | (rows > presence.rows / 4), rows, 0)
 
 
-def _about_noise(cost: Cost, scatter: Scatter, margins: Margins, names: list[str]) -> Caveat:
+def _about_noise(cost: Cost, scatter: Scatter, presence: Presence, names: list[str]) -> Caveat:
     worths = scatter.rows_of_pairs()
     worth = float(np.median(worths))
     text = (
         f"The summary is differentially private, at epsilon {cost.epsilon:g} and delta "
-        f"{cost.delta:g}. Its {margins.rows:,} or so rows are worth about {worth:,.0f} without "
+        f"{cost.delta:g}. Its {presence.rows:,} or so rows are worth about {worth:,.0f} without "
         "noise, so an edge weaker than a partial correlation of about "
         f"{forecast.weakest_edge(worth, scatter.n_variables):.2f} could not have been seen. Only "
         "straight-line effects are sought, and gaps are taken to be completely at random. Fewer "

@@ -1,7 +1,6 @@
 """What a privacy budget is likely to buy, worked out before it is spent."""
 
 import math
-import sys
 
 import numpy as np
 
@@ -65,4 +64,4 @@ def forecast(federation: Federation, rows: float, rho: float, epsilon: float, fo
             f"{float(f'{enough:.2g}'):,.0f} rows, or fewer columns, or a larger budget. To spend "
             "it all the same, use FedBOSS(force=True) (--force)."
         )
-    print(text, file=sys.stderr)
+    federation.say(text)

@@ -1,6 +1,5 @@
 """Settles how much of the sites' budgets a private summary is to cost."""
 
-import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -70,15 +69,14 @@ def _in_epsilon(rho: float, delta: float) -> float:
 
 def _stated_rows(federation: Federation) -> int:
     """As the stewards have published them or, in process, as the analyst has them anyway."""
-    stated = [own.capacity.rows if own.capacity else 0 for own in federation.descriptions.values()]
+    stated = [own.capacity.rows for own in federation.descriptions.values()]
     return sum(stated) if all(stated) else federation.channel.rows_in_process
 
 
 def _counted_rows(federation: Federation, rho: float) -> float:
-    print(
+    federation.say(
         f"The sites do not state their rows, so a noisy count costs {_COUNT_SHARE:.1%} of the "
-        "budget, once.",
-        file=sys.stderr,
+        "budget, once."
     )
     levels = federation.schema.levels
     narrowest = np.argmin(np.where(levels, levels, np.inf), keepdims=True)

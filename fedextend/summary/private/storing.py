@@ -72,9 +72,8 @@ def load_summary(path: storage.FilePath) -> Federation:
     if shapes != {(width, width)} or scatter.n_variables != len(stored.schema.columns):
         raise OptionError(f"The summary {path} is damaged: its parts do not fit each other.")
     channel = Channel(_NoSites(tuple(stored.descriptions)), stored.descriptions)
-    agreement = Agreement(stored.schema, stored.profiles, [], [], "drop", None)
+    agreement = Agreement(stored.schema, stored.profiles, stored.caveats)
     federation = Federation(channel, "masked", agreement)
-    federation.caveats = stored.caveats
     federation.remember("private summaries", lambda: [stored.summary])
     return federation
 

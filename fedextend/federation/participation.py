@@ -11,8 +11,10 @@ import numpy as np
 from fedextend.arrays import Flags, Indices, Reals
 from fedextend.caveats import Caveat
 from fedextend.errors import PolicyError, sites_named
+from fedextend.federation import releases
 from fedextend.federation.channel import Channel
 from fedextend.federation.federation import Federation
+from fedextend.federation.releases import Feature
 from fedextend.limits import ROWS_PER_CELL, SUBSAMPLE_SHARE
 from fedextend.protocol.messages import Capacity
 from fedextend.protocol.queries import padded
@@ -30,39 +32,32 @@ class Sizes(NamedTuple):
 
 
 def sizes_of(federation: Federation) -> Sizes | None:
-    """In the order of the roster. None if a site is of the first release, which does not say."""
-    capacities = _capacities(federation)
-    if len(capacities) < len(federation.roster):
+    """In the order of the roster. None if a site is too old to say."""
+    if releases.too_old_for(Feature.STATED_SIZE, federation.descriptions):
         return None
-    filled = np.ones((len(capacities), len(federation.schema.names)))
+    capacities, names = _capacities(federation), federation.schema.names
+    filled = np.ones((len(capacities), len(names)))
     for position, (site, capacity) in enumerate(capacities.items()):
-        for column, name in enumerate(
-            federation.schema.names if federation.schema.has_gaps else ()
-        ):
+        for column, name in enumerate(names if federation.schema.has_gaps else ()):
             profile = federation.profiles[name].get(site)
             filled[position, column] = capacity.filled.get(profile.name, 16) / 16 if profile else 0
     return Sizes(np.array([capacity.rows for capacity in capacities.values()], float), filled)
 
 
-def planned(federation: Federation, for_tables: bool) -> Federation:
+def for_search(federation: Federation, for_tables: bool) -> Federation:
     """The sites that make the most of the rows that stay times the tests that stay possible."""
     capacities = list(_capacities(federation).values())
     spare = len(federation.roster) - _fewest_sites(federation.channel)
     restricted = any(c.min_rows or (for_tables and c.max_cells_per_row) for c in capacities)
-    if (
-        federation.is_private
-        or not restricted
-        or spare < 1
-        or (sizes := sizes_of(federation)) is None
-    ):
+    if federation.is_private or not restricted or spare < 1:
         return federation
-    items = _typical_items(federation)
-    if not len(items):
+    sizes, items = sizes_of(federation), _typical_items(federation)
+    if sizes is None or not len(items):
         return federation
     cells = federation.schema.cells(items) if for_tables else np.ones(len(items))
     allowed = _allowed(items, cells if for_tables else None, capacities, sizes)
     order = np.lexsort((sizes.rows, allowed.sum(axis=1)))
-    # Entry k is for the plan that leaves out the first k sites of that order.
+    # Entry k is for leaving out the first k sites of that order.
     rows = np.cumsum(sizes.rows[order][::-1])[::-1]
     possible = np.logical_and.accumulate(allowed[order][::-1])[::-1]
     useful = possible & (ROWS_PER_CELL * cells <= rows[0])
@@ -79,8 +74,7 @@ def planned(federation: Federation, for_tables: bool) -> Federation:
         f"need without that, and {before:.0%} with it. To count a small site in, merge it with "
         "another."
     )
-    federation.note(Caveat("site_left_out", (), tuple(leaving), text))
-    return federation.among(set(federation.sites) - set(leaving))
+    return _without(federation, leaving, text)
 
 
 def for_resamples(federation: Federation) -> Federation:
@@ -93,8 +87,12 @@ def for_resamples(federation: Federation) -> Federation:
         f"{sites_named(small)} took no part in this fit, since a resample would fall below the "
         "rule min_rows. Fit without n_resamples to count every site in."
     )
-    federation.note(Caveat("site_left_out", (), tuple(small), text))
-    return federation.among(set(federation.sites) - set(small))
+    return _without(federation, small, text)
+
+
+def _without(federation: Federation, leaving: list[str], why: str) -> Federation:
+    federation.note(Caveat("site_left_out", (), tuple(leaving), why))
+    return federation.among(set(federation.sites) - set(leaving))
 
 
 def without_refusers(
@@ -107,7 +105,7 @@ def without_refusers(
     rest = channel.among(set(channel.sites) - set(refusal.by_site))
     if not rest.sites:
         raise refusal
-    obstacle = too_old(rest, aggregation)
+    obstacle = needs_whole_study(rest, aggregation)
     if len(rest.sites) < (fewest := _fewest_sites(rest)):
         obstacle = f"The others' rule min_sites needs {fewest} sites. Add a site or merge two."
     if obstacle:
@@ -115,39 +113,34 @@ def without_refusers(
         raise refusal
     by_reason: dict[str, list[str]] = {}
     for site, own in sorted(refusal.by_site.items()):
-        reason = str(own).partition(f"its rule {own.rule}: ")[2].partition(". ")[0]
-        by_reason.setdefault(f"the rule {own.rule} ({reason})", []).append(site)
-    return rest, [
-        Caveat(
-            "site_left_out",
-            (),
-            tuple(sites),
-            f"{sites_named(sites, 'is', 'are')} left out, under {reason}. To count a small site "
-            "in, merge it with another.",
+        # Only the site's words name the column with too many levels, whose merging would keep it.
+        reason = "too few complete rows." if own.rule == "min_rows" else own.reason
+        by_reason.setdefault(f"{own.rule}: {reason}", []).append(site)
+    caveats = []
+    for reason, sites in by_reason.items():
+        text = (
+            f"{sites_named(sites, 'is', 'are')} left out, under the rule {reason} To count a small "
+            "site in, merge it with another."
         )
-        for reason, sites in by_reason.items()
-    ]
+        caveats.append(Caveat("site_left_out", (), tuple(sites), text))
+    return rest, caveats
 
 
-def too_old(channel: Channel, aggregation: str) -> str:
+def needs_whole_study(channel: Channel, aggregation: str) -> str:
     """Why these sites cannot sum without the rest of their study, or nothing if they can."""
-    old = [site for site, own in channel.descriptions.items() if own.capacity is None]
+    old = releases.too_old_for(Feature.PART_OF_THE_STUDY, channel.descriptions)
     if not old or aggregation == "plain":
         return ""
-    return (
-        f"{sites_named(old, 'runs', 'run')} a release of fedextend that is too old for secure sums "
-        "over a part of the study. Upgrade, or assemble a study file of the sites that take part."
-    )
+    cause = releases.too_old(old, "for secure sums over a part of the study")
+    return f"{cause} Upgrade, or assemble a study file of the sites that take part."
 
 
 def _capacities(federation: Federation) -> dict[str, Capacity]:
-    described = sorted(federation.descriptions.items())
-    return {site: own.capacity for site, own in described if own.capacity}
+    return {site: federation.descriptions[site].capacity for site in federation.roster}
 
 
 def _fewest_sites(channel: Channel) -> int:
-    stated = [own.capacity.min_sites for own in channel.descriptions.values() if own.capacity]
-    return max([1, *stated])
+    return max([1, *(own.capacity.min_sites for own in channel.descriptions.values())])
 
 
 def _typical_items(federation: Federation) -> Indices:

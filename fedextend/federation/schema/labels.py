@@ -1,0 +1,125 @@
+"""Asks the sites for their labels, and deals with those that are codes or too rare to name."""
+
+import itertools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fedextend.caveats import Caveat, about_column
+from fedextend.errors import SchemaError, listed, sites_named
+from fedextend.federation.channel import Channel
+from fedextend.federation.schema.levels import (
+    Labels,
+    Places,
+    agree_levels,
+    in_order,
+    keeps_spelling,
+)
+from fedextend.protocol.codebook import Entry, column_of
+from fedextend.protocol.messages import Levels, ListLevels
+from fedextend.protocol.schema import Column
+from fedextend.protocol.spelling import spelt_apart
+
+
+class Listing(NamedTuple):
+    """What the sites say of one column's labels. Unless `whole`, they hold rarer ones too."""
+
+    labels: Labels
+    spellings: Labels
+    places: Places
+    whole: bool
+
+
+def ask_labels(
+    channel: Channel, columns: Mapping[str, Column], entries: Mapping[str, Entry]
+) -> dict[str, Listing]:
+    """Of the categorical columns that have no levels yet."""
+    names = tuple(n for n, own in columns.items() if own.kind == "categorical" and not own.levels)
+    spelt = tuple(name for name in names if entries[name].type == "categorical")
+    request = ListLevels(names, any(own.partial for own in columns.values()), spelt=spelt)
+    replies = dict(channel.ask(request, Levels)) if names else {}
+    return {
+        name: Listing(
+            {site: replies[site].labels[position] for site in channel.sites},
+            {site: own.spellings[name] for site, own in replies.items() if name in own.spellings},
+            {site: own.places[name] for site, own in replies.items() if name in own.places},
+            not any(name in own.withheld for own in replies.values()),
+        )
+        for position, name in enumerate(names)
+    }
+
+
+def with_levels(
+    column: Column, listing: Listing, entry: Entry, found: list[Caveat]
+) -> Column | None:
+    """None if no site can name any of its labels."""
+    name, ordered = column.name, entry.type == "ordinal"
+    labels = _as_spelt(name, listing, entry, found)
+    levels = agree_levels(name, labels, entry, found, listing.whole)
+    if not levels and listing.whole:
+        raise SchemaError(f"The codebook marks every value of {name!r} as missing.")
+    if not levels:
+        text = (
+            f"Column {name!r} is left out: all its labels are too rare to be named, under the rule "
+            "min_cell, so they are read as missing. Unless it is free text, list its levels in a "
+            "codebook."
+        )
+        found.append(about_column("reading", name, text))
+        return None
+    if ordered or (listing.places and entry.type is None):
+        ranked = in_order(name, levels, labels, listing.places)
+        if isinstance(ranked, Caveat):
+            # Unless it was declared ordinal, the column can still serve without an order.
+            found.append(ranked if ordered else replace(ranked, kind="reading"))
+        else:
+            levels, ordered = ranked, True
+    agreed = column_of(name, column.kind, levels, entry, column.has_gaps)
+    return replace(agreed, ordered=ordered, partial=column.partial)
+
+
+def _as_spelt(name: str, listing: Listing, entry: Entry, found: list[Caveat]) -> Labels:
+    """The spellings if they tell codes apart at some site. Otherwise 1 and 1.0 are one level."""
+    written = {**listing.labels, **listing.spellings}
+    groups = spelt_apart(itertools.chain(*written.values()))
+    if keeps_spelling(written, entry) and groups:
+        text = (
+            f"In column {name!r}, {listed(next(iter(groups.values())))} and the like are different "
+            "codes. If they are one, map them in a codebook."
+        )
+        if typed := [s for s, own in written.items() if any(not isinstance(c, str) for c in own)]:
+            text += f" Site {listed(typed)} gave numbers, which count as their shortest spelling."
+        found.append(about_column("reading", name, text, typed))
+        return written
+    if fractions := [own for number, own in groups.items() if listing.spellings and number % 1]:
+        text = (
+            f"In column {name!r}, {listed(fractions[0])} at different sites were read as one "
+            "level. If they are different codes, list them as text in a codebook's levels."
+        )
+        found.append(about_column("reading", name, text))
+    return listing.labels
+
+
+def unnamed_as_gaps(
+    channel: Channel, columns: list[Column], listings: Mapping[str, Listing], found: list[Caveat]
+) -> list[Column]:
+    """Ask which columns have rare labels outside the agreed levels, and give those gaps."""
+    whole = {name for name, listing in listings.items() if listing.whole}
+    asked = tuple(own for own in columns if own.levels and not own.cuts and own.name not in whole)
+    described = channel.descriptions.items()
+    sites = [site for site, own in described if own.capacity.min_cell > 1 and not own.codebook]
+    if not (asked and sites):
+        return columns
+    request = ListLevels(tuple(column.name for column in asked), agreed=asked)
+    replies = dict(channel.ask(request, Levels, sites=sites))
+    losing = set()
+    for name in request.names:
+        if holders := [site for site in sites if name in replies[site].withheld]:
+            text = (
+                f"{sites_named(holders, 'has', 'have')} labels in column {name!r} that are too "
+                "rare to be named, under the rule min_cell. They are read as missing. To keep "
+                "them, list them in a codebook as levels or aliases."
+            )
+            found.append(about_column("reading", name, text, holders))
+            losing.add(name)
+    return [replace(own, has_gaps=True) if own.name in losing else own for own in columns]
