@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from fedextend.effects.diagram import Arc, Diagram
 from fedextend.effects.result import Status
 from fedextend.errors import listed
-from fedextend.graphs.marked import SYMBOLS
+from fedextend.graphs.equivalence import any_member, by_meeks_rules
+from fedextend.graphs.marked import ARROW, SYMBOLS, TAIL, Arc, MarkedGraph
+from fedextend.graphs.paths import is_visible, possible_children, possible_descendants
 
 _MOST_CASES = 64
 
@@ -21,35 +22,39 @@ class Option(NamedTuple):
     assuming: str = ""
 
 
-class Plan(NamedTuple):
+class Adjustment(NamedTuple):
+    """What a graph says of an effect: one option if it is settled, and several if it is open."""
+
     status: Status
     options: tuple[Option, ...] = ()
     reason: str = ""
 
 
-def plan_of(diagram: Diagram, exposure: str, outcome: str, measured: Collection[str]) -> Plan:
-    question = _Question(diagram, exposure, outcome, set(measured))
-    return question.in_pag() if diagram.is_pag else question.in_class()
+def adjustment_for(
+    graph: MarkedGraph, exposure: str, outcome: str, measured: Collection[str]
+) -> Adjustment:
+    question = _Question(graph, exposure, outcome, set(measured))
+    return question.in_pag() if graph.is_pag else question.in_class()
 
 
 class _Question:
-    def __init__(self, diagram: Diagram, exposure: str, outcome: str, measured: set[str]) -> None:
-        self.diagram, self.x, self.y, self.measured = diagram, exposure, outcome, measured
+    def __init__(self, graph: MarkedGraph, exposure: str, outcome: str, measured: set[str]) -> None:
+        self.graph, self.x, self.y, self.measured = graph, exposure, outcome, measured
         # Where tests conflicted, a graph is no equivalence class: its open edges may go any way.
         self.is_class = (
-            not diagram.is_pag
-            and len(diagram.directing(()).arcs.edges) == len(diagram.arcs.edges)
-            and diagram.member() is not None
+            not graph.is_pag
+            and by_meeks_rules(graph).edges == graph.edges
+            and any_member(graph) is not None
         )
 
-    def in_class(self) -> Plan:
-        x, whole = self.x, self.diagram
+    def in_class(self) -> Adjustment:
+        x, whole = self.x, self.graph
         if self.y not in self._reach(whole):
             return self._without_path()
         open_ends = [
             node
-            for node in whole.undirected_at(x)
-            if not self.is_class or self.y in whole.reach(node, x, shielded=False)
+            for node in _undirected_at(whole, x)
+            if not self.is_class or self.y in possible_descendants(whole, node, x, shielded=False)
         ]
         cases = list(itertools.islice(self._cases(whole, open_ends, ()), _MOST_CASES + 1))
         edges = ", ".join(f"{x!r} --- {node!r}" for node in open_ends)
@@ -58,9 +63,9 @@ class _Question:
             "that with expert_knowledge, or give adjust_for."
         )
         if len(cases) > _MOST_CASES:
-            return Plan("open", (), reason)
+            return Adjustment("open", (), reason)
         if (shared := self._set_for([case for _, case in cases])) is not None:
-            return Plan("estimated", (Option(shared),))
+            return Adjustment("estimated", (Option(shared),))
         by_set: dict[tuple[str, ...] | None, list[str]] = {}
         for arrows, case in cases:
             chosen = None
@@ -71,17 +76,23 @@ class _Question:
             )
         if len(by_set) == 1:
             (only,) = by_set
-            return self._without_path() if only is None else Plan("estimated", (Option(only),))
+            return (
+                self._without_path() if only is None else Adjustment("estimated", (Option(only),))
+            )
         options = (Option(chosen, ", or ".join(ways)) for chosen, ways in by_set.items())
-        return Plan("open", tuple(options), reason)
+        return Adjustment("open", tuple(options), reason)
 
-    def in_pag(self) -> Plan:
-        x, pag = self.x, self.diagram
+    def in_pag(self) -> Adjustment:
+        x, pag = self.x, self.graph
         if self.y not in self._reach(pag):
             return self._without_path()
-        starts = [node for node in pag.may_cause(x) if self.y in pag.reach(node, x)]
-        doubtful = {frozenset((x, node)) for node in starts if not pag.is_visible(x, node)}
-        if edges := [e for e in pag.graph.edges if e.pair in doubtful or e.kind == "undirected"]:
+        starts = [
+            node
+            for node in possible_children(pag, x)
+            if self.y in possible_descendants(pag, node, x)
+        ]
+        doubtful = {frozenset((x, node)) for node in starts if not is_visible(pag, x, node)}
+        if edges := [e for e in pag.edges if e.pair in doubtful or e.kind == "undirected"]:
             shown = ", ".join(f"{a!r} {SYMBOLS[kind]} {b!r}" for a, b, kind in edges)
             arrows = ", ".join(f"{x!r} --> {n!r}" for n in starts if frozenset((x, n)) in doubtful)
             remedy = f"Knowing that {arrows} holds with no hidden common cause would settle that. "
@@ -89,40 +100,41 @@ class _Question:
                 f"The effect is not identified: {shown} may stand for hidden causes. "
                 f"{remedy * bool(arrows)}Give a DAG of what you know, or adjust_for."
             )
-            return Plan("not identified", (), reason)
+            return Adjustment("not identified", (), reason)
         chosen = self._set_for([pag])
-        return self._confounded() if chosen is None else Plan("estimated", (Option(chosen),))
+        return self._confounded() if chosen is None else Adjustment("estimated", (Option(chosen),))
 
-    def _reach(self, case: Diagram) -> set[str]:
-        return case.reach(self.x, shielded=not self.is_class)
+    def _reach(self, case: MarkedGraph) -> set[str]:
+        return possible_descendants(case, self.x, shielded=not self.is_class)
 
     def _cases(
-        self, case: Diagram, open_ends: list[str], arrows: tuple[Arc, ...]
-    ) -> Iterator[tuple[tuple[Arc, ...], Diagram]]:
+        self, case: MarkedGraph, open_ends: list[str], arrows: tuple[Arc, ...]
+    ) -> Iterator[tuple[tuple[Arc, ...], MarkedGraph]]:
         """Each way to direct the open edges at the exposure, with the arrows that give it."""
-        node = next((n for n in open_ends if n in case.undirected_at(self.x)), None)
+        node = next((n for n in open_ends if n in _undirected_at(case, self.x)), None)
         if node is None:
             yield arrows, case
             return
         for arrow in ((self.x, node), (node, self.x)):
-            if not nx.has_path(case.arcs, *arrow[::-1]):
-                narrower = case.directing([arrow], close=self.is_class)
+            if not nx.has_path(case.digraph, *arrow[::-1]):
+                narrower = case.with_marks({arrow: ARROW})
+                narrower = by_meeks_rules(narrower) if self.is_class else narrower
                 yield from self._cases(narrower, open_ends, (*arrows, arrow))
 
-    def _set_for(self, cases: list[Diagram]) -> tuple[str, ...] | None:
+    def _set_for(self, cases: list[MarkedGraph]) -> tuple[str, ...] | None:
         """A minimal set that is valid in all these cases, if there is one.
 
         Where every causal path starts with a settled arrow, one member stands for its whole class.
         """
         x, y = self.x, self.y
         allowed = self.measured.difference([y], *map(self._reach, cases))
-        if not (self.is_class or self.diagram.is_pag):
-            first, *others = (set(case.arcs.pred[x]) for case in cases)
+        if not (self.is_class or self.graph.is_pag):
+            first, *others = (set(case.digraph.pred[x]) for case in cases)
             agreed = all(first == other for other in others) and first <= allowed
             return tuple(sorted(first)) if agreed else None
         back_doors = []
         for case in cases:
-            if (dag := case.member()) is None:
+            if (dag := any_member(case)) is None:
                 return None
             causes = nx.ancestors(dag, y) | {y}
             dag.remove_edges_from([(x, child) for child in dag[x] if child in causes])
@@ -133,23 +145,27 @@ class _Question:
             return None
         return tuple(sorted(found))
 
-    def _without_path(self) -> Plan:
-        x, y, whole = self.x, self.y, self.diagram
+    def _without_path(self) -> Adjustment:
+        x, y, whole = self.x, self.y, self.graph
         reason = f"In the graph no path leads from {x!r} to {y!r}"
-        unsure = not (self.is_class or whole.is_pag) and whole.undirected_at(x)
-        if nx.has_path(whole.arcs, y, x) or unsure or (chosen := self._set_for([whole])) is None:
+        unsure = not (self.is_class or whole.is_pag) and _undirected_at(whole, x)
+        if nx.has_path(whole.digraph, y, x) or unsure or (chosen := self._set_for([whole])) is None:
             reason += (
                 ", so it says that there is no effect. That zero is no estimate from the data."
             )
-            return Plan("estimated", (Option(None),), reason)
+            return Adjustment("estimated", (Option(None),), reason)
         reason += ". A search can miss a weak edge, so the effect is estimated all the same."
-        return Plan("estimated", (Option(chosen),), reason)
+        return Adjustment("estimated", (Option(chosen),), reason)
 
-    def _confounded(self) -> Plan:
-        hidden = sorted(set(self.diagram.marks) - self.measured)
+    def _confounded(self) -> Adjustment:
+        hidden = sorted(set(self.graph.marks) - self.measured)
         lacking = f" The sites have no column {listed(hidden)}." if hidden else ""
         reason = (
             "The effect is not identified by adjustment: no set of columns is sure to block every "
             f"back-door path from {self.x!r} to {self.y!r}.{lacking} Measure their common causes."
         )
-        return Plan("not identified", (), reason)
+        return Adjustment("not identified", (), reason)
+
+
+def _undirected_at(graph: MarkedGraph, node: str) -> list[str]:
+    return sorted(other for other in graph.into(node, TAIL) if graph.marks[node][other] == TAIL)

@@ -8,12 +8,12 @@ import msgspec
 from fedextend import options
 from fedextend.caveats import Caveat
 from fedextend.effects.adjusted import by_regression
-from fedextend.effects.adjustment import Option, Plan, plan_of
-from fedextend.effects.diagram import diagram_of
+from fedextend.effects.adjustment import Adjustment, Option, adjustment_for
 from fedextend.effects.private import from_summary
 from fedextend.effects.result import Contrast, Effect, Estimate, Interval
 from fedextend.errors import OptionError, listed
 from fedextend.federation.federation import Federation
+from fedextend.graphs.claims import class_of
 from fedextend.models.design import columns_named, family_of
 from fedextend.models.fitting import collecting_caveats
 from fedextend.models.regression import as_names
@@ -63,24 +63,26 @@ def estimate_effect(
         result, cause = (federation.schema.columns[column] for column in pair)
         binary = len(result.levels) == 2 if federation.is_private else family_of(result).gives_risks
         if graph is None:
-            plan = _given(federation, cause.name, result.name, adjust_for)
+            adjustment = _given(federation, cause.name, result.name, adjust_for)
         else:
-            plan = _from_graph(federation, cause.name, result.name, graph)
-        alone = per_site and plan.status == "estimated"
-        estimates = tuple(_estimate(federation, pair, option, alone) for option in plan.options)
+            adjustment = _from_graph(federation, cause.name, result.name, graph)
+        alone = per_site and adjustment.status == "estimated"
+        estimates = tuple(
+            _estimate(federation, pair, option, alone) for option in adjustment.options
+        )
     return Effect(
         exposure=cause.name,
         outcome=result.name,
         measure="risk difference" if binary else "mean difference",
         event=repr(result.levels[1]) if binary else None,
-        status=plan.status,
-        reason=plan.reason,
+        status=adjustment.status,
+        reason=adjustment.reason,
         estimates=estimates,
         caveats=tuple(caveats),
     )
 
 
-def _given(federation: Federation, exposure: str, outcome: str, adjust_for: object) -> Plan:
+def _given(federation: Federation, exposure: str, outcome: str, adjust_for: object) -> Adjustment:
     if adjust_for is None:
         text = (
             f"Nothing but the site is adjusted for, so this is an association, and an effect only "
@@ -90,30 +92,28 @@ def _given(federation: Federation, exposure: str, outcome: str, adjust_for: obje
         federation.note(Caveat("unadjusted", (exposure, outcome), (), text))
     given = [] if adjust_for is None else as_names("adjust_for", adjust_for)
     names = tuple(federation.schema.names[federation.index_of(name)] for name in given)
-    return Plan("estimated", (Option(names),))
+    return Adjustment("estimated", (Option(names),))
 
 
-def _from_graph(federation: Federation, exposure: str, outcome: str, graph: Any) -> Plan:
-    diagram, pair = diagram_of(graph), (exposure, outcome)
+def _from_graph(federation: Federation, exposure: str, outcome: str, graph: Any) -> Adjustment:
+    marked, pair = class_of(graph), (exposure, outcome)
     for name in pair:
-        if name not in diagram.marks:
+        if name not in marked.marks:
             raise OptionError(
-                f"The graph has no variable {name!r}.{options.suggestion(name, diagram.marks)} "
-                f"It has {listed(diagram.marks)}."
+                f"The graph has no variable {name!r}.{options.suggestion(name, marked.marks)} "
+                f"It has {listed(marked.marks)}."
             )
-    plan = plan_of(diagram, exposure, outcome, federation.variables)
-    if plan.status != "estimated":
-        text = (
-            f"The graph gives no single effect of {exposure!r} on {outcome!r}: it is {plan.status}."
-        )
-        federation.note(Caveat(plan.status.replace(" ", "_"), pair, (), f"{text} See its reason."))
-    if plan.options:
+    adjustment = adjustment_for(marked, exposure, outcome, federation.variables)
+    if (status := adjustment.status) != "estimated":
+        text = f"The graph gives no single effect of {exposure!r} on {outcome!r}: it is {status}."
+        federation.note(Caveat(status.replace(" ", "_"), pair, (), f"{text} See its reason."))
+    if adjustment.options:
         text = (
             "The result takes the graph as true: no interval counts the uncertainty of the graph, "
             "or causes that it lacks."
         )
         federation.note(Caveat("graph_assumed", pair, (), text))
-    return plan
+    return adjustment
 
 
 def _estimate(

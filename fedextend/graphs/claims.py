@@ -1,11 +1,11 @@
-"""What a fit says of its graph beyond the edges, so that no export claims more than the fit."""
+"""What a fit says of its graph beyond the edges, so that no export or effect claims more."""
 
 from typing import Any, NamedTuple
 
 from fedextend import options
-from fedextend.errors import warn
-from fedextend.graphs.equivalence import Arc, cpdag_of
-from fedextend.graphs.marked import Edge, MarkedGraph, as_marked
+from fedextend.errors import OptionError, warn
+from fedextend.graphs.equivalence import cpdag_of
+from fedextend.graphs.marked import CIRCLE, MARKS, Arc, Edge, MarkedGraph, as_marked
 
 _MOST_ARROWS_NAMED = 20
 
@@ -31,6 +31,25 @@ def claims_of(graph: Any) -> Claims:
     )
 
 
+def class_of(graph: Any) -> MarkedGraph:
+    """The causal models that a graph stands for, with its names as text and in order.
+
+    A DAG that a user drew is taken at its word. A learned one stands for its class.
+    """
+    learned = getattr(graph, "learned", None)
+    given = _leaving_open(as_marked(graph), claims_of(graph))
+    edges = sorted({Edge(str(a), str(b), kind) for a, b, kind in given.edges})
+    is_pag = any(kind == "bidirected" or CIRCLE in MARKS[kind] for _, _, kind in edges)
+    is_pag |= learned is not None and learned.graph_type == "pag"
+    marked = MarkedGraph(tuple(sorted(map(str, given.nodes))), tuple(edges), is_pag)
+    for a, b, kind in edges:
+        if a != b and MARKS[kind] != (marked.marks[b][a], marked.marks[a][b]):
+            raise OptionError(f"The graph joins {a!r} and {b!r} by two edges.")
+    if cycle := marked.cycle():
+        raise OptionError(f"The graph has a directed cycle through {cycle}. Remove an arrow.")
+    return marked
+
+
 def for_export(graph: Any, equivalence_class: bool | None) -> tuple[MarkedGraph, Claims]:
     """The edges to write, and what to mark on them. Knowledge is marked only in a class."""
     options.one_of("equivalence_class", equivalence_class, (None, True, False))
@@ -39,10 +58,12 @@ def for_export(graph: Any, equivalence_class: bool | None) -> tuple[MarkedGraph,
         if equivalence_class is None and claims.in_doubt:
             _warn_of(sorted(claims.in_doubt))
         return marked, claims._replace(by_knowledge=frozenset())
-    if not hasattr(graph, "learned"):
-        return cpdag_of(marked), claims
+    return _leaving_open(marked, claims) if hasattr(graph, "learned") else cpdag_of(marked), claims
+
+
+def _leaving_open(marked: MarkedGraph, claims: Claims) -> MarkedGraph:
     edges = (Edge(*e[:2], "undirected") if e[:2] in claims.in_doubt else e for e in marked.edges)
-    return MarkedGraph(marked.nodes, tuple(edges)), claims
+    return MarkedGraph(marked.nodes, tuple(edges))
 
 
 def _warn_of(arcs: list[Arc]) -> None:

@@ -23,7 +23,7 @@ def to_causallearn(graph: Any) -> Any:
     for source, target, kind in marked.edges:
         general.add_edge(Edge(nodes[source], nodes[target], *map(Endpoint, MARKS[kind])))
     # add_edge keeps this matrix of ancestors up to date only for some orders of the edges.
-    position, arcs = {name: at for at, name in enumerate(nodes)}, nx.DiGraph(marked.arcs())
+    position, arcs = {name: at for at, name in enumerate(nodes)}, marked.digraph
     general.dpath = np.eye(len(nodes), dtype=int)
     for name in arcs:
         general.dpath[position[name], [position[a] for a in nx.ancestors(arcs, name)]] = 1
@@ -94,7 +94,5 @@ def _require(graph: MarkedGraph, kinds: tuple[str, ...], holder: str, remedy: st
             raise OptionError(
                 f"{holder} cannot hold {source!r} {SYMBOLS[kind]} {target!r}. {remedy}"
             )
-    arcs = nx.DiGraph(graph.arcs())
-    if not nx.is_directed_acyclic_graph(arcs):
-        cycle = " --> ".join(repr(source) for source, _ in nx.find_cycle(arcs))
+    if cycle := graph.cycle():
         raise OptionError(f"{holder} cannot hold the directed cycle through {cycle}.")

@@ -1,79 +1,53 @@
-"""Orientation by Meek's rules, in a way that does not depend on the order of the nodes."""
+"""Classes of equivalent DAGs, and Meek's rules, whatever the order of the nodes."""
 
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from graphlib import TopologicalSorter
+from dataclasses import replace
 from typing import Any
 
 import networkx as nx
 
-from fedextend.graphs.marked import Edge, MarkedGraph
-
-Arc = tuple[Any, Any]
+from fedextend.graphs.marked import ARROW, TAIL, Arc, Edge, MarkedGraph
 
 # Finding the centre of a part takes time in the square of its size.
 _MOST_NODES_TO_CENTRE = 300
 
 
-class Pattern:
-    """A skeleton that is being oriented.
+def with_arrows(graph: MarkedGraph, arrows: Iterable[Arc]) -> MarkedGraph:
+    """Direct these edges together. One that already points the other way is a conflict."""
+    wanted = [(a, b) for a, b in arrows if b in graph.marks.get(a, ())]
+    placed = graph.placing({(a, b): ARROW, (b, a): TAIL} for a, b in wanted)
+    opposed = {frozenset((a, b)) for a, b in wanted if graph.has_arc(b, a)}
+    return replace(placed, conflicts=placed.conflicts | opposed)
 
-    All arrows of one step are placed together. Where they contradict each other or close a cycle,
-    the edges stay undirected, are listed in `conflicts`, and imply nothing further.
-    """
 
-    def __init__(self, pairs: Iterable[Arc], unsure: Iterable[Arc] = ()) -> None:
-        """`unsure` pairs have no edge, yet are not known to be separable."""
-        self.parents: dict[Any, set[Any]] = defaultdict(set)
-        self.open: dict[Any, set[Any]] = defaultdict(set)
-        self.conflicts: set[frozenset[Any]] = set()
-        self._linked = {frozenset(pair) for pair in unsure}
-        for first, second in pairs:
-            self.open[first].add(second)
-            self.open[second].add(first)
-            self._linked.add(frozenset((first, second)))
+def by_meeks_rules(graph: MarkedGraph) -> MarkedGraph:
+    """With all the arrows that the four rules imply. A conflict left undirected implies nothing."""
+    while implied := list(_implied(graph)):
+        graph = with_arrows(graph, implied)
+    return graph
 
-    def arcs(self) -> set[Arc]:
-        return {(parent, child) for child, parents in self.parents.items() for parent in parents}
 
-    def apart(self, first: Any, second: Any) -> bool:
-        return first != second and frozenset((first, second)) not in self._linked
-
-    def place(self, arrows: Iterable[Arc]) -> None:
-        wanted = set(arrows)
-        self.conflicts |= {frozenset((a, b)) for a, b in wanted if b in self.parents[a]}
-        fresh = {(a, b) for a, b in wanted if b in self.open[a]}
-        one_way = {(a, b) for a, b in fresh if (b, a) not in fresh}
-        components = nx.strongly_connected_components(nx.DiGraph([*self.arcs(), *one_way]))
-        component = {node: number for number, nodes in enumerate(components) for node in nodes}
-        for a, b in fresh:
-            self.open[a].discard(b)
-            self.open[b].discard(a)
-            if (a, b) in one_way and component[a] != component[b]:
-                self.parents[b].add(a)
-            else:
-                self.conflicts.add(frozenset((a, b)))
-
-    def propagate(self) -> None:
-        """Apply Meek's four rules until they imply nothing more."""
-        while implied := [
-            (a, b) for a in list(self.open) for b in self.open[a] if self._implies(a, b)
-        ]:
-            self.place(implied)
-
-    def _implies(self, a: Any, b: Any) -> bool:
-        parents, beside = self.parents, self.open[a]
-        return (
-            any(self.apart(c, b) for c in parents[a])
-            or any(a in parents[c] for c in parents[b])
-            or any(self.apart(c, d) for c, d in itertools.combinations(parents[b] & beside, 2))
-            or any(
-                self.apart(d, b) and not self.apart(a, c)
-                for c in parents[b]
-                for d in parents[c] & beside
-            )
-        )
+def _implied(graph: MarkedGraph) -> Iterator[Arc]:
+    parents, loose, apart = defaultdict(set), defaultdict(set), graph.apart
+    for a, b, kind in graph.edges:
+        if kind == "directed":
+            parents[b].add(a)
+        elif frozenset((a, b)) not in graph.conflicts:
+            loose[a].add(b)
+            loose[b].add(a)
+    for a, beside in loose.items():
+        for b in beside:
+            if (
+                any(apart(c, b) for c in parents[a])
+                or any(a in parents[c] for c in parents[b])
+                or any(apart(c, d) for c, d in itertools.combinations(parents[b] & beside, 2))
+                or any(
+                    apart(d, b) and not apart(a, c) for c in parents[b] for d in parents[c] & beside
+                )
+            ):
+                yield a, b
 
 
 def compelled_arcs(
@@ -84,24 +58,19 @@ def compelled_arcs(
     An `unsure` pair was never tested, so its lack of an edge compels nothing.
     """
     arcs, known, unsure = list(dag), list(known), list(unsure)
-    if not known and not unsure:
-        return _compelled_by_colliders(arcs)
-    pattern = Pattern(arcs, unsure)
-    parents = defaultdict(list)
+    parents = defaultdict(set)
     for parent, child in arcs:
-        parents[child].append(parent)
-    in_colliders = [(a, c) for a, c in arcs if any(pattern.apart(a, b) for b in parents[c])]
-    pattern.place([*in_colliders, *known])
-    pattern.propagate()
-    return pattern.arcs()
-
-
-def _compelled_by_colliders(dag: Iterable[Arc]) -> set[Arc]:
-    """Chickering's (1995) labelling: one pass, where Meek's rules take a sweep for each step."""
-    parents: dict[Any, set[Any]] = defaultdict(set)
-    for parent, child in dag:
         parents[child].add(parent)
-    place = {node: at for at, node in enumerate(TopologicalSorter(parents).static_order())}
+    if not known and not unsure:
+        return _compelled_by_colliders(nx.topological_sort(nx.DiGraph(arcs)), parents)
+    skeleton = MarkedGraph.skeleton(arcs, unsure)
+    in_colliders = [(a, c) for a, c in arcs if any(skeleton.apart(a, b) for b in parents[c])]
+    return set(by_meeks_rules(with_arrows(skeleton, in_colliders + known)).arcs())
+
+
+def _compelled_by_colliders(order: Iterable[Any], parents: dict[Any, set[Any]]) -> set[Arc]:
+    """Chickering's (1995) labelling: one pass, where Meek's rules take a sweep for each step."""
+    place = {node: at for at, node in enumerate(order)}
     compelled: dict[Any, set[Any]] = defaultdict(set)
     for child in place:
         if own := parents[child]:
@@ -109,6 +78,34 @@ def _compelled_by_colliders(dag: Iterable[Arc]) -> set[Arc]:
             shielded = compelled[last] <= own and own - parents[last] == {last}
             compelled[child] = compelled[last] if shielded else own
     return {(parent, child) for child, own in compelled.items() for parent in own}
+
+
+def any_member(graph: MarkedGraph) -> nx.DiGraph | None:
+    """One DAG of the class, with a hidden node for each two-headed edge, if there is any.
+
+    Dor and Tarsi's extension. Of a PAG it is Zhang's, which reads o-> as an arrow.
+    """
+    dag, loose = nx.empty_graph(graph.nodes, nx.DiGraph), nx.empty_graph(graph.nodes)
+    for a, b, kind in graph.edges:
+        if kind == "bidirected":
+            dag.add_edges_from([((a, b), a), ((a, b), b)])
+        else:
+            (loose if kind in ("undirected", "nondirected") else dag).add_edge(a, b)
+    left = set(graph.nodes)
+
+    def is_sink(node: Any) -> bool:
+        beside = set(graph.marks[node]) & left
+        return left.isdisjoint(dag[node]) and all(
+            beside - {other} <= graph.marks[other].keys() for other in left & set(loose[node])
+        )
+
+    while before := len(left):
+        for node in filter(is_sink, sorted(left)):
+            left.remove(node)
+            dag.add_edges_from((other, node) for other in left & set(loose[node]))
+        if len(left) == before:
+            return None
+    return dag
 
 
 def central_member(dag: Iterable[Arc], may_turn: Callable[[Arc], bool]) -> list[Arc]:
@@ -141,7 +138,7 @@ def _outward(graph: nx.Graph, nodes: set[Any]) -> Iterator[Arc]:
 
 def cpdag_of(graph: MarkedGraph) -> MarkedGraph:
     """The equivalence class of a DAG. Any other graph is taken to be a class already."""
-    if not graph.is_dag():
+    if len(graph.arcs()) < len(graph.edges) or graph.cycle():
         return graph
     compelled = compelled_arcs(graph.arcs())
     edges = (Edge(*arc, "directed" if arc in compelled else "undirected") for arc in graph.arcs())

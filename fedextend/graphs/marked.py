@@ -1,8 +1,10 @@
-"""One plain form for the graphs of both host libraries. It imports neither."""
+"""The one graph, with a mark at each end of an edge. It imports neither host library."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import networkx as nx
@@ -26,6 +28,10 @@ MARKS = {
 }
 SYMBOLS = dict(zip(MARKS, ("-->", "---", "<->", "o->", "o-o", "--o"), strict=True))
 _KINDS = {marks: kind for kind, marks in MARKS.items()}
+
+Arc = tuple[Any, Any]
+# Marks to set. The key (a, b) is the end at b of the edge between the two.
+Step = Mapping[Arc, int]
 
 
 class Edge(NamedTuple):
@@ -52,15 +58,102 @@ class Edge(NamedTuple):
 
 @dataclass(frozen=True)
 class MarkedGraph:
+    """A DAG, a class of DAGs or a PAG. It never changes, and each view is built on first use."""
+
     nodes: tuple[Any, ...]
     edges: tuple[Edge, ...]
+    # Whether it allows for hidden causes, which its marks alone need not show.
+    is_pag: bool = False
+    # Pairs that have no edge, yet are not known to be separable.
+    unsure: frozenset[frozenset[Any]] = frozenset()
+    # Edges on which the rules of orientation disagreed. They take no further mark.
+    conflicts: frozenset[frozenset[Any]] = frozenset()
 
-    def arcs(self) -> list[tuple[Any, Any]]:
-        return [(edge.source, edge.target) for edge in self.edges if edge.kind == "directed"]
+    @classmethod
+    def skeleton(
+        cls, pairs: Iterable[Arc], unsure: Iterable[Arc] = (), is_pag: bool = False
+    ) -> "MarkedGraph":
+        """With every end open: a circle in a PAG, and otherwise a tail."""
+        edges = tuple(Edge(a, b, "nondirected" if is_pag else "undirected") for a, b in pairs)
+        return cls(_ends_of(edges), edges, is_pag, frozenset(map(frozenset, unsure)))
 
-    def is_dag(self) -> bool:
-        arcs = self.arcs()
-        return len(arcs) == len(self.edges) and nx.is_directed_acyclic_graph(nx.DiGraph(arcs))
+    @cached_property
+    def marks(self) -> dict[Any, dict[Any, int]]:
+        """`marks[a][b]` is the mark at b of the edge between a and b."""
+        marks: dict[Any, dict[Any, int]] = {node: {} for node in self.nodes}
+        for a, b, kind in self.edges:
+            marks[b][a], marks[a][b] = MARKS[kind]
+        return marks
+
+    @cached_property
+    def digraph(self) -> nx.DiGraph:
+        """All nodes, and the directed edges alone."""
+        digraph = nx.DiGraph(self.arcs())
+        digraph.add_nodes_from(self.nodes)
+        return digraph
+
+    def arcs(self) -> list[Arc]:
+        return [(a, b) for a, b, kind in self.edges if kind == "directed"]
+
+    def has_arc(self, a: Any, b: Any) -> bool:
+        return self.marks[a].get(b) == ARROW and self.marks[b][a] == TAIL
+
+    def into(self, node: Any, mark: int) -> list[Any]:
+        """The neighbours whose edge has this mark at `node`."""
+        return [other for other in self.marks[node] if self.marks[other][node] == mark]
+
+    def apart(self, a: Any, b: Any) -> bool:
+        return a != b and b not in self.marks[a] and frozenset((a, b)) not in self.unsure
+
+    def cycle(self) -> str:
+        """A directed cycle as a message shows it, or nothing if there is none."""
+        if nx.is_directed_acyclic_graph(self.digraph):
+            return ""
+        return " --> ".join(repr(source) for source, _ in nx.find_cycle(self.digraph))
+
+    def with_marks(self, step: Step) -> "MarkedGraph":
+        touched, marks = {node for _, node in step}, self.marks
+
+        def changed(a: Any, b: Any, _: str) -> Edge:
+            at_a, at_b = step.get((b, a), marks[b][a]), step.get((a, b), marks[a][b])
+            return Edge.with_marks(a, b, at_a, at_b)
+
+        edges = (changed(*e) if e[0] in touched or e[1] in touched else e for e in self.edges)
+        return replace(self, edges=tuple(edges))
+
+    def placing(self, steps: Iterable[Step]) -> "MarkedGraph":
+        """With the steps that change only open ends, all together, so their order has no say.
+
+        Where they contradict each other or close a directed cycle, the edge joins `conflicts`.
+        """
+        marks, blank, wanted = self.marks, CIRCLE if self.is_pag else TAIL, defaultdict(set)
+        for step in steps:
+            fits = all(marks[a][b] in (blank, mark) for (a, b), mark in step.items())
+            if fits and self.conflicts.isdisjoint(map(frozenset, step)):
+                for end, mark in step.items():
+                    wanted[end].add(mark)
+        new = {(a, b): min(own) for (a, b), own in wanted.items() if own != {marks[a][b]}}
+        if not new:
+            return self
+
+        def sparing(conflicts: set[frozenset[Any]]) -> MarkedGraph:
+            step = {end: mark for end, mark in new.items() if frozenset(end) not in conflicts}
+            return replace(self.with_marks(step), conflicts=self.conflicts | conflicts)
+
+        clashing = {frozenset(end) for end in new if len(wanted[end]) > 1}
+        placed = sparing(clashing)
+        cyclic = _on_cycles(placed.arcs()).intersection(map(frozenset, new))
+        return sparing(clashing | cyclic) if cyclic else placed
+
+
+def _on_cycles(arcs: list[Arc]) -> set[frozenset[Any]]:
+    parts = enumerate(nx.strongly_connected_components(nx.DiGraph(arcs)))
+    part = {node: number for number, nodes in parts for node in nodes}
+    return {frozenset((a, b)) for a, b in arcs if part[a] == part[b]}
+
+
+def _ends_of(edges: Iterable[Edge]) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(node for edge in edges for node in edge[:2]))
 
 
 def as_marked(graph: Any) -> MarkedGraph:
@@ -95,7 +188,7 @@ def _from_edges(rows: Iterable[Any]) -> MarkedGraph:
     edges = tuple(Edge(*row) for row in rows)
     for edge in edges:
         options.one_of("An edge's kind", edge.kind, MARKS)
-    return MarkedGraph(tuple(dict.fromkeys(node for edge in edges for node in edge[:2])), edges)
+    return MarkedGraph(_ends_of(edges), edges)
 
 
 def _from_networkx(graph: nx.Graph) -> MarkedGraph:

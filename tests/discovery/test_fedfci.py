@@ -14,7 +14,7 @@ from tests.discovery.test_fedpc import Oracle, random_dag, separation_in, sites_
 from tests.helpers import caveats, codes, command, cut, marks
 
 # Only {b, c, d} separates a and e, and c is beside neither (Spirtes, Glymour and Scheines).
-DISTANT = nx.DiGraph(["Xa", "Xb", "Yd", "Ye", "cb", "cd", "be", "da"])
+NEEDS_D_SEP = nx.DiGraph(["Xa", "Xb", "Yd", "Ye", "cb", "cd", "be", "da"])
 
 
 def fedfci(*arguments, **settings):
@@ -115,11 +115,11 @@ def test_an_oracle_gives_every_mark_that_the_class_shares(arcs):
 
 
 def test_a_set_beyond_the_neighbours_removes_an_edge():
-    federation, oracle = sites_over("abcde"), separation_in(DISTANT)
+    federation, oracle = sites_over("abcde"), separation_in(NEEDS_D_SEP)
     assert fx.FedPC(oracle, show_progress=False).fit(federation).skeleton_.has_edge("a", "e")
     model = fedfci(oracle).fit(federation)
     assert model.separating_sets_[frozenset("ae")] == ("b", "c", "d")
-    assert marks(model) == shared_marks(DISTANT, "abcde")
+    assert marks(model) == shared_marks(NEEDS_D_SEP, "abcde")
     assert fedfci(oracle, max_cond_vars=2).fit(federation).skeleton_.has_edge("a", "e")
 
 
@@ -127,13 +127,13 @@ def test_a_set_beyond_the_neighbours_removes_an_edge():
 def test_sets_that_are_left_out_are_a_caveat(monkeypatch, limit):
     federation = sites_over("abcde", fx.Policy(max_conditioning=2 if limit == "policy" else None))
     if limit == "work":
-        monkeypatch.setattr("fedextend.discovery.constraint.search.MOST_DISTANT_TESTS", 0)
-    model = fedfci(separation_in(DISTANT))
+        monkeypatch.setattr("fedextend.discovery.constraint.search.MOST_D_SEP_TESTS", 0)
+    model = fedfci(separation_in(NEEDS_D_SEP))
     assert "skipped_tests" in caveats(model, federation)
     assert model.caveats_.message.str.contains("Possible-d-sep.*'a' with .*'e'").any()
 
 
-def test_distant_tests_are_counted_right_and_asked_once():
+def test_untried_sets_are_counted_right_and_asked_once():
     rng = np.random.default_rng(0)
     for _ in range(20):
         skeleton = Skeleton(nx.to_numpy_array(random_dag(rng, "abcdefgh").to_undirected()) > 0)
@@ -141,7 +141,7 @@ def test_distant_tests_are_counted_right_and_asked_once():
             pair: tuple(frozenset(rng.choice(8, 6).tolist()) - set(pair) for _ in pair)
             for pair in skeleton.pairs()
         }
-        tests = possible_d_sep.DistantTests(skeleton, pools)
+        tests = possible_d_sep.UntriedSets(skeleton, pools)
         asked = [tuple(row) for block in tests.blocks(range(2, 5)) for row in block.tolist()]
         assert len(asked) == len(set(asked)) == sum(map(tests.count, range(2, 5)))
 

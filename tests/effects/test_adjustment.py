@@ -9,8 +9,8 @@ import pytest
 from causallearn.search.ConstraintBased.FCI import fci
 
 from fedextend.discovery.result import EdgeRecord, Learned, Result
-from fedextend.effects.adjustment import plan_of
-from fedextend.effects.diagram import diagram_of
+from fedextend.effects.adjustment import adjustment_for
+from fedextend.graphs.claims import class_of
 from fedextend.graphs.marked import Edge, MarkedGraph
 
 
@@ -62,17 +62,19 @@ def check_class(seed, nodes="abcde"):
     arcs = random_arcs(rng, nodes, rng.uniform(0.3, 0.8))
     dags = members(nodes, arcs, {arc for arc in arcs if rng.random() < 0.3 * (seed % 2)})
     edges = (Edge(*a, "directed" if all(a in d for d in dags) else "undirected") for a in arcs)
-    diagram = diagram_of(MarkedGraph(tuple(nodes), tuple(edges)))
+    graph = class_of(MarkedGraph(tuple(nodes), tuple(edges)))
     models = [Model(rng, nodes, sorted(dag)) for dag in dags]
     for x, y in itertools.permutations(nodes[:3], 2):
-        plan = plan_of(diagram, x, y, nodes)
-        right = np.array([[m.is_right(x, y, o.adjust_for) for o in plan.options] for m in models])
+        adjustment = adjustment_for(graph, x, y, nodes)
+        right = np.array(
+            [[m.is_right(x, y, o.adjust_for) for o in adjustment.options] for m in models]
+        )
         assert right.any(axis=1).all(), "a member's effect is not among the estimates"
         assert right.any(axis=0).all(), "an estimate is the effect in no member"
         sets = [None, *subsets(set(nodes) - {x, y})]
         one_will_do = any(all(m.is_right(x, y, given) for m in models) for given in sets)
-        assert plan.status == ("estimated" if one_will_do else "open")
-        yield plan.status
+        assert adjustment.status == ("estimated" if one_will_do else "open")
+        yield adjustment.status
 
 
 def check_hidden(seed, nodes="abcdefghi", hidden="hi"):
@@ -82,14 +84,18 @@ def check_hidden(seed, nodes="abcdefghi", hidden="hi"):
     dag = nx.empty_graph(len(nodes), nx.DiGraph)
     dag.add_edges_from(tuple(map(nodes.index, arc)) for arc in arcs)
     oracle = {"true_dag": dag, "node_names": sorted(seen), "show_progress": False}
-    pag = diagram_of(fci(np.zeros((50, len(seen))), "d_separation", **oracle))
-    drawn = diagram_of(MarkedGraph(tuple(nodes), tuple(Edge(*arc) for arc in arcs)))
+    pag = class_of(fci(np.zeros((50, len(seen))), "d_separation", **oracle))
+    drawn = class_of(MarkedGraph(tuple(nodes), tuple(Edge(*arc) for arc in arcs)))
     for x, y in itertools.permutations(sorted(seen), 2):
-        plans = [plan_of(diagram, x, y, seen) for diagram in (drawn, pag)]
-        assert all(model.is_right(x, y, o.adjust_for) for plan in plans for o in plan.options)
+        adjustments = [adjustment_for(graph, x, y, seen) for graph in (drawn, pag)]
+        assert all(
+            model.is_right(x, y, o.adjust_for)
+            for adjustment in adjustments
+            for o in adjustment.options
+        )
         one_will_do = any(model.is_right(x, y, s) for s in [None, *subsets(seen - {x, y})])
-        assert plans[0].status == ("estimated" if one_will_do else "not identified")
-        yield plans[1].status, model.is_right(x, y, None)
+        assert adjustments[0].status == ("estimated" if one_will_do else "not identified")
+        yield adjustments[1].status, model.is_right(x, y, None)
 
 
 def test_classes_against_all_their_members():
@@ -103,37 +109,37 @@ def test_dags_and_pags_with_hidden_causes():
     assert found["not identified", False] > 3
 
 
-def plan(edges, x="x", y="y"):
-    diagram = diagram_of(edges)
-    return plan_of(diagram, x, y, diagram.marks)
+def adjustment(edges, x="x", y="y"):
+    graph = class_of(edges)
+    return adjustment_for(graph, x, y, graph.marks)
 
 
 def test_no_mediator_or_collider_is_adjusted_for():
     arcs = ["zx", "zy", "xm", "my", "xc", "yc", "ax", "ak", "bk", "by"]
-    assert [o.adjust_for for o in plan(nx.DiGraph(map(tuple, arcs))).options] == [("z",)]
+    assert [o.adjust_for for o in adjustment(nx.DiGraph(map(tuple, arcs))).options] == [("z",)]
 
 
 def test_a_pag_needs_a_visible_arrow():
-    refused = plan([("x", "y", "partially_directed"), ("w", "y", "partially_directed")])
+    refused = adjustment([("x", "y", "partially_directed"), ("w", "y", "partially_directed")])
     assert (refused.status, refused.options) == ("not identified", ())
     assert "Knowing that 'x' --> 'y' holds" in refused.reason
-    assert plan([("w", "x", "partially_directed"), ("x", "y")]).status == "estimated"
+    assert adjustment([("w", "x", "partially_directed"), ("x", "y")]).status == "estimated"
     through_colliders = [("w", "v", "partially_directed"), ("v", "x", "bidirected"), ("v", "y")]
-    assert plan([*through_colliders, ("x", "y")]).options[0].adjust_for == ("v",)
+    assert adjustment([*through_colliders, ("x", "y")]).options[0].adjust_for == ("v",)
 
 
 @pytest.mark.parametrize(("compelled", "status"), [(False, "open"), (True, "estimated")])
 def test_a_learned_dag_stands_for_its_class(compelled, status):
     edges = (EdgeRecord("x", "y", compelled=compelled),)
     learned = Learned(method="FedCSL", graph_type="dag", variables=("x", "y"), edges=edges)
-    assert plan(Result(learned)).status == status
+    assert adjustment(Result(learned)).status == status
 
 
 def test_an_edge_that_conflicting_tests_left_open_stays_open():
-    found = plan([("w", "x"), ("x", "y", "undirected")])
+    found = adjustment([("w", "x"), ("x", "y", "undirected")])
     assert (found.status, [o.adjust_for for o in found.options]) == ("open", [("w",), None])
 
 
 def test_a_missing_edge_is_still_estimated_and_a_reversed_one_is_zero():
-    assert plan([("z", "x"), ("z", "y")]).options[0].adjust_for == ("z",)
-    assert plan([("y", "m"), ("m", "x")]).options[0].adjust_for is None
+    assert adjustment([("z", "x"), ("z", "y")]).options[0].adjust_for == ("z",)
+    assert adjustment([("y", "m"), ("m", "x")]).options[0].adjust_for is None

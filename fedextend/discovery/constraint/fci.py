@@ -5,7 +5,7 @@ from typing import Any
 
 from fedextend import options
 from fedextend.discovery.constraint.base import ConstraintEstimator
-from fedextend.discovery.constraint.pag import orient_pag
+from fedextend.discovery.constraint.orientation import orient_pag
 from fedextend.discovery.knowledge import Knowledge
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import Learned
@@ -76,7 +76,7 @@ class FedFCI(ConstraintEstimator):
         test = self._test_on(federation)
         search = self._search(test, federation, knowledge, bar)
         skeleton = search.skeleton()
-        search.thin_by_distant_sets(skeleton)
+        search.thin_by_possible_d_sep(skeleton)
         verdicts = search.verdicts(skeleton)
         names = federation.schema.names
         edges = orient_pag(skeleton, verdicts, search.discriminator(skeleton), knowledge, names)

@@ -1,4 +1,4 @@
-"""The orientation phase of PC."""
+"""The orientation phases of PC and FCI: from a skeleton and its colliders to the edges' records."""
 
 import itertools
 from collections.abc import Iterable
@@ -9,7 +9,9 @@ from fedextend.discovery.constraint.colliders import Verdicts
 from fedextend.discovery.constraint.skeleton import Skeleton
 from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.discovery.result import EdgeRecord
-from fedextend.graphs.equivalence import Pattern
+from fedextend.graphs.equivalence import by_meeks_rules, with_arrows
+from fedextend.graphs.fci_rules import Discriminate, by_fci_rules
+from fedextend.graphs.marked import ARROW, TAIL, Edge, MarkedGraph
 
 
 def orient(
@@ -24,18 +26,16 @@ def orient(
         if verdict.collider and {(a, middle), (b, middle)} <= kept
     }
 
-    def oriented(known: list[Arc]) -> Pattern:
-        pattern = Pattern(pairs, unsure)
-        pattern.place(sorted(knowledge.required) if known else [])
-        pattern.place(known)
-        pattern.place(_strongest_first(colliders, pattern.arcs()))
-        pattern.propagate()
-        return pattern
+    def oriented(known: list[Arc]) -> MarkedGraph:
+        graph = MarkedGraph.skeleton(pairs, unsure)
+        if known:
+            graph = with_arrows(with_arrows(graph, knowledge.required), known)
+        return by_meeks_rules(with_arrows(graph, _strongest_first(colliders, graph.arcs())))
 
     known = knowledge.directions(pairs)
     from_data = oriented([])
     final = oriented(known) if known else from_data
-    compelled, arcs, settled = from_data.arcs(), final.arcs(), set(known)
+    compelled, arcs, settled = set(from_data.arcs()), set(final.arcs()), set(known)
     insisted = {(end, m) for (a, m, b), v in colliders.items() if v.firm for end in (a, b)}
     records = []
     for pair in pairs:
@@ -68,3 +68,42 @@ def _strongest_first(colliders: Verdicts, known: Iterable[Arc]) -> list[Arc]:
         free = [t for t in equals if not any(nx.has_path(taken, t[1], end) for end in t[::2])]
         taken.add_edges_from((end, middle) for a, middle, b in free for end in (a, b))
     return list(taken.edges)
+
+
+def orient_pag(
+    skeleton: Skeleton,
+    verdicts: Verdicts,
+    discriminate: Discriminate,
+    knowledge: Knowledge,
+    names: list[str],
+) -> list[EdgeRecord]:
+    """With hidden causes allowed, "a does not cause b" is only an arrowhead at a."""
+    pairs, unsure = skeleton.edges_under(knowledge)
+    ends = {*pairs, *(pair[::-1] for pair in pairs)}
+    triples = {t: v for t, v in verdicts.items() if {t[:2], t[1:]} <= ends}
+    known = {(b, a): ARROW for a, b in ends if not knowledge.allowed[a, b]}
+    known |= {(b, a): TAIL for a, b in knowledge.required}
+    blank = MarkedGraph.skeleton(pairs, unsure, is_pag=True)
+    colliders = [triple for triple, verdict in triples.items() if verdict.collider]
+    from_data = by_fci_rules(blank, colliders, discriminate)
+    final = by_fci_rules(blank.with_marks(known), colliders, discriminate) if known else from_data
+    conflicts = set(final.conflicts)
+    for (a, m, b), verdict in triples.items():
+        if verdict.firm and verdict.collider != (final.marks[a][m] == final.marks[b][m] == ARROW):
+            opposite = TAIL if verdict.collider else ARROW
+            conflicts |= {frozenset(end) for end in ((a, m), (b, m)) if known.get(end) == opposite}
+    records = []
+    for a, b in pairs:
+        edge, unaided = (
+            Edge.with_marks(names[a], names[b], pag.marks[b][a], pag.marks[a][b])
+            for pag in (final, from_data)
+        )
+        record = EdgeRecord(
+            *edge,
+            compelled=edge.kind == "directed" and edge == unaided,
+            by_knowledge=edge != unaided or (a, b) in known or (b, a) in known,
+            conflict=frozenset((a, b)) in conflicts,
+            **skeleton.evidence.get((a, b), {}),
+        )
+        records.append(record)
+    return records

@@ -97,7 +97,7 @@ def _may_cause(graph: nx.Graph, colliders: Iterable[Triple]) -> nx.DiGraph:
     return arcs
 
 
-class DistantTests:
+class UntriedSets:
     """The sets of each pool that the skeleton phase has not tried."""
 
     def __init__(self, skeleton: Skeleton, pools: Pools) -> None:

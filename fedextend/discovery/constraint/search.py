@@ -8,16 +8,16 @@ from fedextend.citests.base import PVALUE
 from fedextend.citests.search_tester import Referee
 from fedextend.discovery.constraint import colliders, possible_d_sep, skeleton
 from fedextend.discovery.constraint.colliders import Verdicts
-from fedextend.discovery.constraint.pag import Discriminate, Path
 from fedextend.discovery.constraint.skeleton import PValueJudge, Skeleton, learn_skeleton
 from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.discovery.progress import Progress
 from fedextend.federation.federation import Federation
+from fedextend.graphs.fci_rules import Discriminate, Path
 from fedextend.limits import MAX_TEST_COLUMNS
 from fedextend.protocol.queries import padded
 
 # Possible-d-sep leaves out its largest sets rather than need more tests than this.
-MOST_DISTANT_TESTS = 1_000_000
+MOST_D_SEP_TESTS = 1_000_000
 
 
 class Search:
@@ -45,7 +45,7 @@ class Search:
     def skeleton(self) -> Skeleton:
         return learn_skeleton(self._judge, self._knowledge, self._max_depth, self._bar.begin_batch)
 
-    def thin_by_distant_sets(self, found: Skeleton) -> None:
+    def thin_by_possible_d_sep(self, found: Skeleton) -> None:
         """Remove the edges that a subset of possible-d-sep separates."""
         verdicts = colliders.by_separators(found, self._separators(found))
         if self._rule == "causal-learn":
@@ -56,12 +56,12 @@ class Search:
             )
             pools = possible_d_sep.possible_d_sep(found, verdicts, sure, self._knowledge)
         required = {(min(arc), max(arc)) for arc in self._knowledge.required}
-        tests = possible_d_sep.DistantTests(found, {p: pools[p] for p in pools.keys() - required})
+        tests = possible_d_sep.UntriedSets(found, {p: pools[p] for p in pools.keys() - required})
         allowed = tests.largest() if self._max_depth is None else self._max_depth
         # A pair that one variable separates does not outlive the skeleton phase.
         size, count = 1, 0
         while size < min(allowed, tests.largest(), MAX_TEST_COLUMNS - 2):
-            if count + (more := tests.count(size + 1)) > MOST_DISTANT_TESTS:
+            if count + (more := tests.count(size + 1)) > MOST_D_SEP_TESTS:
                 break
             size, count = size + 1, count + more
         if count:
