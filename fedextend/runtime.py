@@ -207,15 +207,6 @@ def one_blas_thread() -> AbstractContextManager[object]:
     return _blas_controller().limit(limits=1, user_api="blas")
 
 
-def with_one_blas_thread(function: Function) -> Function:
-    @functools.wraps(function)
-    def limited(*arguments: Any) -> Any:
-        with one_blas_thread():
-            return function(*arguments)
-
-    return cast(Function, limited)
-
-
 # Once glibc has freed one large block it keeps smaller ones for reuse. Until then it hands each
 # back to the system, and page faults double the time of a test on ranks.
 np.empty(2**21)

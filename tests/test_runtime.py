@@ -6,7 +6,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fedextend as fx
-from fedextend.site.answers import canonical
+from fedextend.site.compute import canonical
 from tests.helpers import normal_sites
 
 

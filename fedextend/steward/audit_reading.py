@@ -187,7 +187,7 @@ class LogSummary:
             if digest:
                 tallies[_short(digest)].count(line)
         self.budget = entry.budget or self.budget
-        if entry.schema_sha256 and entry.request == "Sum":
+        if entry.schema_sha256 and entry.request in ("Sum", "Inspect"):
             self._add_schema(entry, self.schemas[_short(entry.schema_sha256)])
         if answered:
             self._add_answer(entry, name)

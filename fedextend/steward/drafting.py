@@ -10,6 +10,7 @@ import numpy as np
 from fedextend import storage
 from fedextend.errors import OptionError, SchemaError
 from fedextend.protocol.spelling import Label, label_key
+from fedextend.site.gate.column_rules import check_header
 from fedextend.site.gate.policy import Policy
 from fedextend.site.table.raw_table import RawTable
 from fedextend.site.table.reading.column import RawColumn
@@ -27,7 +28,7 @@ def write_draft(
     if os.path.lexists(path):
         raise OptionError(f"{path} exists and is kept. Move it away to draft a new codebook.")
     raw = RawTable(file)
-    raw.check_header()
+    check_header(raw)
     declared = {raw.column(name).name: kind for name, kind in types.items()}
     excluded = {raw.column(name).name for name in exclude}
     entries: dict[str, Any] = {}

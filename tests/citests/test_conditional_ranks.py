@@ -13,8 +13,7 @@ from scipy import stats
 import fedextend as fx
 from benchmarks.conditional import side_by_side_pvalues
 from benchmarks.generators import confounded_sites, floored_sites
-from fedextend.site.answers import copula
-from fedextend.site.compute import conditioning, ranks, variables
+from fedextend.site.compute import conditioning, copula, ranks, variables
 
 
 def variable(values, is_nominal=False):

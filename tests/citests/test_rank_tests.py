@@ -7,8 +7,7 @@ from scipy import linalg, stats
 
 import fedextend as fx
 from benchmarks.generators import confounded_sites, null_sites
-from fedextend.site.answers import canonical
-from fedextend.site.compute import ranks
+from fedextend.site.compute import canonical, ranks
 from tests.helpers import normal_sites
 
 ITCS = {

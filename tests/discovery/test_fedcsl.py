@@ -18,7 +18,7 @@ from benchmarks.common import shuffled_sample
 from fedextend.discovery.fedcsl.votes import place_arcs
 from fedextend.site.compute.hiton import learn_neighbourhoods
 from fedextend.site.table.raw_table import RawTable
-from fedextend.site.table.sample import Table
+from fedextend.site.table.sample import Sample
 from tests.helpers import cut, discrete_table, fedcsl, marks
 
 
@@ -35,7 +35,7 @@ def test_matches_the_authors_code(shared, case):
     for site, weight, neighbours in zip(
         sites, expected["weights"], expected["neighbours"], strict=True
     ):
-        found = learn_neighbourhoods(Table(RawTable(site), federation.schema).coded, 0.01, 3)
+        found = learn_neighbourhoods(Sample(RawTable(site), federation.schema).coded, 0.01, 3)
         assert found.weight == pytest.approx(weight, abs=1e-6)
         assert {
             names[i]: [names[j] for j in own] for i, own in enumerate(found.neighbours)

@@ -8,7 +8,7 @@ from scipy.stats import chi2_contingency
 import fedextend as fx
 from fedextend import limits
 from fedextend.site.table.raw_table import RawTable
-from fedextend.site.table.sample import Table
+from fedextend.site.table.sample import Sample
 from tests.helpers import cut, discrete_table, fedcsl, fedpc, normal_sites, record_messages
 
 TABLE = discrete_table(0, 600)
@@ -181,7 +181,7 @@ def test_missing_values_are_dropped_for_each_test_or_made_a_level():
 def test_bins_equal_quantiles_of_the_pooled_rows(seed, bins, scale):
     sites = [scale * np.exp(site + i) for i, site in enumerate(normal_sites(seed, names="xy"))]
     pooled = pd.concat(sites)
-    found = Table(RawTable(pooled), fx.federate(sites, bins=bins).schema).coded.codes[0]
+    found = Sample(RawTable(pooled), fx.federate(sites, bins=bins).schema).coded.codes[0]
     ranks = pooled.x.rank().to_numpy() - 1
     assert found.tolist() == np.maximum(-(-ranks * bins // (len(ranks) - 1)) - 1, 0).tolist()
     assert (found == pd.qcut(pooled.x, bins, labels=False)).mean() > 0.99

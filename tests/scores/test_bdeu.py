@@ -9,7 +9,7 @@ from pgmpy.structure_score import BDeu
 import fedextend as fx
 from fedextend.site.compute.bdeu import KernelBDeu
 from fedextend.site.table.raw_table import RawTable
-from fedextend.site.table.sample import Table
+from fedextend.site.table.sample import Sample
 from tests.helpers import cut, discrete_table, marks
 
 
@@ -58,7 +58,7 @@ def test_gaps_add_likelihood_but_no_penalty(levels):
     federation = fx.federate(cut(table, 2))
     expected = pytest.approx(joint([child, *parents]) - joint(parents))
     assert fx.FedBDeu(federation).local_score(child, parents) == expected
-    site = Table(RawTable(table), federation.schema)
+    site = Sample(RawTable(table), federation.schema)
     at_site = KernelBDeu(site.coded_with_gaps, federation.schema.levels, 10)
     others = list(range(1, len(levels)))
     assert at_site.local_score(0, others) == expected

@@ -12,7 +12,7 @@ from fedextend.federation.quality.oddities import caveats_of
 from fedextend.federation.schema.matching import match_columns
 from fedextend.protocol.messages import Capacity, Description
 from fedextend.protocol.oddities import Oddities
-from fedextend.site.quality import find_oddities
+from fedextend.site.answers.description import find_oddities
 from fedextend.site.quality.cells import cells_of
 from fedextend.site.table.raw_table import RawTable
 

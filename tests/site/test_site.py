@@ -58,7 +58,7 @@ def test_an_unforeseen_error_quotes_nothing(monkeypatch, caplog):
     def broken(*_):
         raise ValueError(" ".join(["Jane", "Doe"]))
 
-    monkeypatch.setattr("fedextend.site.answers.counts.count_tables", broken)
+    monkeypatch.setattr("fedextend.site.compute.tables.count_tables", broken)
     reply = codec.decode_reply(SITE.handle(counts(0, 1)))
     assert reply == Failure("site", "it failed with ValueError. See its log.")
     assert "ValueError" in caplog.text

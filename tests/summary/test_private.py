@@ -17,11 +17,11 @@ from fedextend.protocol.messages import Describe, Share, Sum
 from fedextend.protocol.sensitivity import UNIT
 from fedextend.secure import noise
 from fedextend.secure.keyring import deal_keyrings
-from fedextend.site.answers.noisy import histograms
 from fedextend.site.compute import clipping
+from fedextend.site.compute.clipping import histograms
 from fedextend.site.site import Site
 from fedextend.site.table.raw_table import RawTable
-from fedextend.site.table.sample import Table
+from fedextend.site.table.sample import Sample
 from fedextend.summary.fetching import summary_of
 from fedextend.summary.private import denoising
 from tests.helpers import command, cut, fedcsl, fedpc, marks
@@ -85,7 +85,7 @@ def test_one_row_moves_one_bin_of_each_histogram(value, window):
         queries.padded([[c] for c in range(5)]), 1, 1, np.tile(window, (5, 1))
     )
     table.loc[0, "x"] = value
-    with_row, without = (histograms(Table(RawTable(t), schema), query) for t in (table, table[1:]))
+    with_row, without = (histograms(Sample(RawTable(t), schema), query) for t in (table, table[1:]))
     assert np.linalg.norm(with_row - without) == pytest.approx(sensitivity.of_histograms(5))
 
 

@@ -13,8 +13,7 @@ import fedextend as fx
 from fedextend import runtime
 from fedextend.opening.connecting import open_transport
 from fedextend.secure import paillier
-from fedextend.site.answers import canonical
-from fedextend.site.compute import hiton
+from fedextend.site.compute import canonical, hiton
 from fedextend.site.compute.counting import coded_from, count_tables
 from fedextend.site.gate.audit import AuditLog
 from fedextend.site.site import Site

@@ -1,1 +1,1 @@
-"""The answers to queries, one module for each statistic."""
+"""One file for each family of queries: their records, and what joins the gate to the kernels."""

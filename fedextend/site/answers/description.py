@@ -1,14 +1,23 @@
 """What a site says of itself before any schema is agreed."""
 
+import hashlib
+from collections.abc import Mapping
+
 import msgspec
 
 from fedextend.protocol.codebook import Entry
 from fedextend.protocol.messages import Capacity, Description, Profile
+from fedextend.protocol.oddities import Oddities
 from fedextend.protocol.spelling import label_key
 from fedextend.secure.keyring import Keyring
 from fedextend.site.answers.registry import all_records
+from fedextend.site.gate import rounding
 from fedextend.site.gate.policy import Policy
-from fedextend.site.quality import find_oddities
+from fedextend.site.quality import rows
+from fedextend.site.quality.cells import cells_of
+from fedextend.site.quality.dummies import exclusive_sets
+from fedextend.site.quality.functions import functions
+from fedextend.site.quality.sums import linear_relations
 from fedextend.site.table.raw_table import RawTable
 
 
@@ -18,12 +27,11 @@ def describe(
     moduli = [b"", b""]
     if keyring and keyring.packings:
         moduli = [keyring.packings[s].modulus_bytes() for s in (keyring.roster[0], keyring.name)]
-    dropped_bits = max(raw.rows.bit_length() - 3, 0)
     # Where the plan fixes the roster, the analyst is not to plan on leaving sites out.
     whole = len(keyring.roster) if keyring and policy.subsets is not None else 0
     capacity = Capacity(
-        (policy.public_rows or 0) if policy.epsilon else raw.rows >> dropped_bits << dropped_bits,
-        {} if policy.codebook else _filled(raw, policy),
+        rounding.stated_rows(raw, policy),
+        {} if policy.codebook else rounding.sixteenths_filled(raw, policy),
         policy.min_rows,
         policy.max_cells_per_row,
         max(policy.min_sites, whole),
@@ -62,9 +70,28 @@ def _pinned_profile(name: str, entry: Entry) -> Profile:
     return Profile(name, "categorical" if entry.levels else "continuous", numeric, has_gaps=True)
 
 
-def _filled(raw: RawTable, policy: Policy) -> dict[str, int]:
-    return {
-        name: 16 * present // raw.rows if present >= policy.fewest_rows else 0
-        for name, column in raw.columns.items()
-        if (present := column.present_rows()) < raw.rows
-    }
+def find_oddities(raw: RawTable, pair_keys: Mapping[str, bytes] | None) -> Oddities:
+    """`pair_keys` has, for each other site, a secret that is shared with it alone."""
+    if raw.rows < rounding.FEWEST_GRADED_ROWS:
+        return Oddities()
+    cells = cells_of(raw)
+    patterns = rows.patterns_of(cells)
+    relations = (
+        *functions(cells, patterns.hashes),
+        *linear_relations(cells),
+        *exclusive_sets(cells),
+    )
+    digest = rows.table_digest(cells, patterns)
+    keys = pair_keys if digest and pair_keys else {}
+    return Oddities(
+        relations,
+        rounding.grades_of_variety(cells),
+        rounding.grades_of_filling(cells),
+        rows.repeats_rows(cells, patterns, relations),
+        pair_tags={site: _tag(digest, key) for site, key in sorted(keys.items())},
+        tag=_tag(digest, b"") if digest and pair_keys is None else b"",
+    )
+
+
+def _tag(digest: bytes, key: bytes) -> bytes:
+    return hashlib.blake2b(digest, key=key, digest_size=16, person=b"same table").digest()

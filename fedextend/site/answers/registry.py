@@ -10,9 +10,9 @@ from fedextend.arrays import Integers
 from fedextend.errors import SiteError
 from fedextend.protocol.queries import Query
 from fedextend.site import answers as families
-from fedextend.site.gate.rules import AnswerRule, Rule, Seat
-from fedextend.site.gate.validation import Check
-from fedextend.site.table.sample import Table
+from fedextend.site.answers.validation import Check
+from fedextend.site.gate.seat import AnswerRule, Rule, Seat
+from fedextend.site.table.sample import Sample
 
 Answer = TypeVar("Answer", bound=Callable[..., Integers])
 
@@ -22,7 +22,7 @@ class Record(NamedTuple):
     kind: str
     checks: tuple[Check, ...]
     rules: tuple[Rule, ...]
-    answer: Callable[[Table, Any, Seat], Integers]
+    answer: Callable[[Sample, Any, Seat], Integers]
     # What an answer must pass before it goes in the clear.
     in_clear: tuple[AnswerRule, ...]
 

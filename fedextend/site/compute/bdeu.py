@@ -15,19 +15,19 @@ from fedextend.search.hill_climb import SkeletonSearch
 from fedextend.search.moves import Board, Walk, take_step
 from fedextend.search.tabu import Arc, gains_from
 from fedextend.site.compute.counting import SCRATCH, Coded, count_table, number_strata
-from fedextend.site.table.sample import Table
+from fedextend.site.table.sample import Sample
 from fedextend.stats.bdeu import fedcsl_edge_prior, term_of_cells, term_of_table
 
 _DENSE_CELLS = 2**16
 
 
 def orient(
-    table: Table, arcs: list[Arc], required: list[Arc], ess: float, unmodified: bool
+    sample: Sample, arcs: list[Arc], required: list[Arc], ess: float, unmodified: bool
 ) -> set[Arc]:
     """The arcs that hill climbing keeps: this package's, or pgmpy's own classes unmodified."""
-    coded = table.coded_with_gaps
+    coded = sample.coded_with_gaps
     if not unmodified:
-        score = KernelBDeu(coded, table.schema.levels, ess, fedcsl_edge_prior(ess))
+        score = KernelBDeu(coded, sample.schema.levels, ess, fedcsl_edge_prior(ess))
         return set(SkeletonSearch(score, arcs, required).climb(score.variables))
     # Columns are numbers: pgmpy breaks ties in set order, which for strings follows the hash seed.
     codes = pd.DataFrame(coded.codes.T)

@@ -127,11 +127,6 @@ def _count_tables(coded: Coded, tables: Indices, size: int, halt: Flags) -> Inte
     return counts
 
 
-def complete_rows(present: Coded, items: Indices) -> Integers:
-    """For columns coded as a single level, the rows that have a value in all of an item's."""
-    return count_tables(present, items, len(items))
-
-
 def number_strata(codes: Array, levels: Integers) -> tuple[Integers, int]:
     """Number the combinations that occur among the rows of `codes`, however many could."""
     numbers, count = np.zeros(codes.shape[1], np.int64), 1

@@ -13,7 +13,7 @@ from fedextend.stats.contingency import chi2_tail, n_log_n, table_statistic
 _COLUMNS_PER_TASK = 64
 
 
-class Margins(NamedTuple):
+class ColumnTotals(NamedTuple):
     """What is known of each column alone."""
 
     rows: int
@@ -31,7 +31,7 @@ def dependent_pairs(coded: Coded, alpha: float, threads: int) -> tuple[Flags, fl
     n_columns, rows = coded.codes.shape
     totals = np.empty(len(coded.bits), np.int64)
     is_complete, seen = np.empty(n_columns, bool), np.zeros(n_columns, np.int64)
-    margins = Margins(rows, totals, is_complete, seen, np.zeros(n_columns))
+    margins = ColumnTotals(rows, totals, is_complete, seen, np.zeros(n_columns))
     _fill_margins(coded, margins)
     dependent = np.zeros((n_columns, n_columns), bool)
 
@@ -45,7 +45,7 @@ def dependent_pairs(coded: Coded, alpha: float, threads: int) -> tuple[Flags, fl
 
 
 @kernel
-def _fill_margins(coded: Coded, margins: Margins) -> None:
+def _fill_margins(coded: Coded, margins: ColumnTotals) -> None:
     for column in range(len(coded.levels)):
         filled = 0
         for level in range(coded.levels[column]):
@@ -63,7 +63,7 @@ def _fill_margins(coded: Coded, margins: Margins) -> None:
 def _test_earlier(
     coded: Coded,
     by_word: Array,
-    margins: Margins,
+    margins: ColumnTotals,
     first: int,
     stop: int,
     alpha: float,
@@ -111,7 +111,7 @@ def _test_earlier(
 
 @kernel
 def _joint_counts(
-    coded: Coded, by_word: Array, margins: Margins, target: int, cell_terms: Reals
+    coded: Coded, by_word: Array, margins: ColumnTotals, target: int, cell_terms: Reals
 ) -> Integers:
     """The target's levels against all earlier levels. Puts each one's Σ n log n in `cell_terms`."""
     start, own_levels = coded.first_level[target], coded.levels[target]

@@ -8,7 +8,7 @@ from scipy import special
 from fedextend.arrays import Reals
 from fedextend.errors import SchemaError
 from fedextend.protocol import queries
-from fedextend.site.table.sample import Table, columns_of, complete
+from fedextend.site.table.sample import Sample, columns_of, complete
 from fedextend.stats import covariance, newton
 from fedextend.stats.families import FAMILIES, Family
 
@@ -28,25 +28,18 @@ class Design(NamedTuple):
         return self.family(self.x, self.y, coefficients, self.site_intercepts)
 
 
-def complete_values(table: Table, query: queries.Query) -> Reals:
+def complete_values(sample: Sample, query: queries.Query) -> Reals:
     """As [column, row]: numbers, or the codes of levels."""
 
     def read() -> Reals:
-        return complete(
-            [
-                table.values(column)
-                if table.is_categorical(column)
-                else table.finite_numbers(column)
-                for column in columns_of(query.columns[0])
-            ]
-        )
+        return complete([sample.finite_values(column) for column in columns_of(query.columns[0])])
 
-    return table.remember_last("regression", query.columns.tobytes(), read)
+    return sample.remember_last("regression", query.columns.tobytes(), read)
 
 
-def design_of(table: Table, query: queries.Regression) -> Design:
-    values, own = complete_values(table, query), query.site_intercepts
-    outcome, y = table.schema.columns[query.columns[0, 0]], values[0]
+def design_of(sample: Sample, query: queries.Regression) -> Design:
+    values, own = complete_values(sample, query), query.site_intercepts
+    outcome, y = sample.schema.columns[query.columns[0, 0]], values[0]
     family = FAMILIES[query.family]
     if not family.gives_risks and (numbers := queries.level_numbers(outcome.levels)):
         y = np.array(numbers)[y.astype(int)]
@@ -71,6 +64,16 @@ def design_of(table: Table, query: queries.Regression) -> Design:
         for (place, level), (centre, scale) in zip(query.terms, query.scaling[1:], strict=True)
     ]
     return Design(family, own, np.array(x if own else [*x, np.ones(len(y))]).T, y)
+
+
+def fitted(sample: Sample, query: queries.Regression) -> tuple[Design, Family]:
+    def fit() -> tuple[Design, Family]:
+        design = design_of(sample, query)
+        return design, design.at(query.coefficients[:, 0])
+
+    arrays = (query.columns, query.terms, query.scaling, query.coefficients)
+    key = (query.family, query.site_intercepts, *(array.tobytes() for array in arrays))
+    return sample.remember_last("regression step", key, fit)
 
 
 def sandwich(fit: Family, coefficients: Reals, jumps: Reals, n_risks: int) -> tuple[Reals, Reals]:

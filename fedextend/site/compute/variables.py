@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from fedextend.arrays import Array, Integers, Reals
 from fedextend.runtime import kernel
 from fedextend.site.compute.ranks import RAREST_LEVEL
-from fedextend.site.table.sample import Table
+from fedextend.site.table.sample import Sample
 
 _MOST_LEVELS = 20
 # A value is a point mass if it holds this share of the rows, and is more than a chance tie.
@@ -49,24 +49,24 @@ class Variable:
         return levels[np.minimum(counts, rest) >= RAREST_LEVEL, None]
 
 
-def codes_of(table: Table, column: int) -> Array:
+def codes_of(sample: Sample, column: int) -> Array:
     """Whole numbers in the order of the column's values, with -1 for a gap."""
-    if table.is_categorical(column):
-        return table.coded.codes[column]
+    if sample.is_categorical(column):
+        return sample.coded.codes[column]
 
     def numbered() -> Array:
-        values = table.values(column)
+        values = sample.values(column)
         return _numbered(values, values.argsort())
 
-    return table.remember(("codes", column), numbered)
+    return sample.remember(("codes", column), numbered)
 
 
-def variable_of(table: Table, column: int, rows: Array) -> Variable:
-    codes, counts, copula, most = _ranked(codes_of(table, column).take(rows).astype(np.int64))
-    described = table.schema.columns[column]
+def variable_of(sample: Sample, column: int, rows: Array) -> Variable:
+    codes, counts, copula, most = _ranked(codes_of(sample, column).take(rows).astype(np.int64))
+    described = sample.schema.columns[column]
     # A level for gaps has no place in an order, and two levels need none.
     is_ordinal = described.ordered and not described.gap_level and len(described.levels) > 2
-    is_nominal = table.is_categorical(column) and not is_ordinal
+    is_nominal = sample.is_categorical(column) and not is_ordinal
     is_heaped = most >= max(_POINT_MASS_SHARE * len(rows), _POINT_MASS_ROWS)
     return Variable(codes, counts, copula, is_nominal, is_nominal or is_heaped)
 

@@ -6,7 +6,7 @@ import datetime
 import json
 import os
 import threading
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import msgspec
@@ -53,7 +53,7 @@ class AuditLog:
         policy: Policy | None = None,
         data_digest: bytes | None = None,
         answer: bytes | None = None,
-        budget: Mapping[str, Any] | None = None,
+        budget: dict[str, Any] | None = None,
     ) -> None:
         """Raises OSError unless the whole entry is on the disk."""
         refused = isinstance(reply, messages.Failure)
@@ -71,13 +71,13 @@ class AuditLog:
         if isinstance(reply, messages.Failure):
             entry |= {"rule": reply.rule or None, "reason": reply.text}
         if budget is not None:
-            entry["budget"] = _plain(budget)
-        self._append(entry, request.schema if isinstance(request, messages.Sum) else None)
+            entry["budget"] = budget
+        self._append(entry, getattr(request, "schema", None))
 
     def _digest_of(self, policy: Policy | None) -> str | None:
         known = self._policy
         if policy is not known[0]:
-            text = json.dumps(_plain(policy), sort_keys=True)
+            text = json.dumps(policy, default=_plain, sort_keys=True)
             known = self._policy = policy, None if policy is None else sha256(text.encode())
         return known[1]
 
@@ -121,20 +121,10 @@ def _head_in(kept: BinaryIO | None) -> str | None:
 
 
 def _plain(value: Any) -> Any:
-    """Settings as JSON values that are the same in every process."""
+    """What JSON lacks, with every field, also those at their defaults."""
     if isinstance(value, msgspec.Struct):
-        value = msgspec.structs.asdict(value)
-    elif dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    elif isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _plain(own) for key, own in value.items()}
-    if isinstance(value, Set):
-        return sorted(map(_plain, value), key=repr)
-    if isinstance(value, list | tuple):
-        return [_plain(own) for own in value]
-    return value if isinstance(value, str | int | float | None) else str(value)
+        return msgspec.structs.asdict(value)
+    return dataclasses.asdict(value) if isinstance(value, Policy) else value.tolist()
 
 
 def _columns(schema: bytes) -> tuple[Column, ...]:
@@ -151,7 +141,8 @@ def _column_details(column: Column) -> dict[str, Any]:
 
 def _details(request: messages.Request | None) -> dict[str, Any]:
     if isinstance(request, messages.ListLevels):
-        return {"protection": "plain", "columns": request.names}
+        agreed = {"agreed": list(map(_column_details, request.agreed))} if request.agreed else {}
+        return {"protection": "plain", "columns": request.names, **agreed}
     if not isinstance(request, messages.Sum):
         return {"protection": "plain"}
     names = dict(enumerate(column.name for column in _columns(request.schema)))

@@ -1,5 +1,6 @@
 """The privacy budget. Every noisy answer is paid for, on disk, before it leaves."""
 
+import contextlib
 import hashlib
 import math
 import sqlite3
@@ -26,14 +27,26 @@ class Ledger:
 
     def __init__(self, state: State, policy: Policy) -> None:
         self._state = state
-        self._policy = policy
+        self._own = (policy.epsilon, policy.delta) if policy.epsilon and policy.delta else None
+        if self._own:
+            # A site that lacks the sampler is to fail at its start.
+            noise.opendp()
 
     def budget(self) -> Budget:
-        epsilon, delta = self._limit
+        epsilon, delta = self._own or _FOR_OTHERS
         with self._state.transaction() as database:
             spent = _spent(database)
             begun = database.execute("SELECT reading, max(whole) FROM released GROUP BY reading")
             return Budget(epsilon, delta, noise.rho_of(epsilon, delta), spent, dict(begun))
+
+    def spending(self) -> dict[str, float] | None:
+        """For the audit log, of a private site."""
+        # Without its state the site refuses, and that must still be logged.
+        with contextlib.suppress(SiteError):
+            if own := self._own and self.budget():
+                spent = round(noise.epsilon_of(own.rho_spent, own.delta), 4)
+                return {"epsilon_spent": spent, "epsilon": own.epsilon, "delta": own.delta}
+        return None
 
     def release(self, request: Sum, compute: Callable[[], Integers]) -> Integers:
         query = request.queries[0]
@@ -59,17 +72,12 @@ class Ledger:
             database.execute("INSERT INTO released VALUES (?, ?, ?, ?, ?)", row)
         return answer
 
-    @property
-    def _limit(self) -> tuple[float, float]:
-        policy = self._policy
-        return (policy.epsilon, policy.delta) if policy.epsilon and policy.delta else _FOR_OTHERS
-
     def _earlier(self, database: sqlite3.Connection, key: bytes, rho: float) -> Integers | None:
         """The answer that was given before, or None if a new one can be paid for."""
         found = database.execute("SELECT answer FROM released WHERE query = ?", (key,)).fetchone()
         if found:
             return np.frombuffer(found[0], "<i8").astype(np.int64)
-        epsilon, delta = self._limit
+        epsilon, delta = self._own or _FOR_OTHERS
         left = noise.rho_of(epsilon, delta) - _spent(database)
         if rho > left:
             raise PolicyError(

@@ -41,8 +41,7 @@ def pinned_table(source: TableSource, policy: Policy) -> tuple[RawTable, list[Mi
     keys = None if policy.columns is None else set(map(name_key, policy.columns))
     entries = {n: e for n, e in (policy.codebook or {}).items() if not keys or name_key(n) in keys}
     raw = RawTable(source, entries if keys != set() else ())
-    held = set(map(name_key, raw.columns))
-    if lacking := [name for name in entries if name_key(name) not in held]:
+    if lacking := [name for name in entries if not raw.find(name)]:
         raise SchemaError(
             f"it lacks column {listed(lacking)} of the pinned codebook. Rename or add it, or list "
             "the columns that the site has under 'columns' in its policy."

@@ -1,7 +1,7 @@
 """What a site is willing to release."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
@@ -12,6 +12,7 @@ from fedextend import options, storage
 from fedextend.errors import OptionError, listed
 from fedextend.protocol.codebook import CodebookSource, Entry, load_codebook
 from fedextend.protocol.messages import Aggregation
+from fedextend.protocol.spelling import name_key
 from fedextend.site.gate import plan
 
 STATISTICS = (
@@ -28,21 +29,21 @@ STATISTICS = (
     "noisy",
     "regression",
 )
-# When two policies both hold: the rules of which the larger, the smaller and the overlap hold.
-_FLOORS = ("min_rows", "min_cell", "min_sites", "require_secure")
-_CAPS = (
-    "max_conditioning",
-    "max_levels",
-    "max_cells_per_row",
-    "max_table_columns",
-    "max_answers",
-    "epsilon",
-    "delta",
-    "public_rows",
+# Listed, so that a kind of a later release is not switched on by an upgrade.
+_STRICT_KINDS = (
+    "counts",
+    "statistics",
+    "votes",
+    "moments",
+    "ranks",
+    "quantiles",
+    "resamples",
+    "summary",
+    "noisy",
+    "regression",
 )
 _DEFAULT_DELTA = 1e-6
 _MOST_EPSILON = 1e8
-_LISTS = ("columns", "statistics", "aggregations", "subsets")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +55,8 @@ class Policy:
     min_rows : int
         Fewest rows behind any answer, also after rows with missing values are dropped.
     max_conditioning : int, optional
-        Largest conditioning set. No item of any query may span more columns than this plus two.
+        Largest conditioning set. No table or test may span more columns than this plus two. It
+        does not bound a regression, whose terms `max_cells_per_row` limits, nor the summary.
     max_levels : int, optional
         Most levels of a column that is used as categorical.
     max_cells_per_row : float, optional
@@ -81,7 +83,7 @@ class Policy:
     subsets : collection of collections of str, optional
         The parts of the study that a sum may run over, beside the whole. By default, any.
     max_answers : int, optional
-        Most requests for sums from one analyst, ever.
+        Most requests from one analyst, ever, beside those for the site's description and labels.
     epsilon, delta : float, optional
         A budget of differential privacy for all that the site ever sends. It then gives only the
         noisy summary, and drops the rules whose refusals would tell of its rows. `delta` is 1e-6
@@ -123,6 +125,7 @@ class Policy:
         if self.max_cells_per_row is not None:
             options.positive("max_cells_per_row", self.max_cells_per_row)
         options.one_of("require_secure", self.require_secure, (True, False))
+        object.__setattr__(self, "methods", self.methods or ())
         known = {
             "columns": None,
             "statistics": STATISTICS,
@@ -181,7 +184,7 @@ class Policy:
 
     def widest_table(self, kind: str, query: str) -> int | None:
         """The plan's limit on the columns of one item of a query, if it has one."""
-        named = set(self.methods or ()) & set(plan.methods_needing(kind, query))
+        named = set(self.methods) & set(plan.methods_needing(kind, query))
         return self.max_table_columns if kind in plan.TABLE_KINDS and not named else None
 
     @property
@@ -198,7 +201,7 @@ class Policy:
             max_levels=40,
             max_cells_per_row=0.33,
             min_cell=3,
-            statistics=[name for name in STATISTICS if name not in ("features", "per_site")],
+            statistics=_STRICT_KINDS,
             min_sites=3,
         )
         return preset._changed(changes)
@@ -274,20 +277,14 @@ class Policy:
 
     def within(self, other: "Policy") -> "Policy":
         """The policy that allows only what both allow."""
-        if self.codebook and other.codebook and self.codebook != other.codebook:
-            raise OptionError(
-                "The site's policy and the study's plan pin different codebooks. Leave the "
-                "codebook out of the site's policy, or agree a new plan."
-            )
-        both: dict[str, Any] = {"codebook": self.codebook or other.codebook}
-        for name in (*_FLOORS, *_CAPS, *_LISTS):
-            rules = [rule for own in (self, other) if (rule := getattr(own, name)) is not None]
-            if rules and name in _LISTS:
-                both[name] = [item for item in rules[0] if item in rules[-1]]
-            elif rules:
-                both[name] = max(rules) if name in _FLOORS else min(rules)
-        if narrow := [own.methods for own in (self, other) if own.max_table_columns is not None]:
-            both["methods"] = [name for name in narrow[0] if name in narrow[-1]]
+        both = {}
+        for name in (field.name for field in dataclasses.fields(self)):
+            # Methods are exceptions to a limit on tables, so without one they bar nothing.
+            bound = [
+                p for p in (self, other) if name != "methods" or p.max_table_columns is not None
+            ]
+            if rules := [rule for own in bound if (rule := getattr(own, name)) is not None]:
+                both[name] = STRICTER[name](rules[0], rules[-1])
         return self._changed(both)
 
     def _changed(self, changes: Mapping[str, Any]) -> "Policy":
@@ -321,4 +318,31 @@ def _whole_codebook(source: CodebookSource) -> dict[str, Entry]:
     return entries
 
 
+def _shared(first: Collection[Any], second: Collection[Any]) -> list[Any]:
+    return [item for item in first if item in second]
+
+
+def _shared_columns(first: Collection[str], second: Collection[str]) -> list[str]:
+    keys = set(map(name_key, second))
+    return [name for name in first if name_key(name) in keys]
+
+
+def _one_codebook(first: Mapping[str, Entry], second: Mapping[str, Entry]) -> Mapping[str, Entry]:
+    if first != second:
+        raise OptionError(
+            "The site's policy and the study's plan pin different codebooks. Leave the "
+            "codebook out of the site's policy, or agree a new plan."
+        )
+    return first
+
+
+# For each field, what holds where two policies both set it.
+STRICTER: dict[str, Callable[[Any, Any], Any]] = {
+    **dict.fromkeys(["min_rows", "min_cell", "min_sites", "require_secure"], max),
+    **dict.fromkeys(["max_conditioning", "max_levels", "max_cells_per_row"], min),
+    **dict.fromkeys(["max_table_columns", "max_answers", "epsilon", "delta", "public_rows"], min),
+    **dict.fromkeys(["statistics", "aggregations", "methods", "subsets"], _shared),
+    "columns": _shared_columns,
+    "codebook": _one_codebook,
+}
 _OPEN = Policy()

@@ -1,6 +1,7 @@
 """What a site must remember across restarts."""
 
 import contextlib
+import hashlib
 import logging
 import os
 import sqlite3
@@ -40,12 +41,11 @@ class State:
         with self.transaction() as database:
             database.execute(f"PRAGMA user_version = {STATE_VERSION}")
 
-    def charge(self, analyst: str, request: bytes, cap: int) -> None:
+    def charge(self, analyst: str, body: bytes, cap: int) -> None:
         """Count a request against the analyst's cap. One that is sent again is free."""
+        asked = analyst, hashlib.sha256(body).digest()
         with self.transaction() as database:
-            added = database.execute(
-                "INSERT OR IGNORE INTO asked VALUES (?, ?)", (analyst, request)
-            )
+            added = database.execute("INSERT OR IGNORE INTO asked VALUES (?, ?)", asked)
             counted = database.execute("SELECT count(*) FROM asked WHERE analyst = ?", (analyst,))
             if added.rowcount and counted.fetchone()[0] > cap:
                 raise PolicyError(
@@ -54,8 +54,9 @@ class State:
                     "max_answers",
                 )
 
-    def hold_to_one_answer(self, request: bytes, answer: bytes) -> None:
+    def hold_to_one_answer(self, body: bytes, answer: bytes) -> None:
         """Two answers under one mask would show their difference in the clear."""
+        request = hashlib.sha256(body).digest()
         with self.transaction() as database:
             database.execute("INSERT OR IGNORE INTO masked VALUES (?, ?)", (request, answer))
             first = database.execute("SELECT answer FROM masked WHERE request = ?", (request,))
@@ -84,11 +85,14 @@ class State:
     def _connect(self) -> sqlite3.Connection:
         if self._path and not os.path.exists(self._path):
             os.close(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600))
+        path = self._path or ":memory:"
         connection = sqlite3.connect(
-            self._path or ":memory:", _WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
         )
         weakref.finalize(self, connection.close)
         connection.execute("PRAGMA synchronous = EXTRA")
+        # On macOS a plain fsync leaves the change in the drive's cache.
+        connection.execute("PRAGMA fullfsync = ON")
         return connection
 
 

@@ -14,6 +14,7 @@ from fedextend.protocol.spelling import Label, alphabetical, label_key
 from fedextend.runtime import kernel
 from fedextend.site.table.raw_table import RawTable
 from fedextend.site.table.reading.column import RawColumn
+from fedextend.site.table.sample import complete
 
 SAMPLE_ROWS = 2048
 _YES_NO = {"yes": 1.0, "y": 1.0, "no": 0.0, "n": 0.0}
@@ -51,14 +52,10 @@ class Cells:
 
     def complete(self, columns: Iterable[int]) -> Reals:
         """One line for each of these columns, over all the rows that have them all."""
-        return without_gaps(np.array([self.whole(column) for column in columns]))
+        return complete([self.whole(column) for column in columns])
 
     def relation(self, kind: RelationKind, columns: Iterable[int]) -> Relation:
         return Relation(kind, tuple(self.names[column] for column in columns))
-
-
-def without_gaps(lines: Reals) -> Reals:
-    return lines.compress(~np.isnan(lines).any(axis=0), axis=1)
 
 
 def cells_of(raw: RawTable) -> Cells:

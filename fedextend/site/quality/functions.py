@@ -9,7 +9,8 @@ from fedextend.arrays import Array, Flags, Integers, Reals
 from fedextend.limits import MAX_INFERRED_LEVELS
 from fedextend.protocol.oddities import Relation
 from fedextend.runtime import kernel
-from fedextend.site.quality.cells import Cells, without_gaps
+from fedextend.site.quality.cells import Cells
+from fedextend.site.table.sample import complete
 
 _MOST_CANDIDATES = 5_000
 _FIRST_LOOK = 16
@@ -43,7 +44,7 @@ def functions(cells: Cells, row_hashes: Array) -> list[Relation]:
         pair = np.array([cells.whole(derived), cells.whole(source)])
         if cells.distinct[source] > MAX_INFERRED_LEVELS:
             pair = pair[:, originals]
-        if _surprise(without_gaps(pair), not cells.worded[source]) >= needed:
+        if _surprise(complete(pair), not cells.worded[source]) >= needed:
             relations.append(cells.relation("follows", (derived, source)))
     return relations
 

@@ -9,7 +9,8 @@ from fedextend.arrays import Integers, Reals
 from fedextend.limits import MAX_INFERRED_LEVELS
 from fedextend.protocol.oddities import Relation
 from fedextend.runtime import one_blas_thread
-from fedextend.site.quality.cells import Cells, without_gaps
+from fedextend.site.quality.cells import Cells
+from fedextend.site.table.sample import complete
 
 MOST_COLUMNS = 300
 # The rows, beyond one for each column, without which a perfect fit means nothing.
@@ -61,7 +62,7 @@ def _blocks(cells: Cells, usable: Integers) -> Iterator[Integers]:
 
 def _screen(cells: Cells, block: Integers) -> Iterator[tuple[int, ...]]:
     """Regress each column on the unexplained ones before it. The explained column comes last."""
-    scores, scales = _standardised(without_gaps(cells.sample[block]))
+    scores, scales = _standardised(complete(cells.sample[block]))
     correlations, spare = scores @ scores.T, scores.shape[1] - len(block)
     # Each line holds the weights of one unit residual, as in Gram-Schmidt.
     basis = np.zeros_like(correlations)

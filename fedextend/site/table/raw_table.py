@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from fedextend.errors import LimitError, PolicyError, SchemaError, listed
+from fedextend.errors import LimitError, SchemaError, listed
 from fedextend.limits import MAX_COLUMNS, MAX_LEVELS
 from fedextend.protocol.messages import Profile
 from fedextend.protocol.spelling import alphabetical, name_key
@@ -50,34 +50,18 @@ class RawTable:
         else:
             self.columns = {column.name: column for column in columns}
 
-    def check_header(self) -> None:
-        """Names leave the site, so one that is also a value of its column is taken for a cell."""
-        names = self.real_names
-        counted = [int(name) for name in names if name.isdecimal()]
-        numbered = len(counted) >= max(len(names) - 1, 1) and counted == sorted(set(counted))
-        for column in self.columns.values():
-            if not (numbered and column.name.isdecimal()) and column.holds(column.name):
-                position = names.index(column.name) + 1
-                raise SchemaError(
-                    f"its first row looks like data: the name of column {position} "
-                    "comes again among its values. Add a header row. If there is one, rename that "
-                    "column, or list the names under 'columns' in the policy."
-                )
-
     @cached_property
     def _by_key(self) -> dict[str, RawColumn]:
         return {name_key(name): column for name, column in self.columns.items()}
 
-    def column(self, name: str, or_empty: bool = False) -> RawColumn:
+    def find(self, name: str) -> RawColumn | None:
         """The column of this name, or of one that is plainly the same."""
-        found = self.columns.get(name) or self._by_key.get(name_key(name))
-        if found is None and or_empty:
-            return RawColumn(name, pd.Series(np.full(self.rows, np.nan)), False)
-        if found is None and self.withholds_columns:
-            raise PolicyError(f"column {name!r} is not offered. Leave it out.", "columns")
-        if found is None:
+        return self.columns.get(name) or self._by_key.get(name_key(name))
+
+    def column(self, name: str, or_empty: bool = False) -> RawColumn:
+        if not (found := self.find(name)) and not or_empty:
             raise SchemaError(f"it has no column {name!r}. Connect again.")
-        return found
+        return found or RawColumn(name, pd.Series(np.full(self.rows, np.nan)), False)
 
     def profiles(self) -> list[Profile]:
         first_with: dict[bytes, str] = {}

@@ -8,12 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fedextend.arrays import Array, Flags, Indices, Integers, Reals
-from fedextend.errors import LimitError, SchemaError
+from fedextend.errors import LimitError, SchemaError, listed
 from fedextend.limits import MAX_ENCODED_BYTES, SUBSAMPLE_SHARE
 from fedextend.protocol.queries import PAD
 from fedextend.protocol.schema import Schema
-from fedextend.site.compute.counting import Coded, coded_from, complete_rows
-from fedextend.site.gate.policy import Policy
+from fedextend.site.compute.counting import Coded, coded_from, count_tables
 from fedextend.site.table import decoding
 from fedextend.site.table.raw_table import RawTable
 
@@ -24,17 +23,22 @@ Derived = TypeVar("Derived")
 _MOST_REMEMBERED = 2**12
 
 
-class Table:
-    """Level codes and numbers for each column of a schema, built when first needed."""
+class Sample:
+    """Level codes and numbers for each column of a schema, built when first needed.
+
+    A label that the schema lacks is a missing value if fewer than `fewest_named` rows have it.
+    Unless `locates_faults`, only the site's own log says in which row a bad cell is.
+    """
 
     def __init__(
         self,
         raw: RawTable,
         schema: Schema,
         resample: int | None = None,
-        policy: Policy | None = None,
+        fewest_named: int = 0,
+        locates_faults: bool = True,
     ) -> None:
-        self._policy = policy or Policy()
+        self._fewest_named, self._locates_faults = fewest_named, locates_faults
         self.schema = schema
         self._raw = [decoding.as_needed(raw.column(c.name, c.partial), c) for c in schema.columns]
         if len({id(column) for column in self._raw}) < len(self._raw):
@@ -49,6 +53,20 @@ class Table:
         if int(schema.levels.sum()) * self.rows // 4 > MAX_ENCODED_BYTES:
             raise LimitError("the columns have too many levels to encode. Exclude the widest.")
         self._remembered: dict[Hashable, Any] = {}
+
+    # The rules learn how many a sample holds from these two alone. `rows` is for arithmetic.
+
+    def size(self, among: Flags | None = None) -> int:
+        """How many there are in all, or among the flagged rows."""
+        return self.rows if among is None else int(np.count_nonzero(among))
+
+    def sizes(self, items: Indices) -> Integers:
+        """For each item, the `size` among the rows that have all its columns."""
+        return self.complete_rows(items)
+
+    def named(self, item: Array) -> str:
+        """An item's columns, for a message."""
+        return listed(self.schema.names[column] for column in columns_of(item))
 
     def remember(self, key: Hashable, derive: Callable[[], Derived]) -> Derived:
         """Keep a small thing that could be derived again."""
@@ -111,7 +129,7 @@ class Table:
         """For each item, the rows that have a value in all its columns."""
         if not self.has_gaps:
             return np.full(len(items), self.rows)
-        return complete_rows(self._present, items)
+        return count_tables(self._present, items, len(items))
 
     def is_categorical(self, index: int) -> bool:
         return bool(self.schema.levels[index])
@@ -144,13 +162,16 @@ class Table:
             )
         return numbers
 
+    def finite_values(self, index: int) -> Reals:
+        return self.values(index) if self.is_categorical(index) else self.finite_numbers(index)
+
     def _unnamed(self, index: int) -> Flags:
         """The values that are too rare for the site to name, and that the schema does not list."""
         raw, column = self._raw[index], self.schema.columns[index]
-        if self._policy.min_cell <= 1 or not column.levels or column.cuts is not None:
+        if self._fewest_named <= 1 or not column.levels or column.cuts is not None:
             return np.zeros(len(raw.values), bool)
         unlisted = decoding.levels_of(raw, column) == decoding.UNLISTED
-        return unlisted & (raw.rows_of_values < self._policy.min_cell)
+        return unlisted & (raw.rows_of_values < self._fewest_named)
 
     def _number_of_each_value(self, index: int) -> Reals:
         """Ends with NaN, which the code -1 selects."""
@@ -185,7 +206,7 @@ class Table:
             return
         text = f"column {self.schema.names[index]!r} {fault}"
         located = f"{text}, first in data row {self._raw[index].first_row(values)}"
-        if self._policy.is_open:
+        if self._locates_faults:
             raise SchemaError(f"{located}. {remedy}")
         logger.warning("The %s.", located)
         raise SchemaError(f"{text}. The site's own log says where. {remedy}")
@@ -196,7 +217,7 @@ def columns_of(item: Array) -> list[int]:
     return [index for index in item.tolist() if index != PAD]
 
 
-def complete(columns: Sequence[Reals]) -> Reals:
+def complete(columns: Sequence[Reals] | Reals) -> Reals:
     """The columns as the rows of a matrix, without the observations that have a gap."""
-    stacked = np.array(columns)
+    stacked = np.asarray(columns)
     return stacked[:, ~np.isnan(stacked).any(axis=0)]

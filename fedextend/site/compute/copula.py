@@ -14,8 +14,7 @@ import numpy as np
 from fedextend.arrays import Array, Indices, Integers, Reals
 from fedextend.protocol import queries
 from fedextend.protocol.queries import CONDITIONAL_COPULA_ORDERS, COPULA_ORDERS, PAD
-from fedextend.runtime import kernel, with_one_blas_thread
-from fedextend.site.answers.registry import answers
+from fedextend.runtime import kernel
 from fedextend.site.compute.conditioning import Conditioner, conditioner_of
 from fedextend.site.compute.products import (
     Side,
@@ -25,10 +24,7 @@ from fedextend.site.compute.products import (
 )
 from fedextend.site.compute.ranks import FEWEST_ROWS, orthonormalise, score_series
 from fedextend.site.compute.variables import Variable, codes_of, variable_of
-from fedextend.site.gate import rules
-from fedextend.site.gate.rules import Seat
-from fedextend.site.gate.validation import any_columns
-from fedextend.site.table.sample import Table
+from fedextend.site.table.sample import Sample
 
 Kept = TypeVar("Kept")
 # The conditioning set, X, Y, and the place in the query.
@@ -43,19 +39,15 @@ _ORDERS = np.array(COPULA_ORDERS)
 _CONDITIONAL_ORDERS = np.array(CONDITIONAL_COPULA_ORDERS)
 
 
-@answers(queries.CopulaTests, "statistics", (any_columns,), rules.ON_ROWS)
-@with_one_blas_thread
-def copula_tests(table: Table, query: queries.CopulaTests, seat: Seat) -> Integers:
+def copula_tests(sample: Sample, query: queries.CopulaTests) -> Reals:
     found = np.zeros((len(query.columns), query.item_size(1)))
-    for rows, tests in _by_complete_rows(table, query.columns):
+    for rows, tests in _by_complete_rows(sample, query.columns):
         if len(rows) >= FEWEST_ROWS:
-            _Sample(table, rows).answer(tests, found)
-    answer = found.astype(np.int64)
-    answer[:, : len(_ORDERS)] = seat.coarse(found[:, : len(_ORDERS)])
-    return answer
+            _SameRows(sample, rows).answer(tests, found)
+    return found
 
 
-def _by_complete_rows(table: Table, items: Indices) -> Iterator[tuple[Array, list[Test]]]:
+def _by_complete_rows(sample: Sample, items: Indices) -> Iterator[tuple[Array, list[Test]]]:
     """The tests, grouped by the rows that have all their columns."""
     listed = [[column for column in item if column != PAD] for item in items.tolist()]
     # Columns with gaps in the same rows are stood for by the first of them.
@@ -63,16 +55,16 @@ def _by_complete_rows(table: Table, items: Indices) -> Iterator[tuple[Array, lis
     stand_in = {
         column: first_with.setdefault(np.packbits(gaps).tobytes(), column)
         for column in set(itertools.chain.from_iterable(listed))
-        if (gaps := codes_of(table, column) < 0).any()
+        if (gaps := codes_of(sample, column) < 0).any()
     }
     groups: dict[frozenset[int], list[Test]] = {}
     for place, item in enumerate(listed):
         pattern = frozenset([stand_in[column] for column in item if column in stand_in])
         groups.setdefault(pattern, []).append((item[2:], item[0], item[1], place))
     for pattern, tests in groups.items():
-        present = np.ones(table.rows, bool)
+        present = np.ones(sample.rows, bool)
         for column in pattern:
-            present &= codes_of(table, column) >= 0
+            present &= codes_of(sample, column) >= 0
         yield np.flatnonzero(present), tests
 
 
@@ -96,14 +88,14 @@ class _Shelf(Generic[Kept]):
         return made
 
 
-class _Sample:
+class _SameRows:
     """The tests on one set of rows."""
 
-    def __init__(self, table: Table, rows: Array) -> None:
+    def __init__(self, sample: Sample, rows: Array) -> None:
         self._rows = len(rows)
         self._series: dict[float, Reals] = {}
         self._variables = variables = _Shelf(
-            lambda column: variable_of(table, column, rows), lambda _: 4 * len(rows)
+            lambda column: variable_of(sample, column, rows), lambda _: 4 * len(rows)
         )
         self._point_mass_bases = _Shelf(
             lambda column: _own_basis(variables[column], _POINT_MASS_ORDER), np.size

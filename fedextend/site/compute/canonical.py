@@ -5,16 +5,13 @@ import hashlib
 import numpy as np
 
 from fedextend.arrays import Array, Integers, Reals
-from fedextend.limits import MAX_ITERATIONS
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed
 from fedextend.protocol.queries import MOMENTS
-from fedextend.protocol.schema import Schema
-from fedextend.runtime import kernel, with_one_blas_thread
-from fedextend.site.answers.fourier import fourier_features, sides_of
-from fedextend.site.answers.registry import answers
+from fedextend.runtime import kernel
 from fedextend.site.compute.conditioning import conditioner_of
 from fedextend.site.compute.damped import damped_moments, damped_side
+from fedextend.site.compute.fourier import fourier_features, sides_of
 from fedextend.site.compute.ranks import (
     BLOCK_ROWS,
     FEWEST_ROWS,
@@ -24,83 +21,27 @@ from fedextend.site.compute.ranks import (
     whiten,
 )
 from fedextend.site.compute.variables import codes_of, variable_of
-from fedextend.site.gate import rules
-from fedextend.site.gate.rules import Seat
-from fedextend.site.gate.validation import two_sides
-from fedextend.site.table.sample import Table
-from fedextend.stats.stacking import replay_weight
+from fedextend.site.table.sample import Sample
 
 # A share of the usual gap between neighbouring values, within which they differ by rounding.
 _VARIATE_TIE = 1e-4
 
 
-def _enough_rows_in_each_part(table: Table, query: queries.CanonicalMoments, seat: Seat) -> None:
-    rules.enough_rows(table, query, seat, min(query.train_fraction, 1 - query.train_fraction) or 1)
-
-
-def _has_whole_steps(query: queries.LearnedMoments, schema: Schema, n_sites: int) -> bool:
-    steps, rest = divmod(query.history.shape[1], MOMENTS)
-    return not rest and steps <= MAX_ITERATIONS
-
-
-def _has_weights(query: queries.WeightedMoments, schema: Schema, n_sites: int) -> bool:
-    return query.weights.shape[1] == n_sites
-
-
-_RULES = (*rules.ON_COLUMNS, _enough_rows_in_each_part)
-
-
-@answers(queries.CanonicalMoments, "ranks", (two_sides,), _RULES)
-@with_one_blas_thread
-def plain_moments(table: Table, query: queries.CanonicalMoments, seat: Seat) -> Integers:
-    return canonical_moments(table, query, np.ones(len(query.columns)))
-
-
-@answers(queries.LearnedMoments, "ranks", (two_sides, _has_whole_steps), _RULES)
-@with_one_blas_thread
-def learned_moments(table: Table, query: queries.LearnedMoments, seat: Seat) -> Integers:
-    """The weights stay at the site, which derives them again from the history in each query."""
-    weights = [
-        replay_weight(_moments(table, query, item, "train", 0)[0], history, query.step_size)
-        for item, history in zip(query.columns, query.history, strict=True)
-    ]
-    return canonical_moments(table, query, np.array(weights))
-
-
-@answers(queries.WeightedMoments, "per_site", (two_sides, _has_weights), _RULES)
-@with_one_blas_thread
-def weighted_moments(table: Table, query: queries.WeightedMoments, seat: Seat) -> Integers:
-    return canonical_moments(table, query, query.weights[:, seat.position])
-
-
-@answers(queries.SiteMoments, "per_site", (two_sides,), _RULES)
-def site_moments(table: Table, query: queries.SiteMoments, seat: Seat) -> Integers:
-    own = plain_moments(table, query, seat)
-    slots = np.zeros((len(own), seat.n_sites, own.shape[1]), np.int64)
-    slots[:, seat.position] = own
-    return slots
-
-
-@answers(queries.SubsetMoments, "per_site", (two_sides,), _RULES)
-def subset_moments(table: Table, query: queries.SubsetMoments, seat: Seat) -> Integers:
-    return plain_moments(table, query, seat)
-
-
-def canonical_moments(table: Table, query: queries.CanonicalMoments, weights: Reals) -> Integers:
+def canonical_moments(sample: Sample, query: queries.CanonicalMoments, weights: Reals) -> Integers:
     """Each item's moments times its weight, then the rows that took part."""
     found = np.zeros((len(query.columns), MOMENTS * (query.n_permutations + 1) + 1), np.int64)
     for answer, item, weight in zip(found, query.columns, weights, strict=True):
         if weight:
-            moments = _moments(table, query, item, query.part, query.n_permutations)
+            moments = item_moments(sample, query, item, query.part, query.n_permutations)
             answer[:-1], answer[-1] = to_fixed(weight * moments).ravel(), moments[0, 0]
     return found
 
 
-def _moments(
-    table: Table, query: queries.CanonicalMoments, item: Array, part: str, n_permutations: int
+def item_moments(
+    sample: Sample, query: queries.CanonicalMoments, item: Array, part: str, n_permutations: int
 ) -> Reals:
     if n_permutations:
-        return _compute(table, query, item, part, n_permutations)
+        return _compute(sample, query, item, part, n_permutations)
     settings = (
         query.side,
         query.n_features,
@@ -109,17 +50,18 @@ def _moments(
         query.train_fraction,
     )
     key = ("moments", item.tobytes(), part, settings)
-    return table.remember(key, lambda: _compute(table, query, item, part, 0))
+    return sample.remember(key, lambda: _compute(sample, query, item, part, 0))
 
 
 def _compute(
-    table: Table, query: queries.CanonicalMoments, item: Array, part: str, n_permutations: int
+    sample: Sample, query: queries.CanonicalMoments, item: Array, part: str, n_permutations: int
 ) -> Reals:
     x, y, z = sides_of(item, query.side)
-    rows = np.flatnonzero(np.min([codes_of(table, column) for column in x + y + z], axis=0) >= 0)
+    rows = np.flatnonzero(np.min([codes_of(sample, column) for column in x + y + z], axis=0) >= 0)
+    nothing = np.zeros((n_permutations + 1, MOMENTS))
     if len(rows) < FEWEST_ROWS:
-        return np.zeros((n_permutations + 1, MOMENTS))
-    variables = [variable_of(table, column, rows) for column in x + y + z]
+        return nothing
+    variables = [variable_of(sample, column, rows) for column in x + y + z]
     copulas = np.array([variable.copula[variable.codes] for variable in variables])
     # Seeded by the ranks too: sites draw apart, and the coordinator cannot repeat their draws.
     own_rng = np.random.default_rng(
@@ -127,11 +69,10 @@ def _compute(
     )
     train, test = np.split(own_rng.permutation(rows), [round(query.train_fraction * len(rows))])
     chosen = np.sort(train if part == "train" else test)
-    nothing = np.zeros((n_permutations + 1, MOMENTS))
     if len(chosen) < FEWEST_ROWS:
         return nothing
     if len(chosen) < len(rows):
-        variables = [variable_of(table, column, chosen) for column in x + y + z]
+        variables = [variable_of(sample, column, chosen) for column in x + y + z]
     sides = variables[: len(x)], variables[len(x) : len(x) + len(y)]
     shared_rng = np.random.default_rng(query.seed)
 
@@ -158,10 +99,7 @@ def _compute(
 
 
 def permuted_moments(
-    x_basis: Reals,
-    y_basis: Reals,
-    n_permutations: int,
-    rng: np.random.Generator,
+    x_basis: Reals, y_basis: Reals, n_permutations: int, rng: np.random.Generator
 ) -> Reals:
     """Moments for the rows as they are, then for uniform permutations of X's rows."""
     rows = x_basis.shape[1]

@@ -6,13 +6,7 @@ from scipy.spatial.distance import pdist
 from fedextend.arrays import Array, Integers, Reals
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed
-from fedextend.protocol.schema import Schema
-from fedextend.runtime import with_one_blas_thread
-from fedextend.site.answers.registry import answers
-from fedextend.site.gate import rules
-from fedextend.site.gate.rules import Seat
-from fedextend.site.gate.validation import any_columns, two_sides
-from fedextend.site.table.sample import Table, columns_of, complete
+from fedextend.site.table.sample import Sample, columns_of, complete
 
 _BANDWIDTH_POINTS = 500
 
@@ -28,12 +22,10 @@ def sides_of(item: Array, side: int) -> tuple[list[int], list[int], list[int]]:
     return columns_of(item[:side]), columns_of(item[side : 2 * side]), columns_of(item[2 * side :])
 
 
-@answers(queries.Bandwidths, "features", (any_columns,), rules.ON_ROWS)
-@with_one_blas_thread
-def bandwidths(table: Table, query: queries.Bandwidths, seat: Seat) -> Integers:
+def bandwidths(sample: Sample, query: queries.Bandwidths) -> Integers:
     found = np.zeros((len(query.columns), 2), np.int64)
     for answer, item in zip(found, query.columns, strict=True):
-        numbers = table.numbers(item[0])
+        numbers = sample.numbers(item[0])
         ordered = np.sort(numbers[np.isfinite(numbers)])
         spaced = ordered[:: -(-len(ordered) // _BANDWIDTH_POINTS) or 1]
         distances = pdist(spaced[:, None], "cityblock")
@@ -43,17 +35,11 @@ def bandwidths(table: Table, query: queries.Bandwidths, seat: Seat) -> Integers:
     return found
 
 
-def _has_bandwidths(query: queries.FeatureCovariances, schema: Schema, n_sites: int) -> bool:
-    return query.bandwidths.shape == query.columns.shape
-
-
-@answers(queries.FeatureCovariances, "features", (two_sides, _has_bandwidths), rules.ON_VALUES)
-@with_one_blas_thread
-def feature_covariances(table: Table, query: queries.FeatureCovariances, seat: Seat) -> Integers:
+def feature_covariances(sample: Sample, query: queries.FeatureCovariances) -> Integers:
     found = np.zeros((len(query.columns), query.item_size(1)), np.int64)
     for answer, item, widths in zip(found, query.columns, query.bandwidths, strict=True):
         x, y, _ = sides_of(item, query.side)
-        numbers = complete([table.finite_numbers(column) for column in x + y])
+        numbers = complete([sample.finite_numbers(column) for column in x + y])
         if not numbers.size:
             continue
         points = numbers / widths[item != queries.PAD][: len(numbers), None]

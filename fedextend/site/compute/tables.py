@@ -1,0 +1,90 @@
+"""A site's count tables, and the tests on them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fedextend.arrays import Indices, Integers, Reals
+from fedextend.errors import LimitError, SiteError
+from fedextend.limits import MAX_ANSWER_NUMBERS
+from fedextend.protocol import queries
+from fedextend.site.compute.counting import count_tables, number_strata
+from fedextend.site.table.sample import Sample, columns_of
+from fedextend.stats.contingency import batch_statistics, chi2_pvalues
+
+_DENSE_CELLS = 2**16
+_BLOCK_CELLS = 2**21
+
+
+def counts(sample: Sample, query: queries.Counts | queries.PackedCounts) -> Integers:
+    cells = int(query.item_sizes(sample.schema, 1).sum())
+    return count_tables(sample.coded_as(query.with_gaps), query.columns, cells)
+
+
+def stratum_counts(sample: Sample, query: queries.StratumCounts) -> Integers:
+    coded = sample.coded_as(query.with_gaps)
+    columns, counted = query.columns[0], query.counted()[0]
+    fixed = columns[len(columns) - query.strata.shape[1] :]
+    if ((query.strata < 0) | (query.strata >= coded.levels[fixed])).any():
+        raise SiteError("a stratum names a level that does not exist.")
+    codes = (
+        coded.codes[:, (coded.codes[columns] >= 0).all(axis=0)] if sample.has_gaps else coded.codes
+    )
+    # Number the asked strata and the rows together, so that equal ones get equal numbers.
+    numbers, count = number_strata(np.hstack([query.strata.T, codes[fixed]]), coded.levels[fixed])
+    asked = np.full(count, -1)
+    asked[numbers[: len(query.strata)]] = np.arange(len(query.strata))
+    cells = asked[numbers[len(query.strata) :]]
+    wanted = cells >= 0
+    for column in counted[::-1]:
+        cells = cells * coded.levels[column] + codes[column]
+    return np.bincount(cells[wanted], minlength=int(query.size(sample.schema, 1)))
+
+
+def own_tables(sample: Sample, tests: Indices) -> Iterator[tuple[Integers, Integers, Integers]]:
+    """Blocks of tests: their positions, their tables end to end, and the tables' sizes."""
+    cells = sample.schema.cells(tests)
+    dense = np.flatnonzero(cells <= _DENSE_CELLS)
+    blocks = np.cumsum(cells[dense]) // _BLOCK_CELLS
+    for items in np.split(dense, np.flatnonzero(np.diff(blocks)) + 1):
+        sizes = cells[items].astype(np.int64)
+        yield items, count_tables(sample.coded, tests[items], int(sizes.sum())), sizes
+    for item in np.flatnonzero(cells > _DENSE_CELLS):
+        counts = _shared_strata(sample, columns_of(tests[item]))
+        yield np.array([item]), counts, np.array([len(counts)])
+
+
+def each_table(sample: Sample, tests: Indices) -> Iterator[tuple[int, Integers]]:
+    for items, found, sizes in own_tables(sample, tests):
+        yield from zip(items.tolist(), np.split(found, np.cumsum(sizes)), strict=False)
+
+
+def _shared_strata(sample: Sample, columns: list[int]) -> Integers:
+    """A table over only the strata that hold two rows or more: the others add nothing."""
+    codes, levels = sample.coded.codes[columns], sample.coded.levels[columns]
+    codes = codes[:, (codes >= 0).all(axis=0)]
+    strata, _ = number_strata(codes[2:], levels[2:])
+    shared = np.bincount(strata)[strata] > 1
+    kept, strata = np.unique(strata[shared], return_inverse=True)
+    x_levels, y_levels = levels[:2].tolist()
+    if len(kept) * x_levels * y_levels > 4 * MAX_ANSWER_NUMBERS:
+        raise LimitError("a table has too many occupied cells. Condition on fewer variables.")
+    cells = (strata * y_levels + codes[1, shared]) * x_levels + codes[0, shared]
+    return np.bincount(cells, minlength=len(kept) * x_levels * y_levels)
+
+
+def own_tests(sample: Sample, tests: Indices, pearson: bool) -> Reals:
+    """One row of (statistic, dof, rows) for each test, on this site's rows alone."""
+    outcomes = np.empty((len(tests), 3))
+    for items, found, sizes in own_tables(sample, tests):
+        outcomes[items] = batch_statistics(found, sizes, tests[items], sample.coded.levels, pearson)
+    for item in np.flatnonzero(sample.schema.cells(tests) > _DENSE_CELLS):
+        outcomes[item, 2] = (sample.coded.codes[columns_of(tests[item])] >= 0).all(axis=0).sum()
+    return outcomes
+
+
+def own_pvalues(sample: Sample, tests: Indices) -> Reals:
+    """A conditional test that has no rows separates nothing."""
+    statistics, dofs, rows = own_tests(sample, tests, pearson=False).T
+    conditional = (tests[:, 2:] != queries.PAD).any(axis=1)
+    return np.where(conditional & (rows == 0), 0, chi2_pvalues(statistics, dofs))

@@ -1,0 +1,136 @@
+"""What a site says of its columns outside any sum: their names, their labels, and hints."""
+
+import math
+
+import numpy as np
+
+from fedextend.arrays import Reals
+from fedextend.errors import LimitError, PolicyError, SchemaError, SiteError
+from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS
+from fedextend.protocol import messages as wire
+from fedextend.protocol.schema import Column, Schema
+from fedextend.site.gate import request_rules, rounding
+from fedextend.site.gate.policy import Policy
+from fedextend.site.quality import hints
+from fedextend.site.table import decoding
+from fedextend.site.table.raw_table import RawTable
+from fedextend.site.table.reading.column import RawColumn
+from fedextend.site.table.sample import Sample
+
+
+def check_header(raw: RawTable) -> None:
+    """Names leave the site, so one that is also a value of its column is taken for a cell."""
+    names = raw.real_names
+    counted = [int(name) for name in names if name.isdecimal()]
+    numbered = len(counted) >= max(len(names) - 1, 1) and counted == sorted(set(counted))
+    for column in raw.columns.values():
+        if not (numbered and column.name.isdecimal()) and column.holds(column.name):
+            raise SchemaError(
+                f"its first row looks like data: the name of column {names.index(column.name) + 1} "
+                "comes again among its values. Add a header row. If there is one, rename that "
+                "column, or list the names under 'columns' in the policy."
+            )
+
+
+def _offered(raw: RawTable, name: str, or_empty: bool) -> RawColumn:
+    if raw.withholds_columns and not or_empty and not raw.find(name):
+        raise PolicyError(f"column {name!r} is not offered. Leave it out.", "columns")
+    return raw.column(name, or_empty)
+
+
+def check_levels(policy: Policy, name: str, levels: int, size: float = math.inf) -> None:
+    remedy = "Exclude it, merge its levels, or read it as continuous."
+    if policy.max_levels is not None and levels > policy.max_levels:
+        raise PolicyError(
+            f"column {name!r} has more than {policy.max_levels} levels. {remedy}", "max_levels"
+        )
+    if policy.max_cells_per_row is not None and levels > policy.max_cells_per_row * size:
+        raise PolicyError(
+            f"column {name!r} has too many levels for the site's rows. {remedy}",
+            "max_cells_per_row",
+        )
+    if levels > MAX_LEVELS:
+        raise LimitError(f"column {name!r} has more than {MAX_LEVELS:,} levels. {remedy}")
+
+
+def _check_is_category(raw: RawTable, policy: Policy, name: str) -> None:
+    if not policy.is_open and raw.column(name, or_empty=True).identifies:
+        raise PolicyError(
+            f"column {name!r} looks like IDs, dates or free text, which never leave as labels. "
+            "Exclude it, or have the steward recode it or pin its levels.",
+            "columns",
+        )
+
+
+def check_schema(raw: RawTable, policy: Policy, schema: Schema) -> None:
+    """The analyst's own levels and cuts are held to the same rules as the site's."""
+    for column in schema.columns:
+        _offered(raw, column.name, column.partial)
+        if column.cuts is not None:
+            check_levels(policy, column.name, len(column.cuts) + 1)
+        elif column.levels:
+            _check_is_category(raw, policy, column.name)
+
+
+def list_levels(raw: RawTable, policy: Policy, request: wire.ListLevels) -> wire.Levels:
+    if policy.codebook:
+        raise PolicyError(
+            "it sends no labels of its own. Use its pinned codebook, without types=.", "codebook"
+        )
+    request_rules.check_size(policy, raw.rows)
+    if len(set(request.names)) < len(request.names):
+        raise SiteError("the request names a column twice.")
+    if request.agreed:
+        unnamed = [column.name for column in request.agreed if _loses_rows(raw, policy, column)]
+        return wire.Levels((), withheld=tuple(unnamed))
+    labels, places, withheld, spellings = [], {}, [], {}
+    for name in request.names:
+        column = _offered(raw, name, request.partial)
+        held = len(column.used_labels())
+        check_levels(policy, name, held, raw.rows)
+        _check_is_category(raw, policy, name)
+        labels.append(own := column.used_labels(policy.min_cell))
+        if order := column.places(own):
+            places[name] = order
+        written = column.as_written if name in request.spelt else column
+        if written is not column:
+            check_levels(policy, name, held := len(written.used_labels()), raw.rows)
+            spellings[name] = tuple(own := written.used_labels(policy.min_cell))
+        if len(own) < held:
+            withheld.append(name)
+    return wire.Levels(tuple(map(tuple, labels)), places, tuple(withheld), spellings)
+
+
+def _loses_rows(raw: RawTable, policy: Policy, column: Column) -> bool:
+    _check_is_category(raw, policy, column.name)
+    own = decoding.as_needed(_offered(raw, column.name, column.partial), column)
+    unlisted = decoding.levels_of(own, column) == decoding.UNLISTED
+    return bool((unlisted & (own.rows_of_values < policy.min_cell)).any())
+
+
+def inspect(sample: Sample, policy: Policy) -> wire.Inspection:
+    request_rules.check_size(policy, sample.size())
+    found = {}
+    for index, column in enumerate(sample.schema.columns):
+        if hints.holds_numbers(column):
+            numbers = sample.numbers(index)
+            if sample.size(np.isfinite(numbers)) >= max(policy.fewest_rows, 2):
+                found[column.name] = _hints(sample, column, numbers, policy)
+    return wire.Inspection(found)
+
+
+def _hints(sample: Sample, column: Column, numbers: Reals, policy: Policy) -> wire.Hints:
+    finite = numbers[np.isfinite(numbers)]
+    codes = hints.gap_codes(finite, continuous=not column.levels)
+    named = tuple(code for code in codes if sample.size(numbers == code) >= policy.min_cell)
+    # A code that is too rare to name stays in, or the mean would give it away.
+    rest = finite[~np.isin(finite, named)]
+    values = np.unique(rest)
+    if column.levels or len(values) < 2:
+        return wire.Hints(named)
+    in_clear = not policy.require_secure and "plain" in (policy.aggregations or ["plain"])
+    varied = policy.min_cell <= 1 or len(values) > MAX_INFERRED_LEVELS
+    shown = (
+        rounding.mean_and_spread(rest) if in_clear and varied and policy.offers("moments") else ()
+    )
+    return wire.Hints(named, hints.looks_like_codes(column.name, values, len(rest)), *shown)

@@ -1,0 +1,87 @@
+"""The rules that keep counts under `min_cell` out of an answer that goes in the clear.
+
+Some run before the answer is computed. Those that take the answer run on it, and only in the clear.
+"""
+
+import numpy as np
+
+from fedextend.arrays import Integers
+from fedextend.errors import PolicyError
+from fedextend.limits import MAX_INFERRED_LEVELS
+from fedextend.protocol import queries
+from fedextend.protocol.packing import unpack
+from fedextend.site.compute import tables
+from fedextend.site.gate.request_rules import USE_SECURE_SUMS
+from fedextend.site.gate.seat import Seat
+from fedextend.site.table.sample import Sample, columns_of
+
+
+def no_summary(sample: Sample, query: queries.Query, seat: Seat) -> None:
+    if seat.smallest_cell > 1:
+        _refuse(
+            "the summary holds every two-way table, small cells included, and would go in the clear"
+        )
+
+
+def no_disguised_table(sample: Sample, query: queries.Query, seat: Seat) -> None:
+    if seat.smallest_cell > 1:
+        for column in columns_of(np.unique(query.columns)):
+            if sample.distinct_values(column) <= MAX_INFERRED_LEVELS:
+                _refuse(
+                    f"column {sample.schema.names[column]!r} has so few values that its moments "
+                    "would give away a table"
+                )
+
+
+def no_model_of_counts(sample: Sample, query: queries.Query, seat: Seat) -> None:
+    if seat.smallest_cell > 1:
+        for column in query.columns[0].tolist():
+            if (
+                sample.is_categorical(column)
+                or sample.distinct_values(column) <= MAX_INFERRED_LEVELS
+            ):
+                _refuse(
+                    f"a regression with column {sample.schema.names[column]!r} holds its counts, "
+                    "and would go in the clear"
+                )
+
+
+def in_counts(sample: Sample, query: queries.Query, seat: Seat, answer: Integers) -> None:
+    if (small := (answer > 0) & (answer < seat.smallest_cell)).any():
+        ends = np.cumsum(query.item_sizes(sample.schema, 1))
+        item = query.columns[np.searchsorted(ends, small.argmax(), side="right")]
+        _refuse(
+            f"the table over {sample.named(item)} has a cell under {seat.smallest_cell}, and would "
+            "go in the clear",
+            ', or sites="stratified"',
+        )
+
+
+def in_packed_counts(
+    sample: Sample, query: queries.PackedCounts, seat: Seat, answer: Integers
+) -> None:
+    cells = int(query.item_sizes(sample.schema, 1).sum())
+    in_counts(sample, query, seat, unpack(answer, query.bits, query.slots(seat.n_sites), cells))
+
+
+def in_likelihoods(sample: Sample, query: queries.Query, seat: Seat, answer: Integers) -> None:
+    """With the rows, a column's likelihood gives its rarer counts away."""
+    margins = queries.Counts(query.columns[:, :1].copy())
+    in_counts(sample, margins, seat, tables.counts(sample, margins))
+
+
+def in_deviations(sample: Sample, query: queries.Query, seat: Seat, answer: Integers) -> None:
+    """The covariance shows the margins, and with them the deviations show the table."""
+    rows, least = sample.complete_rows(query.columns), seat.smallest_cell
+    for item, cells in tables.each_table(sample, query.columns):
+        # Rows that are missing from a table are alone in their strata.
+        if cells.sum() < rows[item] or ((cells > 0) & (cells < least)).any():
+            _refuse(
+                f"the table over {sample.named(query.columns[item])} has a cell under {least}, and "
+                "its deviations would give it away in the clear",
+                ', or FedGSq with sites="stratified"',
+            )
+
+
+def _refuse(reason: str, other_remedy: str = "") -> None:
+    raise PolicyError(f"{reason}. {USE_SECURE_SUMS}{other_remedy}.", "min_cell")
