@@ -1,4 +1,4 @@
-"""The release itself, taken from the git history and run in one other process."""
+"""A release itself, taken from the git history and run in one other process."""
 
 import atexit
 import contextlib
@@ -16,7 +16,6 @@ import pytest
 import fedextend as fx
 from tests.released import studies
 
-COMMIT = "61178f5"
 ROOT = Path(__file__).parents[2]
 
 
@@ -41,41 +40,59 @@ class Release:
             message = [handle(content[0], bytes.fromhex(content[1])).hex()]
 
 
-@functools.cache
-def running_release():
-    """Started once, since it must compile its kernels. Skips the test without the history."""
+def extracted(release):
+    """Kept under build/, where later runs and other workers find its kernels compiled."""
+    commit = studies.COMMITS[release]
+    folder = ROOT / "build/released" / commit
+    if folder.exists():
+        return folder
     if not shutil.which("git"):
         pytest.skip("git is needed to extract the release")
-    archive = subprocess.run(["git", "archive", COMMIT, "fedextend"], cwd=ROOT, capture_output=True)
+    archive = subprocess.run(["git", "archive", commit, "fedextend"], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        pytest.skip(f"the release, commit {COMMIT}, is not in this checkout's history")
-    stack = contextlib.ExitStack()
-    atexit.register(stack.close)
-    folder = stack.enter_context(tempfile.TemporaryDirectory())
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        pytest.skip(f"release {release}, commit {commit}, is not in this checkout's history")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(dir=folder.parent))
+    subprocess.run(["tar", "-x", "-C", scratch], input=archive.stdout, check=True)
+    try:
+        scratch.rename(folder)
+    except OSError:  # Another worker came first.
+        shutil.rmtree(scratch)
+    return folder
+
+
+@functools.cache
+def running_release(release):
+    """Started once. Its tables are tiny, so its kernels are compiled without optimising."""
+    folder = extracted(release)
+    settings = {
+        "PYTHONPATH": os.pathsep.join([str(folder), str(ROOT)]),
+        "NUMBA_CACHE_DIR": str(folder / "kernels"),
+        "NUMBA_OPT": "0",
+    }
     process = subprocess.Popen(
         [sys.executable, "-m", "tests.released.worker"],
         cwd=folder,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join([folder, str(ROOT)])},
+        env=os.environ | settings,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
     )
-    stack.enter_context(process)
-    stack.callback(process.kill)
-    release = Release(process)
-    assert Path(release.call("where")).resolve().is_relative_to(Path(folder).resolve())
-    return release
+    # It ends when its input closes.
+    atexit.register(process.communicate)
+    running = Release(process)
+    assert Path(running.call("where")).resolve().is_relative_to(folder.resolve())
+    return running
 
 
 @contextlib.contextmanager
-def released_federation(rules=None, **options):
+def released_federation(rules=None, release="0.1", **options):
     """Today's analyst, with three released sites whose policy has these `rules`.
 
     `options` go to `federate`. The columns a to d are categorical, and x to z continuous.
     """
     with (
-        studies.routed(running_release().sites(rules)),
+        studies.routed(running_release(release).sites(rules)),
         fx.federate(studies.FILES, **options) as federation,
     ):
         yield federation

@@ -1,20 +1,29 @@
-"""The public names, signatures and flags of whichever fedextend is imported, as plain data."""
+"""The names, signatures, views and flags of whichever fedextend is imported, as plain data."""
 
 import inspect
+import json
 
 import click
+import pandas as pd
 
 import fedextend as fx
 from fedextend.cli import main
 
+# Users get these from the package, and never construct them.
+HANDED_OUT = ("Federation", "Result", "Effect", "Regression", "datasets")
 _TEST = ["test", "test_many"]
 METHODS = {
     **dict.fromkeys(["FedGSq", "FedChiSq", "FedFisherZ", "FedCopula", "FedITCS", "FUIT"], _TEST),
     "Federation": ["completeness", "close", "__enter__"],
-    "Policy": ["strict", "load"],
+    "Policy": ["strict", "load", "guarded"],
     "FedCSL": ["fit"],
     "FedPC": ["fit"],
     "FedBDeu": ["local_score"],
+    # Since 0.2
+    **dict.fromkeys(["FedCMH", "FedLRT"], _TEST),
+    **{name: ["fit"] for name in ("FedBOSS", "FedFCI")},
+    "FedBIC": ["local_score"],
+    "Regression": ["conf_int", "summary"],
 }
 
 
@@ -32,14 +41,14 @@ def signatures():
     for prefix, module in (("", fx), ("datasets.", fx.datasets)):
         for name in module.__all__:
             value = getattr(module, name)
-            # Users get these from the package, and never construct them.
-            handed_out = name in ("Federation", "Result", "datasets") or (
+            handed_out = name in HANDED_OUT or (
                 isinstance(value, type) and issubclass(value, Exception)
             )
             found[prefix + name] = None if handed_out else parameters(value)
     for owner, methods in METHODS.items():
         for method in methods:
-            found[f"{owner}.{method}"] = parameters(getattr(getattr(fx, owner), method))
+            if function := getattr(getattr(fx, owner, None), method, None):
+                found[f"{owner}.{method}"] = parameters(function)
     return found
 
 
@@ -50,6 +59,17 @@ def error_bases():
         for name, value in values.items()
         if isinstance(value, type) and issubclass(value, Exception)
     }
+
+
+def views(holder, names):
+    """What a user reads from a result or an effect."""
+    values = {name: getattr(holder, name) for name in names if hasattr(holder, name)}
+    for name, value in values.items():
+        if isinstance(value, pd.DataFrame):
+            values[name] = value.to_dict("list")
+        elif name == "separating_sets_":
+            values[name] = {" ".join(sorted(pair)): sorted(value[pair]) for pair in value}
+    return json.loads(pd.Series(values, dtype=object).to_json(double_precision=12))
 
 
 def commands():

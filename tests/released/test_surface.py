@@ -1,18 +1,24 @@
 """Names, parameters, flags and choices may be added. None that was released may change."""
 
 import functools
-import json
 
 import pytest
 
 import fedextend as fx
 from tests.released import studies, surface
+from tests.released.comparing import stored_json
 
-SIGNATURES, ERRORS, COMMANDS = (
-    json.loads((studies.STORED / f"{name}.json").read_text())
-    for name in ("signatures", "errors", "commands")
-)
 VARIADIC = ("VAR_POSITIONAL", "VAR_KEYWORD")
+
+
+def each(file):
+    """Runs a test for every entry of this file, in every release."""
+    entries = [
+        pytest.param(name, entry, id=f"{release}-{name}")
+        for release in studies.COMMITS
+        for name, entry in stored_json(release, file).items()
+    ]
+    return pytest.mark.parametrize(("name", "released"), entries)
 
 
 def broken_parameters(released, today):
@@ -48,25 +54,24 @@ def test_the_comparison_allows_additions_only(today, broken):
     assert broken_parameters(released, surface.parameters(today)) == broken
 
 
-@pytest.mark.parametrize("name", SIGNATURES)
-def test_a_released_name_takes_the_same_calls(name):
+@each("signatures")
+def test_a_released_name_takes_the_same_calls(name, released):
     *owners, last = name.split(".")
     owner = functools.reduce(getattr, owners, fx)
     value = getattr(owner, last)
     assert isinstance(owner, type) or last in owner.__all__
-    if SIGNATURES[name] is not None:
-        assert broken_parameters(SIGNATURES[name], surface.parameters(value)) == []
+    if released is not None:
+        assert broken_parameters(released, surface.parameters(value)) == []
 
 
-def test_errors_are_caught_as_before():
-    today = surface.error_bases()
-    for name, bases in ERRORS.items():
-        assert set(bases) <= set(today[name]), name
+@each("errors")
+def test_an_error_is_caught_as_before(name, released):
+    assert set(released) <= set(surface.error_bases()[name])
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_a_released_command_takes_the_same_flags(name):
-    released, today = COMMANDS[name], surface.commands()[name]
+@each("commands")
+def test_a_released_command_takes_the_same_flags(name, released):
+    today = surface.commands()[name]
     for flag, was in released.items():
         now = today[flag]
         assert (now["type"], now["switch"]) == (was["type"], was["switch"]), flag
@@ -79,17 +84,21 @@ def test_a_released_command_takes_the_same_flags(name):
 @pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
 def test_documented_attributes_remain(study):
     fed = fx.federate(studies.FILES, **studies.CATEGORIES)
-    csl, pc = (method(show_progress=False).fit(fed) for method in (fx.FedCSL, fx.FedPC))
-    views = "causal_graph_ general_graph_ skeleton_ adjacency_matrix_ settings_ edges_"
+    methods = fx.FedCSL, fx.FedPC, fx.FedBOSS
+    csl, pc, boss = (method(show_progress=False).fit(fed) for method in methods)
+    views = "causal_graph_ general_graph_ skeleton_ adjacency_matrix_ settings_ edges_ caveats_"
     for owner, names in [
-        (fed, "variables sites types levels findings max_conditioning"),
+        (fed, "variables sites types levels findings max_conditioning budget"),
         (fed.traffic, "rounds bytes encryptions"),
         (fx.FedGSq(fed).test("a", "b"), "statistic pvalue n dof site_weights"),
         (csl, views),
         (pc, f"{views} separating_sets_"),
-        (fx.load(studies.STORED / "pc.json"), f"{views} separating_sets_"),
+        (fx.load(studies.STORED / "0.1/pc.json"), f"{views} separating_sets_"),
         (fx.compare(csl, csl), "shd cpdag_shd f1 fdr tpr reversed missing extra unoriented"),
+        (boss, f"{views} site_effects_"),
+        (fx.regress(fed, "a", ["c"]), "params bse pvalues n caveats_"),
         (study, "sites truth"),
+        (fx.datasets.simulated_study(n_variables=4), "sites truth site_effects"),
         (fx.datasets.random_network(3), "graph"),
         (fx, "__version__"),
     ]:

@@ -1,7 +1,6 @@
-"""Version 1 of the wire, both ways: against a recording, and against the running release."""
+"""Version 1 of the wire, both ways: against each release's recording, and its running code."""
 
-import gzip
-import json
+import shutil
 
 import msgspec
 import numpy as np
@@ -11,47 +10,49 @@ from msgspec.msgpack import decode, encode
 import fedextend as fx
 from fedextend.protocol import codec
 from tests.released import studies
+from tests.released.comparing import (
+    RECORDED,
+    addressed,
+    assert_holds,
+    content,
+    request_in,
+    stored_json,
+)
 from tests.released.release import released_federation, running_release
 
 pytestmark = pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
 
-HEADER = b"FXT\x01"
-RECORDED = decode(gzip.decompress((studies.STORED / "wire.msgpack.gz").read_bytes()))
-# For each request and query of the release: its fields, with their choices if they have any.
-GRAMMAR = json.loads((studies.STORED / "requests.json").read_text())
-LIVE = [f"{name}-masked" for name in ("votes", "counts", "pc", "copula", "refusal")]
-LIVE.append("stratified-paillier")
-
-
-def content(message):
-    assert message.startswith(HEADER)
-    return decode(message[len(HEADER) :])
-
-
-def request_in(message):
-    return decode(content(message)[0])
+# For each request and query of a release: its fields, with their choices if they have any.
+GRAMMAR = {release: stored_json(release, "requests") for release in studies.COMMITS}
+RUNS = [(release, run) for release, runs in studies.RUNS.items() for run in runs]
+# Released code must compile its kernels first, so the rest is left to the recordings.
+LIVE = [
+    *(("0.1", f"{name}-masked") for name in ("votes", "counts", "pc", "copula", "refusal")),
+    ("0.1", "stratified-paillier"),
+    *(("0.2", f"{name}-masked") for name in ("guarded_boss", "guarded_effect", "private_boss")),
+    *(("0.2", f"{name}-masked") for name in ("private_moments", "refusal_by_plan")),
+    ("0.2", "risk_difference-plain"),
+    ("0.2", "subsets-paillier"),
+]
 
 
 def parts_of(request):
     return [request, *request.get("queries", ())]
 
 
-def addressed(message, site, handle):
-    """The same request, with the fingerprint that the site gives today."""
-    body, position, _ = content(message)
-    description = content(handle(site, HEADER + encode([encode({"type": "Describe"}), 0, b""])))
-    return HEADER + encode([body, position, description["fingerprint"]])
+def todays_sites(release, run, folder):
+    """Private sites go on from the release's ledger, which holds the noise that it drew."""
+    rules, state = studies.study_of(run).rules, studies.STORED / release / "states" / run
+    if "epsilon" in rules:
+        shutil.copytree(state, folder, dirs_exist_ok=True)
+    return studies.open_sites(folder, rules)
 
 
-def assert_released_outcome(outcome, run):
-    released = RECORDED[run]["outcome"]
+def assert_released_outcome(outcome, release, run):
+    released = RECORDED[release][run]["outcome"]
     assert released
     assert outcome.keys() == released.keys()
-    for key, value in released.items():
-        if isinstance(value, dict):
-            assert {name: outcome[key][name] for name in value} == pytest.approx(value), key
-        else:
-            assert outcome[key] == pytest.approx(value), key
+    assert_holds(outcome, released, studies.study_of(run).tolerance)
 
 
 def wide_numbers(answer):
@@ -66,9 +67,13 @@ def wide_numbers(answer):
     ]
 
 
-def assert_same_share(today, released, in_clear, request):
+def assert_same_share(today, released, site, message):
     assert today.get("positions") == released.get("positions")
-    now, then, clear = (np.frombuffer(s["values"], "<i8") for s in (today, released, in_clear))
+    now, then = (np.frombuffer(share["values"], "<i8") for share in (today, released))
+    request, clear = request_in(message), then
+    if request.get("aggregation") == "masked":
+        masker = studies.keyring_of(site).masker
+        clear = then - masker.mask(np.zeros_like(then), content(message)[0], request["roster"])
     # The masks are the same, so they cancel here.
     difference = now - then
     if parts_of(request)[-1]["type"] == "Spreads":
@@ -79,56 +84,56 @@ def assert_same_share(today, released, in_clear, request):
         assert (np.abs(difference.astype(float)) <= slack).all()
 
 
-@pytest.mark.parametrize("aggregation", ["plain", "masked"])
-def test_the_recording_has_every_released_query(aggregation):
+@pytest.mark.parametrize("release", studies.COMMITS)
+def test_the_recordings_have_every_released_query(release):
     asked = {
         part["type"]
-        for run, recorded in RECORDED.items()
-        if run.endswith((aggregation, "paillier"))
-        for _, message, reply in recorded["exchanges"]
+        for earlier, run in RUNS
+        if release in studies.since(earlier)
+        for _, message, reply in RECORDED[earlier][run]["exchanges"]
         if content(reply)["type"] != "Failure"
         for part in parts_of(request_in(message))
     }
-    assert asked == set(GRAMMAR)
+    assert asked == set(GRAMMAR[release])
 
 
-@pytest.mark.parametrize("run", studies.RUNS)
-def test_todays_sites_give_the_recorded_replies(run, tmp_path):
-    handle = studies.open_sites(tmp_path, studies.rules_of(run))
-    exchanges = RECORDED[run]["exchanges"]
-    twins = RECORDED[run.replace("masked", "plain")]["exchanges"]
-    for (site, message, reply), (*_, in_clear) in zip(exchanges, twins, strict=True):
-        request, released = request_in(message), content(reply)
-        answer = handle(site, message if len(request) == 1 else addressed(message, site, handle))
-        today = content(answer)
+@pytest.mark.parametrize(("release", "run"), RUNS)
+def test_todays_sites_give_the_recorded_replies(release, run, tmp_path):
+    handle = todays_sites(release, run, tmp_path)
+    for site, message, reply in RECORDED[release][run]["exchanges"]:
+        answer = handle(site, addressed(message, site, handle))
+        today, released = content(answer), content(reply)
         assert today["type"] == released["type"], today
         if released["type"] == "Description":
             for own, was in zip(today.pop("columns"), released.pop("columns"), strict=True):
                 assert own[: len(was)] == was
             del released["fingerprint"]
-            assert {name: today[name] for name in released} == released
+            if budget := released.get("budget"):
+                del budget["rho_spent"], budget["begun"]
+            assert_holds(today, released)
         elif released["type"] == "Failure":
             assert today | {"text": ""} == released | {"text": ""}
-        elif request.get("aggregation") == "paillier":
+        elif request_in(message).get("aggregation") == "paillier":
             # Encryption is random. The live test opens these.
             assert len(today["values"]) == len(released["values"])
         elif released["type"] == "Share":
-            assert_same_share(today, released, content(in_clear), request)
+            assert_same_share(today, released, site, message)
         else:
             assert codec.decode_reply(answer) == codec.decode_reply(reply)
 
 
 class RecordedSites:
-    """Replays the release. A question that it could have answered, but was not asked, goes to
+    """Replays a release. A question that it could have answered, but was not asked, goes to
     today's sites, so that an analyst is free to plan its rounds differently."""
 
-    def __init__(self, run, folder):
-        exchanges = RECORDED[run]["exchanges"]
+    def __init__(self, release, run, folder):
+        exchanges = RECORDED[release][run]["exchanges"]
         self._replies = {self._key(site, sent): reply for site, sent, reply in exchanges}
         self._schemas = [
             decode(r["schema"]) for _, m, _ in exchanges if "schema" in (r := request_in(m))
         ]
-        self._today = studies.open_sites(folder, studies.rules_of(run))
+        self._grammar = GRAMMAR[release]
+        self._today = todays_sites(release, run, folder)
         self.replayed = set()
 
     @staticmethod
@@ -140,7 +145,7 @@ class RecordedSites:
         body, _, _ = msgspec.convert(content(message), tuple[bytes, int, bytes])
         request = decode(body)
         for part in parts_of(request):
-            fields = GRAMMAR[part.pop("type")]
+            fields = self._grammar[part.pop("type")]
             assert set(part) <= set(fields)
             assert all(fields[name] is None or part[name] in fields[name] for name in part)
         assert "schema" not in request or decode(request["schema"]) in self._schemas
@@ -150,26 +155,30 @@ class RecordedSites:
         return self._today(site, addressed(message, site, self._today))
 
 
-@pytest.mark.parametrize("run", studies.RUNS)
-def test_recorded_replies_lead_todays_analyst_to_the_released_result(run, tmp_path):
-    sites = RecordedSites(run, tmp_path)
-    assert_released_outcome(studies.analyse(run, sites), run)
+@pytest.mark.parametrize(("release", "run"), RUNS)
+def test_recorded_replies_lead_todays_analyst_to_the_released_result(release, run, tmp_path):
+    sites = RecordedSites(release, run, tmp_path)
+    assert_released_outcome(studies.analyse(run, sites), release, run)
     # The refused request need not be the very one that the release sent.
     assert ("Describe" if run.startswith("refusal") else "Sum") in sites.replayed
 
 
-@pytest.mark.parametrize("run", LIVE)
-def test_todays_analyst_works_with_released_sites(run):
-    sites = running_release().sites(studies.rules_of(run))
-    assert_released_outcome(studies.analyse(run, sites), run)
+@pytest.mark.slow
+@pytest.mark.parametrize(("release", "run"), LIVE)
+def test_todays_analyst_works_with_released_sites(release, run):
+    sites = running_release(release).sites(studies.study_of(run).rules)
+    assert_released_outcome(studies.analyse(run, sites), release, run)
 
 
-@pytest.mark.parametrize("run", LIVE)
-def test_a_released_analyst_works_with_todays_sites(run, tmp_path):
-    sites = studies.open_sites(tmp_path, studies.rules_of(run))
-    assert_released_outcome(running_release().call("analyse", run, handle=sites), run)
+@pytest.mark.slow
+@pytest.mark.parametrize(("release", "run"), LIVE)
+def test_a_released_analyst_works_with_todays_sites(release, run, tmp_path):
+    sites = studies.open_sites(tmp_path, studies.study_of(run).rules)
+    outcome = running_release(release).call("analyse", run, handle=sites)
+    assert_released_outcome(outcome, release, run)
 
 
+@pytest.mark.slow
 def test_released_sites_keep_their_own_policy():
     with released_federation({"statistics": ["statistics"]}, **studies.CATEGORIES) as fed:
         with pytest.raises(fx.PolicyError, match="statistics"):

@@ -1,4 +1,4 @@
-"""Plays sites or an analyst with the released code, over stdin and stdout. See release.py."""
+"""Plays sites or an analyst with released code, over stdin and stdout. See release.py."""
 
 import json
 import sys
@@ -24,7 +24,7 @@ def serve(folder):
             case ["where"]:
                 send("done", fx.__file__)
             case ["open", rules]:
-                federations.append(studies.open_sites(folder, rules))
+                federations.append(studies.open_sites(tempfile.mkdtemp(dir=folder), rules))
                 send("done", len(federations) - 1)
             case ["handle", number, site, message]:
                 send("done", federations[number](site, bytes.fromhex(message)).hex())
@@ -35,5 +35,5 @@ def serve(folder):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as keys:
-        serve(keys)
+    with tempfile.TemporaryDirectory() as scratch:
+        serve(scratch)

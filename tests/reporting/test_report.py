@@ -156,7 +156,7 @@ def test_only_figures_on_one_scale_share_an_axis(model, tmp_path):
 
 @pytest.mark.parametrize("method", ["fedcsl", "pc", "fci"])
 def test_a_released_result_says_what_was_not_recorded(method, tmp_path):
-    result = fx.load(STORED / f"{method}.json")
+    result = fx.load(STORED / f"0.1/{method}.json")
     page = page_of(result, tmp_path)
     assert len(rows(part(page, "edge-table"))) == len(result.edges_)
     for name in ("caveats", "data", "disclosure", "methods"):

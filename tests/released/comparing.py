@@ -1,0 +1,55 @@
+"""What a release stored, and how today's answer is held to it."""
+
+import gzip
+import json
+
+import pytest
+from msgspec.msgpack import decode, encode
+
+from tests.released.studies import COMMITS, STORED
+
+HEADER = b"FXT\x01"
+# For each release and run: the analyst's outcome, and each (site, request, reply).
+RECORDED = {
+    release: decode(gzip.decompress((STORED / release / "wire.msgpack.gz").read_bytes()))
+    for release in COMMITS
+}
+
+
+def stored_json(release, name):
+    return json.loads((STORED / release / f"{name}.json").read_text())
+
+
+def assert_holds(today, stored, tolerance=0, where=()):
+    """All that was stored is there. Fields may be added, and the version may rise."""
+    if isinstance(stored, dict):
+        for key in stored.keys() - {"version"}:
+            assert key in today, (*where, key)
+            assert_holds(today[key], stored[key], tolerance, (*where, key))
+    elif isinstance(stored, list):
+        assert len(today) == len(stored), where
+        for position, (own, was) in enumerate(zip(today, stored, strict=True)):
+            assert_holds(own, was, tolerance, (*where, position))
+    elif isinstance(stored, float):
+        near = pytest.approx(stored, rel=tolerance, abs=tolerance**2, nan_ok=True)
+        assert today == near, where
+    else:
+        assert today == stored, where
+
+
+def content(message):
+    assert message.startswith(HEADER)
+    return decode(message[len(HEADER) :])
+
+
+def request_in(message):
+    return decode(content(message)[0])
+
+
+def addressed(message, site, handle):
+    """The same request, with the fingerprint that the site gives today."""
+    body, position, fingerprint = content(message)
+    if fingerprint:
+        describe = HEADER + encode([encode({"type": "Describe"}), 0, b""])
+        fingerprint = content(handle(site, describe))["fingerprint"]
+    return HEADER + encode([body, position, fingerprint])
