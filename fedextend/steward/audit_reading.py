@@ -9,7 +9,8 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from fedextend.errors import OptionError, listed
-from fedextend.site.gate.audit_chain import DIGEST, ChainCheck
+from fedextend.site.gate.audit_chain import DIGEST
+from fedextend.steward.chain_check import ChainCheck
 from fedextend.storage import FilePath
 
 Key = TypeVar("Key", bound=Hashable)
@@ -187,7 +188,9 @@ class LogSummary:
             if digest:
                 tallies[_short(digest)].count(line)
         self.budget = entry.budget or self.budget
-        if entry.schema_sha256 and entry.request in ("Sum", "Inspect"):
+        # Release 0.2 logged an `Inspect` without its columns, under the schema before it.
+        has_schema = entry.request == "Sum" or (entry.request == "Inspect" and entry.columns)
+        if entry.schema_sha256 and has_schema:
             self._add_schema(entry, self.schemas[_short(entry.schema_sha256)])
         if answered:
             self._add_answer(entry, name)

@@ -17,8 +17,9 @@ from fedextend.protocol.messages import Describe, Share
 from fedextend.site.gate import audit_chain
 from fedextend.site.gate.audit import AuditLog
 from fedextend.steward.audit_reading import read_log
+from fedextend.steward.chain_check import ChainCheck
 
-RELEASED = Path(__file__).parents[1] / "released/stored/audit.jsonl"
+RELEASED = Path(__file__).parents[1] / "released/stored/0.1/audit.jsonl"
 
 
 def append(path, count=1, asker="alice"):
@@ -47,7 +48,7 @@ def test_any_changed_byte_before_the_last_line_is_found(path):
     append(path, 3)
     content = path.read_bytes()
     for place in range(content.rindex(b"\n", 0, -1)):
-        check = audit_chain.ChainCheck()
+        check = ChainCheck()
         for line in (content[:place] + b"~" + content[place + 1 :]).splitlines():
             check.add(line)
         assert check.fault[0] == content.count(b"\n", 0, place) + 1

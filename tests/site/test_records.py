@@ -16,7 +16,6 @@ PAGE = (Path(__file__).parents[2] / "docs/privacy.md").read_text(encoding="utf-8
 def test_a_query_has_a_whole_record(query):
     record = registry.all_records()[query]
     assert record.kind in STATISTICS
-    assert record.checks
     assert record.rules
 
 

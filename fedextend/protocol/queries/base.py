@@ -69,6 +69,10 @@ class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
         """The length of the answer."""
         return float(self.item_sizes(schema, n_sites).sum())
 
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        """Whether the other fields fit `columns`, which a site has checked by then."""
+        return True
+
     def take(self, items: slice | Array) -> Self:
         """The same query over some of the items."""
         fields = {name: getattr(self, name)[items] for name in self.per_item}

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Meta
 
 from fedextend.arrays import Array, Indices, Reals
+from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol.queries.base import Count, Disclosure, Query
 from fedextend.protocol.schema import Schema
 
@@ -50,6 +51,9 @@ class PackedCounts(Tables, frozen=True):
     def size(self, schema: Schema, n_sites: int) -> float:
         return float(np.ceil(self.item_sizes(schema, n_sites).sum() / self.slots(n_sites)))
 
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        return bool(self.item_sizes(schema, n_sites).sum() <= MAX_ANSWER_NUMBERS)
+
 
 class StratumCounts(Tables, frozen=True):
     """Part of one table that is too large to send whole.
@@ -70,6 +74,10 @@ class StratumCounts(Tables, frozen=True):
 
     def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
         return schema.cells(self.counted(), self.with_gaps) * len(self.strata)
+
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        fits = 0 < self.width <= self.columns.shape[1] - self.strata.shape[1]
+        return fits and len(self.strata) > 0 and self.columns.min() >= 0
 
 
 class TableTests(Tables, frozen=True):
@@ -124,6 +132,9 @@ class Deviations(Tables, frozen=True):
     def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
         contrasts = self.widths(schema).prod(axis=1)
         return contrasts * (contrasts + 3) / 2 + 1
+
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        return self.trend.shape[1] == 2 and bool(np.isin(self.trend, (0, 1)).all())
 
 
 class Likelihoods(Tables, frozen=True):

@@ -3,6 +3,7 @@
 from fedextend.arrays import Reals
 from fedextend.protocol.fixed_point import WIDE_LIMBS
 from fedextend.protocol.queries.base import Disclosure, Query
+from fedextend.protocol.schema import Schema
 
 
 class Spreads(Query, frozen=True):
@@ -35,6 +36,9 @@ class Moments(Query, frozen=True):
 
     def steps_per_row(self) -> float:
         return 2 * self.columns.shape[1]
+
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        return self.centres.shape == self.scales.shape == self.columns.shape
 
 
 class CorrelationTests(Query, frozen=True):

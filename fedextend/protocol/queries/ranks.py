@@ -8,6 +8,7 @@ from fedextend import limits
 from fedextend.arrays import Reals
 from fedextend.protocol.queries.base import Disclosure, Query, Seed
 from fedextend.protocol.queries.counts import TableTests
+from fedextend.protocol.schema import Schema
 
 MOMENTS = 6
 COPULA_ORDERS = (1, 2, 3, 5, 7, 10)
@@ -68,6 +69,9 @@ class FeatureCovariances(RandomFeatures, frozen=True):
     def item_size(self, n_sites: int) -> int:
         return (2 * self.n_features) ** 2 + 1
 
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        return self.bandwidths.shape == self.columns.shape
+
 
 class CanonicalMoments(RandomFeatures, frozen=True):
     """FedIT-CS: the six moment sums of the second copula, observed and for each permutation.
@@ -106,6 +110,10 @@ class LearnedMoments(CanonicalMoments, frozen=True):
         "With few sites, the steps can be solved for each site's own moments.",
     )
 
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        steps, rest = divmod(self.history.shape[1], MOMENTS)
+        return not rest and steps <= limits.MAX_ITERATIONS
+
 
 class WeightedMoments(CanonicalMoments, frozen=True):
     """The moments times a weight that the coordinator gives each site."""
@@ -117,6 +125,9 @@ class WeightedMoments(CanonicalMoments, frozen=True):
         "One site's own moments, if the others get no weight. A secure sum cannot hide them.",
         CanonicalMoments.discloses.together,
     )
+
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        return self.weights.shape[1] == n_sites
 
 
 class SiteMoments(CanonicalMoments, frozen=True):

@@ -10,6 +10,12 @@ from fedextend.protocol.fixed_point import WIDE_LIMBS
 from fedextend.protocol.queries.base import PAD, Count, Disclosure, Query
 from fedextend.protocol.schema import Schema
 
+_MOST_TERMS = 1_000
+
+
+def _usable(item: Indices, schema: Schema) -> bool:
+    return all(c != PAD and schema.columns[c].kind != "unusable" for c in item.tolist())
+
 
 def level_numbers(levels: Sequence[object]) -> list[float]:
     """What the levels of an outcome count as: themselves if all are numbers, or else 0 and 1."""
@@ -34,6 +40,9 @@ class CompleteMargins(Query, frozen=True):
     def size(self, schema: Schema, n_sites: int) -> float:
         levels = schema.levels[self.columns[0]]
         return 2.0 + np.where(levels, levels, 3 * WIDE_LIMBS).sum()
+
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        return _usable(self.columns[0], schema)
 
 
 class Regression(Query, frozen=True):
@@ -66,6 +75,27 @@ class Regression(Query, frozen=True):
         if self.family != "logistic" or not self.exposed:
             return 0
         return self.exposed + int(self.terms[0, 1] != PAD)
+
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        item, width = self.columns[0], len(self.terms)
+        shapes = (self.terms.shape, self.scaling.shape, self.coefficients.shape)
+        expected = ((width, 2), (width + 1, 2), (width + (not self.site_intercepts), 1))
+        if shapes != expected or not _usable(item, schema):
+            return False
+        places, chosen = self.terms.T
+        if not (0 < width <= _MOST_TERMS and ((places > 0) & (places < len(item))).all()):
+            return False
+        levels, outcome = schema.levels[item[places]], schema.columns[item[0]].levels
+        return bool(
+            (not outcome or level_numbers(outcome))
+            and np.where(levels, (chosen >= 0) & (chosen < levels), chosen == PAD).all()
+            and len(np.unique(self.terms, axis=0)) == width
+            and np.isfinite(self.scaling).all()
+            and (self.scaling[:, 1] > 0).all()
+            and (np.abs(self.coefficients) < 1e30).all()
+            and self.exposed in (0, np.count_nonzero(places == places[0]) * self.site_intercepts)
+            and (places[: self.exposed] == places[0]).all()
+        )
 
 
 class NewtonStep(Regression, frozen=True):
@@ -111,6 +141,9 @@ class SiteInteraction(Regression, frozen=True):
     def item_size(self, n_sites: int) -> int:
         return 1 + (len(self.coefficients) + 1) * (len(self.coefficients) + 2)
 
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        return self.exposed > 0 and super().is_sound(schema, n_sites)
+
 
 class OwnEffects(Regression, frozen=True):
     """In a slot of the site's own: its rows and its fit's degrees of freedom, then its contrasts.
@@ -126,3 +159,6 @@ class OwnEffects(Regression, frozen=True):
 
     def item_size(self, n_sites: int) -> int:
         return n_sites * (2 + 6 * self.exposed)
+
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        return self.exposed > 0 and super().is_sound(schema, n_sites)

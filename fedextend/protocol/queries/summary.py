@@ -6,6 +6,8 @@ import numpy as np
 from msgspec import Meta
 
 from fedextend.arrays import Indices, Reals
+from fedextend.errors import LimitError
+from fedextend.limits import MAX_PRIVATE_TERMS
 from fedextend.protocol.fixed_point import WIDE_LIMBS
 from fedextend.protocol.queries.base import Disclosure, Query
 from fedextend.protocol.schema import Schema
@@ -62,6 +64,19 @@ class BlockMoments(Query, frozen=True):
         paired = len(np.unique(self.columns)) if self.covariance.size else 0
         return 1.0 + width + width * (width + 1) + paired * (paired + 1) // 2
 
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        width = len(self.columns)
+        fields = (self.columns, self.terms, self.centres, self.scales)
+        if any(field.shape != (width, 1) or not np.isfinite(field).all() for field in fields):
+            return False
+        matrices = (self.covariance, self.covariance_of_means)
+        if {matrix.shape for matrix in matrices} not in ({(0, 0)}, {(width, width)}):
+            return False
+        if self.means.shape != (len(self.covariance), 1) or not np.isfinite(self.means).all():
+            return False
+        usable = all(schema.columns[column].kind != "unusable" for column in self.columns[:, 0])
+        return usable and bool((self.scales > 0).all() and np.isfinite(matrices).all())
+
 
 class Spending(Query, frozen=True):
     """A differentially private answer. It costs `rho`, towards a summary that costs `whole`."""
@@ -86,6 +101,11 @@ class NoisyHistograms(Spending, frozen=True):
         levels = schema.levels[self.columns[:, 0]]
         return np.where(levels, levels, BINS + 2.0) + 1
 
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        if self.columns.shape[1] != 1 or self.windows.shape[1] != 2:
+            return False
+        return bool(np.isfinite(self.windows).all() and (np.diff(self.windows) > 0).all())
+
 
 class NoisyMoments(Spending, frozen=True):
     """The private summary. Each item is a level's indicator, a number, or a mark of gaps.
@@ -105,3 +125,12 @@ class NoisyMoments(Spending, frozen=True):
 
     def size(self, schema: Schema, n_sites: int) -> float:
         return float(len(self.columns) * (len(self.columns) + 2))
+
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        if len(self.columns) > MAX_PRIVATE_TERMS:
+            raise LimitError(
+                f"the summary has over {MAX_PRIVATE_TERMS:,} terms. Leave columns out."
+            )
+        fields = [getattr(self, field) for field in self.per_item]
+        sound = all(field.shape[1] == 1 and np.isfinite(field).all() for field in fields)
+        return sound and bool((self.scales > 0).all())

@@ -41,6 +41,11 @@ class SeparationVotes(Tables, frozen=True):
         sizes = {"kept": groups + 1, "histogram": groups * PVALUE_BINS, "winner": len(self.columns)}
         return sizes[self.report]
 
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        if self.groups.shape[1] != 1 or self.bins.shape[1] != 1:
+            return False
+        return self.groups[0, 0] == 0 and bool(np.isin(np.diff(self.groups[:, 0]), (0, 1)).all())
+
 
 class NeighbourVotes(Query, frozen=True):
     """FedCSL's first round, for each target column.
@@ -65,6 +70,9 @@ class NeighbourVotes(Query, frozen=True):
         n_columns = len(schema.columns)
         return np.full(len(self.columns), n_columns + min(n_columns, MAX_NEIGHBOURS + 1) + 1.0)
 
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        return bool(schema.levels.all())
+
 
 class OrientationVotes(Query, frozen=True):
     """FedCSL's second round: the site's weight at each (parent, child) that its search keeps."""
@@ -86,3 +94,6 @@ class OrientationVotes(Query, frozen=True):
         "How the sites rank the graphs that the analyst proposes.",
         has_width=False,
     )
+
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        return bool(schema.levels.all()) and self.required.shape[1] == 1

@@ -27,7 +27,7 @@ def describe(
     moduli = [b"", b""]
     if keyring and keyring.packings:
         moduli = [keyring.packings[s].modulus_bytes() for s in (keyring.roster[0], keyring.name)]
-    # Where the plan fixes the roster, the analyst is not to plan on leaving sites out.
+    # Where the plan fixes the roster, the analyst is not to count on leaving sites out.
     whole = len(keyring.roster) if keyring and policy.subsets is not None else 0
     capacity = Capacity(
         rounding.stated_rows(raw, policy),

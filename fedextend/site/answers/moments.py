@@ -8,20 +8,20 @@ import numpy as np
 from fedextend.arrays import Integers
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed, to_wide
-from fedextend.protocol.schema import Schema
 from fedextend.site.answers.registry import answers
-from fedextend.site.answers.validation import any_columns, two_sides
 from fedextend.site.compute import fourier
 from fedextend.site.compute.moments import centred
-from fedextend.site.gate import query_rules, rounding, small_cell_rules
+from fedextend.site.gate import rounding
+from fedextend.site.gate.query_rules import ON_ROWS, sound_scales
 from fedextend.site.gate.seat import Seat
+from fedextend.site.gate.small_cell_rules import no_disguised_table
 from fedextend.site.table.sample import Sample, columns_of, complete
 from fedextend.stats.correlation import fisher_z
 
-_RULES = (*query_rules.ON_ROWS, small_cell_rules.no_disguised_table)
+_RULES = (*ON_ROWS, no_disguised_table)
 
 
-@answers(queries.Spreads, "moments", (any_columns,), _RULES)
+@answers(queries.Spreads, "moments", *_RULES)
 def spreads(sample: Sample, query: queries.Spreads, seat: Seat) -> Integers:
     found = []
     for item in query.columns:
@@ -35,13 +35,7 @@ def wide(sums: Iterable[Fraction]) -> list[int]:
     return [limb for total in sums for limb in to_wide(total)]
 
 
-def _has_scales(query: queries.Moments, schema: Schema, n_sites: int) -> bool:
-    return query.centres.shape == query.scales.shape == query.columns.shape
-
-
-@answers(
-    queries.Moments, "moments", (any_columns, _has_scales), (*_RULES, query_rules.sound_scales)
-)
+@answers(queries.Moments, "moments", *_RULES, sound_scales)
 def moments(sample: Sample, query: queries.Moments, seat: Seat) -> Integers:
     side = query.columns.shape[1] + 1
     products = np.zeros((len(query.columns), side, side))
@@ -57,7 +51,7 @@ def moments(sample: Sample, query: queries.Moments, seat: Seat) -> Integers:
     return to_fixed(products[:, *np.triu_indices(side)])
 
 
-@answers(queries.CorrelationTests, "statistics", (any_columns,), query_rules.ON_ROWS)
+@answers(queries.CorrelationTests, "statistics", *ON_ROWS)
 def correlation_tests(sample: Sample, query: queries.CorrelationTests, seat: Seat) -> Integers:
     found = np.zeros((len(query.columns), 3), np.int64)
     for answer, item in zip(found, query.columns, strict=True):
@@ -69,15 +63,11 @@ def correlation_tests(sample: Sample, query: queries.CorrelationTests, seat: Sea
     return found
 
 
-@answers(queries.Bandwidths, "features", (any_columns,), query_rules.ON_ROWS)
+@answers(queries.Bandwidths, "features", *ON_ROWS)
 def bandwidths(sample: Sample, query: queries.Bandwidths, seat: Seat) -> Integers:
     return fourier.bandwidths(sample, query)
 
 
-def _has_bandwidths(query: queries.FeatureCovariances, schema: Schema, n_sites: int) -> bool:
-    return query.bandwidths.shape == query.columns.shape
-
-
-@answers(queries.FeatureCovariances, "features", (two_sides, _has_bandwidths), _RULES)
+@answers(queries.FeatureCovariances, "features", *_RULES)
 def feature_covariances(sample: Sample, query: queries.FeatureCovariances, seat: Seat) -> Integers:
     return fourier.feature_covariances(sample, query)

@@ -3,40 +3,23 @@
 import numpy as np
 
 from fedextend.arrays import Integers
-from fedextend.errors import LimitError
-from fedextend.limits import MAX_PRIVATE_TERMS
 from fedextend.protocol import queries, sensitivity
-from fedextend.protocol.schema import Schema
 from fedextend.protocol.sensitivity import GAP, MEAN_SHARE, UNIT
 from fedextend.site.answers.registry import answers
-from fedextend.site.answers.validation import any_columns
 from fedextend.site.compute import clipping
-from fedextend.site.gate import noise, query_rules
+from fedextend.site.gate import noise
+from fedextend.site.gate.query_rules import ON_COLUMNS
 from fedextend.site.gate.seat import Seat
 from fedextend.site.table.sample import Sample
 
 
-def _has_windows(query: queries.NoisyHistograms, schema: Schema, n_sites: int) -> bool:
-    if query.columns.shape[1] != 1 or query.windows.shape[1] != 2:
-        return False
-    return bool(np.isfinite(query.windows).all() and (np.diff(query.windows) > 0).all())
-
-
-def _has_terms(query: queries.NoisyMoments, schema: Schema, n_sites: int) -> bool:
-    if len(query.columns) > MAX_PRIVATE_TERMS:
-        raise LimitError(f"the summary has over {MAX_PRIVATE_TERMS:,} terms. Leave columns out.")
-    fields = [getattr(query, field) for field in query.per_item]
-    sound = all(field.shape[1] == 1 and np.isfinite(field).all() for field in fields)
-    return sound and bool((query.scales > 0).all())
-
-
-@answers(queries.NoisyHistograms, "noisy", (any_columns, _has_windows), query_rules.ON_COLUMNS)
+@answers(queries.NoisyHistograms, "noisy", *ON_COLUMNS)
 def noisy_histograms(sample: Sample, query: queries.NoisyHistograms, seat: Seat) -> Integers:
     moved = sensitivity.of_histograms(len(query.columns))
     return noise.with_own_part(clipping.histograms(sample, query), moved, query.rho, seat)
 
 
-@answers(queries.NoisyMoments, "noisy", (any_columns, _has_terms), query_rules.ON_COLUMNS)
+@answers(queries.NoisyMoments, "noisy", *ON_COLUMNS)
 def noisy_moments(sample: Sample, query: queries.NoisyMoments, seat: Seat) -> Integers:
     rows, is_value = clipping.terms_of(sample, query), query.terms[:, 0] != GAP
     marks = {column: term for term, column in enumerate(query.columns[:, 0]) if not is_value[term]}

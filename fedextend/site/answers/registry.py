@@ -10,7 +10,6 @@ from fedextend.arrays import Integers
 from fedextend.errors import SiteError
 from fedextend.protocol.queries import Query
 from fedextend.site import answers as families
-from fedextend.site.answers.validation import Check
 from fedextend.site.gate.seat import AnswerRule, Rule, Seat
 from fedextend.site.table.sample import Sample
 
@@ -20,27 +19,22 @@ Answer = TypeVar("Answer", bound=Callable[..., Integers])
 class Record(NamedTuple):
     # The name by which a policy offers or withholds it.
     kind: str
-    checks: tuple[Check, ...]
     rules: tuple[Rule, ...]
     answer: Callable[[Sample, Any, Seat], Integers]
     # What an answer must pass before it goes in the clear.
-    in_clear: tuple[AnswerRule, ...]
+    in_clear: AnswerRule | None
 
 
 _RECORDS: dict[type[Query], Record] = {}
 
 
 def answers(
-    query: type[Query],
-    kind: str,
-    checks: tuple[Check, *tuple[Check, ...]],
-    rules: tuple[Rule, *tuple[Rule, ...]],
-    in_clear: tuple[AnswerRule, ...] = (),
+    query: type[Query], kind: str, *rules: Rule, in_clear: AnswerRule | None = None
 ) -> Callable[[Answer], Answer]:
-    """Make the decorated function the answer to a query, under these checks and rules."""
+    """Make the decorated function the answer to a query, under these rules."""
 
     def record(answer: Answer) -> Answer:
-        _RECORDS[query] = Record(kind, checks, rules, answer, in_clear)
+        _RECORDS[query] = Record(kind, rules, answer, in_clear)
         return answer
 
     return record

@@ -6,12 +6,12 @@ from scipy.special import xlogy
 from fedextend.arrays import Integers
 from fedextend.errors import LimitError
 from fedextend.protocol import queries
-from fedextend.protocol.schema import Schema
 from fedextend.site.answers.registry import answers
-from fedextend.site.answers.validation import categorical_columns
 from fedextend.site.compute import tables
-from fedextend.site.gate import query_rules, rounding, small_cell_rules
+from fedextend.site.gate import rounding
+from fedextend.site.gate.query_rules import ON_TABLES
 from fedextend.site.gate.seat import Seat
+from fedextend.site.gate.small_cell_rules import no_small_margins, no_small_strata
 from fedextend.site.table.sample import Sample
 from fedextend.stats.cmh import add_deviations
 from fedextend.stats.contingency import batch_statistics
@@ -19,21 +19,13 @@ from fedextend.stats.shuffling import moment_weights
 from fedextend.stats.strata import batch_moments
 
 
-@answers(queries.TableTests, "statistics", (categorical_columns,), query_rules.ON_TABLES)
+@answers(queries.TableTests, "statistics", *ON_TABLES)
 def table_tests(sample: Sample, query: queries.TableTests, seat: Seat) -> Integers:
-    outcomes = tables.own_tests(sample, query.columns, query.pearson)
-    return np.column_stack(
-        [rounding.coarse(outcomes[:, 0], seat), outcomes[:, 1:].astype(np.int64)]
-    )
+    statistics, counts = np.hsplit(tables.own_tests(sample, query.columns, query.pearson), [1])
+    return np.hstack([rounding.coarse(statistics, seat), counts.astype(np.int64)])
 
 
-@answers(
-    queries.Likelihoods,
-    "statistics",
-    (categorical_columns,),
-    query_rules.ON_TABLES,
-    (small_cell_rules.in_likelihoods,),
-)
+@answers(queries.Likelihoods, "statistics", *ON_TABLES, in_clear=no_small_margins)
 def likelihoods(sample: Sample, query: queries.Likelihoods, seat: Seat) -> Integers:
     sizes = sample.schema.levels[query.columns[:, 0]]
     found = tables.counts(sample, queries.Counts(query.columns[:, :1].copy()))
@@ -43,7 +35,7 @@ def likelihoods(sample: Sample, query: queries.Likelihoods, seat: Seat) -> Integ
     return np.column_stack([rounding.coarse(likelihood, seat, rounding.LIKELIHOOD_STEP), rows > 0])
 
 
-@answers(queries.TableScores, "statistics", (categorical_columns,), query_rules.ON_TABLES)
+@answers(queries.TableScores, "statistics", *ON_TABLES)
 def table_scores(sample: Sample, query: queries.TableScores, seat: Seat) -> Integers:
     found = np.empty((len(query.columns), query.item_size(1)), np.int64)
     found[:, 2] = sample.complete_rows(query.columns)
@@ -58,17 +50,7 @@ def table_scores(sample: Sample, query: queries.TableScores, seat: Seat) -> Inte
     return found
 
 
-def _trends_fit(query: queries.Deviations, schema: Schema, n_sites: int) -> bool:
-    return query.trend.shape[1] == 2 and bool(np.isin(query.trend, (0, 1)).all())
-
-
-@answers(
-    queries.Deviations,
-    "counts",
-    (categorical_columns, _trends_fit),
-    query_rules.ON_TABLES,
-    (small_cell_rules.in_deviations,),
-)
+@answers(queries.Deviations, "counts", *ON_TABLES, in_clear=no_small_strata)
 def deviations(sample: Sample, query: queries.Deviations, seat: Seat) -> Integers:
     levels, widths = sample.coded.levels[query.columns[:, :2]], query.widths(sample.schema)
     lengths = query.item_sizes(sample.schema, 1).astype(np.int64)

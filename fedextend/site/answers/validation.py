@@ -1,8 +1,5 @@
 """Checks that a query is sound before it reaches kernels, which do not check their indices."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
-
 from fedextend import limits
 from fedextend.arrays import Indices, Integers
 from fedextend.errors import LimitError, SiteError
@@ -10,38 +7,19 @@ from fedextend.protocol import queries
 from fedextend.protocol.schema import Schema
 from fedextend.runtime import kernel
 
-# Takes a query, the schema and the number of sites.
-Check = Callable[[Any, Schema, int], bool]
 
-
-def checked_size(
-    query: queries.Query, checks: Iterable[Check], schema: Schema, n_sites: int
-) -> int:
+def checked_size(query: queries.Query, schema: Schema, n_sites: int) -> float:
     """The length of the answer to a sound query."""
     items, width = query.columns.shape
     if items > query.max_items or width > limits.MAX_TEST_COLUMNS:
         raise LimitError("the query has too many items or columns. Send smaller batches.")
     aligned = all(len(getattr(query, field)) == items for field in query.per_item)
-    if not (items and aligned and all(check(query, schema, n_sites) for check in checks)):
+    side = query.side if isinstance(query, queries.RandomFeatures) else 1
+    shape = query.min_width, side, isinstance(query, queries.Tables)
+    placed = items and aligned and _indices_are_sound(query.columns, schema.levels, *shape)
+    if not (placed and query.is_sound(schema, n_sites)):
         raise SiteError("the query is malformed.")
-    size = query.size(schema, n_sites)
-    if size > limits.MAX_ANSWER_NUMBERS:
-        raise LimitError(
-            f"the answer would be over {limits.MAX_ANSWER_NUMBERS:,} numbers. Ask for less at once."
-        )
-    return int(size)
-
-
-def any_columns(query: queries.Query, schema: Schema, n_sites: int) -> bool:
-    return _indices_are_sound(query.columns, schema.levels, query.min_width, 1, False)
-
-
-def categorical_columns(query: queries.Query, schema: Schema, n_sites: int) -> bool:
-    return _indices_are_sound(query.columns, schema.levels, query.min_width, 1, True)
-
-
-def two_sides(query: queries.RandomFeatures, schema: Schema, n_sites: int) -> bool:
-    return _indices_are_sound(query.columns, schema.levels, 2, query.side, False)
+    return query.size(schema, n_sites)
 
 
 @kernel

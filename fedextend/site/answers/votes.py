@@ -4,11 +4,10 @@ import numpy as np
 
 from fedextend.arrays import Integers
 from fedextend.protocol import queries
-from fedextend.protocol.schema import Schema
 from fedextend.site.answers.registry import answers
-from fedextend.site.answers.validation import any_columns, categorical_columns
 from fedextend.site.compute import hiton, tables
-from fedextend.site.gate import query_rules, rounding
+from fedextend.site.gate import rounding
+from fedextend.site.gate.query_rules import ON_COLUMNS, allowed_tables, bounded_search
 from fedextend.site.gate.seat import Seat
 from fedextend.site.table.sample import Sample
 
@@ -33,23 +32,7 @@ def _weight(sample: Sample, query: WeightedVotes, seat: Seat) -> int:
     return rounding.vote_weight(weight, seat)
 
 
-def _all_categorical(query: WeightedVotes, schema: Schema, n_sites: int) -> bool:
-    return bool(schema.levels.all())
-
-
-def _has_flags(query: queries.OrientationVotes, schema: Schema, n_sites: int) -> bool:
-    return query.required.shape[1] == 1
-
-
-def _has_groups(query: queries.SeparationVotes, schema: Schema, n_sites: int) -> bool:
-    if query.groups.shape[1] != 1 or query.bins.shape[1] != 1:
-        return False
-    return query.groups[0, 0] == 0 and bool(np.isin(np.diff(query.groups[:, 0]), (0, 1)).all())
-
-
-@answers(
-    queries.NeighbourVotes, "votes", (any_columns, _all_categorical), (query_rules.bounded_search,)
-)
+@answers(queries.NeighbourVotes, "votes", bounded_search)
 def neighbour_votes(sample: Sample, query: queries.NeighbourVotes, seat: Seat) -> Integers:
     neighbours = _neighbourhoods(sample, query, seat.threads).neighbours
     weight = _weight(sample, query, seat)
@@ -61,12 +44,7 @@ def neighbour_votes(sample: Sample, query: queries.NeighbourVotes, seat: Seat) -
     return votes
 
 
-@answers(
-    queries.OrientationVotes,
-    "votes",
-    (any_columns, _all_categorical, _has_flags),
-    (query_rules.bounded_search,),
-)
+@answers(queries.OrientationVotes, "votes", bounded_search)
 def orientation_votes(sample: Sample, query: queries.OrientationVotes, seat: Seat) -> Integers:
     # Imported here, so that a site loads pgmpy only when it searches.
     from fedextend.site.compute.bdeu import orient
@@ -77,12 +55,10 @@ def orientation_votes(sample: Sample, query: queries.OrientationVotes, seat: Sea
     return np.array([arc in kept for arc in arcs]) * _weight(sample, query, seat)
 
 
-@answers(
-    queries.SeparationVotes, "votes", (categorical_columns, _has_groups), query_rules.ON_COLUMNS
-)
+@answers(queries.SeparationVotes, "votes", *ON_COLUMNS)
 def separation_votes(sample: Sample, query: queries.SeparationVotes, seat: Seat) -> Integers:
     """A test that the site's policy does not allow is not run, and so separates nothing."""
-    allowed = query_rules.allowed_tables(sample, query, seat.policy)
+    allowed = allowed_tables(sample, query, seat.policy)
     pvalues = np.zeros(len(query.columns))
     pvalues[allowed] = tables.own_pvalues(sample, query.columns[allowed])
     groups = query.groups[:, 0]

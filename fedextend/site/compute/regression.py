@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from fedextend.arrays import Reals
-from fedextend.errors import SchemaError
+from fedextend.errors import SchemaError, SiteError
 from fedextend.protocol import queries
 from fedextend.site.table.sample import Sample, columns_of, complete
 from fedextend.stats import covariance, newton
@@ -41,6 +41,8 @@ def design_of(sample: Sample, query: queries.Regression) -> Design:
     values, own = complete_values(sample, query), query.site_intercepts
     outcome, y = sample.schema.columns[query.columns[0, 0]], values[0]
     family = FAMILIES[query.family]
+    if family.gives_risks and len(outcome.levels) != 2:
+        raise SiteError("the query is malformed.")
     if not family.gives_risks and (numbers := queries.level_numbers(outcome.levels)):
         y = np.array(numbers)[y.astype(int)]
     if family.is_count and y.min() < 0:

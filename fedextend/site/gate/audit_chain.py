@@ -11,8 +11,6 @@ from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
-from fedextend.errors import OptionError
-
 AUDIT_VERSION = 2
 DIGEST = re.compile("[0-9a-f]{64}")
 
@@ -53,7 +51,15 @@ def sealed(entry: Mapping[str, Any]) -> tuple[bytes, str]:
     return body + _SEAL % seal.encode(), seal
 
 
-def _link_of(line: bytes) -> Link | None:
+def claims_seal(line: bytes) -> bool:
+    return line[-_SEAL_BYTES:].startswith(_SEAL[:10])
+
+
+def seal_holds(line: bytes) -> bool:
+    return line[-_SEAL_BYTES:] == _SEAL % sha256(line[:-_SEAL_BYTES]).encode()
+
+
+def link_of(line: bytes) -> Link | None:
     """None unless the line is a whole entry. One without a seal goes by its own digest."""
     try:
         link = _links.decode(line)
@@ -67,7 +73,7 @@ def tail_of(file: BinaryIO) -> Tail:
     """Reads back only as far as the last whole entry."""
     skipped = 0
     for line in _lines_backwards(file):
-        if link := _link_of(line):
+        if link := link_of(line):
             return Tail(link.sha256, link.schema_sha256, skipped)
         skipped += 1
     return Tail(skipped=skipped)
@@ -115,55 +121,3 @@ def sync(file: BinaryIO) -> None:
         # Devices, and some network folders, have nothing to sync.
         if error.errno not in (errno.EINVAL, errno.ENOTSUP):
             raise
-
-
-class ChainCheck:
-    """Follows the chain through the lines of one file, and keeps the first fault."""
-
-    def __init__(self) -> None:
-        self.lines = 0
-        self.chained = 0
-        self.unchained = 0
-        self.cut_short = 0
-        self.first_cut_short = 0
-        self.head: str | None = None
-        # The head of the file that this one was rotated from.
-        self.continues: str | None = None
-        self.fault: tuple[int, str] | None = None
-        self._skipped = 0
-
-    def add(self, line: bytes) -> bool:
-        """Take the next line, without its line break. Says whether it is a whole entry."""
-        self.lines += 1
-        if (link := _link_of(line)) is None:
-            self.cut_short += 1
-            self.first_cut_short = self.first_cut_short or self.lines
-            self._skipped += 1
-            return False
-        if link.version > AUDIT_VERSION:
-            raise OptionError(
-                f"Line {self.lines} of the audit log has format version {link.version}, and this "
-                f"release reads up to version {AUDIT_VERSION}. Upgrade fedextend."
-            )
-        if link.version == 1 and not line[-_SEAL_BYTES:].startswith(_SEAL[:10]):
-            self.unchained += 1
-            if self.chained:
-                self.fail("it is a version 1 entry, without a link, after the chain began")
-        else:
-            self._follow(line, link)
-        self.head, self._skipped = link.sha256, 0
-        return True
-
-    def _follow(self, line: bytes, link: Link) -> None:
-        self.chained += 1
-        if self.head is None:
-            self.continues = link.previous
-        if line[-_SEAL_BYTES:] != _SEAL % sha256(line[:-_SEAL_BYTES]).encode():
-            self.fail("it was changed after it was written")
-        elif link.skipped < self._skipped:
-            self.fail("it is no entry, and was damaged or put in later", self._skipped)
-        elif link.skipped > self._skipped or self.head not in (None, link.previous):
-            self.fail("it does not follow the line before. Lines were removed, added or changed")
-
-    def fail(self, reason: str, lines_back: int = 0) -> None:
-        self.fault = self.fault or (self.lines - lines_back, reason)

@@ -148,7 +148,7 @@ class Gate:
         in_clear = request.aggregation == "plain" or n_sites == 1
         seat = Seat(position, n_sites, self._policy, self._threads, in_clear)
         asked = [(query, record_of(query)) for query in request.queries]
-        sizes = [checked_size(q, record.checks, sample.schema, n_sites) for q, record in asked]
+        sizes = [checked_size(query, sample.schema, n_sites) for query in request.queries]
         if sum(sizes) > most:
             raise LimitError(f"the answer would be over {most:,} numbers. Ask for less at once.")
         request_rules.check_size(self._policy, sample.size())
@@ -162,9 +162,9 @@ class Gate:
                 for rule in record.rules:
                     rule(sample, query, seat)
             for (query, record), size in zip(asked, sizes, strict=True):
-                parts.append(record.answer(sample, query, seat).reshape(size))
-                for answer_rule in record.in_clear if seat.smallest_cell > 1 else ():
-                    answer_rule(sample, query, seat, parts[-1])
+                parts.append(record.answer(sample, query, seat).reshape(int(size)))
+                if record.in_clear and seat.smallest_cell > 1:
+                    record.in_clear(sample, query, seat, parts[-1])
         vector = parts[0] if len(parts) == 1 else np.concatenate(parts)
         check_headroom(vector, n_sites)
         return vector

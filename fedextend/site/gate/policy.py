@@ -15,20 +15,6 @@ from fedextend.protocol.messages import Aggregation
 from fedextend.protocol.spelling import name_key
 from fedextend.site.gate import plan
 
-STATISTICS = (
-    "counts",
-    "statistics",
-    "votes",
-    "moments",
-    "ranks",
-    "quantiles",
-    "resamples",
-    "features",
-    "per_site",
-    "summary",
-    "noisy",
-    "regression",
-)
 # Listed, so that a kind of a later release is not switched on by an upgrade.
 _STRICT_KINDS = (
     "counts",
@@ -42,6 +28,7 @@ _STRICT_KINDS = (
     "noisy",
     "regression",
 )
+STATISTICS = (*_STRICT_KINDS, "features", "per_site")
 _DEFAULT_DELTA = 1e-6
 _MOST_EPSILON = 1e8
 

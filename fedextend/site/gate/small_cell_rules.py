@@ -46,7 +46,7 @@ def no_model_of_counts(sample: Sample, query: queries.Query, seat: Seat) -> None
                 )
 
 
-def in_counts(sample: Sample, query: queries.Query, seat: Seat, answer: Integers) -> None:
+def no_small_counts(sample: Sample, query: queries.Query, seat: Seat, answer: Integers) -> None:
     if (small := (answer > 0) & (answer < seat.smallest_cell)).any():
         ends = np.cumsum(query.item_sizes(sample.schema, 1))
         item = query.columns[np.searchsorted(ends, small.argmax(), side="right")]
@@ -57,20 +57,22 @@ def in_counts(sample: Sample, query: queries.Query, seat: Seat, answer: Integers
         )
 
 
-def in_packed_counts(
+def no_small_packed_counts(
     sample: Sample, query: queries.PackedCounts, seat: Seat, answer: Integers
 ) -> None:
     cells = int(query.item_sizes(sample.schema, 1).sum())
-    in_counts(sample, query, seat, unpack(answer, query.bits, query.slots(seat.n_sites), cells))
+    no_small_counts(
+        sample, query, seat, unpack(answer, query.bits, query.slots(seat.n_sites), cells)
+    )
 
 
-def in_likelihoods(sample: Sample, query: queries.Query, seat: Seat, answer: Integers) -> None:
+def no_small_margins(sample: Sample, query: queries.Query, seat: Seat, answer: Integers) -> None:
     """With the rows, a column's likelihood gives its rarer counts away."""
     margins = queries.Counts(query.columns[:, :1].copy())
-    in_counts(sample, margins, seat, tables.counts(sample, margins))
+    no_small_counts(sample, margins, seat, tables.counts(sample, margins))
 
 
-def in_deviations(sample: Sample, query: queries.Query, seat: Seat, answer: Integers) -> None:
+def no_small_strata(sample: Sample, query: queries.Query, seat: Seat, answer: Integers) -> None:
     """The covariance shows the margins, and with them the deviations show the table."""
     rows, least = sample.complete_rows(query.columns), seat.smallest_cell
     for item, cells in tables.each_table(sample, query.columns):
