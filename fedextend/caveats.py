@@ -37,11 +37,12 @@ class Caveat(msgspec.Struct, frozen=True, omit_defaults=True):
         return _SEVERITIES.get(self.kind, "caution")
 
     def renamed(self, names: Mapping[str, str]) -> "Caveat":
+        """Hidden names are digits, so each stands alone between two quotes, as a site's may."""
         own = {name: names[name] for name in self.variables}
-        # Hidden names are digits, so each stands alone between two quotes.
-        parts = self.message.split("'")
-        message = "'".join(own.get(part, part) for part in parts)
-        return Caveat(self.kind, tuple(own.values()), self.sites, message)
+        unclear = {name: own.pop(name) for name in self.sites if name in own}
+        message = "'".join(own.get(part, part) for part in self.message.split("'"))
+        message += "".join(f" Column {old!r} is {new!r}." for old, new in unclear.items())
+        return Caveat(self.kind, tuple(names[name] for name in self.variables), self.sites, message)
 
 
 def about_column(kind: str, name: str, text: str, sites: Iterable[str] = (), **mend: Any) -> Caveat:

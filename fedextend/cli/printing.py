@@ -118,7 +118,7 @@ def print_schema_rounds(site: "Site") -> None:
         try:
             levels = site.levels(ListLevels((name,)))
         except fx.FedExtendError as refusal:
-            lines.append((name, f"none: {str(refusal).partition('. ')[0]}"))
+            lines.append((name, f"none: {refusal}"))
         else:
             order = f" in the order {show(levels.places[name])}" if levels.places else ""
             rest = ", and that it has rarer ones" if levels.withheld else ""

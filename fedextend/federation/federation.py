@@ -16,7 +16,7 @@ from fedextend.caveats import Caveat, of_kind, warn_of
 from fedextend.errors import LimitError, OptionError, PolicyError, SchemaError, listed
 from fedextend.federation import releases
 from fedextend.federation.budgets import budget_table, budgets_now
-from fedextend.federation.channel import Channel, Traffic
+from fedextend.federation.channel import Channel
 from fedextend.federation.schema.agreement import Agreement
 from fedextend.federation.schema.preparation import Bins
 from fedextend.federation.suitability import Suitability, Suits
@@ -24,7 +24,7 @@ from fedextend.federation.sums import OnReply, OpenSums, PaillierSums
 from fedextend.limits import MAX_REQUEST_BYTES
 from fedextend.protocol import codec, queries
 from fedextend.protocol.messages import Aggregation, Sum
-from fedextend.protocol.schema import Schema
+from fedextend.protocol.schema import Column, Schema
 from fedextend.protocol.spelling import Label
 from fedextend.protocol.work import items_per_batch
 
@@ -85,8 +85,9 @@ class Federation:
         self._use(channel)
 
     def _use(self, channel: Channel) -> None:
-        self.channel = channel
-        self.descriptions = channel.descriptions
+        self.channel, self.traffic = channel, channel.traffic
+        # The roster has the sites in the order of their slots in a query.
+        self.roster, self.descriptions = channel.roster, channel.descriptions
         self.sums = PaillierSums(channel) if self.aggregation == "paillier" else OpenSums(channel)
         digests = [self.descriptions[site].study for site in channel.roster]
         self._study = digests[0] if all(digests) and self.aggregation != "plain" else b""
@@ -218,25 +219,17 @@ class Federation:
         return list(self.channel.sites)
 
     @property
-    def roster(self) -> tuple[str, ...]:
-        """The sites in the order of their slots in a query."""
-        return self.channel.roster
-
-    @property
-    def traffic(self) -> Traffic:
-        return self.channel.traffic
-
-    @property
     def types(self) -> dict[str, str]:
         """For each variable: "categorical", "ordinal", "continuous" or "unusable"."""
-        columns = (self.schema.columns[self._indices[name]] for name in self.profiles)
-        return {column.name: "ordinal" if column.ordered else column.kind for column in columns}
+        return {own.name: "ordinal" if own.ordered else own.kind for own in self._columns()}
 
     @property
     def levels(self) -> dict[str, list[Label]]:
         """The levels of each categorical or ordinal variable."""
-        columns = (self.schema.columns[self._indices[name]] for name in self.profiles)
-        return {column.name: list(column.levels) for column in columns if column.levels}
+        return {own.name: list(own.levels) for own in self._columns() if own.levels}
+
+    def _columns(self, variables: Sequence[object] | None = None) -> list[Column]:
+        return [self.schema.columns[self.index_of(name)] for name in variables or self.profiles]
 
     def index_of(self, variable: object) -> int:
         """The schema index of a variable given by name, or by position in `variables`."""
@@ -256,7 +249,7 @@ class Federation:
 
     def suits(self, taken: Suits, variables: Sequence[object] | None = None) -> bool:
         """Whether a method for such columns can fully use these variables, by default all."""
-        columns = [self.schema.columns[self.index_of(v)] for v in variables or self.profiles]
+        columns = self._columns(variables)
         if taken == "categorical" and not self.gives_tables(len(columns)):
             return False
         kinds = {"ordinal" if c.ordered and len(c.levels) > 2 else c.kind for c in columns}

@@ -25,8 +25,8 @@ class Suitability:
             self.require_numeric(indices, method)
 
     def require_usable(self, indices: Iterable[int]) -> None:
-        names = {self.schema.names[i] for i in indices if self.schema.columns[i].kind == "unusable"}
-        self.refuse_blocking(names)
+        columns = (self.schema.columns[index] for index in indices)
+        self.refuse_blocking({column.name for column in columns if column.kind == "unusable"})
 
     def require_categorical(self, indices: Iterable[int], method: str) -> None:
         names = [self.schema.names[index] for index in indices if not self.schema.levels[index]]

@@ -29,12 +29,7 @@ class OpenSums:
         self._channel = channel
 
     def total(self, request: Sum, size: int, heavy: bool, on_reply: OnReply) -> Integers:
-        total = np.zeros(size, np.int64)
-        for site, share in self._channel.ask(request, Share, heavy):
-            _add(total, share, site)
-            if on_reply:
-                on_reply()
-        return total
+        return _added(self._channel.ask(request, Share, heavy), size, on_reply)
 
 
 class PaillierSums:
@@ -83,10 +78,7 @@ class PaillierSums:
             yield site, share.values
 
     def ask_holder(self, request: Decrypt | Correlate, size: int) -> Integers:
-        answer = np.zeros(size, np.int64)
-        for site, share in self._channel.ask(request, Share, sites=[self._holder]):
-            _add(answer, share, site)
-        return answer
+        return _added(self._channel.ask(request, Share, sites=[self._holder]), size)
 
     def expect(self, numbers: float, requests: float, quiet: bool) -> None:
         """Say so, once, when the work done and to come adds up to minutes; then show progress."""
@@ -104,8 +96,13 @@ class PaillierSums:
         return {**self.__dict__, "_bar": None}
 
 
-def _add(total: Integers, share: Share, site: str) -> None:
-    try:
-        codec.add_share(total, share)
-    except SiteError as error:
-        raise SiteError(f"Site {site!r}: {error}") from None
+def _added(shares: Iterator[tuple[str, Share]], size: int, on_reply: OnReply = None) -> Integers:
+    total = np.zeros(size, np.int64)
+    for site, share in shares:
+        try:
+            codec.add_share(total, share)
+        except SiteError as error:
+            raise SiteError(f"Site {site!r}: {error}") from None
+        if on_reply:
+            on_reply()
+    return total

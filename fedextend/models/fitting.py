@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedextend.arrays import Flags, Integers, Reals, symmetric
-from fedextend.caveats import Caveat, warn_of
+from fedextend.caveats import Caveat, of_kind, warn_of
 from fedextend.errors import SchemaError, listed
 from fedextend.federation.federation import Federation
 from fedextend.models.design import Design
@@ -36,7 +36,7 @@ def collecting_caveats(source: Federation | Tables) -> Iterator[tuple[Federation
     federation = as_federation(source)
     caveats = list(federation.caveats)
     federation = federation.noting(caveats)
-    federation.note(*(c for c in federation.agreement.cautions if c.kind.startswith("duplicate")))
+    federation.note(*of_kind(federation.agreement.caveats, "duplicate_sites", "duplicate_rows"))
     yield federation, caveats
     warn_of(caveats[len(federation.caveats) :])
 

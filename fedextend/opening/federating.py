@@ -123,12 +123,16 @@ def federate(
         "key_bits", key_bits, paillier.MIN_KEY_BITS, paillier.MAX_KEY_BITS
     )
     pooled = site_column is not None
-    sources = _with_options(
-        _by_site([tables] if pooled and is_one_table(tables) else tables), encoding, sheet
-    )
+    sources = _by_site([tables] if pooled and is_one_table(tables) else tables)
+    encodings, sheets = _for_each(sources, "encoding", encoding), _for_each(sources, "sheet", sheet)
+    for name, source in sources.items():
+        if isinstance(source, str | os.PathLike):
+            sources[name] = TableFile(source, encodings.get(name), sheets.get(name))
     if pooled:
         sources = _split(sources, site_column)
-    policies = _policies(policy, sources)
+    policies = _for_each(sources, "policy", policy or {})
+    if not all(isinstance(own, Policy) for own in policies.values()):
+        raise OptionError(f"policy must be a Policy, or a dict of them by site; got {policy!r}.")
     sources = options.all_but(sources, without)
     threads = thread_count(n_jobs)
     keyrings = {}
@@ -185,19 +189,13 @@ def _by_site(tables: Any) -> dict[str, TableSource]:
     return dict(zip(names, sources, strict=True))
 
 
-def _with_options(sources: dict[str, TableSource], *chosen: Any) -> dict[str, TableSource]:
-    """`chosen` are the options of a `TableFile`, each for all sites or by site."""
-    by_site = [c if isinstance(c, Mapping) else dict.fromkeys(sources, c) for c in chosen]
-    if unknown := [name for choice in by_site for name in choice if name not in sources]:
-        raise OptionError(
-            f"encoding or sheet names site {listed(unknown)}; the sites are {listed(sources)}."
-        )
-    return {
-        name: TableFile(source, *(choice.get(name) for choice in by_site))
-        if isinstance(source, str | os.PathLike)
-        else source
-        for name, source in sources.items()
-    }
+def _for_each(sites: Collection[str], option: str, choice: Any) -> dict[str, Any]:
+    """An option that is given for all sites, or by site."""
+    if not isinstance(choice, Mapping):
+        return dict.fromkeys(sites, choice)
+    if unknown := [name for name in map(str, choice) if name not in sites]:
+        raise OptionError(f"{option} names site {listed(unknown)}; the sites are {listed(sites)}.")
+    return {str(name): own for name, own in choice.items()}
 
 
 def _split(sources: dict[str, TableSource], column: Any) -> dict[str, TableSource]:
@@ -211,16 +209,10 @@ def _split(sources: dict[str, TableSource], column: Any) -> dict[str, TableSourc
 
 def _names_for(sources: list[TableSource]) -> list[str]:
     """A file's site is named after the file, or after its path where file names repeat."""
-    names = [
-        site_name_of(source) if isinstance(source, str | os.PathLike) else f"site{number}"
-        for number, source in enumerate(sources, 1)
-    ]
-    return [
-        os.fspath(source)
-        if isinstance(source, str | os.PathLike) and names.count(name) > 1
-        else name
-        for name, source in zip(names, sources, strict=True)
-    ]
+    files = {n: own for n, own in enumerate(sources) if isinstance(own, str | os.PathLike)}
+    names = [site_name_of(files[n]) if n in files else f"site{n + 1}" for n in range(len(sources))]
+    repeated = {n for n in files if names.count(names[n]) > 1}
+    return [os.fspath(files[n]) if n in repeated else name for n, name in enumerate(names)]
 
 
 def site_name_of(path: FilePath) -> str:
@@ -228,16 +220,6 @@ def site_name_of(path: FilePath) -> str:
     for ending in _FILE_ENDINGS + _STATISTICAL_ENDINGS:
         name = name[: -len(ending)] if name.lower().endswith(ending) else name
     return name
-
-
-def _policies(policy: Any, sites: Collection[str]) -> Mapping[str, Policy]:
-    by_site = policy if isinstance(policy, Mapping) else dict.fromkeys(sites, policy or Policy())
-    policies = {str(name): own for name, own in by_site.items()}
-    if unknown := [name for name in policies if name not in sites]:
-        raise OptionError(f"policy names site {listed(unknown)}; the sites are {listed(sites)}.")
-    if not all(isinstance(own, Policy) for own in policies.values()):
-        raise OptionError(f"policy must be a Policy, or a dict of them by site; got {policy!r}.")
-    return policies
 
 
 def _state(folder: FilePath | None, site: str, policy: Policy | None) -> State | None:

@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 import fedextend as fx
+from fedextend.caveats import Caveat
 
 
 def test_a_label_that_is_a_sites_name_is_not_taken_for_the_site():
@@ -19,3 +20,10 @@ def test_findings_are_the_released_tuples():
     severity, column, text = finding
     assert (severity, column, text) == (finding.severity, finding.column, finding.text)
     assert (severity, column) == ("blocks", "b")
+
+
+def test_revealing_names_does_not_rename_a_site():
+    hidden = Caveat("derived_column", ("1", "2"), ("2",), "Column '1' follows '2' at site '2'.")
+    shown = hidden.renamed({"1": "age", "2": "born"})
+    assert shown.variables == ("age", "born")
+    assert shown.message == "Column 'age' follows '2' at site '2'. Column '2' is 'born'."

@@ -4,6 +4,8 @@ import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
+import networkx as nx
+
 from fedextend.caveats import Caveat, how_to_exclude
 from fedextend.errors import listed
 from fedextend.federation.schema.matching import Matched
@@ -47,7 +49,9 @@ def derived_columns(
     # Two dummies that add up to one have been named as copies.
     dummies = {n: sites for n, sites in exclusive.items() if n not in links}
     dummies |= {
-        n: sites for n, sites in sums.items() if n in shown["dummies"] and _any_pair(n, dummies)
+        names: sites
+        for names, sites in sums.items()
+        if names in shown["dummies"] and dummies.keys() & itertools.combinations(names, 2)
     }
     for names in groups_of(dummies):
         # Beside their variable, dummies have been named as its groupings.
@@ -71,15 +75,10 @@ def derived_columns(
 
 def groups_of(links: Iterable[Collection[str]]) -> list[Names]:
     """The sets of names that the links join, directly or through others."""
-    group_of: dict[str, frozenset[str]] = {}
+    groups = nx.utils.UnionFind()
     for link in links:
-        group = frozenset(link).union(*(group_of.get(name, ()) for name in link))
-        group_of.update(dict.fromkeys(group, group))
-    return sorted(tuple(alphabetical(group)) for group in set(group_of.values()))
-
-
-def _any_pair(names: Names, pairs: Shown) -> bool:
-    return any(pair in pairs for pair in itertools.combinations(names, 2))
+        groups.union(*link)
+    return sorted(tuple(alphabetical(group)) for group in groups.to_sets())
 
 
 def _family_caveat(family: Names, sentences: Mapping[Names, str], links: Shown) -> Caveat:
