@@ -18,12 +18,17 @@ from fedextend.citests.hosted import HostedTest
 from fedextend.discovery.constraint.skeleton import PValueJudge, learn_skeleton
 from fedextend.discovery.knowledge import resolve_knowledge
 from fedextend.discovery.registry import TESTS, make_test
-from fedextend.errors import OptionError, SchemaError, listed
+from fedextend.errors import OptionError, SchemaError, listed, warn
 from fedextend.federation.federation import Federation, require_federation
 from fedextend.opening.federating import federate
 
 # The options that go to federate() when the sites are simulated by `site_labels`.
 _SIMULATION_OPTIONS = ("types", "aggregation", "policy", "bins", "missing", "n_jobs")
+# What the guards below read from each search of causal-learn's.
+_READ_FROM = {
+    "pc": {"alpha", "background_knowledge", "max_k", "mvpc", "node_names", "stable"},
+    "fci": {"alpha", "background_knowledge", "depth", "node_names"},
+}
 _NO_DATA = NoData(
     "placeholder(fed) holds no data, so only pc and fci can use it, with federation=fed and a "
     f"federated test: {listed(TESTS)}. For a search on scores such as ges, grasp or boss, use "
@@ -162,6 +167,11 @@ def _calling_search() -> dict[str, Any]:
     """
     arguments: dict[str, Any] = {}
     for frame in frames_in("causallearn.search."):
+        if renamed := _READ_FROM.get(frame.f_code.co_name, set()) - frame.f_locals.keys():
+            warn(
+                f"This release of causal-learn has no argument {listed(sorted(renamed))}, so its "
+                "search cannot be checked for misuse. Use FedPC or FedFCI, or causal-learn 0.1.4.8."
+            )
         arguments |= frame.f_locals
         arguments["mvpc"] = arguments.get("mvpc") or frame.f_code.co_name.startswith("mv")
     return arguments

@@ -1,5 +1,6 @@
 import itertools
 import pickle
+import types
 
 import networkx as nx
 import numpy as np
@@ -70,6 +71,35 @@ def test_stable_pc_takes_a_round_for_each_depth(fed, whole):
     assert fed.traffic.rounds - before == 3
 
 
+def run_fci(fed, test="fed_gsq", alpha=0.01, **settings):
+    return fci(fx.placeholder(fed), test, alpha, federation=fed, show_progress=False, **settings)
+
+
+@pytest.mark.parametrize(("run", "depth"), [(run_pc, "max_k"), (run_fci, "depth")])
+def test_the_guards_see_the_arguments_of_each_search(run, depth):
+    fed = fx.federate([discrete_table(0, 3000, (3, 3, 3))])
+    with pytest.raises(fx.OptionError, match=r"can reject at alpha=0\.002"):
+        run(fed, "fedit_cs", 0.002, n_permutations=99)
+    with pytest.raises(fx.SchemaError, match="another order"):
+        run(fed, node_names=fed.variables[::-1])
+    with pytest.warns(fx.FedExtendWarning, match="required edge"):
+        run(fed, background_knowledge=knowing(required=["ac"]), node_names=fed.variables)
+    unasked = fx.federate([discrete_table(0, 3000, (3, 3, 3))])
+    before = unasked.traffic.rounds
+    run(unasked, **{depth: 0})
+    assert unasked.traffic.rounds - before == 1
+
+
+def test_a_search_whose_arguments_were_renamed_is_warned_of(fed):
+    def pc(level, background_knowledge=None, max_k=None, mvpc=False, node_names=None, stable=True):
+        return CIT(fx.placeholder(fed), "fed_gsq", federation=fed)
+
+    host = {"__name__": "causallearn.search.ConstraintBased.PC", "CIT": CIT, "fx": fx}
+    renamed = types.FunctionType(pc.__code__, host, None, pc.__defaults__, pc.__closure__)
+    with pytest.warns(fx.FedExtendWarning, match="no argument 'alpha'"):
+        renamed(0.01)
+
+
 def test_every_name_is_a_real_cit(fed):
     for name in fx.register():
         assert isinstance(CIT(fx.placeholder(fed), name, federation=fed), CIT_Base)
@@ -94,8 +124,8 @@ def test_what_cannot_work_is_refused(fed, settings, message):
 def test_other_misuse_fails_loudly(fed, pooled):
     with pytest.raises(fx.OptionError, match="mvpc"):
         pc(codes(pooled), 0.01, "fed_gsq", mvpc=True, site_labels=np.arange(6000) % 2)
-    with pytest.raises(fx.SchemaError, match="another order"):
-        run_pc(fed, node_names=sorted(fed.variables))
+    with pytest.raises(fx.OptionError, match="mvpc"):
+        cdnod(fx.placeholder(fed), np.zeros((11, 1)), 0.01, "fed_gsq", mvcdnod=True, federation=fed)
     with pytest.raises(fx.SchemaError, match="cdnod"):
         cdnod(fx.placeholder(fed), np.zeros((11, 1)), 0.01, "fed_gsq", federation=fed)
     with pytest.raises(fx.OptionError, match="Did you mean 'federation'"):
