@@ -1,12 +1,9 @@
 """How the work is run: compiled kernels, and bounded threads that can be stopped."""
 
-import ctypes
 import functools
 import os
 import sys
 import threading
-import time
-import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
@@ -29,8 +26,6 @@ Outcome = TypeVar("Outcome")
 
 # How often a waiting thread asks whether its work is still wanted.
 POLL_SECONDS = 0.1
-# An interrupt within these would leave a module or a kernel half made for later requests.
-_NEVER_INTERRUPTED = ("importlib", "_frozen_importlib", "numba.", "llvmlite.", "logging")
 _NEVER_HALTED = np.zeros(1, bool)
 
 
@@ -52,7 +47,8 @@ class _CompileNotice(event.Listener):
 
     def on_start(self, started: Any) -> None:
         dispatcher = started.data["dispatcher"]
-        if not dispatcher.py_func.__module__.startswith("fedextend."):
+        # Everyone's compiling is heard here, and code that numba generates has no module.
+        if not (dispatcher.py_func.__module__ or "").startswith("fedextend."):
             return
         if cache := dispatcher.stats.cache_path:
             sources = Path(dispatcher.py_func.__code__.co_filename).parent
@@ -84,7 +80,7 @@ def map_in_threads(
     With `aside`, even one thread is not the caller's, which then hears Ctrl-C during a kernel.
     """
     if threads == 1 and not aside:
-        yield from map(work, items)
+        yield from map(work, until_halted(items))
         return
     with one_blas_thread(), _Workers(threads) as pool:
         running: deque[Future[Outcome]] = deque()
@@ -109,9 +105,10 @@ def while_wanted(work: Callable[[], Outcome], wanted: Callable[[], bool]) -> Out
 
 
 def halt_flag() -> Flags:
-    """For a long kernel, which no interrupt reaches: its one entry turns true to ask it to return.
+    """Its one entry turns true when nobody waits for this thread's work any more.
 
-    The kernel's caller then calls `raise_if_halted`, so that no partial result is used.
+    A long kernel takes it and returns early. Its caller then calls `raise_if_halted`, so that no
+    partial result is used.
     """
     return getattr(_this_worker, "halt", _NEVER_HALTED)
 
@@ -119,6 +116,13 @@ def halt_flag() -> Flags:
 def raise_if_halted() -> None:
     if halt_flag()[0]:
         raise Abandoned
+
+
+def until_halted(items: Iterable[Item]) -> Iterator[Item]:
+    """The items of a long loop, which raises `Abandoned` once nobody waits for it."""
+    for item in items:
+        raise_if_halted()
+        yield item
 
 
 def _awaited(future: Future[Outcome], wanted: Callable[[], bool] = lambda: True) -> Outcome:
@@ -137,7 +141,10 @@ _this_worker = threading.local()
 
 
 class _Workers:
-    """Threads that an interrupt stops. Python waits for a ThreadPoolExecutor's, even at exit."""
+    """Threads that can be left behind. Python waits for a ThreadPoolExecutor's, even at exit.
+
+    They end only where they look at the halt flag, and so never within a lock or a transaction.
+    """
 
     def __init__(self, count: int) -> None:
         self._tasks: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
@@ -171,28 +178,6 @@ class _Workers:
         if not self._halt[0]:
             for thread in self._threads:
                 thread.join()
-        # A generator may be closed only as Python exits, when no thread can start.
-        elif not sys.is_finalizing():
-            threading.Thread(target=self._interrupt, daemon=True).start()
-
-    def _interrupt(self) -> None:
-        """End each thread at its next line of Python, and again if that was swallowed."""
-        while alive := [each.ident for each in self._threads if each.ident and each.is_alive()]:
-            for ident in filter(_may_be_interrupted, alive):
-                ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                    ctypes.c_ulong(ident), ctypes.py_object(SystemExit)
-                )
-            time.sleep(POLL_SECONDS)
-
-
-def _may_be_interrupted(ident: int) -> bool:
-    if (frame := sys._current_frames().get(ident)) is None:
-        return False
-    modules = [each.f_globals.get("__name__", "") for each, _ in traceback.walk_stack(frame)]
-    # A thread that is starting, awaiting or stopping others sees the flag by itself.
-    if modules[0] in (__name__, "threading", Future.__module__):
-        return False
-    return not any(module.startswith(_NEVER_INTERRUPTED) for module in modules)
 
 
 _blas_controller = functools.cache(ThreadpoolController)

@@ -2,12 +2,25 @@ import signal
 import threading
 import time
 
+import numba
 import pytest
+from numba.experimental import jitclass
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import fedextend as fx
+from fedextend import runtime
 from fedextend.site.compute import canonical
 from tests.helpers import normal_sites
+
+
+def test_other_peoples_numba_code_compiles_in_silence(capsys):
+    @jitclass([("x", numba.float64)])
+    class Box:
+        def __init__(self, x):
+            self.x = x
+
+    assert Box(1.0).x == numba.njit(lambda: 1.0)() == 1.0
+    assert not capsys.readouterr().err
 
 
 def blas_threads():
@@ -40,7 +53,7 @@ def test_the_first_interrupt_stops_sites_in_mid_batch(monkeypatch, n_jobs):
         if first.acquire(blocking=False):
             time.sleep(0.05)
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        for _ in range(500):
+        for _ in runtime.until_halted(range(500)):
             time.sleep(0.01)
         finished.append(True)
 

@@ -6,6 +6,7 @@ from phe import PaillierPrivateKey, PaillierPublicKey, generate_paillier_keypair
 
 from fedextend.arrays import Integers
 from fedextend.errors import SiteError
+from fedextend.runtime import until_halted
 
 MIN_KEY_BITS = 2048
 MAX_KEY_BITS = 8192
@@ -44,7 +45,7 @@ class Packing:
         filled = np.pad(vector, (0, -len(vector) % self.slots))
         digits = (filled.view(np.uint64) ^ _SIGN_BIT).astype("<u8").reshape(-1, self.slots)
         plaintexts = (int.from_bytes(row.tobytes(), "little") - self._lift for row in digits)
-        return self._join([self.key.raw_encrypt(text % self.key.n) for text in plaintexts])
+        return self._join([self.key.raw_encrypt(p % self.key.n) for p in until_halted(plaintexts)])
 
     def add(self, left: bytes, right: bytes) -> bytes:
         pairs = zip(self._split(left), self._split(right), strict=True)
@@ -52,7 +53,8 @@ class Packing:
 
     def decrypt(self, ciphertexts: bytes, key: PaillierPrivateKey) -> Integers:
         """The vector, with zeros after it up to a whole number of plaintexts."""
-        lifted = [(key.raw_decrypt(c) + self._lift) % self.key.n for c in self._split(ciphertexts)]
+        opened = map(key.raw_decrypt, until_halted(self._split(ciphertexts)))
+        lifted = [(text + self._lift) % self.key.n for text in opened]
         if any(text >> (64 * self.slots) for text in lifted):
             raise SiteError("the ciphertexts are not a sum under this study's key.")
         digits = b"".join(text.to_bytes(8 * self.slots, "little") for text in lifted)

@@ -19,6 +19,8 @@ from fedextend.site.gate.audit import AuditLog
 from fedextend.site.site import Site
 from fedextend.transports.grpc_server import Door, SiteServer
 from tests.helpers import normal_sites
+from tests.released.comparing import RECORDED, addressed, request_in
+from tests.released.studies import open_sites, study_of
 
 
 def eventually(condition, seconds=30):
@@ -59,15 +61,45 @@ def test_long_loops_stop(job):
     eventually(lambda: not workers())
 
 
-def test_an_import_is_finished_before_its_thread_is_stopped(tmp_path, monkeypatch):
-    (tmp_path / "slow_import.py").write_text(
-        "import time\nfor _ in range(50): time.sleep(0.01)\nopen(__file__ + '.done', 'w').close()"
-    )
-    monkeypatch.syspath_prepend(tmp_path)
+def test_abandoned_work_ends_only_where_it_looks_at_the_flag():
+    left, steps = threading.Event(), []
+
+    def work():
+        left.wait(30)
+        for _ in range(20):
+            time.sleep(0.01)
+        steps.append("as in a transaction")
+        runtime.raise_if_halted()
+        steps.append("more")
+
     with pytest.raises(runtime.Abandoned):
-        runtime.while_wanted(lambda: __import__("slow_import"), iter([True, False]).__next__)
+        runtime.while_wanted(work, iter([True, False]).__next__)
+    left.set()
     eventually(lambda: not workers())
-    assert (tmp_path / "slow_import.py.done").exists()
+    assert steps == ["as in a transaction"]
+
+
+def test_every_query_looks_at_the_flag(monkeypatch, tmp_path):
+    """Each recorded request is answered once to fill the caches, and then with the flag set."""
+    deaf, heard = set(), set()
+    for run, recorded in RECORDED["0.2"].items():
+        if "epsilon" in (rules := study_of(run).rules) or run.startswith("refusal"):
+            continue
+        (folder := tmp_path / run).mkdir()
+        handle = open_sites(folder, rules)
+        for site, sent, _ in recorded["exchanges"]:
+            asked = request_in(sent).get("queries", ())
+            if site == "north" and len(asked) == 1 and asked[0]["type"] not in heard:
+                handle(site, message := addressed(sent, site, handle))
+                with monkeypatch.context() as patch:
+                    patch.setattr(runtime._this_worker, "halt", np.ones(1, bool), raising=False)
+                    try:
+                        handle(site, message)
+                        deaf.add(asked[0]["type"])
+                    except runtime.Abandoned:
+                        heard.add(asked[0]["type"])
+    assert len(heard) > 20
+    assert deaf - heard == set()
 
 
 class Served:

@@ -10,7 +10,7 @@ from pgmpy.causal_discovery import ExpertKnowledge, HillClimbSearch
 from pgmpy.structure_score import BDeu
 
 from fedextend.arrays import Flags, Indices, Integers, Reals
-from fedextend.runtime import kernel
+from fedextend.runtime import halt_flag, kernel, raise_if_halted
 from fedextend.search.hill_climb import SkeletonSearch
 from fedextend.search.moves import Board, Walk, take_step
 from fedextend.search.tabu import Arc, gains_from
@@ -33,12 +33,18 @@ def orient(
     codes = pd.DataFrame(coded.codes.T)
     states = {column: list(range(size)) for column, size in enumerate(coded.levels)}
     search = HillClimbSearch(
-        scoring_method=BDeu(codes, ess, state_names=states),
+        scoring_method=_HaltingBDeu(codes, ess, state_names=states),
         expert_knowledge=ExpertKnowledge(required_edges=required, search_space=arcs),
         return_type="dag",
         show_progress=False,
     )
     return set(search.fit(codes).causal_graph_.edges())
+
+
+class _HaltingBDeu(BDeu):
+    def local_score(self, variable: Any, parents: Sequence[Any]) -> float:
+        raise_if_halted()
+        return super().local_score(variable, parents)
 
 
 class _Scorer(NamedTuple):
@@ -82,6 +88,7 @@ class KernelBDeu(BDeu):
 
     def toggle_gains(self, child: int, parents: Sequence[int], candidates: Indices) -> Reals:
         """The change in the child's score if each candidate joined or left its parents."""
+        raise_if_halted()
         gains = np.empty(len(candidates))
         family = np.array([child, *parents], np.int32)
         if not _toggle_gains(self._scorer, family, candidates, gains):
@@ -95,10 +102,13 @@ class KernelBDeu(BDeu):
         return np.flatnonzero(~scored).tolist()
 
     def take_steps(self, board: Board, walk: Walk) -> tuple[int, int]:
-        return _take_steps(self._scorer, board, walk)
+        stopped_at = _take_steps(self._scorer, board, walk, halt_flag())
+        raise_if_halted()
+        return stopped_at
 
     def _term(self, columns: list[int]) -> float:
         codes, levels = self.coded.codes[columns], self.levels[columns]
+        raise_if_halted()
         strata, _ = number_strata(codes, self.coded.levels[columns])
         complete = np.bincount(strata[(codes < levels[:, None]).all(axis=0)])
         cells = levels.prod(dtype=float)
@@ -106,10 +116,10 @@ class KernelBDeu(BDeu):
 
 
 @kernel
-def _take_steps(scorer: _Scorer, board: Board, walk: Walk) -> tuple[int, int]:
+def _take_steps(scorer: _Scorer, board: Board, walk: Walk, halt: Flags) -> tuple[int, int]:
     while True:
         child, parent = take_step(board, walk)
-        if child < 0 or not _rescore(scorer, board, child):
+        if child < 0 or halt[0] or not _rescore(scorer, board, child):
             return child, parent
         if parent >= 0 and not _rescore(scorer, board, parent):
             return child, parent

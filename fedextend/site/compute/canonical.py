@@ -8,7 +8,7 @@ from fedextend.arrays import Array, Integers, Reals
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed
 from fedextend.protocol.queries import MOMENTS
-from fedextend.runtime import kernel
+from fedextend.runtime import kernel, until_halted
 from fedextend.site.compute.conditioning import conditioner_of
 from fedextend.site.compute.damped import damped_moments, damped_side
 from fedextend.site.compute.fourier import fourier_features, sides_of
@@ -30,7 +30,7 @@ _VARIATE_TIE = 1e-4
 def canonical_moments(sample: Sample, query: queries.CanonicalMoments, weights: Reals) -> Integers:
     """Each item's moments times its weight, then the rows that took part."""
     found = np.zeros((len(query.columns), MOMENTS * (query.n_permutations + 1) + 1), np.int64)
-    for answer, item, weight in zip(found, query.columns, weights, strict=True):
+    for answer, item, weight in until_halted(zip(found, query.columns, weights, strict=True)):
         if weight:
             moments = item_moments(sample, query, item, query.part, query.n_permutations)
             answer[:-1], answer[-1] = to_fixed(weight * moments).ravel(), moments[0, 0]
@@ -105,7 +105,7 @@ def permuted_moments(
     rows = x_basis.shape[1]
     moments = np.empty((n_permutations + 1, MOMENTS))
     block = max(1, BLOCK_ROWS // rows)
-    for start in range(0, len(moments), block):
+    for start in until_halted(range(0, len(moments), block)):
         draws = rng.random((min(block, len(moments) - start), rows))
         permuted = permute(x_basis, draws, keep_first=start == 0)
         # Both bases are orthonormal, so the leading singular pair is the canonical pair.

@@ -8,6 +8,7 @@ import numpy as np
 from fedextend.arrays import Integers, Reals
 from fedextend.protocol import queries, sensitivity
 from fedextend.protocol.sensitivity import BINS, GAP, UNIT
+from fedextend.runtime import until_halted
 from fedextend.site.table.sample import Sample
 
 # Products of so many clipped rows stay below 2⁵³, so floats add them exactly.
@@ -46,7 +47,7 @@ def terms_of(sample: Sample, query: queries.NoisyMoments) -> Reals:
 
 def clipped(rows: Reals, longest: int) -> Iterator[Reals]:
     """Blocks of the rows in whole units, each of a squared length of at most `longest`."""
-    for start in range(0, len(rows), _BLOCK_ROWS):
+    for start in until_halted(range(0, len(rows), _BLOCK_ROWS)):
         block = np.nan_to_num(rows[start : start + _BLOCK_ROWS]).clip(-1e9, 1e9) * UNIT
         lengths = np.maximum((block * block).sum(axis=1, keepdims=True), 1)
         # Rounding is towards zero, and the factor leaves room for the error in the length.

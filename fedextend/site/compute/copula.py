@@ -14,7 +14,7 @@ import numpy as np
 from fedextend.arrays import Array, Indices, Integers, Reals
 from fedextend.protocol import queries
 from fedextend.protocol.queries import CONDITIONAL_COPULA_ORDERS, COPULA_ORDERS, PAD
-from fedextend.runtime import kernel
+from fedextend.runtime import kernel, until_halted
 from fedextend.site.compute.conditioning import Conditioner, conditioner_of
 from fedextend.site.compute.products import (
     Side,
@@ -61,7 +61,7 @@ def _by_complete_rows(sample: Sample, items: Indices) -> Iterator[tuple[Array, l
     for place, item in enumerate(listed):
         pattern = frozenset([stand_in[column] for column in item if column in stand_in])
         groups.setdefault(pattern, []).append((item[2:], item[0], item[1], place))
-    for pattern, tests in groups.items():
+    for pattern, tests in until_halted(groups.items()):
         present = np.ones(sample.rows, bool)
         for column in pattern:
             present &= codes_of(sample, column) >= 0
@@ -109,7 +109,7 @@ class _SameRows:
             sides = _Shelf(functools.partial(self._side, given), lambda s: 2 * s[0].basis.size)
             orders = _CONDITIONAL_ORDERS if given else _ORDERS
             products = conditional_products if given else marginal_products
-            for _, first, second, place in sharing:
+            for _, first, second, place in until_halted(sharing):
                 (x, x_is_nominal), (y, y_is_nominal) = sides[first], sides[second]
                 _sum_blocks(products(x, y), x_is_nominal, y_is_nominal, orders, found[place])
                 found[place, -1] = self._rows

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedextend.arrays import Reals
+from fedextend.runtime import until_halted
 from fedextend.site.compute.conditioning import Conditioner
 from fedextend.site.compute.products import Side, conditional_products, side_of
 from fedextend.site.compute.ranks import (
@@ -91,6 +92,6 @@ def _permuted_products(x: Reals, y: Reals, count: int, rng: np.random.Generator)
     """Standardised as the observed ones are, so that noise which varies with Z does no harm."""
     rows = x.shape[1]
     block = max(1, BLOCK_ROWS // rows)
-    for start in range(0, count, block):
+    for start in until_halted(range(0, count, block)):
         permuted = permute(x, rng.random((min(block, count - start), rows)), False)
         yield permuted @ y.T / np.sqrt(np.maximum(permuted**2 @ (y * y).T, 1e-6 / rows))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedextend.arrays import Array, Flags, Integers, Reals
+from fedextend.runtime import until_halted
 
 _RIDGE = 1e-6
 _OWN_STEPS = 20
@@ -83,7 +84,7 @@ def _compressed(values: Reals, missing: Flags, pattern: Integers, doubt: Reals) 
     design = np.column_stack([np.ones(len(values)), np.nan_to_num(values)])
     single = ~large[pattern]
     parts, owners = [design[single]], [pattern[single]]
-    for group in np.flatnonzero(large):
+    for group in until_halted(np.flatnonzero(large)):
         parts.append(np.asarray(np.linalg.qr(design[pattern == group], mode="r")))
         owners.append(np.full(len(parts[-1]), group))
     stacked, owner = np.concatenate(parts), np.concatenate(owners)
@@ -123,5 +124,5 @@ def _filled(groups: Groups, mean: Reals, precision: Reals) -> tuple[Reals, Reals
 def _by_number_of_gaps(counts: Integers) -> Iterator[tuple[Array, int]]:
     for count in np.unique(counts[counts > 0]).tolist():
         rows, step = np.flatnonzero(counts == count), max(1, _BLOCK_NUMBERS // count**2)
-        for start in range(0, len(rows), step):
+        for start in until_halted(range(0, len(rows), step)):
             yield rows[start : start + step], count

@@ -8,6 +8,7 @@ import numpy as np
 from fedextend.arrays import Flags, Integers, Reals
 from fedextend.errors import SiteError
 from fedextend.protocol import queries
+from fedextend.runtime import until_halted
 from fedextend.site.compute import filling
 from fedextend.site.table.sample import Sample
 
@@ -31,7 +32,7 @@ def observed(sample: Sample, query: queries.BlockMoments, read: Reader) -> tuple
     origin = _terms(sample, query, columns, slice(1))[0]
     sums, products = np.zeros(width), np.zeros((width, width))
     step = max(1, _BLOCK_NUMBERS // width)
-    for start in range(0, sample.rows, step):
+    for start in until_halted(range(0, sample.rows, step)):
         block = _terms(sample, query, columns, slice(start, start + step)) - origin
         sums += block.sum(axis=0)
         products += block.T @ block

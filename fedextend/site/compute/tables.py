@@ -8,6 +8,7 @@ from fedextend.arrays import Indices, Integers, Reals
 from fedextend.errors import LimitError, SiteError
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import queries
+from fedextend.runtime import until_halted
 from fedextend.site.compute.counting import count_tables, number_strata
 from fedextend.site.table.sample import Sample, columns_of
 from fedextend.stats.contingency import batch_statistics, chi2_pvalues
@@ -49,14 +50,15 @@ def own_tables(sample: Sample, tests: Indices) -> Iterator[tuple[Integers, Integ
     for items in np.split(dense, np.flatnonzero(np.diff(blocks)) + 1):
         sizes = cells[items].astype(np.int64)
         yield items, count_tables(sample.coded, tests[items], int(sizes.sum())), sizes
-    for item in np.flatnonzero(cells > _DENSE_CELLS):
+    for item in until_halted(np.flatnonzero(cells > _DENSE_CELLS)):
         counts = _shared_strata(sample, columns_of(tests[item]))
         yield np.array([item]), counts, np.array([len(counts)])
 
 
 def each_table(sample: Sample, tests: Indices) -> Iterator[tuple[int, Integers]]:
     for items, found, sizes in own_tables(sample, tests):
-        yield from zip(items.tolist(), np.split(found, np.cumsum(sizes)), strict=False)
+        split = np.split(found, np.cumsum(sizes))
+        yield from until_halted(zip(items.tolist(), split, strict=False))
 
 
 def _shared_strata(sample: Sample, columns: list[int]) -> Integers:
@@ -78,7 +80,7 @@ def own_tests(sample: Sample, tests: Indices, pearson: bool) -> Reals:
     outcomes = np.empty((len(tests), 3))
     for items, found, sizes in own_tables(sample, tests):
         outcomes[items] = batch_statistics(found, sizes, tests[items], sample.coded.levels, pearson)
-    for item in np.flatnonzero(sample.schema.cells(tests) > _DENSE_CELLS):
+    for item in until_halted(np.flatnonzero(sample.schema.cells(tests) > _DENSE_CELLS)):
         outcomes[item, 2] = (sample.coded.codes[columns_of(tests[item])] >= 0).all(axis=0).sum()
     return outcomes
 

@@ -12,6 +12,7 @@ from fedextend.errors import LimitError, SchemaError, listed
 from fedextend.limits import MAX_ENCODED_BYTES, SUBSAMPLE_SHARE
 from fedextend.protocol.queries import PAD
 from fedextend.protocol.schema import Schema
+from fedextend.runtime import raise_if_halted
 from fedextend.site.compute.counting import Coded, coded_from, count_tables
 from fedextend.site.table import decoding
 from fedextend.site.table.raw_table import RawTable
@@ -28,6 +29,7 @@ class Sample:
 
     A label that the schema lacks is a missing value if fewer than `fewest_named` rows have it.
     Unless `locates_faults`, only the site's own log says in which row a bad cell is.
+    Reading a column looks at the halt flag, so a loop over a query's items ends when abandoned.
     """
 
     def __init__(
@@ -70,6 +72,7 @@ class Sample:
 
     def remember(self, key: Hashable, derive: Callable[[], Derived]) -> Derived:
         """Keep a small thing that could be derived again."""
+        raise_if_halted()
         found = self._remembered.get(key)
         if found is None:
             if len(self._remembered) >= _MOST_REMEMBERED:
@@ -106,6 +109,7 @@ class Sample:
         return coded_from(np.where(codes < 0, gap_codes[:, None], codes), levels)
 
     def coded_as(self, with_gaps: bool) -> Coded:
+        raise_if_halted()
         return self.coded_with_gaps if with_gaps else self.coded
 
     @cached_property
@@ -142,6 +146,7 @@ class Sample:
 
     def values(self, index: int) -> Reals:
         """A continuous column's numbers or a categorical one's codes, NaN where missing."""
+        raise_if_halted()
         if self.is_categorical(index):
             codes = self.coded.codes[index]
             return np.where(codes < 0, np.nan, codes)
@@ -151,6 +156,7 @@ class Sample:
 
     def numbers(self, index: int) -> Reals:
         """A column's numbers, even if they also serve as labels, NaN where missing."""
+        raise_if_halted()
         return self._number_of_each_value(index)[self._raw[index].codes[self._chosen]]
 
     def finite_numbers(self, index: int) -> Reals:
