@@ -49,6 +49,11 @@ def about_column(kind: str, name: str, text: str, sites: Iterable[str] = (), **m
     return Caveat(kind, (name,), tuple(sorted(sites)), text, mend or None)
 
 
+def about_file(text: str, kind: str = "reading") -> Caveat:
+    """At a site, which does not know its name. `text` goes after "Site 'name':"."""
+    return Caveat(kind, (), (), text)
+
+
 def how_to_exclude(name: str) -> str:
     return f"Leave it out with exclude=[{name!r}] (--exclude)"
 

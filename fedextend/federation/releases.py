@@ -71,8 +71,10 @@ def require(
 
 def notes_of(name: str, site: Description) -> list[Caveat]:
     """How the site read its file. Up to 0.2 only a note's first word shows that nothing is lost."""
-    kinds = site.note_kinds
-    if len(kinds) != len(site.notes):
-        kinds = tuple("note" if text.startswith("read ") else "reading" for text in site.notes)
-    notes = zip(kinds, site.notes, strict=True)
-    return [Caveat(kind, (), (name,), f"Site {name!r}: {text}.") for kind, text in notes]
+    harmless = [kind == "note" for kind in site.note_kinds]
+    if len(harmless) != len(site.notes):
+        harmless = [text.startswith("read ") for text in site.notes]
+    return [
+        Caveat("note" if is_note else "reading", (), (name,), f"Site {name!r}: {text}.")
+        for is_note, text in zip(harmless, site.notes, strict=True)
+    ]

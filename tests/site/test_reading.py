@@ -215,7 +215,7 @@ def test_value_labels_and_missing_codes_of_stata_and_spss(path):
         missing_user_values={"pain": ["a"]},
     )
     assert cells(path) == expected
-    assert "'age' has labels for only some" in RawTable(path).notes[0]
+    assert "'age' has labels for only some" in RawTable(path).notes[0].message
 
 
 def test_sas_transport(path):
@@ -253,3 +253,11 @@ def test_a_number_can_be_had_as_it_is_written(path, form):
     needed = decoding.as_needed(raw, column)
     assert decoding.levels_of(needed, column)[needed.codes[:4]].tolist() == [2, 3, 1, 0]
     assert needed.codes[4] == -1
+
+
+def test_a_site_says_which_of_its_notes_lose_nothing(tmp_path):
+    path = tmp_path / "north.csv"
+    path.write_text("Export of 2020\n\nx;y\n" + "1,5;2,5\n3,5;4,25\n" * 5)
+    federation = fx.federate([path], tolerant=True)
+    assert federation.descriptions["north"].note_kinds == ("reading", "note")
+    assert [finding.severity for finding in federation.findings[:2]] == ["warning", "note"]

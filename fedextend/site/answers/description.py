@@ -60,7 +60,8 @@ def describe(
         columns=tuple(raw.profiles()),
         withholds_columns=raw.withholds_columns,
         names_digest=raw.names_digest(),
-        notes=tuple(raw.notes),
+        notes=tuple(note.message for note in raw.notes),
+        note_kinds=tuple(note.kind for note in raw.notes),
         oddities=find_oddities(raw, keyring.masker.keys_for(b"twin tables") if keyring else None),
     )
 

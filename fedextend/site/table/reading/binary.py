@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from fedextend.caveats import Caveat, about_file
 from fedextend.errors import SchemaError, listed
 from fedextend.site.table.reading.numbers import needs_decimal_comma
 
@@ -55,7 +56,9 @@ def _sheet(content: bytes, chosen: str | int | None) -> pd.DataFrame:
     return next(iter(filled.values()), pd.DataFrame())
 
 
-def read_typed(form: str, content: bytes, encoding: str | None, notes: list[str]) -> pd.DataFrame:
+def read_typed(
+    form: str, content: bytes, encoding: str | None, notes: list[Caveat]
+) -> pd.DataFrame:
     if form not in _READSTAT:
         frame = (pd.read_parquet if form == "Parquet" else pd.read_feather)(io.BytesIO(content))
         named = [name for name in frame.index.names if name is not None and name not in frame]
@@ -72,10 +75,11 @@ def read_typed(form: str, content: bytes, encoding: str | None, notes: list[str]
             ordered = about.variable_measure.get(name) == "ordinal"
             frame[name] = pd.Categorical(frame[name].map(labels), list(levels), ordered)
         elif held & labels.keys():
-            notes.append(
+            note = (
                 f"column {name!r} has labels for only some of its values, and keeps its codes. "
                 "List any that stand for a gap under 'missing' in a codebook"
             )
+            notes.append(about_file(note))
     return frame
 
 

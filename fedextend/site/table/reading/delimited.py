@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from fedextend.arrays import Array
+from fedextend.caveats import Caveat, about_file
 from fedextend.errors import SchemaError
 from fedextend.site.table.reading import grid, numbers
 
@@ -28,7 +29,7 @@ _SEPARATORS = ("\t", ";", "|", ",")
 _OPEN_QUOTE = "row {} of its file opens a quote that is not closed. Close or remove it."
 
 
-def decode(content: bytes, encoding: str | None, notes: list[str]) -> str:
+def decode(content: bytes, encoding: str | None, notes: list[Caveat]) -> str:
     used = encoding
     if used is None:
         # chardet takes a first word such as BMI for the signature of a picture.
@@ -45,14 +46,15 @@ def decode(content: bytes, encoding: str | None, notes: list[str]) -> str:
             "Name its encoding with encoding= (--encoding), or save it as UTF-8."
         )
     if not (encoding or text.isascii() or used.lower().startswith("utf")):
-        notes.append(
+        note = (
             "its file is not UTF-8 and was read as Windows-1252. If that garbles its labels, name "
             "its encoding with encoding= (--encoding)"
         )
+        notes.append(about_file(note))
     return text.replace("\ufeff", "")
 
 
-def read_text(text: str, notes: list[str], separator: str = "") -> tuple[pd.DataFrame, Written]:
+def read_text(text: str, notes: list[Caveat], separator: str = "") -> tuple[pd.DataFrame, Written]:
     """The table, indexed by the rows' numbers in the file."""
     data = (text if text.endswith("\n") else text + "\n").encode()
     data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
@@ -129,7 +131,7 @@ def _trimmed(data: bytes) -> bytes:
     return b"\n".join(line.strip() for line in data.split(b"\n"))
 
 
-def _emptied(body: bytes, separator: str, headers: set[bytes], notes: list[str]) -> bytes:
+def _emptied(body: bytes, separator: str, headers: set[bytes], notes: list[Caveat]) -> bytes:
     """Blank rows and repeated headers become empty lines, so that rows keep their numbers."""
     repeats = 0
     # One byte is far quicker to look for, and among numbers a name's is seldom there.
@@ -137,7 +139,7 @@ def _emptied(body: bytes, separator: str, headers: set[bytes], notes: list[str])
         while (line := b"\n%s\n" % header) in body:
             body, repeats = body.replace(line, b"\n\n"), repeats + body.count(line)
     if repeats:
-        notes.append(f"skipped {repeats} repeated header line(s)")
+        notes.append(about_file(f"skipped {repeats} repeated header line(s)"))
     blank = rb'\n(?:[ \t%s]|"[ ]*"|\xc2\xa0)++(?=\n)' % re.escape(separator.encode())
     return re.sub(blank, b"\n", body)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fedextend.caveats import Caveat
 from fedextend.errors import FedExtendError, OptionError, SchemaError
 from fedextend.site.table.reading import binary, delimited
 from fedextend.storage import FilePath
@@ -65,7 +66,9 @@ class TableFile:
         return os.fspath(self.path)
 
 
-def read_file(file: TableFile, notes: list[str]) -> tuple[pd.DataFrame, delimited.Written | None]:
+def read_file(
+    file: TableFile, notes: list[Caveat]
+) -> tuple[pd.DataFrame, delimited.Written | None]:
     """The form is told by the content. Adds to `notes`."""
     try:
         content = Path(file).expanduser().read_bytes()

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pandas as pd
 
+from fedextend.caveats import Caveat, about_file
 from fedextend.errors import SchemaError
 from fedextend.protocol.spelling import number_in, tidy
 from fedextend.site.table.reading.numbers import is_missing_word
@@ -18,18 +19,20 @@ _SURVEY_MARKS = ('{"ImportId"', "{'ImportId'")
 Row = tuple[int, list[str]]
 
 
-def find_header(head: list[list[str]], notes: list[str]) -> tuple[int, int, list[str]]:
+def find_header(head: list[list[str]], notes: list[Caveat]) -> tuple[int, int, list[str]]:
     """From a file's first rows: the numbers of the header's first and last row, and its names."""
     filled = [(number, row) for number, row in enumerate(head, 1) if "".join(row).strip()]
     if not filled:
         raise SchemaError("its file is empty. Give it a header and rows, or leave the site out.")
     start = _header_position(filled)
     if start:
-        notes.append(f"skipped {start} line(s) above the header")
+        notes.append(about_file(f"skipped {start} line(s) above the header"))
     (first, header), *below = filled[start:]
     last = next((n for n, row in below[:2] if row[0].startswith(_SURVEY_MARKS)), first)
     if last > first:
-        notes.append(f"read without the survey tool's {last - first} extra header row(s)")
+        notes.append(
+            about_file(f"read without the survey tool's {last - first} extra header row(s)", "note")
+        )
     body = [(number, row) for number, row in below if number > last and row != header]
     names = [tidy(cell) for cell in header]
     if _has_row_names(body, len(names)):
@@ -53,7 +56,7 @@ def named_width(names: list[str]) -> int:
 
 
 def fitted(
-    cells: pd.DataFrame, widths: pd.Series, names: list[str], notes: list[str]
+    cells: pd.DataFrame, widths: pd.Series, names: list[str], notes: list[Caveat]
 ) -> pd.DataFrame:
     """The cells under their names, less closing lines of one cell. Refuses totals and odd rows."""
     end = len(cells)
@@ -62,7 +65,7 @@ def fitted(
             break
         end -= 1
     if end < len(cells):
-        notes.append(f"skipped {len(cells) - end} line(s) below the table")
+        notes.append(about_file(f"skipped {len(cells) - end} line(s) below the table"))
         cells, widths = cells.iloc[:end], widths.iloc[:end]
     worded = any(kind.kind == "O" for kind in cells.dtypes)
     if end > 1 and worded and (row := cells.iloc[-1][_has_content(cells.iloc[-1])]).size:
@@ -82,7 +85,7 @@ def fitted(
     return cells
 
 
-def without_unnamed(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def without_unnamed(frame: pd.DataFrame, notes: list[Caveat]) -> pd.DataFrame:
     """Drop blank columns that have no name, and a saved index."""
     kept: list[int] = []
     for position, name in enumerate(frame.columns):
@@ -96,7 +99,7 @@ def without_unnamed(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
             raise SchemaError(f"column {position + 1} has values but no name. Name or delete it.")
         if not cells.is_unique and cells.nunique() * 20 <= len(cells):
             raise SchemaError("the first column has values but no name. Name or delete it.")
-        notes.append("left out an unnamed first column as a saved index")
+        notes.append(about_file("left out an unnamed first column as a saved index"))
     return frame if len(kept) == frame.shape[1] else frame.iloc[:, kept]
 
 

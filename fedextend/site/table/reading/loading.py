@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fedextend.arrays import Array
+from fedextend.caveats import Caveat
 from fedextend.errors import LimitError, SchemaError, listed
 from fedextend.limits import MAX_SITES
 from fedextend.protocol.spelling import label_key, name_key
@@ -21,7 +22,7 @@ from fedextend.storage import FilePath
 
 class Loaded(NamedTuple):
     frame: pd.DataFrame
-    notes: list[str]
+    notes: list[Caveat]
     from_file: bool = False
     written: Written | None = None
 
@@ -58,7 +59,7 @@ def integer_names(sources: Iterable[TableSource]) -> list[int]:
 def load(source: Any) -> Loaded:
     if isinstance(source, Loaded):
         return source
-    notes: list[str] = []
+    notes: list[Caveat] = []
     frame, written, from_file = source, None, isinstance(source, str | os.PathLike)
     if from_file:
         frame, written = read_file(

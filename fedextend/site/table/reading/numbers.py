@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fedextend.arrays import Array
+from fedextend.caveats import Caveat, about_file
 from fedextend.errors import SchemaError
 from fedextend.protocol.spelling import number_in, tidy
 
@@ -51,7 +52,7 @@ def needs_decimal_comma(text: str) -> bool:
 
 
 def with_numbers(
-    table: pd.DataFrame, written: Callable[[], pd.DataFrame], separator: str, notes: list[str]
+    table: pd.DataFrame, written: Callable[[], pd.DataFrame], separator: str, notes: list[Caveat]
 ) -> pd.DataFrame:
     """Turn each column of text that holds only numbers into floats, in place."""
     kinds = [kind.kind for kind in table.dtypes]
@@ -66,7 +67,7 @@ def with_numbers(
     needs_point = any(r.point is not None and r.comma is None for r in readings)
     needs_comma = any(r.point is None and r.comma is not None for r in readings)
     if needs_comma:
-        notes.append("read with decimal commas")
+        notes.append(about_file("read with decimal commas", "note"))
     for position, (codes, point, comma) in sorted(found.items()):
         values = comma if point is None else point
         differing = np.zeros(0, bool)
