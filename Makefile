@@ -6,13 +6,19 @@ INSTALL_LOWEST = $(BIN)/uv pip install --quiet --python $(LOWEST) --resolution l
 TEST_LOWEST = NUMBA_CACHE_DIR=$(abspath $(LOWEST))/kernels $(LOWEST)/bin/python -m pytest
 FLOWER_TESTS ?= tests/transports/test_flower*.py
 
-.PHONY: demo test test-lowest lint bench notebooks
+# Bytecode is made as modules are first used, which saves minutes on the tools' install.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-quick test-lowest lint bench notebooks
 
 demo: $(VENV)/.installed
 	$(BIN)/fedextend demo
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile
+
+test-quick: $(VENV)/.installed-dev
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
 
 # Flower, which also brings uv, needs a later cryptography, so it comes second. The tools are
 # installed apart, since they have no lower bounds.
@@ -46,5 +52,5 @@ $(VENV)/.installed: setup.cfg | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-dev: setup.cfg | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile -e ".[dev]"
 	touch $@ $(VENV)/.installed

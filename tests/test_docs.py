@@ -41,6 +41,7 @@ def test_the_readmes_commands(new_user, study):
     assert marks(fx.load("result/result.json")) == marks(study.truth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_has_its_outputs_and_runs(new_user, path):
     notebook = nbformat.read(path, 4)

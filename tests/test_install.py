@@ -34,7 +34,9 @@ def install(requirement, target):
 
 
 def demo_from(target, **variables):
-    settings = {"cwd": target.parent, "env": os.environ | {"PYTHONPATH": str(target)} | variables}
+    # The demo is small, so optimising its kernels would take far longer than it saves.
+    variables |= {"PYTHONPATH": str(target), "NUMBA_OPT": "0"}
+    settings = {"cwd": target.parent, "env": os.environ | variables}
     location = python("-c", "import fedextend; print(fedextend.__file__)", **settings).stdout
     assert location.startswith(str(target))
     done = python(target / "bin/fedextend", "demo", **settings)
@@ -42,6 +44,7 @@ def demo_from(target, **variables):
     return done
 
 
+@pytest.mark.slow
 def test_a_wheel_runs_where_nothing_can_be_cached(source, tmp_path):
     python("-m", "build", "--outdir", tmp_path / "dist", source)
     install(*(tmp_path / "dist").glob("*.whl"), tmp_path / "installed")
@@ -53,6 +56,7 @@ def test_a_wheel_runs_where_nothing_can_be_cached(source, tmp_path):
     assert not list(tmp_path.rglob("*.nbi"))
 
 
+@pytest.mark.slow
 def test_a_git_url_installs_and_compiles_once(source, tmp_path):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for step in (["init"], ["add", "."], [*identity, "commit", "--no-gpg-sign", "-m", "Source"]):

@@ -118,6 +118,7 @@ def test_a_site_is_left_out_by_name(study):
         fx.federate(study.sites, without=["nort"])
 
 
+@pytest.mark.slow
 def test_a_released_site_is_too_old_for_a_new_query():
 
     with released_federation() as federation, pytest.raises(fx.SiteError, match="too old"):

@@ -76,6 +76,7 @@ def test_strict_sites_give_it_only_in_secure_sums():
         summary_of(federation)
 
 
+@pytest.mark.slow
 def test_released_sites_are_too_old_for_it():
     with released_federation() as federation:
         with pytest.raises(fx.SiteError, match="too old"):

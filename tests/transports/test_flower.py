@@ -15,6 +15,8 @@ from fedextend.protocol import codec
 from tests.helpers import command, fedcsl, fedpc
 from tests.served_study import free_ports, set_up_study, wait_for_port
 
+pytestmark = pytest.mark.slow
+
 
 def environment(home):
     home.mkdir(exist_ok=True)
