@@ -76,7 +76,7 @@ def study(cards: tuple[str, ...], out: str, plan: str | None) -> None:
     "--analyst", "analysts", multiple=True, help="Admit only these of the study's analysts."
 )
 @click.option("--audit-log", metavar="FILE", help="[default: NAME.audit.jsonl]")
-@click.option("--state", metavar="FILE", help="[default: NAME.state.sqlite, beside the audit log]")
+@click.option("--state", metavar="FILE", help="[default: NAME.state.sqlite, beside the key]")
 @click.option("--hide-names", is_flag=True, help="Show only the alphabetical ranks of the columns.")
 @click.option("--n-jobs", type=int, help="The most threads for one request.  [default: all cores]")
 @ENCODING
@@ -132,7 +132,7 @@ def serve(
     if port is None:
         raise click.UsageError("Give --port.")
     name = keyring.name if keyring else site_name_of(file)
-    site = open_site(name, data, rules, keyring, audit_log, hide_names, n_jobs, state)
+    site = open_site(name, data, rules, keyring, audit_log, hide_names, n_jobs, state, key, note)
     # This can take long, and a site that listens must be able to stop at once.
     site.describe()
     stopping = threading.Event()

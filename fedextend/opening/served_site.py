@@ -1,17 +1,17 @@
 """Opens a site that is to answer other machines."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from fedextend.errors import FedExtendError, OptionError, SiteError
+from fedextend.opening.state_place import find_state
 from fedextend.protocol.codebook import load_codebook
 from fedextend.protocol.messages import Failure
 from fedextend.runtime import thread_count
 from fedextend.secure.keyring import Keyring
 from fedextend.site.gate.audit import AuditLog
 from fedextend.site.gate.policy import Policy
-from fedextend.site.gate.state import State, state_path
+from fedextend.site.gate.state import State
 from fedextend.site.site import Site
 from fedextend.storage import FilePath
 
@@ -39,13 +39,18 @@ def open_site(
     hide_names: bool,
     n_jobs: int | None,
     state_file: FilePath | None = None,
+    key_file: FilePath | None = None,
+    tell: Callable[[str], object] = lambda line: None,
 ) -> Site:
-    """Such a site always keeps an audit log, by default `<name>.audit.jsonl`, and a state file."""
+    """Such a site always keeps an audit log, by default `<name>.audit.jsonl`, and a state file.
+
+    `tell` gets what its steward should know of the two.
+    """
     threads = thread_count(n_jobs)
     audit_path = audit_path or f"{name}.audit.jsonl"
     audit_log = AuditLog(audit_path)
-    state_file = state_file or state_path(_folder_of(Path(audit_path)), name)
-    state = State(state_file)
+    place = find_state(name, key_file, audit_path, state_file)
+    state = State(place.path)
     try:
         site = Site(
             data,
@@ -65,12 +70,10 @@ def open_site(
     try:
         if keyring or policy.max_answers is not None or policy.epsilon:
             state.check_writable()
+            place.mark()
+            tell(f"Its state is kept in {place.path}.")
     except SiteError as error:
-        raise OptionError(f"Site {name!r} cannot use {state_file}: {error}") from None
+        raise OptionError(f"Site {name!r} cannot use {place.path}: {error}") from None
+    if place.warning:
+        tell(f"Warning: {place.warning}")
     return site
-
-
-def _folder_of(log: Path) -> Path:
-    """A log that goes to a device or a pipe has no folder of its own."""
-    is_stream = log.parts[:2] == ("/", "dev") or (log.exists() and not log.is_file())
-    return Path() if is_stream else log.parent
