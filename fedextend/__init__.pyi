@@ -12,7 +12,6 @@ from .citests.fisher_z import FedFisherZ as FedFisherZ
 from .citests.fuit import FUIT as FUIT
 from .citests.itcs import FedITCS as FedITCS
 from .citests.lrt import FedLRT as FedLRT
-from .discovery.automatic import discover as discover
 from .discovery.boss.estimator import FedBOSS as FedBOSS
 from .discovery.constraint.fci import FedFCI as FedFCI
 from .discovery.constraint.pc import FedPC as FedPC
@@ -22,6 +21,7 @@ from .discovery.result import Result as Result
 from .discovery.saving import load as load
 from .discovery.saving import reveal_names as reveal_names
 from .discovery.saving import save as save
+from .discovery.settings import discover as discover
 from .effects.estimation import estimate_effect as estimate_effect
 from .effects.result import Effect as Effect
 from .effects.saving import load_effect as load_effect

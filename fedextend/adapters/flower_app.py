@@ -73,6 +73,7 @@ def coordinate(grid: Any, context: Any) -> None:
     # Imported here, so that a SuperNode does not load the estimators for every message.
     from fedextend import options, storage
     from fedextend.adapters.flower_effect import asks_for_effect, write_effect
+    from fedextend.discovery.registry import METHODS, method_named
     from fedextend.discovery.settings import Settings
     from fedextend.federation.schema.preparation import Preparation
     from fedextend.federation.setup import open_federation
@@ -80,8 +81,8 @@ def coordinate(grid: Any, context: Any) -> None:
 
     config = context.run_config
     chosen = {name: config.get(name, "") for name in _SETTINGS}
-    if chosen["method"] == "fedcsl":
-        # It has its own tests, and an app may name one all the same.
+    if chosen["method"] in METHODS and method_named(chosen["method"]).has_own_tests:
+        # An app may name a test all the same.
         del chosen["test"]
     settings = Settings(
         **{name: value for name, value in chosen.items() if value not in ("", "auto")}

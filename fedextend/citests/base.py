@@ -52,9 +52,13 @@ class FederatedTest:
     """Base of the tests. A subclass supplies `_compute`."""
 
     name: ClassVar[str]
+    # As it stands in a sentence of the report.
+    title: ClassVar[str]
     suits: ClassVar[Suits] = "any"
     conditional: ClassVar[bool] = True
     multivariate: ClassVar[bool] = False
+    # Whether it fills missing values by EM, where others use the complete rows.
+    fills_missing: ClassVar[bool] = False
 
     def __init__(self, federation: Federation) -> None:
         self.federation = require_federation(federation, type(self).__name__)
@@ -174,6 +178,11 @@ class FederatedTest:
     def __deepcopy__(self, memo: object) -> Self:
         # A test's answers never change, so copies can share its cache.
         return self
+
+    @classmethod
+    def describe(cls, recorded: str) -> str:
+        """For the report. A result records its test as the `repr` below."""
+        return cls.title + " (stratified by site)" * ("sites='stratified'" in recorded)
 
     def __repr__(self) -> str:
         shown = {k: v for k, v in vars(self).items() if not k.startswith("_") and k != "federation"}

@@ -39,6 +39,7 @@ class FedCMH(TableTest):
     """
 
     name = "fed_cmh"
+    title = "a Cochran–Mantel–Haenszel test"
 
     def __init__(
         self, federation: Federation, trend: bool | str | Collection[object] = "auto"

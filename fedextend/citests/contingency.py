@@ -125,6 +125,7 @@ class FedGSq(_ContingencyTest):
     """
 
     name = "fed_gsq"
+    title = "the G² test"
     pearson = False
 
 
@@ -132,4 +133,5 @@ class FedChiSq(_ContingencyTest):
     """Pearson's test for categorical variables: Σ (O − E)² / E. Parameters as for `FedGSq`."""
 
     name = "fed_chisq"
+    title = "the chi-square test"
     pearson = True

@@ -1,13 +1,27 @@
-"""FedCopula."""
+"""FedCopula, and what the tests on ranks share."""
 
 import numpy as np
 
 from fedextend.arrays import Indices, Reals
-from fedextend.citests.base import outcomes_of
-from fedextend.citests.ranks import RankTest
+from fedextend.citests.base import ROWS, FederatedTest, outcomes_of
+from fedextend.errors import SchemaError, listed
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.stats.contingency import chi2_pvalues
+
+
+class RankTest(FederatedTest):
+    def _note_blank(self, items: Indices, outcomes: Reals, side: int) -> None:
+        """A site with too few rows sits a test out. If all do, there is no test."""
+        if not outcomes[:, ROWS].all():
+            item = items[outcomes[:, ROWS].argmin()]
+            names = [self.federation.schema.names[c] for c in item if c != queries.PAD]
+            raise SchemaError(
+                f"No site ({listed(self.federation.sites)}) has enough complete rows of "
+                f"{listed(names)} for {type(self).__name__}: it needs 8, and more with a "
+                "conditioning set or a split. Add rows, or exclude the columns with the most gaps."
+            )
+        super()._note_blank(items, outcomes, side)
 
 
 class FedCopula(RankTest):
@@ -28,6 +42,7 @@ class FedCopula(RankTest):
     """
 
     name = "fed_copula"
+    title = "a rank-based test combined over sites"
 
     def _compute(self, items: Indices, side: int) -> Reals:
         # Sites share work among the tests of one request that have the same conditioning set.

@@ -31,6 +31,7 @@ class FedFisherZ(FederatedTest):
     """
 
     name = "fed_fisherz"
+    title = "Fisher's z test"
     suits = "numeric"
 
     def __init__(self, federation: Federation, sites: str = "pooled") -> None:

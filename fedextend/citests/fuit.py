@@ -28,6 +28,7 @@ class FUIT(FederatedTest):
     """
 
     name = "fuit"
+    title = "the FUIT kernel test"
     suits = "numeric"
     conditional = False
     multivariate = True

@@ -9,12 +9,12 @@ import numpy as np
 from fedextend.arrays import Indices, Reals
 from fedextend.caveats import Caveat
 from fedextend.citests.base import PVALUE, ROWS, STATISTIC, CITestResult, FederatedTest
-from fedextend.citests.search_tester import Pair, Referee
+from fedextend.citests.cautious import CautiousTest, Pair
 from fedextend.federation.federation import Federation
 
 
 class HostedTest:
-    """Plans once which sites take part. A test that could not tell counts as dependent."""
+    """Settles once which sites take part. A test that could not tell counts as dependent."""
 
     def __init__(self, test: FederatedTest, alpha: float) -> None:
         self._test = test
@@ -32,13 +32,13 @@ class HostedTest:
         return self._federation.max_conditioning
 
     @cached_property
-    def _referee(self) -> Referee:
+    def _cautious(self) -> CautiousTest:
         self._test.check_alpha(self._alpha)
-        return Referee(self._test.on(self._federation), self._federation, self._alpha)
+        return CautiousTest(self._test.on(self._federation), self._federation, self._alpha)
 
     def outcomes(self, items: Indices) -> Reals:
         """Run a batch of one width ahead of the search, which then finds it done."""
-        outcomes = self._referee.outcomes(items)
+        outcomes = self._cautious.outcomes(items)
         self._known.update(zip(map(tuple, items.tolist()), outcomes.tolist(), strict=True))
         self._separated.update(map(tuple, items[outcomes[:, PVALUE] > self._alpha, :2].tolist()))
         return outcomes
@@ -63,7 +63,7 @@ class HostedTest:
 
     def caveats(self) -> list[Caveat]:
         fate = "they count as dependent, and their edges rest on no evidence"
-        return self._referee.caveats(lambda pair: pair not in self._separated, fate)
+        return self._cautious.caveats(lambda pair: pair not in self._separated, fate)
 
     def warn(self) -> None:
         """Once for each kind of caveat: the host does not say when its search has ended."""

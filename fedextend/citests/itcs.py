@@ -8,7 +8,7 @@ import numpy as np
 from fedextend import limits, options
 from fedextend.arrays import Indices, Integers, Reals
 from fedextend.citests.base import ROWS, CITestResult, outcomes_of
-from fedextend.citests.ranks import RankTest
+from fedextend.citests.copula import RankTest
 from fedextend.errors import LimitError, OptionError, SchemaError, listed, warn
 from fedextend.federation.correlations import (
     can_hide_moments,
@@ -61,6 +61,7 @@ class FedITCS(RankTest):
     """
 
     name = "fedit_cs"
+    title = "the FedIT-CS test"
     multivariate = True
 
     def __init__(

@@ -41,6 +41,8 @@ class FedLRT(FederatedTest):
     """
 
     name = "fed_lrt"
+    title = "a likelihood-ratio test"
+    fills_missing = True
 
     def __init__(self, federation: Federation, sites: str = "auto", basis: int = 1) -> None:
         check_settings(sites, basis)

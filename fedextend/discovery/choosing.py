@@ -1,4 +1,4 @@
-"""Which estimator suits a study."""
+"""Which estimator, and which test, suits a study. Nothing else makes that choice."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from fedextend.arrays import Reals
 from fedextend.discovery.ballots import are_too_small
+from fedextend.discovery.registry import TESTS, method_named, test_named
 from fedextend.errors import listed
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import sizes_of
@@ -19,38 +20,56 @@ class Choice(NamedTuple):
     method: str
     reason: str
     evidence: str | None = None
+    # Columns that `edges_` is to have, even if the method leaves them empty.
+    kept_columns: tuple[str, ...] = ()
+
+    def sentence(self) -> str:
+        title, flags = method_named(self.method).__name__, f"--method {self.method}"
+        if self.evidence:
+            title, flags = f"{title} on {self.evidence}", f"{flags} --evidence {self.evidence}"
+        return f"Using {title} ({flags}), since {self.reason}."
 
 
-def by_column_types(federation: Federation, needs_test: bool = False) -> Choice:
-    """The choice among the methods that test, which is all that the first release had."""
-    if needs_test:
-        return Choice("pc", "a test was chosen")
-    if federation.schema.levels.all():
-        return Choice("fedcsl", "all columns are categorical")
-    return Choice("pc", "some columns are continuous")
+def choose(federation: Federation, evidence: str | None, names_test: bool, tuned: bool) -> Choice:
+    """Given evidence, a test, or a `tuned` level or depth, only among the methods that test."""
+    if names_test or evidence == "tests":
+        return Choice("pc", "a test was chosen", evidence)
+    categorical = federation.schema.levels.all()
+    choice = Choice("pc", "some columns are continuous", evidence)
+    if categorical:
+        choice = Choice("fedcsl", "all columns are categorical", evidence)
+    if not (evidence or tuned):
+        choice = _most_accurate(federation, choice)
+    # The table of a categorical study has always had the columns of the votes.
+    voted = ("support", "direction_support") if categorical and not evidence else ()
+    return choice._replace(kept_columns=voted)
 
 
-def choose(federation: Federation) -> Choice:
-    """The most accurate method that suits the columns and that the sites offer."""
+def default_test_name(federation: Federation, variables: list[str] | None = None) -> str:
+    """The first test that suits the variables, and that uses the order of any that have one."""
+    return next(name for name in TESTS if federation.suits(test_named(name).suits, variables))
+
+
+def _most_accurate(federation: Federation, by_types: Choice) -> Choice:
+    """Of the methods that suit the columns and that the sites offer."""
     if federation.is_private:
         return Choice("boss", "private sites give only the summary")
-    fallback, sizes = by_column_types(federation), sizes_of(federation)
-    if sizes is None:
-        return fallback._replace(reason=f"{fallback.reason} and a site runs an older release")
+    method, types = by_types[:2]
+    if (sizes := sizes_of(federation)) is None:
+        return Choice(method, f"{types} and a site runs an older release")
     no_summary = _against_the_summary(federation)
-    if fallback.method == "pc":
-        if no_summary:
-            return fallback._replace(reason=f"{fallback.reason} and {no_summary}")
-        return Choice("boss", fallback.reason)
-    on_counts = not (federation.channel.is_remote or federation.bars_small_cells)
-    on_counts &= federation.offers(queries.Counts) and federation.gives_tables(
-        len(federation.profiles)
-    )
+    if not federation.schema.levels.all():
+        return Choice(method, f"{types} and {no_summary}") if no_summary else Choice("boss", types)
+    has_counts = federation.offers(queries.Counts)
+    on_counts = has_counts and not (federation.channel.is_remote or federation.bars_small_cells)
+    on_counts &= federation.gives_tables(len(federation.profiles))
     if not no_summary and (reason := _against_tables(federation, sizes.rows, on_counts)):
         return Choice("boss", reason)
     if on_counts:
-        return Choice("fedcsl", f"{fallback.reason} and the tables are on this machine", "counts")
-    return Choice("fedcsl", f"{fallback.reason}, and votes keep the counts at the sites", "votes")
+        return Choice(method, f"{types} and the tables are on this machine", "counts")
+    if has_counts and not federation.offers(queries.NeighbourVotes):
+        return Choice(method, f"{types} and a site offers counts but no votes", "counts")
+    return Choice(method, f"{types}, and votes keep the counts at the sites", "votes")
 
 
 def _against_the_summary(federation: Federation) -> str:

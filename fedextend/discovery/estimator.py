@@ -1,7 +1,8 @@
 """What the estimators share: the steps around the learning itself."""
 
 from collections import Counter
-from typing import Any, ClassVar, Self
+from collections.abc import Iterable
+from typing import Any, ClassVar, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -11,19 +12,34 @@ from fedextend import options
 from fedextend.caveats import Caveat, warn_of
 from fedextend.discovery.knowledge import Knowledge, describe_knowledge, resolve_knowledge
 from fedextend.discovery.progress import Progress
-from fedextend.discovery.result import EdgeRecord, GraphViews, Learned
-from fedextend.discovery.study_record import with_record
+from fedextend.discovery.result import EdgeRecord, GraphType, GraphViews, Learned
+from fedextend.discovery.study_record import record_of
+from fedextend.errors import counted
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import for_resamples
 from fedextend.federation.suitability import Suits
 from fedextend.graphs.marked import Edge
 from fedextend.opening.federating import Tables, as_federation
+from fedextend.protocol.spelling import name_key
+
+
+class Account(NamedTuple):
+    """What a report says of a fit's method."""
+
+    sentence: str
+    # Whether missing values were filled by EM, where other methods use the complete rows.
+    fills_missing: bool = False
 
 
 class FederatedEstimator(GraphViews, BaseEstimator):
-    """Base of the estimators. A subclass supplies `_validate` and `_learn`."""
+    """Base of the estimators. A subclass supplies `_validate`, `_learn` and `describe`."""
 
+    # A result stores it as its `method`, and is described by it, so it never changes.
+    title: ClassVar[str]
+    graph_type: ClassVar[GraphType]
     suits: ClassVar[Suits] = "any"
+    # Whether the sites run tests that nobody can choose.
+    has_own_tests: ClassVar[bool] = False
     alpha: float
     expert_knowledge: Any
     show_progress: bool
@@ -56,9 +72,15 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         settings = self._settings(federation) | learned.settings
         caveats = (*federation.caveats, *before, *during)
         learned = msgspec.structs.replace(learned, edges=edges, settings=settings, caveats=caveats)
-        self._set_learned(with_record(learned, federation))
+        study = record_of(federation, self._exact_rows(learned, federation))
+        self._set_learned(msgspec.structs.replace(learned, study=study))
         warn_of(during)
         return self
+
+    @classmethod
+    def describe(cls, learned: Learned) -> Account:
+        """From what the result records. One from an earlier release has fewer settings."""
+        return Account(f"The graph was learned by {learned.method}.")
 
     def _taking_part(self, federation: Federation) -> Federation:
         """The sites that take part in the whole fit."""
@@ -69,6 +91,21 @@ class FederatedEstimator(GraphViews, BaseEstimator):
 
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         raise NotImplementedError
+
+    def _found(self, federation: Federation, edges: Iterable[EdgeRecord], **more: Any) -> Learned:
+        """What `_learn` returns. `more` holds the other fields that the method fills."""
+        return Learned(
+            method=self.title,
+            graph_type=self.graph_type,
+            variables=tuple(federation.variables),
+            edges=tuple(sorted(edges, key=lambda e: (name_key(e.source), name_key(e.target)))),
+            **more,
+        )
+
+    def _exact_rows(self, learned: Learned, federation: Federation) -> int | None:
+        """The study's rows, if the fit came by them."""
+        summary = learned.settings.get("epsilon") is None and federation.recall("summary")
+        return int(summary.presence.rows) if summary else None
 
     def _with_stability(
         self, edges: tuple[EdgeRecord, ...], federation: Federation, knowledge: Knowledge, seed: int
@@ -113,6 +150,17 @@ class FederatedEstimator(GraphViews, BaseEstimator):
 
     def _repr_html_(self) -> str:
         return self._repr_mimebundle_().get("text/html", "")
+
+
+def level_and_depth(settings: dict[str, Any]) -> str:
+    """The words that follow the name of a search's test."""
+    level = f" at level {settings['alpha']}" if "alpha" in settings else ""
+    depth = settings.get("max_cond_vars")
+    return level if depth is None else f"{level}, given at most {counted(depth, 'variable')}"
+
+
+def briefly(setting: object) -> str:
+    return f"{setting:.3g}" if isinstance(setting, int | float) else str(setting)
 
 
 def _identity(record: EdgeRecord) -> tuple[frozenset[str], frozenset[tuple[str, int]]]:

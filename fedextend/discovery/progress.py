@@ -44,7 +44,8 @@ class Progress:
         if self._bar is not None:
             self._bar.close()
 
-    def begin(self, stage: str, steps: int | None = None) -> None:
+    def begin(self, stage: str, steps: int | None = None) -> Callable[[], None]:
+        """Start a stage, and give the function that counts its steps."""
         self._stage, self._total, self._done = stage, steps, 0
         self._stage_started, self._tests, self._estimate_unsaid = monotonic(), 0, False
         if self._bar is not None:
@@ -52,6 +53,7 @@ class Progress:
             self._bar.set_description_str(stage, refresh=False)
             self._bar.total = steps
             self._bar.reset()
+        return self.update
 
     def update(self) -> None:
         self._done += 1
@@ -79,12 +81,6 @@ class Progress:
             steps = f", {self._done:,} of {self._total:,}" if self._total else ""
             line = f"{self._stage}{steps} ({_in_words(elapsed)} since the start)"
             print(line, file=sys.stderr, flush=True)
-
-
-def begin(bar: Progress, title: str, steps: int) -> Callable[[], object]:
-    """Start a stage of a fit, and give the function that counts its steps."""
-    bar.begin(title, steps)
-    return bar.update
 
 
 def _in_words(seconds: float) -> str:

@@ -45,9 +45,15 @@ def parameters_of(registered: type) -> list[str]:
     return [name for name in inspect.signature(registered).parameters if name != "federation"]
 
 
-def default_test_name(federation: "Federation", variables: list[str] | None = None) -> str:
-    """The first test that suits the variables, and that uses the order of any that have one."""
-    return next(name for name in TESTS if federation.suits(test_named(name).suits, variables))
+def method_of(title: str) -> type["FederatedEstimator"] | None:
+    """The estimator that a result names as its `method`."""
+    return next((own for own in map(method_named, METHODS) if own.title == title), None)
+
+
+def test_of(recorded: str) -> type["FederatedTest"] | None:
+    """The test that a result records, by its `repr`, as its `ci_test`."""
+    ending = ":" + recorded.partition("(")[0]
+    return next((test_named(name) for name in TESTS if TESTS[name].endswith(ending)), None)
 
 
 def make_test(

@@ -22,6 +22,8 @@ RESULT_VERSION = 2
 _MOST_NODES_INLINE = 120
 _NAMING_SETTINGS = ("expert_knowledge", "curved", "bins")
 
+GraphType = Literal["dag", "pdag", "pag"]
+
 
 class EdgeRecord(msgspec.Struct, frozen=True):
     """One row of `edges_`. A figure that the method does not give is None."""
@@ -59,7 +61,7 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
     package_version: str = VERSION
     method: str
     settings: dict[str, Any] = msgspec.field(default_factory=dict)
-    graph_type: Literal["dag", "pdag", "pag"]
+    graph_type: GraphType
     variables: tuple[str, ...]
     edges: tuple[EdgeRecord, ...]
     # Pairs in FedCSL's skeleton that no site's search kept.

@@ -3,18 +3,14 @@
 import functools
 import importlib.metadata
 import platform
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import msgspec
 
 from fedextend.federation import releases
 from fedextend.federation.channel import Asked
-
-if TYPE_CHECKING:
-    from fedextend.discovery.result import Learned
-    from fedextend.federation.federation import Federation
-    from fedextend.protocol.messages import Description
+from fedextend.federation.federation import Federation
+from fedextend.protocol.messages import Description
 
 # In `SiteRecord.filled`. Any other character is a hexadecimal number of sixteenths.
 FULL, ABSENT, SOME_GAPS = ".", "-", "?"
@@ -56,21 +52,19 @@ class StudyRecord(msgspec.Struct, frozen=True):
         return lengths | {len(self.types)} == {n_variables}
 
 
-def with_record(learned: "Learned", federation: "Federation") -> "Learned":
+def record_of(federation: Federation, exact_rows: int | None) -> StudyRecord:
     """Asks the sites nothing."""
-    types = federation.types
-    record = StudyRecord(
-        tuple(_site(site, federation, learned.variables) for site in federation.roster),
-        tuple(types[name] for name in learned.variables),
-        _exact_rows(learned, federation),
+    return StudyRecord(
+        tuple(_site(site, federation) for site in federation.roster),
+        tuple(map(federation.types.__getitem__, federation.variables)),
+        exact_rows,
         federation.channel.is_remote,
         federation.traffic.so_far(),
         dict(_library_versions()),
     )
-    return msgspec.structs.replace(learned, study=record)
 
 
-def _site(site: str, federation: "Federation", variables: Sequence[str]) -> SiteRecord:
+def _site(site: str, federation: Federation) -> SiteRecord:
     description = federation.descriptions[site]
     capacity = description.capacity
 
@@ -82,7 +76,7 @@ def _site(site: str, federation: "Federation", variables: Sequence[str]) -> Site
         return SOME_GAPS if profile.has_gaps else FULL
 
     guarded = bool(description.codebook)
-    cells = "" if guarded else "".join(map(filled, variables))
+    cells = "" if guarded else "".join(map(filled, federation.variables))
     return SiteRecord(
         site,
         capacity.rows or None,
@@ -94,25 +88,13 @@ def _site(site: str, federation: "Federation", variables: Sequence[str]) -> Site
     )
 
 
-def _rules(description: "Description") -> dict[str, Any]:
+def _rules(description: Description) -> dict[str, Any]:
     rules: dict[str, Any] = {"max_conditioning": description.max_conditioning}
     if releases.knows(description, releases.Feature.STATED_SIZE):
         rules |= {rule: getattr(description.capacity, rule) for rule in _RULES_ON_SIZE}
     if (widest := description.max_table_columns) is not None:
         rules["max_table_columns"] = widest
     return rules
-
-
-def _exact_rows(learned: "Learned", federation: "Federation") -> int | None:
-    if learned.settings.get("epsilon") is not None:
-        return None
-    if summary := federation.recall("summary"):
-        return int(summary.presence.rows)
-    # Other counts leave out rows with gaps, or sites that sit a test out.
-    by_votes = learned.settings.get("evidence") == "votes"
-    if learned.method == "FedCSL" and (by_votes or not federation.schema.has_gaps):
-        return max((edge.n for edge in learned.edges if edge.n), default=None)
-    return None
 
 
 @functools.cache

@@ -20,7 +20,7 @@ class Fonts(NamedTuple):
 def fonts_for(texts: Iterable[str]) -> Fonts:
     usual = font_manager.findfont(font_manager.FontProperties())
     characters = frozenset(own for text in texts for own in text if not own.isspace())
-    families, lacking = _covering(characters - _held(usual, characters))
+    families, lacking = _fewest_families(characters - _held(usual, characters))
     return Fonts([*matplotlib.rcParams["font.family"], *families], lacking)
 
 
@@ -33,7 +33,7 @@ def without_glyph_warnings() -> Iterator[None]:
 
 
 @functools.lru_cache(maxsize=32)
-def _covering(wanted: frozenset[str]) -> tuple[tuple[str, ...], frozenset[str]]:
+def _fewest_families(wanted: frozenset[str]) -> tuple[tuple[str, ...], frozenset[str]]:
     """As few families as will do, and the characters that none has."""
     held = {name: _held(path, wanted) for name, path in _installed().items()} if wanted else {}
     families = []

@@ -15,7 +15,7 @@ _RATIOS = {"odds ratio": "odds_ratio", "risk ratio": "risk_ratio"}
 _MARGIN = 8
 
 
-class Entry(NamedTuple):
+class ForestRow(NamedTuple):
     label: str
     detail: str
     # "estimated", "open" (one of several that are possible), "site" or "none".
@@ -42,14 +42,14 @@ class Entry(NamedTuple):
 class Forest:
     """Places are in percent of the plot's width."""
 
-    def __init__(self, title: str, entries: list[Entry], is_ratio: bool) -> None:
-        self.title, self.entries, self.is_ratio = title, entries, is_ratio
+    def __init__(self, title: str, rows: list[ForestRow], is_ratio: bool) -> None:
+        self.title, self.rows, self.is_ratio = title, rows, is_ratio
         # A small site's wide interval runs off the axis, and does not squeeze the rest.
         spans = [
             end
-            for entry in entries
-            if (own := entry.interval)
-            for end in ((own.estimate,) if entry.look == "site" else (own.low, own.high))
+            for row in rows
+            if (own := row.interval)
+            for end in ((own.estimate,) if row.look == "site" else (own.low, own.high))
         ]
         ends = [0.0, *filter(math.isfinite, map(self._scaled, spans))]
         self._low, self._high = (min(ends), max(ends)) if any(ends) else (-1.0, 1.0)
@@ -64,8 +64,8 @@ class Forest:
         share = (self._scaled(value) - self._low) / (self._high - self._low)
         return round(float(np.clip(_MARGIN + (100 - 2 * _MARGIN) * share, 0, 100)), 2)
 
-    def mark(self, entry: Entry) -> tuple[float, float, float] | None:
-        if (own := entry.interval) is None or math.isnan(own.estimate + own.low + own.high):
+    def mark(self, row: ForestRow) -> tuple[float, float, float] | None:
+        if (own := row.interval) is None or math.isnan(own.estimate + own.low + own.high):
             return None
         return self.place(own.low), self.place(own.estimate), self.place(own.high)
 
@@ -83,41 +83,43 @@ class Forest:
 
 def forests(effects: Sequence[Effect]) -> list[Forest]:
     """One for each outcome and measure: mean differences of two outcomes differ in their units."""
-    groups: dict[tuple[str, str], list[Entry]] = {}
+    groups: dict[tuple[str, str], list[ForestRow]] = {}
     for effect in effects:
         outcome = effect.outcome + (f" being {effect.event}" if effect.event else "")
         for measure in (effect.measure, *_RATIOS):
-            entries = list(_entries(effect, measure))
-            if measure == effect.measure or any(entry.interval for entry in entries):
-                groups.setdefault((outcome, measure), []).extend(entries)
+            rows = list(_rows(effect, measure))
+            if measure == effect.measure or any(row.interval for row in rows):
+                groups.setdefault((outcome, measure), []).extend(rows)
     return [
-        Forest(f"{measure.capitalize()} for {outcome}", entries, measure in _RATIOS)
-        for (outcome, measure), entries in groups.items()
+        Forest(f"{measure.capitalize()} for {outcome}", rows, measure in _RATIOS)
+        for (outcome, measure), rows in groups.items()
     ]
 
 
-def _entries(effect: Effect, measure: str) -> Iterator[Entry]:
+def _rows(effect: Effect, measure: str) -> Iterator[ForestRow]:
     if effect.status == "not identified" or not effect.estimates:
-        yield Entry(effect.exposure, "not identified", "none")
+        yield ForestRow(effect.exposure, "not identified", "none")
         return
     for estimate in effect.estimates:
         condition = [f"if {estimate.assuming.replace(' --> ', ' → ')}"] * bool(estimate.assuming)
         if effect.status == "open":
             condition = [" ".join(["possible", *condition])]
         if estimate.by_graph:
-            yield Entry(effect.exposure, "; ".join([*condition, "no effect, by the graph"]), "none")
+            yield ForestRow(
+                effect.exposure, "; ".join([*condition, "no effect, by the graph"]), "none"
+            )
             continue
         for contrast in estimate.contrasts:
             detail = "; ".join([contrast.comparison, *condition])
-            yield Entry(effect.exposure, detail, effect.status, _interval(contrast, measure))
+            yield ForestRow(effect.exposure, detail, effect.status, _interval(contrast, measure))
             if measure == effect.measure and effect.status == "estimated":
                 yield from _of_sites(estimate, contrast.comparison)
 
 
-def _of_sites(estimate: Estimate, comparison: str) -> Iterator[Entry]:
+def _of_sites(estimate: Estimate, comparison: str) -> Iterator[ForestRow]:
     for own in estimate.by_site:
         if own.contrast.comparison == comparison:
-            yield Entry(own.site, f"{own.n:,} rows", "site", own.contrast.difference)
+            yield ForestRow(own.site, f"{own.n:,} rows", "site", own.contrast.difference)
 
 
 def _interval(contrast: Contrast, measure: str) -> Interval | None:

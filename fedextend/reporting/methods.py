@@ -4,6 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from fedextend.discovery.estimator import Account, FederatedEstimator, briefly
+from fedextend.discovery.registry import method_of
 from fedextend.discovery.result import Learned
 from fedextend.effects.result import Effect
 from fedextend.errors import counted
@@ -11,15 +13,6 @@ from fedextend.reporting.study import by_type, total_rows
 from fedextend.reporting.wording import in_words
 
 _LONGEST_SETTING = 2000
-_TESTS = {
-    "FedGSq": "the G² test",
-    "FedChiSq": "the chi-square test",
-    "FedCMH": "a Cochran–Mantel–Haenszel test",
-    "FedFisherZ": "Fisher's z test",
-    "FedCopula": "a rank-based test combined over sites",
-    "FedITCS": "the FedIT-CS test",
-    "FedLRT": "a likelihood-ratio test",
-}
 _NOT_HIDDEN = {"SiteMoments": "training moments", "OwnEffects": "effects"}
 _SUMS = {
     "plain": "The coordinator saw each site's own statistics",
@@ -57,15 +50,16 @@ def budget_of(learned: Learned) -> str:
     epsilon, delta = learned.settings.get("epsilon"), learned.settings.get("delta")
     if epsilon is None:
         return ""
-    return f"ε = {_short(epsilon)}" + ("" if delta is None else f" and δ = {_short(delta)}")
+    return f"ε = {briefly(epsilon)}" + ("" if delta is None else f" and δ = {briefly(delta)}")
 
 
 def paragraph(learned: Learned, effects: Sequence[Effect]) -> str:
     """It says only what the result records."""
     settings, study = learned.settings, learned.study
-    sentences = [_data(learned), _search(learned), _knowledge(settings.get("expert_knowledge"))]
+    account = (method_of(learned.method) or FederatedEstimator).describe(learned)
+    sentences = [_data(learned), account.sentence, _knowledge(settings.get("expert_knowledge"))]
     if study and any(site.filled or site.guarded for site in study.sites):
-        sentences.append(_gaps(learned))
+        sentences.append(_gaps(learned, account))
     if settings.get("bins"):
         sentences.append("Continuous variables were cut into levels.")
     if resamples := settings.get("n_resamples"):
@@ -106,41 +100,6 @@ def _data(learned: Learned) -> str:
     return f"We analysed {variables}{where} with fedextend {learned.package_version}.{rest}"
 
 
-def _search(learned: Learned) -> str:
-    settings = learned.settings
-    level = f" at level {settings['alpha']}" if "alpha" in settings else ""
-    if (depth := settings.get("max_cond_vars")) is not None:
-        level += f", given at most {counted(depth, 'variable')}"
-    by_votes = settings.get("evidence") == "votes"
-    call = str(settings.get("ci_test"))
-    test = _TESTS.get(call.partition("(")[0], call) + " (stratified by site)" * ("stratif" in call)
-    if learned.method == "FedBOSS":
-        by_site = any(effect.differs for effect in learned.site_effects)
-        return (
-            "An equivalence class of causal graphs was learned by best order score search (Andrews "
-            "et al., 2023) on the sites' summed cross-products, with the Bayesian information "
-            f"criterion (penalty {_short(settings.get('penalty', 1))})."
-            + " Variables that differed by site had an intercept for each site." * by_site
-            + " Curved terms were allowed where they improved it." * bool(settings.get("curved"))
-        )
-    if learned.method == "FedCSL":
-        combined = (
-            "edges and directions were chosen by weighted votes"
-            if by_votes
-            else "the graph was then searched by the BDeu score on summed counts"
-        )
-        return (
-            "A directed acyclic graph was learned by FedCSL (Guo et al., 2024): each site found "
-            f"neighbours by G² tests{level}, and {combined}."
-        )
-    if learned.method == "FedPC":
-        how = "votes on each site's own G² tests (Huang et al., 2023)" if by_votes else test
-        return f"An equivalence class of causal graphs was learned by PC-stable, with {how}{level}."
-    if learned.graph_type == "pag":
-        return f"A partial ancestral graph was learned by {learned.method}, with {test}{level}."
-    return f"The graph was learned by {learned.method}."
-
-
 def _knowledge(stated: Any) -> str:
     things = {
         "tiers": "ordered tier",
@@ -152,15 +111,11 @@ def _knowledge(stated: Any) -> str:
     return f"Background knowledge gave {in_words(parts)}." if parts else ""
 
 
-def _gaps(learned: Learned) -> str:
+def _gaps(learned: Learned, account: Account) -> str:
     if learned.settings.get("missing") == "level":
         return "A missing value of a categorical variable counted as a level of its own."
     if budget_of(learned):
         return ""
-    if learned.method == "FedBOSS" or "FedLRT" in str(learned.settings.get("ci_test")):
+    if account.fills_missing:
         return "Any missing values were handled by expectation–maximisation, as missing at random."
     return "Each test or score used the records that were complete for its variables."
-
-
-def _short(value: object) -> str:
-    return f"{value:.3g}" if isinstance(value, int | float) else str(value)

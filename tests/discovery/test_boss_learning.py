@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fedextend as fx
-from fedextend.discovery.boss.effects import implied_covariance, implied_covariance_of_means
+from fedextend.discovery.boss.filling import implied_covariance, implied_covariance_of_means
 from fedextend.discovery.boss.learning import learn
 from fedextend.discovery.boss.score import block_score, score_blocks
 from fedextend.discovery.knowledge import resolve_knowledge
@@ -31,8 +31,12 @@ def marks(arcs, directed):
     return {frozenset(arc): arc if arc in directed else None for arc in arcs}
 
 
+def compelled_in(found):
+    return compelled_arcs(found.dag + found.from_site, found.from_site)
+
+
 def named_marks(found, names):
-    arcs = {(names[arc.parent], names[arc.child]): arc.compelled for arc in found.arcs}
+    arcs = {(names[a], names[b]): (a, b) in compelled_in(found) for a, b in found.dag}
     return marks(arcs, {arc for arc, compelled in arcs.items() if compelled})
 
 
@@ -123,7 +127,12 @@ def test_only_a_chosen_site_effect_directs_an_edge(sites):
     scatter = scatter_of(tables)
     found = learn(scatter, sites=sites, start_order=[0, 1])
     [arc] = found.arcs
-    assert (arc.parent, arc.compelled, arc.sign, arc.rows) == (0, sites == "auto", -1, 4500)
+    assert (arc.parent, (0, 1) in compelled_in(found), arc.sign, arc.rows) == (
+        0,
+        sites == "auto",
+        -1,
+        4500,
+    )
     assert found.by_site.tolist() == [sites == "stratified", sites != "pooled"]
     assert found.site_gains[0] < 0 < found.site_gains[1]
     plain = functools.partial(plain_score, scatter_of(tables, basis=1), sites, 1)
@@ -202,11 +211,11 @@ def test_a_shift_passes_to_the_means_of_children_but_not_of_parents():
 
 @pytest.mark.parametrize(
     "bad",
-    [{"penalty": 0}, {"basis": 2}, {"sites": "all"}, {"n_restarts": -1}, {"start_order": [0]}],
+    [{"penalty": 0}, {"basis": 2}, {"sites": "all"}, {"n_restarts": -1}],
 )
 def test_bad_settings_are_named(bad):
     with pytest.raises(OptionError, match=next(iter(bad))):
-        learn(scatter_of(simulated(n_variables=3, n_rows=9).sites), **bad)
+        fx.FedBOSS(**bad).fit(simulated(n_variables=3, n_rows=9).sites)
 
 
 def parents_in(tables, numbers, tiers):

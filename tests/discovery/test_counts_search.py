@@ -12,7 +12,7 @@ import fedextend as fx
 from benchmarks.accuracy import family_score, pruned
 from fedextend.discovery.fedcsl import pooled_search
 from fedextend.discovery.fedcsl.fetching import Fetcher
-from fedextend.discovery.fedcsl.wide_tables import Limits, Wish, cover
+from fedextend.discovery.fedcsl.wide_tables import Limits, Wish, tables_for
 from fedextend.protocol import queries
 from fedextend.protocol.packing import pack, unpack
 from fedextend.scores.terms import BDeuTerms
@@ -72,7 +72,7 @@ def test_the_chosen_tables_hold_every_wished_set_within_the_limits():
     federation = fx.federate([discrete_table(0, 200, (2, 3, 2, 4, 2, 3, 2))])
     sizes, families = federation.schema.levels, [[0], [1, 3], [2, 0, 5]]
     wish = Wish(queries.padded(families), 7 * np.arange(8), np.tile(np.arange(7), 7), 24)
-    [tables] = cover(Fetcher(federation, 200, 2.0).known, sizes, [wish], Limits(4, 36, 36))
+    [tables] = tables_for(Fetcher(federation, 200, 2.0).known, sizes, [wish], Limits(4, 36, 36))
     chosen = [set(row) - {queries.PAD} for row in tables.tolist()]
     wished = [{*family, other} for family in families for other in range(7) if other not in family]
     assert len(chosen) < len(wished)

@@ -1,27 +1,25 @@
 """FedBOSS."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from fedextend import options
 from fedextend.discovery.boss.filling import STRUCTURAL_ROUNDS, summary_for_search
 from fedextend.discovery.boss.learning import Found, learn
-from fedextend.discovery.estimator import FederatedEstimator
-from fedextend.discovery.knowledge import Arc, Knowledge
-from fedextend.discovery.progress import Progress, begin
+from fedextend.discovery.estimator import Account, FederatedEstimator, briefly
+from fedextend.discovery.knowledge import Knowledge
+from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, Learned, SiteEffect
 from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.protocol.schema import Schema
-from fedextend.protocol.spelling import name_key
 from fedextend.runtime import thread_count
 from fedextend.stats.blocks import FORMS
 from fedextend.summary.caveats import never_together, note_differences
 from fedextend.summary.fetching import summary_of
 from fedextend.summary.summary import Summary
-
-_SITE = -1
 
 
 class FedBOSS(FederatedEstimator):
@@ -73,6 +71,9 @@ class FedBOSS(FederatedEstimator):
     True
     """
 
+    title = "FedBOSS"
+    graph_type = "pdag"
+
     def __init__(
         self,
         penalty: float = 1.0,
@@ -100,6 +101,18 @@ class FedBOSS(FederatedEstimator):
         self.force = force
         self.n_jobs = n_jobs
 
+    @classmethod
+    def describe(cls, learned: Learned) -> Account:
+        settings, by_site = learned.settings, any(own.differs for own in learned.site_effects)
+        sentence = (
+            "An equivalence class of causal graphs was learned by best order score search (Andrews "
+            "et al., 2023) on the sites' summed cross-products, with the Bayesian information "
+            f"criterion (penalty {briefly(settings.get('penalty', 1))})."
+            + " Variables that differed by site had an intercept for each site." * by_site
+            + " Curved terms were allowed where they improved it." * bool(settings.get("curved"))
+        )
+        return Account(sentence, fills_missing=True)
+
     def _validate(self) -> None:
         options.positive("penalty", self.penalty)
         options.one_of("basis", self.basis, ("auto", 1, 3))
@@ -120,7 +133,7 @@ class FedBOSS(FederatedEstimator):
 
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         names, threads = federation.schema.names, thread_count(self.n_jobs)
-        step = begin(bar, "FedBOSS", STRUCTURAL_ROUNDS + 1)
+        step = bar.begin("FedBOSS", STRUCTURAL_ROUNDS + 1)
         summary = summary_of(federation, self.epsilon, self.force)
         summary = summary_for_search(federation, summary, threads, step)
         spent = summary.privacy
@@ -131,7 +144,7 @@ class FedBOSS(FederatedEstimator):
             summary.scatter,
             knowledge.allowed,
             knowledge.required,
-            penalty=self.penalty,
+            penalty=float(self.penalty),
             basis=self.basis,
             sites=self.sites,
             n_restarts=self.n_restarts,
@@ -139,52 +152,42 @@ class FedBOSS(FederatedEstimator):
             threads=threads,
         )
         gains = dict(zip(names, found.site_gains.round(6).tolist(), strict=True))
-        # Only where the data chose the site's children do they say anything about directions.
-        from_site = [
-            (_SITE, v) for v in range(len(names)) if found.by_site[v] and self.sites == "auto"
-        ]
-        return Learned(
-            method="FedBOSS",
-            settings={
-                "curved": [name for name, flag in zip(names, found.curved, strict=True) if flag],
-                # "sites" is taken by the names of the sites.
-                "site_intercepts": self.sites,
-                "epsilon": spent and spent.epsilon,
-                "delta": spent and spent.delta,
-            },
-            graph_type="pdag",
-            variables=tuple(federation.variables),
-            edges=_records(found, from_site, summary, knowledge, federation.schema),
+        settings = {
+            "curved": [name for name, flag in zip(names, found.curved, strict=True) if flag],
+            # "sites" is taken by the names of the sites.
+            "site_intercepts": self.sites,
+            "epsilon": spent and spent.epsilon,
+            "delta": spent and spent.delta,
+        }
+        return self._found(
+            federation,
+            _records(found, summary, knowledge, federation.schema),
+            settings=settings,
             kept_columns=("pvalue", "sign"),
             site_effects=tuple(SiteEffect(v, gains[v] > 0, gains[v]) for v in federation.variables),
         )
 
 
 def _records(
-    found: Found, from_site: list[Arc], summary: Summary, knowledge: Knowledge, schema: Schema
-) -> tuple[EdgeRecord, ...]:
+    found: Found, summary: Summary, knowledge: Knowledge, schema: Schema
+) -> Iterator[EdgeRecord]:
     names, signs = schema.names, summary.layout.signs(schema.columns)
-    untested = never_together(summary.scatter)
+    untested, from_site = never_together(summary.scatter), found.from_site
     arcs, known = found.dag + from_site, knowledge.directions(found.dag)
     compelled = compelled_arcs(arcs, from_site, untested)
     directed = compelled_arcs(arcs, from_site + known, untested) if known else compelled
-    records = []
+    by_knowledge = knowledge.required.union(known, directed - compelled)
     for arc in found.arcs:
         ends = arc.parent, arc.child
         source, target = ends if ends in directed else sorted(ends)
-        records.append(
-            EdgeRecord(
-                names[source],
-                names[target],
-                "directed" if ends in directed else "undirected",
-                pvalue=None if math.isnan(arc.pvalue) else arc.pvalue,
-                n=round(arc.rows),
-                compelled=ends in compelled,
-                by_knowledge=ends in known
-                or ends in knowledge.required
-                or (ends in directed and ends not in compelled),
-                gain=float(arc.gain),
-                sign=int(arc.sign * signs[arc.parent] * signs[arc.child]) or None,
-            )
+        yield EdgeRecord(
+            names[source],
+            names[target],
+            "directed" if ends in directed else "undirected",
+            pvalue=None if math.isnan(arc.pvalue) else arc.pvalue,
+            n=round(arc.rows),
+            compelled=ends in compelled,
+            by_knowledge=ends in by_knowledge,
+            gain=float(arc.gain),
+            sign=int(arc.sign * signs[arc.parent] * signs[arc.child]) or None,
         )
-    return tuple(sorted(records, key=lambda r: (name_key(r.source), name_key(r.target))))

@@ -1,13 +1,17 @@
 """Structural EM: where the gaps leave covariances open, fill them from the graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import msgspec
+import networkx as nx
+import numpy as np
 
-from fedextend.discovery.boss.effects import implied_covariance, implied_covariance_of_means
+from fedextend.arrays import Reals
 from fedextend.discovery.boss.learning import learn
+from fedextend.discovery.knowledge import Arc
 from fedextend.federation.federation import Federation
 from fedextend.runtime import one_blas_thread
+from fedextend.stats.blocks import Scatter
 from fedextend.summary.caveats import never_together, seldom_together
 from fedextend.summary.rounds import Model, fetch_scatter
 from fedextend.summary.summary import Summary
@@ -42,3 +46,34 @@ def _refilled(
         order = found.order
         step()
     return msgspec.structs.replace(summary, scatter=scatter, means=means)
+
+
+def implied_covariance(scatter: Scatter, arcs: Iterable[Arc]) -> Reals:
+    """The likeliest covariance within sites under a DAG, over all columns of the scatter."""
+    return _implied(scatter, arcs, scatter.within / scatter.rows)
+
+
+def implied_covariance_of_means(scatter: Scatter, arcs: Iterable[Arc]) -> Reals:
+    """The covariance of the sites' means under a DAG, to fill the mean of a column that one lacks.
+
+    The covariance within sites would pass a variable's shift on to its parents.
+    """
+    sampling = scatter.within * scatter.n_sites / scatter.rows
+    return _implied(scatter, arcs, (scatter.total - scatter.within + sampling) / scatter.rows)
+
+
+def _implied(scatter: Scatter, arcs: Iterable[Arc], sample: Reals) -> Reals:
+    """Slopes come from within sites, and each family's noise from what they leave of `sample`."""
+    dag = nx.DiGraph(list(arcs))
+    dag.add_nodes_from(range(scatter.n_variables))
+    implied = np.zeros_like(sample)
+    for child in nx.topological_sort(dag):
+        own, given = scatter.columns([child]), scatter.columns(sorted(dag.pred[child]))
+        within = scatter.within[given]
+        slopes = np.linalg.lstsq(within[:, given], within[:, own], rcond=1e-10)[0].T
+        shared = slopes @ implied[given]
+        implied[own], implied[:, own] = shared, shared.T
+        residual, family = np.hstack([np.eye(len(own)), -slopes]), np.append(own, given)
+        noise = residual @ sample[np.ix_(family, family)] @ residual.T
+        implied[np.ix_(own, own)] = shared[:, given] @ slopes.T + noise
+    return (implied + implied.T) / 2

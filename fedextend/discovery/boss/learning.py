@@ -6,19 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedextend import options
 from fedextend.arrays import Flags, Reals
 from fedextend.discovery.boss.curves import choose_curves
-from fedextend.discovery.boss.effects import effect_signs
 from fedextend.discovery.boss.score import BlockScore, family_score
-from fedextend.discovery.boss.task import Arc, Task, with_curves
+from fedextend.discovery.boss.task import Task, with_curves
+from fedextend.discovery.knowledge import Arc
 from fedextend.errors import OptionError
 from fedextend.runtime import one_blas_thread
 from fedextend.search.order.search import Ordered
-from fedextend.stats.blocks import FORMS, Scatter, likelihood_ratio, whitened
+from fedextend.stats.blocks import FORMS, RIDGE, Scatter, likelihood_ratio, whitened
 
 # The restarts of each search that only serves to choose the curved terms.
 _TRIAL_RESTARTS = 4
+# A curved effect has a sign if its linear term carries this share of it, and is this many
+# standard errors from zero.
+_LINEAR_SHARE = 0.9
+_LEAST_ERRORS = 3
 
 
 class FoundArc(NamedTuple):
@@ -30,7 +33,6 @@ class FoundArc(NamedTuple):
 
     parent: int
     child: int
-    compelled: bool
     gain: float
     pvalue: float
     rows: float
@@ -44,7 +46,9 @@ class Found:
     Attributes
     ----------
     arcs : list of FoundArc
-        The DAG. An arc that is not compelled points the other way in an equivalent DAG.
+        The DAG: one of its equivalence class.
+    from_site : list of arcs
+        The arcs from the site, as a further node, that help to direct the others.
     order : list of int
     score : float
         Above that of the graph with no edge and no site effect.
@@ -57,6 +61,7 @@ class Found:
     """
 
     arcs: list[FoundArc]
+    from_site: list[Arc]
     order: list[int]
     score: float
     by_site: Flags
@@ -88,13 +93,7 @@ def learn(
 ) -> Found:
     """The best DAG found, with the `required` arcs and only those of `allowed[parent, child]`."""
     size = scatter.n_variables
-    penalty = options.positive("penalty", penalty)
-    options.one_of("basis", basis, ("auto", 1, 3))
-    options.one_of("sites", sites, FORMS)
-    n_restarts = default_restarts(size) if n_restarts is None else n_restarts
-    n_restarts = options.whole_number("n_restarts", n_restarts)
-    if start_order is not None and sorted(start_order) != list(range(size)):
-        raise OptionError(f"start_order must hold each number from 0 to {size - 1} once.")
+    n_restarts = default_restarts(size) if n_restarts is None else int(n_restarts)
     if not (np.isfinite(scatter.total).all() and np.isfinite(scatter.within).all()):
         raise OptionError("The scatter holds values that are not finite.")
     allowed = ~np.eye(size, dtype=bool) if allowed is None else allowed
@@ -119,21 +118,44 @@ def _described(
     task: Task, scatter: Scatter, score: BlockScore, best: Ordered, curved: Flags
 ) -> Found:
     by_site = task.by_site(score, best.parents)
-    compelled = task.compelled(best.parents, by_site)
     both = task._replace(forms=FORMS["auto"]).score(curved)
     arcs, site_gains = [], np.empty(len(curved))
     for child, family in enumerate(best.parents):
         parents, own_intercepts = np.flatnonzero(family).tolist(), bool(by_site[child])
         whole = family_score(score, child, family)
-        site_gains[child] = family_score(both, child, family, 1) - family_score(
-            both, child, family, 0
-        )
-        signs = effect_signs(scatter, child, parents, own_intercepts)
+        pooled, stratified = (family_score(both, child, family, form) for form in (0, 1))
+        site_gains[child] = stratified - pooled
+        signs = _signs(scatter, child, parents, own_intercepts)
         for parent, sign in zip(parents, signs, strict=True):
             others = [other for other in parents if other != parent]
             gain = whole - family_score(score, child, family & (np.arange(len(family)) != parent))
             test = likelihood_ratio(scatter, parent, child, others, by_site=own_intercepts)
-            directed = bool(compelled[child, parent])
-            arcs.append(FoundArc(parent, child, directed, gain, test.pvalue, test.rows, sign))
+            arcs.append(FoundArc(parent, child, gain, test.pvalue, test.rows, sign))
     site_gains[scatter.sites_of_variables() == 1] = 0
-    return Found(sorted(arcs), best.order.tolist(), best.score, by_site, site_gains, curved)
+    order, from_site = best.order.tolist(), task.from_site(by_site)
+    return Found(sorted(arcs), from_site, order, best.score, by_site, site_gains, curved)
+
+
+def _signs(scatter: Scatter, child: int, parents: Sequence[int], by_site: bool) -> list[int]:
+    """For each parent, 1 or -1 if the child's linear column rises or falls with its own, else 0."""
+    family = scatter.of([*parents, child])
+    single = np.bincount(family.owners()[~family.curved], minlength=family.n_variables) == 1
+    white = whitened(family)
+    widths, given = np.diff(white.starts), white.starts[-2]
+    if not (single[-1] and widths[-1]):
+        return [0] * len(parents)
+    matrix = white.within if by_site else white.total
+    inverse = np.linalg.inv(matrix[:given, :given] + RIDGE * np.eye(given))
+    slopes = inverse @ matrix[:given, given]
+    noise = (matrix[given, given] - slopes @ matrix[:given, given]) / white.rows
+
+    def sign(parent: int) -> int:
+        start = white.starts[parent]
+        if not (single[parent] and widths[parent]) or matrix[start, start] < RIDGE:
+            return 0
+        squares = slopes[start : start + widths[parent]] ** 2
+        least = max(_LINEAR_SHARE * squares.sum(), _LEAST_ERRORS**2 * noise * inverse[start, start])
+        straight = widths[parent] == widths[-1] == 1
+        return int(np.sign(slopes[start])) if straight or squares[0] > least else 0
+
+    return [sign(parent) for parent in range(len(parents))]

@@ -8,11 +8,10 @@ import numpy as np
 
 from fedextend.arrays import Flags
 from fedextend.discovery.boss.score import BlockScore, block_score, family_score
+from fedextend.discovery.knowledge import Arc
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.search.order.search import Ordered, search_orders
 from fedextend.stats.blocks import Scatter
-
-Arc = tuple[int, int]
 
 _SITE = -1
 
@@ -66,11 +65,15 @@ class Task(NamedTuple):
         ]
         return np.array(self.forms)[best]
 
+    def from_site(self, by_site: Flags) -> list[Arc]:
+        """The site as a root. Only where the data chose its children do they direct any edge."""
+        return [(_SITE, child) for child in np.flatnonzero(by_site).tolist() if len(self.forms) > 1]
+
     def compelled(self, parents: Flags, by_site: Flags) -> Flags:
-        """The arcs that cannot turn. Where the data chose the site's children, it is a root."""
+        """The arcs that cannot turn."""
         arcs = [(parent, child) for child, parent in np.argwhere(parents).tolist()]
         known = [arc for arc in arcs if not self.allowed[arc[::-1]]] + self.required
-        from_site = [(_SITE, c) for c in np.flatnonzero(by_site).tolist() if len(self.forms) > 1]
+        from_site = self.from_site(by_site)
         compelled = np.zeros_like(parents)
         for parent, child in compelled_arcs(arcs + from_site, known + from_site) - set(from_site):
             compelled[child, parent] = True

@@ -1,36 +1,59 @@
-"""What FedPC and FedFCI share: the choice of a test, its plan, and the form of the result."""
+"""What FedPC and FedFCI share: their arguments, their test, and the form of the result."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any
 
 from fedextend import options
 from fedextend.citests.base import FederatedTest
-from fedextend.citests.search_tester import asks_sites_directly
+from fedextend.citests.cautious import asks_sites_directly
+from fedextend.discovery.choosing import default_test_name
 from fedextend.discovery.constraint.colliders import RULES
 from fedextend.discovery.constraint.search import Search
-from fedextend.discovery.constraint.skeleton import (
-    BY_POLICY,
-    MOST_TESTS_AT_A_DEPTH,
-    Skeleton,
-    cut_short,
-)
-from fedextend.discovery.estimator import FederatedEstimator
+from fedextend.discovery.constraint.skeleton import Skeleton
+from fedextend.discovery.estimator import Account, FederatedEstimator, level_and_depth
 from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.discovery.progress import Progress
-from fedextend.discovery.registry import TESTS, default_test_name, make_test
+from fedextend.discovery.registry import TESTS, make_test, test_of
 from fedextend.discovery.result import EdgeRecord, Learned
 from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
-from fedextend.protocol.spelling import name_key
 
 
 class ConstraintEstimator(FederatedEstimator):
     """Base of the estimators that search by tests of independence."""
 
-    ci_test: Any
-    max_cond_vars: int | None
-    collider_rule: str
-    test_options: Mapping[str, Any] | None
+    def __init__(
+        self,
+        ci_test: Any = None,
+        alpha: float = 0.01,
+        max_cond_vars: int | None = None,
+        expert_knowledge: Any = None,
+        show_progress: bool = True,
+        *,
+        collider_rule: str = "majority",
+        evidence: str = "tests",
+        test_options: Mapping[str, Any] | None = None,
+        n_resamples: int = 0,
+        rng: options.Seed = 0,
+    ) -> None:
+        self.ci_test = ci_test
+        self.alpha = alpha
+        self.max_cond_vars = max_cond_vars
+        self.expert_knowledge = expert_knowledge
+        self.show_progress = show_progress
+        self.collider_rule = collider_rule
+        self.evidence = evidence
+        self.test_options = test_options
+        self.n_resamples = n_resamples
+        self.rng = rng
+
+    @staticmethod
+    def _with_test(lead: str, learned: Learned) -> Account:
+        """A test that is not this package's is named as the result records it."""
+        recorded = str(learned.settings.get("ci_test"))
+        test = test_of(recorded)
+        words = (test.describe(recorded) if test else recorded) + level_and_depth(learned.settings)
+        return Account(f"{lead} {words}.", bool(test and test.fills_missing))
 
     def _validate(self) -> None:
         options.one_of("collider_rule", self.collider_rule, RULES)
@@ -70,53 +93,40 @@ class ConstraintEstimator(FederatedEstimator):
             )
         return test
 
-    def _search(
-        self, test: Any, federation: Federation, knowledge: Knowledge, bar: Progress
-    ) -> Search:
-        depth = self._max_depth(federation)
+    def _search(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Search:
+        test, depth = self._test_on(federation), self._max_depth(federation)
         return Search(test, federation, knowledge, self.alpha, depth, self.collider_rule, bar)
 
     def _result(
         self,
-        method: str,
-        graph_type: Literal["pdag", "pag"],
-        edges: Iterable[EdgeRecord],
+        edges: list[EdgeRecord],
         skeleton: Skeleton,
-        test: Any,
         federation: Federation,
         knowledge: Knowledge,
+        test: Any = None,
     ) -> Learned:
         """`test` is None where the sites voted."""
         names = federation.schema.names
-        if skeleton.gave_up:
-            cause = f"The next would need over {MOST_TESTS_AT_A_DEPTH:,} tests. Use FedCSL."
-            federation.note(*cut_short(skeleton.pairs(), skeleton.depth, names, cause))
-        elif (
-            skeleton.bounded and skeleton.depth == federation.max_conditioning != self.max_cond_vars
-        ):
-            federation.note(*cut_short(skeleton.pairs(), skeleton.depth, names, BY_POLICY))
+        by_policy = skeleton.depth == federation.max_conditioning != self.max_cond_vars
+        federation.note(*skeleton.caveats(names, by_policy))
         separators: dict[Arc, tuple[int, ...] | None] = {
             pair: z for pair, z in skeleton.separators.items() if not skeleton.adjacent[pair]
         }
         separators |= dict.fromkeys(skeleton.edges_under(knowledge)[1])
-        return Learned(
-            method=method,
-            settings={
-                "ci_test": test and repr(test),
-                "max_cond_vars": self._max_depth(federation),
-                "collider_rule": "separating_set" if test is None else self.collider_rule,
-                "depth": skeleton.depth,
-            },
-            graph_type=graph_type,
-            variables=tuple(federation.variables),
-            edges=tuple(sorted(edges, key=lambda e: (name_key(e.source), name_key(e.target)))),
-            separating_sets=tuple(
-                (
-                    names[a],
-                    names[b],
-                    None if given is None else tuple(names[node] for node in given),
-                )
-                for (a, b), given in sorted(separators.items())
-            ),
+        settings = {
+            "ci_test": test and repr(test),
+            "max_cond_vars": self._max_depth(federation),
+            "collider_rule": "separating_set" if test is None else self.collider_rule,
+            "depth": skeleton.depth,
+        }
+        sets = tuple(
+            (names[a], names[b], given and tuple(names[node] for node in given))
+            for (a, b), given in sorted(separators.items())
+        )
+        return self._found(
+            federation,
+            edges,
+            settings=settings,
+            separating_sets=sets,
             rest_independent=test is not None,
         )

@@ -1,11 +1,9 @@
 """FedFCI."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from fedextend import options
 from fedextend.discovery.constraint.base import ConstraintEstimator
 from fedextend.discovery.constraint.orientation import orient_pag
+from fedextend.discovery.estimator import Account
 from fedextend.discovery.knowledge import Knowledge
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import Learned
@@ -43,42 +41,23 @@ class FedFCI(ConstraintEstimator):
     'partially_directed'
     """
 
-    def __init__(
-        self,
-        ci_test: Any = None,
-        alpha: float = 0.01,
-        max_cond_vars: int | None = None,
-        expert_knowledge: Any = None,
-        show_progress: bool = True,
-        *,
-        collider_rule: str = "majority",
-        evidence: str = "tests",
-        test_options: Mapping[str, Any] | None = None,
-        n_resamples: int = 0,
-        rng: options.Seed = 0,
-    ) -> None:
-        self.ci_test = ci_test
-        self.alpha = alpha
-        self.max_cond_vars = max_cond_vars
-        self.expert_knowledge = expert_knowledge
-        self.show_progress = show_progress
-        self.collider_rule = collider_rule
-        self.evidence = evidence
-        self.test_options = test_options
-        self.n_resamples = n_resamples
-        self.rng = rng
+    title = "FCI"
+    graph_type = "pag"
+
+    @classmethod
+    def describe(cls, learned: Learned) -> Account:
+        return cls._with_test("A partial ancestral graph was learned by FCI, with", learned)
 
     def _validate(self) -> None:
         options.one_of("FCI's evidence", self.evidence, ("tests", "counts"))
         super()._validate()
 
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
-        test = self._test_on(federation)
-        search = self._search(test, federation, knowledge, bar)
+        search = self._search(federation, knowledge, bar)
         skeleton = search.skeleton()
         search.thin_by_possible_d_sep(skeleton)
         verdicts = search.verdicts(skeleton)
         names = federation.schema.names
         edges = orient_pag(skeleton, verdicts, search.discriminator(skeleton), knowledge, names)
         search.note_skipped(skeleton)
-        return self._result("FCI", "pag", edges, skeleton, test, federation, knowledge)
+        return self._result(edges, skeleton, federation, knowledge, search.test)

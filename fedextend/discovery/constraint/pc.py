@@ -1,8 +1,5 @@
 """FedPC."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from fedextend import options
 from fedextend.discovery.ballots import note_what_votes_miss
 from fedextend.discovery.constraint import votes
@@ -10,6 +7,7 @@ from fedextend.discovery.constraint.base import ConstraintEstimator
 from fedextend.discovery.constraint.colliders import by_separators, unshielded_triples
 from fedextend.discovery.constraint.orientation import orient
 from fedextend.discovery.constraint.skeleton import Skeleton, learn_skeleton
+from fedextend.discovery.estimator import Account, level_and_depth
 from fedextend.discovery.knowledge import Knowledge
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import Learned
@@ -63,30 +61,16 @@ class FedPC(ConstraintEstimator):
     ('lung_disease',)
     """
 
-    def __init__(
-        self,
-        ci_test: Any = None,
-        alpha: float = 0.01,
-        max_cond_vars: int | None = None,
-        expert_knowledge: Any = None,
-        show_progress: bool = True,
-        *,
-        collider_rule: str = "majority",
-        evidence: str = "tests",
-        test_options: Mapping[str, Any] | None = None,
-        n_resamples: int = 0,
-        rng: options.Seed = 0,
-    ) -> None:
-        self.ci_test = ci_test
-        self.alpha = alpha
-        self.max_cond_vars = max_cond_vars
-        self.expert_knowledge = expert_knowledge
-        self.show_progress = show_progress
-        self.collider_rule = collider_rule
-        self.evidence = evidence
-        self.test_options = test_options
-        self.n_resamples = n_resamples
-        self.rng = rng
+    title = "FedPC"
+    graph_type = "pdag"
+
+    @classmethod
+    def describe(cls, learned: Learned) -> Account:
+        lead = "An equivalence class of causal graphs was learned by PC-stable, with"
+        if learned.settings.get("evidence") != "votes":
+            return cls._with_test(lead, learned)
+        level = level_and_depth(learned.settings)
+        return Account(f"{lead} votes on each site's own G² tests (Huang et al., 2023){level}.")
 
     def _validate(self) -> None:
         options.one_of("evidence", self.evidence, ("tests", "counts", "votes"))
@@ -112,17 +96,15 @@ class FedPC(ConstraintEstimator):
 
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         if self.evidence == "votes":
-            test = None
-            skeleton = self._skeleton_by_votes(federation, knowledge, bar)
+            test, skeleton = None, self._skeleton_by_votes(federation, knowledge, bar)
             verdicts = by_separators(skeleton, skeleton.separators)
         else:
-            test = self._test_on(federation)
-            search = self._search(test, federation, knowledge, bar)
-            skeleton = search.skeleton()
+            search = self._search(federation, knowledge, bar)
+            test, skeleton = search.test, search.skeleton()
             verdicts = search.verdicts(skeleton)
             search.note_skipped(skeleton)
         edges = orient(skeleton, verdicts, knowledge, federation.schema.names)
-        return self._result("FedPC", "pdag", edges, skeleton, test, federation, knowledge)
+        return self._result(edges, skeleton, federation, knowledge, test)
 
     def _skeleton_by_votes(
         self, federation: Federation, knowledge: Knowledge, bar: Progress

@@ -1,11 +1,12 @@
 """The phases of PC and FCI that ask for tests. Each is one batch, or one for each depth."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from fedextend.caveats import about_pairs
 from fedextend.citests.base import PVALUE
-from fedextend.citests.search_tester import Referee
+from fedextend.citests.cautious import CautiousTest
 from fedextend.discovery.constraint import colliders, possible_d_sep, skeleton
 from fedextend.discovery.constraint.colliders import Verdicts
 from fedextend.discovery.constraint.skeleton import PValueJudge, Skeleton, learn_skeleton
@@ -20,44 +21,36 @@ from fedextend.protocol.queries import padded
 MOST_D_SEP_TESTS = 1_000_000
 
 
+@dataclass
 class Search:
-    """One fit's tests, all through one referee."""
+    """One fit's tests, all through one `CautiousTest`."""
 
-    def __init__(
-        self,
-        test: Any,
-        federation: Federation,
-        knowledge: Knowledge,
-        alpha: float,
-        max_depth: int | None,
-        rule: str,
-        bar: Progress,
-    ) -> None:
-        self._federation = federation
-        self._knowledge = knowledge
-        self._alpha = alpha
-        self._max_depth = max_depth
-        self._rule = rule
-        self._bar = bar
-        self._referee = Referee(test, federation, alpha)
-        self._judge = PValueJudge(self._referee.outcomes, alpha, knowledge.required)
+    test: Any
+    federation: Federation
+    knowledge: Knowledge
+    alpha: float
+    max_depth: int | None
+    rule: str
+    bar: Progress
+
+    def __post_init__(self) -> None:
+        self._cautious = CautiousTest(self.test, self.federation, self.alpha)
+        self._judge = PValueJudge(self._cautious.outcomes, self.alpha, self.knowledge.required)
 
     def skeleton(self) -> Skeleton:
-        return learn_skeleton(self._judge, self._knowledge, self._max_depth, self._bar.begin_batch)
+        return learn_skeleton(self._judge, self.knowledge, self.max_depth, self.bar.begin_batch)
 
     def thin_by_possible_d_sep(self, found: Skeleton) -> None:
         """Remove the edges that a subset of possible-d-sep separates."""
         verdicts = colliders.by_separators(found, self._separators(found))
-        if self._rule == "causal-learn":
-            pools = possible_d_sep.neighbours_and_spouses(found, verdicts, self._knowledge)
+        if self.rule == "causal-learn":
+            pools = possible_d_sep.neighbours_and_spouses(found, verdicts, self.knowledge)
         else:
-            sure = possible_d_sep.confirmed(
-                found, verdicts, self._knowledge, self._ask, self._alpha
-            )
-            pools = possible_d_sep.possible_d_sep(found, verdicts, sure, self._knowledge)
-        required = {(min(arc), max(arc)) for arc in self._knowledge.required}
+            sure = possible_d_sep.confirmed(found, verdicts, self.knowledge, self._ask, self.alpha)
+            pools = possible_d_sep.possible_d_sep(found, verdicts, sure, self.knowledge)
+        required = {(min(arc), max(arc)) for arc in self.knowledge.required}
         tests = possible_d_sep.UntriedSets(found, {p: pools[p] for p in pools.keys() - required})
-        allowed = tests.largest() if self._max_depth is None else self._max_depth
+        allowed = tests.largest() if self.max_depth is None else self.max_depth
         # A pair that one variable separates does not outlive the skeleton phase.
         size, count = 1, 0
         while size < min(allowed, tests.largest(), MAX_TEST_COLUMNS - 2):
@@ -65,9 +58,9 @@ class Search:
                 break
             size, count = size + 1, count + more
         if count:
-            self._bar.begin_batch("possible-d-sep", count)
+            self.bar.begin_batch("possible-d-sep", count)
             found.remove(self._judge.separated(found, tests.blocks(range(2, size + 1))))
-        by_policy = size >= allowed and allowed == self._federation.max_conditioning
+        by_policy = size >= allowed and allowed == self.federation.max_conditioning
         if size < allowed or by_policy:
             cause = skeleton.BY_POLICY if by_policy else "Give tiers, or fewer variables."
             self._note(
@@ -78,14 +71,14 @@ class Search:
 
     def _separators(self, found: Skeleton) -> Mapping[Arc, Iterable[int]]:
         """What the collider rule takes to have separated each pair, without further tests."""
-        united = self._rule == "causal-learn"
+        united = self.rule == "causal-learn"
         return colliders.united_separators(found) if united else found.separators
 
     def verdicts(self, found: Skeleton) -> Verdicts:
-        if self._rule != "majority":
+        if self.rule != "majority":
             return colliders.by_separators(found, self._separators(found))
         verdicts = colliders.by_majority(
-            found, self._knowledge, self._max_depth, self._ask, self._alpha
+            found, self.knowledge, self.max_depth, self._ask, self.alpha
         )
         self._note(
             ((a, b) for (a, _, b), verdict in verdicts.items() if verdict.doubtful),
@@ -114,32 +107,32 @@ class Search:
 
         def allowed(test: tuple[int, ...]) -> bool:
             a, b, *given = test
-            small = self._max_depth is None or len(given) <= self._max_depth
-            return small and bool(self._knowledge.may_separate(a, b, given).all())
+            small = self.max_depth is None or len(given) <= self.max_depth
+            return small and bool(self.knowledge.may_separate(a, b, given).all())
 
         def as_causal_learn(paths: list[Path]) -> list[bool | None]:
             """It tries the path itself as a separating set, with and without that node."""
             fresh = sorted({t for p in paths for t in tests_of(p) if allowed(t)} - pvalues.keys())
             pvalues.update(zip(fresh, self._ask(fresh), strict=True))
-            passed = ([pvalues.get(t, 0) > self._alpha for t in tests_of(p)] for p in paths)
+            passed = ([pvalues.get(t, 0) > self.alpha for t in tests_of(p)] for p in paths)
             return [
                 not with_it and (without or path[-2] not in separator(path))
                 for path, (with_it, without) in zip(paths, passed, strict=True)
             ]
 
-        if self._rule == "causal-learn":
+        if self.rule == "causal-learn":
             return as_causal_learn
         return lambda paths: list(map(by_separator, paths))
 
     def note_skipped(self, found: Skeleton) -> None:
-        self._federation.note(*self._referee.caveats(found.adjacent.__getitem__, skeleton.UNTESTED))
+        self.federation.note(*self._cautious.caveats(found.adjacent.__getitem__, skeleton.UNTESTED))
 
     def _note(self, pairs: Iterable[Arc], doubt: str) -> None:
-        names = self._federation.schema.names
-        self._federation.note(*about_pairs("skipped_tests", pairs, names, doubt))
+        names = self.federation.schema.names
+        self.federation.note(*about_pairs("skipped_tests", pairs, names, doubt))
 
     def _ask(self, tests: list[tuple[int, ...]]) -> list[float]:
         if not tests:
             return []
-        self._bar.begin_batch("colliders", len(tests))
-        return self._referee.outcomes(padded(tests))[:, PVALUE].tolist()
+        self.bar.begin_batch("colliders", len(tests))
+        return self._cautious.outcomes(padded(tests))[:, PVALUE].tolist()

@@ -58,6 +58,15 @@ class Skeleton:
         pairs = [(a, b) for a, b in found if knowledge.allowed[a, b] or knowledge.allowed[b, a]]
         return pairs, sorted((set(found) | self.untested) - set(pairs))
 
+    def caveats(self, names: list[str], by_policy: bool) -> list[Caveat]:
+        """Of a search that ended early, unless at a depth that its user chose."""
+        too_many = f"The next would need over {MOST_TESTS_AT_A_DEPTH:,} tests. Use FedCSL."
+        if self.gave_up or (self.bounded and by_policy):
+            return cut_short(
+                self.pairs(), self.depth, names, too_many if self.gave_up else BY_POLICY
+            )
+        return []
+
     def sets_that_passed(self, pairs: Iterable[Arc]) -> dict[Arc, dict[tuple[int, ...], float]]:
         """For each pair, the sets of its separator's size that passed, with their p-values."""
         found: dict[Arc, dict[tuple[int, ...], float]] = {pair: {} for pair in pairs}

@@ -7,8 +7,8 @@ import numpy as np
 from fedextend.arrays import Indices
 from fedextend.caveats import about_pairs
 from fedextend.citests.base import PVALUE, ROWS
+from fedextend.citests.cautious import CautiousTest
 from fedextend.citests.contingency import FedGSq
-from fedextend.citests.search_tester import Referee
 from fedextend.discovery.ballots import beyond_most_sites
 from fedextend.discovery.constraint.skeleton import UNTESTED, PValueJudge, learn_skeleton
 from fedextend.discovery.fedcsl import functions
@@ -17,7 +17,7 @@ from fedextend.discovery.fedcsl.pairs import MOST_VARIABLES_FOR_PAIRS, screen
 from fedextend.discovery.fedcsl.pooled_search import MAX_PASSES, search_counts
 from fedextend.discovery.fedcsl.votes import Ballot, Evidence, Found, NeighbourTally
 from fedextend.discovery.knowledge import Arc, Knowledge
-from fedextend.discovery.progress import Progress, begin
+from fedextend.discovery.progress import Progress
 from fedextend.errors import listed
 from fedextend.federation.federation import Federation
 from fedextend.federation.tables import without_refused
@@ -53,12 +53,12 @@ def learn_by_counts(
     if schema.has_gaps:
         space, untested = _without_stand_ins(test, asked, knowledge, derived, ballot)
     space = functions.with_sources(space, derived)
-    on_pass = begin(bar, "FedCSL: search", MAX_PASSES)
+    on_pass = bar.begin("FedCSL: search", MAX_PASSES)
     dag, candidates = search_counts(fetcher, space, pairs, pooled_edge_prior(ess, size), on_pass)
     _note_barred(federation, fetcher, dag, asked, {*candidates, *space.arcs_among(proposed)})
     dag = functions.without_echoes(dag, derived, space.required)
     dag = central_member(dag, lambda arc: space.allowed[arc[::-1]])
-    return Found(_tested_dag(Referee(test, federation, ballot.alpha), dag), untested)
+    return Found(_tested_dag(CautiousTest(test, federation, ballot.alpha), dag), untested)
 
 
 def _rows_of(federation: Federation) -> int:
@@ -91,11 +91,11 @@ def _without_stand_ins(
     start[pairs[:, 0], pairs[:, 1]] = start[pairs[:, 1], pairs[:, 0]] = True
     # A derived column and its source would separate each other from everything.
     start[list(derived)] = start[:, list(derived)] = False
-    referee = Referee(test, test.federation, ballot.alpha)
-    judge = PValueJudge(referee.outcomes, ballot.alpha, knowledge.required)
+    cautious = CautiousTest(test, test.federation, ballot.alpha)
+    judge = PValueJudge(cautious.outcomes, ballot.alpha, knowledge.required)
     skeleton = learn_skeleton(judge, knowledge, ballot.max_conditioning, start=start)
     # The score, not a skipped conditional test, has the last word on an edge.
-    test.federation.note(*referee.caveats(lambda pair: False, UNTESTED))
+    test.federation.note(*cautious.caveats(lambda pair: False, UNTESTED))
     adjacent = skeleton.adjacent.copy()
     for column in derived:
         root = column
@@ -139,7 +139,7 @@ def _parents(dag: list[Arc]) -> dict[int, list[int]]:
     return parents
 
 
-def _tested_dag(referee: Referee, dag: list[Arc]) -> Evidence:
+def _tested_dag(cautious: CautiousTest, dag: list[Arc]) -> Evidence:
     """Each arc with its G² test given the child's other parents."""
     if not dag:
         return {}
@@ -147,5 +147,5 @@ def _tested_dag(referee: Referee, dag: list[Arc]) -> Evidence:
     items = padded([[a, b, *(other for other in parents[b] if other != a)] for a, b in dag])
     return {
         arc: {} if np.isnan(row[PVALUE]) else {"pvalue": row[PVALUE], "n": int(row[ROWS])}
-        for arc, row in zip(dag, referee.outcomes(items).tolist(), strict=True)
+        for arc, row in zip(dag, cautious.outcomes(items).tolist(), strict=True)
     }

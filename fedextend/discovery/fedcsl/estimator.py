@@ -1,10 +1,11 @@
 """FedCSL."""
 
+from collections.abc import Iterator
 from typing import Any, cast
 
 from fedextend import options
 from fedextend.discovery.constraint.skeleton import BY_POLICY, cut_short
-from fedextend.discovery.estimator import FederatedEstimator
+from fedextend.discovery.estimator import Account, FederatedEstimator, level_and_depth
 from fedextend.discovery.fedcsl import votes
 from fedextend.discovery.fedcsl.counts import learn_by_counts
 from fedextend.discovery.knowledge import Knowledge
@@ -60,7 +61,10 @@ class FedCSL(FederatedEstimator):
     True
     """
 
+    title = "FedCSL"
+    graph_type = "dag"
     suits = "categorical"
+    has_own_tests = True
 
     def __init__(
         self,
@@ -86,6 +90,16 @@ class FedCSL(FederatedEstimator):
         self.equivalent_sample_size = equivalent_sample_size
         self.n_resamples = n_resamples
         self.rng = rng
+
+    @classmethod
+    def describe(cls, learned: Learned) -> Account:
+        combined = "the graph was then searched by the BDeu score on summed counts"
+        if learned.settings.get("evidence") == "votes":
+            combined = "edges and directions were chosen by weighted votes"
+        return Account(
+            "A directed acyclic graph was learned by FedCSL (Guo et al., 2024): each site found "
+            f"neighbours by G² tests{level_and_depth(learned.settings)}, and {combined}."
+        )
 
     def _validate(self) -> None:
         options.one_of("evidence", self.evidence, ("votes", "counts"))
@@ -117,24 +131,28 @@ class FedCSL(FederatedEstimator):
             if federation.offers(NeighbourVotes):
                 tally = votes.tally_neighbours(federation, ballot, bar)
             found = learn_by_counts(federation, tally, knowledge, ballot, ess, bar)
-        return Learned(
-            method="FedCSL",
+        return self._found(
+            federation,
+            _records(found, tally, knowledge, names),
             settings={"equivalent_sample_size": ess, "max_cond_vars": depth},
-            graph_type="dag",
-            variables=tuple(federation.variables),
-            edges=_records(found, tally, knowledge, names),
             unused_pairs=tuple((names[a], names[b]) for a, b in found.unused),
         )
+
+    def _exact_rows(self, learned: Learned, federation: Federation) -> int | None:
+        """A test on counts leaves out the rows with missing values."""
+        counts_all = self.evidence == "votes" or not federation.schema.has_gaps
+        tested = max((edge.n for edge in learned.edges if edge.n and counts_all), default=None)
+        return super()._exact_rows(learned, federation) or tested
 
 
 def _records(
     found: votes.Found, tally: votes.NeighbourTally | None, knowledge: Knowledge, names: list[str]
-) -> tuple[EdgeRecord, ...]:
+) -> Iterator[EdgeRecord]:
     evidence = found.evidence
     compelled = compelled_arcs(evidence, unsure=found.untested)
     known = knowledge.directions(evidence)
     settled = compelled_arcs(evidence, known, found.untested) if known else compelled
-    return tuple(
+    return (
         EdgeRecord(
             names[arc[0]],
             names[arc[1]],
@@ -143,5 +161,5 @@ def _records(
             by_knowledge=arc in knowledge.required or (arc in settled and arc not in compelled),
             **evidence[arc],
         )
-        for arc in sorted(evidence)
+        for arc in evidence
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedextend.arrays import Flags, Indices, Integers
 from fedextend.discovery.fedcsl.known_terms import MOST_COLUMNS, KnownTerms
-from fedextend.discovery.fedcsl.wide_tables import Limits, Wish, cover
+from fedextend.discovery.fedcsl.wide_tables import Limits, Wish, tables_for
 from fedextend.errors import PolicyError
 from fedextend.federation.federation import Federation
 from fedextend.federation.tables import PooledTables, without_refused
@@ -75,15 +75,15 @@ class Fetcher:
         def tables() -> Indices:
             most = min(self.most_cells, MOST_CELLS)
             limits = Limits(self.most_columns, most, int(min(self._joined_cells, most)))
-            parts[:] = cover(self.known, schema.levels_with_gaps, wishes, limits)
+            parts[:] = tables_for(self.known, schema.levels_with_gaps, wishes, limits)
             chosen = np.concatenate(parts)
             return np.ascontiguousarray(chosen[:, (chosen != queries.PAD).any(axis=0)])
 
         self._within_policy(tables, None)
         return [int(schema.cells(part, with_gaps=True).sum()) for part in parts]
 
-    def _within_policy(self, plan: Callable[[], Indices], on_tables: OnTables | None) -> None:
-        while len(tables := (planned := plan())[~self.holds_refused(planned)]):
+    def _within_policy(self, wanted: Callable[[], Indices], on_tables: OnTables | None) -> None:
+        while len(tables := (all_wanted := wanted())[~self.holds_refused(all_wanted)]):
             try:
                 for part, counts in self._summed(tables):
                     self.known.learn(part, counts)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fedextend.discovery.ballots import note_what_votes_miss
 from fedextend.discovery.knowledge import Arc, Knowledge
-from fedextend.discovery.progress import Progress, begin
+from fedextend.discovery.progress import Progress
 from fedextend.federation.federation import Federation
 from fedextend.protocol import queries
 
@@ -66,7 +66,7 @@ def learn_by_votes(
         # Round two, lines 37 to 40: the weight of the sites whose search keeps each arc.
         required = queries.padded([[arc in knowledge.required] for arc in arcs])
         query = queries.OrientationVotes(queries.padded(arcs), required, *ballot, ess, search)
-        step = begin(bar, "FedCSL: directions", len(federation.sites))
+        step = bar.begin("FedCSL: directions", len(federation.sites))
         votes = dict(zip(arcs, federation.sum(query, on_reply=step)[0].tolist(), strict=True))
     dag, turned = place_arcs(votes, knowledge.required)
     evidence: Evidence = {
@@ -85,7 +85,7 @@ def tally_neighbours(federation: Federation, ballot: Ballot, bar: Progress) -> N
     """Round one. Only the votes that were cast are kept, so memory follows the edges."""
     n_columns = len(federation.schema.columns)
     query = queries.NeighbourVotes(np.arange(n_columns, dtype=np.int32)[:, None], *ballot)
-    on_reply = begin(bar, "FedCSL: neighbours", len(federation.sites))
+    on_reply = bar.begin("FedCSL: neighbours", len(federation.sites))
     votes: dict[Arc, int] = {}
     sizes: list[int] = []
     for part in federation.split(query):

@@ -32,14 +32,16 @@ class Wish(NamedTuple):
     budget: int = 2**40
 
 
-def cover(known: KnownTerms, sizes: Integers, wishes: list[Wish], limits: Limits) -> list[Indices]:
+def tables_for(
+    known: KnownTerms, sizes: Integers, wishes: list[Wish], limits: Limits
+) -> list[Indices]:
     """For each wish, tables within the limits that hold its sets, but for those already had."""
     promised, parts = np.zeros(_PROMISES, np.int64), []
     for wish in wishes:
         most = min(np.diff(wish.starts)[wish.families[:, 0]].sum(), wish.budget + len(sizes))
         tables = np.full((most, MOST_COLUMNS), PAD, np.int32)
         wish = wish._replace(joined_cells=min(wish.joined_cells, limits.joined_cells))
-        count = _cover(known.keys, known.codes, promised, sizes, wish, limits, tables)
+        count = _join_tables(known.keys, known.codes, promised, sizes, wish, limits, tables)
         parts.append(tables[:count])
     return parts
 
@@ -57,7 +59,7 @@ def _promise(codes: Integers, promised: Integers, table: Indices) -> None:
 
 
 @kernel
-def _cover(
+def _join_tables(
     keys: Integers,
     codes: Integers,
     promised: Integers,

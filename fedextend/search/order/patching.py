@@ -1,11 +1,10 @@
 """Restarts for a large sparse graph: shake many places at once, and keep each change that gains."""
 
-import heapq
-
 import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from fedextend.arrays import Flags, Indices, Integers, Reals
+from fedextend.runtime import kernel
 from fedextend.search.order.moves import LEAST_GAIN, Rules
 
 _NODES_PER_WALK = 30
@@ -86,23 +85,24 @@ def with_proposals(parents: Flags, proposals: Indices, rules: Rules) -> Flags:
     return parents
 
 
+@kernel
 def sorted_near(order: Integers, parents: Flags) -> Integers:
     """The order, with each variable held back until its parents are placed, but for cycles."""
-    ranks = np.argsort(order)
-    children, others = (ranks[nodes].tolist() for nodes in _arcs(parents))
-    waits = [0] * len(order)
-    frees: list[list[int]] = [[] for _ in waits]
-    for child, parent in zip(children, others, strict=True):
-        waits[child] += 1
-        frees[parent].append(child)
-    ready, placed = [rank for rank, count in enumerate(waits) if not count], list[int]()
-    while len(placed) < len(order):
-        if not ready:
-            ready.append(next(rank for rank, count in enumerate(waits) if count > 0))
-            waits[ready[0]] = 0
-        placed.append(heapq.heappop(ready))
-        for child in frees[placed[-1]]:
-            waits[child] -= 1
-            if not waits[child]:
-                heapq.heappush(ready, child)
-    return order[placed]
+    size = len(order)
+    # The parents that each is waiting for, and less than zero once it is placed.
+    waits, placed = np.zeros(size, np.int64), np.empty(size, np.int64)
+    for child in range(size):
+        for parent in range(size):
+            waits[child] += parents[child, parent]
+    for position in range(size):
+        chosen = -1
+        for node in order:
+            if waits[node] == 0:
+                chosen = node
+                break
+            if chosen < 0 < waits[node]:
+                chosen = node
+        placed[position], waits[chosen] = chosen, -1
+        for child in range(size):
+            waits[child] -= parents[child, chosen]
+    return placed

@@ -67,6 +67,7 @@ def search_orders(
     allowed = (allowed | needed) & ~needed.T & ~np.eye(size, dtype=bool)
     turns = np.arange(size) if turns is None else turns
     rules = Rules(np.ascontiguousarray((allowed & ~needed).T), needed | _layers(allowed), turns)
+    must_follow = np.ascontiguousarray(rules.before.T)
     codes = np.random.default_rng(0).integers(1, 2**63, (2, size))
     threads = min(threads, _RESTARTS_AT_ONCE)
     memos: queue.SimpleQueue[Memo] = queue.SimpleQueue()
@@ -80,7 +81,7 @@ def search_orders(
             if order is None:
                 one_way = rules.before | (allowed & ~allowed.T)
                 order = greedy_order(score, rules, memo, _families(parents, codes), one_way)
-            order = _keeping_to(rules.before, order)
+            order = sorted_near(order, must_follow)
             ranks = np.argsort(order)
             families = _families(parents & (ranks < ranks[:, None]), codes)
             settle(score, rules, memo, families, order)
@@ -112,22 +113,6 @@ def _layers(allowed: Flags) -> Flags:
     """The allowed arcs that lie on no cycle, as between tiers. Some order of any DAG keeps all."""
     _, component = csgraph.connected_components(csr_array(allowed), connection="strong")
     return allowed & (component[:, None] != component)
-
-
-def _keeping_to(before: Flags, order: Integers) -> Integers:
-    """The order, with each variable held back until those that must precede it are placed."""
-    ranks = np.argsort(order)
-    firsts, seconds = np.divmod(np.flatnonzero(before), len(order))
-    if (ranks[firsts] < ranks[seconds]).all():
-        return order
-    before = before[np.ix_(order, order)]
-    waits = before.sum(axis=0)
-    placed = []
-    for _ in order:
-        placed.append(rank := waits.argmin())
-        waits -= before[rank]
-        waits[rank] = 2 * len(order)
-    return order[placed]
 
 
 def _shaken(order: Integers, generator: np.random.Generator) -> Integers:

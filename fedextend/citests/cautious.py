@@ -22,7 +22,7 @@ _FEW_ROWS = 0.5
 _POWER_MARGIN = 2.0
 
 
-class Referee:
+class CautiousTest:
     """Gives a NaN p-value for a test that was refused or had too few rows, and notes its pair.
 
     `test` is one of this package's, or any object with a `test_many` method.
