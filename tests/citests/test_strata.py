@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import chi2, random_table
 
 import fedextend as fx
-from fedextend.protocol.messages import Description
+from fedextend.federation import releases
 from fedextend.protocol.queries import TableScores
 from fedextend.stats import shuffling, strata
 from tests.helpers import caveats, cut, discrete_table, fedpc
@@ -89,7 +89,7 @@ def test_well_filled_strata_give_the_classic_pvalue(test, name):
 
 
 def test_old_sites_give_the_classic_test_and_are_named_where_strata_are_sparse(monkeypatch):
-    monkeypatch.setattr(Description, "knows", lambda _, query: query is not TableScores)
+    monkeypatch.setattr(releases, "knows", lambda _, ability: ability is not TableScores)
     fx.FedGSq(fx.federate(cut(discrete_table(0, 3000), 3)), "stratified").test("a", "b", "d")
     with pytest.warns(fx.FedExtendWarning, match="'site1'.*too old for the corrected.*'x'"):
         found = fx.FedGSq(fx.federate(small_sites(1)), "stratified").test("x", "null0", "z")

@@ -11,7 +11,7 @@ from fedextend.discovery.result import EdgeRecord, Learned
 from fedextend.effects.result import Interval, SiteContrast
 from fedextend.reporting import graph, wording
 from fedextend.reporting.folder import save_folder
-from fedextend.reporting.forest import Entry
+from fedextend.reporting.forest import ForestRow
 from tests.helpers import fedcsl, fedpc, record_messages
 from tests.released.studies import STORED
 from tests.reporting.pages import ODD, effect, estimate, page_of, part, rows, text
@@ -210,4 +210,4 @@ def test_numbers_are_written_plainly(value, written):
 
 def test_the_ends_of_a_narrow_interval_can_be_told_apart():
     ratio = Interval(1.00231, 1.00118, 1.00344, 0.01)
-    assert Entry("a", "", "estimated", ratio).figures == "1.0023 (1.0012 to 1.0034)"
+    assert ForestRow("a", "", "estimated", ratio).figures == "1.0023 (1.0012 to 1.0034)"
