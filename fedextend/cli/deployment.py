@@ -101,7 +101,7 @@ def serve(
 ) -> None:
     """Be a site: answer a study's analysts until stopped."""
     from fedextend.opening.federating import site_name_of
-    from fedextend.opening.served_site import open_site, policy_in_force
+    from fedextend.opening.served_site import open_site, policy_in_force, standing_of
     from fedextend.runtime import one_blas_thread
     from fedextend.secure.study import read_keys, read_study, split_address
     from fedextend.site.site import Site
@@ -121,8 +121,11 @@ def serve(
             port = split_address(address)[1]
         door = None if insecure else Door(members, own_keys, analysts)
     data = TableFile(file, encoding, sheet)
+    name = keyring.name if keyring else site_name_of(file)
     if dry_run:
         site = Site(data, rules, keyring=keyring, hide_names=hide_names)
+        if key or state:
+            note("\n".join(standing_of(name, rules, audit_log, state, key)))
         print_offer(site, members)
         print_schema_rounds(site)
         print_disclosures(site)
@@ -131,7 +134,6 @@ def serve(
     require_tls_off_loopback(door, host)
     if port is None:
         raise click.UsageError("Give --port.")
-    name = keyring.name if keyring else site_name_of(file)
     site = open_site(name, data, rules, keyring, audit_log, hide_names, n_jobs, state, key, note)
     # This can take long, and a site that listens must be able to stop at once.
     site.describe()
@@ -182,7 +184,7 @@ def status(study_path: str, key: str | None, insecure: bool) -> None:
 def audit(file: str, head: str | None) -> None:
     """Check a site's audit log, and say who asked what.
 
-    Exits with 1 if the chain of digests is broken.
+    Exits with 1 if the chain of digests is broken, the log is cut short, or the spending falls.
     """
     from fedextend.steward.audit_account import account_of
     from fedextend.steward.audit_reading import read_log

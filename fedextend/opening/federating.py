@@ -14,6 +14,7 @@ from fedextend.federation.schema.matching import study_name
 from fedextend.federation.schema.preparation import Bins, Preparation, Types
 from fedextend.federation.setup import open_federation
 from fedextend.limits import MAX_SITES
+from fedextend.opening.spent import Past
 from fedextend.protocol.codebook import CodebookSource
 from fedextend.protocol.messages import Failure
 from fedextend.runtime import thread_count
@@ -141,6 +142,7 @@ def federate(
     sites = {}
     for name, source in sources.items():
         audit_log = _audit_log(audit_dir, name)
+        _review_past(audit_dir, name, policies.get(name))
         try:
             sites[name] = Site(
                 source,
@@ -233,4 +235,16 @@ def _audit_log(folder: FilePath | None, site: str) -> AuditLog | None:
     if folder is None:
         return None
     make_folder(folder)
-    return AuditLog(Path(folder, f"{quote(site, safe='')}.jsonl"))
+    return AuditLog(_log_path(folder, site))
+
+
+def _log_path(folder: FilePath, site: str) -> Path:
+    return Path(folder, f"{quote(site, safe='')}.jsonl")
+
+
+def _review_past(folder: FilePath | None, site: str, policy: Policy | None) -> None:
+    if folder is not None and policy and policy.epsilon:
+        past = Past(site, policy, state_path(folder, site), _log_path(folder, site))
+        past.require_whole_ledger()
+        if outside := past.outside_budget():
+            warn(outside)

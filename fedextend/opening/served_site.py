@@ -1,10 +1,11 @@
 """Opens a site that is to answer other machines."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from fedextend.errors import FedExtendError, OptionError, SiteError
-from fedextend.opening.state_place import find_state
+from fedextend.opening.spent import Past, unusable_state
+from fedextend.opening.state_place import StatePlace, find_state
 from fedextend.protocol.codebook import load_codebook
 from fedextend.protocol.messages import Failure
 from fedextend.runtime import thread_count
@@ -47,9 +48,10 @@ def open_site(
     `tell` gets what its steward should know of the two.
     """
     threads = thread_count(n_jobs)
-    audit_path = audit_path or f"{name}.audit.jsonl"
+    audit_path = audit_path or _default_log(name)
     audit_log = AuditLog(audit_path)
     place = find_state(name, key_file, audit_path, state_file)
+    standing = list(_standing(name, policy, place, audit_path))
     state = State(place.path)
     try:
         site = Site(
@@ -71,9 +73,37 @@ def open_site(
         if keyring or policy.max_answers is not None or policy.epsilon:
             state.check_writable()
             place.mark()
-            tell(f"Its state is kept in {place.path}.")
+            for line in standing:
+                tell(line)
     except SiteError as error:
-        raise OptionError(f"Site {name!r} cannot use {place.path}: {error}") from None
-    if place.warning:
-        tell(f"Warning: {place.warning}")
+        raise unusable_state(name, place.path, error) from None
     return site
+
+
+def standing_of(
+    name: str,
+    policy: Policy,
+    audit_path: FilePath | None,
+    state_file: FilePath | None,
+    key_file: FilePath | None,
+) -> Iterator[str]:
+    """What `open_site` would tell the steward, or refuse. No file is made."""
+    audit_path = audit_path or _default_log(name)
+    return _standing(name, policy, find_state(name, key_file, audit_path, state_file), audit_path)
+
+
+def _standing(name: str, policy: Policy, place: StatePlace, audit_path: FilePath) -> Iterator[str]:
+    new = "" if place.path.exists() else ", which is new"
+    yield f"Its state is kept in {place.path}{new}."
+    if place.warning:
+        yield f"Warning: {place.warning}"
+    if policy.epsilon:
+        past = Past(name, policy, place.path, audit_path)
+        past.require_whole_ledger()
+        yield past.spending()
+        if outside := past.outside_budget():
+            yield f"Warning: {outside}"
+
+
+def _default_log(name: str) -> str:
+    return f"{name}.audit.jsonl"

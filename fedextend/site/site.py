@@ -81,7 +81,9 @@ class Site:
         self, reply: wire.Reply, asker: str, message: bytes, request: wire.Request | None
     ) -> bytes:
         encoded = codec.frame(reply)
-        if self._audit_log is not None:
+        if self._audit_log is None:
+            return encoded
+        with self._gate.ledger.spending() as budget:
             try:
                 self._audit_log.record(
                     asker,
@@ -92,7 +94,7 @@ class Site:
                     policy=self.policy,
                     data_digest=self._gate.data_digest,
                     answer=encoded,
-                    budget=self._gate.ledger.spending(),
+                    budget=budget,
                 )
             except OSError as error:
                 logger.error("The audit log cannot be written: %s", error.strerror)

@@ -111,14 +111,27 @@ def _state(log: LogSummary) -> Iterator[str]:
             entries = counted(topic.requests, "entry", "entries")
             yield f"{what} {digest[:12]}: {entries}, first on line {topic.first_line}"
         yield from _left_out(tallies, f"entries under another {what.lower()} digest")
-    if log.budget:
-        spent, total, delta = (
-            f"{value:.6g}" if isinstance(value, float) else repr(value)
-            for value in map(log.budget.get, ("epsilon_spent", "epsilon", "delta"))
-        )
-        yield f"Privacy budget: epsilon {spent} spent of {total}, at delta {delta}"
-    if log.policies.kept or log.data.kept or log.budget:
+    yield from _budget(log)
+    if log.policies.kept or log.data.kept or log.spending.last:
         yield ""
+
+
+def _budget(log: LogSummary) -> Iterator[str]:
+    if (last := log.spending.last) is None:
+        return
+    yield (
+        f"Privacy budget: epsilon {last.epsilon_spent:g} spent of {last.epsilon:g}, at delta "
+        f"{last.delta:g}"
+    )
+    if log.exact:
+        yield f"  It does not cover the {counted(log.exact, 'answer')} that left without noise."
+    if log.spending.fall:
+        line, before, after = log.spending.fall
+        yield (
+            f"The spending FALLS at line {line}, from epsilon {before.epsilon_spent:g} to "
+            f"{after.epsilon_spent:g}. The ledger was lost, replaced or rolled back, so more has "
+            "been spent than it shows."
+        )
 
 
 def _chain(log: LogSummary) -> Iterator[str]:
@@ -138,9 +151,17 @@ def _chain(log: LogSummary) -> Iterator[str]:
         yield (
             f"The noted head is on line {log.noted_line}." if log.noted_line else "It is as noted."
         )
+    if log.lost_before:
+        yield f"The log was CUT SHORT before line {log.lost_before}, as the site then found."
+    if log.unreached:
+        rotated = (
+            "" if chain.lines else " If it was just rotated, the old file must have that head."
+        )
+        yield f"The log is CUT SHORT. It ends before the head in the .head file beside it.{rotated}"
+        yield f"  {log.unreached}"
     if chain.fault:
         yield f"The chain is BROKEN at line {chain.fault[0]}: {chain.fault[1]}."
-    elif chain.chained:
+    elif chain.chained and not log.unreached:
         yield f"The chain holds over {counted(chain.chained, 'entry', 'entries')}. Its head is"
         yield f"  {chain.head}"
         yield "Whoever can write the file can also cut off its end or make a new chain."

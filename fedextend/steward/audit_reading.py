@@ -1,5 +1,6 @@
 """Sums up an audit log in one pass. Every tally has a cap, so a longer log takes no more memory."""
 
+import contextlib
 import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
@@ -9,8 +10,9 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from fedextend.errors import OptionError, listed
-from fedextend.site.gate.audit_chain import DIGEST
+from fedextend.site.gate.audit_chain import DIGEST, head_in, head_path
 from fedextend.steward.chain_check import ChainCheck
+from fedextend.steward.spending_check import SpendingCheck, Spent
 from fedextend.storage import FilePath
 
 Key = TypeVar("Key", bound=Hashable)
@@ -27,6 +29,7 @@ class Asked(msgspec.Struct):
     items: list[list[str | None]]
     cuts: list[list[float | None]] | dict[str, Any] | None = None
     centres: msgspec.Raw = msgspec.Raw()
+    statistic: str = ""
 
 
 class Reading(msgspec.Struct):
@@ -71,7 +74,13 @@ class LoggedRequest(msgspec.Struct):
     schema: list[Reading] | None = None
     policy_sha256: str | None = None
     data_digest: str | None = None
-    budget: dict[str, Any] | None = None
+    budget: Spent | None = None
+    lost: str | None = None
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it asks about the rows without noise."""
+        return self.request == "Inspect" or any(own.statistic != "noisy" for own in self.queries)
 
 
 class Tallies(Generic[Key, Tally]):
@@ -169,14 +178,22 @@ class LogSummary:
         self.schemas = Tallies[str, Brought](Brought)
         self.policies = Tallies[str, Topic](Topic)
         self.data = Tallies[str, Topic](Topic)
-        self.budget: dict[str, Any] | None = None
+        self.spending = SpendingCheck()
+        # The answers that had no noise.
+        self.exact = 0
+        # The head in the file beside the log, if the log does not reach it.
+        self.unreached: str | None = None
+        # The first line before which the site found entries gone.
+        self.lost_before: int | None = None
         # Where the chain passes through the noted head. 0 is just before the file.
         self.noted_line: int | None = None
         self._readings: dict[str, Reading] = {}
 
     @property
     def is_sound(self) -> bool:
-        return not self.chain.fault and (not self.noted_head or self.noted_line is not None)
+        if self.chain.fault or self.spending.fall or self.unreached or self.lost_before:
+            return False
+        return not self.noted_head or self.noted_line is not None
 
     def add(self, entry: LoggedRequest) -> None:
         line, name, answered = self.chain.lines, _short(entry.asker), entry.outcome == "answered"
@@ -187,7 +204,11 @@ class LogSummary:
         for tallies, digest in (self.policies, entry.policy_sha256), (self.data, entry.data_digest):
             if digest:
                 tallies[_short(digest)].count(line)
-        self.budget = entry.budget or self.budget
+        if entry.budget:
+            self.spending.add(line, entry.budget)
+        if entry.lost:
+            self.lost_before = self.lost_before or line
+        self.exact += answered and entry.is_exact
         # Release 0.2 logged an `Inspect` without its columns, under the schema before it.
         has_schema = entry.request == "Sum" or (entry.request == "Inspect" and entry.columns)
         if entry.schema_sha256 and has_schema:
@@ -231,6 +252,9 @@ def read_log(path: FilePath, noted_head: str | None = None) -> LogSummary:
         raise OptionError("--head takes the 64 hexadecimal digits that this command printed.")
     summary, entries = LogSummary(noted_head), msgspec.json.Decoder(LoggedRequest)
     chain = summary.chain
+    # Before the log, which a running site writes first.
+    with contextlib.suppress(OSError), open(head_path(path), "rb") as kept:
+        summary.unreached = head_in(kept)
     try:
         with open(path, "rb") as file:
             for line in file:
@@ -238,6 +262,8 @@ def read_log(path: FilePath, noted_head: str | None = None) -> LogSummary:
                     continue
                 if chain.head == noted_head:
                     summary.noted_line = chain.lines
+                if summary.unreached in (chain.head, chain.continues):
+                    summary.unreached = None
                 try:
                     summary.add(entries.decode(line))
                 except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):

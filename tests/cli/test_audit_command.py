@@ -55,6 +55,7 @@ def test_reading_a_log_loads_no_kernel(path):
 def test_a_query_of_a_later_release_is_not_called_harmless(path):
     entry = json.loads(path.read_text().splitlines()[0])
     path.write_text(json.dumps(entry | {"version": 1, "request": "Hazards"}) + "\n")
+    path.with_name(".log.head").unlink()
     assert "Hazards: answers of an unknown kind From one answer: This release" in said(path)
 
 
@@ -72,9 +73,51 @@ def test_a_noted_head_shows_that_the_end_was_cut_off(path):
     AuditLog(path).record("bob", b"", None, Failure("site", "no"), 0)
     assert "The noted head is on line 3" in said(path, "--head", head)
     path.write_text("".join(path.read_text().splitlines(True)[:2]))
+    path.with_name(".log.head").unlink()
     assert "The chain holds" in said(path)
     assert "NOT IN THIS FILE" in said(path, "--head", head, status=1)
     assert "64 hexadecimal digits" in said(path, "--head", "abc", status=2)
+
+
+@pytest.mark.parametrize("kept", [0, 1, 2])
+def test_a_log_that_ends_before_its_head_file_fails(path, kept):
+    path.write_text("".join(path.read_text().splitlines(True)[:kept]))
+    text = said(path, status=1)
+    assert "is CUT SHORT" in text
+    assert "chain holds" not in text
+
+
+def test_a_cut_still_shows_after_the_site_has_written_on(path):
+    path.write_text(path.read_text().splitlines(True)[0])
+    for _ in range(2):
+        AuditLog(path).record("bob", b"", Describe(), Share(b""), 0)
+    assert "was CUT SHORT before line 2" in said(path, status=1)
+
+
+@pytest.mark.parametrize("rotated", [False, True])
+def test_a_head_file_that_lags_after_a_crash_is_no_fault(path, rotated):
+    head = path.with_name(".log.head").read_bytes()
+    if rotated:
+        path.rename(path.with_name("old"))
+    for _ in range(2):
+        AuditLog(path).record("bob", b"", Describe(), Share(b""), 0)
+        path.with_name(".log.head").write_bytes(head)
+        assert "The chain holds" in said(path)
+
+
+@pytest.mark.parametrize(
+    ("later", "falls"),
+    [
+        ([{"epsilon_spent": 0}, {"epsilon_spent": 0.5}], True),
+        ([{"epsilon_spent": 0.5}, {"epsilon_spent": 0.4, "delta": 1e-5}], False),
+        ([{"rho_spent": 0.02}, {"rho_spent": 0.01, "delta": 1e-9}], True),
+    ],
+)
+def test_spending_that_falls_fails(path, later, falls):
+    for change in later:
+        budget = {"epsilon_spent": 0.5, "epsilon": 2, "delta": 1e-6} | change
+        AuditLog(path).record("alice", b"", Describe(), Share(b""), 0, budget=budget)
+    assert ("spending FALLS at line" in said(path, status=falls)) == falls
 
 
 def test_no_text_reaches_the_terminal_as_a_control(path):
@@ -96,12 +139,14 @@ def test_no_text_reaches_the_terminal_as_a_control(path):
 )
 def test_other_files(path, content, status, words):
     path.write_bytes(content)
+    path.with_name(".log.head").unlink()
     assert words in said(path, status=status)
 
 
 def test_memory_does_not_grow_with_the_log(path):
     entry, head, peaks = json.loads(path.read_text().splitlines()[0]), None, []
     del entry["sha256"]
+    path.with_name(".log.head").unlink()
     for count in (500, 4000):
         with path.open("wb") as file:
             for number in range(count):

@@ -31,7 +31,8 @@ def states(folder):
 
 
 def test_the_state_is_beside_the_key_from_any_folder(start, tmp_path):
-    assert start("one") == start("two") == f"Its state is kept in {tmp_path / 'keys' / NAME}."
+    assert start("one") == f"Its state is kept in {tmp_path / 'keys' / NAME}, which is new."
+    assert start("two") == f"Its state is kept in {tmp_path / 'keys' / NAME}."
     assert states(tmp_path) == [f"keys/{NAME}"]
 
 
@@ -42,7 +43,8 @@ def test_a_state_beside_the_log_is_found_and_then_also_from_elsewhere(start, tmp
 
 
 def test_a_chosen_state_is_remembered_and_missed(start, tmp_path):
-    assert start("one", "mine.sqlite") == start("two")
+    start("one", "mine.sqlite")
+    assert start("two") == f"Its state is kept in {tmp_path / 'one/mine.sqlite'}."
     (tmp_path / "one/mine.sqlite").rename(tmp_path / "moved.sqlite")
     with pytest.raises(fx.OptionError, match=r"mine\.sqlite.*is gone.*--state"):
         start("two")

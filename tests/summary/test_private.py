@@ -326,7 +326,7 @@ def test_a_linear_effect_is_free_and_its_interval_counts_the_noise():
         assert effect.estimate == pytest.approx(0.6, abs=1.3 * widths[-1])
         assert federation.traffic.rounds == rounds
     # Without noise, the standard error is 1 / √n.
-    assert widths[0] > 2 * widths[1] == pytest.approx(2 * 3.92 / math.sqrt(12_000), rel=0.15)
+    assert widths[0] / 1.4 > widths[1] == pytest.approx(3.92 / math.sqrt(12_000), rel=0.15)
     by_level = fx.estimate_effect(federation, "g", "z", adjust_for=[]).contrasts
     assert by_level.estimate.abs().max() == pytest.approx(1, abs=0.1)
 

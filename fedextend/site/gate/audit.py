@@ -83,7 +83,10 @@ class AuditLog:
 
     def _append(self, entry: dict[str, Any], schema: bytes | None) -> None:
         with self._lock, self._head_file() as kept, chain.locked(self._path, os.O_APPEND) as file:
-            tail = chain.tail_of(file)
+            tail, last = chain.tail_of(file), chain.head_in(kept)
+            # The head file is about to move on, and would no longer show that the end was cut off.
+            if last and tail.head not in (None, last) and not chain.mentions(file, last):
+                entry["lost"] = last
             entry["schema_sha256"] = tail.schema_sha256 if schema is None else sha256(schema)
             if schema is not None and entry["schema_sha256"] != tail.schema_sha256:
                 entry["schema"] = [_column_details(column) for column in _columns(schema)]
@@ -92,7 +95,7 @@ class AuditLog:
                     "version": chain.AUDIT_VERSION,
                     "time": datetime.datetime.now(datetime.UTC).isoformat(),
                     **entry,
-                    "previous": tail.head or _head_in(kept),
+                    "previous": tail.head or last,
                     **({"skipped": tail.skipped} if tail.skipped else {}),
                 }
             )
@@ -106,18 +109,12 @@ class AuditLog:
     @contextlib.contextmanager
     def _head_file(self) -> Iterator[BinaryIO | None]:
         """Carries the chain over a rotation. A log in a read-only folder does without."""
-        folder, name = os.path.split(self._path)
         with contextlib.ExitStack() as stack:
             kept = None
             if os.path.isfile(self._path) or not os.path.exists(self._path):
                 with contextlib.suppress(OSError):
-                    kept = stack.enter_context(chain.locked(os.path.join(folder, f".{name}.head")))
+                    kept = stack.enter_context(chain.locked(chain.head_path(self._path)))
             yield kept
-
-
-def _head_in(kept: BinaryIO | None) -> str | None:
-    head = kept.read(64).decode("latin-1") if kept else ""
-    return head if chain.DIGEST.fullmatch(head) else None
 
 
 def _plain(value: Any) -> Any:

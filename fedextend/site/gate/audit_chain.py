@@ -11,6 +11,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 
+from fedextend.storage import FilePath
+
 AUDIT_VERSION = 2
 DIGEST = re.compile("[0-9a-f]{64}")
 
@@ -77,6 +79,21 @@ def tail_of(file: BinaryIO) -> Tail:
             return Tail(link.sha256, link.schema_sha256, skipped)
         skipped += 1
     return Tail(skipped=skipped)
+
+
+def head_path(log: FilePath) -> str:
+    """The file beside a log in which the site keeps its last seal."""
+    folder, name = os.path.split(log)
+    return os.path.join(folder, f".{name}.head")
+
+
+def head_in(kept: BinaryIO | None) -> str | None:
+    head = kept.read(64).decode("latin-1") if kept else ""
+    return head if DIGEST.fullmatch(head) else None
+
+
+def mentions(file: BinaryIO, head: str) -> bool:
+    return any(head.encode() in line for line in _lines_backwards(file))
 
 
 def ends_mid_line(file: BinaryIO) -> bool:

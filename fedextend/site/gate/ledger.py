@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import math
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -39,14 +39,26 @@ class Ledger:
             begun = database.execute("SELECT reading, max(whole) FROM released GROUP BY reading")
             return Budget(epsilon, delta, noise.rho_of(epsilon, delta), spent, dict(begun))
 
-    def spending(self) -> dict[str, float] | None:
-        """For the audit log, of a private site."""
-        # Without its state the site refuses, and that must still be logged.
-        with contextlib.suppress(SiteError):
-            if own := self._own and self.budget():
-                spent = round(noise.epsilon_of(own.rho_spent, own.delta), 4)
-                return {"epsilon_spent": spent, "epsilon": own.epsilon, "delta": own.delta}
-        return None
+    @contextlib.contextmanager
+    def spending(self) -> Iterator[dict[str, float] | None]:
+        """For the audit log of a private site. Nothing is spent meanwhile, so it never falls."""
+        with contextlib.ExitStack() as held:
+            logged = None
+            # Without its state the site refuses, and that must still be logged.
+            with contextlib.suppress(SiteError):
+                if self._own:
+                    rho = _spent(held.enter_context(self._state.transaction()))
+                    epsilon, delta = self._own
+                    logged = {"epsilon": epsilon, "delta": delta, "rho_spent": rho}
+                    logged["epsilon_spent"] = round(noise.epsilon_of(rho, delta), 4)
+            yield logged
+
+    def gave_exact_answers(self) -> bool:
+        """Every noisy answer is masked, so a masked one that was not paid for had no noise."""
+        with self._state.transaction() as database:
+            return bool(database.execute("SELECT 1 FROM masked").fetchone()) and not _spent(
+                database
+            )
 
     def release(self, request: Sum, compute: Callable[[], Integers]) -> Integers:
         query = request.queries[0]
