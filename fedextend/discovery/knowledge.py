@@ -28,6 +28,14 @@ class _Statement(msgspec.Struct, forbid_unknown_fields=True):
     required: NamedArcs = ()
     search_space: NamedArcs = ()
     version: int = 1
+    # Unset ones are not written, so knowledge without them is saved as it always was.
+    randomised: Sequence[Name] | msgspec.UnsetType = msgspec.UNSET
+    randomized: Sequence[Name] | msgspec.UnsetType = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        if self.randomized:
+            self.randomised = [*(self.randomised or ()), *self.randomized]
+        self.randomized = msgspec.UNSET
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,8 @@ class Knowledge:
     required: frozenset[Arc]
     # The rank of each variable's tier, and NaN for one in no tier. None if there are no tiers.
     tiers: Reals | None = None
+    # These have no cause, measured or hidden, but the site: sites may allocate in other ratios.
+    randomised: frozenset[int] = frozenset()
 
     def may_separate(self, a: Any, b: Any, others: Any = slice(None)) -> Flags:
         """Which of `others` are in no later tier than both a and b. Indices broadcast.
@@ -87,11 +97,13 @@ def resolve_knowledge(source: Any, names: Sequence[str]) -> Knowledge:
     allowed[np.ix_(tiered, tiered)] &= ranks[:, None] <= ranks
     np.fill_diagonal(allowed, False)
     required = frozenset(arcs(statement.required))
-    _check_required(required, allowed, tier, names)
+    randomised = frozenset(map(index_of, statement.randomised or ()))
+    allowed[:, sorted(randomised)] = False
+    _check_required(required, allowed, tier, randomised, names)
     for parent, child in required:
         allowed[child, parent] = False
     tiers = np.array([tier.get(index, np.nan) for index in range(len(names))]) if tier else None
-    return Knowledge(allowed, required, tiers)
+    return Knowledge(allowed, required, tiers, randomised)
 
 
 def describe_knowledge(source: Any, names: Sequence[str]) -> dict[str, Any] | None:
@@ -102,13 +114,22 @@ def describe_knowledge(source: Any, names: Sequence[str]) -> dict[str, Any] | No
 
 
 def _check_required(
-    required: frozenset[Arc], allowed: Flags, tier: Mapping[int, int], names: Sequence[str]
+    required: frozenset[Arc],
+    allowed: Flags,
+    tier: Mapping[int, int],
+    randomised: frozenset[int],
+    names: Sequence[str],
 ) -> None:
     graph = nx.DiGraph(sorted(required))
     if not nx.is_directed_acyclic_graph(graph):
         cycle = listed(names[parent] for parent, _ in nx.find_cycle(graph))
         raise OptionError(f"The required edges form a cycle through {cycle}. Drop one.")
     for parent, child in sorted(required):
+        if child in randomised:
+            raise OptionError(
+                f"The edge {names[parent]!r} --> {names[child]!r} is required, but "
+                f"{names[child]!r} is randomised, so nothing causes it. Drop one of the two."
+            )
         if not allowed[parent, child]:
             raise OptionError(
                 f"The edge {names[parent]!r} --> {names[child]!r} is required, but is also "

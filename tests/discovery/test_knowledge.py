@@ -1,5 +1,7 @@
 import copy
 
+import numpy as np
+import pandas as pd
 import pytest
 from causallearn.graph.GraphNode import GraphNode
 from causallearn.utils.PCUtils.BackgroundKnowledge import BackgroundKnowledge
@@ -88,8 +90,44 @@ def test_fci_takes_knowledge_as_arrowheads(chain):
 
 
 @pytest.mark.parametrize(
+    "make",
+    [
+        *ESTIMATORS.values(),
+        lambda k: fx.FedBOSS(expert_knowledge=k, show_progress=False),
+        lambda k: fx.FedFCI(expert_knowledge=k, show_progress=False),
+    ],
+)
+def test_nothing_causes_a_randomised_variable(chain, make):
+    assert marks(make({"randomised": ["b"]}).fit(chain)) == marks(["ba", "bc"])
+    # However unbalanced the arms are in an earlier variable.
+    found = make({"randomised": ["b"], "tiers": [["a"], ["b"]]}).fit(chain)
+    assert ("b", "c") in set(zip(found.edges_.source, found.edges_.target, strict=True))
+    assert not found.skeleton_.has_edge("a", "b")
+
+
+def test_randomised_is_read_from_a_file_in_either_spelling_and_saved(chain, tmp_path):
+    (tmp_path / "knowledge.toml").write_text('randomized = ["c"]')
+    model = fedpc(expert_knowledge=tmp_path / "knowledge.toml").fit(chain)
+    assert marks(model) == marks(["cb", "ba"])
+    assert model.settings_["expert_knowledge"]["randomised"] == ["c"]
+
+
+def test_sites_may_randomise_in_different_ratios():
+    generator, sites = np.random.default_rng(0), []
+    for share, mean_age in ((0.2, 50), (0.5, 60), (0.8, 70)):
+        arm, age = generator.random(800) < share, generator.normal(mean_age, 8, 800)
+        sites.append(pd.DataFrame({"arm": arm, "age": age, "y": arm + generator.normal(size=800)}))
+    model = fx.FedBOSS(expert_knowledge={"randomised": ["arm"]}, show_progress=False).fit(sites)
+    assert marks(model) == marks([("arm", "y")])
+    assert model.site_effects_.differs["arm"]
+
+
+@pytest.mark.parametrize(
     ("knowledge", "message"),
     [
+        ({"randomised": ["B"]}, "names 'B'.*Did you mean 'b'"),
+        ({"randomised": "b"}, "Expected `array`.*randomised"),
+        ({"randomised": ["b"], "required": [["a", "b"]]}, "'b' is randomised"),
         ({"required": [["a", "B"]]}, "names 'B'.*Did you mean 'b'"),
         ({"required": [["a", "b"]], "forbidden": [["a", "b"]]}, "required, but is also"),
         ({"required": [["a", "b"]], "tiers": [["b"], ["a"]]}, "against the tiers"),
