@@ -37,6 +37,13 @@ def set_up_study(folder, tables, ports):
     return folder / "study.toml"
 
 
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
 class ServedStudy:
     def __init__(self, folder, tables, *options):
         self.folder, self.options, self.processes = folder, options, {}

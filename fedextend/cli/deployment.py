@@ -15,13 +15,18 @@ from fedextend.cli.printing import (
     print_schema_rounds,
     print_wrapped,
 )
-from fedextend.cli.sources import AGGREGATION, ENCODING, SHEET
+from fedextend.cli.sources import AGGREGATION, ENCODING, HOST, SHEET
 from fedextend.discovery.registry import METHODS
 
 
 @click.command()
 @click.argument("name")
-@click.option("--address", default="", metavar="HOST:PORT", help="Where analysts reach this site.")
+@click.option(
+    "--address",
+    default="",
+    metavar="HOST:PORT",
+    help="Where the others reach this party. A site with none calls the analysts who have one.",
+)
 @click.option("--analyst", is_flag=True, help="Make an analyst's keys, not a site's.")
 @click.option("--dir", "folder", default=".", metavar="DIR", help="Where to write the two files.")
 @click.option("--key-bits", default=2048, help="The size of a site's Paillier key.")
@@ -29,8 +34,6 @@ def keys(name: str, address: str, analyst: bool, folder: str, key_bits: int) -> 
     """Make a private NAME.key and a public NAME.card."""
     from fedextend.secure.study import write_identity
 
-    if analyst and address:
-        raise click.UsageError("An analyst has no --address.")
     key_path, card_path = write_identity(
         name, "analyst" if analyst else "site", address, folder, key_bits
     )
@@ -61,7 +64,9 @@ def study(cards: tuple[str, ...], out: str, plan: str | None) -> None:
 @click.option("--key", metavar="FILE", help="This site's key file.")
 @click.option("--host", default="127.0.0.1", help="The address to listen on.")
 @click.option(
-    "--port", type=click.IntRange(0, 65535), help="[default: the port on this site's card]"
+    "--port",
+    type=click.IntRange(0, 65535),
+    help="[default: the port on this site's card; with none there, the site calls the analysts]",
 )
 @click.option("--insecure", is_flag=True, help="No TLS. For trials, and on loopback only.")
 @click.option(
@@ -106,6 +111,7 @@ def serve(
     from fedextend.secure.study import read_keys, read_study, split_address
     from fedextend.site.site import Site
     from fedextend.site.table.reading.files import TableFile
+    from fedextend.transports.grpc_caller import SiteCaller, analysts_to_call
     from fedextend.transports.grpc_server import Door, SiteServer, require_tls_off_loopback
 
     if not dry_run and (bool(study_path) != bool(key) or not (key or insecure)):
@@ -132,8 +138,11 @@ def serve(
         return
     door = door or Door(None, None, analysts)
     require_tls_off_loopback(door, host)
+    called = []
     if port is None:
-        raise click.UsageError("Give --port.")
+        if insecure or members is None:
+            raise click.UsageError("Give --port. A site calls the analysts only with TLS.")
+        called = analysts_to_call(members, own_keys, door.admitted)
     site = open_site(name, data, rules, keyring, audit_log, hide_names, n_jobs, state, key, note)
     # This can take long, and a site that listens must be able to stop at once.
     site.describe()
@@ -141,10 +150,17 @@ def serve(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     with one_blas_thread():
-        server = SiteServer(site, door, host, port)
+        server: SiteServer | SiteCaller
         protection = "without TLS" if insecure else "with mutual TLS"
-        note(f"Site {name!r} is serving on {server.address}, {protection}.")
-        print_offer(site, members)
+        if members and called:
+            whom = ", ".join(f"{card.name!r} at {card.address}" for card in called)
+            note(f"Site {name!r} is serving, and opens no port. It calls {whom}, {protection}.")
+            print_offer(site, members)
+            server = SiteCaller(site, members, own_keys, called, note)
+        else:
+            server = SiteServer(site, door, host, port or 0)
+            note(f"Site {name!r} is serving on {server.address}, {protection}.")
+            print_offer(site, members)
         while not stopping.wait(0.5):
             pass
         server.stop()
@@ -155,12 +171,13 @@ def serve(
 @click.option("--study", "study_path", required=True, metavar="FILE", help="The study file.")
 @click.option("--key", metavar="FILE", help="Your key, if it is not beside the study file.")
 @click.option("--insecure", is_flag=True, help="Reach the sites on loopback without TLS.")
-def status(study_path: str, key: str | None, insecure: bool) -> None:
+@HOST
+def status(study_path: str, key: str | None, insecure: bool, host: str | None) -> None:
     """Check the health and privacy budgets of a study's sites. Exits with 1 if any is down."""
     from fedextend.federation.budgets import budget_lines
     from fedextend.opening.connecting import open_transport
 
-    transport = open_transport(study_path, key, insecure, timeout=5, retry_for=0)
+    transport = open_transport(study_path, key, insecure, timeout=5, retry_for=0, host=host)
     serving = {site: transport.is_serving(site) for site in transport.sites}
     budgets = budget_lines(transport, [site for site in serving if serving[site]])
     transport.close()
@@ -168,13 +185,9 @@ def status(study_path: str, key: str | None, insecure: bool) -> None:
         (site, "serving" if up else "unreachable", budgets.get(site, ""))
         for site, up in serving.items()
     )
-    for site, proxy in transport.proxies.items():
+    for site, line in transport.lines.items():
         if not serving[site]:
-            route = f" It was tried through {proxy}. To go directly, set no_proxy." if proxy else ""
-            note(
-                f"Site {site!r} did not answer at {transport.addresses[site]}. Ask its steward "
-                f"whether `fedextend serve` is running there, with this study file.{route}"
-            )
+            note(f"Site {site!r} {line.why_silent()}")
     sys.exit(0 if all(serving.values()) else 1)
 
 

@@ -12,6 +12,9 @@ import fedextend as fx
 AGGREGATION = click.Choice(["plain", "masked", "paillier"])
 ENCODING = click.option("--encoding", metavar="NAME", help="Of a file that is not UTF, as cp1251.")
 SHEET = click.option("--sheet", metavar="NAME", help="The sheet to read, in a workbook of several.")
+HOST = click.option(
+    "--host", metavar="ADDRESS", help="Where to listen for sites that call.  [default: loopback]"
+)
 
 _OPTIONS = [
     click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False)),
@@ -24,6 +27,7 @@ _OPTIONS = [
     click.option(
         "--insecure", is_flag=True, help="Reach the study's sites on loopback without TLS."
     ),
+    HOST,
     click.option("--timeout", default=600.0, help="Seconds that a served site may take to answer."),
     click.option(
         "--aggregation", type=AGGREGATION, help="[default: plain for files, masked for a study]"
@@ -68,6 +72,7 @@ class Source:
     summary: str | None
     key: str | None
     insecure: bool
+    host: str | None
     timeout: float
     aggregation: str | None
     policy: str | None
@@ -98,7 +103,7 @@ class Source:
         if bool(self.files) == bool(self.study):
             raise click.UsageError("Give either one file for each site, or --study.")
         local = ("n_jobs", "encoding", "sheet", "site_column")
-        foreign = ("policy", *local) if self.study else ("key", "insecure")
+        foreign = ("policy", *local) if self.study else ("key", "insecure", "host")
         if given := [name for name in foreign if getattr(self, name)]:
             mode = "--study" if self.study else "files"
             raise click.UsageError(f"--{given[0].replace('_', '-')} does not go with {mode}.")
@@ -107,7 +112,7 @@ class Source:
         shared |= {"exclude": names_in(self.exclude), "without": names_in(self.without)}
         shared["tolerant"] = tolerant
         if self.study:
-            remote = self._named("aggregation", "key", "insecure", "timeout")
+            remote = self._named("aggregation", "key", "insecure", "host", "timeout")
             return fx.connect(self.study, types, **remote, **shared)
         policy = fx.Policy.load(self.policy, self.codebook) if self.policy else None
         aggregation = self.aggregation or ("masked" if policy and policy.codebook else "plain")

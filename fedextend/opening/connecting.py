@@ -1,6 +1,7 @@
 """Sites on other machines."""
 
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,13 +12,18 @@ from fedextend.federation.federation import AGGREGATIONS, Federation
 from fedextend.federation.schema.preparation import Bins, Preparation, Types
 from fedextend.federation.setup import open_federation
 from fedextend.protocol.codebook import CodebookSource
+from fedextend.secure.identity import Keys, require_both_directions
 from fedextend.secure.study import Study, read_keys, read_study, split_address
 from fedextend.storage import FilePath
+from fedextend.transports.proxies import is_loopback
 
 if TYPE_CHECKING:
-    from fedextend.transports.grpc_client import GrpcTransport
+    from fedextend.transports.grpc_client import GrpcTransport, Line
 
 Sites = FilePath | Sequence[str] | Mapping[str, str]
+
+# A name or an IPv4 address; or an IPv6 one, which has two colons or more.
+_HOST = r"[\w.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*"
 
 
 def connect(
@@ -37,6 +43,7 @@ def connect(
     tolerant: bool = False,
     without: Collection[str] = (),
     all_columns: bool = False,
+    host: str | None = None,
 ) -> Federation:
     """Reach sites that run `fedextend serve`. The result is a context manager.
 
@@ -55,7 +62,10 @@ def connect(
     retry_for : float
         Seconds for which a site that cannot be reached is tried again.
     without : list of str
-        Sites of the study to leave out. They are not contacted.
+        Sites of the study to leave out. They are asked nothing.
+    host : str, optional
+        Where to listen for sites that call, on the port of your card. By default this machine
+        alone can call; "0.0.0.0" lets other machines in.
 
     The other parameters are those of :func:`federate`.
     """
@@ -64,7 +74,7 @@ def connect(
     )
     if aggregation is not None:
         options.one_of("aggregation", aggregation, AGGREGATIONS)
-    transport = open_transport(study, key, insecure, timeout, retry_for, without)
+    transport = open_transport(study, key, insecure, timeout, retry_for, without, host)
     stated = read_study(study) if isinstance(study, str | os.PathLike) else None
     members, plan = (stated.sites, stated.plan or {}) if stated else ((), {})
     absent = [card.name for card in members if card.name not in transport.sites]
@@ -82,20 +92,18 @@ def open_transport(
     timeout: float,
     retry_for: float,
     without: Collection[str] = (),
+    host: str | None = None,
 ) -> "GrpcTransport":
     # Imported here, since gRPC is an optional extra.
-    from fedextend.transports.grpc_client import GrpcTransport, open_channel
-    from fedextend.transports.grpc_common import is_loopback
+    from fedextend.transports.grpc_client import DialledLine, GrpcTransport
 
     timeout = options.positive("timeout", timeout)
     retry_for = options.positive("retry_for", retry_for) if retry_for else 0
-    cards, analyst = {}, None
+    members, cards, analyst = None, {}, None
     if isinstance(study, str) or not isinstance(study, Collection):
         members = read_study(study)
         cards = {card.name: card for card in members.sites}
         addresses = options.all_but({name: card.address for name, card in cards.items()}, without)
-        if lacking := [name for name, address in addresses.items() if not address]:
-            raise OptionError(f"The study gives no address for site {listed(lacking)}. Add one.")
         if not insecure:
             analyst = read_keys(
                 key or os.environ.get("FEDEXTEND_KEY") or _key_beside(study, members)
@@ -110,13 +118,39 @@ def open_transport(
         if not addresses or len(set(addresses.values())) < len(study):
             raise OptionError("Give at least one address, and each address once.")
         addresses = options.all_but(addresses, without)
-    for address in addresses.values():
+    dialled = {name: address for name, address in addresses.items() if address}
+    for address in dialled.values():
         if not is_loopback(split_address(address)[0]) and insecure:
             raise OptionError(
                 f"insecure=True is for loopback only, and {address!r} is not loopback."
             )
-    channels = {name: open_channel(at, cards.get(name), analyst) for name, at in addresses.items()}
-    return GrpcTransport(channels, timeout, retry_for, addresses)
+    lines = _calling_lines([n for n in addresses if n not in dialled], members, analyst, host)
+    lines |= {name: DialledLine(name, at, cards.get(name), analyst) for name, at in dialled.items()}
+    return GrpcTransport({name: lines[name] for name in addresses}, timeout, retry_for)
+
+
+def _calling_lines(
+    sites: list[str], study: Study | None, analyst: Keys | None, host: str | None
+) -> dict[str, "Line"]:
+    from fedextend.transports.grpc_switchboard import CallingLine
+
+    if not sites:
+        return {}
+    lacking = f"The study gives no address for site {listed(sites)}"
+    if study is None or analyst is None:
+        raise OptionError(f"{lacking}, and a site calls only with TLS. Add one, or drop insecure.")
+    if not (own := study.card_of(analyst, "analyst")).address:
+        raise OptionError(
+            f"{lacking}, nor one at which to call you. Add the site's, or make your card with "
+            "`fedextend keys NAME --analyst --address HOST:PORT` and assemble the study again."
+        )
+    if host is not None and not (isinstance(host, str) and re.fullmatch(_HOST, host)):
+        raise OptionError(
+            f"host is an address of this machine, such as 0.0.0.0; got {host!r}. The port is that "
+            "of your card."
+        )
+    require_both_directions([own, *(card for card in study.sites if card.name in sites)])
+    return {site: CallingLine(site, sites, study, analyst, host) for site in sites}
 
 
 def _key_beside(path: FilePath, study: Study) -> Path:

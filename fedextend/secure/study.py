@@ -41,6 +41,11 @@ class Study(
         digest = hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()
         return "-".join(digest[start : start + 8] for start in range(0, 32, 8))
 
+    @property
+    def calling_sites(self) -> tuple[Card, ...]:
+        """Those with no address, which call the analysts who have one."""
+        return tuple(card for card in self.sites if not card.address)
+
     def card_of(self, keys: Keys, role: Role) -> Card:
         for card in self.sites if role == "site" else self.analysts:
             if (card.name, card.certificate) == (keys.name, keys.certificate):
@@ -74,8 +79,9 @@ def write_identity(
     """Make a party's keys, and give the paths of its key file and its card."""
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise OptionError(f"A name may hold letters, digits, '_', '.' and '-'; got {name!r}.")
-    if address:
-        split_address(address)
+    host = split_address(address)[0] if address else ""
+    if role == "analyst" and host in ("0.0.0.0", "::"):
+        raise OptionError(f"No site can call {host}. Give the name by which they reach you.")
     options.whole_number("key bits", key_bits, paillier.MIN_KEY_BITS, paillier.MAX_KEY_BITS)
     key_path, card_path = Path(folder, f"{name}.key"), Path(folder, f"{name}.card")
     if key_path.exists():

@@ -1,69 +1,57 @@
-"""The coordinator's end of the gRPC transport."""
+"""The analyst's end of the gRPC transport: rounds with retries, and the line to a site's port."""
 
 import contextlib
 import threading
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import Any
+from typing import Protocol
 
 from fedextend.errors import SiteError
-from fedextend.limits import MAX_ANSWER_NUMBERS
+from fedextend.limits import MAX_REQUEST_BYTES
 from fedextend.runtime import POLL_SECONDS
-from fedextend.secure.identity import TLS_NAME, Card, Keys
-from fedextend.transports.grpc_common import SERVICE, grpc, health_pb2, health_pb2_grpc
-from fedextend.transports.proxies import proxy_for
-
-_RETRY_PAUSE = 0.25
-_OPTIONS: list[tuple[str, Any]] = [
-    ("grpc.max_receive_message_length", 8 * MAX_ANSWER_NUMBERS + 1024),
-    # Pings tell a frozen site from one that is busy, long before the deadline.
-    ("grpc.keepalive_time_ms", 5000),
-    ("grpc.keepalive_timeout_ms", 8000),
-    ("grpc.http2.ping_timeout_ms", 8000),
-    ("grpc.http2.max_pings_without_data", 0),
-    ("grpc.initial_reconnect_backoff_ms", 200),
-    ("grpc.min_reconnect_backoff_ms", 5000),
-    ("grpc.max_reconnect_backoff_ms", 500),
-    ("grpc.use_local_subchannel_pool", 1),
-]
-_RETRIED = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+from fedextend.secure.identity import Card, Keys
+from fedextend.transports.grpc_common import (
+    RETRY_PAUSE,
+    SERVICE,
+    grpc,
+    is_serving,
+    open_channel,
+    pause,
+)
+from fedextend.transports.proxies import proxy_advice
 
 
-def open_channel(address: str, site: Card | None = None, analyst: Keys | None = None) -> Any:
-    """With mutual TLS, trusting that site's certificate alone; or, given neither, with none."""
-    settings = [*_OPTIONS, ("grpc.enable_http_proxy", int(proxy_for(address) is not None))]
-    if site is None or analyst is None:
-        return grpc.insecure_channel(address, settings)
-    credentials = grpc.ssl_channel_credentials(
-        site.certificate.encode(), analyst.tls_key.encode(), analyst.certificate.encode()
-    )
-    return grpc.secure_channel(
-        address, credentials, [*settings, ("grpc.ssl_target_name_override", TLS_NAME)]
-    )
+class Line(Protocol):
+    """The way to one site, whichever end dials."""
+
+    def ask(self, message: bytes, deadline: float, over: threading.Event) -> bytes:
+        """The reply, or `ConnectionError` if it is worth asking again.
+
+        At the deadline, or once the round is over, it calls the work off and raises `TimeoutError`.
+        """
+
+    def pause(self, closed: threading.Event) -> None:
+        """Wait a moment before the next try."""
+
+    def is_serving(self, seconds: float) -> bool: ...
+
+    def why_silent(self) -> str:
+        """What to check if the site is out of reach, as the rest of a sentence about it."""
+
+    def close(self) -> None: ...
 
 
 class GrpcTransport:
     """Asks all sites at once. A request changes nothing at a site, so it is safe to send again."""
 
-    def __init__(
-        self,
-        channels: Mapping[str, Any],
-        timeout: float,
-        retry_for: float,
-        addresses: Mapping[str, str],
-    ) -> None:
-        self.addresses = dict(addresses)
-        self.proxies = {site: proxy_for(address) for site, address in addresses.items()}
-        self.sites = tuple(channels)
-        self._channels = dict(channels)
-        self._calls = {
-            site: channel.unary_unary(f"/{SERVICE}/Ask") for site, channel in channels.items()
-        }
+    def __init__(self, lines: Mapping[str, Line], timeout: float, retry_for: float) -> None:
+        self.lines = dict(lines)
+        self.sites = tuple(lines)
         self._timeout = timeout
         self._retry_for = retry_for
         self._closed = threading.Event()
-        self._pool = ThreadPoolExecutor(4 * len(channels), "fedextend-grpc")
+        self._pool = ThreadPoolExecutor(4 * len(lines), "fedextend-grpc")
 
     def exchange(self, messages: Mapping[str, bytes], heavy: bool) -> Iterator[tuple[str, bytes]]:
         over = threading.Event()
@@ -76,61 +64,73 @@ class GrpcTransport:
             over.set()
 
     def _ask(self, site: str, message: bytes, over: threading.Event) -> tuple[str, bytes]:
+        if len(message) > MAX_REQUEST_BYTES:
+            raise SiteError(
+                f"Site {site!r} takes requests of up to {MAX_REQUEST_BYTES:,} bytes, and this one "
+                f"has {len(message):,}. Use fewer columns."
+            )
+        line = self.lines[site]
         deadline, give_up = time.monotonic() + self._timeout, None
         while not over.is_set():
-            call = self._calls[site].future(message, timeout=deadline - time.monotonic())
             try:
-                while not over.is_set():
-                    with contextlib.suppress(grpc.FutureTimeoutError):
-                        return site, call.result(POLL_SECONDS)
-                call.cancel()
-            except grpc.RpcError as error:
+                return site, line.ask(message, deadline, over)
+            except TimeoutError as error:
+                raise SiteError(
+                    f"Site {site!r} did not answer within {self._timeout:g} s. Check on it, or "
+                    f"raise timeout=.{error}"
+                ) from None
+            except ConnectionError as error:
                 give_up = give_up or min(time.monotonic() + self._retry_for, deadline)
-                in_time = time.monotonic() + _RETRY_PAUSE < give_up
-                if error.code() not in _RETRIED or not in_time or self._closed.is_set():
-                    raise SiteError(f"Site {site!r} {self._explain(site, error)}") from None
-                self._pause(site)
+                if time.monotonic() + RETRY_PAUSE >= give_up or self._closed.is_set():
+                    raise SiteError(f"Site {site!r} {line.why_silent()}{error}") from None
+                line.pause(self._closed)
         raise SiteError(f"Site {site!r} was not waited for.")
 
-    def _pause(self, site: str) -> None:
-        """Older releases of gRPC reconnect only while a call is waiting."""
-        until = time.monotonic() + _RETRY_PAUSE
-        with contextlib.suppress(grpc.RpcError):
-            self._check(site, timeout=_RETRY_PAUSE, wait_for_ready=True)
-        self._closed.wait(until - time.monotonic())
-
-    def _check(self, site: str, **settings: Any) -> Any:
-        check = health_pb2_grpc.HealthStub(self._channels[site]).Check
-        return check(health_pb2.HealthCheckRequest(service=SERVICE), **settings)
-
-    def _explain(self, site: str, error: Any) -> str:
-        proxy = self.proxies[site]
-        route = (
-            f" The connection goes through {proxy}, which may be the cause. To go directly, add "
-            "the site's host to no_proxy."
-            if proxy
-            else ""
-        )
-        if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
-            return (
-                f"did not answer within {self._timeout:g} s. Check on it, or raise timeout=.{route}"
-            )
-        if error.code() in _RETRIED:
-            return (
-                "cannot be reached: it is down or frozen, or it does not accept your certificate. "
-                f"Check its address, and that you share its study file.{route} ({error.details()})"
-            )
-        return f"turned the request down: {error.code().name}, {error.details()}"
-
     def is_serving(self, site: str) -> bool:
-        try:
-            reply = self._check(site, timeout=self._timeout)
-        except grpc.RpcError:
-            return False
-        return reply.status == health_pb2.HealthCheckResponse.SERVING
+        return self.lines[site].is_serving(self._timeout)
 
     def close(self) -> None:
         self._closed.set()
-        for channel in self._channels.values():
-            channel.close()
+        for line in self.lines.values():
+            line.close()
         self._pool.shutdown(cancel_futures=True)
+
+
+class DialledLine:
+    """To a site that listens."""
+
+    def __init__(self, name: str, address: str, site: Card | None, analyst: Keys | None) -> None:
+        self._name, self._address = name, address
+        self._channel = open_channel(address, site, analyst)
+        self._call = self._channel.unary_unary(f"/{SERVICE}/Ask")
+
+    def ask(self, message: bytes, deadline: float, over: threading.Event) -> bytes:
+        call = self._call.future(message, timeout=deadline - time.monotonic())
+        try:
+            while not over.is_set():
+                with contextlib.suppress(grpc.FutureTimeoutError):
+                    return call.result(POLL_SECONDS)
+        except grpc.RpcError as error:
+            if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+                raise ConnectionError(f" ({error.details()})") from None
+            if error.code() != grpc.StatusCode.DEADLINE_EXCEEDED:
+                reason = f"{error.code().name}, {error.details()}"
+                raise SiteError(f"Site {self._name!r} turned the request down: {reason}") from None
+        call.cancel()
+        raise TimeoutError(proxy_advice(self._address))
+
+    def pause(self, closed: threading.Event) -> None:
+        pause(self._channel, closed)
+
+    def is_serving(self, seconds: float) -> bool:
+        return is_serving(self._channel, seconds)
+
+    def why_silent(self) -> str:
+        return (
+            f"cannot be reached at {self._address}: it is down or frozen, or it does not accept "
+            "your certificate. Ask its steward whether `fedextend serve` is running there, with "
+            f"your study file.{proxy_advice(self._address)}"
+        )
+
+    def close(self) -> None:
+        self._channel.close()

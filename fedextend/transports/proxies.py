@@ -5,7 +5,13 @@ import ipaddress
 import os
 
 from fedextend.secure.study import split_address
-from fedextend.transports.grpc_common import is_loopback
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def proxy_for(address: str) -> str | None:
@@ -19,6 +25,16 @@ def proxy_for(address: str) -> str | None:
     if not proxy.startswith("http://"):
         return None
     return f"the proxy {proxy.removeprefix('http://').rpartition('@')[2].rstrip('/')} ({variable})"
+
+
+def proxy_advice(address: str) -> str:
+    """To follow a sentence about a connection that failed. Empty if it went directly."""
+    if not (proxy := proxy_for(address)):
+        return ""
+    return (
+        f" The connection goes through {proxy}, which may be the cause. To go directly, add "
+        f"{split_address(address)[0]} to no_proxy."
+    )
 
 
 def _first_set(*variables: str) -> tuple[str, str]:

@@ -21,13 +21,7 @@ from fedextend.transports.grpc_server import Door, SiteServer
 from tests.helpers import normal_sites
 from tests.released.comparing import RECORDED, addressed, request_in
 from tests.released.studies import open_sites, study_of
-
-
-def eventually(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+from tests.served_study import eventually
 
 
 def workers():
@@ -145,7 +139,7 @@ def test_a_busy_site_is_healthy_and_is_free_again_once_its_callers_leave(served)
 
 
 def test_a_site_that_stops_abandons_its_work_on_the_record(served, monkeypatch):
-    monkeypatch.setattr("fedextend.transports.grpc_server._GRACE_SECONDS", 0.1)
+    monkeypatch.setattr("fedextend.transports.grpc_server.GRACE_SECONDS", 0.1)
     with (
         ThreadPoolExecutor(1) as pool,
         fx.connect(served.addresses, insecure=True, retry_for=0) as federation,

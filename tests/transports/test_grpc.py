@@ -20,8 +20,7 @@ from fedextend.protocol import codec, queries
 from fedextend.protocol.messages import Describe, Description, Sum
 from fedextend.secure.identity import TLS_NAME, make_identity
 from fedextend.secure.study import read_keys, read_study
-from fedextend.transports.grpc_client import open_channel
-from fedextend.transports.grpc_common import SERVICE
+from fedextend.transports.grpc_common import SERVICE, open_channel
 from tests.helpers import command, fedcsl, fedpc, marks
 from tests.served_study import ServedStudy, free_ports, wait_for_port
 

@@ -1,0 +1,137 @@
+"""A site that opens no port: it calls its analysts, and offers to take a request."""
+
+import contextlib
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import Any
+
+from fedextend.errors import OptionError
+from fedextend.runtime import POLL_SECONDS
+from fedextend.secure.identity import Card, Keys, require_both_directions
+from fedextend.secure.study import Study
+from fedextend.site.site import Site
+from fedextend.transports import grpc_server
+from fedextend.transports.grpc_common import CALLED_SERVICE, STUDY_HEADER, grpc, open_channel, pause
+from fedextend.transports.grpc_server import REQUEST_LIMIT, THREADS, Desk
+from fedextend.transports.proxies import proxy_advice
+
+# An analyst is away for most of a study, so this is how often a site dials for days on end.
+_OPTIONS = {**REQUEST_LIMIT, "grpc.max_reconnect_backoff_ms": 1000}
+
+Say = Callable[[str], object]
+
+
+def analysts_to_call(study: Study, keys: Keys, admitted: Collection[str]) -> list[Card]:
+    analysts = [card for card in study.analysts if card.address and card.name in admitted]
+    if not analysts:
+        raise OptionError(
+            "This site's card has no address, and nor has that of any analyst it admits. Give "
+            "--port to listen. Or, to open no port, have the analyst make a card with "
+            "`fedextend keys NAME --analyst --address HOST:PORT`, and assemble the study again."
+        )
+    require_both_directions([study.card_of(keys, "site"), *analysts])
+    return analysts
+
+
+class SiteCaller:
+    """Calls from the moment it is made. `say` hears when an analyst comes, goes or refuses."""
+
+    def __init__(
+        self, site: Site, study: Study, keys: Keys, analysts: Collection[Card], say: Say
+    ) -> None:
+        desk = Desk(site)
+        self._dialers = [_Dialer(desk, study.id, keys, card, say) for card in analysts]
+
+    def stop(self) -> None:
+        """Take no more requests. Those in hand that do not end at once are abandoned."""
+        deadline = time.monotonic() + grpc_server.GRACE_SECONDS
+        for dialer in self._dialers:
+            dialer.stop_offering()
+        for dialer in self._dialers:
+            dialer.hang_up(deadline)
+
+
+class _Dialer:
+    """Keeps one offer open to one analyst, and makes another as soon as that is taken or lost."""
+
+    def __init__(self, desk: Desk, study_id: str, keys: Keys, analyst: Card, say: Say) -> None:
+        self._desk, self._analyst, self._say = desk, analyst, say
+        self._header = (STUDY_HEADER, study_id.encode())
+        self._channel = open_channel(analyst.address, analyst, keys, _OPTIONS)
+        self._offer = self._channel.stream_stream(f"/{CALLED_SERVICE}/Offer")
+        self._standing: Any = None
+        self._in_hand: set[Any] = set()
+        self._is_connected = False
+        self._reasons_told: deque[str] = deque(maxlen=16)
+        self._stopping = threading.Event()
+        self._threads = ThreadPoolExecutor(THREADS)
+        self._dialling = threading.Thread(target=self._keep_offering, daemon=True)
+        self._dialling.start()
+
+    def _keep_offering(self) -> None:
+        while not self._stopping.is_set():
+            if len(self._in_hand) >= THREADS:
+                self._stopping.wait(POLL_SECONDS)
+            else:
+                self._offer_once()
+
+    def _offer_once(self) -> None:
+        replies: SimpleQueue[bytes | None] = SimpleQueue()
+        call = self._standing = self._offer(iter(replies.get, None), metadata=[self._header])
+        if self._stopping.is_set():
+            call.cancel()
+        accepted = self._header in (call.initial_metadata() or ())
+        if accepted:
+            self._tell_if_changed(connected=True)
+            with contextlib.suppress(grpc.RpcError, StopIteration):
+                request = next(call)
+                self._standing = None
+                self._in_hand.add(call)
+                self._threads.submit(self._answer, call, request, replies)
+                return
+        replies.put(None)
+        if not accepted and not self._stopping.is_set():
+            if not self._tell_if_changed(connected=False):
+                self._tell_once(call.details())
+            pause(self._channel, self._stopping)
+
+    def _answer(self, call: Any, request: bytes, replies: SimpleQueue[bytes | None]) -> None:
+        try:
+            replies.put(self._desk.answer(request, self._analyst.name, call.is_active))
+        finally:
+            replies.put(None)
+            # Waits for the end, since gRPC cancels a call that is dropped.
+            call.code()
+            self._in_hand.discard(call)
+
+    def _tell_if_changed(self, connected: bool) -> bool:
+        changed, self._is_connected = connected != self._is_connected, connected
+        if changed:
+            news = "is connected" if connected else "has left, and will be called again"
+            self._say(f"Analyst {self._analyst.name!r} {news}.")
+        return changed
+
+    def _tell_once(self, reason: str) -> None:
+        if reason not in self._reasons_told:
+            self._reasons_told.append(reason)
+            name, address = self._analyst.name, self._analyst.address
+            self._say(
+                f"Analyst {name!r} does not take the call at {address}, as is usual between "
+                f"analyses. The site keeps calling.{proxy_advice(address)} ({reason!r:.300})"
+            )
+
+    def stop_offering(self) -> None:
+        self._stopping.set()
+        if standing := self._standing:
+            standing.cancel()
+
+    def hang_up(self, deadline: float) -> None:
+        self._dialling.join()
+        while self._in_hand and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+        self._channel.close()
+        self._threads.shutdown()
