@@ -15,6 +15,7 @@ from fedextend.caveats import Caveat, caveat_table
 from fedextend.discovery.study_record import StudyRecord
 from fedextend.errors import OptionError
 from fedextend.graphs.convert import pgmpy_graph, to_causallearn
+from fedextend.graphs.draws import Draws
 from fedextend.graphs.marked import ARROW, MARKS, Edge, MarkedGraph
 from fedextend.version import VERSION
 
@@ -43,6 +44,8 @@ class EdgeRecord(msgspec.Struct, frozen=True):
     direction_stability: float | None = None
     gain: float | None = None
     sign: int | None = None
+    probability: float | None = None
+    direction_probability: float | None = None
 
 
 class SiteEffect(msgspec.Struct, frozen=True):
@@ -76,6 +79,7 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
     # Columns that `edges_` has even if they are empty.
     kept_columns: tuple[str, ...] = ()
     study: StudyRecord | None = None
+    draws: Draws | None = None
 
     def summary(self) -> str:
         return f"{self.method}: {len(self.variables)} variables, {len(self.edges)} edges"
@@ -94,6 +98,7 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
             ),
             caveats=tuple(caveat.renamed(names) for caveat in self.caveats),
             site_effects=tuple(replace(e, variable=names[e.variable]) for e in self.site_effects),
+            draws=self.draws and self.draws.renamed(names),
             unused_pairs=tuple(map(each, self.unused_pairs)),
             separating_sets=tuple(
                 (*each((x, y)), z and each(z)) for x, y, z in self.separating_sets
@@ -200,6 +205,20 @@ class GraphViews:
         return pd.DataFrame(matrix, self.variables_, self.variables_, copy=False)
 
     @cached_property
+    def arrow_probabilities_(self) -> pd.DataFrame:
+        """For every pair, the probability that the row is a direct cause of the column."""
+        if (draws := self.named.draws) is None:
+            raise NotFitted(
+                f"This result of {self.learned.method} has no probabilities. Fit FedBOSS, or FedCSL "
+                'with evidence="counts".'
+            )
+        position = {name: index for index, name in enumerate(self.named.variables)}
+        matrix = np.zeros((len(position), len(position)))
+        for arrow in draws.arrows:
+            matrix[position[arrow.source], position[arrow.target]] = arrow.probability
+        return pd.DataFrame(matrix, self.variables_, self.variables_, copy=False)
+
+    @cached_property
     def separating_sets_(self) -> dict[frozenset[str], tuple[str, ...]]:
         """FedPC's separating set for each pair that has one, keyed as in pgmpy."""
         sets: dict[frozenset[str], tuple[str, ...] | None] = {}
@@ -225,7 +244,7 @@ class GraphViews:
 
 
 class NotFitted(OptionError, AttributeError):
-    """A result was asked of an estimator that has not been fitted."""
+    """A result was asked of an estimator that has not been fitted, or that does not give it."""
 
 
 class Result(GraphViews):

@@ -29,6 +29,8 @@ def load(path: storage.FilePath) -> Result:
         raise OptionError(f"The result {path} has an edge of unknown kind or variable.")
     if (study := learned.study) and not study.fits(len(learned.variables)):
         raise OptionError(f"The result {path} has a record of its study that does not fit it.")
+    if learned.draws and not learned.draws.fits(variables):
+        raise OptionError(f"The result {path} has draws of graphs that do not fit it.")
     return Result(learned)
 
 
