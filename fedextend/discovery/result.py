@@ -209,8 +209,8 @@ class GraphViews:
         """For every pair, the probability that the row is a direct cause of the column."""
         if (draws := self.named.draws) is None:
             raise NotFitted(
-                f"This result of {self.learned.method} has no probabilities. Fit FedBOSS, or FedCSL "
-                'with evidence="counts".'
+                f"This result of {self.learned.method} has no probabilities. Fit FedBOSS, or "
+                'FedCSL with evidence="counts".'
             )
         position = {name: index for index, name in enumerate(self.named.variables)}
         matrix = np.zeros((len(position), len(position)))
