@@ -12,8 +12,10 @@ from fedextend.federation.federation import Federation
 from fedextend.federation.participation import sizes_of
 from fedextend.federation.tables import columns_that_differ
 from fedextend.limits import ROWS_PER_CELL
-from fedextend.protocol import queries
+from fedextend.protocol.queries import BlockMoments, Counts, NeighbourVotes
 from fedextend.summary.fetching import fits_one_round
+
+_CATEGORICAL = "all columns are categorical"
 
 
 class Choice(NamedTuple):
@@ -37,9 +39,12 @@ def choose(federation: Federation, evidence: str | None, names_test: bool, tuned
     categorical = federation.schema.levels.all()
     choice = Choice("pc", "some columns are continuous", evidence)
     if categorical:
-        choice = Choice("fedcsl", "all columns are categorical", evidence)
+        choice = Choice("fedcsl", _CATEGORICAL, evidence)
     if not (evidence or tuned):
         choice = _most_accurate(federation, choice)
+    on_votes = choice.method == "fedcsl" and not evidence and choice.evidence != "counts"
+    if on_votes and federation.offers(Counts) and not federation.offers(NeighbourVotes):
+        choice = Choice("fedcsl", f"{_CATEGORICAL} and a site offers counts but no votes", "counts")
     # The table of a categorical study has always had the columns of the votes.
     voted = ("support", "direction_support") if categorical and not evidence else ()
     return choice._replace(kept_columns=voted)
@@ -60,20 +65,17 @@ def _most_accurate(federation: Federation, by_types: Choice) -> Choice:
     no_summary = _against_the_summary(federation)
     if not federation.schema.levels.all():
         return Choice(method, f"{types} and {no_summary}") if no_summary else Choice("boss", types)
-    has_counts = federation.offers(queries.Counts)
-    on_counts = has_counts and not (federation.channel.is_remote or federation.bars_small_cells)
-    on_counts &= federation.gives_tables(len(federation.profiles))
+    on_counts = not (federation.channel.is_remote or federation.bars_small_cells)
+    on_counts &= federation.offers(Counts) and federation.gives_tables(len(federation.profiles))
     if not no_summary and (reason := _against_tables(federation, sizes.rows, on_counts)):
         return Choice("boss", reason)
     if on_counts:
         return Choice(method, f"{types} and the tables are on this machine", "counts")
-    if has_counts and not federation.offers(queries.NeighbourVotes):
-        return Choice(method, f"{types} and a site offers counts but no votes", "counts")
     return Choice(method, f"{types}, and votes keep the counts at the sites", "votes")
 
 
 def _against_the_summary(federation: Federation) -> str:
-    if not federation.offers(queries.BlockMoments):
+    if not federation.offers(BlockMoments):
         return "a site does not offer the summary"
     if federation.bars_small_cells:
         return 'the sites give the summary only in secure sums, as with aggregation="masked"'
@@ -86,7 +88,7 @@ def _against_the_summary(federation: Federation) -> str:
 def _against_tables(federation: Federation, rows: Reals, on_counts: bool) -> str:
     if any(column.ordered and len(column.levels) > 2 for column in federation.schema.columns):
         return "some columns are ordinal"
-    if not federation.offers(queries.NeighbourVotes):
+    if not federation.offers(NeighbourVotes):
         return "a site does not offer votes"
     # A family of three typical columns, as a search meets at once.
     cells = np.exp(3 * np.log(federation.schema.levels).mean())

@@ -112,7 +112,7 @@ def _knowledge(stated: Any) -> str:
 
 
 def _gaps(learned: Learned, account: Account) -> str:
-    if learned.settings.get("missing") == "level":
+    if learned.settings.get("missing") == "category":
         return "A missing value of a categorical variable counted as a level of its own."
     if budget_of(learned):
         return ""

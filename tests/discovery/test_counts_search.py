@@ -15,9 +15,10 @@ from fedextend.discovery.fedcsl.fetching import Fetcher
 from fedextend.discovery.fedcsl.wide_tables import Limits, Wish, tables_for
 from fedextend.protocol import queries
 from fedextend.protocol.packing import pack, unpack
+from fedextend.reporting.methods import paragraph
 from fedextend.scores.terms import BDeuTerms
 from fedextend.search.order.patching import patches, sorted_near
-from tests.helpers import cut, discrete_table, fedcsl
+from tests.helpers import command, cut, discrete_table, fedcsl
 
 pytestmark = pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
 
@@ -210,3 +211,27 @@ def test_sites_that_offer_counts_but_no_votes(study, gaps):
     assert found.adjacency_matrix_.equals(expected.adjacency_matrix_)
     assert found.edges_.n.equals(expected.edges_.n)
     assert "support" not in found.edges_
+
+
+@pytest.mark.parametrize("served", [False, True])
+def test_discover_chooses_counts_where_there_are_no_votes(study, served):
+    federation = fx.federate(study.sites, policy=fx.Policy(statistics=["counts"]))
+    if served:
+        federation.channel.rows_in_process = 0
+    found = fx.discover(federation, show_progress=False)
+    assert "FedCSL on counts" in found.settings_["choice"]
+    assert fx.compare(found, study.truth).cpdag_shd == 0
+    assert "neighbours" not in paragraph(found.learned, [])
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["--alpha", "0.05"], ["--method", "fedcsl", "--evidence", "counts"]], ids=str
+)
+def test_the_command_learns_on_counts_without_votes(study, tmp_path, flags):
+    for name, table in study.sites.items():
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+    (tmp_path / "policy.toml").write_text('statistics = ["counts"]')
+    files = sorted(tmp_path.glob("*.csv"))
+    strict = "--policy", tmp_path / "policy.toml", "--aggregation", "masked"
+    said = command("discover", *files, *strict, *flags)
+    assert "smoking,lung_disease,directed" in said.stdout

@@ -211,3 +211,13 @@ def test_numbers_are_written_plainly(value, written):
 def test_the_ends_of_a_narrow_interval_can_be_told_apart():
     ratio = Interval(1.00231, 1.00118, 1.00344, 0.01)
     assert ForestRow("a", "", "estimated", ratio).figures == "1.0023 (1.0012 to 1.0034)"
+
+
+@pytest.mark.parametrize(
+    ("missing", "words"), [("category", "a level of its own"), ("drop", "that were complete")]
+)
+def test_the_methods_say_what_became_of_missing_values(study, tmp_path, missing, words):
+    sites = [table.astype(object) for table in study.sites.values()]
+    sites[0].iloc[::5, 1] = None
+    model = fedcsl().fit(fx.federate(sites, missing=missing))
+    assert words in text(part(page_of(model, tmp_path), "methods"))

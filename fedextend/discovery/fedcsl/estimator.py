@@ -1,6 +1,7 @@
 """FedCSL."""
 
 from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, cast
 
 from fedextend import options
@@ -19,6 +20,7 @@ from fedextend.protocol.queries import NeighbourVotes, Weighting
 _DEFAULT_SAMPLE_SIZE = {"votes": 10.0, "counts": 2.0}
 
 
+@dataclass(eq=False, repr=False)
 class FedCSL(FederatedEstimator):
     """Learn a DAG over categorical variables (Guo, Yu, Liu and Li, AAAI 2024).
 
@@ -66,40 +68,29 @@ class FedCSL(FederatedEstimator):
     suits = "categorical"
     has_own_tests = True
 
-    def __init__(
-        self,
-        alpha: float = 0.01,
-        evidence: str = "votes",
-        expert_knowledge: Any = None,
-        show_progress: bool = True,
-        *,
-        max_cond_vars: int = 3,
-        weighting: str = "pvalues",
-        search: str = "tabu",
-        equivalent_sample_size: float | None = None,
-        n_resamples: int = 0,
-        rng: options.Seed = 0,
-    ) -> None:
-        self.alpha = alpha
-        self.evidence = evidence
-        self.expert_knowledge = expert_knowledge
-        self.show_progress = show_progress
-        self.max_cond_vars = max_cond_vars
-        self.weighting = weighting
-        self.search = search
-        self.equivalent_sample_size = equivalent_sample_size
-        self.n_resamples = n_resamples
-        self.rng = rng
+    alpha: float = 0.01
+    evidence: str = "votes"
+    expert_knowledge: Any = None
+    show_progress: bool = True
+    _: KW_ONLY
+    max_cond_vars: int = 3
+    weighting: str = "pvalues"
+    search: str = "tabu"
+    equivalent_sample_size: float | None = None
+    n_resamples: int = 0
+    rng: options.Seed = 0
 
     @classmethod
     def describe(cls, learned: Learned) -> Account:
+        lead = "A directed acyclic graph was learned by FedCSL (Guo et al., 2024):"
+        sites = learned.study.sites if learned.study else ()
+        if any(NeighbourVotes.__name__ in site.barred for site in sites):
+            return Account(f"{lead} the graph was searched by the BDeu score on summed counts.")
         combined = "the graph was then searched by the BDeu score on summed counts"
         if learned.settings.get("evidence") == "votes":
             combined = "edges and directions were chosen by weighted votes"
-        return Account(
-            "A directed acyclic graph was learned by FedCSL (Guo et al., 2024): each site found "
-            f"neighbours by G² tests{level_and_depth(learned.settings)}, and {combined}."
-        )
+        tests = f"G² tests{level_and_depth(learned.settings)}"
+        return Account(f"{lead} each site found neighbours by {tests}, and {combined}.")
 
     def _validate(self) -> None:
         options.one_of("evidence", self.evidence, ("votes", "counts"))
