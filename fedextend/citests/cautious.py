@@ -68,7 +68,8 @@ class CautiousTest:
             cause = "had too few rows that are complete and vary"
             remedy = "Leave out the columns with the most gaps, or those that vary only by site."
             if refused:
-                cause = f"were too fine for the policy of {_named(sites)}"
+                whose = f"site {listed(sites)}" if sites else "the sites"
+                cause = f"were too fine for the policy of {whose}"
                 remedy = "Merge levels, or leave out the smallest sites or the emptiest columns."
             if marginal:
                 # A column that is constant everywhere has a caveat of its own.
@@ -115,7 +116,3 @@ class CautiousTest:
 def asks_sites_directly(test: object) -> bool:
     """A subclass that has its own `test_many` means it to be called."""
     return getattr(type(test), "test_many", None) is FederatedTest.test_many
-
-
-def _named(sites: list[str]) -> str:
-    return f"site {listed(sites)}" if sites else "the sites"

@@ -41,7 +41,6 @@ class FedFisherZ(FederatedTest):
     def _reset(self) -> None:
         super()._reset()
         self._spreads: dict[int, Spread] = {}
-        self._compared: set[int] = set()
 
     def effect_size(self, result: CITestResult, x: Any, y: Any) -> float:
         """About the size of the partial correlation."""
@@ -53,6 +52,7 @@ class FedFisherZ(FederatedTest):
         if unknown and self.sites == "pooled":
             spreads = pooled_spreads(self.federation.sum_rows, unknown)
             self._spreads.update(zip(unknown, spreads, strict=True))
+            self._compare_sites(unknown)
 
     def _compute(self, items: Indices, side: int) -> Reals:
         if self.sites == "stratified":
@@ -60,7 +60,6 @@ class FedFisherZ(FederatedTest):
             return outcomes_of(
                 from_fixed(squares), chi2_pvalues(from_fixed(squares), dofs), dofs, rows
             )
-        self._compare_sites()
         # Standardised at the sites, the moments fit fixed point whatever the columns' units.
         scales = np.tile([0.0, 1.0], (len(self.federation.schema.columns) + 1, 1))
         for column, spread in list(self._spreads.items()):
@@ -70,10 +69,8 @@ class FedFisherZ(FederatedTest):
         scores = np.array([_z_score(product) for product in products])
         return outcomes_of(scores, 2 * ndtr(-np.abs(scores)), np.nan, products[:, 0, 0])
 
-    def _compare_sites(self) -> None:
+    def _compare_sites(self, fresh: list[int]) -> None:
         """Warn, once, of each column whose mean differs by site: one-way analysis of variance."""
-        fresh = sorted(self._spreads.keys() - self._compared)
-        self._compared.update(fresh)
         between = len(self.federation.roster) - 1
         differing = []
         for column in fresh if between else ():

@@ -3,7 +3,7 @@
 import base64
 import io
 import textwrap
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -66,6 +66,18 @@ class GraphFigure(Figure):
         return content.getvalue()
 
 
+class _Canvas(NamedTuple):
+    """Axes in the layout's units, and how many points on the page one such unit is."""
+
+    ax: Axes
+    scale: float
+    families: list[str]
+
+    def write(self, x: float, y: float, text: str, size: float, **style: Any) -> None:
+        style |= {"size": size * self.scale, "family": self.families}
+        self.ax.text(x, y, text, ha="center", parse_math=False, **style)
+
+
 def plot(
     graph: Any, truth: Any = None, *, title: str | None = None, ax: Axes | None = None
 ) -> Figure:
@@ -120,13 +132,11 @@ def _draw(graph: Any, truth: Any, title: str | None, ax: Axes | None) -> tuple[F
         sorted(pairs[edge] for edge in pairs if not pointed[edge]),
     )
     legend = _legend(set(verdicts.values()), truth is not None, support_name, bool(differing))
-    ax, scale = _prepare_axes(layout, ax, title, legend, fonts.families)
-    _draw_nodes(ax, layout, labels, [node in differing for node in nodes], scale, fonts.families)
-    widths = [scale * (0.5 + 1.5 * support.get(edge, 0.45)) for edge in pairs]
-    _draw_edges(
-        ax, {edge: layout.routes[pair] for edge, pair in pairs.items()}, verdicts, widths, scale
-    )
-    figure = ax.get_figure(root=True)
+    canvas = _canvas_for(layout, ax, title, legend, fonts.families)
+    _draw_nodes(canvas, layout, labels, [node in differing for node in nodes])
+    widths = [canvas.scale * (0.5 + 1.5 * support.get(edge, 0.45)) for edge in pairs]
+    _draw_edges(canvas, {e: layout.routes[pair] for e, pair in pairs.items()}, verdicts, widths)
+    figure = canvas.ax.get_figure(root=True)
     assert figure is not None
     return figure, [text for text in texts if not fonts.lacking.isdisjoint(text)]
 
@@ -196,10 +206,9 @@ def _text_width(label: str, families: list[str]) -> float:
         return max(measure(line, font, ismath=False)[0] for line in label.splitlines() or [" "])
 
 
-def _prepare_axes(
+def _canvas_for(
     layout: Layout, ax: Axes | None, title: str | None, legend: list[Artist], families: list[str]
-) -> tuple[Axes, float]:
-    """Axes in the layout's units, and how many points on the page one such unit is."""
+) -> _Canvas:
     low, high = extent(layout)
     legend_width = sum(_text_width(str(entry.get_label()), families) + 42 for entry in legend)
     title_width = 1.3 * _text_width(title or " ", families)
@@ -214,63 +223,32 @@ def _prepare_axes(
     ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]), aspect="equal")
     ax.set_axis_off()
     scale = float(min(np.divide(ax.bbox.size, inches * ax.figure.dpi)))
+    canvas = _Canvas(ax, scale, families)
     if title:
-        middle = (low[0] + high[0]) / 2
-        ax.text(
-            middle,
-            low[1] + _MARGIN,
-            title,
-            ha="center",
-            va="top",
-            size=11 * scale,
-            family=families,
-            parse_math=False,
-        )
+        canvas.write((low[0] + high[0]) / 2, low[1] + _MARGIN, title, 11, va="top")
     if legend:
         ax.legend(
             handles=legend, loc="lower center", ncols=len(legend), frameon=False, fontsize=8 * scale
         )
-    return ax, scale
+    return canvas
 
 
-def _draw_nodes(
-    ax: Axes,
-    layout: Layout,
-    labels: list[str],
-    differs: list[bool],
-    scale: float,
-    families: list[str],
-) -> None:
-    frames = []
+def _draw_nodes(canvas: _Canvas, layout: Layout, labels: list[str], differs: list[bool]) -> None:
+    frames, shape = [], "round,pad=0,rounding_size=4"
     for node, (x, y, width, height) in layout.boxes.items():
-        frames.append(
-            FancyBboxPatch((x, y - height / 2), width, height, "round,pad=0,rounding_size=4")
-        )
-        ax.text(
-            x + width / 2,
-            y,
-            labels[node],
-            ha="center",
-            va="center",
-            size=_FONT_SIZE * scale,
-            family=families,
-            parse_math=False,
-            linespacing=0.95,
-        )
+        frames.append(FancyBboxPatch((x, y - height / 2), width, height, shape))
+        canvas.write(x + width / 2, y, labels[node], _FONT_SIZE, va="center", linespacing=0.95)
     fills = [_FILLS[differs[node]] for node in layout.boxes]
-    outlines = [scale * _OUTLINES[differs[node]] for node in layout.boxes]
-    ax.add_collection(
+    outlines = [canvas.scale * _OUTLINES[differs[node]] for node in layout.boxes]
+    canvas.ax.add_collection(
         PatchCollection(frames, facecolor=fills, edgecolor=_INK, linewidth=outlines, zorder=2)
     )
 
 
 def _draw_edges(
-    ax: Axes,
-    routes: dict[Edge, Reals],
-    verdicts: dict[Edge, str],
-    widths: list[float],
-    scale: float,
+    canvas: _Canvas, routes: dict[Edge, Reals], verdicts: dict[Edge, str], widths: list[float]
 ) -> None:
+    ax, scale, _ = canvas
     lines, outlines, fills, rims = [], [], [], []
     for edge, route in routes.items():
         colour = _STYLES[verdicts[edge]][0]

@@ -48,8 +48,7 @@ def lay_out(widths: Sequence[float], arrows: Sequence[Pair], others: Sequence[Pa
 
 
 def _ordered_subgraph(dag: nx.DiGraph, nodes: set[int]) -> nx.DiGraph:
-    part = nx.DiGraph()
-    part.add_nodes_from(sorted(nodes))
+    part = nx.empty_graph(sorted(nodes), nx.DiGraph)
     part.add_edges_from(sorted(dag.out_edges(nodes)))
     return part
 
@@ -77,8 +76,7 @@ def _layers(dag: nx.DiGraph) -> dict[int, int]:
 def _lay_out_connected(dag: nx.DiGraph, widths: Sequence[float]) -> Layout:
     # A long edge gets a lane, a node of no size, in each layer that it crosses.
     layer, lanes = _layers(dag), itertools.count(len(widths))
-    chains, proper = {}, nx.DiGraph()
-    proper.add_nodes_from(dag)
+    chains, proper = {}, nx.create_empty_copy(dag)
     for a, b in dag.edges:
         chains[a, b] = [a, *itertools.islice(lanes, layer[b] - layer[a] - 1), b]
         layer |= {node: layer[a] + step for step, node in enumerate(chains[a, b])}

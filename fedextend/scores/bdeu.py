@@ -51,7 +51,7 @@ class FedBDeu(BDeu):
         self._refused: set[frozenset[int]] = set()
 
     @cached_property
-    def _planned_terms(self) -> BDeuTerms:
+    def _terms_in_search(self) -> BDeuTerms:
         federation = for_search(self.federation, for_tables=True)
         return self._terms if federation is self.federation else BDeuTerms(federation, self._ess)
 
@@ -68,7 +68,7 @@ class FedBDeu(BDeu):
         family = frozenset([child, *others])
         if family not in self._refused:
             try:
-                return self._planned_terms.family_score(child, list(others))
+                return self._terms_in_search.family_score(child, list(others))
             except PolicyError as refusal:
                 self._bar(family, refusal)
         return _BARRED * len(others)

@@ -57,31 +57,31 @@ class Climber:
         fixed = set(required)
         self.arcs = sorted(set(arcs) | fixed, key=lambda arc: arc[::-1])
         self.index = {arc: position for position, arc in enumerate(self.arcs)}
-        self._parent = np.array([parent for parent, _ in self.arcs], np.int32)
-        self._child = np.array([child for _, child in self.arcs], np.int32)
-        self._reverse = np.array([self.index.get(arc[::-1], -1) for arc in self.arcs], np.int32)
-        self._starts = np.searchsorted(self._child, np.arange(n_nodes + 1))
-        self._spans = [slice(*ends) for ends in pairwise(self._starts.tolist())]
-        self._fixed = np.array([arc in fixed for arc in self.arcs], bool)
-        self.present = self._fixed.copy()
+        child = np.array([child for _, child in self.arcs], np.int32)
+        is_fixed = np.array([arc in fixed for arc in self.arcs], bool)
+        self.present = is_fixed.copy()
         self.present[[self.index[arc] for arc in start]] = True
-        self._keys = np.random.default_rng(0).integers(1, 2**63, len(self.arcs))
+        self._board = Board(
+            gains=np.zeros(len(self.arcs)),
+            present=self.present,
+            fixed=is_fixed,
+            parent=np.array([parent for parent, _ in self.arcs], np.int32),
+            child=child,
+            reverse=np.array([self.index.get(arc[::-1], -1) for arc in self.arcs], np.int32),
+            starts=np.searchsorted(child, np.arange(n_nodes + 1)),
+            keys=np.random.default_rng(0).integers(1, 2**63, len(self.arcs)),
+            work=np.zeros((2, n_nodes), np.int64),
+            edge_prior=float(edge_prior),
+        )
+        self._spans = [slice(*ends) for ends in pairwise(self._board.starts.tolist())]
         self._toggle_gains = toggle_gains
         # For an arc that is absent, and for one that is present.
         self._priors = np.array([edge_prior, -edge_prior], float)
         self._known: dict[tuple[int, bytes], Reals] = {}
-        self._gains = np.zeros(len(self.arcs))
-        self._work = np.zeros((2, n_nodes), np.int64)
         self.score = 0.0
         self._take_steps = compiled.take_steps if compiled else take_step
-        for node in compiled.rescore_all(self._board()) if compiled else range(n_nodes):
+        for node in compiled.rescore_all(self._board) if compiled else range(n_nodes):
             self._rescore(node)
-
-    def _board(self) -> Board:
-        return Board(
-            self._gains, self.present, self._fixed, self._parent, self._child, self._reverse,
-            self._starts, self._keys, self._work, float(self._priors[0]),
-        )  # fmt: skip
 
     def dag(self) -> list[Arc]:
         return [self.arcs[position] for position in np.flatnonzero(self.present)]
@@ -90,33 +90,32 @@ class Climber:
         """Take the best allowed move until `patience` moves bring no new best; end at the best."""
         tabu, scores = np.zeros(max(tabu_length, 1), np.int64), np.full(2, self.score)
         walk = Walk(patience, epsilon, tabu, self.present.copy(), scores, np.zeros(3, np.int64))
-        board = self._board()
-        while (stale := self._take_steps(board, walk))[0] >= 0:
+        while (stale := self._take_steps(self._board, walk))[0] >= 0:
             for node in stale:
                 if node >= 0:
                     self._rescore(node)
         self.restore(walk.best_present, float(scores[1]))
 
-    def restart(self, nodes: Sequence[int], tabu_length: int, patience: int, slack: float) -> None:
+    def restart(self, nodes: Sequence[int], tabu_length: int, patience: int) -> None:
         """Make each of the nodes in turn a parent of all its neighbours, and climb again.
 
-        The result is kept unless it is worse by more than `slack`.
+        The result is kept unless it is worse.
         """
         before, score = self.present.copy(), self.score
         for node in nodes:
-            incoming = range(self._starts[node], self._starts[node + 1])
+            incoming = range(self._board.starts[node], self._board.starts[node + 1])
             for arc in [arc for arc in incoming if self.present[arc] and self._try_toggle(arc)]:
-                if self._reverse[arc] >= 0:
-                    self._try_toggle(self._reverse[arc])
+                if self._board.reverse[arc] >= 0:
+                    self._try_toggle(self._board.reverse[arc])
         self.climb(tabu_length, patience)
-        if self.score < score - slack - TIE:
+        if self.score < score - TIE:
             self.restore(before, score)
 
     def centre(self) -> None:
         """Move to the central one of the equivalent DAGs, unless the score tells them apart."""
 
         def may_turn(arc: Arc) -> bool:
-            return arc[::-1] in self.index and not self._fixed[self.index[arc]]
+            return arc[::-1] in self.index and not self._board.fixed[self.index[arc]]
 
         before, score, dag = self.present.copy(), self.score, self.dag()
         for arc in sorted(set(dag) ^ set(central_member(dag, may_turn))):
@@ -125,33 +124,29 @@ class Climber:
             self.restore(before, score)
 
     def neighbours(self, node: int) -> list[int]:
-        arcs = self.present & ((self._parent == node) | (self._child == node))
-        return (self._parent[arcs] + self._child[arcs] - node).tolist()
+        parent, child = self._board.parent, self._board.child
+        arcs = self.present & ((parent == node) | (child == node))
+        return (parent[arcs] + child[arcs] - node).tolist()
 
     def toggle(self, arc: int) -> None:
-        self.score += float(self._gains[arc])
+        self.score += float(self._board.gains[arc])
         self.present[arc] = not self.present[arc]
         self._rescore(self.arcs[arc][1])
 
     def _try_toggle(self, arc: int) -> bool:
-        if self._fixed[arc] or self._gains[arc] == -np.inf:
+        gains, present, fixed, parent, child, _, starts, _, work, _ = self._board
+        if fixed[arc] or gains[arc] == -np.inf:
             return False
-        if not self.present[arc] and is_ancestor(
-            self._child[arc],
-            self._parent[arc],
-            -1,
-            self.present,
-            self._parent,
-            self._starts,
-            self._work,
+        if not present[arc] and is_ancestor(
+            child[arc], parent[arc], -1, present, parent, starts, work
         ):
             return False
         self.toggle(arc)
         return True
 
     def restore(self, present: Flags, score: float) -> None:
-        changed = np.unique(self._child[self.present != present])
-        self.present, self.score = present, score
+        changed = np.unique(self._board.child[self.present != present])
+        self.present[:], self.score = present, score
         for node in changed.tolist():
             self._rescore(node)
 
@@ -161,8 +156,8 @@ class Climber:
         key = (node, present.tobytes())
         gains = self._known.get(key)
         if gains is None:
-            candidates = self._parent[span]
+            candidates = self._board.parent[span]
             parents = tuple(candidates[present].tolist())
             gains = self._toggle_gains(node, parents, candidates) if len(present) else np.empty(0)
             gains = self._known[key] = gains + self._priors.take(present)
-        self._gains[span] = gains
+        self._board.gains[span] = gains

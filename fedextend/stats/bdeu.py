@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from fedextend.arrays import Indices, Integers, Reals
+from fedextend.arrays import Indices, Integers
 from fedextend.runtime import kernel
 
 
@@ -74,21 +74,3 @@ def term_of_table(
             stride *= sizes[column]
         complete[cell] = counts[position]
     return term_of_cells(counts, complete, float(cells), ess)
-
-
-@kernel
-def terms_of_tables(
-    counts: Integers, tables: Indices, sizes: Integers, levels: Integers, ess: float
-) -> Reals:
-    """`term_of_table` for tables that lie end to end. Negative columns are padding."""
-    terms = np.empty(len(tables))
-    start = 0
-    for item in range(len(tables)):
-        width, size = 0, 1
-        while width < tables.shape[1] and tables[item, width] >= 0:
-            size *= sizes[tables[item, width]]
-            width += 1
-        table = counts[start : start + size]
-        terms[item] = term_of_table(table, tables[item, :width], sizes, levels, ess)
-        start += size
-    return terms

@@ -1,6 +1,7 @@
 """What FedPC and FedFCI share: their arguments, their test, and the form of the result."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from fedextend import options
@@ -19,33 +20,21 @@ from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
 
 
+@dataclass(eq=False, repr=False)
 class ConstraintEstimator(FederatedEstimator):
     """Base of the estimators that search by tests of independence."""
 
-    def __init__(
-        self,
-        ci_test: Any = None,
-        alpha: float = 0.01,
-        max_cond_vars: int | None = None,
-        expert_knowledge: Any = None,
-        show_progress: bool = True,
-        *,
-        collider_rule: str = "majority",
-        evidence: str = "tests",
-        test_options: Mapping[str, Any] | None = None,
-        n_resamples: int = 0,
-        rng: options.Seed = 0,
-    ) -> None:
-        self.ci_test = ci_test
-        self.alpha = alpha
-        self.max_cond_vars = max_cond_vars
-        self.expert_knowledge = expert_knowledge
-        self.show_progress = show_progress
-        self.collider_rule = collider_rule
-        self.evidence = evidence
-        self.test_options = test_options
-        self.n_resamples = n_resamples
-        self.rng = rng
+    ci_test: Any = None
+    alpha: float = 0.01
+    max_cond_vars: int | None = None
+    expert_knowledge: Any = None
+    show_progress: bool = True
+    _: KW_ONLY
+    collider_rule: str = "majority"
+    evidence: str = "tests"
+    test_options: Mapping[str, Any] | None = None
+    n_resamples: int = 0
+    rng: options.Seed = 0
 
     @staticmethod
     def _with_test(lead: str, learned: Learned) -> Account:
@@ -120,7 +109,7 @@ class ConstraintEstimator(FederatedEstimator):
             "depth": skeleton.depth,
         }
         sets = tuple(
-            (names[a], names[b], given and tuple(names[node] for node in given))
+            (names[a], names[b], None if given is None else tuple(names[n] for n in given))
             for (a, b), given in sorted(separators.items())
         )
         return self._found(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import networkx as nx
 import numpy as np
 
 from fedextend.arrays import Indices
@@ -109,7 +110,7 @@ def _note_barred(
     federation: Federation, fetcher: Fetcher, dag: list[Arc], pairs: Indices, arcs: Iterable[Arc]
 ) -> None:
     """The pairs without an edge that the search would have tried, had it been allowed to."""
-    schema, parents = federation.schema, _parents(dag)
+    schema, parents = federation.schema, nx.DiGraph(dag).pred
     too_many_cells = schema.cells(pairs, with_gaps=True) > fetcher.most_cells
     refused = pairs[too_many_cells | fetcher.holds_refused(pairs)].tolist()
     wider = [[a, b, *parents.get(b, ())] for a, b in sorted(set(arcs) - set(dag))]
@@ -132,18 +133,11 @@ def _note_barred(
     federation.note(*about_pairs("skipped_families", unjoined, schema.names, text, sites))
 
 
-def _parents(dag: list[Arc]) -> dict[int, list[int]]:
-    parents: dict[int, list[int]] = {}
-    for parent, child in dag:
-        parents.setdefault(child, []).append(parent)
-    return parents
-
-
 def _tested_dag(cautious: CautiousTest, dag: list[Arc]) -> Evidence:
     """Each arc with its G² test given the child's other parents."""
     if not dag:
         return {}
-    parents = _parents(dag)
+    parents = nx.DiGraph(dag).pred
     items = padded([[a, b, *(other for other in parents[b] if other != a)] for a, b in dag])
     return {
         arc: {} if np.isnan(row[PVALUE]) else {"pvalue": row[PVALUE], "n": int(row[ROWS])}

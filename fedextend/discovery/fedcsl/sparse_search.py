@@ -49,7 +49,7 @@ def climb_families(
     climber = Climber(size, arcs, required, gains, edge_prior, arcs_of(families))
     climber.climb(_TABU_LENGTH, _PATIENCE)
     for start in _starts(climber.dag(), size, generator)[: _RESTARTS if seed else 0]:
-        climber.restart(_walk(climber, start, generator), _TABU_LENGTH, _PATIENCE, 0)
+        climber.restart(_walk(climber, start, generator), _TABU_LENGTH, _PATIENCE)
     rows = [[child] for child in range(size)]
     for parent, child in climber.dag():
         rows[child].append(parent)
