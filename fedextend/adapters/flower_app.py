@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from flwr.app import Message
@@ -15,8 +16,6 @@ from fedextend.secure.study import read_keys, read_study
 from fedextend.transports.flower import FlowerTransport, content_of, payload_of
 
 logger = logging.getLogger("fedextend.site")
-
-_SETTINGS = ("method", "alpha", "knowledge", "evidence", "test", "resamples")
 
 client_app = ClientApp()
 server_app = ServerApp()
@@ -72,27 +71,14 @@ def reply_of_node(request: bytes, config: Mapping[str, Any], unnamed: str, asker
 def coordinate(grid: Any, context: Any) -> None:
     # Imported here, so that a SuperNode does not load the estimators for every message.
     from fedextend import options, storage
+    from fedextend.adapters.flower_config import preparation_of, settings_of
     from fedextend.adapters.flower_effect import asks_for_effect, write_effect
-    from fedextend.discovery.registry import METHODS, method_named
-    from fedextend.discovery.settings import Settings
-    from fedextend.federation.schema.preparation import Preparation
     from fedextend.federation.setup import open_federation
     from fedextend.reporting.folder import save_folder
+    from fedextend.summary.private.storing import save_summary
 
     config = context.run_config
-    chosen = {name: config.get(name, "") for name in _SETTINGS}
-    if chosen["method"] in METHODS and method_named(chosen["method"]).has_own_tests:
-        # An app may name a test all the same.
-        del chosen["test"]
-    settings = Settings(
-        **{name: value for name, value in chosen.items() if value not in ("", "auto")}
-    )
-    preparation = Preparation(
-        exclude=[name.strip() for name in config["exclude"].split(",") if name.strip()],
-        codebook=config["codebook"] or None,
-        bins=config["bins"] or None,
-        all_columns=config.get("all-columns", False),
-    )
+    settings, preparation = settings_of(config), preparation_of(config)
     for_effect = asks_for_effect(config)
     storage.make_folder(config["out"])
     transport = FlowerTransport(
@@ -101,7 +87,9 @@ def coordinate(grid: Any, context: Any) -> None:
     with open_federation(transport, config["aggregation"], preparation) as federation:
         if for_effect:
             print(write_effect(federation, config))
-            return
-        model = settings.fit(federation, print)
-    save_folder(model, config["out"])
-    print(f"fedextend: {len(model.edges_)} edges written to {config['out']}")
+        else:
+            model = settings.fit(federation, print)
+            save_folder(model, config["out"])
+            print(f"fedextend: {len(model.edges_)} edges written to {config['out']}")
+        if federation.is_private:
+            save_summary(federation, Path(config["out"], "summary.json"))

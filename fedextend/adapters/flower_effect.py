@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fedextend.adapters.flower_config import EFFECT_KEYS, names_in, settings_of
 from fedextend.discovery.saving import load
 from fedextend.effects.estimation import estimate_effect
 from fedextend.effects.saving import save_effect
 from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
-
-# The keys of the run config, named as the options of `fedextend effect` are.
-EFFECT_KEYS = ("exposure", "outcome", "graph", "adjust-for")
+from fedextend.summary.fetching import summary_of
 
 
 def asks_for_effect(config: Mapping[str, Any]) -> bool:
@@ -23,13 +22,15 @@ def asks_for_effect(config: Mapping[str, Any]) -> bool:
 def write_effect(federation: Federation, config: Mapping[str, Any]) -> str:
     """Estimate the effect, write it to the out folder, and give it in words."""
     exposure, outcome, graph, adjust_for = (config.get(key) for key in EFFECT_KEYS)
-    names = [name.strip() for name in str(adjust_for).split(",") if name.strip()]
+    learned, names = load(graph) if graph else None, names_in(adjust_for or "")
+    settings = settings_of(config)
+    if settings.epsilon or (settings.force and federation.is_private):
+        # The effect is then read from this summary. A misspelt name must not cost it.
+        for name in (str(exposure), str(outcome), *names):
+            federation.index_of(name)
+        summary_of(federation, settings.epsilon, bool(settings.force))
     effect = estimate_effect(
-        federation,
-        str(exposure),
-        str(outcome),
-        load(graph) if graph else None,
-        names if adjust_for else None,
+        federation, str(exposure), str(outcome), learned, names if adjust_for else None
     )
     save_effect(effect, config["out"])
     return f"{effect}\nfedextend: effect.json and effect.txt written to {config['out']}"

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fedextend import storage
+from fedextend.adapters.flower_config import DEFAULTS
 from fedextend.discovery.registry import METHODS, method_named, parameters_of
 from fedextend.errors import OptionError
 
@@ -25,12 +26,7 @@ def write_app(
         "method": method,
         "aggregation": aggregation,
         "out": str(Path(out).absolute()),
-        "timeout": 600,
-        "bins": 0,
-        "resamples": 0,
-        "all-columns": False,
-        **dict.fromkeys(("evidence", "test", "knowledge", "codebook", "exclude"), ""),
-        **dict.fromkeys(("exposure", "outcome", "graph", "adjust-for"), ""),
+        **DEFAULTS,
     }
     if method in METHODS and "alpha" in parameters_of(method_named(method)):
         config["alpha"] = 0.01

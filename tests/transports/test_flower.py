@@ -67,18 +67,25 @@ def flower_run(tmp_path_factory, study):
         connection = f'[superlink.local]\naddress = "{link}"\ninsecure = true\n'
         (folder / "analyst/config.toml").write_text(connection)
 
-        def run(method):
-            app, out = folder / f"app-{method}", folder / f"out-{method}"
+        def run(name, method, config=""):
+            app, out = folder / f"app-{name}", folder / f"out-{name}"
             command("flower-app", app, "--sites", 3, "--method", method, "--out", out)
             done = subprocess.run(
-                ["flwr", "run", app, "local", "--stream"],
+                [
+                    "flwr",
+                    "run",
+                    app,
+                    "local",
+                    "--stream",
+                    *(["--run-config", config] * bool(config)),
+                ],
                 env=variables,
                 capture_output=True,
                 text=True,
                 timeout=400,
             )
-            assert (out / "result.json").exists(), done.stdout + done.stderr
-            return fx.load(out / "result.json")
+            assert any(out.glob("*.json")), done.stdout + done.stderr
+            return out
 
         yield run
 
@@ -87,10 +94,18 @@ def flower_run(tmp_path_factory, study):
     ("method", "model"), [("fedcsl", fedcsl()), ("pc", fedpc(max_cond_vars=3))]
 )
 def test_results_equal_those_in_process(flower_run, fed, method, model):
-    result = flower_run(method)
+    result = fx.load(flower_run(method, method) / "result.json")
     assert result.edges_.equals(model.fit(fed).edges_)
     assert result.settings_["aggregation"] == "masked"
     assert result.settings_["sites"] == ["north", "south", "west"]
+
+
+def test_an_effect_equals_that_in_process(flower_run, study):
+    config = "exposure='smoking' outcome='cough' adjust-for='age' types='categorical'"
+    found = fx.load_effect(flower_run("effect", "auto", config) / "effect.json")
+    strict = fx.federate(study.sites, "categorical", "masked", fx.Policy.strict())
+    assert found == fx.estimate_effect(strict, "smoking", "cough", adjust_for=["age"])
+    assert found.ci[0] < found.estimate < found.ci[1]
 
 
 def test_a_node_keeps_its_paths_to_itself(tmp_path):
