@@ -55,8 +55,7 @@ class FlowerTransport:
             Message(content_of(payload), self._nodes[site], MessageType.QUERY)
             for site, payload in messages.items()
         ]
-        # A dead node's error comes under another source id, so replies are matched by message.
-        waiting = dict(zip(self._grid.push_messages(outgoing), messages, strict=True))
+        waiting = self._pushed(dict(zip(messages, outgoing, strict=True)))
         deadline = time.monotonic() + self._timeout
         while waiting:
             if time.monotonic() > deadline:
@@ -71,6 +70,20 @@ class FlowerTransport:
                         f"Site {site!r} failed with Flower error {reply.error.code}. See its log."
                     )
                 yield site, payload_of(reply)
+
+    def _pushed(self, outgoing: Mapping[str, Any]) -> dict[str, str]:
+        """The sites by message, since a dead node's error comes under another source id."""
+        numbers = list(self._grid.push_messages(list(outgoing.values())))
+        if len(numbers) != len(outgoing):
+            # Some grids leave out what they did not store, but mark each message with its ID.
+            marked = (message.metadata.message_id for message in outgoing.values())
+            numbers = [number if number in numbers else None for number in marked]
+        if lost := [site for site, number in zip(outgoing, numbers, strict=True) if not number]:
+            raise SiteError(
+                f"The SuperLink did not store the request for site {listed(lost)}. It may be too "
+                "large, or the node may have left. See the SuperLink's log, and run again."
+            )
+        return dict(zip(numbers, outgoing, strict=True))
 
     def close(self) -> None:
         """Flower owns the connections."""
