@@ -9,8 +9,7 @@ import pandas as pd
 from causallearn.utils.cit import CIT_Base, register_ci_test
 
 from fedextend import options
-from fedextend.adapters.host_knowledge import warn_of_causal_learn
-from fedextend.adapters.no_data import NoData
+from fedextend.adapters.guards import NoData, warn_of_causal_learn
 from fedextend.arrays import Array
 from fedextend.callers import frames_in
 from fedextend.caveats import caveat_table

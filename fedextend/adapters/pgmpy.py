@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedextend.adapters.host_knowledge import warn_of_pgmpy
-from fedextend.adapters.no_data import NoData
+from fedextend.adapters.guards import NoData, warn_of_pgmpy
 from fedextend.caveats import caveat_table
 from fedextend.citests.base import FederatedTest
 from fedextend.citests.hosted import HostedTest

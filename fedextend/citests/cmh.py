@@ -40,6 +40,9 @@ class FedCMH(TableTest):
 
     name = "fed_cmh"
     title = "a Cochran–Mantel–Haenszel test"
+    _remedy = (
+        'Merge rare levels, score ordered ones with trend=, or use FedGSq(sites="stratified").'
+    )
 
     def __init__(
         self, federation: Federation, trend: bool | str | Collection[object] = "auto"
@@ -64,11 +67,6 @@ class FedCMH(TableTest):
 
     def _degrees(self, column: int) -> int:
         return 1 if self._scored[column] else super()._degrees(column)
-
-    def _remedy(self) -> str:
-        return (
-            'Merge rare levels, score ordered ones with trend=, or use FedGSq(sites="stratified").'
-        )
 
     def _test_tables(self, items: Indices) -> tuple[Reals, Flags]:
         trend = self._scored[items[:, :2]]

@@ -21,6 +21,10 @@ from fedextend.stats.strata import WELL_FILLED, moment_pvalues, too_sparse
 
 class _ContingencyTest(TableTest):
     pearson: ClassVar[bool]
+    _remedy = (
+        'Merge rare levels, condition on fewer columns, or use sites="stratified" (--sites '
+        "stratified) or FedCMH, which allow for sparse strata."
+    )
 
     def __init__(self, federation: Federation, sites: str = "pooled") -> None:
         self.sites = options.one_of("sites", sites, ("pooled", "stratified"))
@@ -34,12 +38,6 @@ class _ContingencyTest(TableTest):
         """For a caller that has already warned of sites that differ."""
         self._tables = PooledTables(self.federation, None)
         return self
-
-    def _remedy(self) -> str:
-        return (
-            'Merge rare levels, condition on fewer columns, or use sites="stratified" (--sites '
-            "stratified) or FedCMH, which allow for sparse strata."
-        )
 
     def _test_tables(self, items: Indices) -> tuple[Reals, Flags]:
         if self.sites == "stratified":

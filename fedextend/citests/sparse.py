@@ -1,7 +1,7 @@
 """Tests on tables, and when to say that a table was too sparse for its p-value."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,6 +22,8 @@ class TableTest(FederatedTest):
     """A caller hears of its first sparse table, and a search only if they settle most pairs."""
 
     suits = "categorical"
+    # What to do about a sparse table.
+    _remedy: ClassVar[str]
 
     def _reset(self) -> None:
         super()._reset()
@@ -40,9 +42,6 @@ class TableTest(FederatedTest):
 
     def _test_tables(self, items: Indices) -> tuple[Reals, Flags]:
         """The outcomes, and whether each table was too sparse for its p-value."""
-        raise NotImplementedError
-
-    def _remedy(self) -> str:
         raise NotImplementedError
 
     def _compute(self, items: Indices, side: int) -> Reals:
@@ -74,7 +73,7 @@ class TableTest(FederatedTest):
             if 2 * len(pairs) > among:
                 doubt = (
                     f"For most pairs, {type(self).__name__} rests on a table that is too sparse "
-                    f"for its p-value to be trusted. {self._remedy()}"
+                    f"for its p-value to be trusted. {self._remedy}"
                 )
                 shown = [divmod(pair, MAX_COLUMNS) for pair in pairs]
                 self._note(*about_pairs("sparse_table", shown, self.federation.schema.names, doubt))
@@ -83,7 +82,7 @@ class TableTest(FederatedTest):
         names = tuple(self.federation.schema.names[column] for column in item if column != PAD)
         text = (
             f"The table over {listed(names)} is too sparse for the p-value of "
-            f"{type(self).__name__} to be trusted, and later ones may be too. {self._remedy()}"
+            f"{type(self).__name__} to be trusted, and later ones may be too. {self._remedy}"
         )
         self._note(Caveat("sparse_table", names, (), text))
 

@@ -27,8 +27,7 @@ class Network:
 
     @property
     def graph(self) -> nx.DiGraph:
-        graph = nx.DiGraph()
-        graph.add_nodes_from(self.states)
+        graph = nx.empty_graph(self.states, nx.DiGraph)
         graph.add_edges_from((p, child) for child, own in self.parents.items() for p in own)
         return graph
 

@@ -102,8 +102,7 @@ def simulated_study(
 def _random_dag(order: list[str], mean_degree: float, generator: np.random.Generator) -> nx.DiGraph:
     earlier, later = np.triu_indices(len(order), 1)
     chosen = generator.permutation(len(earlier))[: round(mean_degree * len(order) / 2)]
-    dag = nx.DiGraph()
-    dag.add_nodes_from(sorted(order))
+    dag = nx.empty_graph(sorted(order), nx.DiGraph)
     dag.add_edges_from(sorted((order[earlier[pair]], order[later[pair]]) for pair in chosen))
     return dag
 

@@ -79,8 +79,7 @@ def to_networkx(graph: Any, *, equivalence_class: bool | None = None) -> nx.DiGr
         _require(marked, ("directed", "undirected"), "A DiGraph", "Use to_causallearn().")
     else:
         _require(marked, ("directed",), "A DAG", "Settle its direction with expert_knowledge.")
-    converted = nx.DiGraph()
-    converted.add_nodes_from(marked.nodes)
+    converted = nx.empty_graph(marked.nodes, nx.DiGraph)
     converted.add_nodes_from(claims.differing, differs_by_site=True)
     converted.add_edges_from(edge[:2] for edge in marked.edges)
     converted.add_edges_from((b, a) for a, b, kind in marked.edges if kind == "undirected")

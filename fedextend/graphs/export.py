@@ -112,8 +112,7 @@ def to_graphml(graph: Any, *, equivalence_class: bool | None = None) -> str:
     """
     marked, claims = for_export(graph, equivalence_class)
     names = {node: printable(str(node)) for node in marked.nodes}
-    plain = nx.DiGraph()
-    plain.add_nodes_from(names.values())
+    plain = nx.empty_graph(names.values(), nx.DiGraph)
     plain.add_nodes_from((names[node] for node in claims.differing), differs_by_site=True)
     plain.add_edges_from((names[a], names[b], {"kind": kind}) for a, b, kind in marked.edges)
     plain.add_edges_from(((names[a], names[b]) for a, b in claims.by_knowledge), by_knowledge=True)

@@ -269,6 +269,13 @@ def test_a_fit_without_progress_prints_nothing(model, capsys):
     assert capsys.readouterr() == ("", "")
 
 
+def test_discover_without_progress_prints_nothing(capsys):
+    federation = private()
+    federation.channel.rows_in_process = 0
+    assert fx.discover(federation, show_progress=False).settings_["epsilon"] > 2.9
+    assert capsys.readouterr() == ("", "")
+
+
 def test_sites_that_hide_their_size_are_counted_for_a_sliver(capsys):
     federation = private()
     federation.channel.rows_in_process = 0

@@ -210,7 +210,8 @@ class PValueJudge:
         stays = ~passed | np.isin(_pair_keys(best), self._required)
         for (a, b), outcome in zip(best[stays, :2].tolist(), outcomes[stays].tolist(), strict=True):
             if outcome[PVALUE] > skeleton.evidence.get((a, b), {}).get("pvalue", -1):
-                skeleton.evidence[a, b] = {"pvalue": outcome[PVALUE], "n": _rows_of(outcome)}
+                rows = 0 if math.isnan(outcome[ROWS]) else int(outcome[ROWS])
+                skeleton.evidence[a, b] = {"pvalue": outcome[PVALUE], "n": rows}
         skeleton.untested.update(map(tuple, np.concatenate(untested).tolist()))
         return np.concatenate([best[passed, :2], *untested])
 
@@ -225,10 +226,6 @@ class PValueJudge:
 
 def _unpadded(given: list[int]) -> tuple[int, ...]:
     return tuple(node for node in given if node != PAD)
-
-
-def _rows_of(outcome: list[float]) -> int:
-    return 0 if math.isnan(outcome[ROWS]) else int(outcome[ROWS])
 
 
 def _pair_keys(tests: Indices) -> Array:

@@ -1,13 +1,39 @@
-"""Warnings for the background knowledge that a host's own search is about to mishandle."""
+"""Against a host's search that would read a placeholder, or mishandle background knowledge."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from fedextend.callers import frames_in
 from fedextend.discovery.knowledge import resolve_knowledge
 from fedextend.errors import OptionError, warn
+
+
+class NoData:
+    """A placeholder's cell, which raises once it is sorted, counted, converted or computed with.
+
+    NaN would not do: several searches take it and find no edges.
+    """
+
+    def __init__(self, message: str) -> None:
+        self._message = message
+
+    def refuse(self, *_: object) -> NoReturn:
+        raise OptionError(self._message)
+
+    __hash__ = __bool__ = __float__ = __int__ = __complex__ = __abs__ = __neg__ = refuse
+    # Not == and !=, by which scikit-learn looks for NaN.
+    __lt__ = __le__ = __gt__ = __ge__ = refuse
+    __add__ = __sub__ = __mul__ = __truediv__ = __pow__ = refuse
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = conjugate = refuse
+
+    def __repr__(self) -> str:
+        # Each test of causal-learn's starts by hashing the text of its data. Some then call
+        # np.isnan, which would fail without asking the cell.
+        if any(frames_in("causallearn.utils.cit")):
+            self.refuse()
+        return "<no data>"
 
 
 def warn_of_causal_learn(search: Mapping[str, Any], n_variables: int) -> None:
