@@ -1,12 +1,14 @@
 """What the private sites have spent, as they report it."""
 
 import contextlib
+import math
 from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
 
 from fedextend.errors import FedExtendError
 from fedextend.federation.channel import Channel
+from fedextend.federation.releases import Feature, knows
 from fedextend.protocol.messages import Budget, Describe, Description, Transport
 from fedextend.secure import noise
 
@@ -19,6 +21,19 @@ def budgets_now(channel: Channel) -> dict[str, Budget]:
     private = [site for site, own in channel.descriptions.items() if own.budget]
     replies = dict(channel.ask(Describe(), Description, sites=private)) if private else {}
     return {site: budget for site in private if (budget := replies[site].budget)}
+
+
+def ledgers_now(channel: Channel) -> dict[str, Budget]:
+    """In full, of every site that can show its ledger so, and else as `budgets_now` has them."""
+    sites = channel.descriptions
+    able = sorted(site for site, own in sites.items() if knows(own, Feature.LEDGER_IDENTITY))
+    budgets = budgets_now(channel.among(sites.keys() - able))
+    # Among equals this one pays first. It is read last, so that it never seems to have paid less.
+    payer = min(able, key=lambda s: own.rho if (own := sites[s].budget) else math.inf, default="")
+    for turn in filter(None, ([s for s in able if s != payer], [s for s in able if s == payer])):
+        replies = channel.ask(Describe(ledger=True), Description, sites=turn)
+        budgets |= {site: own.budget for site, own in replies if own.budget}
+    return budgets
 
 
 def rho_left(budgets: Iterable[Budget]) -> float:

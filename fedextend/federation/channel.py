@@ -115,8 +115,12 @@ class Channel:
         form: type[Expected],
         heavy: bool = False,
         sites: Sequence[str] | None = None,
+        first: str | None = None,
     ) -> Iterator[tuple[str, Expected]]:
-        """Yield the replies as they come, then raise if any site failed or stayed silent."""
+        """Yield the replies as they come, then raise if any site failed or stayed silent.
+
+        If a site is to be `first`, the others are asked only once it has answered.
+        """
         if self._line.transport is None:
             raise SiteError(
                 "This federation is closed, or is a pickled copy, which cannot reach the sites. "
@@ -131,20 +135,20 @@ class Channel:
         }
         failures: dict[str, FedExtendError] = {}
         received: dict[str, int] = {}
-        for site, message in self._line.transport.exchange(messages, heavy):
-            received[site] = len(message)
-            try:
-                reply = codec.decode_reply(message)
-            except SiteError as error:
-                reply = Failure.of(error)
-            if isinstance(reply, form):
-                yield site, reply
-            else:
-                wrong = Failure("site", "its reply does not fit the request.")
-                failures[site] = (reply if isinstance(reply, Failure) else wrong).as_error(site)
-        self.traffic.add_round(request, sum(map(len, messages.values())), sum(received.values()))
-        silent = messages.keys() - received
-        failures |= {site: SiteError(f"Site {site!r} did not answer.") for site in silent}
+        turns, sent = [{first: messages.pop(first)}, messages] if first else [messages], 0
+        for turn in filter(None, turns):
+            sent += sum(map(len, turn.values()))
+            for site, message in self._line.transport.exchange(turn, heavy):
+                received[site] = len(message)
+                if isinstance(reply := _reply_in(message, form), Failure):
+                    failures[site] = reply.as_error(site)
+                else:
+                    yield site, reply
+            silent = turn.keys() - received
+            failures |= {site: SiteError(f"Site {site!r} did not answer.") for site in silent}
+            if failures:
+                break
+        self.traffic.add_round(request, sent, sum(received.values()))
         if failures:
             raise _gravest([failures[site] for site in self.sites if site in failures])
 
@@ -152,6 +156,16 @@ class Channel:
         if self._line.transport is not None:
             self._line.transport.close()
             self._line.transport = None
+
+
+def _reply_in(message: bytes, form: type[Expected]) -> Expected | Failure:
+    try:
+        reply = codec.decode_reply(message)
+    except SiteError as error:
+        return Failure.of(error)
+    if isinstance(reply, form | Failure):
+        return reply
+    return Failure("site", "its reply does not fit the request.")
 
 
 def _gravest(errors: list[FedExtendError]) -> FedExtendError:

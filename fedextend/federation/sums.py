@@ -29,7 +29,7 @@ class OpenSums:
         self._channel = channel
 
     def total(self, request: Sum, size: int, heavy: bool, on_reply: OnReply) -> Integers:
-        return _added(self._channel.ask(request, Share, heavy), size, on_reply)
+        return added(self._channel.ask(request, Share, heavy), size, on_reply)
 
 
 class PaillierSums:
@@ -78,7 +78,7 @@ class PaillierSums:
             yield site, share.values
 
     def ask_holder(self, request: Decrypt | Correlate, size: int) -> Integers:
-        return _added(self._channel.ask(request, Share, sites=[self._holder]), size)
+        return added(self._channel.ask(request, Share, sites=[self._holder]), size)
 
     def expect(self, numbers: float, requests: float, quiet: bool) -> None:
         """Say so, once, when the work done and to come adds up to minutes; then show progress."""
@@ -96,7 +96,7 @@ class PaillierSums:
         return {**self.__dict__, "_bar": None}
 
 
-def _added(shares: Iterator[tuple[str, Share]], size: int, on_reply: OnReply = None) -> Integers:
+def added(shares: Iterator[tuple[str, Share]], size: int, on_reply: OnReply = None) -> Integers:
     total = np.zeros(size, np.int64)
     for site, share in shares:
         try:

@@ -151,7 +151,7 @@ def federate(
                 audit_log=audit_log,
                 hide_names=hide_names,
                 threads=max(1, threads // len(sources)),
-                state=_state(audit_dir, name, policies.get(name)),
+                state=_state(audit_dir, name, policies),
             )
         except FedExtendError as error:
             raise Failure.of(error).as_error(name) from None
@@ -224,9 +224,13 @@ def site_name_of(path: FilePath) -> str:
     return name
 
 
-def _state(folder: FilePath | None, site: str, policy: Policy | None) -> State | None:
-    """Keys are fresh in every process, so only a cap or a budget has to outlast one."""
-    if folder is None or policy is None or (policy.max_answers is None and not policy.epsilon):
+def _state(folder: FilePath | None, site: str, policies: Mapping[str, Policy]) -> State | None:
+    """Keys are fresh in every process, so only a cap or a ledger has to outlast one.
+
+    If any site has a budget, all keep a ledger.
+    """
+    has_cap = site in policies and policies[site].max_answers is not None
+    if folder is None or not (has_cap or any(own.epsilon for own in policies.values())):
         return None
     return State(state_path(folder, site))
 

@@ -43,8 +43,8 @@ class Past:
         rest = "Nothing of it is left."
         if left >= 0.01:
             rest = (
-                "To offer the rest, put the log away, have the study file assembled anew, and set "
-                f"epsilon = {math.floor(left * 100) / 100:g} in your own policy."
+                "To offer the rest, put both files away, have the study file assembled anew, and "
+                f"set epsilon = {math.floor(left * 100) / 100:g} in your own policy."
             )
         raise OptionError(
             f"Site {self._name!r} does not serve: its audit log {self._audit_path} shows epsilon "

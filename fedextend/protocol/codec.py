@@ -92,9 +92,10 @@ def encode_schema(schema: Schema) -> bytes:
     )
 
 
-def digest_of_reading(schema: bytes, roster: Sequence[str]) -> bytes:
-    """Names a study's columns and sites together."""
-    return hashlib.sha256(encode([schema, roster])).digest()
+def digest_of_reading(schema: bytes, roster: Sequence[str], ledgers: Sequence[bytes] = ()) -> bytes:
+    """Names a study's columns and sites together, and the sites' ledgers if they are given."""
+    named = [schema, roster, ledgers] if ledgers else [schema, roster]
+    return hashlib.sha256(encode(named)).digest()
 
 
 @functools.lru_cache(maxsize=4)

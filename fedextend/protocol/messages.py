@@ -25,6 +25,8 @@ class Message(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
 class Describe(Message, frozen=True):
     """Asks what the site's columns look like. No value is sent."""
 
+    # Whether to add the ledger in full, which even a site without a budget has.
+    ledger: bool = False
     discloses = Disclosure(
         "column names and types, rough sizes and the site's rules",
         "Which columns are incomplete, constant or tied, and the rows to within a quarter. Of a "
@@ -76,6 +78,8 @@ class Sum(Message, frozen=True):
     resample: Seed | None = None
     # The digest of the study's keys. Only with it may the roster be a part of the study's.
     study: bytes = b""
+    # For a noisy query, the identity of each site's ledger, in the roster's order.
+    ledgers: Annotated[tuple[bytes, ...], Meta(max_length=MAX_SITES)] = ()
 
 
 class Decrypt(Message, frozen=True):
@@ -133,7 +137,15 @@ class Capacity(msgspec.Struct, frozen=True, omit_defaults=True):
     min_cell: int = 0
 
 
-class Budget(msgspec.Struct, frozen=True):
+class Paid(msgspec.Struct, frozen=True, array_like=True):
+    """A noisy answer that cost `rho`, towards a summary that was to cost `whole`."""
+
+    reading: bytes
+    whole: float
+    rho: float
+
+
+class Budget(msgspec.Struct, frozen=True, omit_defaults=True):
     """A private site's ledger. It depends on what was asked, and not on any row."""
 
     epsilon: float
@@ -143,6 +155,9 @@ class Budget(msgspec.Struct, frozen=True):
     rho_spent: float
     # For each reading of the study, the cost of the dearest summary that was begun.
     begun: dict[bytes, float]
+    # Only where the ledger was asked for in full. The identity is drawn when a ledger is made.
+    identity: bytes = b""
+    paid: tuple[Paid, ...] = ()
 
 
 class Description(Message, frozen=True):

@@ -20,6 +20,9 @@ from fedextend.site.quality.functions import functions
 from fedextend.site.quality.sums import linear_relations
 from fedextend.site.table.raw_table import RawTable
 
+# What this release knows besides its queries, as `federation.releases.Feature` names it.
+_FEATURES = ("LEDGER_IDENTITY",)
+
 
 def describe(
     raw: RawTable, policy: Policy, keyring: Keyring | None, fingerprint: bytes
@@ -44,7 +47,8 @@ def describe(
         paillier_modulus=moduli[0],
         own_modulus=moduli[1],
         capacity=capacity,
-        queries={query.__name__: policy.offers(own.kind) for query, own in all_records().items()},
+        queries={query.__name__: policy.offers(own.kind) for query, own in all_records().items()}
+        | dict.fromkeys(_FEATURES, True),
         study=keyring.masker.study_digest if keyring else b"",
         max_table_columns=policy.widest_table("counts", "Counts"),
     )

@@ -47,7 +47,7 @@ class Gate:
     ) -> None:
         self._raw, self._policy, self._keyring, self._threads = raw, policy, keyring, threads
         self._state = state or (State() if policy.max_answers is not None else None)
-        self.ledger = Ledger(self._state or State(), policy)
+        self.ledger = Ledger(self._state or State(), policy, keyring)
         self.data_digest = self._digest(b"data", raw.digest)
         # A request that was made for other data or other rules is not answered.
         settings = msgspec.json.encode([policy.rules(), list(raw.columns)], order="sorted")
@@ -61,7 +61,7 @@ class Gate:
         match request:
             case wire.Describe():
                 request_rules.check_size(self._policy, self._raw.rows)
-                return self.describe()
+                return self.describe(request.ledger)
             case wire.ListLevels():
                 return column_rules.list_levels(self._raw, self._policy, request)
             case wire.Inspect():
@@ -109,8 +109,8 @@ class Gate:
             raise SiteError("its study lists other sites. Give every party the same study file.")
         request_rules.check_roster(self._policy, roster, keyring.roster)
 
-    def describe(self) -> wire.Description:
-        budget = self.ledger.budget() if self._policy.epsilon else None
+    def describe(self, ledger: bool = False) -> wire.Description:
+        budget = self.ledger.budget(ledger) if ledger or self._policy.epsilon else None
         return msgspec.structs.replace(self._description, budget=budget)
 
     @functools.cached_property
@@ -140,7 +140,12 @@ class Gate:
         self, envelope: codec.Envelope, request: wire.Sum, most: int = MAX_ANSWER_NUMBERS
     ) -> Integers:
         compute = functools.partial(self._answers, envelope.position, request, most)
-        return self.ledger.release(request, compute) if "noisy" in _kinds(request) else compute()
+        if "noisy" in _kinds(request):
+            return self.ledger.release(request, envelope.position, compute)
+        vector = compute()
+        if self._state and self._keyring:
+            self.ledger.note_exact_answer()
+        return vector
 
     def _answers(self, position: int, request: wire.Sum, most: int) -> Integers:
         """Every query passes the rules of its record before any is answered."""

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import math
+import secrets
 import sqlite3
 from collections.abc import Callable, Iterator
 
@@ -11,9 +12,10 @@ import numpy as np
 from fedextend.arrays import Integers
 from fedextend.errors import PolicyError, SiteError
 from fedextend.protocol import codec
-from fedextend.protocol.messages import Budget, Sum
+from fedextend.protocol.messages import Budget, Paid, Sum
 from fedextend.protocol.queries import Spending
 from fedextend.secure import noise
+from fedextend.secure.keyring import Keyring
 from fedextend.site.gate.policy import Policy
 from fedextend.site.gate.state import State
 
@@ -23,21 +25,31 @@ _FOR_OTHERS = 10.0, 1e-6
 
 
 class Ledger:
-    """It keeps each answer as it left, so the same question never meets fresh noise."""
+    """It keeps each answer as it left, so the same question never meets fresh noise.
 
-    def __init__(self, state: State, policy: Policy) -> None:
-        self._state = state
+    A site adds only a part of the noise. Were its stored part summed with a fresh one from a site
+    that lost its ledger, it would cancel between the two totals. So a question includes the
+    identities of all the ledgers. Release 0.2 sends none, and there the study stands in for them.
+    """
+
+    def __init__(self, state: State, policy: Policy, keyring: Keyring | None = None) -> None:
+        self._state, self._noted_exact = state, False
+        self._study = keyring.masker.study_digest if keyring else b""
         self._own = (policy.epsilon, policy.delta) if policy.epsilon and policy.delta else None
         if self._own:
             # A site that lacks the sampler is to fail at its start.
             noise.opendp()
 
-    def budget(self) -> Budget:
+    def budget(self, in_full: bool = False) -> Budget:
         epsilon, delta = self._own or _FOR_OTHERS
         with self._state.transaction() as database:
-            spent = _spent(database)
-            begun = database.execute("SELECT reading, max(whole) FROM released GROUP BY reading")
-            return Budget(epsilon, delta, noise.rho_of(epsilon, delta), spent, dict(begun))
+            rows = database.execute("SELECT reading, whole, rho FROM released ORDER BY whole")
+            paid = tuple(Paid(reading.removesuffix(self._study), *cost) for reading, *cost in rows)
+            begun = {part.reading: part.whole for part in paid}
+            more = (_identity(database), paid) if in_full else ()
+            return Budget(
+                epsilon, delta, noise.rho_of(epsilon, delta), _spent(database), begun, *more
+            )
 
     @contextlib.contextmanager
     def spending(self) -> Iterator[dict[str, float] | None]:
@@ -53,14 +65,20 @@ class Ledger:
                     logged["epsilon_spent"] = round(noise.epsilon_of(rho, delta), 4)
             yield logged
 
-    def gave_exact_answers(self) -> bool:
-        """Every noisy answer is masked, so a masked one that was not paid for had no noise."""
-        with self._state.transaction() as database:
-            return bool(database.execute("SELECT 1 FROM masked").fetchone()) and not _spent(
-                database
-            )
+    def note_exact_answer(self) -> None:
+        """So that a steward who sets a budget later can be told."""
+        if not self._noted_exact:
+            with self._state.transaction() as database:
+                _fact(database, "exact", b"yes")
+            self._noted_exact = True
 
-    def release(self, request: Sum, compute: Callable[[], Integers]) -> Integers:
+    def gave_exact_answers(self) -> bool:
+        with self._state.transaction() as database:
+            # Release 0.2 noted none, but a masked answer that nothing was paid for had no noise.
+            masked = database.execute("SELECT 1 FROM masked").fetchone()
+            return bool(_fact(database, "exact") or (masked and not _spent(database)))
+
+    def release(self, request: Sum, position: int, compute: Callable[[], Integers]) -> Integers:
         query = request.queries[0]
         alone = len(request.queries) == 1 and request.resample is None
         if not (isinstance(query, Spending) and alone):
@@ -70,24 +88,30 @@ class Ledger:
                 'it adds only its part of the noise, so it needs aggregation="masked".',
                 "aggregations",
             )
-        reading = codec.digest_of_reading(request.schema, request.roster)
-        key = hashlib.sha256(reading + codec.encode(query)).digest()
+        plain = codec.digest_of_reading(request.schema, request.roster, request.ledgers)
+        reading = plain if request.ledgers else plain + self._study
+        # The second is where release 0.2 stored its answers.
+        keys = [hashlib.sha256(own + codec.encode(query)).digest() for own in (reading, plain)]
         with self._state.transaction() as database:
-            if (earlier := self._earlier(database, key, query.rho)) is not None:
+            if request.ledgers and request.ledgers[position:][:1] != (_identity(database),):
+                raise SiteError("its ledger is not the one that the request names. Start over.")
+            if (earlier := self._earlier(database, keys, query.rho)) is not None:
                 return earlier
         answer = compute()
         with self._state.transaction() as database:
             # Another analyst may have asked, or spent, in the meantime.
-            if (earlier := self._earlier(database, key, query.rho)) is not None:
+            if (earlier := self._earlier(database, keys, query.rho)) is not None:
                 return earlier
-            row = key, reading, query.rho, query.whole, answer.astype("<i8").tobytes()
+            row = keys[0], reading, query.rho, query.whole, answer.astype("<i8").tobytes()
             database.execute("INSERT INTO released VALUES (?, ?, ?, ?, ?)", row)
         return answer
 
-    def _earlier(self, database: sqlite3.Connection, key: bytes, rho: float) -> Integers | None:
+    def _earlier(
+        self, database: sqlite3.Connection, keys: list[bytes], rho: float
+    ) -> Integers | None:
         """The answer that was given before, or None if a new one can be paid for."""
-        found = database.execute("SELECT answer FROM released WHERE query = ?", (key,)).fetchone()
-        if found:
+        stored = database.execute("SELECT answer FROM released WHERE query IN (?, ?)", keys)
+        if found := stored.fetchone():
             return np.frombuffer(found[0], "<i8").astype(np.int64)
         epsilon, delta = self._own or _FOR_OTHERS
         left = noise.rho_of(epsilon, delta) - _spent(database)
@@ -102,3 +126,16 @@ class Ledger:
 
 def _spent(database: sqlite3.Connection) -> float:
     return math.fsum(rho for (rho,) in database.execute("SELECT rho FROM released"))
+
+
+def _identity(database: sqlite3.Connection) -> bytes:
+    return _fact(database, "identity", secrets.token_bytes(16))
+
+
+def _fact(database: sqlite3.Connection, name: str, first_value: bytes = b"") -> bytes:
+    """It keeps the first value that it is given. Release 0.2 can safely overlook this table."""
+    database.execute("CREATE TABLE IF NOT EXISTS ledger (fact TEXT PRIMARY KEY, value BLOB)")
+    if first_value:
+        database.execute("INSERT OR IGNORE INTO ledger VALUES (?, ?)", (name, first_value))
+    found = database.execute("SELECT value FROM ledger WHERE fact = ?", (name,)).fetchone()
+    return found[0] if found else b""

@@ -19,12 +19,8 @@ from fedextend.summary.caveats import about_gaps
 from fedextend.summary.layout import Layout, Presence, Term, indicator_term, layout_of, ordinal_term
 from fedextend.summary.private import denoising, forecast
 from fedextend.summary.private.denoising import CLEAR, Noisy
-from fedextend.summary.private.forecast import HISTOGRAM_SHARE, MOMENTS_SHARE
-from fedextend.summary.private.spending import Cost, settle_cost, windows_of
+from fedextend.summary.private.spending import Purchase, windows_of
 from fedextend.summary.summary import Privacy, Summary
-
-# So that the shares of a cost cannot add up to more than it by rounding.
-_JUST_UNDER = 1 - 1e-9
 
 
 def fetch_private(federation: Federation, epsilon: float | None, force: bool) -> Summary:
@@ -36,9 +32,9 @@ def fetch_private(federation: Federation, epsilon: float | None, force: bool) ->
         )
     caveats: list[Caveat] = []
     federation = federation.noting(caveats)
-    cost = settle_cost(federation, epsilon, force)
-    layout, presence = _lay_out(federation, cost)
-    noisy, means = _products(federation, cost, layout, presence)
+    purchase = Purchase(federation, epsilon, force)
+    layout, presence = _lay_out(federation, purchase)
+    noisy, means = _products(federation, purchase, layout, presence)
     drowned = denoising.drowned_terms(noisy, layout.columns[:, 0])
     for index in np.unique(layout.columns[drowned]):
         levels = layout.terms[drowned & (layout.columns[:, 0] == index), 0]
@@ -47,37 +43,36 @@ def fetch_private(federation: Federation, epsilon: float | None, force: bool) ->
     with one_blas_thread():
         scatter = denoising.scatter_from(noisy, layout.starts(len(columns)), len(federation.roster))
     caveats += [
-        _about_noise(cost, scatter, presence, federation.schema.names),
+        _about_noise(purchase, scatter, presence, federation.schema.names),
         *about_gaps(federation, scatter, presence),
     ]
-    privacy = Privacy(cost.epsilon, cost.delta, noisy.deviation, noisy.pair_rows)
+    privacy = Privacy(purchase.epsilon, purchase.delta, noisy.deviation, noisy.pair_rows)
     return Summary(scatter, means, layout, presence, True, tuple(caveats), privacy)
 
 
 def _histograms(
-    federation: Federation, cost: Cost, share: float, windows: Reals
+    federation: Federation, purchase: Purchase, step: int, windows: Reals
 ) -> tuple[list[Reals], float]:
     """Each column's noisy counts, and the standard deviation of the noise."""
-    rho, n_sites = share * cost.rho * _JUST_UNDER, len(federation.roster)
+    rho, n_sites = purchase.cost.histograms[step], len(federation.roster)
     columns = np.arange(len(windows), dtype=np.int32)[:, None]
-    query = queries.NoisyHistograms(columns, rho, cost.rho, windows)
+    query = queries.NoisyHistograms(columns, rho, purchase.cost.whole, windows)
     ends = np.cumsum(query.item_sizes(federation.schema, n_sites)).astype(int)
     moved, parts = sensitivity.of_histograms(len(windows)), sensitivity.noisy_parts(n_sites)
     deviation = noise.part_scale(moved, rho, parts) * math.sqrt(n_sites) / UNIT
-    return np.split(federation.sum(query)[0] / UNIT, ends[:-1]), deviation
+    return np.split(purchase.total(query) / UNIT, ends[:-1]), deviation
 
 
-def _lay_out(federation: Federation, cost: Cost) -> tuple[Layout, Presence]:
+def _lay_out(federation: Federation, purchase: Purchase) -> tuple[Layout, Presence]:
     """A range is often far wider than the data, so the second histograms zoom in."""
     columns, windows = federation.schema.columns, windows_of(federation)
     if federation.schema.levels.all():
-        counts, deviation = _histograms(federation, cost, 2 * HISTOGRAM_SHARE, windows)
+        counts, deviation = _histograms(federation, purchase, 0, windows)
     else:
-        first, deviation = _histograms(federation, cost, HISTOGRAM_SHARE, windows)
+        first, deviation = _histograms(federation, purchase, 0, windows)
         for index in np.flatnonzero(federation.schema.levels == 0):
             windows[index] = denoising.zoomed(first[index], windows[index], deviation)
-        # The shares differ by a hair, or the sites would take this for the same question.
-        counts, _ = _histograms(federation, cost, HISTOGRAM_SHARE * _JUST_UNDER, windows)
+        counts, _ = _histograms(federation, purchase, 1, windows)
         counts = [
             (own + earlier) / 2 if column.levels else own
             for column, own, earlier in zip(columns, counts, first, strict=True)
@@ -92,7 +87,7 @@ def _lay_out(federation: Federation, cost: Cost) -> tuple[Layout, Presence]:
         for index, column in enumerate(columns)
     }
     layout = layout_of(blocks, columns)
-    slack = forecast.slack(max(len(layout.columns), 1), rows, cost.rho)
+    slack = forecast.slack(max(len(layout.columns), 1), rows, purchase.cost.whole)
     present = np.rint(rows - gaps).clip(0).astype(np.int64)
     sites = np.full(len(columns), len(federation.roster))
     return layout._replace(scales=layout.scales * slack), Presence(rows, present, sites)
@@ -126,7 +121,7 @@ def _too_rare(column: Column, levels: list[int]) -> Caveat:
 
 
 def _products(
-    federation: Federation, cost: Cost, layout: Layout, presence: Presence
+    federation: Federation, purchase: Purchase, layout: Layout, presence: Presence
 ) -> tuple[Noisy, Reals]:
     """A column with gaps gets one more term that marks them, to count each pair's rows."""
     gappy = np.flatnonzero(presence.present < presence.rows)
@@ -136,8 +131,10 @@ def _products(
         np.vstack([own, mark]).astype(own.dtype)
         for own, mark in zip(values_only, marks, strict=True)
     ]
-    rho = MOMENTS_SHARE * cost.rho * _JUST_UNDER
-    (total,) = federation.sum(queries.NoisyMoments(fields[0], rho, cost.rho, *fields[1:]))
+    total = purchase.products(
+        lambda rho: queries.NoisyMoments(fields[0], rho, purchase.cost.whole, *fields[1:]),
+        presence.rows,
+    )
     values, width = len(layout.columns), len(fields[0])
     upper, sums, between = np.split(total, np.cumsum([width * (width + 1) // 2, width]))
     weights = np.where(np.eye(width), DIAGONAL_WEIGHT, OTHER_WEIGHT)
@@ -145,7 +142,7 @@ def _products(
     means = sums[:values] / UNIT / presence.rows
     between_sites = symmetric(between, width)[:values, :values] / UNIT
     between_sites -= presence.rows * np.outer(means, means)
-    deviation = forecast.product_deviation(values, rho, len(federation.roster))
+    deviation = forecast.product_deviation(values, purchase.cost.products, len(federation.roster))
     pair_rows = _pair_rows(products[values:, values:], gappy, presence, deviation)
     within = products[:values, :values]
     return Noisy(within, between_sites, presence.rows, pair_rows, deviation), means
@@ -161,13 +158,15 @@ def _pair_rows(both_missing: Reals, gappy: Integers, presence: Presence, deviati
     return np.where((rows > CLEAR * deviation) | (rows > presence.rows / 4), rows, 0)
 
 
-def _about_noise(cost: Cost, scatter: Scatter, presence: Presence, names: list[str]) -> Caveat:
+def _about_noise(
+    purchase: Purchase, scatter: Scatter, presence: Presence, names: list[str]
+) -> Caveat:
     worths = scatter.rows_of_pairs()
     worth = float(np.median(worths))
     text = (
-        f"The summary is differentially private, at epsilon {cost.epsilon:g} and delta "
-        f"{cost.delta:g}. Its {presence.rows:,} or so rows are worth about {worth:,.0f} without "
-        "noise, so an edge weaker than a partial correlation of about "
+        f"The summary is differentially private, at epsilon {purchase.epsilon:g} and delta "
+        f"{purchase.delta:g}. Its {presence.rows:,} or so rows are worth about {worth:,.0f} "
+        "without noise, so an edge weaker than a partial correlation of about "
         f"{forecast.weakest_edge(worth, scatter.n_variables):.2f} could not have been seen. Only "
         "straight-line effects are sought, and gaps are taken to be completely at random. Fewer "
         "columns or a larger budget would show more."

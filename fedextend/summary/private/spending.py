@@ -1,61 +1,212 @@
-"""Settles how much of the sites' budgets a private summary is to cost."""
+"""Settles how much of the sites' budgets a private summary is to cost, and buys its parts."""
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
-from fedextend.arrays import Reals
+from fedextend.arrays import Integers, Reals
 from fedextend.caveats import Caveat
 from fedextend.errors import PolicyError, sites_named
-from fedextend.federation.budgets import budgets_now, rho_left
+from fedextend.federation.budgets import ledgers_now, rho_left
 from fedextend.federation.federation import Federation
+from fedextend.federation.sums import added
 from fedextend.protocol import codec, queries
+from fedextend.protocol.messages import Budget, Share
 from fedextend.protocol.sensitivity import UNIT
 from fedextend.secure import noise
-from fedextend.summary.private.forecast import forecast
+from fedextend.summary.private.forecast import HISTOGRAM_SHARE, MOMENTS_SHARE, forecast
 
 # The share of the whole budget that a count of the rows costs, where no one has stated them.
 _COUNT_SHARE = 0.005
+# So that the shares of a cost cannot add up to more than it by rounding.
+_JUST_UNDER = 1 - 1e-9
+# An epsilon is printed to three digits or to four decimals, and may be typed back so.
+_THREE_DIGITS, _FOUR_DECIMALS = 1.005, 5e-5
 
 
 class Cost(NamedTuple):
-    rho: float
-    epsilon: float
-    delta: float
+    """Of one summary, in ρ."""
+
+    # As first planned. The sites know the summary by it.
+    whole: float
+    histograms: tuple[float, ...]
+    products: float
+    # The identity of each site's ledger, or none for a summary that release 0.2 began.
+    ledgers: tuple[bytes, ...]
+
+    @property
+    def rho(self) -> float:
+        return sum(self.histograms) + self.products
 
 
-def settle_cost(federation: Federation, epsilon: float | None, force: bool) -> Cost:
-    """All that is left, unless `epsilon` says less. A summary that was begun before is free."""
-    budgets = budgets_now(federation.channel)
-    delta, left = min(own.delta for own in budgets.values()), rho_left(budgets.values())
-    reading = codec.digest_of_reading(codec.encode_schema(federation.schema), federation.roster)
-    begun = max(own.begun.get(reading, 0) for own in budgets.values())
-    rho = max(left, begun) if epsilon is None else noise.rho_of(epsilon, delta)
-    if rho and rho == begun:
+class Purchase:
+    """One summary at `epsilon`, by default all that is left. What was bought before is free."""
+
+    def __init__(self, federation: Federation, epsilon: float | None, force: bool) -> None:
+        self._federation, self._force = federation, force
+        budgets = [own.budget for own in federation.descriptions.values() if own.budget]
+        self.delta = min(own.delta for own in budgets)
+        self._count_rho = _COUNT_SHARE * min(own.rho for own in budgets)
+        self._budgets = ledgers_now(federation.channel)
+        self.cost = self._resumed(epsilon) or self._afresh(epsilon)
+
+    @property
+    def epsilon(self) -> float:
+        return self._in_epsilon(self.cost.rho)
+
+    def total(self, query: queries.Spending) -> Integers:
+        return self._total(query, self.cost.ledgers)
+
+    def products(self, query_at: Callable[[float], queries.Spending], rows: int) -> Integers:
+        """The last part. If another analyst has spent since the first, it makes do with less."""
+        while True:
+            try:
+                return self.total(query_at(self.cost.products))
+            except PolicyError as refusal:
+                if refusal.rule != "epsilon":
+                    raise
+                self._budgets = ledgers_now(self._federation.channel)
+                self._make_do(refusal, rows)
+
+    def _total(self, query: queries.Spending, ledgers: tuple[bytes, ...]) -> Integers:
+        """The site with the least left pays first, and the others are asked only if it did.
+
+        Or two analysts could each drain some of the sites, and neither would get a total.
+        """
+        request, (size,) = self._federation.request_for(query)
+        request = msgspec.structs.replace(request, ledgers=ledgers)
+        first = min(self._budgets, key=lambda site: (rho_left([self._budgets[site]]), site))
+        return added(self._federation.channel.ask(request, Share, query.heavy, first=first), size)
+
+    def _resumed(self, epsilon: float | None) -> Cost | None:
+        """The best summary that was begun, can be finished, and is as good as a new one."""
+        begun = [cost for cost in self._begun() if self._can_finish(cost)]
+        if epsilon is None:
+            begun = [cost for cost in begun if cost.rho >= self._left * _JUST_UNDER**3]
+        else:
+            # Who asked for all that was left got that less the count.
+            short = 0 if self._reaches(self._left, epsilon) else self._count_rho
+            begun = [cost for cost in begun if self._reaches(cost.whole + short, epsilon)]
+            begun = [c for c in begun if self._in_epsilon(c.whole) <= epsilon + _FOUR_DECIMALS]
+        if not begun:
+            return None
         text = (
             "The sites had begun this same summary before, and repeat their answers at no new "
             "cost. Changes to their rows since then are not in it."
         )
-        federation.note(Caveat("repeated_summary", (), (), text))
-        return Cost(rho, _in_epsilon(rho, delta), delta)
-    if not left or rho > left * (1 + 1e-3):
-        short = sorted(site for site, own in budgets.items() if rho_left([own]) <= left)
-        other = "Ask for less" if left else "Ask the stewards for a larger budget"
+        self._federation.note(Caveat("repeated_summary", (), (), text))
+        return max(begun, key=lambda cost: cost.rho)
+
+    def _afresh(self, epsilon: float | None) -> Cost:
+        self._require_left(epsilon)
+        rows: float = _stated_rows(self._federation)
+        if not rows:
+            rows = self._counted_rows()
+            self._budgets = ledgers_now(self._federation.channel)
+            if begun_meanwhile := self._resumed(epsilon):
+                return begun_meanwhile
+            self._require_left(None)
+        rho = self._left if epsilon is None else min(noise.rho_of(epsilon, self.delta), self._left)
+        forecast(self._federation, rows, rho, self._in_epsilon(rho), self._force)
+        return self._planned(rho, self._ledgers)
+
+    def _make_do(self, refusal: PolicyError, rows: int) -> None:
+        self.cost, planned = self._as_paid(self.cost), self.cost
+        if self.cost.products >= planned.products:
+            self._require_left(None)
+            self.cost = planned._replace(products=self._left * _JUST_UNDER)
+            if self.cost.products >= planned.products:
+                raise refusal
+            as_good_as = self.cost.products / MOMENTS_SHARE
+            forecast(self._federation, rows, as_good_as, self.epsilon, self._force)
+        text = (
+            f"The summary was planned at epsilon {self._in_epsilon(planned.whole):g}, but another "
+            f"run spent a part of that. It has what was left, which makes {self.epsilon:g}."
+        )
+        self._federation.note(Caveat("privacy_noise", (), (), text))
+
+    def _planned(self, whole: float, ledgers: tuple[bytes, ...]) -> Cost:
+        # Numbers take two rounds. Their shares differ by a hair, or the sites would take the
+        # second question for the first.
+        shares = [HISTOGRAM_SHARE, HISTOGRAM_SHARE * _JUST_UNDER]
+        if self._federation.schema.levels.all():
+            shares = [2 * HISTOGRAM_SHARE]
+        histograms = tuple(share * whole * _JUST_UNDER for share in shares)
+        return Cost(whole, histograms, MOMENTS_SHARE * whole * _JUST_UNDER, ledgers)
+
+    def _begun(self) -> Iterator[Cost]:
+        bound, unbound = self._reading(self._ledgers), self._reading(())
+        if self._ledgers:
+            paid = (part for own in self._budgets.values() for part in own.paid)
+            for whole in {part.whole for part in paid if part.reading == bound} - {0}:
+                yield self._as_paid(self._planned(whole, self._ledgers))
+        wholes = [own.begun.get(unbound, 0) for own in self._budgets.values()]
+        # Nothing binds these to the ledgers, and a site that lacks one may have lost its own.
+        if max(wholes) and (len(set(wholes)) == 1 or not self._ledgers):
+            yield self._as_paid(self._planned(max(wholes), ()))
+
+    def _paid(self, site: Budget, cost: Cost) -> set[float]:
+        summary = self._reading(cost.ledgers), cost.whole
+        return {part.rho for part in site.paid if (part.reading, part.whole) == summary}
+
+    def _as_paid(self, cost: Cost) -> Cost:
+        """With the price at which some site has sold its products already, if one has."""
+        paid = set().union(*(self._paid(site, cost) for site in self._budgets.values()))
+        return cost._replace(products=max(paid - set(cost.histograms), default=cost.products))
+
+    def _can_finish(self, cost: Cost) -> bool:
+        """A site without an identity does not list what it was paid, so it can only be tried."""
+        parts = {*cost.histograms, cost.products}
+        return all(
+            sum(parts - self._paid(site, cost)) <= max(site.rho - site.rho_spent, 0)
+            for site in self._budgets.values()
+            if site.identity
+        )
+
+    def _require_left(self, epsilon: float | None) -> None:
+        if (left := self._left) and (epsilon is None or self._reaches(left, epsilon)):
+            return
+        short = sorted(site for site, own in self._budgets.items() if rho_left([own]) <= left)
+        other = "Ask for that or less" if left else "Ask the stewards for a larger budget"
         raise PolicyError(
-            f"{sites_named(short, 'has', 'have')} epsilon {_in_epsilon(left, delta):.3g} left "
+            f"{sites_named(short, 'has', 'have')} epsilon {self._in_epsilon(left):.3g} left "
             f"under the rule epsilon, which is too little. {other}, or use load_summary "
             "(--summary) on the summary that was saved.",
             "epsilon",
             site=short[0],
         )
-    rows: float = _stated_rows(federation)
-    if not rows:
-        rows = _counted_rows(federation, _COUNT_SHARE * min(own.rho for own in budgets.values()))
-        left = rho_left(budgets_now(federation.channel).values())
-    rho = min(rho, left)
-    cost = Cost(rho, _in_epsilon(rho, delta), delta)
-    forecast(federation, rows, rho, cost.epsilon, force)
-    return cost
+
+    def _counted_rows(self) -> float:
+        self._federation.say(
+            f"The sites do not state their rows, so a noisy count costs {_COUNT_SHARE:.1%} of the "
+            "budget, once."
+        )
+        levels = self._federation.schema.levels
+        narrowest = np.argmin(np.where(levels, levels, np.inf), keepdims=True)
+        columns, windows = narrowest[:, None].astype(np.int32), windows_of(self._federation)
+        query = queries.NoisyHistograms(columns, self._count_rho, 0.0, windows[narrowest])
+        return float(self._total(query, self._ledgers).sum() / UNIT)
+
+    @property
+    def _left(self) -> float:
+        return rho_left(self._budgets.values())
+
+    @property
+    def _ledgers(self) -> tuple[bytes, ...]:
+        known = {site: own.identity for site, own in self._budgets.items() if own.identity}
+        return tuple(known.get(site, b"") for site in self._federation.roster) if known else ()
+
+    def _reading(self, ledgers: tuple[bytes, ...]) -> bytes:
+        schema = codec.encode_schema(self._federation.schema)
+        return codec.digest_of_reading(schema, self._federation.roster, ledgers)
+
+    def _reaches(self, rho: float, epsilon: float) -> bool:
+        return epsilon <= self._in_epsilon(rho) * _THREE_DIGITS + _FOUR_DECIMALS
+
+    def _in_epsilon(self, rho: float) -> float:
+        return round(noise.epsilon_of(rho, self.delta), 4)
 
 
 def windows_of(federation: Federation) -> Reals:
@@ -63,23 +214,7 @@ def windows_of(federation: Federation) -> Reals:
     return np.array([column.range or (0, 1) for column in columns], float)
 
 
-def _in_epsilon(rho: float, delta: float) -> float:
-    return round(noise.epsilon_of(rho, delta), 4)
-
-
 def _stated_rows(federation: Federation) -> int:
     """As the stewards have published them or, in process, as the analyst has them anyway."""
     stated = [own.capacity.rows for own in federation.descriptions.values()]
     return sum(stated) if all(stated) else federation.channel.rows_in_process
-
-
-def _counted_rows(federation: Federation, rho: float) -> float:
-    federation.say(
-        f"The sites do not state their rows, so a noisy count costs {_COUNT_SHARE:.1%} of the "
-        "budget, once."
-    )
-    levels = federation.schema.levels
-    narrowest = np.argmin(np.where(levels, levels, np.inf), keepdims=True)
-    columns = narrowest[:, None].astype(np.int32)
-    query = queries.NoisyHistograms(columns, rho, 0.0, windows_of(federation)[narrowest])
-    return float(federation.sum(query)[0].sum() / UNIT)
