@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 Label = bool | int | float | str
 
-_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|[+-]?inf(?:inity)?", re.I | re.A)
+_NUMBER = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|[+-]?inf(?:inity)?", re.I | re.A)
 _TRUTH = {"false": 0.0, "true": 1.0}
 # Invisible marks go, and full-width letters and digits become ordinary ones.
 _PLAIN = dict.fromkeys(map(ord, "\u200b\ufeff")) | {c: c - 0xFEE0 for c in range(0xFF01, 0xFF5F)}

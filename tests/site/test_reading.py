@@ -4,9 +4,11 @@ import zipfile
 import numpy as np
 import openpyxl
 import pandas as pd
+import polars
 import pyarrow
-import pyreadstat
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import fedextend as fx
 from fedextend.protocol.schema import Column
@@ -64,6 +66,8 @@ FORMS = {
     "saved index": csv(index=True),
     "row names": csv(index=True, index_label=False),
     "trailing separator": TEXT.replace("\n", ",\n"),
+    "trailing quoted blanks": csv(quoting=1).replace("\n", ',"",""\n'),
+    "one long ragged row": TEXT.replace("92.75", "92.75" + "," * 100_000),
     "trailing minus": TEXT.replace("-7.5", "7.5-"),
     "full-width digits": TEXT.replace("92.75", "\uff19\uff12.75"),
     "NA": csv(na_rep="NA"),
@@ -112,8 +116,14 @@ def test_excel_and_parquet_read_as_the_clean_table(tmp_path):
         (gzip.compress(b"X\n\0\0\0\3SECRET"), "R data"),
         (b'[{"a": "SECRET"}]', "JSON"),
         (b"<stata_dta>SECRET", "not readable as Stata"),
+        (b"**COMPRESSED** SECRET", "CPORT"),
+        (b"a,b\nSmoker?,Rate it from 1 to 5\nyes,1\nno,2\n", "row 2 looks like units, questions"),
+        (b"a,b\nSmoker?,Drinker?\n" + b"yes,no\nno,yes\n" * 2, "row 2 looks like units, questions"),
+        (b"a,b,\n1,2,\n1,2,NA\n1,2,\n", "column 3, at row 3, has values but no name"),
+        (b'a,b\n1,2\n1,"SECRET\n1,2\n1,5"\n', "row 3 .* quote"),
+        (b'a,b\n1,"SECRET\n1,2\n1,"x"\n', "row 2 .* quote"),
     ],
-    ids=range(20),
+    ids=range(26),
 )
 def test_a_doubtful_file_is_refused_with_its_cause(path, content, said):
     path.write_bytes(content)
@@ -171,8 +181,8 @@ def test_another_encoding_is_warned_of_until_it_is_named(path, encoding, words):
     pd.DataFrame({"smoker": words * 3, "stage": [1, 2, 3] * 2}).to_csv(path, encoding=encoding)
     findings = fx.federate([path], tolerant=True).findings
     assert any(f.severity == "warning" and "encoding=" in f.text for f in findings)
-    for given in (encoding, {"north": encoding}):
-        federation = fx.federate([path], encoding=given, tolerant=True)
+    for named in (encoding, {"north": encoding}):
+        federation = fx.federate([path], encoding=named, tolerant=True)
         assert federation.levels["smoker"] == words
         assert not any("encoding=" in finding.text for finding in federation.findings)
     with pytest.raises(fx.OptionError, match="encoding 'cp12' is unknown"):
@@ -192,35 +202,7 @@ def test_feather_zip_arrow_and_a_named_index(tmp_path):
 
 
 def test_polars_frames():
-    assert cells(pytest.importorskip("polars").from_pandas(CLEAN)) == cells(CLEAN)
-
-
-def test_value_labels_and_missing_codes_of_stata_and_spss(path):
-    coded = pd.DataFrame({"pain": [1, 2, 9, 1], "age": [30.0, 41.0, 99.0, 52.0]})
-    labels = {"pain": {1: "mild", 2: "grave"}, "age": {99: "refused"}}
-    expected = {"pain": ["mild", "grave", None, "mild"], "age": [30, 41, 99, 52]}
-    pyreadstat.write_sav(
-        coded,
-        str(path),
-        variable_value_labels=labels,
-        missing_ranges={"pain": [9]},
-        variable_measure={"pain": "ordinal"},
-    )
-    assert cells(path) == expected
-    assert fx.federate([path], tolerant=True).levels["pain"] == ["mild", "grave"]
-    pyreadstat.write_dta(
-        coded.assign(pain=[1, 2, "a", 1]),
-        str(path),
-        variable_value_labels=labels,
-        missing_user_values={"pain": ["a"]},
-    )
-    assert cells(path) == expected
-    assert "'age' has labels for only some" in RawTable(path).notes[0].message
-
-
-def test_sas_transport(path):
-    pyreadstat.write_xport(CLEAN[["visits", "dose"]], str(path))
-    assert cells(path) == cells(CLEAN[["visits", "dose"]])
+    assert cells(polars.from_pandas(CLEAN)) == cells(CLEAN)
 
 
 def test_an_index_of_body_mass_is_no_record_number():
@@ -261,3 +243,27 @@ def test_a_site_says_which_of_its_notes_lose_nothing(tmp_path):
     federation = fx.federate([path], tolerant=True)
     assert federation.descriptions["north"].note_kinds == ("reading", "note")
     assert [finding.severity for finding in federation.findings[:2]] == ["warning", "note"]
+
+
+@pytest.mark.parametrize(
+    "note",
+    ["word " * 500_000, "one, two\n" * 20_000, "1" * 200_000 + "x", '"' * 200_000],
+    ids=["words", "lines", "digits", "quotes"],
+)
+def test_one_long_cell_is_one_cell(path, note):
+    table = CLEAN.assign(note=["x, y"] * 3 + [note] + ["x, y"] * 20)
+    table.to_csv(path, index=False)
+    assert cells(path) == cells(table)
+    assert RawTable(path).profiles()[3].reading == "categorical"
+
+
+@given(
+    st.lists(st.text('ab ,;"\t|', max_size=6).map("x{}x".format), min_size=1, max_size=4),
+    st.sampled_from(",;\t|"),
+    st.sampled_from([0, 1, 2]),
+)
+def test_whatever_pandas_writes_is_read_back(tmp_path_factory, notes, separator, quoting):
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    table = pd.DataFrame({"dose": range(4 * len(notes)), "note": notes * 4, "seen": "two\nlines"})
+    table.to_csv(path, index=False, sep=separator, quoting=quoting)
+    assert cells(path) == cells(table)

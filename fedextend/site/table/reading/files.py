@@ -13,7 +13,7 @@ import pandas as pd
 
 from fedextend.caveats import Caveat
 from fedextend.errors import FedExtendError, OptionError, SchemaError
-from fedextend.site.table.reading import binary, delimited
+from fedextend.site.table.reading import delimited, statistical, workbook
 from fedextend.storage import FilePath
 
 _READ = {
@@ -22,11 +22,13 @@ _READ = {
     "Feather": rb"ARROW1\0|FEA1\0",
     "Stata": rb"<stata_dta>|[f-s][\x00-\x02]\x01\x00",
     "SPSS": rb"\$FL[23]",
+    "SPSS portable": rb"(?s).{40,200}ASCII SPSS PORT FILE|.{456,470}SPSSPORT",
     "SAS": rb"\0{12}\xc2\xea\x81\x60",
     "SAS transport": rb"HEADER RECORD\*{7}LIB",
 }
 _REFUSED = {
     "an old or encrypted Excel file": rb"\xd0\xcf\x11\xe0",
+    "a SAS CPORT file": rb"\*\*COMPRESSED\*\*",
     "R data": rb"RD[ABX]\d\n|X\n\0\0\0",
     "an SQLite database": rb"SQLite format 3\0",
     "HDF5": rb"\x89HDF",
@@ -68,8 +70,8 @@ class TableFile:
 
 def read_file(
     file: TableFile, notes: list[Caveat]
-) -> tuple[pd.DataFrame, delimited.Written | None]:
-    """The form is told by the content. Adds to `notes`."""
+) -> tuple[pd.DataFrame, delimited.Written | None, dict[str, str]]:
+    """The form is told by the content. Adds to `notes`, and gives the columns' labels last."""
     try:
         content = Path(file).expanduser().read_bytes()
         if content.startswith(b"\x1f\x8b"):
@@ -84,21 +86,28 @@ def read_file(
             content = _unzipped(content)
             form = _form_of(content, _READ)
         if form == "Excel or zip":
-            text = binary.sheet_as_text(content, file.sheet)
+            text = workbook.sheet_as_text(content, file.sheet)
+        elif form in statistical.READERS:
+            frame, titles = statistical.read_statistical(form, content, file.encoding, notes)
+            return frame, None, titles
         elif form:
-            return binary.read_typed(form, content, file.encoding, notes), None
+            frame = (pd.read_parquet if form == "Parquet" else pd.read_feather)(io.BytesIO(content))
+            named = [name for name in frame.index.names if name is not None and name not in frame]
+            return frame.reset_index(named) if named else frame, None, {}
     except FedExtendError:
         raise
     except ImportError:
         raise SchemaError(f"reading {form} needs the 'files' extra of fedextend.") from None
+    except UnicodeError:
+        raise SchemaError(delimited.NOT_TEXT.format(file.encoding or "UTF-8")) from None
     except Exception:
         # The readers raise many types, and their messages can quote cells.
-        raise SchemaError(f"its file is not readable as {form}. Export it again.") from None
+        remedy = "Export it again, or if it is whole, try encoding= (--encoding)"
+        raise SchemaError(f"its file is not readable as {form}. {remedy}.") from None
     if refused := _form_of(content, _REFUSED):
         raise SchemaError(_NOT_READ.format(refused))
-    if form:
-        return delimited.read_text(text, notes, "\t")
-    return delimited.read_text(delimited.decode(content, file.encoding, notes), notes)
+    text = text if form else delimited.decode(content, file.encoding, notes)
+    return *delimited.read_text(text, notes, "\t" if form else ""), {}
 
 
 def _form_of(content: bytes, signatures: dict[str, bytes]) -> str | None:

@@ -13,6 +13,8 @@ from fedextend.site.table.reading.numbers import is_missing_word
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|average|mean)\b.*", re.I)
 _SAVED_INDEX = re.compile(r"|Unnamed: \d+(\.\d+)?")
+_QUESTION = re.compile(r"\?|\S \S++ \S++ \S")
+_UNNAMED = "{} has values but no name. Name or delete it."
 # Qualtrics puts the questions below the header, and then a row that starts like this.
 _SURVEY_MARKS = ('{"ImportId"', "{'ImportId'")
 
@@ -42,47 +44,42 @@ def find_header(head: list[list[str]], notes: list[Caveat]) -> tuple[int, int, l
         raise SchemaError("its first row looks like data. Add a header row of column names.")
     rows = [row for _, row in body if len(row) == len(body[0][1])]
     if len(rows) > 1 and _is_units(rows[0], rows[1:]):
-        raise SchemaError(f"row {body[0][0]} looks like units or a second header. Delete it.")
+        raise SchemaError(f"row {body[0][0]} looks like units, questions or a header. Delete it.")
     return first, last, names
 
 
-def counts_columns(names: list[str]) -> bool:
+def is_count(names: list[str]) -> bool:
     """Whether the header is 0, 1, 2… or 1, 2, 3…, which a row of data can equal."""
     return all(name.isdecimal() and int(name) <= max(len(names), 20) for name in names)
 
 
-def named_width(names: list[str]) -> int:
-    return max((position for position, name in enumerate(names, 1) if name), default=0)
-
-
 def fitted(
-    cells: pd.DataFrame, widths: pd.Series, names: list[str], notes: list[Caveat]
-) -> pd.DataFrame:
-    """The cells under their names, less closing lines of one cell. Refuses totals and odd rows."""
-    end = len(cells)
-    while end and len(names) > 1 and widths.iat[end - 1] == 1:
-        if _is_number(str(cells.iat[end - 1, 0])):
-            break
-        end -= 1
-    if end < len(cells):
-        notes.append(about_file(f"skipped {len(cells) - end} line(s) below the table"))
-        cells, widths = cells.iloc[:end], widths.iloc[:end]
-    worded = any(kind.kind == "O" for kind in cells.dtypes)
-    if end > 1 and worded and (row := cells.iloc[-1][_has_content(cells.iloc[-1])]).size:
-        cell = str(row.iat[0]).strip()
-        is_remark = len(names) > 2 and len(row) == 1 and " " in cell
-        if (is_remark or _TOTAL.fullmatch(cell)) and (cells[row.index[0]] == row.iat[0]).sum() == 1:
-            raise SchemaError(f"row {row.name} looks like a total or a footnote. Delete it.")
-    odd = widths < named_width(names)
-    for beyond in cells.columns[len(names) :]:
-        odd |= _has_content(cells.pop(beyond))
-    if odd.any():
+    names: list[str], widths: pd.Series, filled: pd.Series, body: bytes, notes: list[Caveat]
+) -> tuple[list[str], pd.Index]:
+    """The table's names and rows. `filled` is `widths` less the empty cells that end a row."""
+    named = max((position for position, name in enumerate(names, 1) if name), default=0)
+    if len(names) > 1 and len(widths) and widths.iat[-1] == 1:
+        lines = zip(widths[::-1], filter(None, body.split(b"\n")[::-1]), strict=False)
+        notes_below = (width == 1 and not _is_number(line.decode()) for width, line in lines)
+        if below := sum(itertools.takewhile(bool, notes_below)):
+            notes.append(about_file(f"skipped {below} line(s) below the table"))
+            widths, filled = widths.iloc[:-below], filled.iloc[:-below]
+    if (odd := (widths < named) | (filled > len(names))).any():
         raise SchemaError(
             f"row {odd.idxmax()} has {widths[odd.idxmax()]} cells and the header has {len(names)}. "
             "Mend the row, and quote any cell that holds the separator."
         )
-    cells.columns = names
-    return cells
+    if (odd := filled > named).any():
+        raise SchemaError(_UNNAMED.format(f"column {filled[odd.idxmax()]}, at row {odd.idxmax()},"))
+    return names[:named], widths.index
+
+
+def refuse_total(cells: pd.DataFrame) -> None:
+    if len(cells) > 1 and (row := cells.iloc[-1][_has_content(cells.iloc[-1])]).size:
+        cell = str(row.iat[0]).strip()
+        is_remark = cells.shape[1] > 2 and len(row) == 1 and " " in cell
+        if (is_remark or _TOTAL.fullmatch(cell)) and (cells[row.index[0]] == row.iat[0]).sum() == 1:
+            raise SchemaError(f"row {row.name} looks like a total or a footnote. Delete it.")
 
 
 def without_unnamed(frame: pd.DataFrame, notes: list[Caveat]) -> pd.DataFrame:
@@ -95,10 +92,8 @@ def without_unnamed(frame: pd.DataFrame, notes: list[Caveat]) -> pd.DataFrame:
         cells = frame.iloc[:, position]
         if not _has_content(cells).any():
             continue
-        if kept:
-            raise SchemaError(f"column {position + 1} has values but no name. Name or delete it.")
-        if not cells.is_unique and cells.nunique() * 20 <= len(cells):
-            raise SchemaError("the first column has values but no name. Name or delete it.")
+        if kept or (not cells.is_unique and cells.nunique() * 20 <= len(cells)):
+            raise SchemaError(_UNNAMED.format(f"column {position + 1}"))
         notes.append(about_file("left out an unnamed first column as a saved index"))
     return frame if len(kept) == frame.shape[1] else frame.iloc[:, kept]
 
@@ -157,12 +152,15 @@ def _is_data(names: list[str], body: list[Row]) -> bool:
 
 
 def _is_units(row: list[str], below: list[list[str]]) -> bool:
-    """Whether no cell of the row comes again below, and it has words above columns of numbers."""
+    """Whether no cell comes again below, and words stand over numbers or a question over levels."""
     columns = zip(row, zip(*below, strict=True), strict=True)
     filled = [(cell, column) for cell, column in columns if not is_missing_word(cell)]
-    if any(cell.strip()[-1].isdigit() or cell in column for cell, column in filled):
+    asked = {cell for cell, _ in filled if _QUESTION.search(cell)}
+    if any(c in column or (c.strip()[-1].isdigit() and c not in asked) for c, column in filled):
         return False
-    return any(2 * sum(map(_is_number, column)) > len(below) for _, column in filled)
+    over_levels = all(cell in asked and 2 * len(set(own)) <= len(own) for cell, own in filled)
+    over_numbers = any(2 * sum(map(_is_number, column)) > len(below) for _, column in filled)
+    return over_numbers or (over_levels and len(filled) > 1)
 
 
 def _is_number(cell: str) -> bool:

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -25,6 +25,8 @@ class Loaded(NamedTuple):
     notes: list[Caveat]
     from_file: bool = False
     written: Written | None = None
+    # What a statistical file calls its columns.
+    titles: Mapping[str, str] = {}
 
     def column(self, cells: pd.Series) -> RawColumn:
         written, label = self.written, cells.name
@@ -60,19 +62,19 @@ def load(source: Any) -> Loaded:
     if isinstance(source, Loaded):
         return source
     notes: list[Caveat] = []
-    frame, written, from_file = source, None, isinstance(source, str | os.PathLike)
-    if from_file:
-        frame, written = read_file(
-            source if isinstance(source, TableFile) else TableFile(source), notes
-        )
-    elif isinstance(source, np.ndarray) and source.ndim == 2:
+    if isinstance(source, str | os.PathLike):
+        file = source if isinstance(source, TableFile) else TableFile(source)
+        frame, written, titles = read_file(file, notes)
+        return Loaded(grid.without_unnamed(frame, notes), notes, True, written, titles)
+    frame = source
+    if isinstance(source, np.ndarray) and source.ndim == 2:
         frame = pd.DataFrame(source, columns=[f"X{i + 1}" for i in range(source.shape[1])])
     elif not isinstance(source, pd.DataFrame) and hasattr(source, "to_pandas"):
         frame = source.to_pandas()
     if not isinstance(frame, pd.DataFrame):
         came = f"{source.ndim}-D array" if isinstance(source, np.ndarray) else type(source).__name__
         raise SchemaError(f"its table is a {came}. Give a DataFrame, a 2-D array or a file path.")
-    return Loaded(grid.without_unnamed(frame, notes), notes, from_file, written)
+    return Loaded(grid.without_unnamed(frame, notes), notes)
 
 
 def split_by_site(source: TableSource, name: object) -> dict[str, Loaded]:

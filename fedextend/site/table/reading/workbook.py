@@ -1,4 +1,4 @@
-"""Workbooks, and the formats whose cells have types. Each library is imported when needed."""
+"""Excel's workbooks."""
 
 import csv
 import io
@@ -8,11 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from fedextend.caveats import Caveat, about_file
 from fedextend.errors import SchemaError, listed
 from fedextend.site.table.reading.numbers import needs_decimal_comma
-
-_READSTAT = {"Stata": "dta", "SPSS": "sav", "SAS": "sas7bdat", "SAS transport": "xport"}
 
 
 def sheet_as_text(content: bytes, sheet: str | int | None) -> str:
@@ -54,34 +51,3 @@ def _sheet(content: bytes, chosen: str | int | None) -> pd.DataFrame:
             f"its workbook has {fault}. Choose from {listed(filled)} with sheet= (--sheet)."
         )
     return next(iter(filled.values()), pd.DataFrame())
-
-
-def read_typed(
-    form: str, content: bytes, encoding: str | None, notes: list[Caveat]
-) -> pd.DataFrame:
-    if form not in _READSTAT:
-        frame = (pd.read_parquet if form == "Parquet" else pd.read_feather)(io.BytesIO(content))
-        named = [name for name in frame.index.names if name is not None and name not in frame]
-        return frame.reset_index(named) if named else frame
-    import pyreadstat
-
-    # It gives every kind of declared missing code as NaN.
-    read = getattr(pyreadstat, f"read_{_READSTAT[form]}")
-    frame, about = read(io.BytesIO(content), encoding=encoding)
-    for name, labels in about.variable_value_labels.items():
-        held = set(frame[name].dropna().unique()) - {""}
-        if held <= labels.keys():
-            levels = dict.fromkeys(labels[code] for code in sorted(labels, key=_numbers_first))
-            ordered = about.variable_measure.get(name) == "ordinal"
-            frame[name] = pd.Categorical(frame[name].map(labels), list(levels), ordered)
-        elif held & labels.keys():
-            note = (
-                f"column {name!r} has labels for only some of its values, and keeps its codes. "
-                "List any that stand for a gap under 'missing' in a codebook"
-            )
-            notes.append(about_file(note))
-    return frame
-
-
-def _numbers_first(code: object) -> tuple[bool, object]:
-    return isinstance(code, str), code
