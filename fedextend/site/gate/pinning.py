@@ -14,8 +14,13 @@ from fedextend.protocol.schema import Column, Schema
 from fedextend.protocol.spelling import name_key
 from fedextend.site.gate.policy import Policy
 from fedextend.site.table import decoding
+from fedextend.site.table.lone_cells import read_alone
 from fedextend.site.table.raw_table import RawTable, TableSource
 from fedextend.site.table.reading.column import RawColumn
+from fedextend.site.table.reading.loading import load
+
+# A site does not serve unasked if the codebook changes more of a column's values than this.
+MOST_MISFITS = 0.03
 
 
 class Misfits(NamedTuple):
@@ -25,6 +30,12 @@ class Misfits(NamedTuple):
     unread: int
     first_unread: int
     clipped: int
+    # All that are not missing.
+    values: int
+
+    @property
+    def is_serious(self) -> bool:
+        return self.unread + self.clipped > MOST_MISFITS * self.values
 
     def __str__(self) -> str:
         unread = (
@@ -33,20 +44,26 @@ class Misfits(NamedTuple):
         )
         clipped = f"{self.clipped:,} value(s) are clipped to the range"
         parts = [unread] * bool(self.unread) + [clipped] * bool(self.clipped)
-        return f"In column {self.column!r}, {'; '.join(parts)}."
+        share = f" That is {(self.unread + self.clipped) / self.values:.0%} of its values."
+        return f"In column {self.column!r}, {'; '.join(parts)}.{share * self.is_serious}"
 
 
 def pinned_table(source: TableSource, policy: Policy) -> tuple[RawTable, list[Misfits]]:
     """No value can then cause an error, which would tell the analyst of it."""
     keys = None if policy.columns is None else set(map(name_key, policy.columns))
     entries = {n: e for n, e in (policy.codebook or {}).items() if not keys or name_key(n) in keys}
-    raw = RawTable(source, entries if keys != set() else ())
+    loaded = load(source)
+    raw = RawTable(loaded, entries if keys != set() else ())
     if lacking := [name for name in entries if not raw.find(name)]:
         raise SchemaError(
             f"it lacks column {listed(lacking)} of the pinned codebook. Rename or add it, or list "
             "the columns that the site has under 'columns' in its policy."
         )
-    read = {n: _read(raw.column(n), pinned_column(n, entry)) for n, entry in entries.items()}
+    columns = {name: pinned_column(name, entry) for name, entry in entries.items()}
+    held = [raw.column(name) for name in columns]
+    if text := loaded.written:
+        held = read_alone({name: text()[raw.column(name).name] for name in columns}, columns)
+    read = {name: _read(own, columns[name]) for name, own in zip(columns, held, strict=True)}
     table = RawTable(pd.DataFrame({name: cells for name, (cells, _) in read.items()}))
     return table, [found for _, found in read.values() if found.unread or found.clipped]
 
@@ -74,7 +91,6 @@ def _meaning(column: Column) -> tuple[object, ...]:
 
 
 def _read(raw: RawColumn, column: Column) -> tuple[pd.Series, Misfits]:
-    raw = decoding.as_needed(raw, column)
     clipped = np.zeros(len(raw.values), bool)
     if column.levels and column.cuts is None:
         levels = decoding.levels_of(raw, column)
@@ -95,4 +111,5 @@ def _read(raw: RawColumn, column: Column) -> tuple[pd.Series, Misfits]:
     def rows(values: Flags) -> int:
         return int(raw.rows_of_values[values].sum())
 
-    return cells, Misfits(column.name, rows(unread), raw.first_row(unread), rows(clipped))
+    values = int(cells.count()) + rows(unread)
+    return cells, Misfits(column.name, rows(unread), raw.first_row(unread), rows(clipped), values)

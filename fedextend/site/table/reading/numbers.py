@@ -3,6 +3,7 @@
 import re
 import string
 from collections.abc import Callable
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ _STYLES = {
     )
     for mark, group in ((".", ","), (",", "."))
 }
+_TO_PYTHON = {".": str.maketrans("", "", ",' \u2019"), ",": str.maketrans(",", ".", ".' \u2019")}
 
 
 class _Readings(NamedTuple):
@@ -46,9 +48,14 @@ def is_missing_word(text: str) -> bool:
     return tidy(text).casefold() in _MISSING_WORDS
 
 
+def both_readings(text: str) -> tuple[float | None, float | None]:
+    """A cell's number under a decimal point and under a decimal comma. NaN if it is missing."""
+    plain = _plain(text)
+    return _number(plain, "."), _number(plain, ",")
+
+
 def needs_decimal_comma(text: str) -> bool:
-    plain = [_plain(text)] if "," in text else [""]
-    return _read(plain, ".") is None and _read(plain, ",") is not None
+    return "," in text and [own is None for own in both_readings(text)] == [True, False]
 
 
 def with_numbers(
@@ -113,13 +120,11 @@ def _plain(text: str) -> str:
 
 
 def _read(texts: list[str], mark: str) -> Array | None:
-    to_python = str.maketrans({mark: ".", **dict.fromkeys(set(".,' \u2019") - {mark})})
-    values = np.full(len(texts), np.nan)
-    for position, text in enumerate(texts):
-        if not text:
-            continue
-        fits = _STYLES[mark].fullmatch(text) or text.lstrip("+-").isalpha()
-        if not fits or (value := number_in(text.translate(to_python))) is None:
-            return None
-        values[position] = value
-    return values
+    values = list(takewhile(lambda own: own is not None, (_number(t, mark) for t in texts)))
+    return np.array(values) if len(values) == len(texts) else None
+
+
+def _number(text: str, mark: str) -> float | None:
+    if _STYLES[mark].fullmatch(text) or text.lstrip("+-").isalpha():
+        return number_in(text.translate(_TO_PYTHON[mark])) if text else np.nan
+    return None
