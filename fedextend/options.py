@@ -11,6 +11,7 @@ from fedextend.errors import OptionError, listed
 
 Choice = TypeVar("Choice")
 Seed = int | np.random.Generator | None
+_LONGEST_WAIT = 30 * 86_400.0
 
 
 def one_of(name: str, value: Choice, allowed: Collection[object]) -> Choice:
@@ -42,6 +43,11 @@ def positive(name: str, value: object) -> float:
     if isinstance(value, Real) and 0 < float(value) < np.inf:
         return float(value)
     raise OptionError(f"{name} must be a number above 0; got {value!r}.")
+
+
+def seconds(name: str, value: object) -> float:
+    """A time to wait. Clocks and gRPC overflow on a very long one, which counts as a month."""
+    return _LONGEST_WAIT if value == np.inf else min(positive(name, value), _LONGEST_WAIT)
 
 
 def seed_of(rng: Seed) -> int:

@@ -1,11 +1,12 @@
 """Reading and writing the package's own small files."""
 
+import inspect
 import os
 import secrets
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import msgspec
 
@@ -13,6 +14,12 @@ from fedextend.errors import OptionError
 
 FilePath = str | os.PathLike[str]
 Document = TypeVar("Document")
+# What each kind of saved JSON holds, and what opens it.
+_FORMATS = {
+    "fedextend result": ("a learned graph", "fx.load (--graph)"),
+    "fedextend effect": ("an effect", "fx.load_effect"),
+    "fedextend summary": ("a private summary", "fx.load_summary (--summary)"),
+}
 
 
 def make_folder(folder: FilePath) -> None:
@@ -82,13 +89,20 @@ def convert(
     hook: Callable[[Any, Any], Any] | None = None,
 ) -> Document:
     """Check parsed content against `form`, which reads every version up to `newest`."""
-    version = content.get("version", 1) if isinstance(content, dict) else 1
-    if version not in range(1, newest + 1):
+    head = content if isinstance(content, dict) else {}
+    wanted, held = get_args(inspect.get_annotations(form).get("format")), str(head.get("format"))
+    if wanted and held in _FORMATS and held not in wanted:
         raise OptionError(
-            f"The {what} has format version {version!r}, and this release reads up to "
-            f"version {newest}. Upgrade fedextend."
+            f"The {what} holds {_FORMATS[held][0]}, not {_FORMATS[wanted[0]][0]}. It opens with "
+            f"{_FORMATS[held][1]}. Here, give the {wanted[0].split()[1]}.json that --out writes."
+        )
+    if (version := head.get("version", 1)) not in range(1, newest + 1):
+        is_later = isinstance(version, int) and version > newest
+        raise OptionError(
+            f"The {what} has format version {version!r}, and this release reads up to version "
+            f"{newest}. {'Upgrade fedextend' if is_later else 'Use a copy that was not edited'}."
         )
     try:
-        return msgspec.convert(content, form, dec_hook=hook)
+        return msgspec.convert(content, form, dec_hook=hook, str_keys=True)
     except msgspec.ValidationError as error:
         raise OptionError(f"The {what} is not valid: {error}.") from error

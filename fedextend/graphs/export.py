@@ -13,6 +13,11 @@ from fedextend.graphs.marked import ARROW, CIRCLE, MARKS, TAIL
 
 _DOT_MARKS = {TAIL: "none", ARROW: "normal", CIRCLE: "odot"}
 _DAGITTY_EDGES = dict(zip(MARKS, ("->", "--", "<->", "@->", "@-@", "--@"), strict=True))
+# Two keywords, and what every JavaScript object has: dagitty keeps its nodes in one, by name.
+_NOT_IN_DAGITTY = re.compile(
+    "graph|node|constructor|hasOwnProperty|isPrototypeOf|propertyIsEnumerable|to(Locale)?String"
+    "|valueOf|__(proto|(define|lookup)[GS]etter)__"
+)
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _ENTITY = re.compile(r"&#?\w+;")
@@ -32,12 +37,12 @@ def _dot_label(name: Any) -> list[str]:
 
 
 def _dagitty_ids(nodes: Sequence[Any]) -> dict[Any, str]:
-    """Only a quote has an escape. Control characters are barred, and two words are reserved."""
+    """Only a quote has an escape. Control characters are barred, and some words are reserved."""
     names = {node: str(node) for node in nodes}
     taken, changes = set(names.values()), []
     for node, name in names.items():
         spelt = _CONTROL.sub(_spelt_out, name)
-        if spelt != name or name.endswith("\\") or name in ("graph", "node"):
+        if spelt != name or name.endswith("\\") or _NOT_IN_DAGITTY.fullmatch(name):
             while spelt in taken:
                 spelt += "_"
             taken.add(spelt)

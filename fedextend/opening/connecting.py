@@ -97,8 +97,8 @@ def open_transport(
     # Imported here, since gRPC is an optional extra.
     from fedextend.transports.grpc_client import DialledLine, GrpcTransport
 
-    timeout = options.positive("timeout", timeout)
-    retry_for = options.positive("retry_for", retry_for) if retry_for else 0
+    timeout = options.seconds("timeout", timeout)
+    retry_for = options.seconds("retry_for", retry_for) if retry_for else 0
     members, cards, analyst = None, {}, None
     if isinstance(study, str) or not isinstance(study, Collection):
         members = read_study(study)

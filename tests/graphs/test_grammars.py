@@ -12,7 +12,7 @@ import fedextend as fx
 
 NAMES = ['say "hi"', "a\\b", "a\\\\b", 'a\\"b', "\\N", "%fat", "%1", "a&amp;b", "R&D", "<b>", "âge"]
 NAMES += ["edge", "a -> b", "a:b", "x;y"]
-UNHELD = ["end\\", "end\\_", "two\nlines", "graph", "node"]
+UNHELD = ["end\\", "end\\_", "two\nlines", "graph", "node", "constructor", "toString", "__proto__"]
 
 # A string of dagitty's GraphDotParser.pegjs, whose choices are ordered and never go back.
 _DAGITTY_STRING = r'"((?:[^"\\\x00-\x1f\x7f]|\\"|\\)*+)"'
@@ -48,4 +48,5 @@ def test_a_name_that_dagitty_cannot_hold_is_changed_with_a_warning():
     with pytest.warns(fx.FedExtendWarning, match="'graph' as 'graph_'"):
         text = fx.to_dagitty(list(itertools.pairwise(UNHELD)))
     written = ["end\\__", "end\\_", "two\\nlines", "graph_", "node_"]
+    written += ["constructor_", "toString_", "__proto___"]
     assert dagitty_arcs(text) == list(itertools.pairwise(written))
