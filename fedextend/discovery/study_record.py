@@ -10,6 +10,7 @@ import msgspec
 from fedextend.federation import releases
 from fedextend.federation.channel import Asked
 from fedextend.federation.federation import Federation
+from fedextend.protocol.codebook import Caption
 from fedextend.protocol.messages import Description
 
 # In `SiteRecord.filled`. Any other character is a hexadecimal number of sixteenths.
@@ -46,14 +47,19 @@ class StudyRecord(msgspec.Struct, frozen=True):
     # All that the federation had asked by the end of the fit, which may reuse earlier answers.
     asked: tuple[Asked, ...] = ()
     libraries: dict[str, str] = msgspec.field(default_factory=dict)
+    # Of the variables that have one.
+    captions: dict[int, Caption] = {}
 
     def fits(self, n_variables: int) -> bool:
         lengths = {len(site.filled) for site in self.sites if site.filled}
-        return lengths | {len(self.types)} == {n_variables}
+        return lengths | {len(self.types)} == {n_variables} and all(
+            0 <= at < n_variables for at in self.captions
+        )
 
 
 def record_of(federation: Federation, exact_rows: int | None) -> StudyRecord:
     """Asks the sites nothing."""
+    captions = federation.agreement.captions
     return StudyRecord(
         tuple(_site(site, federation) for site in federation.roster),
         tuple(map(federation.types.__getitem__, federation.variables)),
@@ -61,6 +67,7 @@ def record_of(federation: Federation, exact_rows: int | None) -> StudyRecord:
         federation.channel.is_remote,
         federation.traffic.so_far(),
         dict(_library_versions()),
+        {at: captions[name] for at, name in enumerate(federation.variables) if name in captions},
     )
 
 

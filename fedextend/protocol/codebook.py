@@ -13,6 +13,25 @@ from fedextend.protocol.schema import Column, Kind
 from fedextend.protocol.spelling import Label, label_key
 
 CodebookSource = storage.FilePath | Mapping[str, Any] | None
+Scale = Literal["linear", "log"]
+
+
+class Caption(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a codebook or a file says of a column, beyond how a site is to read it."""
+
+    label: str = ""
+    unit: str = ""
+    # By level.
+    labels: dict[str, str] = {}
+    # On which the summary takes a continuous column. None leaves it to the column's skew.
+    scale: Scale | None = None
+
+    def title(self, name: str) -> str:
+        return (self.label or name) + (f" ({self.unit})" if self.unit else "")
+
+    def of_level(self, level: Label) -> str:
+        by_key = {label_key(own): label for own, label in self.labels.items()}
+        return self.labels.get(str(level)) or by_key.get(label_key(level)) or str(level)
 
 
 class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -23,6 +42,17 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
     range: tuple[float, float] | None = None
     # The upper ends of all bins but the last. `levels` may name the bins.
     cuts: tuple[float, ...] = ()
+    label: str = ""
+    unit: str = ""
+    labels: dict[str, str] = {}
+    scale: Scale | None = None
+
+    def caption(self) -> Caption:
+        return Caption(self.label, self.unit, self.labels, self.scale)
+
+    def reading(self) -> "Entry":
+        """Without its caption, which changes no cell, and which earlier releases would refuse."""
+        return msgspec.structs.replace(self, **msgspec.structs.asdict(Caption()))
 
 
 class _Codebook(msgspec.Struct, forbid_unknown_fields=True):
@@ -78,15 +108,13 @@ def with_cuts(name: str, entry: Entry, cuts: tuple[float, ...]) -> Entry:
 def _with_text_keys(entry: Any) -> Any:
     if isinstance(entry, Entry):
         return msgspec.to_builtins(entry)
-    if isinstance(entry, Mapping):
-        entry = {key: _plain(value) for key, value in entry.items()}
-    if isinstance(entry, Mapping) and isinstance(entry.get("aliases"), Mapping):
-        return {**entry, "aliases": {str(alias): to for alias, to in entry["aliases"].items()}}
-    return entry
+    return _plain(entry)
 
 
 def _plain(value: Any) -> Any:
-    """NumPy's arrays and numbers as Python's."""
+    """NumPy's arrays and numbers as Python's, and keys as text."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
@@ -126,6 +154,12 @@ def _completed(name: str, entry: Entry) -> Entry:
             raise OptionError(
                 f"{where} maps {alias!r} to {level!r}, which is not among its levels."
             )
+    if strangers := [own for own in entry.labels if keys and label_key(own) not in keys]:
+        raise OptionError(
+            f"{where} has a label for {strangers[0]!r}, which is not among its levels."
+        )
+    if entry.scale and (entry.levels or entry.type not in (None, "continuous")):
+        raise OptionError(f"{where} has a scale, so it must be continuous.")
     if entry.type is None and (entry.levels or entry.aliases):
         return msgspec.structs.replace(entry, type="categorical")
     return entry

@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from fedextend import errors
 from fedextend.limits import MAX_COLUMNS, MAX_SITES
-from fedextend.protocol.codebook import Entry
+from fedextend.protocol.codebook import Caption, Entry
 from fedextend.protocol.oddities import Oddities
 from fedextend.protocol.queries import AnyQuery, Disclosure, Seed
 from fedextend.protocol.schema import Column
@@ -28,7 +28,7 @@ class Describe(Message, frozen=True):
     # Whether to add the ledger in full, which even a site without a budget has.
     ledger: bool = False
     discloses = Disclosure(
-        "column names and types, rough sizes and the site's rules",
+        "column names, labels and types, rough sizes and the site's rules",
         "Which columns are incomplete, constant or tied, and the rows to within a quarter. Of a "
         "guarded site, only its codebook, rules, rough size and a digest of its table.",
         "Whether the table has changed.",
@@ -47,8 +47,8 @@ class ListLevels(Message, frozen=True):
     spelt: Annotated[tuple[str, ...], Meta(max_length=MAX_COLUMNS)] = ()
     discloses = Disclosure(
         "the labels of categorical columns",
-        "Each label that min_cell rows hold, and whether there are rarer ones. Of a guarded site, "
-        "only its codebook's.",
+        "Each label that min_cell rows hold, its place in the file's own list, and whether there "
+        "are rarer ones. Of a guarded site, only its codebook's.",
         "An analyst who guesses a rare label can confirm the guess.",
     )
 
@@ -122,6 +122,8 @@ class Profile(msgspec.Struct, frozen=True, omit_defaults=True, array_like=True):
     serial: bool = False
     # The first column, alphabetically, that splits the rows in the same way.
     copy_of: str | None = None
+    # Whole numbers that are few only because the rows are: they seldom repeat, and are no scale.
+    like_counts: bool = False
 
 
 class Capacity(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -185,6 +187,8 @@ class Description(Message, frozen=True):
     budget: Budget | None = None
     # The kind of caveat that each of the notes is.
     note_kinds: tuple[str, ...] = ()
+    # From its pinned codebook, or else the labels that its file gives the columns.
+    captions: dict[str, Caption] = {}
 
 
 class Levels(Message, frozen=True):
@@ -197,6 +201,8 @@ class Levels(Message, frozen=True):
     withheld: tuple[str, ...] = ()
     # For each column in `spelt` that is read as numbers, its labels as the file spells them.
     spellings: dict[str, tuple[Label, ...]] = {}
+    # As `places`, for labels that the file lists in some order without calling them ordered.
+    sequences: dict[str, tuple[int, ...]] = {}
 
 
 class Hints(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -11,12 +11,12 @@ from fedextend.federation import releases
 from fedextend.federation.channel import Channel
 from fedextend.federation.quality.oddities import caveats_of, rating_scales
 from fedextend.federation.releases import Feature
-from fedextend.federation.schema import labels, matching
-from fedextend.federation.schema.kinds import agree_kind
+from fedextend.federation.schema import kinds, labels, matching
+from fedextend.federation.schema.captions import agree_captions
 from fedextend.federation.schema.levels import Labels
 from fedextend.federation.schema.matching import Matched
 from fedextend.federation.schema.preparation import Bins, Preparation, declared
-from fedextend.protocol.codebook import Entry, column_of
+from fedextend.protocol.codebook import Caption, Entry, column_of
 from fedextend.protocol.messages import Description
 from fedextend.protocol.schema import MISSING_LEVEL, Column, Schema
 from fedextend.protocol.spelling import alphabetical, name_key, told_by_spelling
@@ -34,6 +34,7 @@ class Agreement(NamedTuple):
     bins: Bins = None
     # Each site's labels of the columns whose levels no codebook gave.
     labels: Mapping[str, Labels] = {}
+    captions: Mapping[str, Caption] = {}
 
     @property
     def cautions(self) -> list[Caveat]:
@@ -49,7 +50,7 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
     entries = declared(preparation, matched, sites)
     matched = _wanted(matched, sites, preparation, found)
     columns = {name: _column(name, matched, entries[name], len(sites), found) for name in matched}
-    listings = labels.ask_labels(channel, columns, entries)
+    listings = _listings(channel, columns, matched, entries, found)
     for name, listing in listings.items():
         if column := labels.with_levels(columns[name], listing, entries[name], found):
             columns[name] = column
@@ -63,7 +64,9 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
     _require_readable(agreed, sites)
     schema = Schema(tuple(with_gap_level(column, preparation.missing) for column in agreed))
     listed_labels = {name: own.labels for name, own in listings.items()}
-    return Agreement(schema, matched, found, preparation.missing, preparation.bins, listed_labels)
+    captions = agree_captions(matched, sites, preparation.codebook)
+    choices = preparation.missing, preparation.bins
+    return Agreement(schema, matched, found, *choices, listed_labels, captions)
 
 
 def with_gap_level(column: Column, missing: str) -> Column:
@@ -95,9 +98,37 @@ def _wanted(
 def _column(name: str, matched: Matched, entry: Entry, n_sites: int, found: list[Caveat]) -> Column:
     """As far as the profiles and the codebook settle it."""
     profiles = matched[name]
-    kind, partial = agree_kind(name, profiles, entry.type, found), len(profiles) < n_sites
+    kind, partial = kinds.agree_kind(name, profiles, entry.type, found), len(profiles) < n_sites
     has_gaps = partial or bool(entry.missing) or any(own.has_gaps for own in profiles.values())
     return replace(column_of(name, kind, entry.levels, entry, has_gaps), partial=partial)
+
+
+def _listings(
+    channel: Channel,
+    columns: dict[str, Column],
+    matched: Matched,
+    entries: Mapping[str, Entry],
+    found: list[Caveat],
+) -> dict[str, labels.Listing]:
+    """Ask for the labels, and make continuous those columns that are counts at small sites."""
+    sites = channel.descriptions
+    doubtful = [
+        name
+        for name, own in columns.items()
+        if own.kind == "categorical" and not entries[name].type
+        if kinds.may_be_counts(matched[name], sites)
+    ]
+    # Under a policy such values are too rare to be listed, so the sites' word must do.
+    listable = not any(
+        own.capacity.min_cell > 1 or own.capacity.max_cells_per_row for own in sites.values()
+    )
+    asked = {name: own for name, own in columns.items() if listable or name not in doubtful}
+    listings = labels.ask_labels(channel, asked, entries)
+    for name in doubtful:
+        if not listable or kinds.are_counts(listings[name].labels, sites):
+            columns[name] = replace(columns[name], kind=kinds.as_counts(name, found))
+            listings.pop(name, None)
+    return listings
 
 
 def _cautions(

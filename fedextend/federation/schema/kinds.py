@@ -1,11 +1,15 @@
 """Decides from the sites' profiles whether a column is categorical, continuous or unusable."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 from fedextend.caveats import Caveat, about_column, how_to_exclude
 from fedextend.errors import listed
-from fedextend.protocol.messages import Profile
+from fedextend.federation.schema.levels import Labels
+from fedextend.limits import MAX_INFERRED_LEVELS
+from fedextend.protocol.messages import Description, Profile
 from fedextend.protocol.schema import Kind
+from fedextend.protocol.spelling import label_key
 
 _UNUSABLE = {
     "identifier": "looks like an ID",
@@ -46,4 +50,29 @@ def agree_kind(
     # It stops a search over all columns, but still serves where it is named.
     if all(filled[other].serial for other in continuous):
         block(f"looks like an ID at site {site!r}", ", or declare it continuous", site)
+    return "continuous"
+
+
+def may_be_counts(profiles: Mapping[str, Profile], sites: Mapping[str, Description]) -> bool:
+    """Whether the whole numbers seldom repeat at the sites that hold half the rows."""
+    rows = {site: max(sites[site].capacity.rows, 1) for site in profiles}
+    seldom = sum(rows[site] for site, profile in profiles.items() if profile.like_counts)
+    return 2 * seldom >= sum(rows.values()) and all(own.numeric for own in profiles.values())
+
+
+def are_counts(labels: Labels, sites: Mapping[str, Description]) -> bool:
+    """Codes come again from site to site, and counts go on taking new values."""
+    holders = Counter(key for own in labels.values() for key in set(map(label_key, own)))
+    at_one_site = sum(count == 1 for count in holders.values())
+    rows = sum(own.capacity.rows for own in sites.values())
+    rows_per_value = 4 if 3 * at_one_site >= len(holders) else 3
+    return len(holders) > min(MAX_INFERRED_LEVELS, rows / rows_per_value)
+
+
+def as_counts(name: str, found: list[Caveat]) -> Kind:
+    text = (
+        f"Column {name!r} has few values at each site, but they seldom repeat, so it is read as "
+        "continuous. If they are codes, declare it categorical."
+    )
+    found.append(about_column("note", name, text))
     return "continuous"

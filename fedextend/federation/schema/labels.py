@@ -13,13 +13,15 @@ from fedextend.federation.schema.levels import (
     Labels,
     Places,
     agree_levels,
+    as_listed,
     in_order,
+    is_alphabetical,
     keeps_spelling,
 )
 from fedextend.protocol.codebook import Entry, column_of
 from fedextend.protocol.messages import Levels, ListLevels
 from fedextend.protocol.schema import Column
-from fedextend.protocol.spelling import spelt_apart
+from fedextend.protocol.spelling import Label, spelt_apart
 
 
 class Listing(NamedTuple):
@@ -29,6 +31,7 @@ class Listing(NamedTuple):
     spellings: Labels
     places: Places
     whole: bool
+    sequences: Places
 
 
 def ask_labels(
@@ -45,6 +48,7 @@ def ask_labels(
             {site: own.spellings[name] for site, own in replies.items() if name in own.spellings},
             {site: own.places[name] for site, own in replies.items() if name in own.places},
             not any(name in own.withheld for own in replies.values()),
+            {site: own.sequences[name] for site, own in replies.items() if name in own.sequences},
         )
         for position, name in enumerate(names)
     }
@@ -68,14 +72,28 @@ def with_levels(
         found.append(about_column("reading", name, text))
         return None
     if ordered or (listing.places and entry.type is None):
-        ranked = in_order(name, levels, labels, listing.places)
+        ranked = in_order(name, levels, labels, listing.places or listing.sequences)
         if isinstance(ranked, Caveat):
             # Unless it was declared ordinal, the column can still serve without an order.
             found.append(ranked if ordered else replace(ranked, kind="reading"))
         else:
             levels, ordered = ranked, True
+            found += _by_alphabet(name, levels) if not listing.places else []
+    elif places := {**listing.sequences, **listing.places}:
+        levels = as_listed(name, levels, listing.labels, places, found)
     agreed = column_of(name, column.kind, levels, entry, column.has_gaps)
     return replace(agreed, ordered=ordered, partial=column.partial)
+
+
+def _by_alphabet(name: str, levels: tuple[Label, ...]) -> list[Caveat]:
+    """pandas and Stata sort the labels that nobody has put in order."""
+    if len(levels) < 3 or not is_alphabetical(levels):
+        return []
+    text = (
+        f"Column {name!r} is ordinal in the order {listed(levels, 8)}, which is alphabetical. If "
+        "that is not its true order, list its levels in a codebook."
+    )
+    return [about_column("reading", name, text)]
 
 
 def _as_spelt(name: str, listing: Listing, entry: Entry, found: list[Caveat]) -> Labels:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 
 import networkx as nx
+import numpy as np
 
 from fedextend.caveats import Caveat, about_column
 from fedextend.errors import LimitError, listed
@@ -73,12 +74,43 @@ def in_order(
         text = f"Site {listed(sorted(places))} put the levels of {name!r} in different orders."
         return about_column("disagreement", name, f"{text} {remedy}", places)
     if len(before) == len(levels):
-        ordered = nx.lexicographical_topological_sort(before, key=place_of.__getitem__)
+        ordered = nx.lexicographical_topological_sort(before, lambda k: (place_of[k], str(k)))
         return tuple(level_for[key] for key in ordered)
     if words := [level_for[k] for k in level_for if isinstance(k, str) and k not in before]:
         text = f"Column {name!r} is ordinal, but no site gives the place of {listed(words, 6)}."
         return about_column("disagreement", name, f"{text} {remedy}")
     return levels
+
+
+def as_listed(
+    name: str, levels: tuple[Label, ...], labels: Labels, places: Places, found: list[Caveat]
+) -> tuple[Label, ...]:
+    """Unordered levels as the sites' files list them, which settles the reference and the event."""
+    listing = {
+        site: own
+        for site, own in places.items()
+        if not is_alphabetical([labels[site][index] for index in np.argsort(own)])
+    }
+    placed = {label_key(label) for site in listing for label in labels[site]}
+    known = tuple(level for level in levels if label_key(level) in placed)
+    ranked = in_order(name, known, labels, listing) if known else ()
+    if isinstance(ranked, Caveat):
+        text = (
+            f"Site {listed(ranked.sites)} list the levels of {name!r} in different orders, so they "
+            "are sorted by alphabet. To choose the order, list them in a codebook."
+        )
+        found.append(about_column("reading", name, text, ranked.sites))
+        return levels
+    return (*ranked, *(level for level in levels if label_key(level) not in placed))
+
+
+def is_alphabetical(labels: Sequence[Label]) -> bool:
+    """By either of the usual sorts, which differ on capitals."""
+    words = [label for label in labels if isinstance(label_key(label), str)]
+    return bool(words) and list(labels) in (
+        sorted(labels, key=str),
+        sorted(labels, key=_sorting_key),
+    )
 
 
 def _sorting_key(level: Label) -> tuple[bool, Key, str]:

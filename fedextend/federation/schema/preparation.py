@@ -80,7 +80,7 @@ def declared(
     """What is declared of each column: `bins` and `types` by name, else the analyst's codebook,
     else the one that a site has pinned, else `types` for all."""
     entries, known = dict.fromkeys(matched, Entry()), set(map(name_key, matched))
-    codebook = load_codebook(preparation.codebook)
+    codebook = {name: own.reading() for name, own in load_codebook(preparation.codebook).items()}
     for site, own in sorted(descriptions.items()):
         pinned = set(map(name_key, own.codebook))
         others = [name for name in codebook if name_key(name) not in pinned | known]
@@ -93,7 +93,9 @@ def declared(
     absent = {name_key(name) for own in descriptions.values() for name in own.codebook} - known
     for name, entry in codebook.items():
         if name_key(name) not in absent:
-            entries[study_name(name, matched, "The codebook")] = entry
+            own_name = study_name(name, matched, "The codebook")
+            # An entry that only gives a caption leaves a pinned one as it is.
+            entries[own_name] = entries[own_name] if entry == Entry() else entry
     if isinstance(preparation.types, Mapping):
         types = {study_name(n, matched, "types"): t for n, t in preparation.types.items()}
     else:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from fedextend.protocol.codebook import Entry
+from fedextend.protocol.codebook import Caption, Entry
 from fedextend.protocol.messages import Capacity, Description, Profile
 from fedextend.protocol.oddities import Oddities
 from fedextend.protocol.spelling import label_key
@@ -57,7 +57,8 @@ def describe(
             rules,
             columns=tuple(_pinned_profile(name, policy.codebook[name]) for name in raw.columns),
             withholds_columns=True,
-            codebook=dict(policy.codebook),
+            codebook={name: entry.reading() for name, entry in policy.codebook.items()},
+            captions={n: e.caption() for n, e in policy.codebook.items() if e != e.reading()},
         )
     return msgspec.structs.replace(
         rules,
@@ -66,6 +67,7 @@ def describe(
         names_digest=raw.names_digest(),
         notes=tuple(note.message for note in raw.notes),
         note_kinds=tuple(note.kind for note in raw.notes),
+        captions={name: Caption(title) for name, title in raw.titles.items()},
         oddities=find_oddities(raw, keyring.masker.keys_for(b"twin tables") if keyring else None),
     )
 

@@ -83,7 +83,9 @@ def list_levels(raw: RawTable, policy: Policy, request: wire.ListLevels) -> wire
     if request.agreed:
         unnamed = [column.name for column in request.agreed if _loses_rows(raw, policy, column)]
         return wire.Levels((), withheld=tuple(unnamed))
-    labels, places, withheld, spellings = [], {}, [], {}
+    labels, withheld, spellings = [], [], {}
+    places: dict[str, tuple[int, ...]] = {}
+    sequences: dict[str, tuple[int, ...]] = {}
     for name in request.names:
         column = _offered(raw, name, request.partial)
         held = len(column.used_labels())
@@ -91,14 +93,14 @@ def list_levels(raw: RawTable, policy: Policy, request: wire.ListLevels) -> wire
         _check_is_category(raw, policy, name)
         labels.append(own := column.used_labels(policy.min_cell))
         if order := column.places(own):
-            places[name] = order
+            (places if column.ordered else sequences)[name] = order
         written = column.as_written if name in request.spelt else column
         if written is not column:
             check_levels(policy, name, held := len(written.used_labels()), raw.rows)
             spellings[name] = tuple(own := written.used_labels(policy.min_cell))
         if len(own) < held:
             withheld.append(name)
-    return wire.Levels(tuple(map(tuple, labels)), places, tuple(withheld), spellings)
+    return wire.Levels(tuple(map(tuple, labels)), places, tuple(withheld), spellings, sequences)
 
 
 def _loses_rows(raw: RawTable, policy: Policy, column: Column) -> bool:

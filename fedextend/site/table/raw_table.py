@@ -7,13 +7,17 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from fedextend.errors import LimitError, SchemaError, listed
-from fedextend.limits import MAX_COLUMNS, MAX_LEVELS
+from fedextend.limits import MAX_COLUMNS, MAX_INFERRED_LEVELS, MAX_LEVELS
 from fedextend.protocol.messages import Profile
-from fedextend.protocol.spelling import alphabetical, name_key
+from fedextend.protocol.spelling import alphabetical, name_key, tidy
 from fedextend.site.table.reading.column import RawColumn
 from fedextend.site.table.reading.loading import TableSource, load
+
+_FEWEST_COUNTS = 4
+_USUAL_CODES = (77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 9998, 9999)
 
 
 def ranks_of(names: Iterable[str]) -> dict[str, str]:
@@ -49,6 +53,8 @@ class RawTable:
             self.columns = {ranks[column.name]: column for column in columns}
         else:
             self.columns = {column.name: column for column in columns}
+        titled = {} if hide_names else loaded.titles
+        self.titles = {name: tidy(title) for name, title in titled.items() if name in self.columns}
 
     @cached_property
     def _by_key(self) -> dict[str, RawColumn]:
@@ -73,7 +79,9 @@ class RawTable:
             first = first_with.setdefault(
                 column.content() if is_measurement else column.digest, name
             )
-            profiles[name] = column.profile(name, None if first == name else first)
+            profile = column.profile(name, None if first == name else first)
+            counts = profile.reading == "categorical" and profile.numeric and _like_counts(column)
+            profiles[name] = replace(profile, like_counts=True) if counts else profile
         return [profiles[name] for name in self.columns]
 
     @cached_property
@@ -85,6 +93,21 @@ class RawTable:
     def names_digest(self) -> bytes:
         keys = sorted(name_key(name) for name in self.real_names)
         return hashlib.sha256(repr(keys).encode()).digest() if self.hides_names else b""
+
+
+def _like_counts(column: RawColumn) -> bool:
+    """Whether a quarter of the rows hold a value of their own, and the values are on no scale."""
+    if len(column.values) < _FEWEST_COUNTS or column.declared:
+        return False
+    # Counts are often zero.
+    kept = ~column.blank & (column.numbers != 0)
+    held, numbers = column.rows_of_values[kept], column.numbers[kept]
+    if 4 * np.count_nonzero(held == 1) < held.sum():
+        return False
+    # A scale has few steps of one, five or ten from zero, beside its codes for a missing value.
+    steps = np.abs(numbers[~np.isin(np.abs(numbers), _USUAL_CODES)]).clip(0, 2**53).astype(np.int64)
+    step = np.gcd.reduce(steps)
+    return bool(steps.max(initial=0) > MAX_INFERRED_LEVELS * (step if step % 5 == 0 else 1))
 
 
 def _checked_names(frame: pd.DataFrame) -> list[str]:

@@ -43,8 +43,9 @@ class RawColumn:
         self._written = written
         self._from_text = from_text
         dtype = series.dtype
-        self._declared = isinstance(dtype, pd.CategoricalDtype)
-        self._order = dtype.categories if self._declared and dtype.ordered else None
+        self.declared = isinstance(dtype, pd.CategoricalDtype)
+        self._order = dtype.categories if self.declared else None
+        self.ordered = self.declared and bool(dtype.ordered)
         codes, self.values = _factorise(series)
         self.codes: Array = codes.astype(np.int16 if len(self.values) < 2**15 else np.int32)
 
@@ -148,7 +149,7 @@ class RawColumn:
     def _reading(self, numbers: Reals, numeric: bool) -> Reading:
         if not len(numbers):
             return "empty"
-        if self._declared and len(numbers) <= MAX_LEVELS and numeric:
+        if self.declared and len(numbers) <= MAX_LEVELS and numeric:
             return "categorical"
         if numeric:
             few = len(set(numbers.tolist())) if self.values.dtype == object else len(numbers)
@@ -161,7 +162,7 @@ class RawColumn:
         found = numbers[~np.isnan(numbers)]
         fractions = np.count_nonzero(np.modf(found)[0])
         measured = len(found) > MAX_INFERRED_LEVELS or fractions > len(texts)
-        if measured and not self._declared and 2 * len(found) > len(numbers):
+        if measured and not self.declared and 2 * len(found) > len(numbers):
             return "mixed"
         distinct, rows = len({label_key(text) for text in texts}), int((self.codes >= 0).sum())
         all_differ = distinct == rows >= _FEWEST_ROWS_FOR_IDENTIFIER

@@ -71,6 +71,9 @@ def load(source: Any) -> Loaded:
         frame = pd.DataFrame(source, columns=[f"X{i + 1}" for i in range(source.shape[1])])
     elif not isinstance(source, pd.DataFrame) and hasattr(source, "to_pandas"):
         frame = source.to_pandas()
+        # Polars and Arrow list plain categories as they came, which is no order.
+        plain = [name for name in frame.select_dtypes("category") if not frame[name].cat.ordered]
+        frame = frame.astype(dict.fromkeys(plain, object)).astype(dict.fromkeys(plain, "category"))
     if not isinstance(frame, pd.DataFrame):
         came = f"{source.ndim}-D array" if isinstance(source, np.ndarray) else type(source).__name__
         raise SchemaError(f"its table is a {came}. Give a DataFrame, a 2-D array or a file path.")
