@@ -49,6 +49,9 @@ class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
 
     # Each query states its own. A class without one is only a base for others.
     discloses: ClassVar[Disclosure]
+    # Whether the analyst steers the weight of each row in the sums, as by a model's coefficients.
+    # Each new such query counts towards a site's `max_weightings`.
+    reweights: ClassVar[bool] = False
     # Whether answering is worth a thread for each site, however few the items.
     heavy: ClassVar[bool] = False
     # The fields that have one row for each item.

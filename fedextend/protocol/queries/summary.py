@@ -49,6 +49,7 @@ class BlockMoments(Query, frozen=True):
     means: Reals
     covariance_of_means: Reals
     heavy = True
+    reweights = True
     per_item = ("columns", "terms", "centres", "scales")
     discloses = Disclosure(
         "the summary: cross-products of all pairs of columns",

@@ -25,11 +25,13 @@ from fedextend.site.answers.registry import record_of
 from fedextend.site.answers.validation import (
     checked_size,
 )
-from fedextend.site.gate import column_rules, pinning, query_rules, request_rules
+from fedextend.site.gate import column_rules, pinning, plan, query_rules, request_rules, rounding
 from fedextend.site.gate.ledger import Ledger
 from fedextend.site.gate.policy import Policy
 from fedextend.site.gate.seat import Seat
 from fedextend.site.gate.state import State
+from fedextend.site.gate.weightings import Weightings, cap_of
+from fedextend.site.table.digest import digest_of_rows
 from fedextend.site.table.raw_table import RawTable
 from fedextend.site.table.sample import Sample
 
@@ -46,7 +48,14 @@ class Gate:
         threads: int,
     ) -> None:
         self._raw, self._policy, self._keyring, self._threads = raw, policy, keyring, threads
-        self._state = state or (State() if policy.max_answers is not None else None)
+        self._state = state or (State() if policy.has_caps else None)
+        # As if all the sites were like this one. So the smallest site's cap binds.
+        study_rows = rounding.stated_rows(raw, policy) * (len(keyring.roster) if keyring else 1)
+        self.weightings = None
+        if self._state and (cap := cap_of(policy, study_rows)) is not None:
+            self.weightings = Weightings(self._state, cap, raw.digest)
+        # A budget covers changed rows too.
+        self.rows_digest = digest_of_rows(raw) if policy.is_guarded and not policy.epsilon else b""
         self.ledger = Ledger(self._state or State(), policy, keyring)
         self.data_digest = self._digest(b"data", raw.digest)
         # A request that was made for other data or other rules is not answered.
@@ -86,10 +95,22 @@ class Gate:
             case wire.Sum():
                 request_rules.check_sum(policy, request, _kinds(request))
                 self._check_roster(envelope.position, request)
+                if self._state and self.rows_digest:
+                    self._state.hold_to_rows(self.rows_digest)
         if self._state and policy.max_answers is not None and request_rules.is_counted(request):
-            # Now, since a later refusal tells of the rows too. Askers without a certificate, as in
-            # "flower run 7", could come again under a new number.
-            self._state.charge(asker.partition(" ")[0], envelope.body, policy.max_answers)
+            # Now, since a later refusal tells of the rows too.
+            self._state.charge(_analyst(asker), envelope.body, policy.max_answers)
+
+    def caps(self, asker: str) -> dict[str, tuple[int, int]]:
+        """For the audit log: by rule, how much of its cap is used, and the cap."""
+        caps = {}
+        # Without its state the site refuses, and that must still be logged.
+        with contextlib.suppress(SiteError):
+            if self._state and (most := self._policy.max_answers) is not None:
+                caps["max_answers"] = self._state.answers_given(_analyst(asker)), most
+            if self.weightings:
+                caps["max_weightings"] = self.weightings.used(), self.weightings.cap
+        return caps
 
     def _check_roster(self, position: int, request: wire.Sum) -> None:
         if not 0 <= position < len(request.roster):
@@ -158,7 +179,10 @@ class Gate:
             raise LimitError(f"the answer would be over {most:,} numbers. Ask for less at once.")
         request_rules.check_size(self._policy, sample.size())
         check_work(request.queries, sample.rows)
-        parts = []
+
+        def answer(query: queries.Query) -> Integers:
+            return record_of(query).answer(sample, query, seat).ravel()
+
         # Counting needs no BLAS, and setting its limit would slow the many small rounds.
         only_counts = all(isinstance(query, queries.Tables) for query in request.queries)
         with contextlib.nullcontext() if only_counts else one_blas_thread():
@@ -166,11 +190,15 @@ class Gate:
                 query_rules.check_width(sample, query, record.kind, self._policy)
                 for rule in record.rules:
                     rule(sample, query, seat)
-            for (query, record), size in zip(asked, sizes, strict=True):
-                parts.append(record.answer(sample, query, seat).reshape(int(size)))
+            if self.weightings:
+                has_totals = bool(_kinds(request) - plan.RESAMPLED_KINDS)
+                parts = self.weightings.release(request, has_totals, answer)
+            else:
+                parts = list(map(answer, request.queries))
+            for (query, record), part in zip(asked, parts, strict=True):
                 if record.in_clear and seat.smallest_cell > 1:
-                    record.in_clear(sample, query, seat, parts[-1])
-        vector = parts[0] if len(parts) == 1 else np.concatenate(parts)
+                    record.in_clear(sample, query, seat, part)
+        vector = (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(int(sum(sizes)))
         check_headroom(vector, n_sites)
         return vector
 
@@ -186,6 +214,11 @@ def _sample_for(raw: RawTable, policy: Policy, encoded: bytes, resample: int | N
     elif not policy.is_open:
         column_rules.check_schema(raw, policy, schema)
     return Sample(raw, schema, resample, policy.min_cell, locates_faults=policy.is_open)
+
+
+def _analyst(asker: str) -> str:
+    """One without a certificate, as in "flower run 7", could come again under a new number."""
+    return asker.partition(" ")[0]
 
 
 def _kinds(request: wire.Sum) -> set[str]:

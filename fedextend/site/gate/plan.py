@@ -15,6 +15,8 @@ class Allowance(NamedTuple):
 GUARDED_KINDS = ("counts", "statistics", "votes", "moments", "ranks", "resamples", "summary")
 # The kinds whose answers are tables over the columns of an item, or give such tables away.
 TABLE_KINDS = ("counts", "moments")
+# The kinds whose answers are no totals of the rows' values. Only these come from any resample.
+RESAMPLED_KINDS = {"statistics", "votes", "ranks"}
 
 METHODS = {
     "counts": Allowance("counts"),
@@ -26,6 +28,7 @@ METHODS = {
     "fed_fisherz": Allowance("moments"),
     "fuit": Allowance("features"),
     "effects": Allowance("regression"),
+    "resamples": Allowance("resamples"),
     # The preset allows these already.
     "boss": Allowance("summary"),
     "fed_lrt": Allowance("summary"),

@@ -71,6 +71,9 @@ class Policy:
         The parts of the study that a sum may run over, beside the whole. By default, any.
     max_answers : int, optional
         Most requests from one analyst, ever, beside those for the site's description and labels.
+    max_weightings : int, optional
+        Most steps of EM and of regressions, and resamples of sums, for all analysts together. At a
+        guarded site it is by default a quarter of the study's rows, and at least 200.
     epsilon, delta : float, optional
         A budget of differential privacy for all that the site ever sends. It then gives only the
         noisy summary, and drops the rules whose refusals would tell of its rows. `delta` is 1e-6
@@ -99,6 +102,7 @@ class Policy:
     methods: Collection[str] = ()
     subsets: Collection[Collection[str]] | None = None
     max_answers: int | None = None
+    max_weightings: int | None = None
     epsilon: float | None = None
     delta: float | None = None
     public_rows: int | None = None
@@ -106,7 +110,8 @@ class Policy:
     def __post_init__(self) -> None:
         for name in ("min_rows", "min_cell", "min_sites"):
             options.whole_number(name, getattr(self, name))
-        for name in ("max_conditioning", "max_levels", "max_table_columns", "max_answers"):
+        caps = "max_answers", "max_weightings"
+        for name in ("max_conditioning", "max_levels", "max_table_columns", *caps):
             if getattr(self, name) is not None:
                 options.whole_number(name, getattr(self, name))
         if self.max_cells_per_row is not None:
@@ -162,6 +167,20 @@ class Policy:
         """Whether the site has no rule at all, as in a simulation."""
         return self == _OPEN
 
+    @property
+    def is_guarded(self) -> bool:
+        """Whether it withholds what `methods` can name."""
+        return self.max_table_columns is not None
+
+    @property
+    def has_caps(self) -> bool:
+        """Whether the site must remember what it has answered."""
+        return self.is_guarded or (self.max_answers, self.max_weightings) != (None, None)
+
+    @property
+    def resamples_sums(self) -> bool:
+        return not self.is_guarded or "resamples" in self.methods
+
     def offers(self, kind: str) -> bool:
         if kind == "noisy":
             kind = "noisy" if "noisy" in (self.statistics or ()) else "summary"
@@ -204,8 +223,9 @@ class Policy:
         """The preset for real data, with any `changes`.
 
         It is strict, and also pins the codebook, answers only in masked sums over the whole study,
-        gives no table wider than two columns, and caps each analyst's answers. With `epsilon`, all
-        that the site ever sends is differentially private.
+        gives no table wider than two columns, and caps answers and weightings. That stops accidents
+        and casual looking, but an analyst who tries can still learn about a person. Only `epsilon`
+        bounds that: all that the site ever sends is then differentially private.
 
         Examples
         --------
@@ -267,9 +287,7 @@ class Policy:
         both = {}
         for name in (field.name for field in dataclasses.fields(self)):
             # Methods are exceptions to a limit on tables, so without one they bar nothing.
-            bound = [
-                p for p in (self, other) if name != "methods" or p.max_table_columns is not None
-            ]
+            bound = [p for p in (self, other) if name != "methods" or p.is_guarded]
             if rules := [rule for own in bound if (rule := getattr(own, name)) is not None]:
                 both[name] = STRICTER[name](rules[0], rules[-1])
         return self._changed(both)
@@ -326,7 +344,7 @@ def _one_codebook(first: Mapping[str, Entry], second: Mapping[str, Entry]) -> Ma
 # For each field, what holds where two policies both set it.
 STRICTER: dict[str, Callable[[Any, Any], Any]] = {
     **dict.fromkeys(["min_rows", "min_cell", "min_sites", "require_secure"], max),
-    **dict.fromkeys(["max_conditioning", "max_levels", "max_cells_per_row"], min),
+    **dict.fromkeys(["max_conditioning", "max_levels", "max_cells_per_row", "max_weightings"], min),
     **dict.fromkeys(["max_table_columns", "max_answers", "epsilon", "delta", "public_rows"], min),
     **dict.fromkeys(["statistics", "aggregations", "methods", "subsets"], _shared),
     "columns": _shared_columns,

@@ -2,6 +2,7 @@
 
 from fedextend.errors import PolicyError, listed
 from fedextend.protocol import messages as wire
+from fedextend.site.gate import plan
 from fedextend.site.gate.policy import Policy
 
 USE_SECURE_SUMS = 'Use aggregation="masked" or "paillier"'
@@ -58,6 +59,13 @@ def check_sum(policy: Policy, request: wire.Sum, kinds: set[str]) -> None:
             remedy = 'A study\'s plan allows it with "effects" among its methods. Add that'
         raise PolicyError(
             f"it does not offer {listed(withheld)}. {remedy}, or ask its steward.", "statistics"
+        )
+    if request.resample is not None and kinds - plan.RESAMPLED_KINDS and not policy.resamples_sums:
+        raise PolicyError(
+            "it gives no counts or sums of products over resampled rows, since many such totals "
+            "give whole records. With n_resamples use FedBOSS, FedLRT, votes or "
+            'sites="stratified", or have the stewards add "resamples" to the methods of the plan.',
+            "methods",
         )
     if "per_site" in asked and (policy.require_secure or (secure and policy.min_sites > 1)):
         raise PolicyError(

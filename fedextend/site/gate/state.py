@@ -22,13 +22,18 @@ _TABLES = (
     "masked (request BLOB PRIMARY KEY, answer BLOB NOT NULL)",
     "released (query BLOB PRIMARY KEY, reading BLOB, rho REAL, whole REAL, answer BLOB)",
 )
+# Release 0.2 can safely overlook these, so they came without a new version.
+_LATER_TABLES = (
+    "weightings (question BLOB PRIMARY KEY, answer BLOB NOT NULL)",
+    "answered_from (digest BLOB NOT NULL)",
+)
 _WAIT_SECONDS = 30
 
 
 class State:
     """A SQLite file that several processes may share, or memory if there is no path.
 
-    It holds analysts' names, digests, and the noisy answers that the ledger has paid for. Each
+    It holds analysts' names, digests, and the answers that were paid for or counted. Each
     change is on disk before the answer leaves.
     """
 
@@ -53,6 +58,31 @@ class State:
                     "to raise the cap.",
                     "max_answers",
                 )
+
+    def answers_given(self, analyst: str) -> int:
+        with self.transaction() as database:
+            counted = database.execute("SELECT count(*) FROM asked WHERE analyst = ?", (analyst,))
+            return int(counted.fetchone()[0])
+
+    def knows_other_rows(self, digest: bytes) -> bool:
+        """Whether the site has answered from rows that have another digest."""
+        with self.transaction() as database:
+            return _rows(database) not in (None, digest)
+
+    def hold_to_rows(self, digest: bytes) -> None:
+        """The same total before and after a change differs by the records that changed."""
+        with self.transaction() as database:
+            if (first := _rows(database)) is None:
+                database.execute("INSERT INTO answered_from VALUES (?)", (digest,))
+            elif first != digest:
+                raise SiteError(
+                    "its rows are not those that it has answered from. Its steward can put those "
+                    "back, or serve with --accept-new-data."
+                )
+
+    def accept_rows(self, digest: bytes) -> None:
+        with self.transaction() as database:
+            database.execute("UPDATE answered_from SET digest = ?", (digest,))
 
     def hold_to_one_answer(self, body: bytes, answer: bytes) -> None:
         """Two answers under one mask would show their difference in the clear."""
@@ -100,6 +130,11 @@ def state_path(folder: FilePath, site: str) -> Path:
     return Path(folder, f"{quote(site, safe='')}.state.sqlite")
 
 
+def _rows(database: sqlite3.Connection) -> bytes | None:
+    found = database.execute("SELECT digest FROM answered_from").fetchone()
+    return found[0] if found else None
+
+
 def _prepare(database: sqlite3.Connection) -> None:
     (version,) = database.execute("PRAGMA user_version").fetchone()
     if version > STATE_VERSION:
@@ -111,3 +146,5 @@ def _prepare(database: sqlite3.Connection) -> None:
         for table in _TABLES:
             database.execute(f"CREATE TABLE {table} WITHOUT ROWID")
         database.execute(f"PRAGMA user_version = {STATE_VERSION}")
+    for table in _LATER_TABLES:
+        database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
