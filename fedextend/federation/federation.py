@@ -114,9 +114,16 @@ class Federation:
         """The same study, for a search whose tests do not go to the sites."""
         return self._with(_bounds_depth=False)
 
-    def resampled(self, seed: int) -> "Federation":
-        """The same study, with every site answering from a random part of its rows."""
+    def resampled(self, seed: int | None) -> "Federation":
+        """The same study, on a random part of each site's rows. With None, on all of them."""
         return self._with(_resample=seed)
+
+    @property
+    def resample_to_draw(self) -> int | None:
+        """The seed of a resample whose summary is not to be asked for, since a site is guarded."""
+        sites = self.descriptions.values()
+        guarded = any(own.codebook or own.max_table_columns is not None for own in sites)
+        return self._resample if guarded else None
 
     def noting(self, log: list[Caveat], quiet: bool = False) -> "Federation":
         """The same study, whose caveats go to `log`. If `quiet`, it shows no progress."""

@@ -13,6 +13,7 @@ from fedextend.stats.blocks import FORMS, Scatter
 from fedextend.summary.caveats import about_gaps, note_differences
 from fedextend.summary.layout import Layout, Presence, lay_out
 from fedextend.summary.private.fetching import fetch_private
+from fedextend.summary.resampling import drawn_from
 from fedextend.summary.rounds import NO_GAPS, Model, completed, fetch_scatter
 from fedextend.summary.summary import Summary
 
@@ -37,6 +38,8 @@ def summary_of(
                 "epsilon needs sites with a privacy budget, as from Policy.guarded(codebook, "
                 "epsilon=, delta=). These have none, and would answer without noise."
             )
+        if (seed := federation.resample_to_draw) is not None:
+            return drawn_from(summary_of(federation.resampled(None)), seed)
         return federation.remember("summary", lambda: _fetch(federation))
     held: list[Summary] = federation.remember("private summaries", list)
     if not held or (epsilon and held[-1].privacy and epsilon > held[-1].privacy.epsilon * 1.001):

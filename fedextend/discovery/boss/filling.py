@@ -13,6 +13,8 @@ from fedextend.federation.federation import Federation
 from fedextend.runtime import one_blas_thread
 from fedextend.stats.blocks import Scatter
 from fedextend.summary.caveats import never_together, seldom_together
+from fedextend.summary.fetching import summary_of
+from fedextend.summary.resampling import drawn_from
 from fedextend.summary.rounds import Model, fetch_scatter
 from fedextend.summary.summary import Summary
 
@@ -24,6 +26,9 @@ def summary_for_search(
     federation: Federation, summary: Summary, threads: int, step: Callable[[], object]
 ) -> Summary:
     """It takes no account of a fit's settings or knowledge, so that refits can share it."""
+    if (seed := federation.resample_to_draw) is not None:
+        whole = federation.resampled(None)
+        return drawn_from(summary_for_search(whole, summary_of(whole), threads, step), seed)
     scatter = summary.scatter
     open_pairs = never_together(scatter) or seldom_together(scatter)
     if summary.settled and not open_pairs and (summary.presence.sites >= scatter.n_sites).all():
