@@ -13,6 +13,9 @@ from fedextend.protocol.schema import Column, Kind
 from fedextend.protocol.spelling import Label, label_key
 
 CodebookSource = storage.FilePath | Mapping[str, Any] | None
+# A column that lists this level reads every label that it does not list as this one. So rare labels
+# are merged without being named.
+OTHER = "(other)"
 Scale = Literal["linear", "log"]
 
 

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from fedextend.errors import FedExtendError, OptionError
 from fedextend.protocol import codec
 from fedextend.protocol import messages as wire
+from fedextend.protocol.codebook import pinned_column
+from fedextend.protocol.schema import Schema
 from fedextend.runtime import Abandoned, while_wanted
 from fedextend.secure.keyring import Keyring
 from fedextend.site.gate import column_rules, pinning, request_rules
@@ -15,7 +17,9 @@ from fedextend.site.gate.audit import AuditLog
 from fedextend.site.gate.gate import Gate
 from fedextend.site.gate.policy import Policy
 from fedextend.site.gate.state import State
+from fedextend.site.quality.lone_rows import LoneRows, lone_rows
 from fedextend.site.table.raw_table import RawTable, TableSource
+from fedextend.site.table.sample import Sample
 
 logger = logging.getLogger("fedextend.site")
 
@@ -41,12 +45,20 @@ class Site:
         self.real_names = self._raw.real_names
         self._audit_log = audit_log
         self._gate = Gate(self._raw, policy, keyring, state, threads)
+        self.rows_digest, self.weightings = self._gate.rows_digest, self._gate.weightings
 
     def describe(self) -> wire.Description:
         return self._gate.describe()
 
     def levels(self, request: wire.ListLevels) -> wire.Levels:
         return column_rules.list_levels(self._raw, self.policy, request)
+
+    def lone_rows(self) -> LoneRows:
+        """For the steward of a site with a pinned codebook."""
+        codebook = self.policy.codebook or {}
+        schema = Schema(tuple(pinned_column(name, codebook[name]) for name in self._raw.columns))
+        sample = Sample(self._raw, pinning.pinned_reading(schema, codebook))
+        return lone_rows(sample, self.policy.min_cell)
 
     def handle(
         self, message: bytes, asker: str = "local", wanted: Callable[[], bool] | None = None
@@ -83,6 +95,7 @@ class Site:
         encoded = codec.frame(reply)
         if self._audit_log is None:
             return encoded
+        caps = self._gate.caps(asker)
         with self._gate.ledger.spending() as budget:
             try:
                 self._audit_log.record(
@@ -95,6 +108,7 @@ class Site:
                     data_digest=self._gate.data_digest,
                     answer=encoded,
                     budget=budget,
+                    caps=caps,
                 )
             except OSError as error:
                 logger.error("The audit log cannot be written: %s", error.strerror)

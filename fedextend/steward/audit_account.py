@@ -16,7 +16,7 @@ def account_of(log: LogSummary) -> Iterator[str]:
     if log.answered.kept:
         yield from given_away(what for _, what, *_ in log.answered.kept)
         yield ""
-    yield from (*_schemas(log), *_state(log), *_chain(log))
+    yield from (*_schemas(log), *_state(log), *_exposure(log), *_chain(log))
 
 
 def given_away(names: Iterable[str]) -> Iterator[str]:
@@ -114,6 +114,37 @@ def _state(log: LogSummary) -> Iterator[str]:
     yield from _budget(log)
     if log.policies.kept or log.data.kept or log.spending.last:
         yield ""
+
+
+def _exposure(log: LogSummary) -> list[str]:
+    """How far the answers together have gone towards whole records."""
+    lines = [
+        f"Cap max_answers: {name!r} has used {asker.answers[0]:,} of {asker.answers[1]:,}."
+        for name, asker in log.askers.kept.items()
+        if asker.answers
+    ]
+    if log.weightings:
+        used, cap = log.weightings
+        lines.append(f"Cap max_weightings: all analysts together have used {used:,} of {cap:,}.")
+    for has_totals, topic in log.resampled.kept.items():
+        what = "They are votes and test statistics, not totals of the rows' values."
+        if has_totals:
+            what = (
+                "They are counts or sums of products. About as many resamples as the study has "
+                "rows can be solved for whole records."
+            )
+        lines.append(
+            f"Resamples: {counted(topic.requests, 'answer')} came from a random part of the rows, "
+            f"first on line {topic.first_line}. {what}"
+        )
+    if (changes := log.data_changes).requests:
+        lines.append(
+            f"Changed rows: the data's digest CHANGED {counted(changes.requests, 'time')} between "
+            f"answered sums, first on line {changes.first_line}. The same total before and after "
+            "differs by the records that were added, removed or corrected. A new key, or another "
+            "order of the rows, changes the digest too."
+        )
+    return [*lines, ""] if lines else []
 
 
 def _budget(log: LogSummary) -> Iterator[str]:

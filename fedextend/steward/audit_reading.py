@@ -11,6 +11,7 @@ import msgspec
 
 from fedextend.errors import OptionError, listed
 from fedextend.site.gate.audit_chain import DIGEST, head_in, head_path
+from fedextend.site.gate.plan import RESAMPLED_KINDS
 from fedextend.steward.chain_check import ChainCheck
 from fedextend.steward.spending_check import SpendingCheck, Spent
 from fedextend.storage import FilePath
@@ -75,6 +76,8 @@ class LoggedRequest(msgspec.Struct):
     policy_sha256: str | None = None
     data_digest: str | None = None
     budget: Spent | None = None
+    # By rule, how much of its cap is used, and the cap.
+    caps: dict[str, tuple[int, int]] = {}
     lost: str | None = None
 
     @property
@@ -153,6 +156,8 @@ class Asker:
     first_time: str = ""
     last_time: str = ""
     outcomes: Counter[bool] = field(default_factory=Counter)
+    # How many of `max_answers` are used, and that cap.
+    answers: tuple[int, int] | None = None
 
 
 @dataclass
@@ -179,6 +184,13 @@ class LogSummary:
         self.policies = Tallies[str, Topic](Topic)
         self.data = Tallies[str, Topic](Topic)
         self.spending = SpendingCheck()
+        # The most weightings that any entry shows, and the last cap on them.
+        self.weightings: tuple[int, int] | None = None
+        # The answers over a resample: whether they were totals of values, or statistics and votes.
+        self.resampled = Tallies[bool, Topic](Topic)
+        # The sums that were answered from other data than the sum before, without noise.
+        self.data_changes = Topic()
+        self._summed_data: str | None = None
         # The answers that had no noise.
         self.exact = 0
         # The head in the file beside the log, if the log does not reach it.
@@ -206,6 +218,9 @@ class LogSummary:
                 tallies[_short(digest)].count(line)
         if entry.budget:
             self.spending.add(line, entry.budget)
+        asker.answers = entry.caps.get("max_answers", asker.answers)
+        if weightings := entry.caps.get("max_weightings"):
+            self.weightings = max(weightings[0], (self.weightings or weightings)[0]), weightings[1]
         if entry.lost:
             self.lost_before = self.lost_before or line
         self.exact += answered and entry.is_exact
@@ -224,6 +239,13 @@ class LogSummary:
             topic.add(asked)
 
     def _add_answer(self, entry: LoggedRequest, name: str) -> None:
+        if entry.resample is not None:
+            has_totals = any(own.statistic not in RESAMPLED_KINDS for own in entry.queries)
+            self.resampled[has_totals].count(self.chain.lines)
+        if entry.queries and entry.is_exact and entry.data_digest:
+            if self._summed_data not in (None, entry.data_digest):
+                self.data_changes.count(self.chain.lines)
+            self._summed_data = entry.data_digest
         how = _short(entry.protection), len(entry.sites)
         for what in dict.fromkeys(asked.query for asked in entry.queries) or [entry.request]:
             topic = self.answered[name, _short(what), *how]

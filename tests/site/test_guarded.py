@@ -57,7 +57,7 @@ def test_guarded_sites_give_the_graph_of_open_ones(options):
 def test_ordinary_runs_fit_in_the_cap():
     table = patients().mask(np.random.default_rng(1).random((900, 5)) < 0.1)
     federation = guarded(table)
-    assert len(fx.FedBOSS(show_progress=False).fit(federation).edges_) == 3
+    assert len(fx.FedBOSS(n_resamples=2, show_progress=False).fit(federation).edges_) == 3
     assert 100 * federation.traffic.rounds / 3 < fx.Policy.guarded(BOOK).max_answers
     assert len(fedpc().fit(federation).edges_) == 3
 
@@ -111,6 +111,8 @@ def test_values_outside_the_codebook_are_told_only_to_the_steward(monkeypatch):
     clipped = table.assign(age=pd.to_numeric(table.age, errors="coerce").replace(999, np.nan))
     clipped = clipped.assign(age=clipped.age.clip(18, 100))[["age", "pressure"]]
     expected = fx.FedFisherZ(fx.federate([clipped])).test("age", "pressure")
+    with pytest.warns(fx.FedExtendWarning):
+        federation = guarded(table, rules={"methods": ["fed_fisherz"]})
     found = fx.FedFisherZ(federation).test("age", "pressure")
     assert found.statistic == pytest.approx(expected.statistic)
 

@@ -54,6 +54,7 @@ class AuditLog:
         data_digest: bytes | None = None,
         answer: bytes | None = None,
         budget: dict[str, Any] | None = None,
+        caps: dict[str, tuple[int, int]] | None = None,
     ) -> None:
         """Raises OSError unless the whole entry is on the disk."""
         refused = isinstance(reply, messages.Failure)
@@ -72,6 +73,8 @@ class AuditLog:
             entry |= {"rule": reply.rule or None, "reason": reply.text}
         if budget is not None:
             entry["budget"] = budget
+        if caps:
+            entry["caps"] = caps
         self._append(entry, getattr(request, "schema", None))
 
     def _digest_of(self, policy: Policy | None) -> str | None:

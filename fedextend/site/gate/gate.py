@@ -27,6 +27,7 @@ from fedextend.site.answers.validation import (
 )
 from fedextend.site.gate import column_rules, pinning, plan, query_rules, request_rules, rounding
 from fedextend.site.gate.ledger import Ledger
+from fedextend.site.gate.lone_rules import check_no_lone_rows
 from fedextend.site.gate.policy import Policy
 from fedextend.site.gate.seat import Seat
 from fedextend.site.gate.state import State
@@ -190,6 +191,7 @@ class Gate:
                 query_rules.check_width(sample, query, record.kind, self._policy)
                 for rule in record.rules:
                     rule(sample, query, seat)
+                check_no_lone_rows(sample, query, record.kind, self._policy)
             if self.weightings:
                 has_totals = bool(_kinds(request) - plan.RESAMPLED_KINDS)
                 parts = self.weightings.release(request, has_totals, answer)

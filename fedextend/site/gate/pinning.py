@@ -9,7 +9,7 @@ import pandas as pd
 
 from fedextend.arrays import Flags
 from fedextend.errors import PolicyError, SchemaError, listed
-from fedextend.protocol.codebook import Entry, pinned_column
+from fedextend.protocol.codebook import OTHER, Entry, pinned_column
 from fedextend.protocol.schema import Column, Schema
 from fedextend.protocol.spelling import name_key
 from fedextend.site.gate.policy import Policy
@@ -32,6 +32,7 @@ class Misfits(NamedTuple):
     clipped: int
     # All that are not missing.
     values: int
+    merged: int = 0
 
     @property
     def is_serious(self) -> bool:
@@ -43,7 +44,9 @@ class Misfits(NamedTuple):
             f"first in data row {self.first_unread}"
         )
         clipped = f"{self.clipped:,} value(s) are clipped to the range"
+        merged = f"{self.merged:,} value(s) that it does not list are read as {OTHER!r}"
         parts = [unread] * bool(self.unread) + [clipped] * bool(self.clipped)
+        parts += [merged] * bool(self.merged)
         share = f" That is {(self.unread + self.clipped) / self.values:.0%} of its values."
         return f"In column {self.column!r}, {'; '.join(parts)}.{share * self.is_serious}"
 
@@ -65,7 +68,7 @@ def pinned_table(source: TableSource, policy: Policy) -> tuple[RawTable, list[Mi
         held = read_alone({name: text()[raw.column(name).name] for name in columns}, columns)
     read = {name: _read(own, columns[name]) for name, own in zip(columns, held, strict=True)}
     table = RawTable(pd.DataFrame({name: cells for name, (cells, _) in read.items()}))
-    return table, [found for _, found in read.values() if found.unread or found.clipped]
+    return table, [own for _, own in read.values() if own.unread or own.clipped or own.merged]
 
 
 def pinned_reading(schema: Schema, codebook: Mapping[str, Entry]) -> Schema:
@@ -91,10 +94,11 @@ def _meaning(column: Column) -> tuple[object, ...]:
 
 
 def _read(raw: RawColumn, column: Column) -> tuple[pd.Series, Misfits]:
-    clipped = np.zeros(len(raw.values), bool)
+    clipped = merged = np.zeros(len(raw.values), bool)
     if column.levels and column.cuts is None:
         levels = decoding.levels_of(raw, column)
         unread = levels == decoding.UNLISTED
+        merged = levels != decoding.listed_levels_of(raw, column)
         codes = np.append(levels.clip(decoding.GAP), decoding.GAP)[raw.codes]
         cells = pd.Series(pd.Categorical.from_codes(codes, pd.Index(column.levels, dtype=object)))
     else:
@@ -112,4 +116,6 @@ def _read(raw: RawColumn, column: Column) -> tuple[pd.Series, Misfits]:
         return int(raw.rows_of_values[values].sum())
 
     values = int(cells.count()) + rows(unread)
-    return cells, Misfits(column.name, rows(unread), raw.first_row(unread), rows(clipped), values)
+    return cells, Misfits(
+        column.name, rows(unread), raw.first_row(unread), rows(clipped), values, rows(merged)
+    )

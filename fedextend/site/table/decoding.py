@@ -3,6 +3,7 @@
 import numpy as np
 
 from fedextend.arrays import Array, Flags, Reals
+from fedextend.protocol.codebook import OTHER
 from fedextend.protocol.schema import Column
 from fedextend.protocol.spelling import code_key, label_key, told_by_spelling
 from fedextend.site.table.reading.column import RawColumn
@@ -25,6 +26,14 @@ def marked_missing(raw: RawColumn, column: Column) -> Flags:
 
 def levels_of(raw: RawColumn, column: Column) -> Array:
     """The level of each distinct value, or `GAP`, or `UNLISTED`."""
+    codes = listed_levels_of(raw, column)
+    if OTHER in column.levels:
+        codes[codes == UNLISTED] = column.levels.index(OTHER)
+    return codes
+
+
+def listed_levels_of(raw: RawColumn, column: Column) -> Array:
+    """As `levels_of`, before the level `OTHER` takes what is unlisted."""
     exact = {level: code for code, level in enumerate(column.levels)}
     alike = {label_key(level): code for level, code in exact.items()}
     alike |= {label_key(alias): exact[level] for alias, level in column.aliases if level in exact}

@@ -1,0 +1,42 @@
+"""What a guarded site without a budget can still give away, in lines for its steward."""
+
+from collections.abc import Iterator
+
+from fedextend.errors import listed
+from fedextend.site.site import Site
+
+_NO_GUARANTEE = (
+    "Guarded stops accidents and casual looking. An analyst who tries can still learn about a "
+    "person, and only a privacy budget bounds that. Put epsilon in the plan if the study can "
+    "afford it."
+)
+
+
+def exposure_of(site: Site) -> Iterator[str]:
+    if site.weightings:
+        yield (
+            f"All analysts together get at most {site.weightings.cap:,} weightings of the rows, "
+            "such as the steps of a regression (max_weightings)."
+        )
+    if site.policy.epsilon or not site.policy.codebook:
+        return
+    lone = site.lone_rows()
+    few = f"fewer than {lone.least} rows"
+    if lone.missing:
+        yield (
+            f"Warning: column {listed(lone.missing, 40)} is missing in {few}. Unless other sites "
+            "lack it too, a regression with the column and one without differ by those patients. "
+            "Fill in the value or remove the row, before the site first answers."
+        )
+    if lone.rare:
+        yield (
+            f"Warning: column {listed(lone.rare, 40)} has a level, or a value, that sets {few} "
+            "apart. Unless other sites have it too, the summary or a regression can show those "
+            "records. Merge the level in the codebook."
+        )
+    for first, second in lone.near_copies:
+        yield (
+            f"Warning: columns {first!r} and {second!r} differ in {few}. Unless they differ at "
+            "other sites too, the summary shows those records. Leave one out of the codebook."
+        )
+    yield _NO_GUARANTEE
