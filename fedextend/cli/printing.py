@@ -66,6 +66,9 @@ def print_edges(model: Any) -> None:
         unused += [name for name in table if len(table) and table[name].isna().all()]
         table = table.assign(kind=table["kind"].map(SYMBOLS)).drop(columns=unused)
         table.insert(1, "edge", table.pop("kind"))
+        for name in ("direction_probability", "probability"):
+            if name in table:
+                table.insert(3, name, table.pop(name).map("{:.2f}".format))
     print_table(table)
     if differing := [effect.variable for effect in model.learned.site_effects if effect.differs]:
         note(f"Given their causes, these differ by site: {listed(differing, 40)}.")

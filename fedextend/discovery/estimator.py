@@ -11,9 +11,10 @@ from sklearn.base import BaseEstimator
 from fedextend import options
 from fedextend.caveats import Caveat, warn_of
 from fedextend.discovery.knowledge import Knowledge, describe_knowledge, resolve_knowledge
+from fedextend.discovery.probabilities import with_probabilities
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, GraphType, GraphViews, Learned
-from fedextend.discovery.study_record import record_of
+from fedextend.discovery.study_record import StudyRecord, record_of
 from fedextend.errors import counted
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import for_resamples
@@ -21,6 +22,10 @@ from fedextend.federation.suitability import Suits
 from fedextend.graphs.marked import Edge
 from fedextend.opening.federating import Tables, as_federation
 from fedextend.protocol.spelling import name_key
+
+# Rows are too few if they are under both of these, or fewer than the columns.
+_ROWS_A_COLUMN = 3
+_ENOUGH_ROWS = 100
 
 
 class Account(NamedTuple):
@@ -70,10 +75,11 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         if self.n_resamples:
             edges = self._with_stability(edges, federation.noting([]), knowledge, seed)
         settings = self._settings(federation) | learned.settings
-        caveats = (*federation.caveats, *before, *during)
-        learned = msgspec.structs.replace(learned, edges=edges, settings=settings, caveats=caveats)
+        learned = msgspec.structs.replace(learned, edges=edges, settings=settings)
         study = record_of(federation, self._exact_rows(learned, federation))
-        self._set_learned(msgspec.structs.replace(learned, study=study))
+        during += _too_few_rows(study)
+        caveats = (*federation.caveats, *before, *during)
+        self._set_learned(msgspec.structs.replace(learned, caveats=caveats, study=study))
         warn_of(during)
         return self
 
@@ -92,8 +98,14 @@ class FederatedEstimator(GraphViews, BaseEstimator):
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         raise NotImplementedError
 
+    def _refit(self, resample: Federation, knowledge: Knowledge) -> Iterable[EdgeRecord]:
+        """The edges alone, for which a method may skip work."""
+        return self._learn(resample, knowledge, Progress()).edges
+
     def _found(self, federation: Federation, edges: Iterable[EdgeRecord], **more: Any) -> Learned:
         """What `_learn` returns. `more` holds the other fields that the method fills."""
+        if draws := more.get("draws"):
+            edges = with_probabilities(edges, draws)
         return Learned(
             method=self.title,
             graph_type=self.graph_type,
@@ -116,9 +128,9 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         seeds = np.random.default_rng(seed).integers(2**63, size=self.n_resamples).tolist()
         with Progress("Resampling", len(seeds), self.show_progress) as bar:
             for resample in seeds:
-                found = self._learn(federation.resampled(resample), knowledge, Progress())
-                pairs.update(_identity(edge)[0] for edge in found.edges)
-                marked.update(_identity(edge) for edge in found.edges)
+                found = list(self._refit(federation.resampled(resample), knowledge))
+                pairs.update(_identity(edge)[0] for edge in found)
+                marked.update(_identity(edge) for edge in found)
                 bar.update()
         return tuple(
             msgspec.structs.replace(
@@ -150,6 +162,19 @@ class FederatedEstimator(GraphViews, BaseEstimator):
 
     def _repr_html_(self) -> str:
         return self._repr_mimebundle_().get("text/html", "")
+
+
+def _too_few_rows(study: StudyRecord) -> list[Caveat]:
+    stated, columns = [site.rows or 0 for site in study.sites], len(study.types)
+    rows = study.rows or (sum(stated) if all(stated) else None)
+    if rows is None or rows >= min(_ROWS_A_COLUMN * columns, max(_ENOUGH_ROWS, columns)):
+        return []
+    text = (
+        f"There are only {'' if study.rows else 'about '}{rows:,} rows for {columns:,} columns. "
+        "Among so many pairs, some look linked by chance, so expect false edges and many missed "
+        "ones. Keep only the columns that matter (exclude=, --exclude), or add sites."
+    )
+    return [Caveat("few_rows", (), (), text)]
 
 
 def level_and_depth(settings: dict[str, Any]) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PatchCollection, PolyCollection
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
@@ -29,6 +30,8 @@ _FONT_SIZE = 9.0
 _MARGIN = 14.0
 _LEGEND_HEIGHT = 26.0
 _MOST_PIXELS = 6000
+# The opacity of an edge of no probability.
+_FAINTEST = 0.15
 _INK = "#33415c"
 # From Okabe and Ito's palette, which stays distinct for colour-blind readers.
 _STYLES: dict[str, tuple[str, Any]] = {
@@ -84,8 +87,9 @@ def plot(
     """Draw a graph in layers, with causes to the left of their effects.
 
     Edge ends show tails, arrowheads and circles. For a fitted estimator, a thicker line has more
-    support, a paler arrow is only one choice in its equivalence class, and a green one comes from
-    background knowledge. A variable that differs by site is amber.
+    support, a fainter one is less probable, a light blue arrow is only one choice in its
+    equivalence class, and a green one comes from background knowledge. A variable that differs by
+    site is amber.
 
     Parameters
     ----------
@@ -132,10 +136,14 @@ def _draw(graph: Any, truth: Any, title: str | None, ax: Axes | None) -> tuple[F
         sorted(pairs[edge] for edge in pairs if not pointed[edge]),
     )
     legend = _legend(set(verdicts.values()), truth is not None, support_name, bool(differing))
+    opacities = _opacities(graph)
+    if opacities:
+        legend.append(Line2D([], [], color=_INK, alpha=0.4, label="fainter: less probable"))
     canvas = _canvas_for(layout, ax, title, legend, fonts.families)
     _draw_nodes(canvas, layout, labels, [node in differing for node in nodes])
     widths = [canvas.scale * (0.5 + 1.5 * support.get(edge, 0.45)) for edge in pairs]
-    _draw_edges(canvas, {e: layout.routes[pair] for e, pair in pairs.items()}, verdicts, widths)
+    routes = {edge: layout.routes[pair] for edge, pair in pairs.items()}
+    _draw_edges(canvas, routes, verdicts, widths, opacities)
     figure = canvas.ax.get_figure(root=True)
     assert figure is not None
     return figure, [text for text in texts if not fonts.lacking.isdisjoint(text)]
@@ -182,6 +190,16 @@ def _evidence(graph: Any) -> tuple[str | None, dict[Edge, float], dict[Edge, str
             notes[edge] = "direction not compelled"
     meanings = {"stability": "more stable", "support": "more votes", "pvalue": "smaller p-value"}
     return column and meanings[column], support, notes
+
+
+def _opacities(graph: Any) -> dict[Edge, float]:
+    """By the probability of what is drawn: an arrow, or only a link."""
+    learned, opacities = getattr(graph, "named", None), {}
+    for edge in learned.edges if learned else ():
+        sure = edge.direction_probability if edge.kind == "directed" else edge.probability
+        if sure is not None:
+            opacities[Edge(edge.source, edge.target, edge.kind)] = 1 - (1 - _FAINTEST) * (1 - sure)
+    return opacities
 
 
 def _legend(
@@ -246,27 +264,29 @@ def _draw_nodes(canvas: _Canvas, layout: Layout, labels: list[str], differs: lis
 
 
 def _draw_edges(
-    canvas: _Canvas, routes: dict[Edge, Reals], verdicts: dict[Edge, str], widths: list[float]
+    canvas: _Canvas,
+    routes: dict[Edge, Reals],
+    verdicts: dict[Edge, str],
+    widths: list[float],
+    opacities: dict[Edge, float],
 ) -> None:
     ax, scale, _ = canvas
     lines, outlines, fills, rims = [], [], [], []
-    for edge, route in routes.items():
-        colour = _STYLES[verdicts[edge]][0]
+    colours = [to_rgba(_STYLES[verdicts[edge]][0], opacities.get(edge, 1)) for edge in routes]
+    for (edge, route), colour in zip(routes.items(), colours, strict=True):
         line = _curved(route)
         for end, inner, mark in zip((0, -1), (1, -2), MARKS[edge.kind], strict=True):
             if mark != TAIL:
                 heading = np.sign(route[end, 0] - route[inner, 0])
                 outlines.append(route[end] + heading * _SHAPES[mark])
-                fills.append("white" if mark == CIRCLE else colour)
+                fills.append(to_rgba("white") if mark == CIRCLE else colour)
                 rims.append(colour)
                 line[end, 0] -= 6 * heading
         lines.append(line)
     if lines:
-        colours, styles = zip(*(_STYLES[verdicts[edge]] for edge in routes), strict=True)
+        styles = [_STYLES[verdicts[edge]][1] for edge in routes]
         ax.add_collection(
-            LineCollection(
-                lines, colors=colours, linestyles=list(styles), linewidths=widths, zorder=1
-            )
+            LineCollection(lines, colors=colours, linestyles=styles, linewidths=widths, zorder=1)
         )
         ax.add_collection(
             PolyCollection(

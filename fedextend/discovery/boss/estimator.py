@@ -1,14 +1,16 @@
 """FedBOSS."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from fedextend import options
 from fedextend.discovery.boss.filling import STRUCTURAL_ROUNDS, summary_for_search
 from fedextend.discovery.boss.learning import Found, learn
+from fedextend.discovery.boss.whole_score import WholeScore
 from fedextend.discovery.estimator import Account, FederatedEstimator, briefly
 from fedextend.discovery.knowledge import Knowledge
+from fedextend.discovery.probabilities import kept_draws
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, Learned, SiteEffect
 from fedextend.errors import OptionError
@@ -16,10 +18,14 @@ from fedextend.federation.federation import Federation
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.protocol.schema import Schema
 from fedextend.runtime import thread_count
-from fedextend.stats.blocks import FORMS
+from fedextend.search.posterior.sampling import Sampled, sample_dags
+from fedextend.stats.blocks import FORMS, Scatter
 from fedextend.summary.caveats import never_together, note_differences
 from fedextend.summary.fetching import summary_of
 from fedextend.summary.summary import Summary
+
+# With none, a pair that was never seen together would free the edges around it too.
+_LEAST_TRUST = 0.05
 
 
 class FedBOSS(FederatedEstimator):
@@ -45,7 +51,7 @@ class FedBOSS(FederatedEstimator):
     n_resamples : int
         Refit this many times on 80% of each site's rows, to add `stability` to `edges_`.
     rng : int, numpy Generator or None
-        Seeds the restarts and the resamples.
+        Seeds the restarts, the draws of graphs and the resamples.
     show_progress : bool
     epsilon : float, optional
         At private sites, the most to spend on the summary. By default, all that is left. A summary
@@ -61,6 +67,8 @@ class FedBOSS(FederatedEstimator):
     general_graph_ : causal-learn GeneralGraph
     skeleton_ : networkx Graph
     adjacency_matrix_, edges_, site_effects_, caveats_ : DataFrame
+    arrow_probabilities_ : DataFrame
+        For every pair, the posterior probability that the row is a direct cause of the column.
 
     Examples
     --------
@@ -132,25 +140,12 @@ class FedBOSS(FederatedEstimator):
         return federation
 
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
-        names, threads = federation.schema.names, thread_count(self.n_jobs)
-        step = bar.begin("FedBOSS", STRUCTURAL_ROUNDS + 1)
-        summary = summary_of(federation, self.epsilon, self.force)
-        summary = summary_for_search(federation, summary, threads, step)
+        names, summary = federation.schema.names, self._summary(federation, bar)
         spent = summary.privacy
         federation.note(*summary.caveats)
         if self.sites == "pooled":
             note_differences(federation, summary.scatter)
-        found = learn(
-            summary.scatter,
-            knowledge.allowed,
-            knowledge.required,
-            penalty=float(self.penalty),
-            basis=self.basis,
-            sites=self.sites,
-            n_restarts=self.n_restarts,
-            seed=options.seed_of(self.rng),
-            threads=threads,
-        )
+        found = self._search(summary.scatter, knowledge)
         gains = dict(zip(names, found.site_gains.round(6).tolist(), strict=True))
         settings = {
             "curved": [name for name, flag in zip(names, found.curved, strict=True) if flag],
@@ -165,6 +160,46 @@ class FedBOSS(FederatedEstimator):
             settings=settings,
             kept_columns=("pvalue", "sign"),
             site_effects=tuple(SiteEffect(v, gains[v] > 0, gains[v]) for v in federation.variables),
+            draws=kept_draws(federation, self._sample(found, summary.scatter, knowledge)),
+        )
+
+    def _refit(self, resample: Federation, knowledge: Knowledge) -> Iterable[EdgeRecord]:
+        summary = self._summary(resample, Progress())
+        found = self._search(summary.scatter, knowledge)
+        return _records(found, summary, knowledge, resample.schema)
+
+    def _summary(self, federation: Federation, bar: Progress) -> Summary:
+        step = bar.begin("FedBOSS", STRUCTURAL_ROUNDS + 1)
+        summary = summary_of(federation, self.epsilon, self.force)
+        return summary_for_search(federation, summary, thread_count(self.n_jobs), step)
+
+    def _search(self, scatter: Scatter, knowledge: Knowledge) -> Found:
+        return learn(
+            scatter,
+            knowledge.allowed,
+            knowledge.required,
+            penalty=float(self.penalty),
+            basis=self.basis,
+            sites=self.sites,
+            n_restarts=self.n_restarts,
+            seed=options.seed_of(self.rng),
+            threads=thread_count(self.n_jobs),
+        )
+
+    def _sample(self, found: Found, scatter: Scatter, knowledge: Knowledge) -> Sampled:
+        """Missing values, clusters and noise leave a pair worth only a share of the rows.
+
+        The score counts all rows in its edge's gain, and raises the cost to match. That finds the
+        right edges, but only that share of their log odds can be trusted.
+        """
+        return sample_dags(
+            WholeScore(*found.scorer),
+            found.dag,
+            knowledge.allowed,
+            knowledge.required,
+            trust=(scatter.rows_of_pairs() / max(scatter.rows, 1)).clip(_LEAST_TRUST),
+            seed=options.seed_of(self.rng),
+            threads=thread_count(self.n_jobs),
         )
 
 

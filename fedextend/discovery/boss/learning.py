@@ -58,6 +58,8 @@ class Found:
         What those intercepts add to the score, given its parents, whether it has them or not.
     curved : array of bool
         Whether its curved terms were used.
+    scorer : BlockScore
+        The score that the search ended on.
     """
 
     arcs: list[FoundArc]
@@ -67,6 +69,7 @@ class Found:
     by_site: Flags
     site_gains: Reals
     curved: Flags
+    scorer: BlockScore
 
     @property
     def dag(self) -> list[Arc]:
@@ -133,7 +136,7 @@ def _described(
             arcs.append(FoundArc(parent, child, gain, test.pvalue, test.rows, sign))
     site_gains[scatter.sites_of_variables() == 1] = 0
     order, from_site = best.order.tolist(), task.from_site(by_site)
-    return Found(sorted(arcs), from_site, order, best.score, by_site, site_gains, curved)
+    return Found(sorted(arcs), from_site, order, best.score, by_site, site_gains, curved, score)
 
 
 def _signs(scatter: Scatter, child: int, parents: Sequence[int], by_site: bool) -> list[int]:

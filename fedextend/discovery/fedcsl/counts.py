@@ -16,6 +16,7 @@ from fedextend.discovery.fedcsl import functions
 from fedextend.discovery.fedcsl.fetching import MOST_CELLS, Fetcher
 from fedextend.discovery.fedcsl.pairs import MOST_VARIABLES_FOR_PAIRS, screen
 from fedextend.discovery.fedcsl.pooled_search import MAX_PASSES, search_counts
+from fedextend.discovery.fedcsl.score import known_score
 from fedextend.discovery.fedcsl.votes import Ballot, Evidence, Found, NeighbourTally
 from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.discovery.progress import Progress
@@ -24,6 +25,7 @@ from fedextend.federation.federation import Federation
 from fedextend.federation.tables import without_refused
 from fedextend.graphs.equivalence import central_member
 from fedextend.protocol.queries import PAD, Counts, padded
+from fedextend.search.posterior.sampling import Sampled, sample_dags
 from fedextend.stats.bdeu import pooled_edge_prior
 
 
@@ -55,11 +57,20 @@ def learn_by_counts(
         space, untested = _without_stand_ins(test, asked, knowledge, derived, ballot)
     space = functions.with_sources(space, derived)
     on_pass = bar.begin("FedCSL: search", MAX_PASSES)
-    dag, candidates = search_counts(fetcher, space, pairs, pooled_edge_prior(ess, size), on_pass)
+    edge_prior = pooled_edge_prior(ess, size)
+    dag, candidates = search_counts(fetcher, space, pairs, edge_prior, on_pass)
     _note_barred(federation, fetcher, dag, asked, {*candidates, *space.arcs_among(proposed)})
-    dag = functions.without_echoes(dag, derived, space.required)
-    dag = central_member(dag, lambda arc: space.allowed[arc[::-1]])
-    return Found(_tested_dag(CautiousTest(test, federation, ballot.alpha), dag), untested)
+
+    def sample(seed: int) -> Sampled:
+        """Among the families whose tables the search has fetched."""
+        score = known_score(fetcher.known, edge_prior)._replace(barred=-np.inf)
+        sampled = sample_dags(score, dag, space.allowed, space.required, seed=seed)
+        return functions.drawn_without_echoes(sampled, derived, space.required)
+
+    shown = functions.without_echoes(dag, derived, space.required)
+    shown = central_member(shown, lambda arc: space.allowed[arc[::-1]])
+    evidence = _tested_dag(CautiousTest(test, federation, ballot.alpha), shown)
+    return Found(evidence, untested, sample=sample)
 
 
 def _rows_of(federation: Federation) -> int:

@@ -1,6 +1,6 @@
 """FedCSL."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, cast
 
@@ -10,6 +10,7 @@ from fedextend.discovery.estimator import Account, FederatedEstimator, level_and
 from fedextend.discovery.fedcsl import votes
 from fedextend.discovery.fedcsl.counts import learn_by_counts
 from fedextend.discovery.knowledge import Knowledge
+from fedextend.discovery.probabilities import kept_draws
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, Learned
 from fedextend.federation.federation import Federation
@@ -45,7 +46,7 @@ class FedCSL(FederatedEstimator):
     n_resamples : int
         Refit this many times on 80% of each site's rows, to add `stability` to `edges_`.
     rng : int, numpy Generator or None
-        Seeds the resamples.
+        Seeds the resamples, and the draws of graphs on counts.
 
     Attributes
     ----------
@@ -54,6 +55,8 @@ class FedCSL(FederatedEstimator):
     skeleton_ : networkx Graph
         With votes, the voted skeleton, which can have edges that no site's search kept.
     adjacency_matrix_, edges_ : DataFrame
+    arrow_probabilities_ : DataFrame
+        On counts: the posterior probability that each row is a direct cause of each column.
 
     Examples
     --------
@@ -105,10 +108,29 @@ class FedCSL(FederatedEstimator):
         return for_search(federation, for_tables=True) if self.evidence == "counts" else federation
 
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
-        names = federation.schema.names
-        ess = float(self.equivalent_sample_size or _DEFAULT_SAMPLE_SIZE[self.evidence])
+        names, (ess, depth) = federation.schema.names, self._ess_and_depth(federation)
+        found, tally = self._search(federation, knowledge, bar)
+        return self._found(
+            federation,
+            _records(found, tally, knowledge, names),
+            settings={"equivalent_sample_size": ess, "max_cond_vars": depth},
+            unused_pairs=tuple((names[a], names[b]) for a, b in found.unused),
+            draws=found.sample and kept_draws(federation, found.sample(options.seed_of(self.rng))),
+        )
+
+    def _refit(self, resample: Federation, knowledge: Knowledge) -> Iterable[EdgeRecord]:
+        found, tally = self._search(resample, knowledge, Progress())
+        return _records(found, tally, knowledge, resample.schema.names)
+
+    def _ess_and_depth(self, federation: Federation) -> tuple[float, int]:
         limit = federation.max_conditioning
         depth = int(self.max_cond_vars if limit is None else min(self.max_cond_vars, limit))
+        return float(self.equivalent_sample_size or _DEFAULT_SAMPLE_SIZE[self.evidence]), depth
+
+    def _search(
+        self, federation: Federation, knowledge: Knowledge, bar: Progress
+    ) -> tuple[votes.Found, votes.NeighbourTally | None]:
+        names, (ess, depth) = federation.schema.names, self._ess_and_depth(federation)
         ballot = votes.Ballot(float(self.alpha), depth, cast(Weighting, self.weighting))
         tally = None
         if self.evidence == "votes":
@@ -122,12 +144,7 @@ class FedCSL(FederatedEstimator):
             if federation.offers(NeighbourVotes):
                 tally = votes.tally_neighbours(federation, ballot, bar)
             found = learn_by_counts(federation, tally, knowledge, ballot, ess, bar)
-        return self._found(
-            federation,
-            _records(found, tally, knowledge, names),
-            settings={"equivalent_sample_size": ess, "max_cond_vars": depth},
-            unused_pairs=tuple((names[a], names[b]) for a, b in found.unused),
-        )
+        return found, tally
 
     def _exact_rows(self, learned: Learned, federation: Federation) -> int | None:
         """A test on counts leaves out the rows with missing values."""

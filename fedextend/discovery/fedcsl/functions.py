@@ -4,11 +4,13 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import networkx as nx
+import numpy as np
 
 from fedextend.arrays import Integers
 from fedextend.caveats import Caveat, how_to_exclude
 from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.federation.federation import Federation
+from fedextend.search.posterior.sampling import Sampled
 
 
 class Derived(NamedTuple):
@@ -75,6 +77,20 @@ def without_echoes(dag: list[Arc], derived: dict[int, Derived], kept: frozenset[
         return False
 
     return [arc for arc in dag if arc in kept or not echoes(*arc)]
+
+
+def drawn_without_echoes(
+    sampled: Sampled, derived: dict[int, Derived], kept: frozenset[Arc]
+) -> Sampled:
+    if not derived:
+        return sampled
+    arcs = [(parent, child) for parent, child in sampled.arcs.tolist()]
+    held = sampled.held.copy()
+    for draw in held.reshape(-1, len(arcs)):
+        places = np.flatnonzero(draw).tolist()
+        left = set(without_echoes([arcs[place] for place in places], derived, kept))
+        draw[places] = [arcs[place] in left for place in places]
+    return Sampled(sampled.arcs, held)
 
 
 def note_derived(federation: Federation, derived: dict[int, Derived]) -> None:

@@ -17,6 +17,7 @@ _MOST_NOTES = 2**17
 class KnownScore(NamedTuple):
     """An unknown family is barred. A family that could have grown into one is noted in `stuck`,
     child first, where it may overwrite another. So a search on this score takes one thread.
+    Asked for one all the same, it gives `barred`.
     """
 
     keys: Integers
@@ -24,6 +25,7 @@ class KnownScore(NamedTuple):
     codes: Integers
     edge_prior: float
     stuck: Indices
+    barred: float = 0.0
 
 
 def known_score(known: KnownTerms, edge_prior: float) -> KnownScore:
@@ -35,7 +37,7 @@ def known_score(known: KnownTerms, edge_prior: float) -> KnownScore:
 @scores(KnownScore)
 @kernel
 def score_known(score: KnownScore, child: int, parents: Flags, free: Flags, gains: Array) -> float:
-    keys, terms, codes, edge_prior, stuck = score
+    keys, terms, codes, edge_prior, stuck, barred = score
     given, count = EMPTY_SET, 0
     for other in range(len(parents)):
         given ^= codes[other] * parents[other]
@@ -43,8 +45,8 @@ def score_known(score: KnownScore, child: int, parents: Flags, free: Flags, gain
     family = given ^ codes[child]
     own = terms[slot_of(keys, family)] - terms[slot_of(keys, given)]
     if np.isnan(own):
-        # Only required parents lead here, and then the family cannot change.
-        return 0.0
+        # In a search only required parents lead here, and then the family cannot change.
+        return barred
     is_stuck = False
     for other in range(len(parents)):
         if free[other]:

@@ -1,6 +1,6 @@
 """The votes of FedCSL's Algorithm 1. Weights stay integers, so ties are exact."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import networkx as nx
@@ -11,6 +11,7 @@ from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.discovery.progress import Progress
 from fedextend.federation.federation import Federation
 from fedextend.protocol import queries
+from fedextend.search.posterior.sampling import Sampled
 
 # For each arc of a DAG, the fields of its record that the method supplies.
 Evidence = dict[Arc, dict[str, Any]]
@@ -22,6 +23,8 @@ class Found(NamedTuple):
     untested: Collection[Arc]
     # Pairs of the voted skeleton that no site's search kept.
     unused: Collection[Arc] = ()
+    # Draws graphs from the posterior, given a seed. Votes have none.
+    sample: Callable[[int], Sampled] | None = None
 
 
 class Ballot(NamedTuple):

@@ -1,4 +1,4 @@
-"""The one thing that the order search asks of a score."""
+"""The one thing that the order search, and the sampler of graphs, ask of a score."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

@@ -1,0 +1,55 @@
+"""How sure each arrow is: from the sampler's graphs to the draws that a result keeps."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+import numpy as np
+
+from fedextend.caveats import Caveat, about_pairs
+from fedextend.discovery.result import EdgeRecord
+from fedextend.federation.federation import Federation
+from fedextend.graphs.draws import DrawnArrow, Draws
+from fedextend.search.posterior.sampling import MOST_VARIABLES, Sampled
+
+_KEPT_DRAWS = 500
+# Two runs that put a probability further apart than this have stayed among different graphs.
+_FAR_APART = 0.5
+
+
+def kept_draws(federation: Federation, sampled: Sampled) -> Draws:
+    """Also notes where the probabilities are rough."""
+    names = federation.schema.names
+    federation.note(*_doubts(sampled, names))
+    runs, draws, arcs = sampled.held.shape
+    kept = sampled.held.reshape(runs * draws, arcs)[:: max(runs * draws // _KEPT_DRAWS, 1)]
+    arrows = (
+        DrawnArrow(names[parent], names[child], round(probability, 4), np.packbits(own).tobytes())
+        for (parent, child), probability, own in zip(
+            sampled.arcs.tolist(), sampled.probabilities().tolist(), kept.T, strict=True
+        )
+    )
+    return Draws(len(kept), tuple(arrows))
+
+
+def with_probabilities(edges: Iterable[EdgeRecord], draws: Draws) -> Iterator[EdgeRecord]:
+    known = draws.probabilities()
+    for edge in edges:
+        forth = known.get((edge.source, edge.target), 0.0)
+        either = round(forth + known.get((edge.target, edge.source), 0.0), 4)
+        yield msgspec.structs.replace(edge, probability=either, direction_probability=forth)
+
+
+def _doubts(sampled: Sampled, names: list[str]) -> list[Caveat]:
+    if len(names) > MOST_VARIABLES:
+        text = (
+            f"With over {MOST_VARIABLES} variables, probabilities come only from small changes to "
+            "the learned graph, so they are rough, and those of directions may be too high. For "
+            "better ones, fit again with the variables that matter."
+        )
+        return [Caveat("rough_probabilities", (), (), text)]
+    apart = np.sort(sampled.arcs[sampled.disagreements() > _FAR_APART]).tolist()
+    text = (
+        "Two runs of the sampler disagree on some arrows: quite different graphs fit about as "
+        "well, so do not rely on their probabilities. Settle a few with expert_knowledge."
+    )
+    return about_pairs("chains_disagree", map(tuple, apart), names, text)

@@ -1,0 +1,1 @@
+"""Draws DAGs in proportion to the exponential of any decomposable score."""
