@@ -10,6 +10,8 @@ MAX_INFERRED_LEVELS = 20
 # The numbers in one answer, and so the cells of one dense table. Larger batches are split.
 MAX_ANSWER_NUMBERS = 2**23
 MAX_REQUEST_BYTES = 2**25
+# In one request.
+MAX_QUERIES = 256
 
 # The estimated steps of one request at one site: about an hour of a core.
 MAX_WORK = 4 * 10**12

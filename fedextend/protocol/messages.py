@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from fedextend import errors
-from fedextend.limits import MAX_COLUMNS, MAX_SITES
+from fedextend.limits import MAX_COLUMNS, MAX_QUERIES, MAX_SITES
 from fedextend.protocol.codebook import Caption, Entry
 from fedextend.protocol.oddities import Oddities
 from fedextend.protocol.queries import AnyQuery, Disclosure, Seed
@@ -70,7 +70,7 @@ class Sum(Message, frozen=True):
 
     # Encoded apart, so that a site finds the table it built for it without decoding.
     schema: bytes
-    queries: Annotated[tuple[AnyQuery, ...], Meta(min_length=1, max_length=8)]
+    queries: Annotated[tuple[AnyQuery, ...], Meta(min_length=1, max_length=MAX_QUERIES)]
     roster: Annotated[tuple[str, ...], Meta(min_length=1, max_length=MAX_SITES)]
     aggregation: Aggregation = "plain"
     nonce: bytes = b""
