@@ -1,20 +1,18 @@
-"""The share of whole records that follow from all the totals of one ordinary run."""
+"""The whole records that follow from one ordinary run, and from an analyst who tries."""
 
 import itertools
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 
 import fedextend as fx
+from benchmarks import attempts
 from benchmarks.common import Run
 from benchmarks.deduction import Tables, proven_records
-from fedextend.federation.federation import Federation
 from fedextend.protocol import queries
-from fedextend.protocol.fixed_point import from_fixed
 from fedextend.protocol.packing import unpack
 
 ROWS, COLUMNS, SITES = 900, 12, 3
@@ -33,7 +31,7 @@ METHODS: dict[str, Callable[..., Any]] = {
 PRESETS: dict[str, Callable[[Any], fx.Policy]] = {
     "open": lambda codebook: fx.Policy(),
     "strict": lambda codebook: fx.Policy.strict(),
-    "guarded": lambda codebook: fx.Policy.guarded(codebook),
+    "guarded": lambda codebook: fx.Policy.guarded(codebook, methods=["effects"]),
 }
 
 
@@ -51,19 +49,11 @@ def study(seed: int, columns: int = COLUMNS) -> pd.DataFrame:
 
 def received(rows: pd.DataFrame, method: str, preset: str) -> Received:
     """Run the method, and listen to the totals. Raises PolicyError if the sites refuse it."""
-    totals: list[tuple[queries.Query, np.ndarray]] = []
-    add_up = Federation.sum
-
-    def listening(federation: Federation, *asked: Any, **options: Any) -> Any:
-        answers = add_up(federation, *asked, **options)
-        totals.extend(zip(asked, map(np.copy, answers), strict=True))
-        return answers
-
     sites = [rows.iloc[site::SITES] for site in range(SITES)]
     # The analyst knows the levels. Else a strict site would read a rare one as missing.
     codebook = {name: {"levels": sorted(set(column.tolist()))} for name, column in rows.items()}
     policy = PRESETS[preset](codebook)
-    with mock.patch.object(Federation, "sum", listening):
+    with attempts.listening() as totals:
         federation = fx.federate(sites, aggregation="masked", policy=policy, codebook=codebook)
         METHODS[method](show_progress=False).fit(federation)
     schema, tables = federation.schema, {}
@@ -95,10 +85,7 @@ def _counted(query: queries.Query, total: np.ndarray, levels: np.ndarray) -> Tab
 def _summarised(query: queries.BlockMoments, total: np.ndarray, levels: np.ndarray) -> Tables:
     """The two-way tables of the columns that have a term for all their levels but one."""
     width = len(query.columns)
-    products = np.zeros((width + 1, width + 1))
-    products[np.triu_indices(width + 1)] = from_fixed(total[: (width + 1) * (width + 2) // 2])
-    products[0, 0] = total[0]
-    products += np.triu(products, 1).T
+    products = attempts.products_of(query, total)
     # Each indicator is its term's centre plus its scale times the term.
     from_terms = np.hstack([query.centres, np.diag(query.scales[:, 0])])
     indicators = {}
@@ -132,6 +119,31 @@ def disclosed(rows: pd.DataFrame, got: Received) -> tuple[int, int]:
 
 
 def main(run: Run) -> None:
+    _ordinary_runs(run)
+    _attempts(run)
+
+
+def _attempts(run: Run) -> None:
+    rows = attempts.patients(*((240, 25) if run.quick else (600, 60)), run.seed)
+    narrow, n_resamples = rows.iloc[:, :12], len(rows) + 20
+    presets = [PRESETS["strict"], PRESETS["guarded"]]
+    lines: list[list[object]] = [
+        [f"Records confirmed by `FedBOSS(n_resamples={n_resamples})`"]
+        + [attempts.confirmed_by_resamples(rows, own, n_resamples) for own in presets],
+        [f"Weightings from ever new regressions, of the {len(rows)} that are needed"]
+        + [attempts.weightings_by_regressions(narrow, own) for own in presets],
+    ]
+    for name, attempt in attempts.ON_ONE_PATIENT.items():
+        lines.append([name, *(attempts.outcome_of(attempt, narrow, own) for own in presets)])
+    run.table(
+        f"An analyst who tries, on {len(rows)} rows of yes/no columns at {SITES} sites, with "
+        f"masked sums. The first line has {rows.shape[1]} columns, and the others {narrow.shape[1]}.",
+        ["Attempt", "strict", "guarded"],
+        lines,
+    )
+
+
+def _ordinary_runs(run: Run) -> None:
     studies = [study(seed, columns=8 if run.quick else COLUMNS) for seed in run.repeats(5)]
     # The same tables often come under several presets.
     known: dict[tuple[int, frozenset[tuple[int, ...]]], tuple[int, int]] = {}

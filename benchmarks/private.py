@@ -19,6 +19,7 @@ def main(run: Run) -> None:
     cases = [("shifted", rows) for rows in (3000, 10_200, 30_000)] + [("mixed", 30_000)]
     rows = [[kind, n, *_curve(run, kind, n)] for kind, n in cases]
     run.table("Wrong or reversed edges of 40: 20 variables, 6 sites, δ = 1e-6", header, rows)
+    run.table("The same, of 12 variables at 3 sites", header[1:], small_studies(run))
     header = ["ε", "Edges", "Of the exact graph's, found", "Not in it", "Into the arms"]
     run.table("The stroke trial", [*header, "Known effects found, of 5"], _stroke(run))
 
@@ -41,9 +42,13 @@ def _fit(sites: Any, book: dict[str, Any], epsilon: float | None, knowledge: Any
         return model.fit(federation)
 
 
-def _curve(run: Run, kind: str, rows: int) -> list[float]:
+def small_studies(run: Run) -> list[list[object]]:
+    return [[rows, *_curve(run, "shifted", rows, 12, 3)] for rows in (300, 900, 3000)]
+
+
+def _curve(run: Run, kind: str, rows: int, columns: int = 20, sites: int = 6) -> list[float]:
     def errors(seed: int) -> list[int]:
-        study = fx.datasets.simulated_study(kind, 20, 6, rows // 6, rng=seed)
+        study = fx.datasets.simulated_study(kind, columns, sites, rows // sites, rng=seed)
         tables = list(study.sites.values())
         book = _codebook(tables, dict.fromkeys(tables[0].select_dtypes("number"), (-20, 20)))
         found = (fx.compare(_fit(tables, book, e), study.truth) for e in (*EPSILONS, None))

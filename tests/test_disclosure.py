@@ -8,8 +8,9 @@ import pytest
 from scipy.optimize import milp
 
 import fedextend as fx
+from benchmarks import attempts
 from benchmarks.deduction import proven_records
-from benchmarks.disclosure import disclosed, received, study
+from benchmarks.disclosure import PRESETS, disclosed, received, study
 from tests.helpers import discrete_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::fedextend.errors.FedExtendWarning")
@@ -60,3 +61,32 @@ def test_nothing_follows_under_guarded():
         got = received(rows, method, "guarded")
         assert max(map(len, got.tables), default=0) <= 2
         assert disclosed(rows, got) == (0, 0)
+
+
+def test_resamples_confirm_every_record_at_strict_sites_and_none_at_guarded_ones():
+    rows = attempts.patients(60, 20)
+    assert attempts.confirmed_by_resamples(rows, PRESETS["strict"], 70) == 60
+    assert attempts.confirmed_by_resamples(rows, PRESETS["guarded"], 70) == 0
+
+
+def test_regressions_stop_far_below_the_rows():
+    assert 150 < attempts.weightings_by_regressions(attempts.patients(), PRESETS["guarded"]) <= 200
+
+
+@pytest.mark.parametrize(
+    ("attempt", "strict", "guarded"),
+    [
+        (attempts.by_withdrawal, "the record", "refused"),
+        (attempts.by_drafted_codebook, "nothing", "nothing"),
+        (attempts.by_lone_missing_value, "the record", "refused"),
+        (attempts.by_lone_level, "the record", "refused"),
+        # The stewards' page owns to these.
+        (attempts.by_accepted_withdrawal, "the record", "the record"),
+        (attempts.by_lone_level_in_regressions, "the record", "the record"),
+        (attempts.by_near_copies, "the record", "the record"),
+    ],
+)
+def test_what_an_analyst_gets_of_one_patient(attempt, strict, guarded):
+    rows = attempts.patients(300)
+    found = [attempts.outcome_of(attempt, rows, PRESETS[name]) for name in ("strict", "guarded")]
+    assert found == [strict, guarded]

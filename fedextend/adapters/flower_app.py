@@ -52,6 +52,8 @@ def reply_of_node(request: bytes, config: Mapping[str, Any], unnamed: str, asker
             bool(config.get("hide-names")),
             config.get("n-jobs"),
             config.get("state"),
+            accept_new_data=bool(config.get("accept-new-data")),
+            accept_clipped=str(config.get("accept-clipped", "")).split(","),
         )
         for misfits in site.misfits:
             logger.warning("%s", misfits)

@@ -7,15 +7,8 @@ import threading
 import click
 from click.core import ParameterSource
 
-from fedextend.cli.printing import (
-    note,
-    print_columns,
-    print_disclosures,
-    print_offer,
-    print_schema_rounds,
-    print_wrapped,
-)
-from fedextend.cli.sources import AGGREGATION, ENCODING, HOST, SHEET
+from fedextend.cli.printing import note, print_columns, print_wrapped
+from fedextend.cli.sources import AGGREGATION, ENCODING, HOST, SHEET, names_in
 from fedextend.discovery.registry import METHODS
 
 
@@ -41,21 +34,38 @@ def keys(name: str, address: str, analyst: bool, folder: str, key_bits: int) -> 
 
 
 @click.command()
+@click.argument("drafts", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False))
+@click.option("--out", default="codebook.toml", metavar="FILE", help="The codebook to write.")
+def codebook(drafts: tuple[str, ...], out: str) -> None:
+    """Merge the stewards' draft codebooks, and list what people must settle."""
+    from fedextend.steward.merging import write_merged
+
+    points = write_merged(drafts, out)
+    note(f"Wrote {out}. " + ("Settle these points in it:" if points else "The drafts agree."))
+    print_wrapped((f"- {point}" for point in points), hanging=2)
+
+
+@click.command()
 @click.argument("cards", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False))
 @click.option("--out", default="study.toml", metavar="FILE", help="The study file to write.")
 @click.option("--plan", metavar="FILE", help="A policy file that every site is to enforce.")
 def study(cards: tuple[str, ...], out: str, plan: str | None) -> None:
     """Assemble the study file from the parties' cards."""
     from fedextend import storage
+    from fedextend.cli.offer import print_plan
     from fedextend.secure.study import assemble_study
     from fedextend.site.gate.policy import Policy
 
-    assembled = assemble_study(cards, Policy.load(plan).rules() if plan else None)
+    policy = Policy.load(plan) if plan else None
+    assembled = assemble_study(cards, policy.rules() if policy else None)
     storage.write_toml(out, assembled)
     note(
         f"Wrote {out}: {len(assembled.sites)} site(s), {len(assembled.analysts)} analyst(s). "
         f"Give it to all of them. Its checksum is {assembled.checksum}."
     )
+    if policy:
+        note("Every site will keep to the plan.")
+        print_plan(policy, assembled)
 
 
 @click.command()
@@ -82,6 +92,13 @@ def study(cards: tuple[str, ...], out: str, plan: str | None) -> None:
 )
 @click.option("--audit-log", metavar="FILE", help="[default: NAME.audit.jsonl]")
 @click.option("--state", metavar="FILE", help="[default: NAME.state.sqlite, beside the key]")
+@click.option("--accept-new-data", is_flag=True, help="Answer although the rows have changed.")
+@click.option(
+    "--accept-clipped",
+    multiple=True,
+    metavar="COLUMNS",
+    help="Serve although the codebook clips or drops many of these columns' values.",
+)
 @click.option("--hide-names", is_flag=True, help="Show only the alphabetical ranks of the columns.")
 @click.option("--n-jobs", type=int, help="The most threads for one request.  [default: all cores]")
 @ENCODING
@@ -101,10 +118,13 @@ def serve(
     state: str | None,
     analysts: tuple[str, ...],
     audit_log: str | None,
+    accept_new_data: bool,
+    accept_clipped: tuple[str, ...],
     hide_names: bool,
     n_jobs: int | None,
 ) -> None:
     """Be a site: answer a study's analysts until stopped."""
+    from fedextend.cli.offer import print_dry_run, print_offer
     from fedextend.opening.federating import site_name_of
     from fedextend.opening.served_site import open_site, policy_in_force, standing_of
     from fedextend.runtime import one_blas_thread
@@ -133,8 +153,7 @@ def serve(
         if key or state:
             note("\n".join(standing_of(name, rules, audit_log, state, key)))
         print_offer(site, members)
-        print_schema_rounds(site)
-        print_disclosures(site)
+        print_dry_run(site)
         return
     door = door or Door(None, None, analysts)
     require_tls_off_loopback(door, host)
@@ -143,7 +162,9 @@ def serve(
         if insecure or members is None:
             raise click.UsageError("Give --port. A site calls the analysts only with TLS.")
         called = analysts_to_call(members, own_keys, door.admitted)
-    site = open_site(name, data, rules, keyring, audit_log, hide_names, n_jobs, state, key, note)
+    files = audit_log, hide_names, n_jobs, state, key
+    accepted = accept_new_data, names_in(accept_clipped)
+    site = open_site(name, data, rules, keyring, *files, note, *accepted)
     # This can take long, and a site that listens must be able to stop at once.
     site.describe()
     stopping = threading.Event()
@@ -226,4 +247,4 @@ def flower_app(folder: str, sites: int, method: str, aggregation: str, out: str)
     note(f"Wrote the app to {folder}. Its settings are in pyproject.toml; start it with flwr run.")
 
 
-COMMANDS = (keys, study, serve, status, audit, flower_app)
+COMMANDS = (keys, codebook, study, serve, status, audit, flower_app)

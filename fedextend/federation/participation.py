@@ -20,6 +20,11 @@ from fedextend.protocol.messages import Capacity
 from fedextend.protocol.queries import padded
 
 _RULES_ON_SIZE = ("min_rows", "max_cells_per_row")
+_ONLY_THE_WHOLE_STUDY = (
+    "The others' rule subsets allows sums only over the whole study, or a part that the plan "
+    "lists. The stewards can add study_rows to the plan, so that small sites take part, or list "
+    "the large sites under subsets."
+)
 # For each width of table, how many stand for a search's needs. Narrow ones matter the most.
 _SAMPLED_TABLES = {2: 400, 3: 300, 4: 200, 5: 100}
 
@@ -105,11 +110,21 @@ def without_refusers(
     rest = channel.among(set(channel.sites) - set(refusal.by_site))
     if not rest.sites:
         raise refusal
-    obstacle = needs_whole_study(rest, aggregation)
+    obstacle, companions = needs_whole_study(rest, aggregation), []
     if len(rest.sites) < (fewest := _fewest_sites(rest)):
         obstacle = f"The others' rule min_sites needs {fewest} sites. Add a site or merge two."
+        if subset := _largest_subset(rest):
+            obstacle, companions = "", sorted(set(rest.sites) - subset)
+            rest = rest.among(subset)
+        elif any(own.codebook for own in rest.descriptions.values()):
+            obstacle = _ONLY_THE_WHOLE_STUDY
     if obstacle:
-        refusal.args = (f"{refusal} It cannot be left out. {obstacle}",)
+        # The site's own words on min_rows advise what cannot be done.
+        small = sorted(site for site, own in refusal.by_site.items() if own.rule == "min_rows")
+        cause = f"{refusal} It"
+        if refusal.rule == "min_rows":
+            cause = f"{sites_named(small, 'has', 'have')} too few rows under the rule min_rows, and"
+        refusal.args = (f"{cause} cannot be left out. {obstacle}",)
         raise refusal
     by_reason: dict[str, list[str]] = {}
     for site, own in sorted(refusal.by_site.items()):
@@ -123,7 +138,24 @@ def without_refusers(
             "site in, merge it with another."
         )
         caveats.append(Caveat("site_left_out", (), tuple(sites), text))
+    if companions:
+        text = (
+            f"{sites_named(companions, 'is', 'are')} left out too, since the plan lists no larger "
+            "subset without the sites that refused."
+        )
+        caveats.append(Caveat("site_left_out", (), tuple(companions), text))
     return rest, caveats
+
+
+def _largest_subset(rest: Channel) -> set[str]:
+    """Of the subsets that these sites' plans list, the one of them with the most rows."""
+    sites = rest.descriptions
+    fitting = [
+        set(subset)
+        for subset in sorted({subset for own in sites.values() for subset in own.subsets})
+        if all(site in sites and subset in sites[site].subsets for site in subset)
+    ]
+    return max(fitting, key=lambda own: sum(sites[s].capacity.rows for s in own), default=set())
 
 
 def needs_whole_study(channel: Channel, aggregation: str) -> str:

@@ -11,25 +11,17 @@ _GIVES_AWAY = (
 )
 
 
-def has_changed_rows(site: Site, state: State) -> bool:
-    return bool(site.rows_digest) and state.knows_other_rows(site.rows_digest)
-
-
-def about_changed_rows(name: str, option: str = "--accept-new-data") -> str:
-    return (
-        f"Site {name!r} does not serve: its rows, as the codebook reads them, are not those that "
-        f"it has answered from. {_GIVES_AWAY} Put the earlier file back, or pass {option}."
-    )
-
-
 def settle_changed_rows(
     name: str, site: Site, state: State, accept: bool, option: str = "--accept-new-data"
 ) -> str:
     """Refuses rows that changed, unless they are accepted. Gives a warning if they were."""
-    if not has_changed_rows(site, state):
+    if not (site.rows_digest and state.knows_other_rows(site.rows_digest)):
         return ""
     if not accept:
-        raise OptionError(about_changed_rows(name, option))
+        raise OptionError(
+            f"Site {name!r} does not serve: its rows, as the codebook reads them, are not those "
+            f"that it has answered from. {_GIVES_AWAY} Put the earlier file back, or pass {option}."
+        )
     state.accept_rows(site.rows_digest)
     return (
         f"Site {name!r} now answers from changed rows. {_GIVES_AWAY} Its caps are not renewed. "

@@ -14,6 +14,7 @@ from fedextend.federation.schema.matching import study_name
 from fedextend.federation.schema.preparation import Bins, Preparation, Types
 from fedextend.federation.setup import open_federation
 from fedextend.limits import MAX_SITES
+from fedextend.opening.changed_rows import settle_changed_rows
 from fedextend.opening.spent import Past
 from fedextend.protocol.codebook import CodebookSource
 from fedextend.protocol.messages import Failure
@@ -62,6 +63,7 @@ def federate(
     encoding: str | Mapping[str, str] | None = None,
     sheet: str | int | Mapping[str, str | int] | None = None,
     site_column: Any = None,
+    accept_new_data: bool = False,
 ) -> Federation:
     """Make a site of each table, in this process, and have the sites agree a schema.
 
@@ -107,6 +109,8 @@ def federate(
         The sheet of a workbook, by name or from 0. By default, the only visible one with data.
     site_column : str, optional
         Split one pooled table into a site for each value of this column, which is no variable.
+    accept_new_data : bool
+        Let guarded sites answer from other rows than those that `audit_dir` remembers.
 
     Examples
     --------
@@ -143,6 +147,7 @@ def federate(
     for name, source in sources.items():
         audit_log = _audit_log(audit_dir, name)
         _review_past(audit_dir, name, policies.get(name))
+        state = _state(audit_dir, name, policies)
         try:
             sites[name] = Site(
                 source,
@@ -151,10 +156,13 @@ def federate(
                 audit_log=audit_log,
                 hide_names=hide_names,
                 threads=max(1, threads // len(sources)),
-                state=_state(audit_dir, name, policies),
+                state=state,
             )
         except FedExtendError as error:
             raise Failure.of(error).as_error(name) from None
+        accept = accept_new_data, "accept_new_data=True"
+        if state and (changed := settle_changed_rows(name, sites[name], state, *accept)):
+            warn(changed)
         if unread := [str(found) for found in sites[name].misfits if found.unread]:
             warn(f"Site {name!r}: {' '.join(unread)}")
     if hide_names:
@@ -229,7 +237,7 @@ def _state(folder: FilePath | None, site: str, policies: Mapping[str, Policy]) -
 
     If any site has a budget, all keep a ledger.
     """
-    has_cap = site in policies and policies[site].max_answers is not None
+    has_cap = site in policies and policies[site].has_caps
     if folder is None or not (has_cap or any(own.epsilon for own in policies.values())):
         return None
     return State(state_path(folder, site))

@@ -1,13 +1,15 @@
 """Opens a site that is to answer other machines."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from fedextend.errors import FedExtendError, OptionError, SiteError
+from fedextend.opening.changed_rows import settle_changed_rows
 from fedextend.opening.spent import Past, unusable_state
 from fedextend.opening.state_place import StatePlace, find_state
 from fedextend.protocol.codebook import load_codebook
 from fedextend.protocol.messages import Failure
+from fedextend.protocol.spelling import name_key
 from fedextend.runtime import thread_count
 from fedextend.secure.keyring import Keyring
 from fedextend.site.gate.audit import AuditLog
@@ -28,6 +30,9 @@ def policy_in_force(
     own = Policy.load(source, codebook or (planned.codebook if planned else None))
     if codebook and own.codebook != load_codebook(codebook):
         raise OptionError("--codebook goes only with a guarded policy that has none of its own.")
+    if planned and planned.is_guarded and planned.max_weightings is None and own.max_weightings:
+        # The plan's cap then follows the rows, and cannot be compared with a number.
+        raise OptionError("Set max_weightings in the plan. A site's policy can then lower it.")
     return planned.within(own) if planned else own
 
 
@@ -42,6 +47,8 @@ def open_site(
     state_file: FilePath | None = None,
     key_file: FilePath | None = None,
     tell: Callable[[str], object] = lambda line: None,
+    accept_new_data: bool = False,
+    accept_clipped: Collection[str] = (),
 ) -> Site:
     """Such a site always keeps an audit log, by default `<name>.audit.jsonl`, and a state file.
 
@@ -65,19 +72,32 @@ def open_site(
         )
     except FedExtendError as error:
         raise Failure.of(error).as_error(name) from None
+    _require_fit(name, site, accept_clipped)
     try:
         audit_log.check_writable()
     except OSError as error:
         raise OptionError(f"Cannot write the audit log {audit_path}: {error.strerror}.") from error
     try:
-        if keyring or policy.max_answers is not None or policy.epsilon:
+        if keyring or policy.has_caps or policy.epsilon:
             state.check_writable()
             place.mark()
             for line in standing:
                 tell(line)
+            if changed := settle_changed_rows(name, site, state, accept_new_data):
+                tell(f"Warning: {changed}")
     except SiteError as error:
         raise unusable_state(name, place.path, error) from None
     return site
+
+
+def _require_fit(name: str, site: Site, accepted: Collection[str]) -> None:
+    keys = set(map(name_key, accepted))
+    if unfit := [m for m in site.misfits if m.is_serious and name_key(m.column) not in keys]:
+        raise OptionError(
+            f"Site {name!r} does not serve: the codebook does not fit its file. "
+            f"{' '.join(map(str, unfit))} Look for other units or codes, and mend the file or the "
+            "codebook. If the values are right, pass --accept-clipped with each column's name."
+        )
 
 
 def standing_of(

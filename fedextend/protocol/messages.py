@@ -30,7 +30,8 @@ class Describe(Message, frozen=True):
     discloses = Disclosure(
         "column names, labels and types, rough sizes and the site's rules",
         "Which columns are incomplete, constant or tied, and the rows to within a quarter. Of a "
-        "guarded site, only its codebook, rules, rough size and a digest of its table.",
+        "guarded site, only its codebook, rules, rough size, a digest of its table and, without a "
+        "budget, which columns the codebook fits badly.",
         "Whether the table has changed.",
     )
 
@@ -189,6 +190,10 @@ class Description(Message, frozen=True):
     note_kinds: tuple[str, ...] = ()
     # From its pinned codebook, or else the labels that its file gives the columns.
     captions: dict[str, Caption] = {}
+    # The parts of the study that its plan lets a sum run over.
+    subsets: tuple[tuple[str, ...], ...] = ()
+    # The columns of which its pinned codebook clips or drops more than a few percent.
+    clipped: tuple[str, ...] = ()
 
 
 class Levels(Message, frozen=True):

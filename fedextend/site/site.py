@@ -44,7 +44,8 @@ class Site:
         # Of the offered columns. For the site's own use: they may be hidden.
         self.real_names = self._raw.real_names
         self._audit_log = audit_log
-        self._gate = Gate(self._raw, policy, keyring, state, threads)
+        clipped = tuple(own.column for own in self.misfits if own.is_serious)
+        self._gate = Gate(self._raw, policy, keyring, state, threads, clipped)
         self.rows_digest, self.weightings = self._gate.rows_digest, self._gate.weightings
 
     def describe(self) -> wire.Description:

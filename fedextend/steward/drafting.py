@@ -9,13 +9,14 @@ import numpy as np
 
 from fedextend import storage
 from fedextend.errors import OptionError, SchemaError
-from fedextend.protocol.spelling import Label, label_key
+from fedextend.protocol.messages import Profile
 from fedextend.site.gate.column_rules import check_header
-from fedextend.site.gate.policy import Policy
 from fedextend.site.table.raw_table import RawTable
 from fedextend.site.table.reading.column import RawColumn
+from fedextend.steward.rare_labels import FEWEST_ROWS, drafted_levels
 
-_FEWEST_ROWS = Policy.strict().min_cell
+# Fewer values than this are a scale or a code, however seldom they repeat.
+_FEWEST_MEASURED = 6
 
 
 def write_draft(
@@ -33,35 +34,35 @@ def write_draft(
     excluded = {raw.column(name).name for name in exclude}
     entries: dict[str, Any] = {}
     remarks = []
-    for name, column in raw.columns.items():
+    for profile in raw.profiles():
+        name, column = profile.name, raw.columns[profile.name]
         if name in excluded:
             continue
-        reading = column.profile(name, None).reading
-        kind = declared.get(
-            name, "continuous" if reading in ("continuous", "mixed") else "categorical"
-        )
+        kind = declared.get(name, "continuous" if _is_measured(column, profile) else "categorical")
         if column.identifies and declared.get(name) != "continuous":
             remarks.append(f"Left out {name!r}, which looks like IDs, dates or free text.")
         elif kind == "continuous":
             entries[name] = {"type": kind} | _round_range(column)
-        elif levels := _common_levels(column):
-            entries[name] = {"type": kind, "levels": levels}
-            if len(levels) < len(set(map(label_key, column.used_labels()))):
-                remarks.append(
-                    f"Left out the labels of {name!r} that fewer than {_FEWEST_ROWS} rows hold. "
-                    "Add any that are real levels, or they will be read as missing."
-                )
         else:
-            remarks.append(f"Left out {name!r}: no label is held by {_FEWEST_ROWS} rows or more.")
+            levels, remark = drafted_levels(column, kind == "ordinal")
+            if levels:
+                entries[name] = {"type": kind, "levels": levels}
+            else:
+                remark = f"Left out {name!r}: no label is held by {FEWEST_ROWS} rows or more."
+            remarks += [remark] if remark else []
     if not entries:
         raise SchemaError("No column of the file can go in a codebook. " + " ".join(remarks))
     storage.write_toml(path, {"version": 1, "columns": entries})
     return remarks
 
 
-def _common_levels(column: RawColumn) -> list[Label]:
-    by_key = {label_key(label): label for label in column.used_labels(_FEWEST_ROWS)}
-    return [by_key[key] for key in sorted(by_key, key=lambda key: (isinstance(key, str), key))]
+def _is_measured(column: RawColumn, profile: Profile) -> bool:
+    """A small site has few values of any number, but they seldom repeat."""
+    if profile.reading != "categorical" or not profile.numeric or column.declared:
+        return profile.reading in ("continuous", "mixed")
+    rows = column.rows_of_values[~column.blank]
+    seldom = len(rows) >= _FEWEST_MEASURED and 2 * rows[rows < FEWEST_ROWS].sum() > rows.sum()
+    return bool(seldom or profile.like_counts)
 
 
 def _round_range(column: RawColumn) -> dict[str, list[float]]:

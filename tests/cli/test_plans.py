@@ -24,7 +24,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plan")
     set_up_study(folder, SITES, free_ports(3))
     command("check", folder / "north.csv", "--write-codebook", folder / "codebook.toml")
-    (folder / "plan.toml").write_text(*re.findall(r"```toml\n(.*?)```", PAGE, re.S))
+    (folder / "plan.toml").write_text(re.findall(r"```toml\n(.*?)```", PAGE, re.S)[0])
     cards = sorted(folder.rglob("*.card"))
     said = command(
         "study", *cards, "--plan", folder / "plan.toml", "--out", folder / "planned.toml"
@@ -46,7 +46,8 @@ def test_a_draft_holds_no_one_patients_value(folder):
 def test_only_a_study_with_a_plan_has_the_new_version(folder):
     plain, planned = (read_study(folder / f"{name}.toml") for name in ("study", "planned"))
     assert (plain.version, plain.plan, planned.version) == (1, None, 2)
-    assert policy_in_force(None, planned.plan) == fx.Policy.guarded(folder / "codebook.toml")
+    usual = fx.Policy.guarded(folder / "codebook.toml", methods=["effects"])
+    assert policy_in_force(None, planned.plan) == usual
     edited = (folder / "planned.toml").read_text().replace("min_cell = 3", "min_cell = 1")
     (folder / "edited.toml").write_text(edited)
     assert read_study(folder / "edited.toml").checksum != planned.checksum
@@ -67,7 +68,7 @@ def test_a_sites_own_policy_only_tightens_the_plan(folder):
 def test_a_dry_run_shows_what_would_leave(folder):
     serve = ("serve", folder / "north.csv", "--dry-run")
     strict = command(*serve).output
-    assert all(text in strict for text in ("does not prevent", '["no", "yes"]', "(text)"))
+    assert all(text in strict for text in ("does not prevent", "'no', 'yes'", "(text)"))
     guarded = command(*serve, "--study", folder / "planned.toml").output
     assert re.search(r"checksum is [\w-]+", (folder / "said").read_text())[0] in guarded
     assert "does not prevent" not in guarded

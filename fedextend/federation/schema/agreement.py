@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fedextend.caveats import Caveat
+from fedextend.caveats import Caveat, about_column
 from fedextend.errors import OptionError, SchemaError, listed
 from fedextend.federation import releases
 from fedextend.federation.channel import Channel
@@ -142,7 +142,20 @@ def _cautions(
     coded = {(name,) for name in columns if entries[name].missing}
     kept = [own for own in oddities if own.variables not in coded or len(own.sites) == len(sites)]
     undeclared = [own for n, own in columns.items() if not (entries[n].type or entries[n].levels)]
-    return kept + rating_scales(undeclared, sites)
+    return kept + rating_scales(undeclared, sites) + _clipped(matched, sites)
+
+
+def _clipped(matched: Matched, sites: Descriptions) -> list[Caveat]:
+    found = []
+    for name, profiles in matched.items():
+        if at := [site for site, own in profiles.items() if own.name in sites[site].clipped]:
+            text = (
+                f"At site {listed(at)}, many values of {name!r} lie outside the codebook, and are "
+                "clipped or read as missing. Its edges and effects may be false. Ask the steward "
+                "whether the site uses other units or codes."
+            )
+            found.append(about_column("clipped", name, text, at))
+    return found
 
 
 def _require_readable(columns: list[Column], sites: Descriptions) -> None:

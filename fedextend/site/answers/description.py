@@ -35,8 +35,8 @@ def describe(
     capacity = Capacity(
         rounding.stated_rows(raw, policy),
         {} if policy.codebook else rounding.sixteenths_filled(raw, policy),
-        policy.min_rows,
-        policy.max_cells_per_row,
+        0 if policy.study_rows else policy.min_rows,
+        None if policy.study_rows else policy.max_cells_per_row,
         max(policy.min_sites, whole),
         policy.min_cell,
     )
@@ -51,6 +51,7 @@ def describe(
         | dict.fromkeys(_FEATURES, True),
         study=keyring.masker.study_digest if keyring else b"",
         max_table_columns=policy.widest_table("counts", "Counts"),
+        subsets=tuple(map(tuple, policy.subsets or ())),
     )
     if policy.codebook:
         return msgspec.structs.replace(

@@ -9,9 +9,7 @@ import numpy as np
 
 from fedextend.arrays import Integers
 from fedextend.errors import LimitError, SiteError
-from fedextend.limits import (
-    MAX_ANSWER_NUMBERS,
-)
+from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import codec, queries
 from fedextend.protocol import messages as wire
 from fedextend.protocol.work import check_work
@@ -22,9 +20,7 @@ from fedextend.secure.keyring import Keyring
 from fedextend.site.answers.description import describe
 from fedextend.site.answers.key_holder import opened
 from fedextend.site.answers.registry import record_of
-from fedextend.site.answers.validation import (
-    checked_size,
-)
+from fedextend.site.answers.validation import checked_size
 from fedextend.site.gate import column_rules, pinning, plan, query_rules, request_rules, rounding
 from fedextend.site.gate.ledger import Ledger
 from fedextend.site.gate.lone_rules import check_no_lone_rows
@@ -47,11 +43,14 @@ class Gate:
         keyring: Keyring | None,
         state: State | None,
         threads: int,
+        clipped: tuple[str, ...] = (),
     ) -> None:
+        self._clipped = clipped
         self._raw, self._policy, self._keyring, self._threads = raw, policy, keyring, threads
         self._state = state or (State() if policy.has_caps else None)
         # As if all the sites were like this one. So the smallest site's cap binds.
         study_rows = rounding.stated_rows(raw, policy) * (len(keyring.roster) if keyring else 1)
+        study_rows = policy.study_rows or study_rows
         self.weightings = None
         if self._state and (cap := cap_of(policy, study_rows)) is not None:
             self.weightings = Weightings(self._state, cap, raw.digest)
@@ -137,7 +136,9 @@ class Gate:
 
     @functools.cached_property
     def _description(self) -> wire.Description:
-        return describe(self._raw, self._policy, self._keyring, self._fingerprint)
+        own = describe(self._raw, self._policy, self._keyring, self._fingerprint)
+        # It depends on the rows, so a budget would have to pay for it.
+        return msgspec.structs.replace(own, clipped=() if self._policy.epsilon else self._clipped)
 
     def _share(self, envelope: codec.Envelope, request: wire.Sum) -> wire.Share:
         """The answers, plain, masked or encrypted."""

@@ -13,7 +13,7 @@ from fedextend.site.table.sample import Sample
 
 def enough_rows(sample: Sample, query: queries.Query, seat: Seat) -> None:
     item, policy = query.columns[0], seat.policy
-    size, names = sample.sizes(query.columns)[0], sample.named(item)
+    size, names = policy.counted(sample.sizes(query.columns)[0]), sample.named(item)
     remedy = "Use fewer variables, or ones with fewer levels and gaps."
     if size < max(policy.min_rows, 1):
         few = (

@@ -18,6 +18,13 @@ TABLE_KINDS = ("counts", "moments")
 # The kinds whose answers are no totals of the rows' values. Only these come from any resample.
 RESAMPLED_KINDS = {"statistics", "votes", "ranks"}
 
+CHOICES_OF_TWO_SITES = (
+    "With two sites, each can work out the other's share from a total. The stewards can accept "
+    "that with min_sites = 2 in the plan or their policies, and add epsilon to protect the "
+    "patients from it; or add a third site; or keep strict policies and use votes, stratified "
+    "tests and FedCopula, which need no secure sum."
+)
+
 METHODS = {
     "counts": Allowance("counts"),
     "fed_gsq": Allowance("counts"),

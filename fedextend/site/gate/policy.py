@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import msgspec
+import numpy as np
 
 from fedextend import options, storage
 from fedextend.errors import OptionError, listed
@@ -74,6 +75,9 @@ class Policy:
     max_weightings : int, optional
         Most steps of EM and of regressions, and resamples of sums, for all analysts together. At a
         guarded site it is by default a quarter of the study's rows, and at least 200.
+    study_rows : int, optional
+        The rows of the whole study, as its stewards state them. `min_rows` and `max_cells_per_row`
+        then count these, so small sites take part. Only for masked sums over the whole study.
     epsilon, delta : float, optional
         A budget of differential privacy for all that the site ever sends. It then gives only the
         noisy summary, and drops the rules whose refusals would tell of its rows. `delta` is 1e-6
@@ -106,11 +110,12 @@ class Policy:
     epsilon: float | None = None
     delta: float | None = None
     public_rows: int | None = None
+    study_rows: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("min_rows", "min_cell", "min_sites"):
             options.whole_number(name, getattr(self, name))
-        caps = "max_answers", "max_weightings"
+        caps = "max_answers", "max_weightings", "study_rows"
         for name in ("max_conditioning", "max_levels", "max_table_columns", *caps):
             if getattr(self, name) is not None:
                 options.whole_number(name, getattr(self, name))
@@ -133,6 +138,12 @@ class Policy:
             object.__setattr__(self, "subsets", subsets)
         if self.codebook is not None:
             object.__setattr__(self, "codebook", _whole_codebook(self.codebook))
+        whole = self.require_secure and self.aggregations == ("masked",) and self.subsets == ()
+        if self.study_rows is not None and not (whole and self.codebook):
+            raise OptionError(
+                "study_rows needs a guarded policy whose sums are all masked and over the whole "
+                "study. Take out subsets and aggregations, or else study_rows."
+            )
         if self.epsilon is not None:
             self._become_private()
         elif (self.delta, self.public_rows) != (None, None):
@@ -180,6 +191,10 @@ class Policy:
     @property
     def resamples_sums(self) -> bool:
         return not self.is_guarded or "resamples" in self.methods
+
+    def counted(self, size: Any) -> Any:
+        """What `min_rows` and `max_cells_per_row` take a number of the site's rows for."""
+        return np.maximum(size, self.study_rows) if self.study_rows else size
 
     def offers(self, kind: str) -> bool:
         if kind == "noisy":
@@ -290,6 +305,9 @@ class Policy:
             bound = [p for p in (self, other) if name != "methods" or p.is_guarded]
             if rules := [rule for own in bound if (rule := getattr(own, name)) is not None]:
                 both[name] = STRICTER[name](rules[0], rules[-1])
+        # It eases the rules on size, so it must be in each policy that has such a rule.
+        if any(p.study_rows is None and (p.min_rows or p.max_cells_per_row) for p in (self, other)):
+            both["study_rows"] = None
         return self._changed(both)
 
     def _changed(self, changes: Mapping[str, Any]) -> "Policy":
@@ -347,6 +365,7 @@ STRICTER: dict[str, Callable[[Any, Any], Any]] = {
     **dict.fromkeys(["max_conditioning", "max_levels", "max_cells_per_row", "max_weightings"], min),
     **dict.fromkeys(["max_table_columns", "max_answers", "epsilon", "delta", "public_rows"], min),
     **dict.fromkeys(["statistics", "aggregations", "methods", "subsets"], _shared),
+    "study_rows": min,
     "columns": _shared_columns,
     "codebook": _one_codebook,
 }

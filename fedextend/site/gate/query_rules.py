@@ -37,7 +37,7 @@ def few_levels(sample: Sample, query: queries.Query, seat: Seat) -> None:
 def enough_rows(sample: Sample, query: queries.Query, seat: Seat, share: float = 1) -> None:
     """`share` is the part of an item's rows that the answer rests on."""
     if least := seat.policy.min_rows:
-        broken = np.round(share * sample.sizes(query.columns)) < least
+        broken = np.round(share * seat.policy.counted(sample.sizes(query.columns))) < least
         _refuse(sample, query, broken, "min_rows", f"leave fewer than {least} complete rows")
 
 
@@ -57,7 +57,8 @@ ON_TABLES = (*ON_ROWS, coarse_cells)
 
 def allowed_tables(sample: Sample, query: queries.Tables, policy: Policy) -> Flags:
     """The items that keep to `enough_rows` and `coarse_cells`."""
-    return (sample.sizes(query.columns) >= policy.min_rows) & ~_too_fine(sample, query, policy)
+    enough = policy.counted(sample.sizes(query.columns)) >= policy.min_rows
+    return enough & ~_too_fine(sample, query, policy)
 
 
 def bounded_search(
@@ -154,7 +155,7 @@ def _too_fine(sample: Sample, query: queries.Tables, policy: Policy) -> Flags:
     if policy.max_cells_per_row is None:
         return np.zeros(len(query.columns), bool)
     with_gaps = getattr(query, "with_gaps", False)
-    sizes = sample.size() if with_gaps else sample.sizes(query.columns)
+    sizes = policy.counted(sample.size() if with_gaps else sample.sizes(query.columns))
     return sample.schema.cells(query.columns, with_gaps) > policy.max_cells_per_row * sizes
 
 

@@ -19,7 +19,7 @@ def is_counted(request: wire.Request) -> bool:
 
 
 def check_size(policy: Policy, size: int) -> None:
-    if size < policy.min_rows:
+    if policy.counted(size) < policy.min_rows:
         raise PolicyError(
             f"it has fewer than {policy.min_rows} rows. Leave the site out.", "min_rows"
         )
@@ -47,10 +47,11 @@ def check_sum(policy: Policy, request: wire.Sum, kinds: set[str]) -> None:
     if policy.require_secure and not secure:
         raise PolicyError(f"it answers only in secure sums. {USE_SECURE_SUMS}.", "require_secure")
     if secure and len(request.roster) < policy.min_sites:
+        remedy = "Add sites to the study, or leave fewer out."
+        if (len(request.roster), policy.min_sites) == (2, 3):
+            remedy = plan.CHOICES_OF_TWO_SITES
         raise PolicyError(
-            f"a secure sum needs at least {policy.min_sites} sites. Add sites to the study, "
-            "or leave fewer out.",
-            "min_sites",
+            f"a secure sum needs at least {policy.min_sites} sites. {remedy}", "min_sites"
         )
     asked = kinds if request.resample is None else kinds | {"resamples"}
     if withheld := sorted(kind for kind in asked if not policy.offers(kind)):

@@ -1,0 +1,130 @@
+"""What a steward is told of a site as it starts, and in a dry run."""
+
+from collections.abc import Iterator
+
+import click
+
+from fedextend.cli.printing import note, print_columns, print_wrapped
+from fedextend.errors import FedExtendError, listed
+from fedextend.protocol.codebook import Entry
+from fedextend.protocol.messages import DISCLOSURES, Description, ListLevels, Profile
+from fedextend.protocol.oddities import Oddities
+from fedextend.secure.study import Study
+from fedextend.site.gate.policy import Policy
+from fedextend.site.site import Site
+from fedextend.steward.audit_account import given_away
+from fedextend.steward.exposure import exposure_of
+from fedextend.steward.plan_words import in_words, too_few_sites
+
+_UNGUARDED = (
+    "Warning: without a pinned codebook and a limit on tables, as under strict, a policy does not "
+    "prevent an analyst from working out whole records from many totals, or from isolating one "
+    "patient with a codebook or cut points. For real data use --policy guarded, with a privacy "
+    "budget if the study can afford one."
+)
+_RELATIONS = {
+    "follows": "the first follows from the second",
+    "linear": "each is a weighted sum of the others",
+    "dummies": "they are the dummies of one category",
+    "exclusive": "no row has two of them",
+}
+
+
+def print_plan(policy: Policy, study: Study | None) -> None:
+    print_wrapped(in_words(policy), hanging=2, err=True)
+    if study and (warning := too_few_sites(policy, len(study.sites))):
+        print_wrapped([f"Warning: {warning}"], hanging=2, err=True)
+
+
+def print_offer(site: Site, study: Study | None) -> None:
+    if study:
+        plan = ", and its plan is in force" if study.plan is not None else ""
+        note(f"The study's checksum is {study.checksum}{plan}.")
+    columns = (f"{own.name!r} ({own.reading})" for own in site.describe().columns)
+    note(f"Columns on offer: {', '.join(columns)}.")
+    print_plan(site.policy, study)
+    for misfits in site.misfits:
+        note(f"Warning: {misfits}")
+    print_wrapped(exposure_of(site), hanging=2, err=True)
+    if not site.policy.codebook:
+        note(_UNGUARDED)
+
+
+def print_dry_run(site: Site) -> None:
+    """All that the site would say of itself, and then what its answers give away."""
+    own = site.describe()
+    if own.codebook:
+        click.echo("\nThe site would send its codebook, and no label or range from its rows:")
+        print_columns((f"  {name}", _entry(entry)) for name, entry in own.codebook.items())
+    else:
+        click.echo("\nThe site would describe its columns so:")
+        print_columns((f"  {column.name}", _profile(column, own)) for column in own.columns)
+        click.echo("\nAsked for labels, it would send:")
+        print_columns((f"  {column.name}", _labels(site, column.name)) for column in own.columns)
+    click.echo("\nOf itself it would say:")
+    print_wrapped(f"  - {fact}" for fact in _facts(own))
+    click.echo("\nAs far as its rules allow, the site would answer the following.")
+    print_wrapped(given_away(name for name in DISCLOSURES if own.queries.get(name, True)))
+
+
+def _entry(entry: Entry) -> str:
+    parts = [
+        entry.type,
+        entry.levels and f"levels {listed(entry.levels, len(entry.levels))}",
+        entry.range and f"from {entry.range[0]:g} to {entry.range[1]:g}",
+        entry.cuts and f"cut at {listed(entry.cuts, len(entry.cuts))}",
+        *(f"{alias!r} is read as {level!r}" for alias, level in entry.aliases.items()),
+        entry.missing and f"missing if {listed(entry.missing, len(entry.missing))}",
+    ]
+    return "; ".join(part for part in parts if part)
+
+
+def _profile(column: Profile, site: Description) -> str:
+    oddities = site.oddities or Oddities()
+    filled = site.capacity.filled.get(column.name)
+    varied, held = oddities.varied.get(column.name), oddities.filled.get(column.name)
+    parts = [
+        column.reading,
+        column.numeric and "numbers",
+        column.has_gaps and "has missing values",
+        filled is not None and f"at least {filled}/16 filled",
+        held and f"at least 1/{2**held} filled",
+        column.constant and "constant",
+        varied and f"at least 1/{2**varied} of it differs from its commonest value",
+        column.serial and "looks like serial numbers",
+        column.copy_of and f"a copy of {column.copy_of!r}",
+    ]
+    return "; ".join(part for part in parts if part)
+
+
+def _labels(site: Site, name: str) -> str:
+    try:
+        levels = site.levels(ListLevels((name,)))
+    except FedExtendError as refusal:
+        return f"none: {refusal}"
+    order = ", with their order" if levels.places else ""
+    rest = ", and that it has rarer ones" if levels.withheld else ""
+    return f"{listed(levels.labels[0], len(levels.labels[0])) or 'none'}{order}{rest}"
+
+
+def _facts(site: Description) -> Iterator[str]:
+    rows, oddities = site.capacity.rows, site.oddities or Oddities()
+    yield f"That it has about {rows:,} rows." if rows else "Nothing of how many rows it has."
+    yield "Its rules, the queries that it knows, and any public keys."
+    if site.budget:
+        yield "How much of its privacy budget is spent."
+    else:
+        yield "A digest that changes when its rows do."
+    if site.withholds_columns and not site.codebook:
+        yield "That it withholds some columns."
+    if site.names_digest:
+        yield "A digest of its columns' real names."
+    if site.clipped:
+        yield f"That its codebook clips or drops many values of {listed(site.clipped)}."
+    yield from (f"Of its file: {text}." for text in site.notes)
+    for relation in oddities.relations:
+        yield f"That of {listed(relation.columns)}, {_RELATIONS[relation.kind]}."
+    if oddities.repeats_rows:
+        yield "That some of its rows are repeated."
+    if oddities.tag or oddities.pair_tags:
+        yield "A tag that shows whether another site holds the very same table."
