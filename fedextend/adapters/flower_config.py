@@ -7,11 +7,13 @@ from fedextend import options
 from fedextend.discovery.registry import METHODS, method_named
 from fedextend.discovery.settings import Settings
 from fedextend.errors import OptionError
+from fedextend.federation.schema import roles
 from fedextend.federation.schema.preparation import Preparation, Types
 
 Config = Mapping[str, Any]
 
-EFFECT_KEYS = ("exposure", "outcome", "graph", "adjust-for")
+EFFECT_OPTIONS = ("reference", "by", "person-time", "family")
+EFFECT_KEYS = ("exposure", "outcome", "graph", "adjust-for", "curved", *EFFECT_OPTIONS)
 # Flower lets a run override only the keys that its app lists. It has no null, so "" is not given.
 DEFAULTS: Config = {
     "timeout": 600,
@@ -21,7 +23,7 @@ DEFAULTS: Config = {
     "missing": "drop",
     "force": False,
     **dict.fromkeys(("evidence", "test", "knowledge", "codebook", "exclude"), ""),
-    **dict.fromkeys(("types", "epsilon", *EFFECT_KEYS), ""),
+    **dict.fromkeys(("types", "epsilon", "cluster", "weights", "survival", *EFFECT_KEYS), ""),
 }
 _SETTINGS = ("method", "alpha", "knowledge", "evidence", "test", "resamples", "epsilon", "force")
 
@@ -36,6 +38,11 @@ def preparation_of(config: Config) -> Preparation:
         missing=config["missing"],
         bins=config["bins"] or None,
         all_columns=config["all-columns"],
+        roles=roles.named(
+            config["cluster"] or None,
+            config["weights"] or None,
+            roles.parsed(filter(str.strip, str(config["survival"]).split(";"))),
+        ),
     )
 
 

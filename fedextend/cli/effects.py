@@ -1,5 +1,7 @@
 """The command that estimates an effect."""
 
+from typing import Any
+
 import click
 
 import fedextend as fx
@@ -9,9 +11,19 @@ from fedextend.cli.sources import Names, Source, names_in, source_options
 
 @click.command()
 @click.option("--exposure", required=True, metavar="COLUMN", help="The cause.")
-@click.option("--outcome", required=True, metavar="COLUMN", help="A number, or of two levels.")
+@click.option("--outcome", required=True, metavar="COLUMN", help="What it may change.")
 @click.option("--graph", metavar="FILE", help="A result.json, to take the adjustment set from.")
 @click.option("--adjust-for", multiple=True, metavar="COLUMNS", help="Your own adjustment set.")
+@click.option("--reference", metavar="LEVEL", help="The level of the exposure to compare with.")
+@click.option("--by", metavar="COLUMN", help="Also give the effect within each of its levels.")
+@click.option("--curved", multiple=True, metavar="COLUMNS", help="Numbers that act along a curve.")
+@click.option("--person-time", metavar="COLUMN", help="What a count is a rate of.")
+@click.option(
+    "--family",
+    type=click.Choice(["auto", "linear", "logistic", "poisson", "ordinal", "cox"]),
+    default="auto",
+    help="The model, if not the one that suits the outcome.",
+)
 @click.option("--per-site/--no-per-site", default=True, help="Ask for the sites' own estimates.")
 @click.option("--out", metavar="DIR", help="Also write effect.json and effect.txt.")
 @source_options
@@ -21,8 +33,9 @@ def effect(
     outcome: str,
     graph: str | None,
     adjust_for: Names,
-    per_site: bool,
+    curved: Names,
     out: str | None,
+    **options: Any,
 ) -> None:
     """Estimate the effect of an exposure on an outcome, with its interval."""
     from fedextend import storage
@@ -34,13 +47,19 @@ def effect(
     if out:
         storage.make_folder(out)
     with source.open() as federation:
-        found = fx.estimate_effect(federation, exposure, outcome, learned, given, per_site=per_site)
+        found = fx.estimate_effect(
+            federation,
+            exposure,
+            outcome,
+            learned,
+            given,
+            curved=names_in(curved) if curved else None,
+            **options,
+        )
     click.echo("\n".join(found.sentences()))
     for own in found.estimates[0].by_site if found.estimates else ():
         contrast = own.contrast
-        click.echo(
-            f"At {own.site!r} ({own.n:,} rows), {contrast.comparison}: {contrast.difference}."
-        )
+        click.echo(f"At {own.site!r} ({own.n:,} rows), {contrast.comparison}: {contrast.main}.")
     if out:
         save_effect(found, out)
         note(f"Wrote effect.json and effect.txt to {out}.")

@@ -121,6 +121,10 @@ def _facts(site: Description) -> Iterator[str]:
         yield "A digest of its columns' real names."
     if site.clipped:
         yield f"That its codebook clips or drops many values of {listed(site.clipped)}."
+    if site.withholds_repeating_id:
+        yield "That its file has an ID that repeats."
+    if named := [*oddities.repeating_ids, *oddities.like_weights]:
+        yield f"That {listed(named)} looks like an ID that repeats, or like weights."
     yield from (f"Of its file: {text}." for text in site.notes)
     for relation in oddities.relations:
         yield f"That of {listed(relation.columns)}, {_RELATIONS[relation.kind]}."

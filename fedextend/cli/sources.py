@@ -45,12 +45,22 @@ _OPTIONS = [
     ),
     click.option("--continuous", multiple=True, metavar="COLUMNS", help="Read these as numbers."),
     click.option(
+        "--cluster", metavar="COLUMN", help="The ID that a patient's or group's rows share."
+    ),
+    click.option("--weights", metavar="COLUMN", help="Sampling weights."),
+    click.option(
+        "--survival", multiple=True, metavar="NAME=[START,]TIME,EVENT", help="A time to an event."
+    ),
+    click.option(
         "--common-columns", is_flag=True, help="Use only the columns that all sites have."
     ),
     click.option("--all-columns", is_flag=True, help="Use every column that any site has."),
     click.option("--codebook", metavar="FILE", help="Types, levels, ranges and cuts, as TOML."),
     click.option(
-        "--missing", type=click.Choice(["drop", "category"]), default="drop", help="What a gap is."
+        "--missing",
+        type=click.Choice(["drop", "category"]),
+        default="drop",
+        help="How missing values count.",
     ),
     click.option("--bins", type=int, help="Cut continuous columns into this many quantile bins."),
     click.option("--n-jobs", type=int, help="The most threads to use.  [default: all cores]"),
@@ -81,6 +91,9 @@ class Source:
     categorical: Names
     ordinal: Names
     continuous: Names
+    cluster: str | None
+    weights: str | None
+    survival: Names
     common_columns: bool
     all_columns: bool
     codebook: str | None
@@ -94,6 +107,8 @@ class Source:
         return {name: kind for kind in kinds for name in names_in(getattr(self, kind))}
 
     def open(self, tolerant: bool = False) -> "fx.Federation":
+        from fedextend.federation.schema.roles import parsed
+
         if self.summary:
             others = [field.name for field in fields(self) if field.name not in _WITH_SUMMARY]
             if given := [name for name in others if getattr(self, name)]:
@@ -110,6 +125,7 @@ class Source:
         types = self.types
         shared = self._named("common_columns", "all_columns", "codebook", "missing", "bins")
         shared |= {"exclude": names_in(self.exclude), "without": names_in(self.without)}
+        shared |= self._named("cluster", "weights") | {"survival": parsed(self.survival)}
         shared["tolerant"] = tolerant
         if self.study:
             remote = self._named("aggregation", "key", "insecure", "host", "timeout")

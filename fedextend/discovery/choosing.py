@@ -36,6 +36,8 @@ def choose(federation: Federation, evidence: str | None, names_test: bool, tuned
     """Given evidence, a test, or a `tuned` level or depth, only among the methods that test."""
     if names_test or evidence == "tests":
         return Choice("pc", "a test was chosen", evidence)
+    if (roles := federation.schema.roles.in_use) and not evidence:
+        return Choice("pc" if tuned else "boss", f"the study has {' and '.join(roles)} columns")
     categorical = federation.schema.levels.all()
     choice = Choice("pc", "some columns are continuous", evidence)
     if categorical:
@@ -52,6 +54,8 @@ def choose(federation: Federation, evidence: str | None, names_test: bool, tuned
 
 def default_test_name(federation: Federation, variables: list[str] | None = None) -> str:
     """The first test that suits the variables, and that uses the order of any that have one."""
+    if federation.schema.roles.in_use:
+        return "fed_lrt"
     return next(name for name in TESTS if federation.suits(test_named(name).suits, variables))
 
 

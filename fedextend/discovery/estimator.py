@@ -63,7 +63,7 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         federation.check_before_search()
         names = federation.schema.names
         federation.suitability.require(self.suits, range(len(names)), type(self).__name__)
-        knowledge = resolve_knowledge(self.expert_knowledge, names)
+        knowledge = resolve_knowledge(self.expert_knowledge, names, federation.schema.outcomes)
         if self.n_resamples:
             federation = for_resamples(federation)
         federation = self._taking_part(federation)

@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,8 +67,10 @@ class Knowledge:
         return [arc for arc in self.arcs_among(pairs) if not self.allowed[arc[::-1]]]
 
 
-def resolve_knowledge(source: Any, names: Sequence[str]) -> Knowledge:
-    """Check the knowledge against the variables and against itself. `source` is not changed."""
+def resolve_knowledge(
+    source: Any, names: Sequence[str], outcomes: Collection[int] = ()
+) -> Knowledge:
+    """Check the knowledge against the variables and itself. The `outcomes` cause nothing."""
     statement = _statement(source, names)
     indices = {name: index for index, name in enumerate(names)}
 
@@ -99,6 +101,11 @@ def resolve_knowledge(source: Any, names: Sequence[str]) -> Knowledge:
     required = frozenset(arcs(statement.required))
     randomised = frozenset(map(index_of, statement.randomised or ()))
     allowed[:, sorted(randomised)] = False
+    allowed[list(outcomes)] = False
+    if late := [names[parent] for parent, _ in required if parent in outcomes]:
+        raise OptionError(
+            f"{late[0]!r} is a time to an event, so no required edge can start there."
+        )
     _check_required(required, allowed, tier, randomised, names)
     for parent, child in required:
         allowed[child, parent] = False

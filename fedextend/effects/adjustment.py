@@ -29,6 +29,10 @@ class Adjustment(NamedTuple):
     options: tuple[Option, ...] = ()
     reason: str = ""
 
+    @property
+    def sets(self) -> list[tuple[str, ...]]:
+        return [option.adjust_for for option in self.options if option.adjust_for is not None]
+
 
 def adjustment_for(
     graph: MarkedGraph, exposure: str, outcome: str, measured: Collection[str]

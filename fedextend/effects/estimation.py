@@ -1,6 +1,7 @@
 """From a question to an effect: choose the adjustment sets, estimate under each, and word it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -9,15 +10,29 @@ from fedextend import options
 from fedextend.caveats import Caveat
 from fedextend.effects.adjusted import by_regression
 from fedextend.effects.adjustment import Adjustment, Option, adjustment_for
+from fedextend.effects.parts import Contrast, Estimate, Interval
 from fedextend.effects.private import from_summary
-from fedextend.effects.result import Contrast, Effect, Estimate, Interval
+from fedextend.effects.result import Effect
+from fedextend.effects.subgroups import Subgroups
 from fedextend.errors import OptionError, listed
+from fedextend.federation import releases
 from fedextend.federation.federation import Federation
 from fedextend.graphs.claims import class_of
-from fedextend.models.design import columns_named, family_of
-from fedextend.models.fitting import collecting_caveats
-from fedextend.models.regression import as_names
+from fedextend.graphs.paths import possible_descendants
+from fedextend.models.model import (
+    Model,
+    as_names,
+    check_curved,
+    check_predictors,
+    columns_named,
+    event_of,
+    model_of,
+)
+from fedextend.models.regression import collecting_caveats, keep_own_caveats, note_levels_as_numbers
+from fedextend.models.rounds import together
 from fedextend.opening.federating import Tables
+from fedextend.protocol import queries
+from fedextend.stats.families import Family, Linear, Logistic
 
 
 def estimate_effect(
@@ -28,17 +43,24 @@ def estimate_effect(
     adjust_for: Sequence[str] | str | None = None,
     *,
     per_site: bool = True,
+    reference: object = None,
+    by: str | None = None,
+    curved: Sequence[str] | str | None = None,
+    person_time: str | None = None,
+    family: str = "auto",
 ) -> Effect:
     """Estimate by how much an exposure changes an outcome, always adjusting for the site.
 
     A continuous outcome gives a mean difference. One of two levels gives a difference in the risk
     of its second level, averaged over the complete rows, with the odds and risk ratios.
+    Ordered words give an odds ratio, a count with `person_time` a rate ratio, and a time to an
+    event a hazard ratio. An exposure that is constant within sites compares the sites.
 
     Parameters
     ----------
     fed : Federation, or anything that `federate` takes
     exposure : str
-        Each level is compared with the first. The effect of a continuous one is per unit.
+        Each level is compared with the reference. The effect of a continuous one is per unit.
     outcome : str
     graph : fitted estimator, Result, or graph of pgmpy, causal-learn or networkx, optional
         The adjustment set is taken from it. If it leaves the effect open or not identified, the
@@ -47,6 +69,14 @@ def estimate_effect(
         Your own set, in place of a graph. Nothing checks it for mediators or colliders.
     per_site : bool
         Whether to ask for each site's own estimate, where its policy allows that.
+    reference : optional
+        The level of the exposure that the others are compared with. By default its first.
+    by : str, optional
+        A categorical column. The effect is also estimated within each of its levels.
+    curved : list of str, optional
+        Continuous columns that act along a curve. By default those that the graph's search found.
+    person_time, family
+        As in :func:`regress`.
 
     Examples
     --------
@@ -59,27 +89,45 @@ def estimate_effect(
         raise OptionError("Give either graph or adjust_for: the graph chooses the set by itself.")
     options.one_of("per_site", per_site, (True, False))
     with collecting_caveats(fed) as (federation, caveats):
-        pair = columns_named(federation, [outcome, exposure])
-        result, cause = (federation.schema.columns[column] for column in pair)
-        binary = len(result.levels) == 2 if federation.is_private else family_of(result).gives_risks
+        cause, result = columns_named(federation, [exposure, outcome])
+        pair = federation.schema.names[cause], federation.schema.names[result]
         if graph is None:
-            adjustment = _given(federation, cause.name, result.name, adjust_for)
+            adjustment = _given(federation, *pair, adjust_for)
         else:
-            adjustment = _from_graph(federation, cause.name, result.name, graph)
-        alone = per_site and adjustment.status == "estimated"
-        estimates = tuple(
-            _estimate(federation, pair, option, alone) for option in adjustment.options
+            adjustment = _from_graph(federation, *pair, graph, by)
+        effect = Effect(
+            exposure=pair[0],
+            outcome=pair[1],
+            measure=Linear.measure,
+            status=adjustment.status,
+            reason=adjustment.reason,
         )
-    return Effect(
-        exposure=cause.name,
-        outcome=result.name,
-        measure="risk difference" if binary else "mean difference",
-        event=repr(result.levels[1]) if binary else None,
-        status=adjustment.status,
-        reason=adjustment.reason,
-        estimates=estimates,
-        caveats=tuple(caveats),
-    )
+        if federation.is_private:
+            _refuse_at_private_sites(
+                reference=reference,
+                by=by,
+                curved=curved or None,
+                person_time=person_time,
+                family=None if family == "auto" else family,
+            )
+            effect = _from_summary(federation, effect, adjustment)
+        else:
+            bare = model_of(
+                federation,
+                pair[1],
+                pair[:1],
+                family,
+                has_exposure=True,
+                reference=None if reference is None else {pair[0]: reference},
+                person_time=person_time,
+            )
+            note_levels_as_numbers(federation, bare, family)
+            models = [_adjusted(federation, bare, names) for names in adjustment.sets]
+            models = _with_curves(federation, [bare, *models], curved, graph)
+            effect = _by_regression(federation, effect, adjustment, models, per_site, by)
+        used = [*pair, *(name for names in adjustment.sets for name in names), person_time, by]
+        keep_own_caveats(federation, caveats, [name for name in used if name is not None])
+    return msgspec.structs.replace(effect, caveats=tuple(caveats))
 
 
 def _given(federation: Federation, exposure: str, outcome: str, adjust_for: object) -> Adjustment:
@@ -95,7 +143,9 @@ def _given(federation: Federation, exposure: str, outcome: str, adjust_for: obje
     return Adjustment("estimated", (Option(names),))
 
 
-def _from_graph(federation: Federation, exposure: str, outcome: str, graph: Any) -> Adjustment:
+def _from_graph(
+    federation: Federation, exposure: str, outcome: str, graph: Any, by: str | None
+) -> Adjustment:
     marked, pair = class_of(graph), (exposure, outcome)
     for name in pair:
         if name not in marked.marks:
@@ -113,19 +163,115 @@ def _from_graph(federation: Federation, exposure: str, outcome: str, graph: Any)
             "or causes that it lacks."
         )
         federation.note(Caveat("graph_assumed", pair, (), text))
+    if by is not None and by in possible_descendants(marked, exposure) - {exposure, outcome}:
+        text = (
+            f"In the graph {exposure!r} may cause {by!r}. If it does, the effects within levels of "
+            f"{by!r} are not causal."
+        )
+        federation.note(Caveat("subgroup_after_exposure", (exposure, by), (), text))
     return adjustment
 
 
-def _estimate(
-    federation: Federation, pair: tuple[int, ...], option: Option, per_site: bool
-) -> Estimate:
-    if option.adjust_for is None:
-        nothing = Contrast("any change", Interval(0.0, 0.0, 0.0, 1.0))
-        return Estimate((), 0, (), (nothing,), assuming=option.assuming, by_graph=True)
-    names = [*(federation.schema.names[column] for column in pair), *option.adjust_for]
-    columns = columns_named(federation, names)
-    if federation.is_private:
-        estimate = from_summary(federation, columns)
+def _adjusted(federation: Federation, bare: Model, names: Sequence[str]) -> Model:
+    """A rate allows for its person-time already."""
+    pair = [federation.schema.names[column] for column in (bare.outcome, *bare.predictors)]
+    columns = columns_named(federation, [*pair, *names])[1:]
+    check_predictors(federation.schema, columns)
+    return replace(bare, predictors=tuple(c for c in columns if c != bare.person_time))
+
+
+def _with_curves(
+    federation: Federation, models: list[Model], curved: object, graph: Any
+) -> list[Model]:
+    """With those of the asked curves, or else of the search's, that are among their columns."""
+    schema = federation.schema
+    numbers = {c for model in models for c in model.predictors if not schema.levels[c]}
+    if curved is not None:
+        bent = set(map(federation.index_of, as_names("curved", curved)))
+        # The user cannot know which columns a graph will choose.
+        check_curved(schema, bent, bent if graph is not None else numbers)
     else:
-        estimate = by_regression(federation, columns, per_site)
-    return msgspec.structs.replace(estimate, assuming=option.assuming)
+        found = graph.learned.settings.get("curved", ()) if hasattr(graph, "learned") else ()
+        bent = {column for column in numbers if schema.names[column] in found}
+        if bent and (old := releases.too_old_for(queries.Misfit, federation.descriptions)):
+            names = tuple(schema.names[column] for column in sorted(bent))
+            text = (
+                f"The search found a curve in {listed(names)}, and the effect has a straight line. "
+                + releases.too_old(old, "for curved terms")
+            )
+            federation.note(Caveat("misfit", names, tuple(old), text))
+            bent = set()
+    return [
+        replace(model, curved=frozenset(bent).intersection(model.predictors)) for model in models
+    ]
+
+
+def _by_regression(
+    federation: Federation,
+    effect: Effect,
+    adjustment: Adjustment,
+    models: list[Model],
+    per_site: bool,
+    by: str | None,
+) -> Effect:
+    """After the bare question, `models` has one for each of the adjustment's sets."""
+    bare, settled = models[0], adjustment.status == "estimated"
+    subgroups = None if by is None else Subgroups(federation, federation.index_of(by), bare)
+    fits = together([by_regression(federation, m, per_site and settled) for m in models[1:]])
+    family = fits[0].design.family if fits else bare.family
+    schema, found = federation.schema, {}
+    if subgroups and settled and fits:
+        by_level, pvalue = subgroups.read(fits[0], together(subgroups.tasks(fits[0])))
+        found = {"by": subgroups.name, "by_level": by_level, "by_pvalue": pvalue}
+    elif subgroups:
+        text = f"There is no single fitted effect, so none is given within levels of {by!r}."
+        federation.note(Caveat("no_subgroup", (subgroups.name,), (), text))
+    return msgspec.structs.replace(
+        effect,
+        measure=family.measure,
+        event=fits[0].design.event if fits else event_of(schema, bare),
+        reference=fits[0].design.terms[0].reference if fits else None,
+        person_time=None if bare.person_time is None else schema.names[bare.person_time],
+        estimates=_for_each_option(adjustment, [fit.estimate for fit in fits], family),
+        **found,
+    )
+
+
+def _refuse_at_private_sites(**given: object) -> None:
+    for name, value in given.items():
+        if value is not None:
+            raise OptionError(
+                f"At private sites an effect is a straight-line fit to the summary, and cannot "
+                f"take {name}. Leave it out."
+            )
+
+
+def _from_summary(federation: Federation, effect: Effect, adjustment: Adjustment) -> Effect:
+    pair = effect.outcome, effect.exposure
+    items = [columns_named(federation, [*pair, *names]) for names in adjustment.sets]
+    levels = federation.levels.get(effect.outcome, [])
+    family = Logistic if len(levels) == 2 else Linear
+    return msgspec.structs.replace(
+        effect,
+        measure=family.measure,
+        event=repr(levels[1]) if family.gives_risks else None,
+        estimates=_for_each_option(
+            adjustment, [from_summary(federation, item) for item in items], family
+        ),
+    )
+
+
+def _for_each_option(
+    adjustment: Adjustment, fitted: list[Estimate], family: type[Family]
+) -> tuple[Estimate, ...]:
+    """`fitted` has one for each option with a set. In the others the graph says no effect."""
+    nothing = Contrast("any change", Interval(0.0, 0.0, 0.0, 1.0))
+    if not (family.is_least_squares or family.gives_risks):
+        nothing = Contrast("any change", ratio=Interval(1.0, 1.0, 1.0, 1.0))
+    by_graph, each = Estimate((), 0, (), (nothing,), by_graph=True), iter(fitted)
+    return tuple(
+        msgspec.structs.replace(
+            by_graph if option.adjust_for is None else next(each), assuming=option.assuming
+        )
+        for option in adjustment.options
+    )

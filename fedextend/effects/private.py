@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 from fedextend.caveats import Caveat
-from fedextend.effects.result import Contrast, Estimate, Interval
+from fedextend.effects.parts import Contrast, Estimate, Interval
 from fedextend.errors import SchemaError, listed
 from fedextend.federation.federation import Federation
 from fedextend.protocol.sensitivity import DIAGONAL_WEIGHT, OTHER_WEIGHT

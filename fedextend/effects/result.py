@@ -2,75 +2,23 @@
 
 import html
 import math
-from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
 import pandas as pd
 
 from fedextend.caveats import Caveat, caveat_table
-from fedextend.errors import counted, listed
+from fedextend.effects import wording
+from fedextend.effects.parts import UNKNOWN, Arm, Contrast, CurvePoint, Estimate, Interval, Subgroup
+from fedextend.stats.families import Measure
 from fedextend.version import VERSION
 
-EFFECT_VERSION = 1
+EFFECT_VERSION = 2
 
-Measure = Literal["mean difference", "risk difference"]
 Status = Literal["estimated", "open", "not identified"]
 
 
-class Interval(msgspec.Struct, frozen=True):
-    """An estimate, its 95% interval, and the p-value of no effect."""
-
-    estimate: float
-    low: float
-    high: float
-    pvalue: float
-
-    def __str__(self) -> str:
-        # Enough digits to tell the ends apart, as of an odds ratio for one small unit.
-        narrowness = abs(self.estimate) / (self.high - self.low or math.inf)
-        digits = 2 + math.ceil(math.log10(max(narrowness, 10)))
-        estimate, low, high = (
-            f"{x:#.{digits}g}".rstrip(".") for x in (self.estimate, self.low, self.high)
-        )
-        return f"{estimate} (95% CI {low} to {high})"
-
-
-class Contrast(msgspec.Struct, frozen=True):
-    """One comparison, such as "'yes' against 'no'" or "per unit". Ratios need a binary outcome."""
-
-    comparison: str
-    difference: Interval
-    odds_ratio: Interval | None = None
-    risk_ratio: Interval | None = None
-
-
-class SiteContrast(msgspec.Struct, frozen=True):
-    """A comparison within one site."""
-
-    site: str
-    n: int
-    contrast: Contrast
-
-
-class Estimate(msgspec.Struct, frozen=True):
-    """What one adjustment set gives. A figure that could not be had is None."""
-
-    adjusted_for: tuple[str, ...]
-    n: int
-    sites: tuple[str, ...]
-    contrasts: tuple[Contrast, ...]
-    heterogeneity_pvalue: float | None = None
-    i_squared: float | None = None
-    by_site: tuple[SiteContrast, ...] = ()
-    # The arrows under which this is the effect, where the graph leaves them open.
-    assuming: str = ""
-    # Whether it is zero because the graph has no path from exposure to outcome, and is no fit.
-    by_graph: bool = False
-
-
-_UNKNOWN = Interval(math.nan, math.nan, math.nan, math.nan)
-_NO_ESTIMATE = Estimate((), 0, (), (Contrast("", _UNKNOWN),))
+_NO_ESTIMATE = Estimate((), 0, (), (Contrast("", UNKNOWN),))
 
 
 class Effect(msgspec.Struct, frozen=True, kw_only=True):
@@ -80,12 +28,15 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
     ----------
     status : {"estimated", "open", "not identified"}
         Unless it is "estimated", the single figures below are NaN and `reason` says why.
-    measure : {"mean difference", "risk difference"}
+    measure : {"mean difference", "risk difference", "odds ratio", "rate ratio", "hazard ratio"}
+    event, reference
+        The values of the outcome that are the event, and the level of the exposure that the others
+        are compared with. None where there is none.
     comparison : str
         What is compared. Of an exposure with several levels, the single figures compare the
-        second with the first, and `contrasts` has them all.
+        first other one with the reference, and `contrasts` has them all.
     estimate, ci, pvalue
-        The difference, its 95% interval as (low, high), and the p-value of no effect.
+        In that measure: the effect, its 95% interval as (low, high), and the p-value of none.
     odds_ratio, odds_ratio_ci, risk_ratio, risk_ratio_ci
         For a binary outcome. The odds ratio is conditional on the adjustment set and the site.
     n : int
@@ -93,11 +44,15 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
     adjusted_for : list of str
         Besides the site.
     heterogeneity_pvalue, i_squared : float
-        Whether the mean difference or the odds ratio differs by site, and the share of its spread
+        Whether the effect, or else its odds ratio, differs by site, and the share of its spread
         that is beyond chance.
     contrasts, possible, per_site, caveats_ : DataFrame
         A row for each comparison; for each estimate that the graph allows; for each site whose
         own estimate may be shown; for each doubt.
+    arms, curves : DataFrame
+        For each level of the exposure, its risk, mean or rate; and its survival over time.
+    subgroups, subgroup_pvalue
+        With `by`: a table of the effect in each subgroup, and the p-value of their difference.
     """
 
     format: Literal["fedextend effect"] = "fedextend effect"
@@ -106,12 +61,18 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
     exposure: str
     outcome: str
     measure: Measure
-    # The level of a binary outcome whose risk is meant.
+    # The values of the outcome whose risk, odds or hazard is meant.
     event: str | None = None
     status: Status = "estimated"
     reason: str = ""
     estimates: tuple[Estimate, ...] = ()
     caveats: tuple[Caveat, ...] = ()
+    # From version 2 on.
+    reference: bool | int | float | str | None = None
+    person_time: str | None = None
+    by: str | None = None
+    by_level: tuple[Subgroup, ...] = ()
+    by_pvalue: float | None = None
 
     @property
     def _only(self) -> Estimate:
@@ -127,19 +88,19 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def estimate(self) -> float:
-        return self._first.difference.estimate
+        return self._first.main.estimate
 
     @property
     def ci(self) -> tuple[float, float]:
-        return _ends(self._first.difference)
+        return _ends(self._first.main)
 
     @property
     def pvalue(self) -> float:
-        return self._first.difference.pvalue
+        return self._first.main.pvalue
 
     @property
     def odds_ratio(self) -> float:
-        return (self._first.odds_ratio or _UNKNOWN).estimate
+        return (self._first.odds_ratio or UNKNOWN).estimate
 
     @property
     def odds_ratio_ci(self) -> tuple[float, float]:
@@ -147,7 +108,7 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def risk_ratio(self) -> float:
-        return (self._first.risk_ratio or _UNKNOWN).estimate
+        return (self._first.risk_ratio or UNKNOWN).estimate
 
     @property
     def risk_ratio_ci(self) -> tuple[float, float]:
@@ -194,34 +155,33 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
     def caveats_(self) -> pd.DataFrame:
         return caveat_table(self.caveats)
 
+    @property
+    def arms(self) -> pd.DataFrame:
+        rows = [msgspec.structs.astuple(arm)[:-1] for arm in self._only.arms]
+        return pd.DataFrame(rows, columns=Arm.__struct_fields__[:-1]).astype({"adjusted": float})
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        arms = self._only.arms
+        rows = [(arm.level, *msgspec.structs.astuple(own)) for arm in arms for own in arm.curve]
+        return pd.DataFrame(rows, columns=["level", *CurvePoint.__struct_fields__])
+
+    @property
+    def subgroups(self) -> pd.DataFrame:
+        rows: list[tuple[dict[str, object], Contrast]] = [
+            ({"level": own.level, "n": own.estimate.n}, contrast)
+            for own in self.by_level
+            for contrast in own.estimate.contrasts
+        ]
+        return _table(["level", "n"], rows)
+
+    @property
+    def subgroup_pvalue(self) -> float:
+        return _or_nan(self.by_pvalue)
+
     def sentences(self) -> list[str]:
         """The result in words, without its caveats. The first is a heading."""
-        outcome = f"{self.outcome!r}" + (f" being {self.event}" if self.event else "")
-        lines = [f"Effect of {self.exposure!r} on {outcome}", self.reason]
-        for estimate in self.estimates:
-            lines += self._words(estimate)
-        return [line for line in lines if line]
-
-    def _words(self, estimate: Estimate) -> Iterable[str]:
-        if estimate.by_graph:
-            yield f"If {estimate.assuming}: no effect." if estimate.assuming else ""
-            return
-        adjusted = listed(estimate.adjusted_for, 50) + " and " * bool(estimate.adjusted_for)
-        start = f"If {estimate.assuming}: adjusted" if estimate.assuming else "Adjusted"
-        sites = counted(len(estimate.sites), "site")
-        yield f"{start} for {adjusted}the site, from {estimate.n:,} complete rows at {sites}."
-        for contrast in estimate.contrasts:
-            named = (("Odds ratio", contrast.odds_ratio), ("Risk ratio", contrast.risk_ratio))
-            ratios = "".join(f" {name} {ratio}." for name, ratio in named if ratio)
-            yield (
-                f"The {self.measure}, {contrast.comparison}, is {contrast.difference}, "
-                f"{_p(contrast.difference.pvalue)}.{ratios}"
-            )
-        if (pvalue := estimate.heterogeneity_pvalue) is not None:
-            verdict = "differs" if pvalue < 0.05 else "shows no clear sign of differing"
-            share = f"I² = {estimate.i_squared:.0%}"
-            compared = "odds ratio" if self.event else "effect"
-            yield f"The {compared} {verdict} between sites ({_p(pvalue)}, {share})."
+        return wording.sentences(self)
 
     def __repr__(self) -> str:
         caveats = (f"Caveat: {caveat.message}" for caveat in self.caveats)
@@ -236,15 +196,11 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def _ends(interval: Interval | None) -> tuple[float, float]:
-    return (interval or _UNKNOWN).low, (interval or _UNKNOWN).high
+    return (interval or UNKNOWN).low, (interval or UNKNOWN).high
 
 
 def _or_nan(value: float | None) -> float:
     return math.nan if value is None else value
-
-
-def _p(pvalue: float) -> str:
-    return "p < 0.001" if pvalue < 0.001 else f"p = {pvalue:.2g}"
 
 
 def _table(leading: list[str], rows: list[tuple[dict[str, object], Contrast]]) -> pd.DataFrame:
@@ -252,7 +208,7 @@ def _table(leading: list[str], rows: list[tuple[dict[str, object], Contrast]]) -
     records = []
     for head, contrast in rows:
         record = head | {"comparison": contrast.comparison}
-        record |= msgspec.structs.asdict(contrast.difference)
+        record |= msgspec.structs.asdict(contrast.main)
         for name in ("odds_ratio", "risk_ratio"):
             if ratio := getattr(contrast, name):
                 record |= {name: ratio.estimate, f"{name}_low": ratio.low}

@@ -45,6 +45,7 @@ class StudySettings(TypedDict):
     bins: Bins
     hidden_columns: NotRequired[int]
     integer_names: NotRequired[list[int]]
+    roles: NotRequired[dict[str, Any]]
 
 
 class Finding(NamedTuple):
@@ -156,6 +157,13 @@ class Federation:
         self.suitability.refuse_blocking()
         self.note(*self.agreement.cautions)
 
+    def cautions_for(self, names: Collection[str]) -> list[Caveat]:
+        """Those that would spoil a model of these columns."""
+        found = self.agreement.caveats
+        own = of_kind(found, "undeclared_survival", "clipped")
+        of_all = of_kind(found, "undeclared_cluster", "undeclared_weights")
+        return of_all + [caveat for caveat in own if set(caveat.variables) & set(names)]
+
     def answers_as(self, other: "Federation") -> bool:
         return (self.channel, self._resample) == (other.channel, other._resample) and (
             self.schema is other.schema
@@ -193,7 +201,8 @@ class Federation:
         return in_clear and any(own.capacity.min_cell > 1 for own in self.descriptions.values())
 
     def offers(self, query: type[queries.Query]) -> bool:
-        return all(releases.offers(own, query) for own in self.descriptions.values())
+        honoured = query.honours.issuperset(self.schema.roles.in_use)
+        return honoured and all(releases.offers(own, query) for own in self.descriptions.values())
 
     def gives_tables(self, width: int) -> bool:
         """Whether every site's plan allows a count table over so many columns."""
@@ -215,6 +224,8 @@ class Federation:
             settings["hidden_columns"] = len(first.columns)
         elif self.integer_names:
             settings["integer_names"] = self.integer_names
+        if roles := self.schema.roles.by_name():
+            settings["roles"] = roles
         return settings
 
     @property
@@ -227,8 +238,9 @@ class Federation:
 
     @property
     def types(self) -> dict[str, str]:
-        """For each variable: "categorical", "ordinal", "continuous" or "unusable"."""
-        return {own.name: "ordinal" if own.ordered else own.kind for own in self._columns()}
+        """For each variable: "categorical", "ordinal", "continuous", "survival" or "unusable"."""
+        kinds = {own.name: "ordinal" if own.ordered else own.kind for own in self._columns()}
+        return kinds | dict.fromkeys((own.name for own in self.schema.roles.survival), "survival")
 
     @property
     def levels(self) -> dict[str, list[Label]]:
@@ -244,6 +256,11 @@ class Federation:
             return index
         if isinstance(variable, Integral) and 0 <= int(variable) < len(self.profiles):
             return self._indices[self.variables[int(variable)]]
+        if str(variable) in (own.name for own in self.schema.roles.columns):
+            raise SchemaError(
+                f"Column {variable!r} has a role, so it is no variable. The variables are "
+                f"{listed(self.profiles)}."
+            )
         hint = options.suggestion(variable, self._indices)
         withholding = [s for s, d in self.descriptions.items() if d.withholds_columns]
         if withholding and not hint:
@@ -257,6 +274,8 @@ class Federation:
     def suits(self, taken: Suits, variables: Sequence[object] | None = None) -> bool:
         """Whether a method for such columns can fully use these variables, by default all."""
         columns = self._columns(variables)
+        if taken != "any" and self.schema.roles.in_use:
+            return False
         if taken == "categorical" and not self.gives_tables(len(columns)):
             return False
         kinds = {"ordinal" if c.ordered and len(c.levels) > 2 else c.kind for c in columns}
@@ -282,6 +301,7 @@ class Federation:
     def request_for(self, *asked: Any) -> tuple[Sum, list[int]]:
         """The request for these queries, and the size of each one's answer."""
         for query in map(type, asked):
+            self.suitability.require_roles(query.honours, "This method")
             purpose = f"for this method, without the query {query.__name__}"
             releases.require(query, self.descriptions, purpose)
         sizes = [query.size(self.schema, len(self.roster)) for query in asked]

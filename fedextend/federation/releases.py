@@ -22,6 +22,7 @@ class Feature(Enum):
     SPELT_CODES = auto()
     LACKING_COLUMNS = auto()
     PART_OF_THE_STUDY = auto()
+    ROLES = auto()
     LEDGER_IDENTITY = auto()
 
 

@@ -44,10 +44,11 @@ def open_federation(
 
 
 def _is_declared(federation: Federation, preparation: Preparation) -> bool:
-    """Whether the schema came from a codebook or cut points, which the sites have yet to try."""
+    """Whether the schema has a codebook, cut points or roles, which the sites have yet to try."""
     pinned = any(own.codebook for own in federation.descriptions.values())
     cut = any(column.cuts for column in federation.schema.columns)
-    return bool(preparation.codebook or pinned or cut) and federation.offers(Completeness)
+    declared = preparation.codebook or pinned or cut or federation.schema.roles.in_use
+    return bool(declared) and federation.offers(Completeness)
 
 
 def _among_the_large_enough(
@@ -57,9 +58,13 @@ def _among_the_large_enough(
     while True:
         try:
             agreement = agree(channel, preparation)
+            federation = Federation(channel, aggregation, agreement)
+            if agreement.schema.is_clustered and not of_kind(agreement.caveats, "disagreement"):
+                # A site may have rows enough, and too few people.
+                federation.completeness()
         except PolicyError as refusal:
             channel, caveats = participation.without_refusers(channel, aggregation, refusal)
             left_out += caveats
         else:
             agreement.caveats.extend(left_out)
-            return Federation(channel, aggregation, agreement)
+            return federation

@@ -1,10 +1,10 @@
 """Whether columns suit a method, and what to do if they do not."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Literal
 
 from fedextend.caveats import in_one_message, of_kind
-from fedextend.errors import SchemaError, listed
+from fedextend.errors import OptionError, SchemaError, listed
 from fedextend.federation.schema.agreement import Agreement
 
 # The columns that a test or an estimator takes.
@@ -19,10 +19,19 @@ class Suitability:
     def require(self, suits: Suits, indices: Iterable[int], method: str) -> None:
         if suits == "any":
             self.require_usable(indices)
-        elif suits == "categorical":
+            return
+        self.require_roles((), method)
+        if suits == "categorical":
             self.require_categorical(indices, method)
         else:
             self.require_numeric(indices, method)
+
+    def require_roles(self, honoured: Collection[str], method: str) -> None:
+        if lacking := [role for role in self.schema.roles.in_use if role not in honoured]:
+            raise OptionError(
+                f"{method} cannot allow for {lacking[0]}=. Use discover or FedBOSS for a graph, "
+                "FedLRT as a test, FedBIC as a score, and regress or estimate_effect for a model."
+            )
 
     def require_usable(self, indices: Iterable[int]) -> None:
         columns = (self.schema.columns[index] for index in indices)

@@ -1,270 +1,296 @@
-"""Settles a regression before it is fitted: its sites, its family, its terms and their scales."""
+"""Settles a regression before it is fitted: its sites, its terms, their scales and its errors."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from fractions import Fraction
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
-from fedextend.arrays import Integers, Reals
+from fedextend.arrays import Reals
 from fedextend.caveats import Caveat
-from fedextend.errors import OptionError, PolicyError, SchemaError, listed
+from fedextend.errors import PolicyError, SchemaError, counted, listed
 from fedextend.federation.federation import Federation
-from fedextend.federation.participation import without_refusers
-from fedextend.federation.spreads import wide_root
+from fedextend.models.margins import Margins, margins_of
+from fedextend.models.model import Model, event_of
+from fedextend.models.rounds import Task
+from fedextend.models.terms import FEW_ROWS, Term, does_not_vary, terms_of
 from fedextend.protocol import queries
-from fedextend.protocol.fixed_point import WIDE_LIMBS, from_wide
-from fedextend.protocol.schema import Column
-from fedextend.protocol.spelling import Label
-from fedextend.stats.families import FAMILIES, Family, Linear, Logistic
+from fedextend.stats.families import Family, Ordinal, Poisson
 
 Asked = TypeVar("Asked", bound=queries.Regression)
 
-_FEW_ROWS = 10
+FEWEST_COMPARED_SITES = 8
 _NOTABLE_LOSS = 0.05
-
-
-class Term(NamedTuple):
-    """A number, or the indicator of a level against the `reference`."""
-
-    variable: str
-    place: int
-    centre: float
-    scale: float
-    code: int = queries.PAD
-    level: Label | None = None
-    reference: Label | None = None
-
-    @property
-    def name(self) -> str:
-        """As in a formula of statsmodels."""
-        return self.variable if self.level is None else f"{self.variable}[T.{self.level}]"
+_EVENTS_PER_TERM = 5
 
 
 @dataclass(frozen=True)
 class Design:
-    """`federation` has only the sites that take part. The outcome has a `centre` and a `scale`."""
+    """The outcome has a `centre` and a `scale`. An ordinal one has `grades`, their first levels."""
 
-    federation: Federation
-    columns: tuple[int, ...]
-    family: type[Family]
-    site_intercepts: bool
+    model: Model
+    margins: Margins
     centre: float
     scale: float
     terms: tuple[Term, ...]
-    rows: int
-    dropped: int
+    grades: tuple[int, ...]
+    # Whether each site is one cluster.
+    compares_sites: bool
+
+    @property
+    def federation(self) -> Federation:
+        """The sites that take part."""
+        return self.margins.federation
+
+    @property
+    def family(self) -> type[Family]:
+        return self.model.family
 
     @property
     def outcome(self) -> str:
-        return self.federation.schema.names[self.columns[0]]
+        return self.margins.of[0].column.name
+
+    @property
+    def event(self) -> str | None:
+        """The values of the outcome whose risk, odds or hazard is meant."""
+        levels, schema = self.margins.of[0].column.levels, self.federation.schema
+        if self.family.has_thresholds:
+            return f"{levels[self.grades[Ordinal.middle(len(self.grades))]]!r} or above"
+        return event_of(schema, self.model)
+
+    @property
+    def rows(self) -> int:
+        return self.margins.rows
+
+    @property
+    def exposed(self) -> int:
+        """How many of the terms are the exposure's."""
+        return sum(term.place == 1 for term in self.terms) * self.model.has_exposure
+
+    @property
+    def n_slopes(self) -> int:
+        return len(self.terms) + (not self.model.site_intercepts)
 
     @property
     def width(self) -> int:
-        return len(self.terms) + (not self.site_intercepts)
+        return self.n_slopes + max(len(self.grades) - 2, 0)
 
     @property
     def dof(self) -> int:
-        return self.rows - self.width - self.site_intercepts * len(self.federation.roster)
+        return self.rows - self.width - self.model.site_intercepts * len(self.federation.roster)
 
-    def query(self, kind: type[Asked], coefficients: Reals, exposed: int = 0) -> Asked:
+    @property
+    def is_clustered(self) -> bool:
+        return self.compares_sites or self.margins.people < self.rows
+
+    @property
+    def clusters(self) -> int:
+        return len(self.federation.roster) if self.compares_sites else self.margins.people
+
+    @property
+    def rows_are_alike(self) -> bool:
+        """Whether they are independent and equally weighted, as a likelihood takes them."""
+        return not (self.is_clustered or self.federation.schema.is_weighted)
+
+    @property
+    def time_place(self) -> int | None:
+        """Where among the columns a rate's person-time is."""
+        model = self.model
+        if model.person_time is not None:
+            return model.columns.index(model.person_time)
+        return (
+            0
+            if self.family.is_count and self.federation.schema.is_survival(model.outcome)
+            else None
+        )
+
+    @property
+    def time_unit(self) -> float:
+        # A site refuses person-time that is not positive, and says where it is.
+        place = self.time_place
+        return 1.0 if place is None else abs(self.margins.of[place].moments()[0]) or 1.0
+
+    def start(self) -> Reals:
+        """The best coefficients whose slopes are zero, or near them."""
+        constant = [] if self.model.site_intercepts else [self.family.first_intercept(self.centre)]
+        counts = np.add.reduceat(self.margins.of[0].sums, self.grades or [0])
+        return np.r_[np.zeros(len(self.terms)), constant, self.family.first_spacing(counts * 1.0)]
+
+    def query(self, kind: type[Asked], coefficients: Reals, **more: Any) -> Asked:
+        model = self.model
         return kind(
-            queries.padded([self.columns]),
+            queries.padded([model.columns]),
             self.family.name,  # type: ignore[arg-type]
-            self.site_intercepts,
+            model.site_intercepts,
             queries.padded([(term.place, term.code) for term in self.terms]),
             np.array([(self.centre, self.scale), *((t.centre, t.scale) for t in self.terms)]),
             coefficients[:, None],
-            exposed,
+            0 if kind is queries.NewtonStep else self.exposed,
+            subgroup=model.subgroup and model.subgroup[1],
+            extra_terms=sum(term.is_curved for term in self.terms) + self.width - self.n_slopes,
+            thresholds=self.grades[1:],
+            person_time=self.time_place,
+            **_unless_one(
+                time_unit=self.time_unit,
+                weight_unit=self.margins.mean_weight,
+                cluster_size=self.rows / self.clusters,
+            ),
+            one_cluster=self.compares_sites,
+            **more,
         )
 
 
-def family_of(column: Column, name: str = "auto") -> type[Family]:
-    """The family that was asked for, if the outcome suits it, or else the one that does."""
-    levels = column.levels
-    family = FAMILIES.get(name, Logistic if len(levels) == 2 else Linear)
-    if levels and len(levels) != 2 and (family.gives_risks or not queries.level_numbers(levels)):
+def _unless_one(**units: float) -> dict[str, Any]:
+    """Only a field that is not given stays off the wire, which released sites need."""
+    return {name: unit for name, unit in units.items() if unit != 1}
+
+
+def design_of(federation: Federation, model: Model) -> Task[Design]:
+    margins = yield from margins_of(federation, model)
+    by_site = _set_by_site(model, margins)
+    if compares_sites := bool(by_site) and len(margins.federation.roster) >= FEWEST_COMPARED_SITES:
+        model = _comparing_sites(model, margins, by_site)
+    elif by_site:
+        _too_few_sites(model, margins, by_site)
+    centre, scale, grades = _outcome_scale(model, margins)
+    places = range(1, len(model.predictors) + 1)
+    terms = tuple(term for place in places for term in terms_of(model, margins, place))
+    design = Design(model, margins, centre, scale, terms, grades, compares_sites)
+    if model.has_exposure and not design.exposed:
         raise SchemaError(
-            f"The outcome {column.name!r} has the levels {listed(levels)}, and must have two"
-            f"{'' if family.gives_risks else ' or be a number'}. Merge levels in a codebook."
+            f"The exposure {margins.of[1].column.name!r} varies in too few complete rows"
+            f"{', or only between sites' * (margins.of[1].varies_at is None)}, so its effect "
+            "cannot be estimated."
         )
-    if family.gives_risks and not levels:
-        raise SchemaError(
-            f"A {name} model needs an outcome of two levels, and {column.name!r} is continuous. "
-            'Use family="linear".'
-        )
-    return family
-
-
-def columns_named(federation: Federation, variables: Sequence[object]) -> tuple[int, ...]:
-    columns = tuple(map(federation.index_of, variables))
-    if repeated := sorted({federation.schema.names[c] for c in columns if columns.count(c) > 1}):
-        raise OptionError(f"The model names {listed(repeated)} twice. Give each column one role.")
-    federation.suitability.require_usable(columns)
-    return columns
-
-
-def design_of(
-    federation: Federation, columns: tuple[int, ...], asked: str, site_intercepts: bool = True
-) -> Design:
-    """One round, and one more if sites must be left out. The outcome is the first column."""
-    described = [federation.schema.columns[column] for column in columns]
-    outcome, family = described[0], family_of(described[0], asked)
-    if asked == "auto" and family.is_least_squares and outcome.levels:
-        text = (
-            f"The levels of the outcome {outcome.name!r} are read as numbers, in a linear model. "
-            "If they are only codes, merge them into two in a codebook."
-        )
-        federation.note(Caveat("levels_as_numbers", (outcome.name,), (), text))
-    federation, answer = _margins(federation, columns)
-    ends = np.cumsum([len(column.levels) or 3 * WIDE_LIMBS for column in described])
-    (everyone, rows), margins = answer[:2].tolist(), np.split(answer[2:], ends[:-1])
-    centre, scale = _outcome_scale(federation, outcome, margins[0], rows, family, site_intercepts)
-    terms = [
-        term
-        for place in range(1, len(columns))
-        for term in _terms(
-            federation, described[place], place, margins[place], rows, site_intercepts
-        )
-    ]
-    design = Design(
-        federation,
-        columns,
-        family,
-        site_intercepts,
-        centre,
-        scale,
-        tuple(terms),
-        rows,
-        everyone - rows,
-    )
     if not terms:
         raise SchemaError("No predictor varies among the complete rows. Choose others.")
     if design.dof < 1:
         raise SchemaError(
-            f"The model has {rows - design.dof} parameters and only {rows} complete rows. Use "
-            "fewer variables, or ones with fewer levels and gaps."
+            f"The model has {design.rows - design.dof} parameters and only {design.rows} complete "
+            "rows. Use fewer variables, or ones with fewer levels and missing values."
         )
-    _note_few_rows(design, described, margins[0])
+    _note_lost_rows(design)
+    _note_few_events(design)
     return design
 
 
-def _margins(federation: Federation, columns: tuple[int, ...]) -> tuple[Federation, Integers]:
-    query = queries.CompleteMargins(queries.padded([columns]))
-    try:
-        return federation, federation.sum(query)[0]
-    except PolicyError as refusal:
-        channel, caveats = without_refusers(federation.channel, federation.aggregation, refusal)
-        federation = federation.among(channel.sites)
-        federation.note(*caveats)
-        try:
-            return federation, federation.sum(query)[0]
-        except PolicyError as obstacle:
-            refusal.args = (f"{refusal} It cannot be left out. {obstacle}",)
-            raise refusal from None
+def _set_by_site(model: Model, margins: Margins) -> tuple[str, ...]:
+    """The predictors whose own effect is wanted, and that are constant within sites."""
+    wanted = margins.of[1 : 2 if model.has_exposure else len(model.predictors) + 1]
+    return tuple(margin.column.name for margin in wanted if margin.is_set_by_site)
 
 
-def _fewest_shown(federation: Federation) -> int:
-    """The smallest group whose own total the sites' policies would have shown."""
-    capacities = [own.capacity for own in federation.descriptions.values()]
-    return max([1, *(max(own.min_rows, own.min_cell) for own in capacities)])
+def _comparing_sites(model: Model, margins: Margins, names: tuple[str, ...]) -> Model:
+    text = (
+        f"{listed(names)} is constant within each site, so the {len(margins.federation.roster)} "
+        "sites are compared with each other, and errors are clustered on the site. Whatever else "
+        "differs between them can confound it."
+    )
+    if model.family.has_baseline:
+        model = replace(model, family=Poisson)
+        text += (
+            " A baseline hazard for each site would absorb it, so the result is a rate ratio, "
+            "which takes the hazard as constant in time."
+        )
+    margins.federation.note(Caveat("sites_compared", names, (), text))
+    return replace(model, site_intercepts=False)
 
 
-def _moments(limbs: Integers, rows: int, within: bool) -> tuple[float, float]:
-    """The mean, and the spread that bears on a slope."""
-    total, of_means, squares = map(from_wide, limbs.reshape(3, WIDE_LIMBS))
-    if not within:
-        squares += max(of_means - total**2 / rows, Fraction(0))
-    # Less than the square of any double is what the wide numbers' own rounding leaves.
-    variance = squares / rows if squares > Fraction(1, 2**2180) else Fraction(0)
-    return float(total / rows), wide_root(variance)
+def _too_few_sites(model: Model, margins: Margins, names: tuple[str, ...]) -> None:
+    text = (
+        f"{listed(names)} varies only between sites, and "
+        f"{counted(len(margins.federation.roster), 'site')} are too few to tell its effect from "
+        f"their other differences: that takes at least {FEWEST_COMPARED_SITES}."
+    )
+    if model.has_exposure:
+        raise SchemaError(f"The exposure {text}")
+    if not model.site_intercepts:
+        text += " Its errors take the sites to be otherwise alike, and may be far too small."
+        margins.federation.note(Caveat("few_sites", names, (), text))
+    elif worded := [name for name in names if name in margins.federation.levels]:
+        raise SchemaError(
+            f"The terms of {listed(worded)} are constant or collinear within sites. {text} Leave "
+            "it out."
+        )
 
 
-def _outcome_scale(
-    federation: Federation,
-    column: Column,
-    margin: Integers,
-    rows: int,
-    family: type[Family],
-    within: bool,
-) -> tuple[float, float]:
-    if column.levels:
-        numbers = np.array([0, 1] if family.gives_risks else queries.level_numbers(column.levels))
-        mean = float(margin @ numbers / rows)
-        spread = float(np.sqrt(margin @ (numbers - mean) ** 2 / rows))
-        if 0 < rows - margin.max() < (fewest := _fewest_shown(federation)):
-            raise PolicyError(
-                f"The outcome {column.name!r} differs from its commonest level in fewer than "
-                f"{fewest} complete rows, whose records a fit would show. Choose another outcome.",
-                "min_rows",
-            )
+def _outcome_scale(model: Model, margins: Margins) -> tuple[float, float, tuple[int, ...]]:
+    """Its centre, its scale and its grades."""
+    margin, family, fewest = margins.of[0], model.family, margins.fewest_shown
+    column, grades = margin.column, tuple[int, ...]()
+    survives = margins.federation.schema.is_survival(model.outcome)
+    others = margin.people.sum() - margin.people.max() if column.levels else 0
+    if 0 < (margins.events if survives else others) < fewest:
+        rare = "has events" if survives else "differs from its commonest level"
+        raise PolicyError(
+            f"The outcome {column.name!r} {rare} in fewer than {fewest} complete rows, whose "
+            "records a fit would show. Choose another outcome.",
+            "min_rows",
+        )
+    if survives:
+        mean = spread = margins.events / margins.rows
+    elif family.has_thresholds or family.gives_risks:
+        grades = _grades(margins) if family.has_thresholds else (0, 1)
+        mean = float(margin.sums[grades[1] :].sum() / margins.rows) if grades[1:] else 0.0
+        spread = mean * (1 - mean)
     else:
-        mean, spread = _moments(margin, rows, within)
+        mean, spread = margin.moments(model.site_intercepts)
     if not spread:
-        raise SchemaError(f"The outcome {_does_not_vary(column, within)} Choose another.")
-    return mean, family.outcome_scale(mean, spread)
+        within = model.site_intercepts and not (column.levels or survives)
+        raise SchemaError(f"The outcome {does_not_vary(column.name, within)} Choose another.")
+    return mean, family.outcome_scale(mean, spread), grades * family.has_thresholds
 
 
-def _does_not_vary(column: Column, within: bool) -> str:
-    where = " of any site" if within and not column.levels else ""
-    return f"{column.name!r} does not vary among the complete rows{where}."
-
-
-def _terms(
-    federation: Federation, column: Column, place: int, margin: Integers, rows: int, within: bool
-) -> list[Term]:
-    if not column.levels:
-        mean, spread = _moments(margin, rows, within)
-        terms = [Term(column.name, place, mean, spread)] if spread else []
-    else:
-        terms = _level_terms(federation, column, place, margin)
-    if not terms:
-        text = f"Column {_does_not_vary(column, within)} It is left out of the model."
-        if np.count_nonzero(margin) < 2 or not column.levels:
-            federation.note(Caveat("constant_column", (column.name,), (), text))
-    return terms
-
-
-def _level_terms(
-    federation: Federation, column: Column, place: int, counts: Integers
-) -> list[Term]:
-    """The row of an indicator is the total of its level's records, so policies bar a rare one."""
-    fewest, levels = _fewest_shown(federation), column.levels
-    first, *others = np.flatnonzero(counts >= min(fewest, counts.max())).tolist()
-    bound = max(fewest, _FEW_ROWS)
-    if rare := [code for code, count in enumerate(counts) if 0 < count < bound and code != first]:
-        hidden = [levels[code] for code in rare if code not in others]
-        fate = (
-            f"A fit would show the records of {listed(hidden)}, which is read as {levels[first]!r}."
-            if hidden
-            else "Intervals that involve it are rough."
-        )
+def _grades(margins: Margins) -> tuple[int, ...]:
+    """A level that is too rare to be shown joins its neighbour."""
+    column, people, fewest = margins.of[0].column, margins.of[0].people, margins.fewest_shown
+    grades = [0]
+    for code in np.flatnonzero(people >= fewest).tolist():
+        grades += [code] * bool(people[grades[-1] : code].sum() >= fewest)
+    if len(grades) < np.count_nonzero(people):
+        rare = listed(column.levels[c] for c in np.flatnonzero((people > 0) & (people < fewest)))
         text = (
-            f"In column {column.name!r}, level {listed(levels[code] for code in rare)} has fewer "
-            f"than {bound} complete rows. {fate} Merge it with a like level in a codebook."
+            f"Level {rare} of the outcome {column.name!r} is too rare for the sites' policies, and "
+            "is merged with its neighbour."
         )
-        federation.note(Caveat("rare_levels", (column.name,), (), text))
-    spreads = np.sqrt(counts / counts.sum() * (1 - counts / counts.sum())).tolist()
-    return [Term(column.name, place, 0, spreads[c], c, levels[c], levels[first]) for c in others]
+        margins.federation.note(Caveat("rare_levels", (column.name,), (), text))
+    return tuple(grades)
 
 
-def _note_few_rows(design: Design, described: list[Column], outcomes: Integers) -> None:
-    federation, everyone = design.federation, design.rows + design.dropped
-    if design.dropped > _NOTABLE_LOSS * everyone:
-        gappy = tuple(column.name for column in described if column.has_gaps)
+def _note_lost_rows(design: Design) -> None:
+    margins, sites = design.margins, len(design.federation.roster)
+    if margins.dropped > _NOTABLE_LOSS * (everyone := margins.rows + margins.dropped):
+        gappy = tuple(own.column.name for own in margins.of if own.column.has_gaps)
         text = (
-            f"{design.dropped:,} of {everyone:,} rows have a gap in {listed(gappy)} and are not "
-            "used. That biases the fit if the gaps depend on the outcome."
+            f"{margins.dropped:,} of {everyone:,} rows have a missing value in {listed(gappy)} and "
+            "are not used. That biases the fit if being missing depends on the outcome."
         )
-        federation.note(Caveat("incomplete_rows", gappy, (), text))
+        design.federation.note(Caveat("incomplete_rows", gappy, (), text))
+    name, varies_at = margins.of[1].column.name, margins.of[1].varies_at
+    if design.model.has_exposure and varies_at and 2 * varies_at < sites:
+        text = (
+            f"The exposure {name!r} varies within only {varies_at} of the {sites} sites, and the "
+            "estimate rests on those. If it is set by site, mend the rows that differ."
+        )
+        design.federation.note(Caveat("few_sites", (name,), (), text))
+
+
+def _note_few_events(design: Design) -> None:
+    margins, least = design.margins, _EVENTS_PER_TERM * len(design.terms)
     parameters = design.rows - design.dof
-    if design.family.gives_risks and (
-        outcomes.min() < 5 * len(design.terms) or design.rows < _FEW_ROWS * parameters
-    ):
+    if design.family.gives_risks:
+        rarer = margins.of[0].sums.min()
+        few = rarer < least or design.rows < FEW_ROWS * parameters
         text = (
-            f"The rarer level of {design.outcome!r} has {outcomes.min():,} rows, which is few for "
+            f"The rarer level of {design.outcome!r} has {rarer:,} rows, which is few for "
             f"{parameters} parameters. Odds ratios lean away from 1 and intervals are rough. Use "
             "fewer variables, or merge small sites."
         )
-        federation.note(Caveat("few_events", (design.outcome,), (), text))
+    else:
+        few = 0 < margins.events < least
+        text = (
+            f"{design.outcome!r} has {counted(margins.events, 'event')}, which is few for "
+            f"{counted(len(design.terms), 'term')}. Ratios lean away from 1 and intervals are "
+            "rough. Use fewer variables."
+        )
+    if few:
+        design.federation.note(Caveat("few_events", (design.outcome,), (), text))

@@ -1,18 +1,17 @@
-"""The rounds of a regression."""
+"""Finds a regression's coefficients, a Newton step to a round."""
 
 import dataclasses
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
 from fedextend.arrays import Flags, Integers, Reals, symmetric
-from fedextend.caveats import Caveat, of_kind, warn_of
+from fedextend.caveats import Caveat
 from fedextend.errors import SchemaError, listed
 from fedextend.federation.federation import Federation
-from fedextend.models.design import Design
-from fedextend.opening.federating import Tables, as_federation
+from fedextend.models.design import Design, design_of
+from fedextend.models.model import Model
+from fedextend.models.rounds import Ask, Task
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.stats import newton
@@ -28,48 +27,54 @@ class Fit(NamedTuple):
     design: Design
     coefficients: Reals
     infinite: Flags
+    # At the last step, which was near them.
+    information: Reals
 
 
-@contextmanager
-def collecting_caveats(source: Federation | Tables) -> Iterator[tuple[Federation, list[Caveat]]]:
-    """The federation, and the list of its caveats. The new ones are warned of at the end."""
-    federation = as_federation(source)
-    caveats = list(federation.caveats)
-    federation = federation.noting(caveats)
-    federation.note(*of_kind(federation.agreement.caveats, "duplicate_sites", "duplicate_rows"))
-    yield federation, caveats
-    warn_of(caveats[len(federation.caveats) :])
-
-
-def fit(design: Design) -> Fit:
+def fit_of(federation: Federation, model: Model, near: Fit | None = None) -> Task[Fit]:
+    """Starting from the slopes that it shares with a `near` fit saves a step or two."""
+    design = yield from design_of(federation, model)
     _note_constant_numbers(design)
-    start = np.zeros(design.width)
-    if not design.site_intercepts:
-        start[-1] = design.family.first_intercept(design.centre)
-    first = step_at(design, start)
+    start = design.start()
+    if near and not (design.family.is_least_squares or near.infinite.any()):
+        slopes = {
+            t.name: b / t.scale for t, b in zip(near.design.terms, near.coefficients, strict=False)
+        }
+        start[: len(design.terms)] = [slopes.get(t.name, 0) * t.scale for t in design.terms]
+    first = yield from _step_at(design, start)
     _check_collinearity(design, first)
     if design.family.is_least_squares:
-        return _least_squares(design, first.move())
+        return (yield from _least_squares(design, first.move()))
     jumps = design.query(queries.NewtonStep, start).jumps
-    best = newton.maximise(lambda at: step_at(design, at), start, first, design.rows, jumps)
+    climber = newton.climb(start, first, design.rows, jumps)
+    try:
+        trial = next(climber)
+        while True:
+            trial = climber.send((yield from _step_at(design, trial)))
+    except StopIteration as end:
+        return _checked(design, end.value, jumps)
+
+
+def _checked(design: Design, best: newton.Optimum, jumps: Reals) -> Fit:
     if best.outcome == "stopped":
         raise SchemaError(
             f"The model of {design.outcome!r} did not converge in {newton.MOST_STEPS} steps. "
             "Look for extreme values, or use fewer predictors."
         )
-    found = Fit(design, best.coefficients, best.unsettled)
+    found = Fit(design, best.coefficients, best.unsettled, best.information)
     if best.outcome == "separated":
         width = len(design.terms)
         # Where only some levels determine the outcome, the other slopes still have their limits.
-        if best.unsettled[:width].all() or (best.unsettled & (jumps == 0))[:width].any():
-            raise SchemaError(separation(found))
-        text = f"{separation(found)} The other estimates stand."
+        fatal = best.unsettled & ((jumps == 0) | (np.arange(len(jumps)) < design.exposed))
+        if best.unsettled[:width].all() or fatal[:width].any():
+            raise SchemaError(_separation(found))
+        text = f"{_separation(found)} The other estimates stand."
         variables = tuple(_variables(design, best.unsettled))
         design.federation.note(Caveat("separation", variables, (), text))
     return found
 
 
-def separation(fit: Fit) -> str:
+def _separation(fit: Fit) -> str:
     names = [term.name for term, flag in zip(fit.design.terms, fit.infinite, strict=False) if flag]
     return (
         f"Separation: {listed(names)} can predict {fit.design.outcome!r} perfectly for some rows, "
@@ -77,8 +82,8 @@ def separation(fit: Fit) -> str:
     )
 
 
-def step_at(design: Design, coefficients: Reals) -> newton.Step:
-    (answer,) = design.federation.sum(design.query(queries.NewtonStep, coefficients))
+def _step_at(design: Design, coefficients: Reals) -> Task[newton.Step]:
+    (answer,) = yield Ask(design.federation, [design.query(queries.NewtonStep, coefficients)])
     return read_step(design, answer)
 
 
@@ -86,34 +91,27 @@ def read_step(design: Design, answer: Integers) -> newton.Step:
     return newton.Step.of(symmetric(from_fixed(answer), design.width + 1))
 
 
-def read_sandwich(query: queries.Sandwich, answer: Integers) -> tuple[Reals, Reals]:
-    """The `meat` and the `risks` of :func:`covariance.contrasts`."""
-    width, side = len(query.coefficients), len(query.coefficients) + query.n_risks
-    meat, risks = np.split(from_fixed(answer), [side * (side + 1) // 2])
-    return symmetric(meat, side), risks.reshape(query.n_risks, width + 1)
-
-
-def _least_squares(design: Design, coefficients: Reals) -> Fit:
+def _least_squares(design: Design, coefficients: Reals) -> Task[Fit]:
     """Rescales the outcome until its residuals are about 1, where fixed point is exact enough."""
     scale = design.scale
     while design.scale > _EXACT_FIT * scale:
-        step = step_at(design, coefficients)
+        step = yield from _step_at(design, coefficients)
         move = step.move()
         left = np.sqrt(max(step.deviance - float(step.gradient @ move), 0.0) / design.rows)
         shrink = max(float(left), 2.0**-10)
         design = dataclasses.replace(design, scale=design.scale * shrink)
         coefficients = (coefficients + move) / shrink
         if left > 2.0**-5:
-            return Fit(design, coefficients, np.zeros(design.width, bool))
+            return Fit(design, coefficients, np.zeros(design.width, bool), step.information)
     raise SchemaError(
-        f"The predictors{' and the site' * design.site_intercepts} give {design.outcome!r} "
+        f"The predictors{' and the site' * design.model.site_intercepts} give {design.outcome!r} "
         "exactly, so there is no error to estimate. Leave out the columns that it comes from."
     )
 
 
 def _check_collinearity(design: Design, first: newton.Step) -> None:
-    where = " within sites" * design.site_intercepts
-    if not design.family.is_least_squares and design.site_intercepts:
+    where = " within sites" * design.model.site_intercepts
+    if not design.family.is_least_squares and design.model.site_intercepts:
         if not first.information.any() and not first.deviance:
             raise SchemaError(
                 f"The outcome {design.outcome!r} does not vary within any site. Choose another."
@@ -138,15 +136,18 @@ def _variables(design: Design, chosen: Flags) -> list[str]:
 
 
 def _note_constant_numbers(design: Design) -> None:
-    """A measurement that never varies at one site is most likely that site's code for a gap."""
+    """A measurement that never varies at one site is most likely that site's missing value."""
     federation = design.federation
-    measured = design.columns if design.family.is_least_squares else design.columns[1:]
+    if design.compares_sites:
+        return
+    measured = {design.model.columns[term.place] for term in design.terms}
+    measured |= {design.model.outcome} if design.family.is_least_squares else set()
     names = {(federation.schema.names[c],) for c in measured if not federation.schema.levels[c]}
     for caution in federation.agreement.cautions:
         if caution.kind == "constant_column" and caution.variables in names:
             text = (
                 f"Column {caution.variables[0]!r} is constant at site {listed(caution.sites)}. If "
-                "that value stands for a gap, the estimates are wrong: list it under 'missing' in "
-                "a codebook."
+                "that value stands for a missing one, the estimates are wrong: list it under "
+                "'missing' in a codebook."
             )
             federation.note(Caveat(caution.kind, caution.variables, caution.sites, text))

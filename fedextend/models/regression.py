@@ -1,8 +1,9 @@
-"""Linear, logistic and Poisson regression over the sites."""
+"""Regression over the sites."""
 
 import html
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -10,15 +11,19 @@ from scipy import stats
 
 from fedextend import options
 from fedextend.arrays import Reals
-from fedextend.caveats import Caveat, caveat_table
+from fedextend.caveats import Caveat, caveat_table, of_kind, warn_of
 from fedextend.errors import OptionError, counted
 from fedextend.federation.federation import Federation
-from fedextend.models import fitting
-from fedextend.models.design import columns_named, design_of
-from fedextend.opening.federating import Tables
-from fedextend.protocol import queries
-from fedextend.stats.covariance import model_covariance, sandwich_covariance
+from fedextend.models.design import Design
+from fedextend.models.fitting import Fit, fit_of
+from fedextend.models.inference import errors_of
+from fedextend.models.model import Model, as_names, model_of
+from fedextend.models.rounds import alone
+from fedextend.opening.federating import Tables, as_federation
+from fedextend.protocol.spelling import Label
+from fedextend.stats.covariance import Allowance, model_covariance, sandwich_covariance
 from fedextend.stats.families import FAMILIES
+from fedextend.stats.newton import Step
 
 # Of the deviance over its degrees of freedom.
 _OVERDISPERSED = 1.5
@@ -31,11 +36,17 @@ class Regression:
     Attributes
     ----------
     params, bse, tvalues, pvalues : Series
-        By term, such as "age" or "sex[T.M]". Site intercepts stay at the sites.
+        By term, such as "age" or "sex[T.M]". Site intercepts stay at the sites. With clusters or
+        weights `bse` is the plain sandwich, and p-values and intervals correct it for their number.
     n, nobs : int
         The complete rows, which were used. `n_dropped` counts the others.
     df_resid : int
-    family, errors, outcome : str
+    family, outcome : str
+    errors : {"model", "sandwich", "clustered"}
+    event : str or None
+        The values of the outcome whose odds or hazard is modelled.
+    references : dict
+        For each categorical predictor, the level that the others are compared with.
     sites : list of str
         Those that took part.
     caveats_ : DataFrame
@@ -53,6 +64,10 @@ class Regression:
     df_resid: int
     sites: list[str]
     caveats: tuple[Caveat, ...]
+    event: str | None = None
+    references: dict[str, Label | None] = field(default_factory=dict)
+    n_clusters: int | None = None
+    allowance: Allowance | None = None
 
     @property
     def nobs(self) -> int:
@@ -60,7 +75,8 @@ class Regression:
 
     @property
     def use_t(self) -> bool:
-        return FAMILIES[self.family].is_least_squares and self.errors == "model"
+        exact = FAMILIES[self.family].is_least_squares and self.errors == "model"
+        return exact or self.allowance is not None
 
     @property
     def tvalues(self) -> pd.Series:
@@ -76,6 +92,8 @@ class Regression:
 
     @property
     def _null(self) -> stats.rv_continuous:
+        if self.allowance is not None:
+            return self.allowance.null()
         return stats.t(self.df_resid) if self.use_t else stats.norm()
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -96,12 +114,21 @@ class Regression:
         )
 
     def _heading(self) -> str:
-        intercepts = "an intercept for each site" if self.site_intercepts else "one intercept"
-        return (
+        family = FAMILIES[self.family]
+        own = "a baseline hazard" if family.has_baseline else "an intercept"
+        intercepts = f"{own} for each site" if self.site_intercepts else "one intercept"
+        clusters = f" ({counted(self.n_clusters, 'cluster')})" if self.n_clusters else ""
+        text = (
             f"{self.family.capitalize()} regression of {self.outcome!r} on {self.n:,} complete "
             f"rows at {counted(len(self.sites), 'site')}, with {intercepts} and "
-            f"{self.errors} errors"
+            f"{self.errors} errors{clusters}."
         )
+        if family.has_thresholds:
+            text += " The odds are of a higher level."
+        elif self.event:
+            text += f" The event is {self.event}."
+        named = [f"{level!r} for {name!r}" for name, level in self.references.items()]
+        return text + f" The reference is {', '.join(named)}." * bool(named)
 
     def __repr__(self) -> str:
         table = self.summary().to_string(float_format="{:.4g}".format)
@@ -121,21 +148,32 @@ def regress(
     *,
     site_intercepts: bool = True,
     errors: str = "model",
+    person_time: str | None = None,
+    curved: Sequence[str] | str | None = None,
+    reference: Mapping[str, object] | None = None,
 ) -> Regression:
-    """Fit a generalised linear model to the complete rows of all sites, as if they were pooled.
+    """Fit a regression to the complete rows of all sites, as if they were pooled.
 
     Parameters
     ----------
     fed : Federation, or anything that `federate` takes
     outcome : str
     predictors : list of str
-        A categorical or ordinal one has a term for each level but its first.
-    family : {"auto", "linear", "logistic", "poisson"}
-        By default logistic for an outcome of two levels, whose second is the event, else linear.
+        A categorical or ordinal one has a term for each level but its reference.
+    family : {"auto", "linear", "logistic", "poisson", "ordinal", "cox"}
+        By default Cox for a time to an event, Poisson with `person_time`, logistic for two levels,
+        whose second is the event, ordinal (proportional odds) for ordered words, and else linear.
     site_intercepts : bool
         Whether each site has its own intercept, which removes confounding by site.
     errors : {"model", "sandwich"}
-        Sandwich errors (HC0) hold even if the model's variance is wrong.
+        Sandwich errors (HC0) hold even if the model's variance is wrong. A study with clusters or
+        weights always gets them, summed within clusters.
+    person_time : str, optional
+        The column that a count is a rate of: time at risk, or an expected count.
+    curved : list of str, optional
+        Continuous predictors that act along a curve. Each gets two more terms.
+    reference : dict, optional
+        For a predictor, the level that the others are compared with. By default its first.
 
     Examples
     --------
@@ -144,52 +182,94 @@ def regress(
     >>> regress(sites, "cough", ["smoking"]).n
     6000
     """
-    options.one_of("family", family, ("auto", *FAMILIES))
     options.one_of("errors", errors, ("model", "sandwich"))
     options.one_of("site_intercepts", site_intercepts, (True, False))
     if not (names := as_names("predictors", predictors)):
         raise OptionError("predictors must name at least one column.")
-    with fitting.collecting_caveats(fed) as (federation, caveats):
-        columns = columns_named(federation, [outcome, *names])
-        fit = fitting.fit(design_of(federation, columns, family, bool(site_intercepts)))
-        params, bse, correlations = _in_own_units(fit, *_last_round(fit, errors))
-    design = fit.design
+    if not isinstance(reference, Mapping | None):
+        raise OptionError(f"reference must map columns to levels; got {reference!r}.")
+    with collecting_caveats(fed) as (federation, caveats):
+        model = model_of(
+            federation,
+            outcome,
+            names,
+            family,
+            site_intercepts=bool(site_intercepts),
+            curved=curved,
+            reference=reference,
+            person_time=person_time,
+        )
+        keep_own_caveats(federation, caveats, [federation.schema.names[c] for c in model.columns])
+        note_levels_as_numbers(federation, model, family)
+        fit = alone(fit_of(federation, model))
+        design, clustered = fit.design, fit.design.is_clustered or federation.schema.is_clustered
+        robust = errors == "sandwich" or clustered or not design.rows_are_alike
+        step, meat, _, _, allowance, _ = alone(errors_of(fit, robust))
+        covariance = sandwich_covariance(step, meat) if robust else _by_the_model(design, step)
+    params, bse, correlations = _in_own_units(fit, fit.coefficients + step.move(), covariance)
+    if allowance and not design.model.site_intercepts:
+        allowance = Allowance(*np.roll(allowance, 1, axis=1))
     return Regression(
         design.outcome,
         design.family.name,
-        errors,
-        design.site_intercepts,
+        "clustered" if clustered else "sandwich" if robust else "model",
+        design.model.site_intercepts,
         params,
         bse,
         correlations,
         design.rows,
-        design.dropped,
+        design.margins.dropped,
         design.dof,
         design.federation.sites,
         tuple(caveats),
+        design.event,
+        {term.variable: term.reference for term in design.terms if term.level is not None},
+        design.clusters if clustered else None,
+        allowance,
     )
 
 
-def as_names(parameter: str, given: object) -> list[object]:
-    """One name, or several. A set is sorted, so that the hash seed does not order the terms."""
-    if isinstance(given, str):
-        return [given]
-    if not isinstance(given, Iterable):
-        raise OptionError(f"{parameter} must be a list of column names; got {given!r}.")
-    return sorted(given, key=str) if isinstance(given, set | frozenset) else list(given)
+@contextmanager
+def collecting_caveats(source: Federation | Tables) -> Iterator[tuple[Federation, list[Caveat]]]:
+    """The federation, and the list of its caveats. The new ones are warned of at the end."""
+    federation = as_federation(source)
+    caveats = list(federation.caveats)
+    federation = federation.noting(caveats)
+    federation.note(*of_kind(federation.agreement.caveats, "duplicate_sites", "duplicate_rows"))
+    yield federation, caveats
+    warn_of([caveat for caveat in caveats if caveat not in federation.caveats])
 
 
-def _last_round(fit: fitting.Fit, errors: str) -> tuple[Reals, Reals]:
-    """The coefficients and their covariance, on the standardised terms."""
-    design, at, _ = fit
-    if errors == "sandwich":
-        query = design.query(queries.Sandwich, at)
-        stepped, scores = design.federation.sum(design.query(queries.NewtonStep, at), query)
-        step = fitting.read_step(design, stepped)
-        return at + step.move(), sandwich_covariance(step, fitting.read_sandwich(query, scores)[0])
-    step = fitting.step_at(design, at)
-    dispersion = step.deviance / design.dof if design.family.is_least_squares else 1 / design.scale
-    if design.family.is_count and step.deviance * design.scale > max(
+def keep_own_caveats(
+    federation: Federation, caveats: list[Caveat], names: Sequence[object]
+) -> None:
+    """Of what was noticed while the sites agreed their columns, keep what bears on these."""
+    columns = sorted(set(map(federation.index_of, names)))
+    used = {federation.schema.names[column] for column in columns}
+    for own in filter(None, map(federation.schema.outcomes.get, columns)):
+        used |= {column.name for column in own.columns}
+    caveats[:] = [
+        own
+        for own in caveats
+        if own.kind != "reading" or not own.variables or used.intersection(own.variables)
+    ]
+    federation.note(*federation.cautions_for(used))
+
+
+def note_levels_as_numbers(federation: Federation, model: Model, asked_family: str) -> None:
+    outcome = federation.schema.columns[model.outcome]
+    if asked_family == "auto" and model.family.is_least_squares and outcome.levels:
+        text = (
+            f"The levels of the outcome {outcome.name!r} are read as numbers, in a linear model. "
+            'If they are grades, use family="ordinal". If they are only codes, merge them into two '
+            "in a codebook."
+        )
+        federation.note(Caveat("levels_as_numbers", (outcome.name,), (), text))
+
+
+def _by_the_model(design: Design, step: Step) -> Reals:
+    counts = design.family.is_count and design.time_place != 0
+    if counts and step.deviance * design.scale > max(
         _OVERDISPERSED * design.dof, stats.chi2.isf(1e-3, design.dof)
     ):
         text = (
@@ -197,21 +277,24 @@ def _last_round(fit: fitting.Fit, errors: str) -> tuple[Reals, Reals]:
             'too small. Use errors="sandwich".'
         )
         design.federation.note(Caveat("overdispersed", (design.outcome,), (), text))
-    return at + step.move(), model_covariance(step, dispersion)
+    dispersion = step.deviance / design.dof if design.family.is_least_squares else 1 / design.scale
+    return model_covariance(step, dispersion)
 
 
 def _in_own_units(
-    fit: fitting.Fit, coefficients: Reals, covariance: Reals
+    fit: Fit, coefficients: Reals, covariance: Reals
 ) -> tuple[pd.Series, pd.Series, Reals]:
     design, linear = fit.design, fit.design.family.is_least_squares
     names, unit = [term.name for term in design.terms], design.scale if linear else 1.0
-    units, shifts = [unit / term.scale for term in design.terms], np.zeros(design.width)
-    mixing, infinite = np.eye(design.width), fit.infinite
-    if not design.site_intercepts:
-        mixing[-1, :-1] = [-term.centre / term.scale for term in design.terms]
+    units = [unit if term.is_curved else unit / term.scale for term in design.terms]
+    mixing, infinite = np.eye(design.n_slopes, design.width), fit.infinite[: design.n_slopes]
+    shifts = np.zeros(design.n_slopes)
+    if not design.model.site_intercepts:
+        shifted = [0 if term.is_curved else -term.centre / term.scale for term in design.terms]
+        mixing[-1, : len(shifted)] = shifted
         mixing, infinite = np.roll(mixing, 1, axis=0), np.roll(infinite, 1)
         names, units = ["Intercept", *names], [unit, *units]
-        shifts[0] = design.centre if linear else np.log(design.scale)
+        shifts[0] = design.centre if linear else np.log(design.scale / design.time_unit)
     covariance = mixing @ covariance @ mixing.T
     # The units come last, since their squares may be out of range.
     spreads = np.where(infinite, np.nan, np.sqrt(np.maximum(np.diag(covariance), 1e-300)))

@@ -10,6 +10,7 @@ from fedextend import options
 from fedextend.errors import OptionError, listed
 from fedextend.federation.federation import AGGREGATIONS, Federation
 from fedextend.federation.schema.preparation import Bins, Preparation, Types
+from fedextend.federation.schema.roles import Outcomes, named
 from fedextend.federation.setup import open_federation
 from fedextend.protocol.codebook import CodebookSource
 from fedextend.secure.identity import Keys, require_both_directions
@@ -44,8 +45,13 @@ def connect(
     without: Collection[str] = (),
     all_columns: bool = False,
     host: str | None = None,
+    cluster: Any = None,
+    weights: Any = None,
+    survival: Outcomes = None,
 ) -> Federation:
     """Reach sites that run `fedextend serve`. The result is a context manager.
+
+    Parameters that are not listed here are those of :func:`federate`.
 
     Parameters
     ----------
@@ -66,11 +72,10 @@ def connect(
     host : str, optional
         Where to listen for sites that call, on the port of your card. By default this machine
         alone can call; "0.0.0.0" lets other machines in.
-
-    The other parameters are those of :func:`federate`.
     """
+    roles = named(cluster, weights, survival)
     preparation = Preparation(
-        types, exclude, common_columns, codebook, missing, bins, tolerant, all_columns
+        types, exclude, common_columns, codebook, missing, bins, tolerant, all_columns, roles
     )
     if aggregation is not None:
         options.one_of("aggregation", aggregation, AGGREGATIONS)

@@ -12,6 +12,7 @@ from fedextend.errors import FedExtendError, LimitError, OptionError, SchemaErro
 from fedextend.federation.federation import AGGREGATIONS, Federation
 from fedextend.federation.schema.matching import study_name
 from fedextend.federation.schema.preparation import Bins, Preparation, Types
+from fedextend.federation.schema.roles import Outcomes, named
 from fedextend.federation.setup import open_federation
 from fedextend.limits import MAX_SITES
 from fedextend.opening.changed_rows import settle_changed_rows
@@ -64,6 +65,9 @@ def federate(
     sheet: str | int | Mapping[str, str | int] | None = None,
     site_column: Any = None,
     accept_new_data: bool = False,
+    cluster: Any = None,
+    weights: Any = None,
+    survival: Outcomes = None,
 ) -> Federation:
     """Make a site of each table, in this process, and have the sites agree a schema.
 
@@ -111,6 +115,12 @@ def federate(
         Split one pooled table into a site for each value of this column, which is no variable.
     accept_new_data : bool
         Let guarded sites answer from other rows than those that `audit_dir` remembers.
+    cluster : str, optional
+        The column whose equal values, within a site, mark one patient's visits or one group's rows.
+    weights : str, optional
+        The column of sampling weights. Only their ratios matter.
+    survival : dict, optional
+        For each time to an event, its name and its columns: (time, event) or (start, stop, event).
 
     Examples
     --------
@@ -120,8 +130,9 @@ def federate(
     >>> federate({"north": north, "south": south}).levels
     {'smoker': ['no', 'yes'], 'cough': [0, 1]}
     """
+    roles = named(cluster, weights, survival)
     preparation = Preparation(
-        types, exclude, common_columns, codebook, missing, bins, tolerant, all_columns
+        types, exclude, common_columns, codebook, missing, bins, tolerant, all_columns, roles
     )
     options.one_of("aggregation", aggregation, AGGREGATIONS)
     key_bits = options.whole_number(

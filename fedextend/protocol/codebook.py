@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from fedextend import storage
-from fedextend.errors import LimitError, OptionError
+from fedextend.errors import LimitError, OptionError, listed
 from fedextend.limits import MAX_LEVELS
 from fedextend.protocol.schema import Column, Kind
 from fedextend.protocol.spelling import Label, label_key
@@ -49,13 +49,17 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
     unit: str = ""
     labels: dict[str, str] = {}
     scale: Scale | None = None
+    role: Literal["cluster", "weights"] | None = None
+    # Makes the entry an outcome and no column: any time of entry, the time, and the event.
+    survival: tuple[str, ...] = ()
 
     def caption(self) -> Caption:
         return Caption(self.label, self.unit, self.labels, self.scale)
 
     def reading(self) -> "Entry":
-        """Without its caption, which changes no cell, and which earlier releases would refuse."""
-        return msgspec.structs.replace(self, **msgspec.structs.asdict(Caption()))
+        """Without its caption and role, which change no cell, and which 0.2 would refuse."""
+        plain = msgspec.structs.asdict(Caption())
+        return msgspec.structs.replace(self, role=None, survival=(), **plain)
 
 
 class _Codebook(msgspec.Struct, forbid_unknown_fields=True):
@@ -72,7 +76,15 @@ def load_codebook(source: CodebookSource) -> dict[str, Entry]:
         codebook = storage.convert({"columns": columns}, _Codebook, "codebook")
     else:
         codebook = storage.read_toml(source, _Codebook, "codebook")
+    for role in ("cluster", "weights"):
+        if len(holders := [n for n, own in codebook.columns.items() if own.role == role]) > 1:
+            raise OptionError(f"The codebook gives {listed(holders)} the role {role!r}. Keep one.")
     return {name: _completed(name, entry) for name, entry in codebook.columns.items()}
+
+
+def columns_in(codebook: Mapping[str, Entry]) -> dict[str, Entry]:
+    """Without the survival outcomes, which no file holds."""
+    return {name: entry for name, entry in codebook.items() if not entry.survival}
 
 
 def column_of(
@@ -143,6 +155,17 @@ def _measured(where: str, entry: Entry) -> Entry:
 
 def _completed(name: str, entry: Entry) -> Entry:
     where = f"The codebook's entry for {name!r}"
+    if entry.survival and (
+        len(entry.survival) not in (2, 3) or entry.role or entry.reading() != Entry()
+    ):
+        raise OptionError(
+            f'{where} is an outcome, so it takes only a label and survival = ["time", "event"] or '
+            '["start", "stop", "event"].'
+        )
+    if entry.role:
+        if entry.levels or entry.cuts or entry.type not in (None, "continuous"):
+            raise OptionError(f"{where} has a role, so it takes no type, levels or cuts.")
+        entry = msgspec.structs.replace(entry, type="continuous")
     if entry.range or entry.cuts:
         entry = _measured(where, entry)
     if len(entry.levels) > MAX_LEVELS:

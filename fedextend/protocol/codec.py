@@ -12,7 +12,7 @@ from fedextend.arrays import Integers
 from fedextend.errors import LimitError, SiteError
 from fedextend.limits import MAX_REQUEST_BYTES
 from fedextend.protocol.messages import Reply, Request, Share
-from fedextend.protocol.schema import Schema
+from fedextend.protocol.schema import Roles, Schema
 
 PROTOCOL_VERSION = 1
 _HEADER = b"FXT" + bytes([PROTOCOL_VERSION])
@@ -47,7 +47,7 @@ encode = msgspec.msgpack.Encoder(enc_hook=_encode_array).encode
 _envelopes = msgspec.msgpack.Decoder(Envelope)
 _requests = msgspec.msgpack.Decoder(Request, dec_hook=_decode_array)
 _replies = msgspec.msgpack.Decoder(Reply)
-_schemas = msgspec.msgpack.Decoder(Schema)
+_schemas = msgspec.msgpack.Decoder(Schema | tuple[Roles, Schema])
 
 
 def frame(content: Envelope | Reply) -> bytes:
@@ -85,11 +85,13 @@ def decode_reply(message: bytes) -> Reply:
 
 
 def encode_schema(schema: Schema) -> bytes:
-    """A column that uses no later field goes as the first release sent it."""
+    """A column that uses no later field goes as the first release sent it.
+
+    Roles make it a pair, which a released site refuses. One more field, it would ignore.
+    """
     columns = map(msgspec.structs.astuple, schema.columns)
-    return encode(
-        {"columns": [c if any(c[_FIRST_FIELDS:]) else c[:_FIRST_FIELDS] for c in columns]}
-    )
+    plain = {"columns": [c if any(c[_FIRST_FIELDS:]) else c[:_FIRST_FIELDS] for c in columns]}
+    return encode((schema.roles, plain) if schema.roles.in_use else plain)
 
 
 def digest_of_reading(schema: bytes, roster: Sequence[str], ledgers: Sequence[bytes] = ()) -> bytes:
@@ -100,7 +102,8 @@ def digest_of_reading(schema: bytes, roster: Sequence[str], ledgers: Sequence[by
 
 @functools.lru_cache(maxsize=4)
 def decode_schema(content: bytes) -> Schema:
-    return _decode(_schemas, content)
+    found = _decode(_schemas, content)
+    return found if isinstance(found, Schema) else Schema(found[1].columns, found[0])
 
 
 def share_of(vector: Integers) -> Share:

@@ -29,9 +29,9 @@ class Describe(Message, frozen=True):
     ledger: bool = False
     discloses = Disclosure(
         "column names, labels and types, rough sizes and the site's rules",
-        "Which columns are incomplete, constant or tied, and the rows to within a quarter. Of a "
-        "guarded site, only its codebook, rules, rough size, a digest of its table and, without a "
-        "budget, which columns the codebook fits badly.",
+        "Which columns are incomplete, constant, tied, or like IDs or weights, and the rows to "
+        "within a quarter. Of a guarded site, only its codebook, rules, rough size and, without a "
+        "budget, a digest of its table and where the codebook fits badly.",
         "Whether the table has changed.",
     )
 
@@ -46,6 +46,8 @@ class ListLevels(Message, frozen=True):
     agreed: Annotated[tuple[Column, ...], Meta(max_length=MAX_COLUMNS)] = ()
     # Those of `names` that were declared categorical, and so may hold codes.
     spelt: Annotated[tuple[str, ...], Meta(max_length=MAX_COLUMNS)] = ()
+    # The column that says whose each row is, so that the rules count people.
+    cluster: str = ""
     discloses = Disclosure(
         "the labels of categorical columns",
         "Each label that min_cell rows hold, its place in the file's own list, and whether there "
@@ -194,6 +196,9 @@ class Description(Message, frozen=True):
     subsets: tuple[tuple[str, ...], ...] = ()
     # The columns of which its pinned codebook clips or drops more than a few percent.
     clipped: tuple[str, ...] = ()
+    # The roles that its pinned codebook gives, and whether that leaves out an ID that repeats.
+    roles: dict[str, Entry] = {}
+    withholds_repeating_id: bool = False
 
 
 class Levels(Message, frozen=True):

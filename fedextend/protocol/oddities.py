@@ -35,3 +35,5 @@ class Oddities(msgspec.Struct, frozen=True, omit_defaults=True):
     pair_tags: dict[str, bytes] = {}
     # Where there are no keys, one tag for all.
     tag: bytes = b""
+    repeating_ids: tuple[str, ...] = ()
+    like_weights: tuple[str, ...] = ()

@@ -1,7 +1,8 @@
 """The agreed reading of the study's columns."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import msgspec
 import numpy as np
@@ -13,6 +14,8 @@ from fedextend.protocol.spelling import Label
 
 Kind = Literal["categorical", "continuous", "unusable"]
 MISSING_LEVEL = "(missing)"
+Role = Literal["cluster", "weights", "survival"]
+ROLES: frozenset[Role] = frozenset(get_args(Role))
 
 
 class Column(msgspec.Struct, frozen=True, omit_defaults=True, array_like=True):
@@ -36,10 +39,84 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True, array_like=True):
     range: tuple[float, float] | None = None
 
 
-class Schema(msgspec.Struct, frozen=True, dict=True):
+class Survival(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The columns behind the variable of this name, which is a time to an event."""
+
+    name: str
+    start: Column | None
+    stop: Column
+    event: Column
+    event_level: int
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return tuple(own for own in (self.start, self.stop, self.event) if own)
+
+    @property
+    def meaning(self) -> str:
+        entry = f", entered at {self.start.name!r}," if self.start else ""
+        event = self.event.levels[self.event_level]
+        return f"time {self.stop.name!r}{entry} until {self.event.name!r} is {event!r}"
+
+
+class Roles(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Columns that are no variables. Their values never leave a site."""
+
+    cluster: Column | None = None
+    weights: Column | None = None
+    survival: Annotated[tuple[Survival, ...], Meta(max_length=MAX_COLUMNS)] = ()
+
+    @property
+    def in_use(self) -> list[Role]:
+        return [role for role in get_args(Role) if getattr(self, role)]
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """Each once."""
+        timed = (column for outcome in self.survival for column in outcome.columns)
+        return tuple(dict.fromkeys(own for own in (self.cluster, self.weights, *timed) if own))
+
+    def with_each(self, change: Callable[[Column], Column]) -> "Roles":
+        outcomes = (
+            Survival(
+                o.name, o.start and change(o.start), change(o.stop), change(o.event), o.event_level
+            )
+            for o in self.survival
+        )
+        cluster, weights = (own and change(own) for own in (self.cluster, self.weights))
+        return Roles(cluster, weights, tuple(outcomes))
+
+    def by_name(self) -> dict[str, str | dict[str, list[str]]]:
+        """As the options of `federate` give them."""
+        outcomes = {own.name: [column.name for column in own.columns] for own in self.survival}
+        return {
+            role: outcomes if role == "survival" else getattr(self, role).name
+            for role in self.in_use
+        }
+
+
+class Schema(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     """The columns in alphabetical order. Queries name a column by its index here."""
 
     columns: Annotated[tuple[Column, ...], Meta(min_length=1, max_length=MAX_COLUMNS)]
+    roles: Roles = Roles()
+
+    @property
+    def is_clustered(self) -> bool:
+        return self.roles.cluster is not None
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.roles.weights is not None
+
+    @cached_property
+    def outcomes(self) -> dict[int, Survival]:
+        """The survival outcomes by index. Among `columns`, each stands as a continuous one."""
+        named = {own.name: own for own in self.roles.survival}
+        return {index: named[name] for index, name in enumerate(self.names) if name in named}
+
+    def is_survival(self, index: int) -> bool:
+        return index in self.outcomes
 
     @cached_property
     def names(self) -> list[str]:

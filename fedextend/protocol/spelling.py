@@ -73,3 +73,8 @@ def told_by_spelling(
     return {
         number: dict(own.items()) for number, own in found.items() if len(set(own.values())) > 1
     }
+
+
+def words_of(name: str) -> list[str]:
+    """Of a column's name, in lower case: "timeTo_MI" has "time", "to" and "mi"."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.ticker import Locator, LogLocator, MaxNLocator
 
-from fedextend.effects.result import Contrast, Effect, Estimate, Interval
+from fedextend.effects.parts import Contrast, Estimate, Interval
+from fedextend.effects.result import Effect
 from fedextend.reporting.wording import number, pvalue
 
 _RATIOS = {"odds ratio": "odds_ratio", "risk ratio": "risk_ratio"}
+_DIFFERENCES = ("mean difference", "risk difference")
 # In percent of the plot's width. It leaves room for the labels of the outer ticks.
 _MARGIN = 8
 
@@ -85,13 +87,14 @@ def forests(effects: Sequence[Effect]) -> list[Forest]:
     """One for each outcome and measure: mean differences of two outcomes differ in their units."""
     groups: dict[tuple[str, str], list[ForestRow]] = {}
     for effect in effects:
-        outcome = effect.outcome + (f" being {effect.event}" if effect.event else "")
-        for measure in (effect.measure, *_RATIOS):
+        binary = effect.measure == "risk difference"
+        outcome = effect.outcome + f" being {effect.event}" * binary
+        for measure in (effect.measure, *(_RATIOS if binary else ())):
             rows = list(_rows(effect, measure))
             if measure == effect.measure or any(row.interval for row in rows):
                 groups.setdefault((outcome, measure), []).extend(rows)
     return [
-        Forest(f"{measure.capitalize()} for {outcome}", rows, measure in _RATIOS)
+        Forest(f"{measure.capitalize()} for {outcome}", rows, measure not in _DIFFERENCES)
         for (outcome, measure), rows in groups.items()
     ]
 
@@ -111,7 +114,10 @@ def _rows(effect: Effect, measure: str) -> Iterator[ForestRow]:
             continue
         for contrast in estimate.contrasts:
             detail = "; ".join([contrast.comparison, *condition])
-            yield ForestRow(effect.exposure, detail, effect.status, _interval(contrast, measure))
+            yield ForestRow(
+                effect.exposure, detail, effect.status, _interval(effect, contrast, measure)
+            )
+            yield from _of_subgroups(effect, contrast.comparison, measure)
             if measure == effect.measure and effect.status == "estimated":
                 yield from _of_sites(estimate, contrast.comparison)
 
@@ -119,8 +125,17 @@ def _rows(effect: Effect, measure: str) -> Iterator[ForestRow]:
 def _of_sites(estimate: Estimate, comparison: str) -> Iterator[ForestRow]:
     for own in estimate.by_site:
         if own.contrast.comparison == comparison:
-            yield ForestRow(own.site, f"{own.n:,} rows", "site", own.contrast.difference)
+            yield ForestRow(own.site, f"{own.n:,} rows", "site", own.contrast.main)
 
 
-def _interval(contrast: Contrast, measure: str) -> Interval | None:
-    return getattr(contrast, _RATIOS.get(measure, "difference"))
+def _of_subgroups(effect: Effect, comparison: str, measure: str) -> Iterator[ForestRow]:
+    for own in effect.by_level:
+        for contrast in own.estimate.contrasts:
+            if contrast.comparison == comparison:
+                detail = f"{comparison}; where {effect.by} is {own.level}"
+                interval = _interval(effect, contrast, measure)
+                yield ForestRow(effect.exposure, detail, "estimated", interval)
+
+
+def _interval(effect: Effect, contrast: Contrast, measure: str) -> Interval | None:
+    return contrast.main if measure == effect.measure else getattr(contrast, _RATIOS[measure])

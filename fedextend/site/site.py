@@ -39,13 +39,13 @@ class Site:
         state: State | None = None,
     ) -> None:
         self.policy = policy = policy or Policy()
-        self._raw, self.misfits = _read(source, policy, hide_names)
+        self._raw, unfit = _read(source, policy, hide_names)
+        self.misfits, self.repeating_ids = unfit
         self.rows = self._raw.rows
         # Of the offered columns. For the site's own use: they may be hidden.
         self.real_names = self._raw.real_names
         self._audit_log = audit_log
-        clipped = tuple(own.column for own in self.misfits if own.is_serious)
-        self._gate = Gate(self._raw, policy, keyring, state, threads, clipped)
+        self._gate = Gate(self._raw, policy, keyring, state, threads, unfit)
         self.rows_digest, self.weightings = self._gate.rows_digest, self._gate.weightings
 
     def describe(self) -> wire.Description:
@@ -57,8 +57,9 @@ class Site:
     def lone_rows(self) -> LoneRows:
         """For the steward of a site with a pinned codebook."""
         codebook = self.policy.codebook or {}
-        schema = Schema(tuple(pinned_column(name, codebook[name]) for name in self._raw.columns))
-        sample = Sample(self._raw, pinning.pinned_reading(schema, codebook))
+        names = (name for name in self._raw.columns if not codebook[name].role)
+        columns = (pinning.as_pinned(pinned_column(name, codebook[name])) for name in names)
+        sample = Sample(self._raw, Schema(tuple(columns)))
         return lone_rows(sample, self.policy.min_cell)
 
     def handle(
@@ -118,9 +119,7 @@ class Site:
         return encoded
 
 
-def _read(
-    source: TableSource, policy: Policy, hide_names: bool
-) -> tuple[RawTable, list[pinning.Misfits]]:
+def _read(source: TableSource, policy: Policy, hide_names: bool) -> tuple[RawTable, pinning.Unfit]:
     if policy.codebook:
         if hide_names:
             raise OptionError("it cannot hide names that its pinned codebook gives. Show them.")
@@ -128,4 +127,4 @@ def _read(
     raw = RawTable(source, policy.columns, hide_names)
     if not policy.is_open and policy.columns is None:
         column_rules.check_header(raw)
-    return raw, []
+    return raw, pinning.Unfit()

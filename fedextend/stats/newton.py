@@ -1,6 +1,6 @@
 """Newton's method on summed likelihoods, and the score test of a slope at each site."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -43,6 +43,8 @@ class Optimum(NamedTuple):
     coefficients: Reals
     unsettled: Flags
     outcome: Literal["converged", "separated", "stopped"]
+    # The last that was evaluated.
+    information: Reals
 
 
 def collinear_terms(information: Reals, below: float = COLLINEAR) -> Flags:
@@ -54,10 +56,8 @@ def collinear_terms(information: Reals, below: float = COLLINEAR) -> Flags:
     return np.asarray((vectors[:, values < below] ** 2).sum(axis=1) > 1e-4)
 
 
-def maximise(
-    evaluate: Callable[[Reals], Step], start: Reals, first: Step, rows: int, jumps: Reals
-) -> Optimum:
-    """Newton's method from `start`, where `first` was evaluated.
+def climb(start: Reals, first: Step, rows: int, jumps: Reals) -> Generator[Reals, Step, Optimum]:
+    """Newton's method from `start`, where `first` was evaluated. It yields each point to evaluate.
 
     `jumps` has the height of each term that is an indicator, and zero for the others.
     """
@@ -70,21 +70,33 @@ def maximise(
     for _ in range(MOST_STEPS):
         kept = linalg.eigh(here.information, first.information, eigvals_only=True)[0]
         if kept <= 0:
-            return Optimum(at, np.ones(len(at), bool), "separated")
+            return Optimum(at, np.ones(len(at), bool), "separated", here.information)
         move = here.move()
         if kept * rows < _SEPARATED_ROWS:
             before, after = (np.diag(np.linalg.inv(step.information)) for step in (first, here))
-            return Optimum(at + move, (after > rows * before) | (abs(move) > 1e-3), "separated")
+            running = (after > rows * before) | (abs(move) > 1e-3)
+            return Optimum(at + move, running, "separated", here.information)
         if size(move) < _SMALL_STEP:
-            return Optimum(at + move, np.zeros(len(at), bool), "converged")
+            return Optimum(at + move, np.zeros(len(at), bool), "converged", here.information)
         excess = size(move) / max(_LONGEST_STEP, size(at - start))
         excess = max(1, excess, np.abs(move * jumps).max() / _LONGEST_STEP_OF_A_LEVEL)
-        there = evaluate(trial := at + share * move / excess)
-        if there.deviance <= here.deviance * (1 + 1e-6) + 1e-6:
+        there = yield (trial := at + share * move / excess)
+        if there.deviance <= here.deviance + 1e-6 * (abs(here.deviance) + 1):
             at, here, share = trial, there, 1.0
         else:
             share /= 4
-    return Optimum(at, np.ones(len(at), bool), "stopped")
+    return Optimum(at, np.ones(len(at), bool), "stopped", here.information)
+
+
+def maximise(evaluate: Callable[[Reals], Step], start: Reals, rows: int, jumps: Reals) -> Optimum:
+    """:func:`climb`, where the likelihood is at hand."""
+    climber = climb(start, evaluate(start), rows, jumps)
+    try:
+        trial = next(climber)
+        while True:
+            trial = climber.send(evaluate(trial))
+    except StopIteration as end:
+        return end.value
 
 
 def interaction_statistic(whole: Reals, explained: Reals, exposed: int) -> float:

@@ -11,6 +11,7 @@ from fedextend import storage
 from fedextend.errors import OptionError, SchemaError
 from fedextend.protocol.messages import Profile
 from fedextend.site.gate.column_rules import check_header
+from fedextend.site.quality.designs import repeating_ids
 from fedextend.site.table.raw_table import RawTable
 from fedextend.site.table.reading.column import RawColumn
 from fedextend.steward.rare_labels import FEWEST_ROWS, drafted_levels
@@ -34,12 +35,19 @@ def write_draft(
     excluded = {raw.column(name).name for name in exclude}
     entries: dict[str, Any] = {}
     remarks = []
+    ids = [name for name in repeating_ids(raw) if name not in {*excluded, *declared}]
     for profile in raw.profiles():
         name, column = profile.name, raw.columns[profile.name]
         if name in excluded:
             continue
         kind = declared.get(name, "continuous" if _is_measured(column, profile) else "categorical")
-        if column.identifies and declared.get(name) != "continuous":
+        if name in ids[:1]:
+            entries[name] = {"role": "cluster"}
+            remarks.append(
+                f"{name!r} looks like an ID that repeats, so rows that share it count as one "
+                "person's. Its values never leave the site."
+            )
+        elif column.identifies and declared.get(name) != "continuous":
             remarks.append(f"Left out {name!r}, which looks like IDs, dates or free text.")
         elif kind == "continuous":
             entries[name] = {"type": kind} | _round_range(column)

@@ -20,6 +20,12 @@ def exposure_of(site: Site) -> Iterator[str]:
         )
     if site.policy.epsilon or not site.policy.codebook:
         return
+    if site.repeating_ids:
+        yield (
+            f"Warning: column {listed(site.repeating_ids)} looks like an ID that repeats, and is "
+            'not in the codebook. List it with role = "cluster", or the rules count visits as '
+            "people."
+        )
     lone = site.lone_rows()
     few = f"fewer than {lone.least} rows"
     if lone.missing:

@@ -57,7 +57,9 @@ def _merged(drafts: Drafts, remarks: list[str]) -> Entry:
         code for code in missing if any(code not in e.missing for e in drafts.values())
     ]:
         remarks.append(f"has {listed(unshared)} as missing in some drafts, and now at every site.")
-    if stated.get("cuts"):
+    if stated.get("role") or stated.get("survival"):
+        entry = Entry()
+    elif stated.get("cuts"):
         entry = next(own for own in drafts.values() if own.cuts)
     elif any(own.type == "continuous" for own in drafts.values()):
         entry = _measured(drafts, remarks)

@@ -15,6 +15,7 @@ from fedextend.summary.layout import Layout, Presence, lay_out
 from fedextend.summary.private.fetching import fetch_private
 from fedextend.summary.resampling import drawn_from
 from fedextend.summary.rounds import NO_GAPS, Model, completed, fetch_scatter
+from fedextend.summary.sizes import as_independent
 from fedextend.summary.summary import Summary
 
 MOST_EM_ROUNDS = 12
@@ -80,6 +81,7 @@ def _fetch(federation: Federation) -> Summary:
         caveats += about_gaps(federation, scatter, presence)
     else:
         (scatter, means), settled = fetch_scatter(federation, layout, presence, NO_GAPS), True
+    scatter = as_independent(scatter, presence.masses)
     return Summary(scatter, means, layout, presence, settled, tuple(caveats))
 
 

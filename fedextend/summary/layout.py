@@ -13,6 +13,7 @@ from fedextend.federation.spreads import wide_root
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import WIDE_LIMBS, from_wide
 from fedextend.protocol.schema import Column
+from fedextend.summary.sizes import Masses, masses_of
 
 # The row of an indicator is the total of the records that have its level.
 RAREST_LEVEL = 10
@@ -53,6 +54,8 @@ class Presence(NamedTuple):
     rows: int
     present: Integers
     sites: Integers
+    # With clusters or weights.
+    masses: Masses | None = None
 
 
 def lay_out(federation: Federation) -> tuple[Layout, Presence]:
@@ -61,9 +64,13 @@ def lay_out(federation: Federation) -> tuple[Layout, Presence]:
     usable = [index for index, column in enumerate(columns) if column.kind != "unusable"]
     heads = np.zeros((len(columns), queries.MARGIN_HEAD), np.int64)
     blocks: dict[int, list[Term]] = {}
-    for part in federation.split(queries.Margins(queries.padded([[index] for index in usable]))):
+    items, schema, masses = queries.padded([[index] for index in usable]), federation.schema, None
+    for part in federation.split(queries.Margins(items)):
         ends = np.cumsum(part.item_sizes(federation.schema, 1)).astype(int)
-        totals = np.split(federation.sum(part)[0], ends[:-1])
+        weighs = masses is None and (schema.is_clustered or schema.is_weighted)
+        margins, *more = federation.sum(part, *[queries.Masses(items)] * weighs)
+        masses = masses_of(more[0], usable, len(columns)) if weighs else masses
+        totals = np.split(margins, ends[:-1])
         for index, total in zip(part.columns[:, 0].tolist(), totals, strict=True):
             heads[index], rest = np.split(total, [queries.MARGIN_HEAD])
             column = columns[index]
@@ -72,7 +79,11 @@ def lay_out(federation: Federation) -> tuple[Layout, Presence]:
                 if column.levels
                 else _number_terms(int(heads[index, 1]), rest)
             )
-    return layout_of(blocks, columns), Presence(int(heads[:, 0].max()), heads[:, 1], heads[:, 2])
+    for index in schema.outcomes:
+        # A censored time enters as a residual, in which a curve means nothing.
+        blocks[index] = blocks[index][:1]
+    presence = Presence(int(heads[:, 0].max()), heads[:, 1], heads[:, 2], masses)
+    return layout_of(blocks, columns), presence
 
 
 def layout_of(blocks: dict[int, list[Term]], columns: tuple[Column, ...]) -> Layout:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from scipy import linalg
 
 from fedextend.arrays import Flags, Reals, symmetric
@@ -40,6 +41,8 @@ def fetch_scatter(
         query = queries.BlockMoments(
             *layout[:4], model.covariance, model.means[:, None], model.covariance_of_means
         )
+        if presence.masses:
+            query = replace(query, weight_unit=presence.masses.total_weight / presence.rows)
         (answer,) = federation.sum(query)
         _, sums, about_zero, about_own, overlaps = np.split(
             answer, np.cumsum([1, width, triangle, triangle])

@@ -220,7 +220,7 @@ def test_the_command_and_a_flower_run_write_the_library_s_effect(tmp_path):
     for folder in ("command", "flower"):
         assert fx.load_effect(tmp_path / folder / "effect.json") == expected
     saved = tmp_path / "flower/effect.json"
-    saved.write_text(json.dumps(json.loads(saved.read_text()) | {"version": 2}))
+    saved.write_text(json.dumps(json.loads(saved.read_text()) | {"version": 3}))
     with pytest.raises(fx.OptionError, match="Upgrade"):
         fx.load_effect(saved)
 

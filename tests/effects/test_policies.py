@@ -3,7 +3,9 @@ import numpy as np
 import pytest
 
 import fedextend as fx
-from fedextend.models.design import columns_named, design_of
+from fedextend.models.design import design_of
+from fedextend.models.model import model_of
+from fedextend.models.rounds import alone
 from fedextend.protocol import queries
 from fedextend.protocol.messages import Sum
 from tests.effects.studies import STRICT, hospitals
@@ -11,7 +13,7 @@ from tests.helpers import record_messages
 
 
 def step(federation, outcome, family, coefficient):
-    design = design_of(federation, columns_named(federation, [outcome, "age"]), family)
+    design = alone(design_of(federation, model_of(federation, outcome, ["age"], family)))
     return design.query(queries.NewtonStep, np.array([coefficient]))
 
 

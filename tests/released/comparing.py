@@ -27,8 +27,9 @@ def assert_holds(today, stored, tolerance=0, where=()):
             assert key in today, (*where, key)
             assert_holds(today[key], stored[key], tolerance, (*where, key))
     elif isinstance(stored, list):
-        # A column's record is a list of its fields.
-        today = today[: len(stored)] if where[-2:-1] == ("columns",) else today
+        # These records are lists of their fields.
+        is_record = where[-2:-1] == ("columns",) or where[-1:] in [("margins",), ("layout",)]
+        today = today[: len(stored)] if is_record else today
         assert len(today) == len(stored), where
         for position, (own, was) in enumerate(zip(today, stored, strict=True)):
             assert_holds(own, was, tolerance, (*where, position))

@@ -16,7 +16,7 @@ def read(tmp_path):
     def read(rows, book=NUMBERS, separator=";"):
         lines = [separator.join(row) for row in [list(book), *rows]]
         (path := tmp_path / "site.csv").write_text("\n".join(lines))
-        table, misfits = pinned_table(path, fx.Policy.guarded(book))
+        table, (misfits, _) = pinned_table(path, fx.Policy.guarded(book))
         cells = {
             name: [own.labels[code] if code >= 0 else None for code in own.codes]
             for name, own in table.columns.items()

@@ -16,6 +16,7 @@ from fedextend.summary.caveats import never_together, seldom_together
 from fedextend.summary.fetching import summary_of
 from fedextend.summary.resampling import drawn_from
 from fedextend.summary.rounds import Model, fetch_scatter
+from fedextend.summary.sizes import as_independent
 from fedextend.summary.summary import Summary
 
 STRUCTURAL_ROUNDS = 6
@@ -48,7 +49,7 @@ def _refilled(
             within = implied_covariance(scatter, found.dag)
             model = Model(within, means, implied_covariance_of_means(scatter, found.dag))
         scatter, means = fetch_scatter(federation, summary.layout, summary.presence, model)
-        order = found.order
+        scatter, order = as_independent(scatter, summary.presence.masses), found.order
         step()
     return msgspec.structs.replace(summary, scatter=scatter, means=means)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from fedextend.caveats import Caveat, about_column, how_to_exclude
+from fedextend.caveats import Caveat, about_column, how_to_exclude, of_kind
 from fedextend.errors import PolicyError, SchemaError, listed, sites_named
 from fedextend.federation import releases
 from fedextend.federation.federation import Federation
@@ -25,7 +25,9 @@ _UNIT_FACTOR, _UNIT_SPREADS = 1.5, 2
 
 def review(federation: Federation) -> Iterator[Caveat]:
     sizes, hints = sizes_of(federation), _hints(federation)
-    for name in federation.variables:
+    found = of_kind(federation.agreement.caveats, "unusable_column", "undeclared_cluster")
+    ids = {name for caveat in found for name in caveat.variables}
+    for name in (name for name in federation.variables if name not in ids):
         own = {site: columns[name] for site, columns in hints.items() if name in columns}
         yield from _codes(name, own)
         yield from _units(name, own)
@@ -64,7 +66,7 @@ def _codes(name: str, hints: Mapping[str, Hints]) -> Iterator[Caveat]:
         codes = sorted({_plain(code) for site in sites for code in hints[site].gap_codes})
         text = (
             f"{sites_named(sites, 'has', 'have')} {listed(codes)} in column {name!r}, well apart "
-            "from the usual values. If that stands for a gap, list it under 'missing'."
+            "from the usual values. If that stands for a missing value, list it under 'missing'."
         )
         yield about_column("hint", name, text, sites, missing=codes)
     if 2 * sum(own.looks_like_codes for own in hints.values()) > len(hints):

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fedextend.caveats import Caveat, about_column
+from fedextend.caveats import Caveat, about_column, of_kind
 from fedextend.errors import OptionError, SchemaError, listed
 from fedextend.federation import releases
 from fedextend.federation.channel import Channel
+from fedextend.federation.quality.designs import undeclared
 from fedextend.federation.quality.oddities import caveats_of, rating_scales
 from fedextend.federation.releases import Feature
-from fedextend.federation.schema import kinds, labels, matching
+from fedextend.federation.schema import kinds, labels, matching, roles
 from fedextend.federation.schema.captions import agree_captions
 from fedextend.federation.schema.levels import Labels
 from fedextend.federation.schema.matching import Matched
@@ -46,11 +47,12 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
     """Labels are asked for only once every site's profile says that a column is categorical."""
     sites = channel.describe()
     found = [note for site, own in sites.items() for note in releases.notes_of(site, own)]
-    matched = matching.match_columns(sites, found)
-    entries = declared(preparation, matched, sites)
-    matched = _wanted(matched, sites, preparation, found)
+    everything = matching.match_columns(sites, found)
+    named = roles.declared(preparation.roles, preparation.codebook, everything, sites)
+    entries = roles.with_kinds(declared(preparation, everything, sites), named)
+    matched = _wanted(everything, sites, preparation, named, found)
     columns = {name: _column(name, matched, entries[name], len(sites), found) for name in matched}
-    listings = _listings(channel, columns, matched, entries, found)
+    listings = _listings(channel, columns, matched, entries, named.cluster or "", found)
     for name, listing in listings.items():
         if column := labels.with_levels(columns[name], listing, entries[name], found):
             columns[name] = column
@@ -58,15 +60,26 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
             del columns[name], matched[name]
     if not columns:
         raise SchemaError(" ".join(c.message for c in found if listings.keys() & c.variables))
-    found += _cautions(columns, matched, entries, sites)
-    agreed = [columns[name] for name in alphabetical(columns)]
-    agreed = labels.unnamed_as_gaps(channel, agreed, listings, found)
-    _require_readable(agreed, sites)
-    schema = Schema(tuple(with_gap_level(column, preparation.missing) for column in agreed))
+    read = labels.unnamed_as_gaps(
+        channel, [*columns.values()], listings, named.cluster or "", found
+    )
+    _require_readable(read, sites)
+    cast = roles.roles_of(named, {own.name: own for own in read}, found)
+    columns = {own.name: own for own in read if own.name not in named.columns}
     listed_labels = {name: own.labels for name, own in listings.items()}
+    designs = list(undeclared(everything, columns, listed_labels, cast, sites))
+    # All that is fixed for a person follows from an ID, and that is no fault.
+    ids = {name for own in of_kind(designs, "undeclared_cluster") for name in own.variables}
+    plain = {name: own for name, own in columns.items() if name not in ids}
+    found += designs + _cautions(plain, {name: matched[name] for name in plain}, entries, sites)
+    matched = roles.variables(matched, named)
+    columns |= {name: Column(name, "continuous", has_gaps=True) for name in named.survival}
+    if not columns:
+        raise OptionError("Every column has a role, which leaves no variable.")
+    agreed = (with_gap_level(columns[name], preparation.missing) for name in alphabetical(columns))
     captions = agree_captions(matched, sites, preparation.codebook)
     choices = preparation.missing, preparation.bins
-    return Agreement(schema, matched, found, *choices, listed_labels, captions)
+    return Agreement(Schema(tuple(agreed), cast), matched, found, *choices, listed_labels, captions)
 
 
 def with_gap_level(column: Column, missing: str) -> Column:
@@ -78,7 +91,11 @@ def with_gap_level(column: Column, missing: str) -> Column:
 
 
 def _wanted(
-    matched: Matched, sites: Descriptions, preparation: Preparation, found: list[Caveat]
+    matched: Matched,
+    sites: Descriptions,
+    preparation: Preparation,
+    cast: roles.Named,
+    found: list[Caveat],
 ) -> Matched:
     """Without the excluded columns, or what was noticed of them."""
     pinned = any(own.codebook for own in sites.values())
@@ -86,6 +103,8 @@ def _wanted(
     known = set(map(name_key, matched))
     named = [name for name in preparation.exclude if not pinned or name_key(str(name)) in known]
     excluded = {matching.study_name(name, matched, "exclude") for name in named}
+    # To give a column a role is to leave it out of the variables.
+    excluded -= set(cast.columns)
     if len(excluded) == len(matched):
         raise OptionError("exclude leaves no column.")
     found[:] = [caveat for caveat in found if excluded.isdisjoint(caveat.variables)]
@@ -108,6 +127,7 @@ def _listings(
     columns: dict[str, Column],
     matched: Matched,
     entries: Mapping[str, Entry],
+    cluster: str,
     found: list[Caveat],
 ) -> dict[str, labels.Listing]:
     """Ask for the labels, and make continuous those columns that are counts at small sites."""
@@ -123,7 +143,7 @@ def _listings(
         own.capacity.min_cell > 1 or own.capacity.max_cells_per_row for own in sites.values()
     )
     asked = {name: own for name, own in columns.items() if listable or name not in doubtful}
-    listings = labels.ask_labels(channel, asked, entries)
+    listings = labels.ask_labels(channel, asked, entries, cluster)
     for name in doubtful:
         if not listable or kinds.are_counts(listings[name].labels, sites):
             columns[name] = replace(columns[name], kind=kinds.as_counts(name, found))
@@ -141,8 +161,8 @@ def _cautions(
     # A site that is constant in a column with codes for a gap most likely holds only such a code.
     coded = {(name,) for name in columns if entries[name].missing}
     kept = [own for own in oddities if own.variables not in coded or len(own.sites) == len(sites)]
-    undeclared = [own for n, own in columns.items() if not (entries[n].type or entries[n].levels)]
-    return kept + rating_scales(undeclared, sites) + _clipped(matched, sites)
+    untyped = [own for n, own in columns.items() if not (entries[n].type or entries[n].levels)]
+    return kept + rating_scales(untyped, sites) + _clipped(matched, sites)
 
 
 def _clipped(matched: Matched, sites: Descriptions) -> list[Caveat]:

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from fedextend.caveats import about_column
+from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
 from fedextend.federation.schema.agreement import with_gap_level
 from fedextend.federation.schema.matching import study_name
@@ -21,7 +22,8 @@ def binned(study: Federation) -> Federation:
     """The study with the chosen columns made categorical. The cuts are noted."""
     columns, bins = list(study.schema.columns), study.agreement.bins
     if not isinstance(bins, Mapping):
-        bins = {column.name: int(bins or 0) for column in columns if column.kind == "continuous"}
+        variables = (own for k, own in enumerate(columns) if not study.schema.is_survival(k))
+        bins = {own.name: int(bins or 0) for own in variables if own.kind == "continuous"}
     index_of = {name: index for index, name in enumerate(study.schema.names)}
     counts = {
         index_of[study_name(name, index_of, "bins")]: k
@@ -29,6 +31,13 @@ def binned(study: Federation) -> Federation:
         if isinstance(k, int)
     }
     study.suitability.require_numeric(counts, "Binning")
+    if counts and (study.schema.is_clustered or study.schema.is_weighted):
+        raise OptionError(
+            "Quantiles cannot honour cluster= or weights=. Give the points at which to cut, as in "
+            'bins={"age": [50, 65]} or as cuts in a codebook.'
+        )
+    if timed := [columns[index].name for index in counts if study.schema.is_survival(index)]:
+        raise OptionError(f"The survival outcome {timed[0]!r} cannot be cut into bins.")
     for index, cuts in (quantile_cuts(study.sum_rows, counts) if counts else {}).items():
         column = msgspec.structs.replace(
             columns[index],
@@ -43,7 +52,7 @@ def binned(study: Federation) -> Federation:
         points = ", ".join(f"{cut:.6g}" for cut in cuts) or "no point"
         text = f"Column {column.name!r} was cut at {points}."
         study.agreement.caveats.append(about_column("note", column.name, text))
-    return study.reading(Schema(tuple(columns)))
+    return study.reading(Schema(tuple(columns), study.schema.roles))
 
 
 def quantile_cuts(sum_rows: SumRows, bins: Mapping[int, int]) -> dict[int, tuple[float, ...]]:

@@ -49,7 +49,8 @@ def agree_kind(
         return block(fault, f", mend it, or {mend}", site, worded[0])
     # It stops a search over all columns, but still serves where it is named.
     if all(filled[other].serial for other in continuous):
-        block(f"looks like an ID at site {site!r}", ", or declare it continuous", site)
+        remedy = ", give it as cluster= if it repeats, or declare it continuous"
+        block(f"looks like an ID at site {site!r}", remedy, site)
     return "continuous"
 
 

@@ -35,12 +35,13 @@ class Listing(NamedTuple):
 
 
 def ask_labels(
-    channel: Channel, columns: Mapping[str, Column], entries: Mapping[str, Entry]
+    channel: Channel, columns: Mapping[str, Column], entries: Mapping[str, Entry], cluster: str
 ) -> dict[str, Listing]:
     """Of the categorical columns that have no levels yet."""
     names = tuple(n for n, own in columns.items() if own.kind == "categorical" and not own.levels)
     spelt = tuple(name for name in names if entries[name].type == "categorical")
-    request = ListLevels(names, any(own.partial for own in columns.values()), spelt=spelt)
+    partial = any(own.partial for own in columns.values())
+    request = ListLevels(names, partial, spelt=spelt, cluster=cluster)
     replies = dict(channel.ask(request, Levels)) if names else {}
     return {
         name: Listing(
@@ -119,7 +120,11 @@ def _as_spelt(name: str, listing: Listing, entry: Entry, found: list[Caveat]) ->
 
 
 def unnamed_as_gaps(
-    channel: Channel, columns: list[Column], listings: Mapping[str, Listing], found: list[Caveat]
+    channel: Channel,
+    columns: list[Column],
+    listings: Mapping[str, Listing],
+    cluster: str,
+    found: list[Caveat],
 ) -> list[Column]:
     """Ask which columns have rare labels outside the agreed levels, and give those gaps."""
     whole = {name for name, listing in listings.items() if listing.whole}
@@ -128,7 +133,7 @@ def unnamed_as_gaps(
     sites = [site for site, own in described if own.capacity.min_cell > 1 and not own.codebook]
     if not (asked and sites):
         return columns
-    request = ListLevels(tuple(column.name for column in asked), agreed=asked)
+    request = ListLevels(tuple(column.name for column in asked), agreed=asked, cluster=cluster)
     replies = dict(channel.ask(request, Levels, sites=sites))
     losing = set()
     for name in request.names:

@@ -1,7 +1,7 @@
 """What the analyst and the codebooks declare of the columns, before any site is asked."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
@@ -10,8 +10,9 @@ import msgspec
 from fedextend import options
 from fedextend.errors import OptionError, listed
 from fedextend.federation.schema.matching import Matched, study_name
+from fedextend.federation.schema.roles import Named
 from fedextend.limits import MAX_LEVELS
-from fedextend.protocol.codebook import CodebookSource, Entry, load_codebook, with_cuts
+from fedextend.protocol.codebook import CodebookSource, Entry, columns_in, load_codebook, with_cuts
 from fedextend.protocol.messages import Description, Failure
 from fedextend.protocol.spelling import name_key
 
@@ -32,6 +33,7 @@ class Preparation:
     bins: Bins = None
     tolerant: bool = False
     all_columns: bool = False
+    roles: Named = field(default_factory=Named)
 
     def __post_init__(self) -> None:
         if self.all_columns and self.common_columns:
@@ -61,6 +63,7 @@ class Preparation:
             bins=by_column(self.bins),
             codebook=by_column(msgspec.to_builtins(load_codebook(self.codebook))),
             exclude=[rename(name) for name in self.exclude],
+            roles=self.roles.renamed(rename),
         )
 
 
@@ -80,7 +83,8 @@ def declared(
     """What is declared of each column: `bins` and `types` by name, else the analyst's codebook,
     else the one that a site has pinned, else `types` for all."""
     entries, known = dict.fromkeys(matched, Entry()), set(map(name_key, matched))
-    codebook = {name: own.reading() for name, own in load_codebook(preparation.codebook).items()}
+    stated = columns_in(load_codebook(preparation.codebook))
+    codebook = {name: own.reading() for name, own in stated.items()}
     for site, own in sorted(descriptions.items()):
         pinned = set(map(name_key, own.codebook))
         others = [name for name in codebook if name_key(name) not in pinned | known]

@@ -35,11 +35,20 @@ from fedextend.protocol.queries.ranks import (
     WeightedMoments,
 )
 from fedextend.protocol.queries.regression import (
+    MOST_INTERVALS,
+    Arms,
     CompleteMargins,
+    CompleteSizes,
+    HazardDrift,
+    Leverages,
+    LifeTable,
+    Misfit,
     NewtonStep,
+    OnCompleteRows,
     OwnEffects,
     Regression,
     Sandwich,
+    ScoreTests,
     SiteInteraction,
     level_numbers,
 )
@@ -47,6 +56,7 @@ from fedextend.protocol.queries.summary import (
     MARGIN_HEAD,
     BlockMoments,
     Margins,
+    Masses,
     NoisyHistograms,
     NoisyMoments,
     Spending,

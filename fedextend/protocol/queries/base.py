@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from fedextend import limits
 from fedextend.arrays import Array, Indices, Reals
-from fedextend.protocol.schema import Schema
+from fedextend.protocol.schema import Role, Schema
 
 PAD = -1
 Count = Annotated[int, Meta(ge=0, le=limits.MAX_COLUMNS)]
@@ -52,6 +52,8 @@ class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
     # Whether the analyst steers the weight of each row in the sums, as by a model's coefficients.
     # Each new such query counts towards a site's `max_weightings`.
     reweights: ClassVar[bool] = False
+    # The roles that its answer allows for. Under any other it is refused.
+    honours: ClassVar[frozenset[Role]] = frozenset()
     # Whether answering is worth a thread for each site, however few the items.
     heavy: ClassVar[bool] = False
     # The fields that have one row for each item.

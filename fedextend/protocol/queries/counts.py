@@ -8,7 +8,7 @@ from msgspec import Meta
 from fedextend.arrays import Array, Indices, Reals
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol.queries.base import Count, Disclosure, Query
-from fedextend.protocol.schema import Schema
+from fedextend.protocol.schema import ROLES, Schema
 
 
 class Tables(Query, frozen=True):
@@ -152,6 +152,7 @@ class Completeness(Query, frozen=True):
     """For each column: the rows that have a value, and those that have none."""
 
     item_length = 2
+    honours = ROLES
     discloses = Disclosure(
         "the number of missing values in each column",
         "The number of rows, and how many of them lack each value.",
@@ -163,6 +164,7 @@ class Overlaps(Query, frozen=True):
     """For each item: the rows that have a value in all its columns."""
 
     item_length = 1
+    honours = ROLES
     discloses = Disclosure(
         "the number of rows that have a value in all of some columns",
         "How often those columns are recorded together.",
@@ -179,6 +181,7 @@ class Thresholds(Query, frozen=True):
 
     cuts: Reals
     per_item = ("columns", "cuts")
+    honours = frozenset({"survival"})
     discloses = Disclosure(
         "counts of rows between trial cuts",
         "A histogram, at cuts that the analyst chooses.",

@@ -10,6 +10,7 @@ class Spreads(Query, frozen=True):
     """For each column: n, then n·mean, n·mean² and the centred sum of squares as wide numbers."""
 
     item_length = 1 + 3 * WIDE_LIMBS
+    honours = frozenset({"survival"})
     discloses = Disclosure(
         "means and spreads",
         "Each column's mean and spread, and how far the sites' means differ.",

@@ -10,7 +10,7 @@ from fedextend.errors import LimitError
 from fedextend.limits import MAX_PRIVATE_TERMS
 from fedextend.protocol.fixed_point import WIDE_LIMBS
 from fedextend.protocol.queries.base import Disclosure, Query
-from fedextend.protocol.schema import Schema
+from fedextend.protocol.schema import ROLES, Schema
 from fedextend.protocol.sensitivity import BINS
 
 MARGIN_HEAD = 3
@@ -19,9 +19,11 @@ MARGIN_HEAD = 3
 class Margins(Query, frozen=True):
     """For each column: the site's rows, those with a value, and 1 if there are any.
 
-    Then the count of each level or, of a continuous column, Σx and Σx² as wide numbers.
+    Then the count of each level or, of a continuous column, Σx and Σx² as wide numbers. With
+    clusters, a level's count is of the people who have it.
     """
 
+    honours = ROLES
     discloses = Disclosure(
         "each column's counts, or its mean and spread",
         "The rows, the missing values and the count of each level, however rare.",
@@ -33,7 +35,26 @@ class Margins(Query, frozen=True):
         return MARGIN_HEAD + np.where(levels, levels, 2.0 * WIDE_LIMBS)
 
 
-class BlockMoments(Query, frozen=True):
+class Masses(Query, frozen=True):
+    """The site's people; then, as wide numbers, the total of its rows' weights in the summary, and
+    of their squares by person and by row.
+
+    With clusters, each column's variances between and within them follow, times their number.
+    """
+
+    honours = ROLES
+    discloses = Disclosure(
+        "the number of people, their total weight, and how alike a person's rows are",
+        "The people, the spread of their weights and visits, and each column's intraclass "
+        "correlation.",
+        "Two totals that differ by one patient show that patient's weight and number of rows.",
+    )
+
+    def size(self, schema: Schema, n_sites: int) -> float:
+        return 1.0 + WIDE_LIMBS * (3 + 2 * len(self.columns) * schema.is_clustered)
+
+
+class BlockMoments(Query, frozen=True, omit_defaults=True):
     """The summary. Each item is one term: a level's indicator, or a polynomial of a number.
 
     `terms` has the level or the degree. The answer is the rows, the terms' sums, and the upper
@@ -48,13 +69,16 @@ class BlockMoments(Query, frozen=True):
     covariance: Reals
     means: Reals
     covariance_of_means: Reals
+    # What the rows' weights are divided by, so that in the whole study they add up to the rows.
+    weight_unit: Annotated[float, Meta(gt=0, lt=1e200)] = 1.0
+    honours = ROLES
     heavy = True
     reweights = True
     per_item = ("columns", "terms", "centres", "scales")
     discloses = Disclosure(
         "the summary: cross-products of all pairs of columns",
         "Every two-way table and group mean, and with few sites roughly each site's means. A "
-        "level that one patient holds shows that patient's record.",
+        "level that one patient holds shows that patient's record, as can a very large weight.",
         "Summaries of about as many resamples as there are rows can give whole records. Other "
         "centres or fillings can isolate a patient with an extreme or a missing value.",
         has_width=False,

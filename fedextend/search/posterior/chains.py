@@ -216,7 +216,7 @@ def advance(
             families, scores = all_families[rungs[rung]], all_scores[rungs[rung]]
             for _ in range(steps):
                 pick, chance = int(generator.random() * len(arcs)), generator.random()
-                parent, child = np.int64(arcs[pick, 0]), np.int64(arcs[pick, 1])
+                parent, child = int(arcs[pick, 0]), int(arcs[pick, 1])
                 if _holds(families, parent, child):
                     parent, child = child, parent
                 if chance > _DROPPING and _holds(families, child, parent):

@@ -172,5 +172,5 @@ def _menu(drawn: Indices, free: Flags, trust: Reals, least: Array | None = None)
     weights[times.row, times.col] = often
     weights = (weights if least is None else np.maximum(weights, least)) * free
     listed = np.argwhere(weights).astype(np.int32)
-    arcs = np.repeat(listed, weights[*listed.T], axis=0)
+    arcs = np.repeat(listed, weights[*listed.T], axis=0).astype(np.int64)
     return Menu(arcs, weights, trust, float(trust[*arcs.T].mean()) if len(arcs) else 1.0)

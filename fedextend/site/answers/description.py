@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from fedextend.protocol.codebook import Caption, Entry
+from fedextend.protocol.codebook import Caption, Entry, columns_in
 from fedextend.protocol.messages import Capacity, Description, Profile
 from fedextend.protocol.oddities import Oddities
 from fedextend.protocol.spelling import label_key
@@ -13,7 +13,7 @@ from fedextend.secure.keyring import Keyring
 from fedextend.site.answers.registry import all_records
 from fedextend.site.gate import rounding
 from fedextend.site.gate.policy import Policy
-from fedextend.site.quality import rows
+from fedextend.site.quality import designs, rows
 from fedextend.site.quality.cells import cells_of
 from fedextend.site.quality.dummies import exclusive_sets
 from fedextend.site.quality.functions import functions
@@ -21,7 +21,7 @@ from fedextend.site.quality.sums import linear_relations
 from fedextend.site.table.raw_table import RawTable
 
 # What this release knows besides its queries, as `federation.releases.Feature` names it.
-_FEATURES = ("LEDGER_IDENTITY",)
+_FEATURES = ("LEDGER_IDENTITY", "ROLES")
 
 
 def describe(
@@ -58,8 +58,13 @@ def describe(
             rules,
             columns=tuple(_pinned_profile(name, policy.codebook[name]) for name in raw.columns),
             withholds_columns=True,
-            codebook={name: entry.reading() for name, entry in policy.codebook.items()},
-            captions={n: e.caption() for n, e in policy.codebook.items() if e != e.reading()},
+            codebook={name: own.reading() for name, own in columns_in(policy.codebook).items()},
+            captions={n: c for n, e in policy.codebook.items() if (c := e.caption()) != Caption()},
+            roles={
+                name: Entry(role=own.role, survival=own.survival)
+                for name, own in policy.codebook.items()
+                if own.role or own.survival
+            },
         )
     return msgspec.structs.replace(
         rules,
@@ -98,6 +103,8 @@ def find_oddities(raw: RawTable, pair_keys: Mapping[str, bytes] | None) -> Oddit
         rows.repeats_rows(cells, patterns, relations),
         pair_tags={site: _tag(digest, key) for site, key in sorted(keys.items())},
         tag=_tag(digest, b"") if digest and pair_keys is None else b"",
+        repeating_ids=designs.repeating_ids(raw),
+        like_weights=designs.like_weights(raw),
     )
 
 

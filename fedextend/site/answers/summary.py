@@ -1,6 +1,7 @@
 """The summary at a site: each column's margin, then the cross-products of all their terms."""
 
 import functools
+from fractions import Fraction
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from fedextend.site.gate import rounding
 from fedextend.site.gate.query_rules import ON_COLUMNS, sound_scales
 from fedextend.site.gate.seat import Seat
 from fedextend.site.gate.small_cell_rules import no_summary
+from fedextend.site.table.people import people_with_each
 from fedextend.site.table.sample import Sample
+from fedextend.stats.covariance import by_cluster
 
 _RULES = (*ON_COLUMNS, no_summary)
 
@@ -24,13 +27,26 @@ def margins(sample: Sample, query: queries.Margins, seat: Seat) -> Integers:
     found: list[int] = []
     for column in query.columns[:, 0].tolist():
         values = rounding.values_or_none(sample, column, seat)
-        values = values[~np.isnan(values)]
-        found += [sample.rows, len(values), len(values) > 0]
+        seen = ~np.isnan(values)
+        found += [sample.rows, seen.sum(), seen.any()]
         if levels := sample.schema.levels[column]:
-            found += np.bincount(values.astype(int), minlength=levels).tolist()
+            found += people_with_each(np.where(seen, values, -1), levels, sample.clusters).tolist()
         else:
-            found += wide(rounding.rough_sums(values))
+            found += wide(rounding.rough_sums(values[seen]))
     return np.array(found, np.int64)
+
+
+@answers(queries.Masses, "summary", *_RULES)
+def masses(sample: Sample, query: queries.Masses, seat: Seat) -> Integers:
+    weights, clusters = moments.weights_of(sample), sample.clusters
+    of_people = by_cluster(weights, clusters)
+    totals = [weights.sum(), of_people @ of_people, weights @ weights]
+    found = [Fraction(total) for total in totals]
+    for column in query.columns[:, 0].tolist() if clusters is not None else ():
+        values = rounding.values_or_none(sample, column, seat)
+        parts = moments.variance_components(values, sample.schema.levels[column], sample.clusters)
+        found += map(rounding.leading_bits, parts)
+    return np.array([sample.size(), *wide(found)], np.int64)
 
 
 @answers(queries.BlockMoments, "summary", *_RULES, sound_scales)
@@ -40,8 +56,8 @@ def block_moments(sample: Sample, query: queries.BlockMoments, seat: Seat) -> In
         mean, within, overlaps = moments.expected(sample, query, read, seat.policy.fewest_rows)
     else:
         (mean, within), overlaps = moments.observed(sample, query, read), np.empty(0, np.int64)
-    upper = np.triu_indices(len(mean))
-    about_zero = within + sample.rows * np.outer(mean, mean)
+    upper, mass = np.triu_indices(len(mean)), moments.weights_of(sample).sum() / query.weight_unit
+    about_zero = within + mass * np.outer(mean, mean)
     rounded = rounding.within_products(within, sample.rows)
-    parts = (sample.rows * mean, about_zero[upper], rounded[upper])
+    parts = (mass * mean, about_zero[upper], rounded[upper])
     return np.concatenate([[sample.rows], *map(to_fixed, parts), overlaps])

@@ -11,6 +11,7 @@ import numpy as np
 
 from fedextend.arrays import Array, Flags, Integers, Reals
 from fedextend.runtime import until_halted
+from fedextend.site.table.people import count_people, people_with_each
 
 _RIDGE = 1e-6
 _OWN_STEPS = 20
@@ -31,26 +32,27 @@ class Groups(NamedTuple):
     doubt: Reals
 
 
-def grouped(values: Reals, fewest: int) -> Groups:
-    """`values` has NaN for a gap, and no column without a value. No group is under `fewest`."""
+def grouped(values: Reals, fewest: int, weights: Reals, clusters: Integers | None) -> Groups:
+    """`values` has NaN where missing, and no empty column. No group has under `fewest` people."""
     missing, pattern = _patterns(values)
     doubt = np.zeros((values.shape[1],) * 2)
-    counts = np.bincount(pattern)
+    counts = people_with_each(pattern, len(missing), clusters)
     rare = counts[pattern] < fewest
     if rare.any():
-        mean, precision = _own_fit(_compressed(values, missing, pattern, doubt))
-        ones = np.ones(rare.sum())
-        few = Groups(np.nan_to_num(values[rare]), ones, ones, pattern[rare], missing, doubt)
+        mean, precision = _own_fit(_compressed(values, weights, missing, pattern, doubt))
+        roots = np.sqrt(weights[rare, None])
+        scaled = roots * np.nan_to_num(values[rare])
+        few = Groups(scaled, roots[:, 0], weights[rare], pattern[rare], missing, doubt)
         deviations, doubt = _filled(few, mean, precision)
         values = values.copy()
-        values[rare] = deviations + mean
-        if np.count_nonzero(~np.isnan(values).any(axis=1)) < fewest:
+        values[rare] = deviations / roots + mean
+        if count_people(clusters, ~np.isnan(values).any(axis=1)) < fewest:
             # Too few to stand alone as the complete rows, they join the largest group.
             lacked = missing[counts.argmax()]
             values[np.ix_(rare, lacked)] = np.nan
             doubt *= np.outer(~lacked, ~lacked)
         missing, pattern = _patterns(values)
-    return _compressed(values, missing, pattern, doubt)
+    return _compressed(values, weights, missing, pattern, doubt)
 
 
 def expected(groups: Groups, covariance: Reals) -> tuple[Reals, Reals]:
@@ -78,17 +80,20 @@ def _patterns(values: Reals) -> tuple[Flags, Integers]:
     return gaps[first], pattern
 
 
-def _compressed(values: Reals, missing: Flags, pattern: Integers, doubt: Reals) -> Groups:
+def _compressed(
+    values: Reals, weights: Reals, missing: Flags, pattern: Integers, doubt: Reals
+) -> Groups:
     counts = np.bincount(pattern)
     large = counts > 2 * (values.shape[1] + 1)
     design = np.column_stack([np.ones(len(values)), np.nan_to_num(values)])
+    design *= np.sqrt(weights[:, None])
     single = ~large[pattern]
     parts, owners = [design[single]], [pattern[single]]
     for group in until_halted(np.flatnonzero(large)):
         parts.append(np.asarray(np.linalg.qr(design[pattern == group], mode="r")))
         owners.append(np.full(len(parts[-1]), group))
     stacked, owner = np.concatenate(parts), np.concatenate(owners)
-    mass = (counts / np.bincount(owner))[owner]
+    mass = (np.bincount(pattern, weights) / np.bincount(owner))[owner]
     return Groups(stacked[:, 1:], stacked[:, 0], mass, owner, missing, doubt)
 
 

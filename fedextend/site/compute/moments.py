@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fedextend.protocol import queries
 from fedextend.runtime import until_halted
 from fedextend.site.compute import filling
 from fedextend.site.table.sample import Sample
+from fedextend.stats import curves
 
 _BLOCK_NUMBERS = 2**22
 # Gives the values of the column of this index.
@@ -25,20 +27,54 @@ def centred(numbers: Reals) -> tuple[Reals, Fraction, float]:
     return shifted - shifted.mean(), mean, unit
 
 
+def weights_of(sample: Sample) -> Reals:
+    """In the summary a person's rows together weigh as one."""
+    weights, clusters = sample.weights, sample.clusters
+    weights = np.ones(sample.rows) if weights is None else weights
+    return weights if clusters is None else weights / np.bincount(clusters)[clusters]
+
+
+def variance_components(values: Reals, levels: int, clusters: Any) -> tuple[Fraction, Fraction]:
+    """Between clusters and within them, by analysis of variance, each times the clusters less one.
+
+    Those of a categorical column are the totals over its levels' indicators.
+    """
+    seen = ~np.isnan(values)
+    _, owners, sizes = np.unique(clusters[seen], return_inverse=True, return_counts=True)
+    rows, count, unit = len(owners), len(sizes), 1.0
+    if count < 2 or rows == count:
+        return Fraction(0), Fraction(0)
+    if levels:
+        codes = values[seen].astype(np.int64)
+        cells, held = np.unique(owners * levels + codes, return_counts=True)
+        within = rows - (held**2 / sizes[cells // levels]).sum()
+        whole = rows - (np.bincount(codes) ** 2).sum() / rows
+    else:
+        deviations, _, unit = centred(values[seen])
+        whole = deviations @ deviations
+        within = whole - (np.bincount(owners, deviations) ** 2 / sizes).sum()
+    noise, usual_size = within / (rows - count), (rows - sizes @ sizes / rows) / (count - 1)
+    between = ((whole - within) / (count - 1) - noise) / usual_size
+    scale = (count - 1) * Fraction(unit) ** 2
+    return Fraction(between) * scale, Fraction(noise) * scale
+
+
 def observed(sample: Sample, query: queries.BlockMoments, read: Reader) -> tuple[Reals, Reals]:
     """The terms' means, and their products about those."""
     columns, width = {c: read(c) for c in np.unique(query.columns).tolist()}, len(query.columns)
     # About the first row, so that a column that is constant here has no scatter at all.
     origin = _terms(sample, query, columns, slice(1))[0]
     sums, products = np.zeros(width), np.zeros((width, width))
-    step = max(1, _BLOCK_NUMBERS // width)
+    step, weights = max(1, _BLOCK_NUMBERS // width), weights_of(sample) / query.weight_unit
     for start in until_halted(range(0, sample.rows, step)):
         block = _terms(sample, query, columns, slice(start, start + step)) - origin
-        sums += block.sum(axis=0)
+        sums += weights[start : start + step] @ block
+        if sample.schema.is_weighted or sample.schema.is_clustered:
+            block *= np.sqrt(weights[start : start + step, None])
         products += block.T @ block
     if np.isnan(sums).any():
         raise SiteError("it has gaps, and the query does not say how to fill them.")
-    return origin + sums / sample.rows, products - np.outer(sums, sums) / sample.rows
+    return origin + sums / weights.sum(), products - np.outer(sums, sums) / weights.sum()
 
 
 def expected(
@@ -52,13 +88,15 @@ def expected(
         overlaps = (seen @ seen.T)[np.triu_indices(len(seen))].astype(np.int64)
         terms = _terms(sample, query, columns, slice(None))
         has = np.asarray(~np.isnan(terms).all(axis=0))
-        groups = filling.grouped(terms[:, has], fewest) if has.any() else None
-        return has, groups, overlaps
+        if not has.any():
+            return has, None, overlaps
+        return has, filling.grouped(terms[:, has], fewest, weights, sample.clusters), overlaps
 
-    key = tuple(getattr(query, field).tobytes() for field in query.per_item)
+    weights = weights_of(sample) / query.weight_unit
+    key = (query.weight_unit, *(getattr(query, field).tobytes() for field in query.per_item))
     has, groups, overlaps = sample.remember_last("summary", key, prepare)
     if groups is None:
-        return np.zeros(len(has)), sample.rows * query.covariance, overlaps
+        return np.zeros(len(has)), weights.sum() * query.covariance, overlaps
     mean, within = filling.expected(groups, query.covariance[np.ix_(has, has)])
     slopes = _slopes(query.covariance, has)
     unexplained = query.covariance - slopes @ query.covariance[has]
@@ -66,7 +104,7 @@ def expected(
     mean = centre + _slopes(query.covariance_of_means, has) @ (mean - centre[has])
     return (
         mean,
-        slopes @ within @ slopes.T + sample.rows * unexplained * np.outer(~has, ~has),
+        slopes @ within @ slopes.T + weights.sum() * unexplained * np.outer(~has, ~has),
         overlaps,
     )
 
@@ -83,10 +121,7 @@ def _terms(
             values, term = np.where(np.isnan(values), np.nan, values == term), 1
         # In halves, so that the difference of two huge numbers cannot overflow.
         z = (values / 2 - centre / 2) / scale * 2
-        if term != 1:
-            u = np.tanh(z / 2)
-            z = 1.5 * u * u - 0.5 if term == 2 else (2.5 * u * u - 1.5) * u
-        found.append(z)
+        found.append(curves.term_of(z, term))
     return np.array(found).T
 
 

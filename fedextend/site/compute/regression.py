@@ -1,145 +1,157 @@
-"""A site's part of a regression: its design, its own intercept, and the sums over its rows."""
+"""A site's part of a regression: the sums over its rows, at its own intercept."""
 
-from typing import NamedTuple
+import itertools
+from collections.abc import Iterator
 
 import numpy as np
-from scipy import special
 
-from fedextend.arrays import Reals
-from fedextend.errors import SchemaError, SiteError
+from fedextend.arrays import Flags, Reals
 from fedextend.protocol import queries
-from fedextend.site.table.sample import Sample, columns_of, complete
-from fedextend.stats import covariance, newton
-from fedextend.stats.families import FAMILIES, Family
+from fedextend.site.compute.model_rows import Design, arms_of, standardised
+from fedextend.stats import covariance, curves, newton
+from fedextend.stats.families import Canonical, Family
 
 # Of a site's residual variance over the study's.
 _LEAST_VARIANCE = 0.01
 
 
-class Design(NamedTuple):
-    """The complete rows, standardised. `x` is [row, term]."""
-
-    family: type[Family]
-    site_intercepts: bool
-    x: Reals
-    y: Reals
-
-    def at(self, coefficients: Reals) -> Family:
-        return self.family(self.x, self.y, coefficients, self.site_intercepts)
-
-
-def complete_values(sample: Sample, query: queries.Query) -> Reals:
-    """As [column, row]: numbers, or the codes of levels."""
-
-    def read() -> Reals:
-        return complete([sample.finite_values(column) for column in columns_of(query.columns[0])])
-
-    return sample.remember_last("regression", query.columns.tobytes(), read)
-
-
-def design_of(sample: Sample, query: queries.Regression) -> Design:
-    values, own = complete_values(sample, query), query.site_intercepts
-    outcome, y = sample.schema.columns[query.columns[0, 0]], values[0]
-    family = FAMILIES[query.family]
-    if family.gives_risks and len(outcome.levels) != 2:
-        raise SiteError("the query is malformed.")
-    if not family.gives_risks and (numbers := queries.level_numbers(outcome.levels)):
-        y = np.array(numbers)[y.astype(int)]
-    if family.is_count and y.min() < 0:
-        raise SchemaError(
-            f"column {outcome.name!r} has negative values, so it is no count. Mend them, or use "
-            'family="linear".'
-        )
-
-    def standardised(numbers: Reals, centre: float, scale: float) -> Reals:
-        # In halves, so that the difference of two huge numbers cannot overflow.
-        return (numbers / 2 - (numbers[0] if own else centre) / 2) / scale * 2
-
-    if family.is_least_squares:
-        y = standardised(y, *query.scaling[0])
-    elif family.is_count:
-        y = y / query.scaling[0, 1]
-    x = [
-        standardised(values[place], centre, scale)
-        if level == queries.PAD
-        else (values[place] == level) / scale
-        for (place, level), (centre, scale) in zip(query.terms, query.scaling[1:], strict=True)
+def exposure_slopes(design: Design, query: queries.Regression) -> Reals:
+    """As [row, term]: how the terms of an exposure that is a number rise with it."""
+    slopes = [
+        curves.slope_of(standardised(design.complete, query, term), -level)
+        for term, level in enumerate(query.terms[: query.exposed, 1].tolist())
+        if level < 0
     ]
-    return Design(family, own, np.array(x if own else [*x, np.ones(len(y))]).T, y)
+    return np.array(slopes).reshape(-1, len(design.rows.y)).T
 
 
-def fitted(sample: Sample, query: queries.Regression) -> tuple[Design, Family]:
-    def fit() -> tuple[Design, Family]:
-        design = design_of(sample, query)
-        return design, design.at(query.coefficients[:, 0])
-
-    arrays = (query.columns, query.terms, query.scaling, query.coefficients)
-    key = (query.family, query.site_intercepts, *(array.tobytes() for array in arrays))
-    return sample.remember_last("regression step", key, fit)
+def _under_each_arm(fit: Family, jumps: Reals) -> Iterator[tuple[Reals, Reals]]:
+    """The centred terms and the predictor, had every row that level."""
+    x, exposed = fit.x.copy(), slice(len(jumps))
+    for terms in np.vstack([np.zeros(len(jumps)), np.diag(jumps)]):
+        x[:, exposed] = terms - fit.centre[exposed]
+        yield x, fit.predictor + (x - fit.x) @ fit.slopes
 
 
-def sandwich(fit: Family, coefficients: Reals, jumps: Reals, n_risks: int) -> tuple[Reals, Reals]:
+def sandwich(design: Design, fit: Family, jumps: Reals, slopes: Reals) -> tuple[Reals, Reals]:
     """The `meat` and the `risks` of :func:`covariance.contrasts`.
 
-    `jumps` has the heights of the exposure's indicators, or one zero if it is a number.
+    `jumps` has a height for each of the exposure's terms, and `slopes` is `exposure_slopes`.
     """
-    risks, pulls = np.zeros((n_risks, len(coefficients) + 1)), np.zeros(n_risks)
-    if n_risks == 1:
-        bends = coefficients[0] * fit.weights * (1 - 2 * special.expit(fit.predictor))
-        risks[0], pulls[0] = [*(bends @ fit.x), coefficients[0] * fit.weights.sum()], bends.sum()
-        risks[0, 0] += fit.weights.sum()
-    elif n_risks:
-        x, exposed = fit.x.copy(), slice(len(jumps))
-        for level, terms in enumerate(np.vstack([np.zeros(len(jumps)), np.diag(jumps)])):
-            x[:, exposed] = terms - fit.centre[exposed]
-            risk = special.expit(fit.predictor + (x - fit.x) @ coefficients)
-            slopes = risk * (1 - risk)
-            risks[level], pulls[level] = [*(slopes @ x), risk.sum()], slopes.sum()
-    through_intercept = np.tile(pulls / (fit.weights.sum() or 1), (len(fit.x), 1))
-    scores = np.hstack([fit.row_scores, through_intercept * fit.residuals[:, None]])
-    return covariance.score_products(scores), risks
+    scores, weights = fit.row_scores, design.rows.weights
+    if not (isinstance(fit, Canonical) and fit.gives_risks and len(jumps)):
+        return covariance.score_products(scores, design.clusters), np.zeros(
+            (0, scores.shape[1] + 1)
+        )
+    risks, pulls = [], []
+    if jumps.any():
+        for x, predictor in _under_each_arm(fit, jumps):
+            risk = fit.expected(predictor)
+            rises = weights * risk * (1 - risk)
+            risks.append([*(rises @ x), weights @ risk])
+            pulls.append(rises.sum())
+    else:
+        rises = slopes @ fit.slopes[: len(jumps)] * fit.weights
+        bends = rises * (1 - 2 * fit.expected(fit.predictor))
+        gradient = bends @ fit.x
+        gradient[: len(jumps)] += fit.weights @ slopes
+        risks, pulls = [[*gradient, rises.sum()]], [bends.sum()]
+    through_intercept = np.array(pulls) * design.rows.own_intercept / (fit.weights.sum() or 1)
+    scores = np.hstack([scores, np.outer(fit.residuals, through_intercept)])
+    return covariance.score_products(scores, design.clusters), np.array(risks)
+
+
+def arms(design: Design, fit: Family, query: queries.Arms) -> Iterator[Reals]:
+    """Each row's part of each total of :class:`queries.Arms`."""
+    weights, of_row = design.rows.weights, arms_of(design.complete, query)
+    unit = query.scaling[0, 1] if fit.is_least_squares or fit.is_count else 1.0
+    for arm, (_, predictor) in enumerate(_under_each_arm(fit, query.jumps[: query.exposed])):
+        own = of_row == arm
+        yield (weights * design.person_time)[own]
+        yield (weights * (design.origin + unit * fit.observed()))[own]
+        yield weights * (design.origin + unit * fit.expected(predictor))
+
+
+def with_curves(design: Design, query: queries.Misfit, tested: Flags) -> Family:
+    """The fit, led by the curved terms of its straight numbers: zeros unless `tested`."""
+    added = [
+        curves.term_of(standardised(design.complete, query, term), degree) * flag
+        for term, flag in zip(query.straight, tested, strict=True)
+        for degree in curves.CURVED_DEGREES
+    ]
+    wider = design.with_terms(np.column_stack([*added, design.rows.x]))
+    return wider.at(np.pad(query.coefficients[:, 0], (len(added), 0)))
 
 
 def interaction(design: Design, fit: Family, exposed: int) -> tuple[int, Reals, Reals]:
     """The exposure's rank here, and the matrices of :func:`newton.interaction_statistic`."""
-    whole = fit.step().bordered()
+    weights = design.rows.weights
+    # By its own weights and variance, so that a noisier site is not taken for another effect.
+    whole = fit.step().bordered() * weights.sum() / (weights @ weights)
     if fit.is_least_squares:
-        # By the site's own variance, so that a noisier site is not taken for another effect.
-        whole /= max(fit.deviance / max(len(fit.x) - 1, 1), _LEAST_VARIANCE)
+        whole /= max(fit.deviance / weights.mean() / max(len(weights) - 1, 1), _LEAST_VARIANCE)
     values, vectors = np.linalg.eigh(whole[:exposed, :exposed])
     varies = values > max(1e-9 * values[-1], 1e-9)
     root = (vectors[:, varies] / np.sqrt(values[varies])).T @ whole[:exposed]
     return int(varies.sum()), whole, root.T @ root
 
 
-def own_contrasts(design: Design, jumps: Reals, exposed: int) -> tuple[int, Reals]:
+def life_table(design: Design, query: queries.LifeTable) -> Iterator[tuple[Flags, Flags, Reals]]:
+    """For each arm and interval: the rows with an event, those followed to its end, and each
+    row's share of it at risk.
+    """
+    assert design.complete.follow_up
+    (start, stop, event), edges = design.complete.follow_up, query.edges
+    entry, of_row = -np.inf if start is None else start, arms_of(design.complete, query)
+    for arm in range(query.n_arms):
+        own = of_row == arm
+        for low, high in itertools.pairwise(edges):
+            ends = own & event & (stop <= high) & ((stop > low) | (not low))
+            followed = np.where(ends, high, np.minimum(stop, high)) - np.maximum(entry, low)
+            yield ends, own & (entry < high) & (stop >= high), own * followed.clip(0) / (high - low)
+
+
+def own_contrasts(design: Design, query: queries.OwnEffects) -> tuple[int, Reals]:
     """The degrees of freedom and the contrasts of the site's own fit; zeros where it has none."""
-    found, rows = np.zeros((exposed, 3, 2)), len(design.y)
-    start = np.zeros(design.x.shape[1])
+    exposed, family, spacing = query.exposed, design.family, np.zeros(0)
+    found, rows = np.zeros((exposed, 3, 2)), len(design.rows.y)
+    people = rows if design.clusters is None else int(design.clusters.max()) + 1
+    if family.has_thresholds:
+        _, grades, counts = np.unique(design.rows.y, return_inverse=True, return_counts=True)
+        design = design._replace(rows=design.rows._replace(y=grades.astype(float)))
+        spacing = family.first_spacing(counts.astype(float))
+    shown, others = _estimable(design, np.pad(spacing, (query.n_slopes, 0)), exposed)
+    kept = shown + others
+    whole_curve = len(shown) == exposed or not query.exposure_is_curved
+    if not (shown and whole_curve) or people <= len(kept) + len(spacing) + 1:
+        return 0, found
+    design, jumps = design.with_terms(design.rows.x[:, kept]), query.jumps[kept]
+    start, jumps = np.pad(spacing, (len(kept), 0)), np.pad(jumps, (0, len(spacing)))
+    bounded = jumps * (not family.is_least_squares)
+    best = newton.maximise(lambda at: design.at(at).step(), start, rows, bounded)
+    if best.unsettled[: len(shown)].any() or (best.unsettled & (jumps == 0)).any():
+        return 0, found
+    fit, weights = design.at(best.coefficients), design.rows.weights
+    step, slopes = fit.step(), exposure_slopes(design, query)
+    meat, risks = sandwich(design, fit, jumps[: len(shown)], slopes)
+    if family.has_baseline and people == rows and not np.ptp(weights):
+        meat = step.information * weights[0]
+    compared = np.eye(len(shown)) if query.n_arms else np.average(slopes, 0, weights)[None]
+    # The coordinator widens errors by the rows over the degrees of freedom.
+    found[shown[: len(compared)]] = covariance.contrasts(
+        best.coefficients, step, meat * people / rows, risks, compared, weights.sum()
+    )
+    return people - len(start) - 1, found
+
+
+def _estimable(design: Design, start: Reals, exposed: int) -> tuple[list[int], list[int]]:
+    """The exposure's terms that have a slope at this site, and the others that do."""
     information = design.at(start).information
 
     def independent(terms: list[int]) -> bool:
         return not newton.collinear_terms(information[np.ix_(terms, terms)]).any()
 
     shown, others = [term for term in range(exposed) if independent([term])], list[int]()
-    for term in range(exposed, len(start)):
+    for term in range(exposed, design.rows.x.shape[1]):
         others += [term] * independent([*others, term])
-    kept = shown + others
-    if not shown or not independent(kept) or rows <= len(kept) + 1:
-        return 0, found
-    design, start, jumps = design._replace(x=design.x[:, kept]), start[kept], jumps[kept]
-
-    def evaluate(coefficients: Reals) -> newton.Step:
-        return design.at(coefficients).step()
-
-    bounded = jumps * (not design.family.is_least_squares)
-    best = newton.maximise(evaluate, start, evaluate(start), rows, bounded)
-    if best.unsettled[: len(shown)].any() or (best.unsettled & (jumps == 0)).any():
-        return 0, found
-    fit = design.at(best.coefficients)
-    n_risks = fit.gives_risks * (len(shown) + bool(jumps[0]))
-    meat, risks = sandwich(fit, best.coefficients, jumps[: len(shown)], n_risks)
-    found[shown] = covariance.contrasts(
-        best.coefficients, fit.step(), meat, risks, len(shown), rows
-    )
-    return rows - len(kept) - 1, found
+    return shown if shown and independent(shown + others) else [], others

@@ -4,15 +4,16 @@ import math
 
 import numpy as np
 
-from fedextend.arrays import Reals
+from fedextend.arrays import Integers, Reals
 from fedextend.errors import LimitError, PolicyError, SchemaError, SiteError
 from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS
 from fedextend.protocol import messages as wire
 from fedextend.protocol.schema import Column, Schema
+from fedextend.protocol.spelling import Label
 from fedextend.site.gate import request_rules, rounding
 from fedextend.site.gate.policy import Policy
 from fedextend.site.quality import hints
-from fedextend.site.table import decoding
+from fedextend.site.table import decoding, people
 from fedextend.site.table.raw_table import RawTable
 from fedextend.site.table.reading.column import RawColumn
 from fedextend.site.table.sample import Sample
@@ -64,7 +65,8 @@ def _check_is_category(raw: RawTable, policy: Policy, name: str) -> None:
 
 def check_schema(raw: RawTable, policy: Policy, schema: Schema) -> None:
     """The analyst's own levels and cuts are held to the same rules as the site's."""
-    for column in schema.columns:
+    variables = (own for k, own in enumerate(schema.columns) if not schema.is_survival(k))
+    for column in (*variables, *schema.roles.columns):
         _offered(raw, column.name, column.partial)
         if column.cuts is not None:
             check_levels(policy, column.name, len(column.cuts) + 1)
@@ -77,11 +79,19 @@ def list_levels(raw: RawTable, policy: Policy, request: wire.ListLevels) -> wire
         raise PolicyError(
             "it sends no labels of its own. Use its pinned codebook, without types=.", "codebook"
         )
-    request_rules.check_size(policy, raw.rows)
+    clusters = (
+        people.clusters_of(_offered(raw, request.cluster, False)) if request.cluster else None
+    )
+    size = raw.rows if clusters is None else int(clusters.max()) + 1
+    request_rules.check_size(policy, size)
+
+    def named(column: RawColumn) -> list[Label]:
+        return column.used_labels(people.people_of_values(column, clusters) >= policy.min_cell)
+
     if len(set(request.names)) < len(request.names):
         raise SiteError("the request names a column twice.")
     if request.agreed:
-        unnamed = [column.name for column in request.agreed if _loses_rows(raw, policy, column)]
+        unnamed = [own.name for own in request.agreed if _loses_rows(raw, policy, own, clusters)]
         return wire.Levels((), withheld=tuple(unnamed))
     labels, withheld, spellings = [], [], {}
     places: dict[str, tuple[int, ...]] = {}
@@ -89,32 +99,32 @@ def list_levels(raw: RawTable, policy: Policy, request: wire.ListLevels) -> wire
     for name in request.names:
         column = _offered(raw, name, request.partial)
         held = len(column.used_labels())
-        check_levels(policy, name, held, raw.rows)
+        check_levels(policy, name, held, size)
         _check_is_category(raw, policy, name)
-        labels.append(own := column.used_labels(policy.min_cell))
+        labels.append(own := named(column))
         if order := column.places(own):
             (places if column.ordered else sequences)[name] = order
         written = column.as_written if name in request.spelt else column
         if written is not column:
-            check_levels(policy, name, held := len(written.used_labels()), raw.rows)
-            spellings[name] = tuple(own := written.used_labels(policy.min_cell))
+            check_levels(policy, name, held := len(written.used_labels()), size)
+            spellings[name] = tuple(own := named(written))
         if len(own) < held:
             withheld.append(name)
     return wire.Levels(tuple(map(tuple, labels)), places, tuple(withheld), spellings, sequences)
 
 
-def _loses_rows(raw: RawTable, policy: Policy, column: Column) -> bool:
+def _loses_rows(raw: RawTable, policy: Policy, column: Column, clusters: Integers | None) -> bool:
     _check_is_category(raw, policy, column.name)
     own = decoding.as_needed(_offered(raw, column.name, column.partial), column)
     unlisted = decoding.levels_of(own, column) == decoding.UNLISTED
-    return bool((unlisted & (own.rows_of_values < policy.min_cell)).any())
+    return bool((unlisted & (people.people_of_values(own, clusters) < policy.min_cell)).any())
 
 
 def inspect(sample: Sample, policy: Policy) -> wire.Inspection:
     request_rules.check_size(policy, sample.size())
     found = {}
     for index, column in enumerate(sample.schema.columns):
-        if hints.holds_numbers(column):
+        if hints.holds_numbers(column) and not sample.schema.is_survival(index):
             numbers = sample.numbers(index)
             if sample.size(np.isfinite(numbers)) >= max(policy.fewest_rows, 2):
                 found[column.name] = _hints(sample, column, numbers, policy)

@@ -43,9 +43,9 @@ class Gate:
         keyring: Keyring | None,
         state: State | None,
         threads: int,
-        clipped: tuple[str, ...] = (),
+        unfit: pinning.Unfit,
     ) -> None:
-        self._clipped = clipped
+        self._unfit = unfit
         self._raw, self._policy, self._keyring, self._threads = raw, policy, keyring, threads
         self._state = state or (State() if policy.has_caps else None)
         # As if all the sites were like this one. So the smallest site's cap binds.
@@ -137,8 +137,12 @@ class Gate:
     @functools.cached_property
     def _description(self) -> wire.Description:
         own = describe(self._raw, self._policy, self._keyring, self._fingerprint)
-        # It depends on the rows, so a budget would have to pay for it.
-        return msgspec.structs.replace(own, clipped=() if self._policy.epsilon else self._clipped)
+        if self._policy.epsilon:
+            # What follows depends on the rows, so a budget would have to pay for it.
+            return own
+        clipped = tuple(each.column for each in self._unfit.misfits if each.is_serious)
+        withheld = bool(self._unfit.repeating_ids)
+        return msgspec.structs.replace(own, clipped=clipped, withholds_repeating_id=withheld)
 
     def _share(self, envelope: codec.Envelope, request: wire.Sum) -> wire.Share:
         """The answers, plain, masked or encrypted."""
@@ -189,6 +193,7 @@ class Gate:
         only_counts = all(isinstance(query, queries.Tables) for query in request.queries)
         with contextlib.nullcontext() if only_counts else one_blas_thread():
             for query, record in asked:
+                query_rules.check_roles(sample, query)
                 query_rules.check_width(sample, query, record.kind, self._policy)
                 for rule in record.rules:
                     rule(sample, query, seat)
@@ -216,7 +221,7 @@ def _sample_for(raw: RawTable, policy: Policy, encoded: bytes, resample: int | N
         schema = pinning.pinned_reading(schema, policy.codebook)
     elif not policy.is_open:
         column_rules.check_schema(raw, policy, schema)
-    return Sample(raw, schema, resample, policy.min_cell, locates_faults=policy.is_open)
+    return Sample(raw, schema, resample, policy.min_cell, policy.is_open, bool(policy.codebook))
 
 
 def _analyst(asker: str) -> str:

@@ -2,30 +2,65 @@
 
 import numpy as np
 
+from fedextend.arrays import Flags
 from fedextend.errors import PolicyError
 from fedextend.protocol import queries
-from fedextend.site.compute import regression
-from fedextend.site.gate.query_rules import few_levels
+from fedextend.site.compute.model_rows import complete_rows, fitted
+from fedextend.site.gate.query_rules import few_levels, is_sound_scale
 from fedextend.site.gate.seat import Seat
 from fedextend.site.gate.small_cell_rules import no_model_of_counts
 from fedextend.site.table.sample import Sample
+from fedextend.stats.covariance import by_cluster
 
 
-def enough_rows(sample: Sample, query: queries.Query, seat: Seat) -> None:
-    item, policy = query.columns[0], seat.policy
-    size, names = policy.counted(sample.sizes(query.columns)[0]), sample.named(item)
+def enough_rows(sample: Sample, query: queries.OnCompleteRows, seat: Seat) -> None:
+    policy, names = seat.policy, sample.named(query.columns[0])
+    size = policy.counted(sample.size(complete_rows(sample, query).kept))
     remedy = "Use fewer variables, or ones with fewer levels and gaps."
     if size < max(policy.min_rows, 1):
         few = (
             f"fewer than {policy.min_rows} complete rows" if policy.min_rows else "no complete row"
         )
         raise PolicyError(f"columns {names} leave {few}. {remedy}", "min_rows")
-    parameters = 1 + np.maximum(sample.schema.levels[item[1:]] - 1, 1).sum()
-    if policy.max_cells_per_row is not None and parameters > policy.max_cells_per_row * size:
+    if not has_rows_for(sample, query, seat, _parameters(sample, query)):
         raise PolicyError(
             f"a model of {names} has too many parameters for the site's rows. {remedy}",
             "max_cells_per_row",
         )
+
+
+def has_rows_for(sample: Sample, query: queries.OnCompleteRows, seat: Seat, cells: int) -> bool:
+    most = seat.policy.max_cells_per_row
+    size = seat.policy.counted(sample.size(complete_rows(sample, query).kept))
+    return most is None or bool(cells <= most * size)
+
+
+def _parameters(sample: Sample, query: queries.OnCompleteRows) -> int:
+    levels = sample.schema.levels[query.columns[0, 1:]]
+    return 1 + int(np.maximum(levels - 1, 1).sum()) + query.extra_terms
+
+
+def wide_curves(sample: Sample, query: queries.Regression, seat: Seat) -> None:
+    """A narrow curve around one patient's value would pick that patient out."""
+    for term in np.flatnonzero(query.terms[:, 1] < queries.PAD).tolist():
+        if not _is_wide(sample, query, seat, term):
+            name = sample.named(query.columns[0, query.terms[term, :1]])
+            raise PolicyError(
+                f"the curve of column {name} could single out a row. If this site varies far more "
+                "than the others, check its units.",
+                "min_rows",
+            )
+
+
+def may_curve(sample: Sample, query: queries.Misfit, seat: Seat) -> Flags:
+    """For each straight number, whether the rules would allow its curved terms."""
+    roomy = has_rows_for(sample, query, seat, _parameters(sample, query) + query.added)
+    return np.array([roomy and _is_wide(sample, query, seat, term) for term in query.straight])
+
+
+def _is_wide(sample: Sample, query: queries.Regression, seat: Seat, term: int) -> bool:
+    column = int(query.columns[0, query.terms[term, 0]])
+    return not seat.policy.min_rows or is_sound_scale(sample, column, *query.scaling[term + 1])
 
 
 def spread_weights(sample: Sample, query: queries.Regression, seat: Seat) -> None:
@@ -35,13 +70,13 @@ def spread_weights(sample: Sample, query: queries.Regression, seat: Seat) -> Non
     """
     if not seat.policy.min_rows:
         return
-    design, fit = regression.fitted(sample, query)
+    design, fit = fitted(sample, query)
     if fit.weights.any():
-        shares = fit.weights / fit.weights.sum()
+        shares = by_cluster(fit.weights, design.complete.clusters) / fit.weights.sum()
         few = 1 / (shares @ shares) < seat.policy.min_rows
     else:
         few = bool(np.isfinite(fit.predictor).all())
-    if few and (design.x @ query.coefficients).std() > fit.steep:
+    if few and (design.rows.x @ fit.slopes).std() > fit.steep:
         raise PolicyError(
             f"the weights of this step rest on fewer than {seat.policy.min_rows} effective rows, "
             "as when the predictors all but determine the outcome. Drop the strongest predictor, "
@@ -56,4 +91,4 @@ def offers_regression(sample: Sample, query: queries.Query, seat: Seat) -> None:
 
 
 ON_MODELS = (few_levels, no_model_of_counts, enough_rows)
-ON_STEPS = (*ON_MODELS, spread_weights)
+ON_STEPS = (*ON_MODELS, wide_curves, spread_weights)

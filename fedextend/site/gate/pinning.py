@@ -9,10 +9,11 @@ import pandas as pd
 
 from fedextend.arrays import Flags
 from fedextend.errors import PolicyError, SchemaError, listed
-from fedextend.protocol.codebook import OTHER, Entry, pinned_column
+from fedextend.protocol.codebook import OTHER, Entry, columns_in, pinned_column
 from fedextend.protocol.schema import Column, Schema
 from fedextend.protocol.spelling import name_key
 from fedextend.site.gate.policy import Policy
+from fedextend.site.quality.designs import repeating_ids
 from fedextend.site.table import decoding
 from fedextend.site.table.lone_cells import read_alone
 from fedextend.site.table.raw_table import RawTable, TableSource
@@ -51,10 +52,19 @@ class Misfits(NamedTuple):
         return f"In column {self.column!r}, {'; '.join(parts)}.{share * self.is_serious}"
 
 
-def pinned_table(source: TableSource, policy: Policy) -> tuple[RawTable, list[Misfits]]:
+class Unfit(NamedTuple):
+    """Where a codebook does not fit a file."""
+
+    misfits: tuple[Misfits, ...] = ()
+    # Of the columns that it leaves out, if it names no cluster.
+    repeating_ids: tuple[str, ...] = ()
+
+
+def pinned_table(source: TableSource, policy: Policy) -> tuple[RawTable, Unfit]:
     """No value can then cause an error, which would tell the analyst of it."""
     keys = None if policy.columns is None else set(map(name_key, policy.columns))
-    entries = {n: e for n, e in (policy.codebook or {}).items() if not keys or name_key(n) in keys}
+    book = columns_in(policy.codebook or {})
+    entries = {name: own for name, own in book.items() if not keys or name_key(name) in keys}
     loaded = load(source)
     raw = RawTable(loaded, entries if keys != set() else ())
     if lacking := [name for name in entries if not raw.find(name)]:
@@ -62,19 +72,30 @@ def pinned_table(source: TableSource, policy: Policy) -> tuple[RawTable, list[Mi
             f"it lacks column {listed(lacking)} of the pinned codebook. Rename or add it, or list "
             "the columns that the site has under 'columns' in its policy."
         )
-    columns = {name: pinned_column(name, entry) for name, entry in entries.items()}
+    ids = {name: _ids(raw.column(name)) for name, e in entries.items() if e.role == "cluster"}
+    columns = {name: pinned_column(name, e) for name, e in entries.items() if name not in ids}
     held = [raw.column(name) for name in columns]
     if text := loaded.written:
         held = read_alone({name: text()[raw.column(name).name] for name in columns}, columns)
     read = {name: _read(own, columns[name]) for name, own in zip(columns, held, strict=True)}
-    table = RawTable(pd.DataFrame({name: cells for name, (cells, _) in read.items()}))
-    return table, [own for _, own in read.values() if own.unread or own.clipped or own.merged]
+    table = RawTable(pd.DataFrame({name: cells for name, (cells, _) in read.items()} | ids))
+    misfits = tuple(own for _, own in read.values() if own.unread or own.clipped or own.merged)
+    repeating = () if ids or policy.epsilon else repeating_ids(RawTable(loaded))
+    return table, Unfit(misfits, tuple(name for name in repeating if not raw.find(name)))
+
+
+def _ids(raw: RawColumn) -> pd.Series:
+    """As text that no reader takes for a number."""
+    own = raw.as_written
+    ids = [None if blank else f"#{x}" for x, blank in zip(own.labels, own.blank, strict=True)]
+    return pd.Series(np.array([*ids, None], object)[own.codes])
 
 
 def pinned_reading(schema: Schema, codebook: Mapping[str, Entry]) -> Schema:
     """How to read the pinned table, if `schema` is the codebook's, or a part of it."""
-    spelling = {name_key(name): name for name in codebook}
-    for column in schema.columns:
+    spelling, roles = {name_key(name): name for name in columns_in(codebook)}, schema.roles
+    variables = (own for k, own in enumerate(schema.columns) if not schema.is_survival(k))
+    for column in (*variables, *roles.columns):
         name = column.name if column.name in codebook else spelling.get(name_key(column.name))
         if name is None or _meaning(column) != _meaning(pinned_column(name, codebook[name])):
             raise PolicyError(
@@ -82,10 +103,20 @@ def pinned_reading(schema: Schema, codebook: Mapping[str, Entry]) -> Schema:
                 "codebook=, types=, bins= and missing=, or agree a new plan with the stewards.",
                 "codebook",
             )
-    # These were applied when the table was pinned, and a clipped value is no code for a gap.
-    return Schema(
-        tuple(msgspec.structs.replace(c, aliases=(), missing_labels=()) for c in schema.columns)
-    )
+    for name, entry in codebook.items():
+        holder = getattr(roles, entry.role) if entry.role else None
+        if entry.role and (holder is None or name_key(holder.name) != name_key(name)):
+            raise PolicyError(
+                f"its codebook makes {name!r} the {entry.role} of every analysis. Leave out "
+                f"{entry.role}=, and use fedextend 0.3 or later.",
+                "codebook",
+            )
+    return Schema(tuple(map(as_pinned, schema.columns)), roles.with_each(as_pinned))
+
+
+def as_pinned(column: Column) -> Column:
+    """Aliases and codes were applied when the table was pinned, and a clipped value is no code."""
+    return msgspec.structs.replace(column, aliases=(), missing_labels=())
 
 
 def _meaning(column: Column) -> tuple[object, ...]:

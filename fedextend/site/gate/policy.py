@@ -11,7 +11,7 @@ import numpy as np
 
 from fedextend import options, storage
 from fedextend.errors import OptionError, listed
-from fedextend.protocol.codebook import CodebookSource, Entry, load_codebook
+from fedextend.protocol.codebook import CodebookSource, Entry, columns_in, load_codebook
 from fedextend.protocol.messages import Aggregation
 from fedextend.protocol.spelling import name_key
 from fedextend.site.gate import plan
@@ -156,6 +156,11 @@ class Policy:
             options.whole_number("public_rows", self.public_rows, 1)
         if not self.codebook:
             raise OptionError("epsilon needs a pinned codebook. Use Policy.guarded(codebook, ...).")
+        if roles := [name for name, own in self.codebook.items() if own.role or own.survival]:
+            raise OptionError(
+                f"epsilon protects one unweighted row, so {listed(roles)} can have no role. Keep "
+                "one row for each person, with the outcome at a fixed time."
+            )
         if open_ended := [n for n, e in self.codebook.items() if not (e.levels or e.range)]:
             raise OptionError(
                 f"With epsilon, continuous column {listed(open_ended)} needs a range in the "
@@ -333,7 +338,9 @@ def _whole_codebook(source: CodebookSource) -> dict[str, Entry]:
     entries = load_codebook(source)
     if not entries:
         raise OptionError("A pinned codebook needs at least one column.")
-    if vague := [name for name, e in entries.items() if not e.levels and e.type != "continuous"]:
+    if vague := [
+        name for name, e in columns_in(entries).items() if not e.levels and e.type != "continuous"
+    ]:
         raise OptionError(
             f"A pinned codebook must say all about column {listed(vague)}. Give its levels, its "
             'range or its cuts, or type = "continuous".'

@@ -1,11 +1,12 @@
 """The rules on what a query asks: how many columns, levels and cells, over how many rows."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fedextend.arrays import Array, Flags
-from fedextend.errors import PolicyError
+from fedextend.errors import PolicyError, SiteError
 from fedextend.protocol import queries
 from fedextend.protocol.queries import PAD
 from fedextend.protocol.schema import Schema
@@ -107,17 +108,26 @@ def sound_scales(sample: Sample, query: queries.Moments | queries.BlockMoments, 
     for index in np.unique(query.columns[query.columns != PAD]).tolist():
         own = query.columns == index
         centres, scales = query.centres[own], query.scales[own]
-        low, high, least = _bounds(sample, index)
-        # Sums are rough, so an honest centre can lie a hair outside.
-        sound = (scales >= least) & (centres >= low - scales / 64) & (centres <= high + scales / 64)
         one_curve = sample.is_categorical(index) or np.ptp(centres) == np.ptp(scales) == 0
-        if not (sound.all() and one_curve):
+        if not (is_sound_scale(sample, index, centres, scales) and one_curve):
             raise PolicyError(
                 f"the centre or scale of column {sample.schema.names[index]!r} could single out a "
                 "row. Use one centre in its range and one scale near its spread. If this site "
                 "varies far more than the others, check its units or pin a narrower range.",
                 "codebook",
             )
+
+
+def is_sound_scale(sample: Sample, index: int, centres: Any, scales: Any) -> bool:
+    low, high, least = _bounds(sample, index)
+    # Sums are rough, so an honest centre can lie a hair outside.
+    inside = (centres >= low - scales / 64) & (centres <= high + scales / 64)
+    return bool(np.all(inside & (scales >= least)))
+
+
+def check_roles(sample: Sample, query: queries.Query) -> None:
+    if unknown := [role for role in sample.schema.roles.in_use if role not in query.honours]:
+        raise SiteError(f"{type(query).__name__} cannot honour {unknown[0]}=. Use FedBOSS.")
 
 
 def _bounds(sample: Sample, index: int) -> tuple[float, float, float]:

@@ -88,6 +88,13 @@ def rough_sums(values: Reals) -> tuple[Fraction, Fraction]:
     return len(values) * mean, len(values) * (variance + mean**2)
 
 
+def leading_bits(total: Fraction) -> Fraction:
+    """For a figure that only sets a scale."""
+    exponent = total.numerator.bit_length() - total.denominator.bit_length()
+    step = Fraction(2) ** (exponent - _SCALE_BITS)
+    return round(total / step) * step
+
+
 def within_products(within: Reals, rows: int) -> Reals:
     """Totals about zero are those of the pooled rows. These are not, and their fractions would
     tell the sites' shares apart. The step follows the site's own spreads, not the query's scales.

@@ -38,6 +38,7 @@ def no_model_of_counts(sample: Sample, query: queries.Query, seat: Seat) -> None
         for column in query.columns[0].tolist():
             if (
                 sample.is_categorical(column)
+                or sample.schema.is_survival(column)
                 or sample.distinct_values(column) <= MAX_INFERRED_LEVELS
             ):
                 _refuse(

@@ -108,10 +108,9 @@ class RawColumn:
         """The number of the first data row that has one of the flagged values."""
         return int(np.argmax(np.append(values, False)[self.codes])) + 1
 
-    def used_labels(self, fewest_rows: int = 0) -> list[Label]:
+    def used_labels(self, among: Array | bool = True) -> list[Label]:
         """The labels in sorted order, which says nothing about the order of the rows."""
-        shown = ~self.blank & (self.rows_of_values >= fewest_rows if fewest_rows > 1 else True)
-        return sorted(itertools.compress(self.labels, shown), key=repr)
+        return sorted(itertools.compress(self.labels, ~self.blank & among), key=repr)
 
     @cached_property
     def identifies(self) -> bool:

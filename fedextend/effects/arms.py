@@ -1,0 +1,99 @@
+"""What each level of an exposure saw: its risk, mean or rate, and its survival curve."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedextend.arrays import Integers
+from fedextend.caveats import Caveat
+from fedextend.effects.parts import Arm, CurvePoint
+from fedextend.models.design import Design
+from fedextend.models.fitting import Fit
+from fedextend.protocol import queries
+from fedextend.protocol.fixed_point import WIDE_LIMBS, from_fixed, from_wide
+
+# A grid is as fine as the sites that hold this share of the rows allow.
+_SHARE_OF_ROWS = 0.75
+_EVENTS_PER_CELL = 3
+# How far a grid reaches past the mean time, in standard deviations.
+_REACH = 2.5
+
+
+def queries_for(fit: Fit) -> list[queries.Regression]:
+    design = fit.design
+    if design.terms[0].level is None or not design.federation.offers(queries.Arms):
+        return []
+    asked: list[queries.Regression] = [design.query(queries.Arms, fit.coefficients)]
+    if design.federation.schema.is_survival(design.model.outcome):
+        asked.append(design.query(queries.LifeTable, fit.coefficients, **_grid(design)))
+    return asked
+
+
+def read(
+    design: Design, asked: Sequence[queries.Regression], answers: Sequence[Integers]
+) -> tuple[Arm, ...]:
+    """The reference comes first."""
+    if not asked:
+        return ()
+    terms, people = design.terms[: design.exposed], design.margins.of[1].people
+    levels = [terms[0].reference, *(term.level for term in terms)]
+    sizes = [int(people[term.code]) for term in terms]
+    # The reference also holds the levels that are too rare for a term.
+    sizes.insert(0, int(people.sum()) - sum(sizes))
+    totals = np.array([float(from_wide(own)) for own in answers[0].reshape(-1, WIDE_LIMBS)])
+    mass, observed, expected = totals.reshape(-1, 3).T
+    curves: list[tuple[CurvePoint, ...]] = [()] * len(levels)
+    if isinstance(asked[-1], queries.LifeTable):
+        curves = _curves(design, asked[-1], answers[-1])
+    adjusted = [None if design.family.has_baseline else float(e / mass.sum()) for e in expected]
+    crude = (observed / mass).tolist()
+    return tuple(map(Arm, levels, sizes, crude, adjusted, curves))
+
+
+def _grid(design: Design) -> dict[str, int]:
+    margins, arms = design.margins, design.exposed + 1
+    most = margins.events / arms / max(_EVENTS_PER_CELL, _smallest_cell(design))
+    capacities = [own.capacity for own in design.federation.descriptions.values()]
+    rows = np.array([own.rows for own in capacities], float)
+    people = rows * min(margins.people / max(rows.sum(), 1), 1)
+    cells = np.maximum(people, 1) * [own.max_cells_per_row or np.inf for own in capacities]
+    allowed = np.quantile(cells, 1 - _SHARE_OF_ROWS, weights=rows + 1, method="inverted_cdf")
+    most = int(np.clip(min(most, allowed / arms), 1, queries.MOST_INTERVALS))
+    mean, spread = margins.of[0].moments()
+    reach = float(np.clip(mean + _REACH * spread, 1e-27, 1e29))
+    power = math.floor(math.log10(reach / most))
+    # The nearest round width. A grid that then ends a little early loses only the thin tail.
+    widths = [(1, power), (2, power), (5, power), (1, power + 1)]
+    digit, power = min(widths, key=lambda w: abs(math.log(w[0] * 10.0 ** w[1] * most / reach)))
+    intervals = min(math.ceil(reach / (digit * 10.0**power)), most)
+    return {"digit": digit, "power": power, "intervals": intervals}
+
+
+def _smallest_cell(design: Design) -> int:
+    return max(own.capacity.min_cell for own in design.federation.descriptions.values())
+
+
+def _curves(
+    design: Design, query: queries.LifeTable, answer: Integers
+) -> list[tuple[CurvePoint, ...]]:
+    """By the life-table method. No point rests on a count that the policies call small."""
+    least, found = max(_smallest_cell(design), 1), []
+    for table in answer[1:].reshape(query.n_arms, -1, 4):
+        weight, at_risk = from_fixed(table[:, 2:]).T
+        risks = weight / np.maximum(at_risk, np.maximum(weight, 1e-12))
+        points, events = [], 0
+        steps = zip(query.edges[1:], np.cumprod(1 - risks), table[:, :2].tolist(), strict=True)
+        for time, survival, (ended, followed) in steps:
+            events += ended
+            if followed >= least and not 0 < events < least:
+                points.append(CurvePoint(float(time), float(survival), followed, events))
+                events = 0
+        found.append(tuple(points))
+    if (shown := int(answer[0])) < design.margins.people:
+        text = (
+            f"The survival curves rest on {shown:,} of the {design.margins.people:,} people. The "
+            "other sites are too small for that grid, under their rule max_cells_per_row."
+        )
+        design.federation.note(Caveat("partial_curves", (design.outcome,), (), text))
+    return found

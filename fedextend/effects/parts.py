@@ -1,0 +1,103 @@
+"""The figures that an effect is made of."""
+
+import math
+
+import msgspec
+
+
+class Interval(msgspec.Struct, frozen=True):
+    """An estimate, its 95% interval, and the p-value of no effect."""
+
+    estimate: float
+    low: float
+    high: float
+    pvalue: float
+
+    def __str__(self) -> str:
+        # Enough digits to tell the ends apart, as of an odds ratio for one small unit.
+        narrowness = abs(self.estimate) / (self.high - self.low or math.inf)
+        digits = 2 + math.ceil(math.log10(max(narrowness, 10)))
+        estimate, low, high = (
+            f"{x:#.{digits}g}".rstrip(".") for x in (self.estimate, self.low, self.high)
+        )
+        return f"{estimate} (95% CI {low} to {high})"
+
+
+UNKNOWN = Interval(math.nan, math.nan, math.nan, math.nan)
+
+
+class Contrast(msgspec.Struct, frozen=True):
+    """One comparison, such as "'yes' against 'no'" or "per unit", in the measures that it has."""
+
+    comparison: str
+    # Of means or of risks.
+    difference: Interval | None = None
+    odds_ratio: Interval | None = None
+    risk_ratio: Interval | None = None
+    # Of hazards or of rates.
+    ratio: Interval | None = None
+
+    @property
+    def main(self) -> Interval:
+        """In the effect's own measure."""
+        return self.difference or self.ratio or self.odds_ratio or UNKNOWN
+
+
+class SiteContrast(msgspec.Struct, frozen=True):
+    """A comparison within one site."""
+
+    site: str
+    n: int
+    contrast: Contrast
+
+
+class CurvePoint(msgspec.Struct, frozen=True):
+    """The share that is free of the event at a time. `events` are those since the last point."""
+
+    time: float
+    survival: float
+    at_risk: int
+    events: int
+
+
+class Arm(msgspec.Struct, frozen=True):
+    """A level of the exposure: its people, and their risk, mean or rate.
+
+    `adjusted` is what the model expects of all rows, had they that level.
+    """
+
+    level: bool | int | float | str | None
+    n: int
+    observed: float
+    adjusted: float | None = None
+    curve: tuple[CurvePoint, ...] = ()
+
+
+class Estimate(msgspec.Struct, frozen=True):
+    """What one adjustment set gives. A figure that could not be had is None."""
+
+    adjusted_for: tuple[str, ...]
+    n: int
+    sites: tuple[str, ...]
+    contrasts: tuple[Contrast, ...]
+    heterogeneity_pvalue: float | None = None
+    i_squared: float | None = None
+    by_site: tuple[SiteContrast, ...] = ()
+    # The arrows under which this is the effect, where the graph leaves them open.
+    assuming: str = ""
+    # Whether it is zero because the graph has no path from exposure to outcome, and is no fit.
+    by_graph: bool = False
+    # From version 2 on.
+    clusters: int | None = None
+    compares_sites: bool = False
+    weighted: bool = False
+    curved: tuple[str, ...] = ()
+    # Of a curved exposure: a value on each side of its mean, against the mean.
+    along_curve: tuple[Contrast, ...] = ()
+    # The reference comes first.
+    arms: tuple[Arm, ...] = ()
+
+
+class Subgroup(msgspec.Struct, frozen=True):
+    level: bool | int | float | str
+    estimate: Estimate

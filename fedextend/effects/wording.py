@@ -1,0 +1,118 @@
+"""An effect in sentences."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from fedextend.effects.parts import Arm, Contrast, Estimate
+from fedextend.errors import counted, listed
+
+if TYPE_CHECKING:
+    from fedextend.effects.result import Effect
+
+# For each measure: what describes an arm, and what a slope is.
+_OF_AN_ARM = {
+    "mean difference": "mean",
+    "risk difference": "risk",
+    "odds ratio": "share",
+    "rate ratio": "rate",
+    "hazard ratio": "rate",
+}
+_OF_A_SLOPE = {"risk difference": "odds ratio"}
+_MOST_CURVE_POINTS = 6
+
+
+def sentences(effect: "Effect") -> list[str]:
+    lines = [f"Effect of {effect.exposure!r} on {_outcome(effect)}", effect.reason]
+    for estimate in effect.estimates:
+        lines += _of_estimate(effect, estimate)
+    lines += _of_subgroups(effect)
+    return [line for line in lines if line]
+
+
+def _outcome(effect: "Effect") -> str:
+    name, event = repr(effect.outcome), effect.event
+    if effect.measure == "odds ratio":
+        return f"a higher level of {name}"
+    if effect.person_time:
+        return f"{name}{f' being {event}' if event else ''}, per unit of {effect.person_time!r}"
+    if event and effect.measure == "risk difference":
+        return f"{name} being {event}"
+    return f"{name}, whose event is {event}" if event else name
+
+
+def _of_estimate(effect: "Effect", estimate: Estimate) -> Iterator[str]:
+    if estimate.by_graph:
+        yield f"If {estimate.assuming}: no effect." if estimate.assuming else ""
+        return
+    yield _basis(estimate)
+    yield from (f"The {_figures(effect, contrast)}" for contrast in estimate.contrasts)
+    of_slope = _OF_A_SLOPE.get(effect.measure, effect.measure)
+    if estimate.along_curve:
+        points = "; ".join(f"{own.comparison}, {own.main}" for own in estimate.along_curve)
+        yield f"Along the curve the {of_slope} is: {points}."
+    if effect.status == "estimated":
+        yield from (_of_arm(effect, arm, arm is estimate.arms[0]) for arm in estimate.arms)
+        yield from (_of_curve(arm) for arm in estimate.arms if arm.curve)
+    if (pvalue := estimate.heterogeneity_pvalue) is not None:
+        compared = "effect" if effect.measure == "mean difference" else of_slope
+        share = f"I² = {estimate.i_squared:.0%}"
+        yield f"The {compared} {_verdict(pvalue)} between sites ({_p(pvalue)}, {share})."
+
+
+def _basis(estimate: Estimate) -> str:
+    names = [repr(name) + " (curved)" * (name in estimate.curved) for name in estimate.adjusted_for]
+    shown = ", ".join(names) if len(names) <= 50 else listed(estimate.adjusted_for, 50)
+    adjusted = " and ".join(filter(None, [shown, "the site" * (not estimate.compares_sites)]))
+    start = f"If {estimate.assuming}: adjusted" if estimate.assuming else "Adjusted"
+    rows = f"{estimate.n:,} {'weighted ' * estimate.weighted}complete rows"
+    sites = counted(len(estimate.sites), "site")
+    text = f"{start} for {adjusted or 'nothing'}, from {rows} at {sites}."
+    if estimate.compares_sites:
+        return f"{text} Sites are compared, with errors clustered on the site."
+    if estimate.clusters:
+        return f"{text} Errors allow for {counted(estimate.clusters, 'cluster')}."
+    return text
+
+
+def _figures(effect: "Effect", contrast: Contrast) -> str:
+    named = (("Odds ratio", contrast.odds_ratio), ("Risk ratio", contrast.risk_ratio))
+    ratios = "".join(f" {name} {ratio}." for name, ratio in named if ratio and contrast.difference)
+    main = contrast.main
+    return f"{effect.measure}, {contrast.comparison}, is {main}, {_p(main.pvalue)}.{ratios}"
+
+
+def _of_arm(effect: "Effect", arm: Arm, is_reference: bool) -> str:
+    what = _OF_AN_ARM[effect.measure]
+    shown = "{:.1%}" if what in ("risk", "share") else "{:.5g}" if what == "mean" else "{:.3g}"
+    figure = shown.format(arm.observed)
+    if what == "share":
+        what += f" at {effect.event}"
+    elif what == "rate" and effect.event and not effect.person_time:
+        figure += " per unit of time"
+    adjusted = "" if arm.adjusted is None else f", and {shown.format(arm.adjusted)} adjusted"
+    who = f"{'the reference, ' * is_reference}n = {arm.n:,}"
+    return f"With {arm.level!r} ({who}) the {what} is {figure} as observed{adjusted}."
+
+
+def _of_curve(arm: Arm) -> str:
+    stride = -(-len(arm.curve) // _MOST_CURVE_POINTS)
+    points = (f"{own.survival:.0%} at {own.time:g}" for own in arm.curve[stride - 1 :: stride])
+    return f"With {arm.level!r}, free of the event, unadjusted: {', '.join(points)}."
+
+
+def _of_subgroups(effect: "Effect") -> Iterator[str]:
+    for own in effect.by_level:
+        for contrast in own.estimate.contrasts:
+            where = f"Where {effect.by!r} is {own.level!r} ({own.estimate.n:,} rows)"
+            yield f"{where}, the {_figures(effect, contrast)}"
+    if (pvalue := effect.by_pvalue) is not None:
+        compared = _OF_A_SLOPE.get(effect.measure, effect.measure)
+        yield f"The {compared} {_verdict(pvalue)} by {effect.by!r} ({_p(pvalue)})."
+
+
+def _verdict(pvalue: float) -> str:
+    return "differs" if pvalue < 0.05 else "shows no clear sign of differing"
+
+
+def _p(pvalue: float) -> str:
+    return "p < 0.001" if pvalue < 0.001 else f"p = {pvalue:.2g}"

@@ -1,0 +1,108 @@
+"""Repeated visits, weights and censored times that nobody declared."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+
+from fedextend.caveats import Caveat, about_column
+from fedextend.federation.schema.levels import Labels
+from fedextend.federation.schema.matching import Matched
+from fedextend.protocol.messages import Description
+from fedextend.protocol.schema import Column, Roles
+from fedextend.protocol.spelling import label_key, words_of
+
+_WEIGHTS = re.compile(
+    r"(sampl(e|ing)|samp|survey|svy|design|final|person|p|s|ip|ipt|ipc|poststrat)(weights?|wt|wgt)"
+    r"|wgt|ipt?w|ipcw|wt(mec|int)\w+"
+)
+_TIME = re.compile(r"(fu|s|surv|os|pfs|dfs)?time|t?stop|followup|fu|tte|survival|duration")
+_UNIT = re.compile(r"days?|weeks?|months?|p?years?|yrs")
+_EVENT = re.compile(r"(fu)?stat(us)?|events?|died|death|dead|cens(or|ored)?|relapsed?|fail(ed|ure)")
+_FILLER = re.compile(r"to|of|in|at|until|follow|up|obs|last|overall|os|pfs|dfs|vital|flag|is|had")
+# Labels are groups within sites if there are so many, and this share is at one site alone.
+_FEWEST_GROUPS, _AT_ONE_SITE = 21, 0.9
+
+Sites = Mapping[str, Description]
+
+
+def undeclared(
+    everything: Matched,
+    columns: Mapping[str, Column],
+    labels: Mapping[str, Labels],
+    roles: Roles,
+    sites: Sites,
+) -> Iterator[Caveat]:
+    """`everything` has the excluded columns too, and `columns` only the variables."""
+    free = {n: own for n, own in everything.items() if n not in {c.name for c in roles.columns}}
+    if not roles.cluster:
+        nested = [name for name, own in labels.items() if name in free and _is_nested(own)]
+        for name in dict.fromkeys([*_flagged(free, sites, "repeating_ids"), *nested]):
+            text = (
+                f"Column {name!r} looks like an ID that repeats, as with a patient's visits or the "
+                "members of a class. Rows are taken as independent, so expect false edges and "
+                f"intervals that are too narrow. Declare it with cluster={name!r} (--cluster)."
+            )
+            yield about_column("undeclared_cluster", name, text, role="cluster")
+        if at := tuple(site for site, own in sorted(sites.items()) if own.withholds_repeating_id):
+            text = (
+                f"The file of site {at[0]!r} has an ID that repeats, and the codebook leaves it "
+                "out. Rows are taken as independent, so expect false edges and intervals that are "
+                'too narrow. Ask the stewards to list it with role = "cluster".'
+            )
+            yield Caveat("undeclared_cluster", (), at, text)
+    if not roles.weights:
+        named = [name for name in free if _WEIGHTS.fullmatch("".join(words_of(name)))]
+        for name in dict.fromkeys([*_flagged(free, sites, "like_weights"), *named]):
+            text = (
+                f"Column {name!r} looks like sampling weights, and the rows are not weighted by "
+                f"it. If that is what it is, declare it with weights={name!r} (--weights)."
+            )
+            yield about_column("undeclared_weights", name, text, role="weights")
+    for time, event in _times_to_events(free, columns):
+        text = (
+            f"Columns {time!r} and {event!r} look like a censored time to an event. As plain "
+            "columns they give false edges and effects. Declare them with "
+            f"survival={{'outcome': ({time!r}, {event!r})}} (--survival)."
+        )
+        yield Caveat("undeclared_survival", (time, event), (), text)
+
+
+def _flagged(free: Matched, sites: Sites, field: str) -> list[str]:
+    """By the sites that hold a third of the rows."""
+    rows = {site: max(own.capacity.rows, 1) for site, own in sites.items()}
+    said = {site: getattr(own.oddities, field, ()) for site, own in sites.items()}
+    return [
+        name
+        for name, profiles in free.items()
+        if 3 * sum(rows[s] for s, own in profiles.items() if own.name in said[s])
+        >= sum(rows.values())
+    ]
+
+
+def _is_nested(labels: Labels) -> bool:
+    holders = Counter(key for own in labels.values() for key in set(map(label_key, own)))
+    alone = sum(count == 1 for count in holders.values())
+    several = len(labels) > 2 and len(holders) >= max(_FEWEST_GROUPS, 2 * len(labels))
+    return several and alone >= _AT_ONE_SITE * len(holders)
+
+
+def _times_to_events(free: Matched, columns: Mapping[str, Column]) -> Iterator[tuple[str, str]]:
+    """By their names: "days" beside "status", or "stroke_time" beside "stroke"."""
+    words = {name: words_of(name) for name in free}
+    times = [
+        name
+        for name, profiles in free.items()
+        if any(_TIME.fullmatch(word) or _UNIT.fullmatch(word) for word in words[name])
+        and all(own.numeric for own in profiles.values())
+        and (name not in columns or len(columns[name].levels) != 2)
+    ]
+    for event in (name for name in free if times and name in columns):
+        flag = _telling(words[event], _EVENT)
+        for time in times if len(columns[event].levels) == 2 else ():
+            stem = _telling(words[time], _EVENT, _TIME, _UNIT)
+            if stem == flag and (stem or any(map(_EVENT.fullmatch, words[event]))):
+                yield time, event
+
+
+def _telling(words: Collection[str], *usual: re.Pattern[str]) -> set[str]:
+    return {word for word in words if not any(own.fullmatch(word) for own in (*usual, _FILLER))}

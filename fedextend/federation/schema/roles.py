@@ -1,0 +1,201 @@
+"""Columns with a role, which are no variables: a cluster, weights, and times to an event."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+from msgspec.structs import replace
+
+from fedextend.caveats import Caveat, about_column
+from fedextend.errors import OptionError, SchemaError, listed, sites_named
+from fedextend.federation import releases
+from fedextend.federation.schema.matching import Matched, study_name
+from fedextend.protocol.codebook import CodebookSource, Entry, load_codebook
+from fedextend.protocol.messages import Description, Profile
+from fedextend.protocol.schema import Column, Roles, Survival
+from fedextend.protocol.spelling import Label, label_key, name_key
+
+Outcomes = Mapping[Any, Sequence[Any]] | None
+
+_EVENT_WORDS = re.compile(r"(1[\W_]+)?(y|yes|dead|died|death|deceased|event|failed|relapsed?)")
+_CENSORED_WORDS = re.compile(r"(0[\W_]+)?(n|no|alive|living|survived|censor(ed)?|none|no.?event)")
+
+
+class Named(NamedTuple):
+    """The roles by column name."""
+
+    cluster: Any = None
+    weights: Any = None
+    survival: Mapping[Any, Sequence[Any]] = {}
+
+    @property
+    def columns(self) -> list[Any]:
+        """Each once, but for a time that several outcomes share."""
+        times = {name: 0 for own in self.survival.values() for name in own[:-1]}
+        events = [own[-1] for own in self.survival.values()]
+        return [name for name in (*self[:2], *times, *events) if name is not None]
+
+    def renamed(self, rename: Any) -> "Named":
+        cluster, weights = (None if name is None else rename(name) for name in self[:2])
+        return Named(
+            cluster, weights, {n: tuple(map(rename, own)) for n, own in self.survival.items()}
+        )
+
+
+def parsed(texts: Iterable[str]) -> dict[str, list[str]]:
+    """Survival outcomes from texts such as "death=days,died", or "days,died" to name it "died"."""
+    outcomes = {}
+    for text in texts:
+        name, _, rest = text.rpartition("=")
+        columns = [part.strip() for part in re.split("[,:]", rest)]
+        if not name and len(columns) > 2 and re.match("[^,:]+:[^:]+$", rest):
+            name, *columns = columns
+        if len(columns) not in (2, 3) or not all(columns):
+            raise OptionError(
+                f"A survival outcome is NAME=TIME,EVENT or NAME=START,STOP,EVENT; got {text!r}."
+            )
+        outcomes[name.strip() or columns[-1]] = columns
+    return outcomes
+
+
+def named(cluster: Any, weights: Any, survival: Outcomes) -> Named:
+    """The options of `federate`, checked."""
+    for option, name in (("cluster", cluster), ("weights", weights)):
+        if not (name is None or isinstance(name, str) or hasattr(name, "__int__")) or (
+            getattr(name, "ndim", 0)
+        ):
+            raise OptionError(f"{option} is the name of one column; got a {type(name).__name__}.")
+    survival = {} if survival is None else survival
+    if not isinstance(survival, Mapping) or not all(
+        isinstance(own, list | tuple) and len(own) in (2, 3) for own in survival.values()
+    ):
+        raise OptionError(
+            'survival names each outcome and its columns, as in {"death": ("days", "died")} or '
+            f'{{"death": ("start", "stop", "died")}}; got {survival!r}.'
+        )
+    return Named(cluster, weights, {str(name).strip(): own for name, own in survival.items()})
+
+
+def _in_codebook(codebook: Mapping[str, Entry]) -> Named:
+    holders = {entry.role: name for name, entry in codebook.items()}
+    outcomes = {name: entry.survival for name, entry in codebook.items() if entry.survival}
+    return Named(holders.get("cluster"), holders.get("weights"), outcomes)
+
+
+def declared(
+    given: Named, codebook: CodebookSource, matched: Matched, sites: Mapping[str, Description]
+) -> Named:
+    """Each role from the options, else the analyst's codebook, else the sites' own."""
+    books = [load_codebook(codebook), *(sites[site].roles for site in sorted(sites))]
+    layers = [given, *map(_in_codebook, books)]
+    cluster, weights = (
+        next((own[k] for own in layers if own[k] is not None), None) for k in (0, 1)
+    )
+    # An outcome that the options rename is still one outcome.
+    by_event = {str(c[-1]): (n, c) for own in reversed(layers) for n, c in own.survival.items()}
+    roles = Named(cluster, weights, dict(by_event.values()) | dict(given.survival))
+    if roles.columns:
+        _require_honoured(sites)
+        roles = roles.renamed(lambda name: _study_name(name, matched, sites))
+        _check(roles, matched, sites)
+    return roles
+
+
+def _require_honoured(sites: Mapping[str, Description]) -> None:
+    if private := [site for site, own in sites.items() if own.budget]:
+        raise OptionError(
+            f"{sites_named(private, 'has', 'have')} a privacy budget, whose guarantee is for one "
+            "unweighted row. Leave out cluster=, weights= and survival=, and keep one row for each "
+            "person, with the outcome at a fixed time."
+        )
+    releases.require(releases.Feature.ROLES, sites, "for cluster=, weights= and survival=")
+
+
+def _study_name(name: Any, matched: Matched, sites: Mapping[str, Description]) -> str:
+    pinned = any(own.codebook for own in sites.values())
+    if pinned and name_key(str(name)) not in set(map(name_key, matched)):
+        raise OptionError(
+            f"The sites' pinned codebook has no column {name!r}. Ask the stewards to list it with "
+            'its role, as in role = "cluster".'
+        )
+    return study_name(name, matched, "cluster, weights or survival")
+
+
+def _check(roles: Named, matched: Matched, sites: Mapping[str, Description]) -> None:
+    for own in (roles.columns, *roles.survival.values()):
+        if twice := [name for name in own if own.count(name) > 1]:
+            raise OptionError(f"Column {twice[0]!r} is given two roles. Give it one.")
+    for name in roles.columns:
+        if lacking := [site for site in sites if site not in matched[name]]:
+            raise SchemaError(
+                f"{sites_named(lacking, 'lacks', 'lack')} column {name!r}, which has a role. Add "
+                "it there, or leave the site out with without= (--without)."
+            )
+    others = {"", *map(name_key, matched.keys() - roles.columns)}
+    if taken := [name for name in roles.survival if name_key(name) in others]:
+        raise OptionError(f"The survival outcome {taken[0]!r} needs a name that no column has.")
+
+
+def variables(matched: Matched, roles: Named) -> Matched:
+    """Without the columns that have a role. An outcome stands where its event did."""
+    outcomes = {own[-1]: (name, own[-2]) for name, own in roles.survival.items()}
+    found = {}
+    for name, profiles in matched.items():
+        if name in outcomes:
+            outcome, time = outcomes[name]
+            found[outcome] = {
+                site: Profile(
+                    outcome, "continuous", True, own.has_gaps or matched[time][site].has_gaps
+                )
+                for site, own in profiles.items()
+            }
+        elif name not in roles.columns:
+            found[name] = profiles
+    return found
+
+
+def with_kinds(entries: Mapping[str, Entry], roles: Named) -> dict[str, Entry]:
+    """Events are labels. The other roles' values never leave a site, so none is listed."""
+    events = {own[-1] for own in roles.survival.values()}
+    entries = dict(entries)
+    for name in roles.columns:
+        entry = entries[name]
+        entries[name] = Entry("continuous", missing=entry.missing, range=entry.range)
+        if name in events:
+            entries[name] = replace(entry, type=entry.type if entry.levels else "categorical")
+    return entries
+
+
+def roles_of(roles: Named, columns: Mapping[str, Column], found: list[Caveat]) -> Roles:
+    """Notes which value of each event column was taken for the event."""
+    outcomes = []
+    for name, (*times, flag) in sorted(roles.survival.items()):
+        level = _event_level(flag, columns.get(flag))
+        start = columns[times[0]] if len(times) > 1 else None
+        outcomes.append(Survival(name, start, columns[times[-1]], columns[flag], level))
+        text = f"{name!r} is the {outcomes[-1].meaning}. Other rows are censored."
+        found.append(about_column("note", name, text))
+    return Roles(columns.get(roles.cluster), columns.get(roles.weights), tuple(outcomes))
+
+
+def _event_level(name: str, column: Column | None) -> int:
+    """By R's rule for numbers: 1 among 0 and 1, and 2 among 1 and 2."""
+    levels = column.levels if column else ()
+    keys = [label_key(level) for level in levels]
+    if set(keys) == {1, 2}:
+        return keys.index(2)
+    events = [key == 1 or bool(_EVENT_WORDS.fullmatch(str(key))) for key in keys]
+    censored = [key == 0 or bool(_CENSORED_WORDS.fullmatch(str(key))) for key in keys]
+    # Beside a lone 1, labels that were too rare to name may be either 0 or 2.
+    alone = column is not None and len(keys) == 1 and not column.has_gaps
+    if sum(events) == 1 and (alone or sum(censored) == len(keys) - 1 > 0):
+        return events.index(True)
+    _refuse_events(name, levels)
+
+
+def _refuse_events(name: str, levels: tuple[Label, ...]) -> NoReturn:
+    raise SchemaError(
+        f"Column {name!r} does not say plainly who had the event: its values are "
+        f"{listed(levels) or 'too rare to be named'}. Use 0 for censored and 1 for the event, or "
+        "give it levels = [0, 1] in a codebook, with aliases that map its values onto those."
+    )

@@ -1,0 +1,72 @@
+"""Signs that the rows are not one equally weighted person each."""
+
+import re
+
+import numpy as np
+
+from fedextend.protocol.spelling import words_of
+from fedextend.site.table.raw_table import RawTable
+from fedextend.site.table.reading.column import RawColumn
+
+_ID_WORD = re.compile(
+    r"(u?subj(ect)?|pat(ient)?|pt?|participant|person|record|case|family|household|hh|cluster|"
+    r"child|mother|animal|teacher|psu)(id|no|nr|num|number|code)?|id|mrn|uid"
+)
+_NUMBER_WORDS = {"no", "nr", "num", "number", "code", "key"}
+_FEWEST_IDS = 5
+# Without a telling name, fewer groups than this are the levels of a category.
+_FEWEST_NAMELESS_IDS = 21
+# Fewer repeats than this share of the rows are slips, and no design.
+_REPEATED_SHARE = 0.05
+# The mean of weights that were scaled to the sample lies in this range.
+_NEAR_ONE = 0.8, 1.25
+_HEAVIER_THAN_ANYONE = 10_000
+_WIDER_THAN_BODIES = 1.0
+
+
+def repeating_ids(raw: RawTable) -> tuple[str, ...]:
+    return tuple(name for name, own in raw.columns.items() if _is_repeating_id(own, raw))
+
+
+def _is_repeating_id(column: RawColumn, raw: RawTable) -> bool:
+    distinct = np.count_nonzero(~column.blank)
+    if not _FEWEST_IDS <= distinct <= (1 - _REPEATED_SHARE) * raw.rows:
+        return False
+    numbers = column.numbers[np.isfinite(column.numbers)]
+    if distinct > (1 - _REPEATED_SHARE) * column.present_rows() or np.modf(numbers)[0].any():
+        return False
+    words = [word for word in words_of(column.name) if word not in _NUMBER_WORDS]
+    if words and (words[-1] == "id" or all(map(_ID_WORD.fullmatch, words))):
+        # A few values in many rows, as of a ward's ID, are the levels of a category.
+        return distinct >= _FEWEST_NAMELESS_IDS or distinct**2 >= raw.rows
+    # A person's rows lie together, and share what does not change between visits.
+    starts = np.diff(column.codes) != 0
+    if distinct < _FEWEST_NAMELESS_IDS or np.count_nonzero(starts) >= len(column.values):
+        return False
+    changes = (np.diff(own.codes) != 0 for own in raw.columns.values() if own is not column)
+    fixed = sum(own.sum() > distinct / 4 and not (own & ~starts).any() for own in changes)
+    return bool(fixed) or column.identifies
+
+
+def like_weights(raw: RawTable) -> tuple[str, ...]:
+    """Columns that are called a weight, and whose values are not those of bodies."""
+    named = {"weight", "weights", "wt", "wts", "wght", "w"}
+    return tuple(
+        name
+        for name, own in raw.columns.items()
+        if "".join(words_of(own.name)) in named and _are_weights(own)
+    )
+
+
+def _are_weights(column: RawColumn) -> bool:
+    values = np.append(column.numbers, np.nan)[column.codes]
+    if not (values > 0).all():
+        return False
+    low, middle, high = np.quantile(values, [0.25, 0.5, 0.75])
+    by_stratum = 10 * len(column.values) <= len(values) and (np.round(values, 1) != values).any()
+    return bool(
+        by_stratum
+        or _NEAR_ONE[0] < values.mean() < _NEAR_ONE[1]
+        or middle > _HEAVIER_THAN_ANYONE
+        or high - low > _WIDER_THAN_BODIES * middle
+    )

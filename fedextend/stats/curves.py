@@ -1,0 +1,22 @@
+"""The terms that let a number act along a curve: Legendre polynomials of tanh(z / 2)."""
+
+import numpy as np
+
+from fedextend.arrays import Reals
+
+CURVED_DEGREES = (2, 3)
+
+
+def term_of(z: Reals, degree: int) -> Reals:
+    """Of a standardised number, which is its own term of degree 1."""
+    if degree == 1:
+        return z
+    u = np.tanh(z / 2)
+    return 1.5 * u * u - 0.5 if degree == 2 else (2.5 * u * u - 1.5) * u
+
+
+def slope_of(z: Reals, degree: int) -> Reals:
+    if degree == 1:
+        return np.ones_like(z)
+    u = np.tanh(z / 2)
+    return (3 * u if degree == 2 else 7.5 * u * u - 1.5) * (1 - u * u) / 2
