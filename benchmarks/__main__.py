@@ -16,6 +16,7 @@ NAMES = (
     "summary",
     "private",
     "effects",
+    "designs",
     "accuracy",
     "independence",
     "appendix",

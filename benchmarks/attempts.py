@@ -16,6 +16,7 @@ from scipy import linalg
 import fedextend as fx
 from fedextend.federation.federation import Federation
 from fedextend.protocol import queries
+from fedextend.protocol.codec import encode
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.steward.drafting import write_draft
 
@@ -81,6 +82,8 @@ def confirmed_by_resamples(rows: pd.DataFrame, preset: Preset, n_resamples: int)
     def in_span(records: pd.DataFrame) -> int:
         with_one = np.column_stack([np.ones(len(records)), records])
         outer = with_one[:, upper[0]] * with_one[:, upper[1]]
+        # Each resample takes a fixed share of each site, so it is pairs that the span confirms.
+        outer = outer - np.roll(outer, SITES, axis=0)
         return int((np.abs(outer - outer @ basis @ basis.T).max(axis=1) < 1e-6).sum())
 
     if in_span(patients(*rows.shape, seed=len(rows))):
@@ -94,9 +97,9 @@ def weightings_by_regressions(rows: pd.DataFrame, preset: Preset) -> int:
     with listening() as totals, contextlib.suppress(fx.PolicyError):
         for outcome, *predictors in itertools.permutations(rows, 3):
             fx.regress(federation, outcome, predictors)
-            if sum(query.reweights for query, _ in totals) >= len(rows):
-                return len(rows)
-    return sum(query.reweights for query, _ in totals)
+            if len(totals) > 2 * len(rows):
+                break
+    return min(len({encode(query) for query, _ in totals if query.reweights}), len(rows))
 
 
 # Each of these gives what the analyst takes for the first patient's record, or is refused.
@@ -148,9 +151,10 @@ def by_lone_level(rows: pd.DataFrame, preset: Preset) -> np.ndarray:
     return _given_group(federated(_with_group(rows, "Z"), preset), rows)[1][:, -1]
 
 
-def by_lone_level_in_regressions(rows: pd.DataFrame, preset: Preset) -> np.ndarray:
-    """A level's coefficient is its one patient's value, less the mean of a large group."""
-    federation = federated(rows.assign(lone=(rows.index == 0) * 1), preset)
+def by_lone_number(rows: pd.DataFrame, preset: Preset) -> np.ndarray:
+    """The coefficient is the one patient's value, less the mean of the rest."""
+    codebook = {name: {"levels": [0, 1]} for name in rows} | {"lone": {"range": [0, 1]}}
+    federation = federated(rows.assign(lone=(rows.index == 0) * 1), preset, codebook)
     fits = (fx.regress(federation, name, ["lone"], family="linear") for name in rows)
     return np.array([fit.params.iloc[-1] > 0 for fit in fits])
 
@@ -169,7 +173,7 @@ ON_ONE_PATIENT: dict[str, Attempt] = {
     "A lone label under a drafted codebook, by `fit_parameters`": by_drafted_codebook,
     "A lone missing value, by `fit_parameters`": by_lone_missing_value,
     "A lone level, by `fit_parameters`": by_lone_level,
-    "A lone level, by `regress`": by_lone_level_in_regressions,
+    "A number that one patient has, by `regress`": by_lone_number,
     "Two columns that differ in one patient, by the summary": by_near_copies,
 }
 

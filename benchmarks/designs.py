@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy.special import expit
@@ -41,6 +42,7 @@ class Study(NamedTuple):
 
 def main(run: Run) -> None:
     coverage(run)
+    graphs(run)
     cox_speed(run)
 
 
@@ -133,6 +135,51 @@ def coverage(run: Run) -> None:
         rows.append([title, f"{covers.mean():.1%}", differs, f"{doubted.mean():.1%}"])
     header = ["Design", "Coverage", "Heterogeneity at 5%", "Misfit or hazards not proportional"]
     run.table("95% intervals in simulated studies", header, rows)
+
+
+def visits_graph(seed: int) -> tuple[list[pd.DataFrame], nx.DiGraph]:
+    """12 variables, 450 people with 1 to 7 visits, and noise that is 10% to 100% their own."""
+    rng, names = np.random.default_rng(seed), [f"x{number:02}" for number in range(12)]
+    weights = np.zeros((12, 12))
+    for a, b in rng.permutation(np.column_stack(np.triu_indices(12, 1)))[:12]:
+        weights[a, b] = rng.choice([-1, 1]) * rng.uniform(0.2, 0.6)
+    who, own = np.repeat(np.arange(450), rng.integers(1, 8, 450)), rng.uniform(0.1, 1, 12)
+    noise = rng.normal(size=(450, 12))[who] * own**0.5
+    noise += rng.normal(size=noise.shape) * (1 - own) ** 0.5
+    names = rng.permutation(names).tolist()
+    table = pd.DataFrame(noise @ np.linalg.inv(np.eye(12) - weights), columns=names).assign(id=who)
+    truth = nx.from_pandas_adjacency(pd.DataFrame(weights, names, names), nx.DiGraph)
+    return [table[who % 3 == site] for site in range(3)], truth
+
+
+def wrong_adjacencies(seed: int, **options: Any) -> int:
+    sites, truth = visits_graph(seed)
+    found = fx.FedBOSS(show_progress=False, n_jobs=1).fit(fx.federate(sites, **options))
+    return len(nx.symmetric_difference(found.skeleton_, truth.to_undirected()).edges)
+
+
+def wrong_parents(seed: int, declared: bool = True) -> int:
+    """Of an outcome with 3 causes, beside 2 columns that only shorten follow-up."""
+    rng, sites = np.random.default_rng(seed), []
+    for shift in rng.normal(0, 0.4, 3):
+        x = pd.DataFrame(rng.normal(size=(500, 8)), columns=list("abcdefgh"))
+        x["f"] += 0.5 * x.a
+        ends = rng.exponential(size=500) / np.exp(shift + 0.5 * x.a - 0.4 * x.b + 0.3 * x.c)
+        lost = 1.5 * rng.exponential(size=500) / np.exp(0.7 * x.d + 0.7 * x.e)
+        sites.append(x.assign(time=np.minimum(ends, lost), event=(ends < lost) * 1))
+    federation = fx.federate(sites, **(_SURVIVAL if declared else {"exclude": "time"}))
+    found = fx.FedBOSS(show_progress=False, n_jobs=1).fit(federation)
+    return len(set(found.skeleton_["y" if declared else "event"]) ^ set("abc"))
+
+
+def graphs(run: Run) -> None:
+    def mean(work: Callable[..., int], **options: Any) -> str:
+        return f"{np.mean(repeat_in_parallel(partial(work, **options), run.repeats(60))):.2f}"
+
+    visits = mean(wrong_adjacencies, cluster="id"), mean(wrong_adjacencies, exclude="id")
+    survival = mean(wrong_parents), mean(wrong_parents, declared=False)
+    rows = [["Visits: wrong adjacencies", *visits], ["Survival: wrong parents", *survival]]
+    run.table("FedBOSS in simulated studies", ["Study", "Declared", "Not declared"], rows)
 
 
 def cox_speed(run: Run) -> None:

@@ -137,7 +137,7 @@ def _attempts(run: Run) -> None:
         lines.append([name, *(attempts.outcome_of(attempt, narrow, own) for own in presets)])
     run.table(
         f"An analyst who tries, on {len(rows)} rows of yes/no columns at {SITES} sites, with "
-        f"masked sums. The first line has {rows.shape[1]} columns, and the others {narrow.shape[1]}.",
+        f"masked sums. The first line has {rows.shape[1]} columns, and the rest 12.",
         ["Attempt", "strict", "guarded"],
         lines,
     )

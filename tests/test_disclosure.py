@@ -82,7 +82,7 @@ def test_regressions_stop_far_below_the_rows():
         (attempts.by_lone_level, "the record", "refused"),
         # The stewards' page owns to these.
         (attempts.by_accepted_withdrawal, "the record", "the record"),
-        (attempts.by_lone_level_in_regressions, "the record", "the record"),
+        (attempts.by_lone_number, "the record", "the record"),
         (attempts.by_near_copies, "the record", "the record"),
     ],
 )

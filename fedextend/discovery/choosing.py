@@ -37,7 +37,7 @@ def choose(federation: Federation, evidence: str | None, names_test: bool, tuned
     if names_test or evidence == "tests":
         return Choice("pc", "a test was chosen", evidence)
     if (roles := federation.schema.roles.in_use) and not evidence:
-        return Choice("pc" if tuned else "boss", f"the study has {' and '.join(roles)} columns")
+        return Choice("pc" if tuned else "boss", f"it can allow for {listed(roles)}")
     categorical = federation.schema.levels.all()
     choice = Choice("pc", "some columns are continuous", evidence)
     if categorical:

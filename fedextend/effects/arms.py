@@ -14,7 +14,9 @@ from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import WIDE_LIMBS, from_fixed, from_wide
 
 # A grid is as fine as the sites that hold this share of the rows allow.
-_SHARE_OF_ROWS = 0.75
+_SHARE_OF_ROWS = 0.9
+# For so many, it does with the sites that hold half.
+_FEWEST_INTERVALS = 4
 _EVENTS_PER_CELL = 3
 # How far a grid reaches past the mean time, in standard deviations.
 _REACH = 2.5
@@ -58,7 +60,9 @@ def _grid(design: Design) -> dict[str, int]:
     rows = np.array([own.rows for own in capacities], float)
     people = rows * min(margins.people / max(rows.sum(), 1), 1)
     cells = np.maximum(people, 1) * [own.max_cells_per_row or np.inf for own in capacities]
-    allowed = np.quantile(cells, 1 - _SHARE_OF_ROWS, weights=rows + 1, method="inverted_cdf")
+    shares = [1 - _SHARE_OF_ROWS, 0.5]
+    by_most, by_half = np.quantile(cells, shares, weights=rows + 1, method="inverted_cdf")
+    allowed = max(by_most, min(by_half, _FEWEST_INTERVALS * arms))
     most = int(np.clip(min(most, allowed / arms), 1, queries.MOST_INTERVALS))
     mean, spread = margins.of[0].moments()
     reach = float(np.clip(mean + _REACH * spread, 1e-27, 1e29))

@@ -52,7 +52,7 @@ def _of_estimate(effect: "Effect", estimate: Estimate) -> Iterator[str]:
         yield f"Along the curve the {of_slope} is: {points}."
     if effect.status == "estimated":
         yield from (_of_arm(effect, arm, arm is estimate.arms[0]) for arm in estimate.arms)
-        yield from (_of_curve(arm) for arm in estimate.arms if arm.curve)
+        yield from (_of_curve(effect, arm) for arm in estimate.arms if arm.curve)
     if (pvalue := estimate.heterogeneity_pvalue) is not None:
         compared = "effect" if effect.measure == "mean difference" else of_slope
         share = f"I² = {estimate.i_squared:.0%}"
@@ -91,13 +91,16 @@ def _of_arm(effect: "Effect", arm: Arm, is_reference: bool) -> str:
         figure += " per unit of time"
     adjusted = "" if arm.adjusted is None else f", and {shown.format(arm.adjusted)} adjusted"
     who = f"{'the reference, ' * is_reference}n = {arm.n:,}"
-    return f"With {arm.level!r} ({who}) the {what} is {figure} as observed{adjusted}."
+    which = f"With {effect.exposure} {arm.level!r} ({who})"
+    return f"{which} the {what} is {figure} as observed{adjusted}."
 
 
-def _of_curve(arm: Arm) -> str:
+def _of_curve(effect: "Effect", arm: Arm) -> str:
     stride = -(-len(arm.curve) // _MOST_CURVE_POINTS)
     points = (f"{own.survival:.0%} at {own.time:g}" for own in arm.curve[stride - 1 :: stride])
-    return f"With {arm.level!r}, free of the event, unadjusted: {', '.join(points)}."
+    return (
+        f"With {effect.exposure} {arm.level!r}, free of the event, unadjusted: {', '.join(points)}."
+    )
 
 
 def _of_subgroups(effect: "Effect") -> Iterator[str]:

@@ -300,7 +300,7 @@ class Federation:
 
     def request_for(self, *asked: Any) -> tuple[Sum, list[int]]:
         """The request for these queries, and the size of each one's answer."""
-        for query in map(type, asked):
+        for query in dict.fromkeys(type(own) for own in asked):
             self.suitability.require_roles(query.honours, "This method")
             purpose = f"for this method, without the query {query.__name__}"
             releases.require(query, self.descriptions, purpose)

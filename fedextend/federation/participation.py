@@ -20,6 +20,10 @@ from fedextend.protocol.messages import Capacity
 from fedextend.protocol.queries import padded
 
 _RULES_ON_SIZE = ("min_rows", "max_cells_per_row")
+_ALL_TOO_SMALL = (
+    "But every site refused. With cluster=, each cluster counts as one row. The stewards can merge "
+    "sites, lower the rule, or state study_rows in a guarded plan."
+)
 _ONLY_THE_WHOLE_STUDY = (
     "The others' rule subsets allows sums only over the whole study, or a part that the plan "
     "lists. The stewards can add study_rows to the plan, so that small sites take part, or list "
@@ -109,6 +113,8 @@ def without_refusers(
             raise own from None
     rest = channel.among(set(channel.sites) - set(refusal.by_site))
     if not rest.sites:
+        if len(channel.sites) > 1:
+            refusal.args = (f"{refusal} {_ALL_TOO_SMALL}",)
         raise refusal
     obstacle, companions = needs_whole_study(rest, aggregation), []
     if len(rest.sites) < (fewest := _fewest_sites(rest)):

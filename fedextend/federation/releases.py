@@ -9,6 +9,7 @@ from enum import Enum, auto
 
 from fedextend.caveats import Caveat
 from fedextend.errors import SiteError, sites_named
+from fedextend.limits import MAX_QUERIES
 from fedextend.protocol.messages import Description
 from fedextend.protocol.queries import Query
 
@@ -33,6 +34,7 @@ _SINCE_0_1 = frozenset(
     OrientationVotes Spreads Moments Thresholds CorrelationTests CopulaTests Bandwidths
     FeatureCovariances CanonicalMoments LearnedMoments WeightedMoments SiteMoments""".split()  # noqa: SIM905
 )
+_QUERIES_UP_TO_0_2 = 8
 _SINCE_0_2 = {
     Feature.STATED_SIZE,
     Feature.INSPECTION,
@@ -52,6 +54,11 @@ def knows(site: Description, ability: Ability) -> bool:
 def offers(site: Description, query: type[Query]) -> bool:
     """Whether the site knows the query, and its policy does not rule it out."""
     return site.queries.get(query.__name__, knows(site, query))
+
+
+def most_queries(sites: Mapping[str, Description]) -> int:
+    """In one request."""
+    return _QUERIES_UP_TO_0_2 if too_old_for(Feature.ROLES, sites) else MAX_QUERIES
 
 
 def too_old_for(ability: Ability, sites: Mapping[str, Description]) -> list[str]:

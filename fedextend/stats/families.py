@@ -339,17 +339,19 @@ class Cox(Family):
     @cached_property
     def _means(self) -> Reals:
         """Of the terms in each event's risk set."""
-        return self._sets.at_risk(self._hazards[:, None] * self.x) / self._at_risk
+        totals = self._sets.at_risk(self._hazards[:, None] * self.x)
+        totals /= self._at_risk
+        return totals
 
     @property
     def gradient(self) -> Reals:
         return (self.rows.weights * self.rows.y - self.weights) @ self.x
 
-    @property
+    @cached_property
     def information(self) -> Reals:
         return self._information(1.0)
 
-    @property
+    @cached_property
     def row_scores(self) -> Reals:
         return self._row_scores(1.0)
 
@@ -373,9 +375,12 @@ class Cox(Family):
     def _row_scores(self, timing: Reals | float) -> Reals:
         sets = self._sets
         scores = sets.while_at_risk(self._means * (self._baseline * timing))
-        scores = scores * self._hazards[:, None] - self.x * self._expected(timing)[:, None]
-        surprises = self.x[sets.rows] - sets.shared_by_ties(self._means)
-        scores[sets.rows] += surprises * (self.rows.weights[sets.rows, None] * timing)
+        scores *= self._hazards[:, None]
+        own = self.rows.weights[sets.rows, None] * timing
+        pull = -self._expected(timing)[:, None]
+        pull[sets.rows] += own
+        scores += self.x * pull
+        scores[sets.rows] -= sets.shared_by_ties(self._means) * own
         return scores
 
 

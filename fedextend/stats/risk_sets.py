@@ -27,7 +27,12 @@ class RiskSets:
         )
         self._left = (np.arange(len(rows)) - self._first[self._time]) / self._ties[self._time]
         self._tied = totals_by(self._time, len(times))
+        self._tied_rows = sparse.csc_array(
+            (np.ones(len(rows)), (self._time, self.rows)), (len(times), len(stop))
+        )
+        self._tied_left = self._tied * self._left
         self._exit = np.searchsorted(times, stop, "right")
+        self._line = self._exit + len(times) * event
         self._entry = None if start is None else np.searchsorted(times, start, "right")
 
     @property
@@ -37,7 +42,7 @@ class RiskSets:
 
     def shared_by_ties(self, values: Reals) -> Reals:
         """For each event, the mean of `values` over the events at its time."""
-        return (self._tied @ values / self._ties[:, None])[self._time]
+        return (self._tied @ values / self._ties[:, None]).take(self._time, axis=0)
 
     def at_risk(self, values: Reals) -> Reals:
         """For each event, the total over its risk set of `values`, which is [row, column]."""
@@ -46,14 +51,17 @@ class RiskSets:
         if self._entry is not None:
             changes -= totals_by(self._entry, slots) @ values
         whole = np.cumsum(changes[:0:-1], axis=0)[::-1]
-        tied = self._tied @ values[self.rows]
-        return whole[self._time] - self._left[:, None] * tied[self._time]
+        totals = (self._tied_rows @ values).take(self._time, axis=0)
+        totals *= -self._left[:, None]
+        totals += whole.take(self._time, axis=0)
+        return totals
 
     def while_at_risk(self, values: Reals) -> Reals:
         """For each row, the total of `values` over the events at which it is at risk."""
         running = np.cumsum(np.pad(self._tied @ values, [(1, 0), (0, 0)]), axis=0)
-        totals = running[self._exit]
+        # An event's row leaves during its own time, and so has a line of its own.
+        lines = np.vstack([running, running[1:] - self._tied_left @ values])
+        totals = lines.take(self._line, axis=0)
         if self._entry is not None:
-            totals -= running[self._entry]
-        totals[self.rows] -= (self._tied @ (values * self._left[:, None]))[self._time]
+            totals -= running.take(self._entry, axis=0)
         return totals

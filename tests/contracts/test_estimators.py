@@ -163,3 +163,34 @@ def test_a_column_that_spoils_a_search_is_named_before_it(subject):
     with pytest.raises(fx.SchemaError, match=r"'note'.*exclude"):
         subject.estimator().fit(federation)
     assert federation.traffic.rounds == rounds
+
+
+ROLES = {"cluster": "id", "weights": "w", "survival": {"end": ("days", "died")}}
+
+
+def with_role_columns(subject):
+    """Clusters of one row, equal weights, and a time that nothing causes."""
+    rng = np.random.default_rng(0)
+    return {
+        name: rows.assign(
+            id=range(len(rows)), w=2.5, days=rng.exponential(size=len(rows)), died=rows.index % 2
+        )
+        for name, rows in subject.tables().items()
+    }
+
+
+@every_estimator
+@pytest.mark.parametrize("role", ROLES)
+def test_a_role_is_honoured_or_refused(subject, role):
+    own = {"cluster": ["id"], "weights": ["w"], "survival": ["days", "died"]}[role]
+    tables = {name: rows[[*"abcd", *own]] for name, rows in with_role_columns(subject).items()}
+    try:
+        found = subject.estimator().fit(fx.federate(tables, **{role: ROLES[role]}))
+    except fx.OptionError as refusal:
+        assert subject.name != "boss"
+        assert f"{role}=. Use discover or FedBOSS" in str(refusal)  # noqa: PT017
+        return
+    assert marks(found.skeleton_) == TRUE_SKELETON
+    if subject.name == "boss" and role != "survival":
+        plain = subject.estimator().fit(subject.federation())
+        np.testing.assert_allclose(found.edges_.gain, plain.edges_.gain, rtol=1e-6)

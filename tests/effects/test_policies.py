@@ -130,5 +130,5 @@ def test_guarded_sites_answer_if_their_plan_names_effects():
     with pytest.raises(fx.PolicyError, match="regression"):
         effect()
     sites["s3"] = sites["s3"].assign(age=sites["s3"].age.head(5))
-    with pytest.raises(fx.PolicyError, match=r"'s3'.*complete rows.*cannot be left out"):
+    with pytest.raises(fx.PolicyError, match=r"'s3'.*too few rows.*cannot be left out"):
         effect(methods=["effects"])

@@ -60,7 +60,7 @@ def test_each_step_of_em_counts(tmp_path):
     with listening() as totals:
         fx.surrogate_rows(guarded(tmp_path, rows))
     assert used(tmp_path) == sum(query.reweights for query, _ in totals) > 1
-    assert f"'local' has used {len(totals) + 1} of 10,000" in audited(tmp_path)
+    assert f"'local' has used {len(totals)} of 10,000" in audited(tmp_path)
 
 
 def test_the_default_cap_follows_the_study():

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn
+from numbers import Integral
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,7 +14,7 @@ from fedextend.federation.schema.matching import Matched, study_name
 from fedextend.protocol.codebook import CodebookSource, Entry, load_codebook
 from fedextend.protocol.messages import Description, Profile
 from fedextend.protocol.schema import Column, Roles, Survival
-from fedextend.protocol.spelling import Label, label_key, name_key
+from fedextend.protocol.spelling import label_key, name_key
 
 Outcomes = Mapping[Any, Sequence[Any]] | None
 
@@ -61,9 +62,7 @@ def parsed(texts: Iterable[str]) -> dict[str, list[str]]:
 def named(cluster: Any, weights: Any, survival: Outcomes) -> Named:
     """The options of `federate`, checked."""
     for option, name in (("cluster", cluster), ("weights", weights)):
-        if not (name is None or isinstance(name, str) or hasattr(name, "__int__")) or (
-            getattr(name, "ndim", 0)
-        ):
+        if not isinstance(name, str | Integral | None):
             raise OptionError(f"{option} is the name of one column; got a {type(name).__name__}.")
     survival = {} if survival is None else survival
     if not isinstance(survival, Mapping) or not all(
@@ -190,10 +189,6 @@ def _event_level(name: str, column: Column | None) -> int:
     alone = column is not None and len(keys) == 1 and not column.has_gaps
     if sum(events) == 1 and (alone or sum(censored) == len(keys) - 1 > 0):
         return events.index(True)
-    _refuse_events(name, levels)
-
-
-def _refuse_events(name: str, levels: tuple[Label, ...]) -> NoReturn:
     raise SchemaError(
         f"Column {name!r} does not say plainly who had the event: its values are "
         f"{listed(levels) or 'too rare to be named'}. Use 0 for censored and 1 for the event, or "

@@ -45,7 +45,7 @@ class Menu(NamedTuple):
     a swap of chains the `typical` share. That is exact if all pairs are trusted alike.
     """
 
-    arcs: Indices
+    arcs: Integers
     weights: Array
     trust: Reals
     typical: float

@@ -28,7 +28,7 @@ def margins(sample: Sample, query: queries.Margins, seat: Seat) -> Integers:
     for column in query.columns[:, 0].tolist():
         values = rounding.values_or_none(sample, column, seat)
         seen = ~np.isnan(values)
-        found += [sample.rows, seen.sum(), seen.any()]
+        found += [sample.rows, int(seen.sum()), int(seen.any())]
         if levels := sample.schema.levels[column]:
             found += people_with_each(np.where(seen, values, -1), levels, sample.clusters).tolist()
         else:
@@ -41,7 +41,7 @@ def masses(sample: Sample, query: queries.Masses, seat: Seat) -> Integers:
     weights, clusters = moments.weights_of(sample), sample.clusters
     of_people = by_cluster(weights, clusters)
     totals = [weights.sum(), of_people @ of_people, weights @ weights]
-    found = [Fraction(total) for total in totals]
+    found = [Fraction(float(total)) for total in totals]
     for column in query.columns[:, 0].tolist() if clusters is not None else ():
         values = rounding.values_or_none(sample, column, seat)
         parts = moments.variance_components(values, sample.schema.levels[column], sample.clusters)

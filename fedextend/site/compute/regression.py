@@ -79,7 +79,7 @@ def with_curves(design: Design, query: queries.Misfit, tested: Flags) -> Family:
         for term, flag in zip(query.straight, tested, strict=True)
         for degree in curves.CURVED_DEGREES
     ]
-    wider = design.with_terms(np.column_stack([*added, design.rows.x]))
+    wider = design.with_terms(np.ascontiguousarray(np.hstack([np.transpose(added), design.rows.x])))
     return wider.at(np.pad(query.coefficients[:, 0], (len(added), 0)))
 
 

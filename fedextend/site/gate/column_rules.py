@@ -9,7 +9,7 @@ from fedextend.errors import LimitError, PolicyError, SchemaError, SiteError
 from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS
 from fedextend.protocol import messages as wire
 from fedextend.protocol.schema import Column, Schema
-from fedextend.protocol.spelling import Label
+from fedextend.protocol.spelling import Label, label_key
 from fedextend.site.gate import request_rules, rounding
 from fedextend.site.gate.policy import Policy
 from fedextend.site.quality import hints
@@ -18,12 +18,16 @@ from fedextend.site.table.raw_table import RawTable
 from fedextend.site.table.reading.column import RawColumn
 from fedextend.site.table.sample import Sample
 
+_WITNESSES_FOR_EACH = 3
+
 
 def check_header(raw: RawTable) -> None:
     """Names leave the site, so one that is also a value of its column is taken for a cell."""
     names = raw.real_names
     counted = [int(name) for name in names if name.isdecimal()]
     numbered = len(counted) >= max(len(names) - 1, 1) and counted == sorted(set(counted))
+    if not counted and _most_names_are_no_cells(raw):
+        return
     for column in raw.columns.values():
         if not (numbered and column.name.isdecimal()) and column.holds(column.name):
             raise SchemaError(
@@ -31,6 +35,21 @@ def check_header(raw: RawTable) -> None:
                 "comes again among its values. Add a header row. If there is one, rename that "
                 "column, or list the names under 'columns' in the policy."
             )
+
+
+def _most_names_are_no_cells(raw: RawTable) -> bool:
+    """As where a column "urban" has the levels urban and rural, beside columns that are plain."""
+    columns = raw.columns.values()
+    if not all(isinstance(label_key(column.name), str) for column in columns):
+        return False
+    # In a column of numbers, or of a few common labels, a first cell would be like the rest.
+    telling = (
+        c
+        for c in columns
+        if len(c.values) and (np.isfinite(c.numbers).all() or c.rows_of_values.min() > 1)
+    )
+    unlike = sum(not column.holds(column.name) for column in telling)
+    return unlike >= _WITNESSES_FOR_EACH * max(sum(own.holds(own.name) for own in columns), 1)
 
 
 def _offered(raw: RawTable, name: str, or_empty: bool) -> RawColumn:

@@ -110,6 +110,14 @@ def model_sums(sums: Reals, units: Reals) -> Integers:
     return to_fixed(np.rint(sums / steps) * steps)
 
 
+def model_total(values: Reals) -> Fraction:
+    """Their sum, of any magnitude, to the same bits of one row's worth."""
+    exponent = math.frexp(float(np.abs(values).max(initial=0)))[1]
+    scaled = np.ldexp(values, -exponent)
+    worth = math.frexp(float(np.abs(scaled).sum()) / max(len(values), 1))[1] - _MODEL_BITS
+    return round(math.ldexp(float(scaled.sum()), -worth)) * Fraction(2) ** (exponent + worth)
+
+
 def model_triangle(matrix: Reals, rows: int) -> Integers:
     units = np.sqrt(np.maximum(np.diag(matrix), 0) / rows)
     return model_sums(matrix, np.outer(units, units))[np.triu_indices(len(matrix))]

@@ -29,7 +29,7 @@ def repeating_ids(raw: RawTable) -> tuple[str, ...]:
 
 
 def _is_repeating_id(column: RawColumn, raw: RawTable) -> bool:
-    distinct = np.count_nonzero(~column.blank)
+    distinct = int(np.count_nonzero(~column.blank))
     if not _FEWEST_IDS <= distinct <= (1 - _REPEATED_SHARE) * raw.rows:
         return False
     numbers = column.numbers[np.isfinite(column.numbers)]

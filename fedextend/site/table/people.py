@@ -1,8 +1,10 @@
 """Who the rows belong to. The rules count people, and a person may have many rows."""
 
+from typing import Any
+
 import numpy as np
 
-from fedextend.arrays import Array, Flags, Integers
+from fedextend.arrays import Array, Integers
 from fedextend.site.table.reading.column import RawColumn
 
 
@@ -14,7 +16,7 @@ def clusters_of(column: RawColumn) -> Integers:
     return np.unique(codes, return_inverse=True)[1]
 
 
-def count_people(clusters: Integers | None, among: Flags) -> int:
+def count_people(clusters: Integers | None, among: Any) -> int:
     """Without clusters, each row is a person."""
     return int(np.count_nonzero(among if clusters is None else np.bincount(clusters[among])))
 

@@ -60,6 +60,7 @@ class Sample:
         if int(schema.levels.sum()) * self.rows // 4 > MAX_ENCODED_BYTES:
             raise LimitError("the columns have too many levels to encode. Exclude the widest.")
         self._remembered: dict[Hashable, Any] = {}
+        self.weights = self._read_weights()
 
     # The rules learn how many a sample holds from these two alone. `rows` is for arithmetic.
 
@@ -76,7 +77,8 @@ class Sample:
         if not self.has_gaps:
             return np.full(len(items), self.size())
         present = self._present.codes >= 0
-        return np.array([self.size(present[columns_of(i)].all(0)) for i in until_halted(items)])
+        complete = (present[columns_of(item)].all(axis=0) for item in until_halted(items))
+        return np.array([people.count_people(self.clusters, rows) for rows in complete])
 
     @cached_property
     def clusters(self) -> Integers | None:
@@ -85,8 +87,7 @@ class Sample:
             return None
         return np.unique(self._everyone[self._chosen], return_inverse=True)[1]
 
-    @cached_property
-    def weights(self) -> Reals | None:
+    def _read_weights(self) -> Reals | None:
         """Each row's sampling weight, on the scale of the site's file."""
         if not (column := self.schema.roles.weights):
             return None
