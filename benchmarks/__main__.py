@@ -17,6 +17,8 @@ NAMES = (
     "private",
     "effects",
     "designs",
+    "certainty",
+    "hidden",
     "accuracy",
     "independence",
     "appendix",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy.special import log_ndtr, ndtri
@@ -120,3 +121,24 @@ FLOORS: dict[str, tuple[Recording, Recording]] = {
     "heavy rounding": (_rounded, _rounded),
     "rare events": (_event, _event),
 }
+
+
+def weak_linear_study(
+    rows: int, seed: int, n_hidden: int = 0
+) -> tuple[list[pd.DataFrame], nx.DiGraph]:
+    """Three like sites, and the graph of their 16 variables and of the hidden causes.
+
+    The 24 arcs have weights of ±U(0.1, 0.6). A hidden cause has 2 or 3 children, ±U(0.4, 0.8).
+    """
+    rng = np.random.default_rng(seed)
+    names = [f"x{number:02}" for number in rng.permutation(16)]
+    hidden = [f"hidden{number}" for number in range(n_hidden)]
+    weights = pd.DataFrame(0.0, hidden + names, hidden + names)
+    for a, b in rng.permutation(np.column_stack(np.triu_indices(16, 1)))[:24]:
+        weights.loc[names[a], names[b]] = rng.choice([-1, 1]) * rng.uniform(0.1, 0.6)
+    for cause in hidden:
+        for child in rng.choice(names, rng.integers(2, 4), replace=False):
+            weights.loc[cause, child] = rng.choice([-1, 1]) * rng.uniform(0.4, 0.8)
+    values = rng.normal(size=(rows, len(weights))) @ np.linalg.inv(np.eye(len(weights)) - weights)
+    table = pd.DataFrame(values, columns=weights.columns)[sorted(names)]
+    return [table[site::3] for site in range(3)], nx.from_pandas_adjacency(weights, nx.DiGraph)

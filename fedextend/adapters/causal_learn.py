@@ -15,10 +15,10 @@ from fedextend.callers import frames_in
 from fedextend.caveats import caveat_table
 from fedextend.citests.hosted import HostedTest
 from fedextend.discovery.constraint.skeleton import PValueJudge, learn_skeleton
-from fedextend.discovery.knowledge import resolve_knowledge
 from fedextend.discovery.registry import TESTS, make_test
 from fedextend.errors import OptionError, SchemaError, listed, warn
 from fedextend.federation.federation import Federation, require_federation
+from fedextend.graphs.knowledge import resolve_knowledge
 from fedextend.opening.federating import federate
 
 # The options that go to federate() when the sites are simulated by `site_labels`.

@@ -22,6 +22,7 @@ DEFAULTS: Config = {
     "all-columns": False,
     "missing": "drop",
     "force": False,
+    "hidden-causes": False,
     **dict.fromkeys(("evidence", "test", "knowledge", "codebook", "exclude"), ""),
     **dict.fromkeys(("types", "epsilon", "cluster", "weights", "survival", *EFFECT_KEYS), ""),
 }
@@ -55,7 +56,7 @@ def settings_of(config: Config) -> Settings:
         options.positive("epsilon", chosen["epsilon"])
     if not isinstance(chosen.get("force", False), bool):
         raise OptionError(f"force is true or false, without quotes; got {chosen['force']!r}.")
-    return Settings(**chosen)
+    return Settings(**chosen, hidden_causes=config.get("hidden-causes") is True)
 
 
 def names_in(text: object) -> list[str]:

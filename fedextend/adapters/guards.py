@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fedextend.callers import frames_in
-from fedextend.discovery.knowledge import resolve_knowledge
 from fedextend.errors import OptionError, warn
+from fedextend.graphs.knowledge import resolve_knowledge
 
 
 class NoData:

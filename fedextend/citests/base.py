@@ -152,7 +152,7 @@ class FederatedTest:
 
     def _result(self, row: list[float]) -> CITestResult:
         dof = None if math.isnan(row[DOF]) else int(row[DOF])
-        return CITestResult(row[STATISTIC], row[PVALUE], int(row[ROWS]), dof)
+        return CITestResult(row[STATISTIC], row[PVALUE], round(row[ROWS]), dof)
 
     def _canonical(self, hypothesis: Sequence[Any]) -> Hypothesis:
         if isinstance(hypothesis, str) or len(hypothesis) not in (2, 3):

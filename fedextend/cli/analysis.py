@@ -81,6 +81,7 @@ def demo(out: str | None) -> None:
     "--knowledge", metavar="FILE", help="Tiers and forbidden and required edges, as TOML."
 )
 @click.option("--resamples", default=0, help="Refit this many times, to add each edge's stability.")
+@click.option("--hidden-causes", is_flag=True, help="Allow for unmeasured common causes.")
 @click.option("--epsilon", type=float, help="At private sites, the most to spend.  [default: all]")
 @click.option(
     "--force", is_flag=True, help="Spend a privacy budget that is too small to show much."

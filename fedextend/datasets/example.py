@@ -42,6 +42,9 @@ def example_study(n: int = 6000, rng: options.Seed = 0) -> Study:
     for name, (parents, chances) in _CHANCES.items():
         network.states[name], network.parents[name] = _NO_YES, parents
         network.tables[name] = np.stack([1 - np.array(chances), np.array(chances)], axis=-1)
-    tables = split_uneven(sample(network, n, rng), len(_SITES))
-    sites = {name: rows.reset_index(drop=True) for name, rows in zip(_SITES, tables, strict=True)}
+    rows = sample(network, n, rng)
+    # As a text file would give them, so that the demo's files have the very same results.
+    rows["age"] = rows.age.cat.reorder_categories(sorted(network.states["age"]))
+    tables = split_uneven(rows, len(_SITES))
+    sites = {name: own.reset_index(drop=True) for name, own in zip(_SITES, tables, strict=True)}
     return Study(sites, network.graph)

@@ -4,10 +4,10 @@ import numpy as np
 
 from fedextend.arrays import Reals
 from fedextend.caveats import Caveat, about_pairs
-from fedextend.discovery.knowledge import Arc
 from fedextend.errors import sites_named
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import Sizes, sizes_of
+from fedextend.graphs.knowledge import Arc
 from fedextend.limits import ROWS_PER_CELL
 from fedextend.protocol import queries
 

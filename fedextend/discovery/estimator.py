@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator
 
 from fedextend import options
 from fedextend.caveats import Caveat, warn_of
-from fedextend.discovery.knowledge import Knowledge, describe_knowledge, resolve_knowledge
 from fedextend.discovery.probabilities import with_probabilities
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, GraphType, GraphViews, Learned
@@ -19,6 +18,7 @@ from fedextend.errors import counted
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import for_resamples
 from fedextend.federation.suitability import Suits
+from fedextend.graphs.knowledge import Knowledge, describe_knowledge, resolve_knowledge
 from fedextend.graphs.marked import Edge
 from fedextend.opening.federating import Tables, as_federation
 from fedextend.protocol.spelling import name_key

@@ -21,7 +21,7 @@ from fedextend.version import VERSION
 
 RESULT_VERSION = 2
 _MOST_NODES_INLINE = 120
-_NAMING_SETTINGS = ("expert_knowledge", "curved", "bins")
+_NAMING_SETTINGS = ("expert_knowledge", "curved", "bins", "log_scale")
 
 GraphType = Literal["dag", "pdag", "pag"]
 
@@ -46,6 +46,8 @@ class EdgeRecord(msgspec.Struct, frozen=True):
     sign: int | None = None
     probability: float | None = None
     direction_probability: float | None = None
+    # Its kind if hidden causes are allowed, or "absent".
+    if_hidden: str | None = None
 
 
 class SiteEffect(msgspec.Struct, frozen=True):

@@ -33,6 +33,7 @@ class Settings:
     permutations: int | None = None
     epsilon: float | None = None
     force: bool | None = None
+    hidden_causes: bool | None = None
     n_jobs: int | None = None
     show_progress: bool = False
 
@@ -46,6 +47,8 @@ class Settings:
     def fit(self, federation: Federation, say: Say) -> FederatedEstimator:
         """`say` is told what was chosen, and why."""
         federation.suitability.refuse_blocking()
+        if self.hidden_causes and self.method in (None, "boss"):
+            return self._estimator("boss", self.evidence, federation, say).fit(federation)
         if self.method:
             return self._estimator(self.method, self.evidence, federation, say).fit(federation)
         names_test = bool(self.test or self._test_options())
@@ -62,6 +65,7 @@ class Settings:
         estimator = registry.method_named(method)
         named = {"evidence": evidence, "alpha": self.alpha, "max_cond_vars": self.max_cond_vars}
         arguments = _given({**named, "epsilon": self.epsilon, "force": self.force or None})
+        arguments |= {"hidden_causes": True} if self.hidden_causes and method != "fci" else {}
         if foreign := [name for name in arguments if not _takes(estimator, name)]:
             raise OptionError(f"--method {method} takes no --{foreign[0].replace('_', '-')}.")
         if _takes(estimator, "ci_test") and evidence != "votes":

@@ -8,6 +8,7 @@ from scipy import stats
 from fedextend.arrays import Integers, Reals, symmetric
 from fedextend.effects import arms
 from fedextend.effects.parts import Contrast, Estimate, Interval, SiteContrast
+from fedextend.effects.sensitivity import robustness_value
 from fedextend.errors import PolicyError
 from fedextend.federation.federation import Federation
 from fedextend.federation.releases import offers
@@ -80,10 +81,27 @@ def by_regression(
         curved=tuple(dict.fromkeys(term.variable for term in design.terms if term.is_curved)),
         along_curve=tuple(_along_curve(design, (at + step.move())[:exposed], spread, allowance)),
         arms=arms.read(design, of_arms, errors.more[len(asked) :]),
+        event_share=_event_share(design),
+        robustness_value=_robustness(fit, step, compared[0]),
     )
     scaled = compared * (units * allowance.widening[: len(compared)])[:, None]
     dof = allowance.dof[:exposed].min()
     return Fitted(estimate, fit, figures[:, 0, 0] * units, scaled @ spread @ scaled.T, dof)
+
+
+def _event_share(design: Design) -> float | None:
+    if design.family.gives_risks:
+        return min(design.centre, 1 - design.centre)
+    return design.margins.events / design.margins.people if design.family.has_baseline else None
+
+
+def _robustness(fit: Fit, step: newton.Step, compared: Reals) -> float | None:
+    design, exposed = fit.design, fit.design.exposed
+    if not design.family.is_least_squares:
+        return None
+    spread = covariance.model_covariance(step, step.deviance / design.dof)[:exposed, :exposed]
+    slope = compared @ (fit.coefficients + step.move())[:exposed]
+    return robustness_value(float(slope / np.sqrt(compared @ spread @ compared)), design.dof)
 
 
 def _allowance_for_rows(design: Design, rows: int, dof: int | None = None) -> Allowance:

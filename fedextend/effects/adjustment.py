@@ -1,11 +1,12 @@
 """What to adjust for, by the generalised adjustment criterion (Perković et al., 2018)."""
 
 import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import networkx as nx
 
+from fedextend.effects.adjusters import Adjusters
 from fedextend.effects.result import Status
 from fedextend.errors import listed
 from fedextend.graphs.equivalence import any_member, by_meeks_rules
@@ -34,16 +35,15 @@ class Adjustment(NamedTuple):
         return [option.adjust_for for option in self.options if option.adjust_for is not None]
 
 
-def adjustment_for(
-    graph: MarkedGraph, exposure: str, outcome: str, measured: Collection[str]
-) -> Adjustment:
-    question = _Question(graph, exposure, outcome, set(measured))
+def adjustment_for(graph: MarkedGraph, adjusters: Adjusters) -> Adjustment:
+    question = _Question(graph, adjusters)
     return question.in_pag() if graph.is_pag else question.in_class()
 
 
 class _Question:
-    def __init__(self, graph: MarkedGraph, exposure: str, outcome: str, measured: set[str]) -> None:
-        self.graph, self.x, self.y, self.measured = graph, exposure, outcome, measured
+    def __init__(self, graph: MarkedGraph, adjusters: Adjusters) -> None:
+        self.graph, self.adjusters, self.measured = graph, adjusters, adjusters.measured
+        self.x, self.y = adjusters.pair
         # Where tests conflicted, a graph is no equivalence class: its open edges may go any way.
         self.is_class = (
             not graph.is_pag
@@ -126,7 +126,7 @@ class _Question:
                 yield from self._cases(narrower, open_ends, (*arrows, arrow))
 
     def _set_for(self, cases: list[MarkedGraph]) -> tuple[str, ...] | None:
-        """A minimal set that is valid in all these cases, if there is one.
+        """A set that is valid in all these cases, if there is one.
 
         Where every causal path starts with a settled arrow, one member stands for its whole class.
         """
@@ -136,18 +136,8 @@ class _Question:
             first, *others = (set(case.digraph.pred[x]) for case in cases)
             agreed = all(first == other for other in others) and first <= allowed
             return tuple(sorted(first)) if agreed else None
-        back_doors = []
-        for case in cases:
-            if (dag := any_member(case)) is None:
-                return None
-            causes = nx.ancestors(dag, y) | {y}
-            dag.remove_edges_from([(x, child) for child in dag[x] if child in causes])
-            back_doors.append(dag)
-        first_door = back_doors[0]
-        found = nx.find_minimal_d_separator(first_door, x, y, restricted=allowed & set(first_door))
-        if found is None or not all(nx.is_d_separator(dag, x, y, found) for dag in back_doors):
-            return None
-        return tuple(sorted(found))
+        dags = [any_member(case) for case in cases]
+        return None if None in dags else self.adjusters.best(dags, self.measured - allowed)
 
     def _without_path(self) -> Adjustment:
         x, y, whole = self.x, self.y, self.graph
@@ -157,13 +147,15 @@ class _Question:
             reason += (
                 ", so it says that there is no effect. That zero is no estimate from the data."
             )
-            return Adjustment("estimated", (Option(None),), reason)
+            return Adjustment("no path", (Option(None),), reason)
         reason += ". A search can miss a weak edge, so the effect is estimated all the same."
         return Adjustment("estimated", (Option(chosen),), reason)
 
     def _confounded(self) -> Adjustment:
-        hidden = sorted(set(self.graph.marks) - self.measured)
+        hidden = sorted(set(self.graph.marks) - self.measured - self.graph.latents)
         lacking = f" The sites have no column {listed(hidden)}." if hidden else ""
+        if latents := sorted(self.graph.latents):
+            lacking += f" The graph has {listed(latents)} as unmeasured."
         reason = (
             "The effect is not identified by adjustment: no set of columns is sure to block every "
             f"back-door path from {self.x!r} to {self.y!r}.{lacking} Measure their common causes."

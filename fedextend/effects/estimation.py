@@ -8,9 +8,11 @@ import msgspec
 
 from fedextend import options
 from fedextend.caveats import Caveat
-from fedextend.effects.adjusted import by_regression
+from fedextend.effects.adjusted import Fitted, by_regression
+from fedextend.effects.adjusters import Adjusters, Names
 from fedextend.effects.adjustment import Adjustment, Option, adjustment_for
-from fedextend.effects.parts import Contrast, Estimate, Interval
+from fedextend.effects.over_graphs import OtherGraphs
+from fedextend.effects.parts import Contrast, Estimate
 from fedextend.effects.private import from_summary
 from fedextend.effects.result import Effect
 from fedextend.effects.subgroups import Subgroups
@@ -19,6 +21,7 @@ from fedextend.federation import releases
 from fedextend.federation.federation import Federation
 from fedextend.graphs.claims import class_of
 from fedextend.graphs.paths import possible_descendants
+from fedextend.models.margins import margins_of
 from fedextend.models.model import (
     Model,
     as_names,
@@ -29,10 +32,10 @@ from fedextend.models.model import (
     model_of,
 )
 from fedextend.models.regression import collecting_caveats, keep_own_caveats, note_levels_as_numbers
-from fedextend.models.rounds import together
+from fedextend.models.rounds import alone, if_granted, together
 from fedextend.opening.federating import Tables
 from fedextend.protocol import queries
-from fedextend.stats.families import Family, Linear, Logistic
+from fedextend.stats.families import Linear, Logistic
 
 
 def estimate_effect(
@@ -91,43 +94,96 @@ def estimate_effect(
     with collecting_caveats(fed) as (federation, caveats):
         cause, result = columns_named(federation, [exposure, outcome])
         pair = federation.schema.names[cause], federation.schema.names[result]
+        bare = _bare_model(federation, pair, family, reference, person_time, by=by, curved=curved)
+        others = None
         if graph is None:
             adjustment = _given(federation, *pair, adjust_for)
         else:
-            adjustment = _from_graph(federation, *pair, graph, by)
-        effect = Effect(
-            exposure=pair[0],
-            outcome=pair[1],
-            measure=Linear.measure,
-            status=adjustment.status,
-            reason=adjustment.reason,
-        )
-        if federation.is_private:
-            _refuse_at_private_sites(
-                reference=reference,
-                by=by,
-                curved=curved or None,
-                person_time=person_time,
-                family=None if family == "auto" else family,
-            )
-            effect = _from_summary(federation, effect, adjustment)
+            adjustment, others = _from_graph(federation, *pair, graph, by, bare)
+        effect = _unanswered(federation, pair, adjustment, graph, by)
+        if bare is None:
+            effect, fitted = _from_summary(federation, effect, adjustment, others)
         else:
-            bare = model_of(
-                federation,
-                pair[1],
-                pair[:1],
-                family,
-                has_exposure=True,
-                reference=None if reference is None else {pair[0]: reference},
-                person_time=person_time,
+            guarded = any(own.codebook for own in federation.descriptions.values())
+            sets = adjustment.sets + (others.worth_fitting(guarded) if others else [])
+            models = [bare, *(_adjusted(federation, bare, names) for names in sets)]
+            by_set = dict(
+                zip(sets, _with_curves(federation, models, curved, graph)[1:], strict=True)
             )
-            note_levels_as_numbers(federation, bare, family)
-            models = [_adjusted(federation, bare, names) for names in adjustment.sets]
-            models = _with_curves(federation, [bare, *models], curved, graph)
-            effect = _by_regression(federation, effect, adjustment, models, per_site, by)
+            effect, fitted = _by_regression(federation, effect, adjustment, bare, by_set, per_site)
+        effect = others.added_to(effect, fitted) if others else effect
+        if graph is not None and adjustment.options:
+            federation.note(_about_the_graph(effect))
         used = [*pair, *(name for names in adjustment.sets for name in names), person_time, by]
         keep_own_caveats(federation, caveats, [name for name in used if name is not None])
     return msgspec.structs.replace(effect, caveats=tuple(caveats))
+
+
+def _bare_model(
+    federation: Federation,
+    pair: tuple[str, str],
+    family: str,
+    reference: object,
+    person_time: str | None,
+    **others: object,
+) -> Model | None:
+    """The outcome on the exposure alone. None at private sites, which fit no model."""
+    if federation.is_private:
+        given = {"reference": reference, "person_time": person_time, **others}
+        given["family"] = None if family == "auto" else family
+        if named := [name for name, own in given.items() if own is not None and own != []]:
+            raise OptionError(
+                f"At private sites an effect is a straight-line fit to the summary, and cannot "
+                f"take {named[0]}. Leave it out."
+            )
+        return None
+    references = None if reference is None else {pair[0]: reference}
+    bare = model_of(
+        federation,
+        pair[1],
+        pair[:1],
+        family,
+        has_exposure=True,
+        reference=references,
+        person_time=person_time,
+    )
+    note_levels_as_numbers(federation, bare, family)
+    return bare
+
+
+def _unanswered(
+    federation: Federation,
+    pair: tuple[str, str],
+    adjustment: Adjustment,
+    graph: Any,
+    by: str | None,
+) -> Effect:
+    stated = graph.learned.settings.get("expert_knowledge") if hasattr(graph, "learned") else None
+    by = None if by is None else federation.schema.names[federation.index_of(by)]
+    captions = federation.agreement.captions
+    return Effect(
+        exposure=pair[0],
+        outcome=pair[1],
+        measure=Linear.measure,
+        status=adjustment.status,
+        reason=adjustment.reason,
+        by=by,
+        randomised=pair[0] in map(str, (stated or {}).get("randomised", ())),
+        captions={name: captions[name] for name in (*pair, by) if name and name in captions},
+    )
+
+
+def _about_the_graph(effect: Effect) -> Caveat:
+    text = (
+        "The result takes the graph as true: no interval counts the uncertainty of the graph, "
+        "or causes that it lacks."
+    )
+    if effect.over_graphs:
+        text = (
+            "The estimate takes the graph as true. The interval over graphs counts the other "
+            "graphs that fit, but not causes that were not measured."
+        )
+    return Caveat("graph_assumed", (effect.exposure, effect.outcome), (), text)
 
 
 def _given(federation: Federation, exposure: str, outcome: str, adjust_for: object) -> Adjustment:
@@ -144,8 +200,13 @@ def _given(federation: Federation, exposure: str, outcome: str, adjust_for: obje
 
 
 def _from_graph(
-    federation: Federation, exposure: str, outcome: str, graph: Any, by: str | None
-) -> Adjustment:
+    federation: Federation,
+    exposure: str,
+    outcome: str,
+    graph: Any,
+    by: str | None,
+    bare: Model | None,
+) -> tuple[Adjustment, OtherGraphs | None]:
     marked, pair = class_of(graph), (exposure, outcome)
     for name in pair:
         if name not in marked.marks:
@@ -153,23 +214,19 @@ def _from_graph(
                 f"The graph has no variable {name!r}.{options.suggestion(name, marked.marks)} "
                 f"It has {listed(marked.marks)}."
             )
-    adjustment = adjustment_for(marked, exposure, outcome, federation.variables)
-    if (status := adjustment.status) != "estimated":
+    adjusters = Adjusters.in_study(federation, graph, marked, *pair)
+    adjustment = adjustment_for(marked, adjusters)
+    if (status := adjustment.status) in ("open", "not identified"):
         text = f"The graph gives no single effect of {exposure!r} on {outcome!r}: it is {status}."
         federation.note(Caveat(status.replace(" ", "_"), pair, (), f"{text} See its reason."))
-    if adjustment.options:
-        text = (
-            "The result takes the graph as true: no interval counts the uncertainty of the graph, "
-            "or causes that it lacks."
-        )
-        federation.note(Caveat("graph_assumed", pair, (), text))
     if by is not None and by in possible_descendants(marked, exposure) - {exposure, outcome}:
         text = (
             f"In the graph {exposure!r} may cause {by!r}. If it does, the effects within levels of "
             f"{by!r} are not causal."
         )
         federation.note(Caveat("subgroup_after_exposure", (exposure, by), (), text))
-    return adjustment
+    reference = next(iter(bare.references.values()), None) if bare else None
+    return adjustment, OtherGraphs.of(federation, graph, adjusters, adjustment, reference)
 
 
 def _adjusted(federation: Federation, bare: Model, names: Sequence[str]) -> Model:
@@ -210,65 +267,78 @@ def _by_regression(
     federation: Federation,
     effect: Effect,
     adjustment: Adjustment,
-    models: list[Model],
+    bare: Model,
+    models: dict[Names, Model],
     per_site: bool,
-    by: str | None,
-) -> Effect:
-    """After the bare question, `models` has one for each of the adjustment's sets."""
-    bare, settled = models[0], adjustment.status == "estimated"
-    subgroups = None if by is None else Subgroups(federation, federation.index_of(by), bare)
-    fits = together([by_regression(federation, m, per_site and settled) for m in models[1:]])
+) -> tuple[Effect, dict[Names, Contrast]]:
+    """`models` has the adjustment's own sets, and then those of other graphs."""
+    schema, settled = federation.schema, adjustment.status == "estimated"
+    subgroups = Subgroups(federation, federation.index_of(effect.by), bare) if effect.by else None
+    every = _fit_all(federation, models, adjustment.sets, per_site and settled)
+    fits, found = [every[names] for names in adjustment.sets], {}
     family = fits[0].design.family if fits else bare.family
-    schema, found = federation.schema, {}
-    if subgroups and settled and fits:
+    if subgroups and settled:
         by_level, pvalue = subgroups.read(fits[0], together(subgroups.tasks(fits[0])))
-        found = {"by": subgroups.name, "by_level": by_level, "by_pvalue": pvalue}
+        found = {"by_level": by_level, "by_pvalue": pvalue}
     elif subgroups:
-        text = f"There is no single fitted effect, so none is given within levels of {by!r}."
+        text = f"There is no single fitted effect, so none is given within levels of {effect.by!r}."
         federation.note(Caveat("no_subgroup", (subgroups.name,), (), text))
-    return msgspec.structs.replace(
+    effect = msgspec.structs.replace(
         effect,
         measure=family.measure,
         event=fits[0].design.event if fits else event_of(schema, bare),
         reference=fits[0].design.terms[0].reference if fits else None,
         person_time=None if bare.person_time is None else schema.names[bare.person_time],
-        estimates=_for_each_option(adjustment, [fit.estimate for fit in fits], family),
+        estimates=_for_each_option(adjustment, [fit.estimate for fit in fits]),
         **found,
     )
+    first = {
+        names: own.estimate.contrasts[0] for names, own in every.items() if own.estimate.contrasts
+    }
+    # Over other complete rows, a rare level may have no term.
+    compared = next(iter(first.values())).comparison if first else ""
+    return effect, {names: own for names, own in first.items() if own.comparison == compared}
 
 
-def _refuse_at_private_sites(**given: object) -> None:
-    for name, value in given.items():
-        if value is not None:
-            raise OptionError(
-                f"At private sites an effect is a straight-line fit to the summary, and cannot "
-                f"take {name}. Leave it out."
-            )
+def _fit_all(
+    federation: Federation, models: dict[Names, Model], own: list[Names], per_site: bool
+) -> dict[Names, Fitted]:
+    """The other graphs' models share the rounds and the sites of the effect's own."""
+    capacities = [site.capacity for site in federation.descriptions.values()]
+    may_leave = any(c.min_rows and c.min_sites < len(capacities) for c in capacities)
+    if own and len(models) > len(own) and may_leave:
+        federation = alone(margins_of(federation, models[own[0]])).federation
+    tasks: list[Any] = [
+        by_regression(federation, model, per_site)
+        if names in own
+        else if_granted(by_regression(federation.noting([]), model, described=False))
+        for names, model in models.items()
+    ]
+    return {names: fit for names, fit in zip(models, together(tasks), strict=True) if fit}
 
 
-def _from_summary(federation: Federation, effect: Effect, adjustment: Adjustment) -> Effect:
+def _from_summary(
+    federation: Federation, effect: Effect, adjustment: Adjustment, others: OtherGraphs | None
+) -> tuple[Effect, dict[Names, Contrast]]:
     pair = effect.outcome, effect.exposure
-    items = [columns_named(federation, [*pair, *names]) for names in adjustment.sets]
+    sets = adjustment.sets or (others.worth_fitting(True)[:1] if others else [])
+    found = {
+        own: from_summary(federation, columns_named(federation, [*pair, *own])) for own in sets
+    }
     levels = federation.levels.get(effect.outcome, [])
     family = Logistic if len(levels) == 2 else Linear
-    return msgspec.structs.replace(
+    effect = msgspec.structs.replace(
         effect,
         measure=family.measure,
         event=repr(levels[1]) if family.gives_risks else None,
-        estimates=_for_each_option(
-            adjustment, [from_summary(federation, item) for item in items], family
-        ),
+        estimates=_for_each_option(adjustment, [found[names] for names in adjustment.sets]),
     )
+    return effect, {names: own.contrasts[0] for names, own in found.items()}
 
 
-def _for_each_option(
-    adjustment: Adjustment, fitted: list[Estimate], family: type[Family]
-) -> tuple[Estimate, ...]:
+def _for_each_option(adjustment: Adjustment, fitted: list[Estimate]) -> tuple[Estimate, ...]:
     """`fitted` has one for each option with a set. In the others the graph says no effect."""
-    nothing = Contrast("any change", Interval(0.0, 0.0, 0.0, 1.0))
-    if not (family.is_least_squares or family.gives_risks):
-        nothing = Contrast("any change", ratio=Interval(1.0, 1.0, 1.0, 1.0))
-    by_graph, each = Estimate((), 0, (), (nothing,), by_graph=True), iter(fitted)
+    by_graph, each = Estimate((), 0, (), (Contrast("any change"),), by_graph=True), iter(fitted)
     return tuple(
         msgspec.structs.replace(
             by_graph if option.adjust_for is None else next(each), assuming=option.assuming

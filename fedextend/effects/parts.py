@@ -1,6 +1,7 @@
 """The figures that an effect is made of."""
 
 import math
+from typing import Literal
 
 import msgspec
 
@@ -96,8 +97,26 @@ class Estimate(msgspec.Struct, frozen=True):
     along_curve: tuple[Contrast, ...] = ()
     # The reference comes first.
     arms: tuple[Arm, ...] = ()
+    # The share of people with the event, and for a mean difference, Cinelli and Hazlett's value.
+    event_share: float | None = None
+    robustness_value: float | None = None
 
 
 class Subgroup(msgspec.Struct, frozen=True):
     level: bool | int | float | str
     estimate: Estimate
+
+
+class Leaning(msgspec.Struct, frozen=True):
+    """The effect if some arrows that only the data directed were reversed, or absent.
+
+    With no adjustment set that graph has no effect. With a set and no `contrast`, the `estimate`
+    is placed by the summary's straight-line slopes.
+    """
+
+    arrows: tuple[tuple[str, str], ...]
+    probability: float
+    change: Literal["reversed", "absent"]
+    estimate: float
+    adjusted_for: tuple[str, ...] | None
+    contrast: Contrast | None

@@ -5,6 +5,7 @@ from scipy import stats
 
 from fedextend.caveats import Caveat
 from fedextend.effects.parts import Contrast, Estimate, Interval
+from fedextend.effects.sensitivity import robustness_value
 from fedextend.errors import SchemaError, listed
 from fedextend.federation.federation import Federation
 from fedextend.protocol.sensitivity import DIAGONAL_WEIGHT, OTHER_WEIGHT
@@ -53,7 +54,13 @@ def from_summary(federation: Federation, columns: tuple[int, ...]) -> Estimate:
         contrasts.append(Contrast(_comparison(federation, summary, columns[1], term), interval))
     blurred = noise.max() * np.linalg.eigvalsh(inverse).max() > _NOISY_SHARE
     federation.note(_about_noise(summary, names, bool(outcome.levels), blurred))
-    return Estimate(tuple(names[2:]), round(rows.min()), tuple(federation.sites), tuple(contrasts))
+    return Estimate(
+        tuple(names[2:]),
+        round(rows.min()),
+        tuple(federation.sites),
+        tuple(contrasts),
+        robustness_value=robustness_value(slopes[1] / np.sqrt(sampling[1]), rows.min()),
+    )
 
 
 def _interval(estimate: float, error: float) -> Interval:
@@ -78,7 +85,8 @@ def _about_noise(summary: Summary, names: list[str], has_levels: bool, blurred: 
     text = (
         f"The effect is a straight-line fit to the private summary, at epsilon "
         f"{summary.privacy.epsilon:g}, and its interval counts that noise but not the clipping of "
-        "extreme rows. Its rows are a noisy count, and gaps are taken to be completely at random."
+        "extreme rows. Its rows are a noisy count, and missing values are "
+        "taken to be completely at random."
     )
     if has_levels:
         text += " There are no ratios, and the outcome counts by the position of its level."

@@ -8,14 +8,24 @@ import msgspec
 import pandas as pd
 
 from fedextend.caveats import Caveat, caveat_table
-from fedextend.effects import wording
-from fedextend.effects.parts import UNKNOWN, Arm, Contrast, CurvePoint, Estimate, Interval, Subgroup
+from fedextend.effects import sensitivity, wording
+from fedextend.effects.parts import (
+    UNKNOWN,
+    Arm,
+    Contrast,
+    CurvePoint,
+    Estimate,
+    Interval,
+    Leaning,
+    Subgroup,
+)
+from fedextend.protocol.codebook import Caption
 from fedextend.stats.families import Measure
 from fedextend.version import VERSION
 
 EFFECT_VERSION = 2
 
-Status = Literal["estimated", "open", "not identified"]
+Status = Literal["estimated", "no path", "open", "not identified"]
 
 
 _NO_ESTIMATE = Estimate((), 0, (), (Contrast("", UNKNOWN),))
@@ -26,8 +36,9 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
 
     Attributes
     ----------
-    status : {"estimated", "open", "not identified"}
-        Unless it is "estimated", the single figures below are NaN and `reason` says why.
+    status : {"estimated", "no path", "open", "not identified"}
+        Unless it is "estimated", the single figures below are NaN and `reason` says why. With "no
+        path" the graph alone says that there is no effect, so `estimate` is 0, or a ratio of 1.
     measure : {"mean difference", "risk difference", "odds ratio", "rate ratio", "hazard ratio"}
     event, reference
         The values of the outcome that are the event, and the level of the exposure that the others
@@ -37,6 +48,14 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
         first other one with the reference, and `contrasts` has them all.
     estimate, ci, pvalue
         In that measure: the effect, its 95% interval as (low, high), and the p-value of none.
+    ci_over_graphs : tuple
+        With a graph from FedBOSS or from FedCSL on counts: a 95% interval that also counts the
+        uncertainty of the graph. Else NaN.
+    leans_on : DataFrame
+        The arrows that only the data directed and that matter most: `source`, `target`, their
+        `probability`, and the `estimate_otherwise`, were each reversed or absent.
+    e_value, robustness_value : float
+        How strong a hidden common cause must be to explain away a ratio, or a mean difference.
     odds_ratio, odds_ratio_ci, risk_ratio, risk_ratio_ci
         For a binary outcome. The odds ratio is conditional on the adjustment set and the site.
     n : int
@@ -73,6 +92,43 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
     by: str | None = None
     by_level: tuple[Subgroup, ...] = ()
     by_pvalue: float | None = None
+    randomised: bool = False
+    over_graphs: tuple[float, float] | None = None
+    leanings: tuple[Leaning, ...] = ()
+    # What a codebook or a file calls the exposure, the outcome and the subgroups' column.
+    captions: dict[str, Caption] = {}
+
+    @property
+    def is_ratio(self) -> bool:
+        return self.measure.endswith("ratio")
+
+    @property
+    def ci_over_graphs(self) -> tuple[float, float]:
+        return self.over_graphs or (math.nan, math.nan)
+
+    @property
+    def leans_on(self) -> pd.DataFrame:
+        single = [own for own in self.leanings if len(own.arrows) == 1]
+        rows = [(*o.arrows[0], o.probability, o.estimate, o.change, o.adjusted_for) for o in single]
+        named = ["source", "target", "probability", "estimate_otherwise", "otherwise"]
+        table = pd.DataFrame(rows, columns=[*named, "adjusted_for"])
+        if self.measure == "risk difference":
+            ratios = (own.contrast and own.contrast.odds_ratio for own in single)
+            table["odds_ratio_otherwise"] = [(own or UNKNOWN).estimate for own in ratios]
+        return table
+
+    @property
+    def e_values(self) -> tuple[float, float]:
+        """For the estimate, and for the end of its interval that is nearer to no effect."""
+        return sensitivity.e_values(_NO_ESTIMATE if self.randomised else self._only, self.measure)
+
+    @property
+    def e_value(self) -> float:
+        return self.e_values[0]
+
+    @property
+    def robustness_value(self) -> float:
+        return _or_nan(None if self.randomised else self._only.robustness_value)
 
     @property
     def _only(self) -> Estimate:
@@ -88,7 +144,7 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def estimate(self) -> float:
-        return self._first.main.estimate
+        return float(self.is_ratio) if self.status == "no path" else self._first.main.estimate
 
     @property
     def ci(self) -> tuple[float, float]:
@@ -137,14 +193,15 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def possible(self) -> pd.DataFrame:
-        return _table(
-            ["assuming", "adjusted_for", "n"],
-            [
-                ({"assuming": e.assuming, "adjusted_for": e.adjusted_for, "n": e.n}, contrast)
-                for e in self.estimates
-                for contrast in e.contrasts
-            ],
-        )
+        rows: list[tuple[dict[str, object], Contrast]] = [
+            ({"assuming": e.assuming, "adjusted_for": e.adjusted_for, "n": e.n}, contrast)
+            for e in self.estimates
+            for contrast in e.contrasts
+        ]
+        table = _table(["assuming", "adjusted_for", "n"], rows)
+        by_graph = [e.by_graph for e in self.estimates for _ in e.contrasts]
+        table.loc[by_graph, "estimate"] = float(self.is_ratio)
+        return table
 
     @property
     def per_site(self) -> pd.DataFrame:

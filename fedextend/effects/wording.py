@@ -1,9 +1,11 @@
 """An effect in sentences."""
 
+import json
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fedextend.effects.parts import Arm, Contrast, Estimate
+from fedextend.effects.parts import Arm, Contrast, Estimate, Leaning
 from fedextend.errors import counted, listed
 
 if TYPE_CHECKING:
@@ -19,13 +21,15 @@ _OF_AN_ARM = {
 }
 _OF_A_SLOPE = {"risk difference": "odds ratio"}
 _MOST_CURVE_POINTS = 6
+_MOST_QUESTIONS = 4
+_COULD_EXPLAIN = "A hidden common cause could explain this away if it"
 
 
 def sentences(effect: "Effect") -> list[str]:
     lines = [f"Effect of {effect.exposure!r} on {_outcome(effect)}", effect.reason]
     for estimate in effect.estimates:
         lines += _of_estimate(effect, estimate)
-    lines += _of_subgroups(effect)
+    lines += [*_of_subgroups(effect), *about_the_graph(effect), about_hidden_causes(effect)]
     return [line for line in lines if line]
 
 
@@ -45,7 +49,9 @@ def _of_estimate(effect: "Effect", estimate: Estimate) -> Iterator[str]:
         yield f"If {estimate.assuming}: no effect." if estimate.assuming else ""
         return
     yield _basis(estimate)
-    yield from (f"The {_figures(effect, contrast)}" for contrast in estimate.contrasts)
+    for contrast in estimate.contrasts:
+        is_first = contrast is estimate.contrasts[0] and effect.status == "estimated"
+        yield f"The {_figures(effect, contrast)}" + f" {_over_graphs(effect)}".rstrip() * is_first
     of_slope = _OF_A_SLOPE.get(effect.measure, effect.measure)
     if estimate.along_curve:
         points = "; ".join(f"{own.comparison}, {own.main}" for own in estimate.along_curve)
@@ -111,6 +117,66 @@ def _of_subgroups(effect: "Effect") -> Iterator[str]:
     if (pvalue := effect.by_pvalue) is not None:
         compared = _OF_A_SLOPE.get(effect.measure, effect.measure)
         yield f"The {compared} {_verdict(pvalue)} by {effect.by!r} ({_p(pvalue)})."
+
+
+def _over_graphs(effect: "Effect") -> str:
+    if not effect.over_graphs:
+        return ""
+    low, high = effect.over_graphs
+    return (
+        f"Over all the graphs that fit, the 95% interval of the {effect.measure} is {low:.3g} to "
+        f"{high:.3g}."
+    )
+
+
+def about_the_graph(effect: "Effect") -> Iterator[str]:
+    """Questions for an expert, each with the line of knowledge that would settle it."""
+    if effect.status != "estimated":
+        yield _over_graphs(effect)
+    if asked := [own for own in effect.leanings if len(own.arrows) == 1][:_MOST_QUESTIONS]:
+        yield "The result leans on arrows that only the data directed. Ask an expert:"
+    for own in asked:
+        (source, target), arc = own.arrows[0], json.dumps([own.arrows[0]], ensure_ascii=False)
+        case = "it is the other way round" if own.change == "reversed" else "there is no such arrow"
+        yield (
+            f"- Does {source!r} cause {target!r} (probability {own.probability:.2f})? If {case}, "
+            f"{_otherwise(effect, own)}. Settle it with required = {arc} or forbidden = {arc}."
+        )
+    for own in (own for own in effect.leanings if len(own.arrows) > 1):
+        sources = listed(source for source, _ in own.arrows)
+        yield f"If {effect.exposure!r} comes before all of {sources}, {_otherwise(effect, own)}."
+
+
+def _otherwise(effect: "Effect", leaning: Leaning) -> str:
+    if leaning.adjusted_for is None:
+        return "there is no effect"
+    if (contrast := leaning.contrast) is None:
+        return f"the {effect.measure} is about {leaning.estimate:.2g}"
+    odds = contrast.difference and contrast.odds_ratio
+    return f"the {effect.measure} is {contrast.main}" + (
+        f", and the odds ratio {odds}" if odds else ""
+    )
+
+
+def about_hidden_causes(effect: "Effect") -> str:
+    (of_estimate, of_interval), pair = (
+        effect.e_values,
+        f"{effect.exposure!r} and {effect.outcome!r}",
+    )
+    if not math.isnan(of_estimate):
+        rest = f"; one of {of_interval:.2f} would take the interval to no effect" * (
+            of_interval > 1
+        )
+        return (
+            f"{_COULD_EXPLAIN} were tied to both {pair} by a risk ratio of {of_estimate:.2f} "
+            f"(the E-value){rest}."
+        )
+    if not math.isnan(share := effect.robustness_value):
+        return (
+            f"{_COULD_EXPLAIN} accounted for {share:.1%} of the remaining variance of both {pair} "
+            "(the robustness value)."
+        )
+    return ""
 
 
 def _verdict(pvalue: float) -> str:

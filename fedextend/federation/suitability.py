@@ -19,11 +19,10 @@ class Suitability:
     def require(self, suits: Suits, indices: Iterable[int], method: str) -> None:
         if suits == "any":
             self.require_usable(indices)
-            return
-        self.require_roles((), method)
-        if suits == "categorical":
+        elif suits == "categorical":
             self.require_categorical(indices, method)
         else:
+            self.require_roles((), method)
             self.require_numeric(indices, method)
 
     def require_roles(self, honoured: Collection[str], method: str) -> None:
@@ -38,6 +37,7 @@ class Suitability:
         self.refuse_blocking({column.name for column in columns if column.kind == "unusable"})
 
     def require_categorical(self, indices: Iterable[int], method: str) -> None:
+        self.require_roles((), method)
         names = [self.schema.names[index] for index in indices if not self.schema.levels[index]]
         if not names:
             return

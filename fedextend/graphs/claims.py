@@ -1,6 +1,10 @@
 """What a fit says of its graph beyond the edges, so that no export or effect claims more."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
+
+import networkx as nx
+import pandas as pd
 
 from fedextend import options
 from fedextend.errors import OptionError, warn
@@ -39,15 +43,38 @@ def class_of(graph: Any) -> MarkedGraph:
     learned = getattr(graph, "learned", None)
     given = _leaving_open(as_marked(graph), claims_of(graph))
     edges = sorted({Edge(str(a), str(b), kind) for a, b, kind in given.edges})
+    nodes, latents = set(map(str, given.nodes)), set(map(str, given.latents))
+    if _is_admg(graph, edges):
+        causes = {
+            f"cause of {min(a, b)} and {max(a, b)}": (a, b)
+            for a, b, k in edges
+            if k == "bidirected"
+        }
+        edges = [edge for edge in edges if edge.kind == "directed"]
+        edges += [Edge(cause, end) for cause, ends in causes.items() for end in ends]
+        nodes, latents = nodes | causes.keys(), latents | causes.keys()
     is_pag = any(kind == "bidirected" or CIRCLE in MARKS[kind] for _, _, kind in edges)
     is_pag |= learned is not None and learned.graph_type == "pag"
-    marked = MarkedGraph(tuple(sorted(map(str, given.nodes))), tuple(edges), is_pag)
+    marked = MarkedGraph(tuple(sorted(nodes)), tuple(edges), is_pag, latents=frozenset(latents))
     for a, b, kind in edges:
         if a != b and MARKS[kind] != (marked.marks[b][a], marked.marks[a][b]):
             raise OptionError(f"The graph joins {a!r} and {b!r} by two edges.")
     if cycle := marked.cycle():
         raise OptionError(f"The graph has a directed cycle through {cycle}. Remove an arrow.")
     return marked
+
+
+def _is_admg(graph: Any, edges: list[Edge]) -> bool:
+    """Whether a person drew it, so that an arrow hides no common cause unless they said so."""
+    if isinstance(graph, nx.Graph):
+        is_drawn = not any("marks" in own for *_, own in graph.edges(data=True))
+    elif isinstance(graph, pd.DataFrame):
+        is_drawn = "compelled" not in graph
+    else:
+        is_drawn = isinstance(graph, list | tuple | set | frozenset) and all(
+            isinstance(own, list | tuple) for own in graph
+        )
+    return is_drawn and all(edge.kind in ("directed", "bidirected") for edge in edges)
 
 
 def for_export(graph: Any, equivalence_class: bool | None) -> tuple[MarkedGraph, Claims]:
@@ -63,7 +90,7 @@ def for_export(graph: Any, equivalence_class: bool | None) -> tuple[MarkedGraph,
 
 def _leaving_open(marked: MarkedGraph, claims: Claims) -> MarkedGraph:
     edges = (Edge(*e[:2], "undirected") if e[:2] in claims.in_doubt else e for e in marked.edges)
-    return MarkedGraph(marked.nodes, tuple(edges))
+    return replace(marked, edges=tuple(edges))
 
 
 def _warn_of(arcs: list[Arc]) -> None:

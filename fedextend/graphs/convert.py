@@ -16,9 +16,12 @@ def to_causallearn(graph: Any) -> Any:
     from causallearn.graph.Endpoint import Endpoint
     from causallearn.graph.GeneralGraph import GeneralGraph
     from causallearn.graph.GraphNode import GraphNode
+    from causallearn.graph.NodeType import NodeType
 
     marked = as_marked(graph)
     nodes = {name: GraphNode(str(name)) for name in marked.nodes}
+    for name in marked.latents:
+        nodes[name].set_node_type(NodeType.LATENT)
     general = GeneralGraph(list(nodes.values()))
     for source, target, kind in marked.edges:
         general.add_edge(Edge(nodes[source], nodes[target], *map(Endpoint, MARKS[kind])))
@@ -50,6 +53,8 @@ def pgmpy_graph(graph: MarkedGraph, partial: bool) -> Any:
     converted = PDAG() if partial else DAG()
     converted.add_nodes_from(graph.nodes)
     converted.add_edges_from(graph.arcs())
+    if graph.latents:
+        converted.latents = set(graph.latents)
     if partial:
         undirected = [edge[:2] for edge in graph.edges if edge.kind == "undirected"]
         converted.add_edges_from(undirected + [edge[::-1] for edge in undirected])
@@ -81,6 +86,7 @@ def to_networkx(graph: Any, *, equivalence_class: bool | None = None) -> nx.DiGr
         _require(marked, ("directed",), "A DAG", "Settle its direction with expert_knowledge.")
     converted = nx.empty_graph(marked.nodes, nx.DiGraph)
     converted.add_nodes_from(claims.differing, differs_by_site=True)
+    converted.add_nodes_from(marked.latents, observed="no")
     converted.add_edges_from(edge[:2] for edge in marked.edges)
     converted.add_edges_from((b, a) for a, b, kind in marked.edges if kind == "undirected")
     converted.add_edges_from(claims.by_knowledge, by_knowledge=True)

@@ -142,4 +142,4 @@ def cpdag_of(graph: MarkedGraph) -> MarkedGraph:
         return graph
     compelled = compelled_arcs(graph.arcs())
     edges = (Edge(*arc, "directed" if arc in compelled else "undirected") for arc in graph.arcs())
-    return MarkedGraph(graph.nodes, tuple(edges))
+    return replace(graph, edges=tuple(edges))

@@ -56,12 +56,17 @@ def _dagitty_ids(nodes: Sequence[Any]) -> dict[Any, str]:
 def to_dot(graph: Any, *, equivalence_class: bool | None = None) -> str:
     """The graph in Graphviz's DOT language. `equivalence_class` is as in :func:`to_dagitty`.
 
-    A variable that differs by site has a double outline. In a class, knowledge is green.
+    A variable that differs by site has a double outline, and a latent one a dashed one.
+    In a class, knowledge is green.
     """
     marked, claims = for_export(graph, equivalence_class)
     lines = [
         _dot_id(node)
-        + _attributes(_dot_label(node) + ["peripheries=2"] * (node in claims.differing))
+        + _attributes(
+            _dot_label(node)
+            + ["peripheries=2"] * (node in claims.differing)
+            + ["style=dashed"] * (node in marked.latents)
+        )
         for node in marked.nodes
     ]
     for source, target, kind in marked.edges:
@@ -102,7 +107,10 @@ def to_dagitty(graph: Any, *, equivalence_class: bool | None = None) -> str:
         form = "pag"
     ids = _dagitty_ids(marked.nodes)
     lines = [
-        ids[node] + _attributes(["differs_by_site"] * (node in claims.differing))
+        ids[node]
+        + _attributes(
+            ["differs_by_site"] * (node in claims.differing) + ["latent"] * (node in marked.latents)
+        )
         for node in marked.nodes
     ]
     lines += [f"{ids[a]} {_DAGITTY_EDGES[kind]} {ids[b]}" for a, b, kind in marked.edges]
@@ -117,7 +125,9 @@ def to_graphml(graph: Any, *, equivalence_class: bool | None = None) -> str:
     """
     marked, claims = for_export(graph, equivalence_class)
     names = {node: printable(str(node)) for node in marked.nodes}
-    plain = nx.empty_graph(names.values(), nx.DiGraph)
+    beside = len({edge.pair for edge in marked.edges}) < len(marked.edges)
+    plain = nx.empty_graph(names.values(), nx.MultiDiGraph if beside else nx.DiGraph)
+    plain.add_nodes_from((names[node] for node in marked.latents), latent=True)
     plain.add_nodes_from((names[node] for node in claims.differing), differs_by_site=True)
     plain.add_edges_from((names[a], names[b], {"kind": kind}) for a, b, kind in marked.edges)
     plain.add_edges_from(((names[a], names[b]) for a, b in claims.by_knowledge), by_knowledge=True)

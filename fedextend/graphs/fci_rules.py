@@ -15,17 +15,18 @@ Discriminate = Callable[[list[Path]], list[bool | None]]
 
 
 def by_fci_rules(
-    pag: MarkedGraph, colliders: Iterable[Path], discriminate: Discriminate
+    pag: MarkedGraph, colliders: Iterable[Path], discriminate: Discriminate, thorough: bool = True
 ) -> MarkedGraph:
     """Place the unshielded colliders (a, middle, b), and then all that the ten rules imply.
 
-    A later rule is tried only when the earlier ones have nothing to add.
+    A later rule is tried only when the earlier ones have nothing to add. Unless `thorough`,
+    the rules that follow long paths are left out, and some circles stay.
     """
     pag = pag.placing({(a, middle): ARROW, (b, middle): ARROW} for a, middle, b in colliders)
     paths = partial(_discriminating_paths, discriminate=discriminate)
     rules = (_away_from_arrows, _away_from_ancestors, _double_triangles, paths, _selection, _tails)
     turn = 0
-    while turn < len(rules):
+    while turn < (len(rules) if thorough else 3):
         before, pag = pag, pag.placing(rules[turn](pag))
         turn = turn + 1 if pag.edges == before.edges else 0
     return pag

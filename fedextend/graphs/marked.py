@@ -68,6 +68,8 @@ class MarkedGraph:
     unsure: frozenset[frozenset[Any]] = frozenset()
     # Edges on which the rules of orientation disagreed. They take no further mark.
     conflicts: frozenset[frozenset[Any]] = frozenset()
+    # Nodes that were not measured.
+    latents: frozenset[Any] = frozenset()
 
     @classmethod
     def skeleton(
@@ -172,7 +174,10 @@ def as_marked(graph: Any) -> MarkedGraph:
         names, marks = inner.get_node_names(), inner.graph
         joined = np.argwhere(np.triu((marks != 0) | (marks.T != 0), 1))
         edges = (Edge.with_marks(names[i], names[j], marks[i, j], marks[j, i]) for i, j in joined)
-        return MarkedGraph(tuple(names), tuple(edges))
+        hidden = (
+            own.get_name() for own in inner.get_nodes() if own.get_node_type().name == "LATENT"
+        )
+        return MarkedGraph(tuple(names), tuple(edges), latents=frozenset(hidden))
     if isinstance(graph, pd.DataFrame) and {"source", "target"} <= set(graph.columns):
         columns = [name for name in ("source", "target", "kind") if name in graph.columns]
         return _from_edges(graph[columns].itertuples(index=False))
@@ -194,7 +199,7 @@ def _from_edges(rows: Iterable[Any]) -> MarkedGraph:
 def _from_networkx(graph: nx.Graph) -> MarkedGraph:
     """Arcs both ways are one undirected edge, as in pgmpy's PDAG."""
     symbols = {"-": TAIL, ">": ARROW, "o": CIRCLE}
-    edges: dict[frozenset[Any], Edge] = {}
+    edges: dict[tuple[frozenset[Any], bool], Edge] = {}
     for first, second, attributes in graph.edges(data=True):
         if "marks" in attributes:
             marks = [symbols[attributes["marks"][node]] for node in (first, second)]
@@ -204,6 +209,9 @@ def _from_networkx(graph: nx.Graph) -> MarkedGraph:
             both_ways = graph.has_edge(second, first) and not graph.is_multigraph()
             marks = [TAIL, TAIL if both_ways else ARROW]
         edge = Edge.with_marks(first, second, *marks)
-        if first == second or edges.setdefault(edge.pair, edge).marks() != edge.marks():
+        # In an ADMG a hidden common cause may lie beside an arrow.
+        key = edge.pair, attributes.get("type") == "bidirected"
+        if first == second or edges.setdefault(key, edge).marks() != edge.marks():
             raise OptionError(f"{first!r} and {second!r} are joined by a loop or by two edges.")
-    return MarkedGraph(tuple(graph.nodes), tuple(edges.values()))
+    latents = frozenset(getattr(graph, "latents", None) or ())
+    return MarkedGraph(tuple(graph.nodes), tuple(edges.values()), latents=latents)

@@ -59,6 +59,18 @@ def attempt(task: Task[Found]) -> Task[Found | PolicyError | SchemaError]:
         return error
 
 
+def if_granted(task: Task[Found]) -> Task[Found | None]:
+    """The same task, which gives up at the first refusal and so never needs rounds of its own."""
+    try:
+        ask = next(task)
+        while True:
+            ask = task.send((yield ask))
+    except StopIteration as end:
+        return end.value
+    except (PolicyError, SchemaError):
+        return None
+
+
 def _batches(asks: dict[int, Ask]) -> Iterator[list[int]]:
     by_roster: dict[tuple[str, ...], list[int]] = {}
     for place, ask in asks.items():

@@ -13,9 +13,9 @@ import fedextend as fx
 from fedextend.discovery.boss.filling import implied_covariance, implied_covariance_of_means
 from fedextend.discovery.boss.learning import learn
 from fedextend.discovery.boss.score import block_score, score_blocks
-from fedextend.discovery.knowledge import resolve_knowledge
 from fedextend.errors import OptionError
 from fedextend.graphs.equivalence import compelled_arcs
+from fedextend.graphs.knowledge import resolve_knowledge
 from fedextend.stats.blocks import FORMS, local_score, whitened
 from tests.scatters import scatter_of
 

@@ -9,6 +9,7 @@ import pytest
 from causallearn.search.ConstraintBased.FCI import fci
 
 from fedextend.discovery.result import EdgeRecord, Learned, Result
+from fedextend.effects.adjusters import Adjusters
 from fedextend.effects.adjustment import adjustment_for
 from fedextend.graphs.claims import class_of
 from fedextend.graphs.marked import Edge, MarkedGraph
@@ -65,7 +66,7 @@ def check_class(seed, nodes="abcde"):
     graph = class_of(MarkedGraph(tuple(nodes), tuple(edges)))
     models = [Model(rng, nodes, sorted(dag)) for dag in dags]
     for x, y in itertools.permutations(nodes[:3], 2):
-        adjustment = adjustment_for(graph, x, y, nodes)
+        adjustment = adjustment_for(graph, Adjusters(x, y, nodes))
         right = np.array(
             [[m.is_right(x, y, o.adjust_for) for o in adjustment.options] for m in models]
         )
@@ -73,7 +74,9 @@ def check_class(seed, nodes="abcde"):
         assert right.any(axis=0).all(), "an estimate is the effect in no member"
         sets = [None, *subsets(set(nodes) - {x, y})]
         one_will_do = any(all(m.is_right(x, y, given) for m in models) for given in sets)
-        assert adjustment.status == ("estimated" if one_will_do else "open")
+        assert adjustment.status.replace("no path", "estimated") == (
+            "estimated" if one_will_do else "open"
+        )
         yield adjustment.status
 
 
@@ -87,14 +90,16 @@ def check_hidden(seed, nodes="abcdefghi", hidden="hi"):
     pag = class_of(fci(np.zeros((50, len(seen))), "d_separation", **oracle))
     drawn = class_of(MarkedGraph(tuple(nodes), tuple(Edge(*arc) for arc in arcs)))
     for x, y in itertools.permutations(sorted(seen), 2):
-        adjustments = [adjustment_for(graph, x, y, seen) for graph in (drawn, pag)]
+        adjustments = [adjustment_for(graph, Adjusters(x, y, seen)) for graph in (drawn, pag)]
         assert all(
             model.is_right(x, y, o.adjust_for)
             for adjustment in adjustments
             for o in adjustment.options
         )
         one_will_do = any(model.is_right(x, y, s) for s in [None, *subsets(seen - {x, y})])
-        assert adjustments[0].status == ("estimated" if one_will_do else "not identified")
+        assert adjustments[0].status.replace("no path", "estimated") == (
+            "estimated" if one_will_do else "not identified"
+        )
         yield adjustments[1].status, model.is_right(x, y, None)
 
 
@@ -111,12 +116,12 @@ def test_dags_and_pags_with_hidden_causes():
 
 def adjustment(edges, x="x", y="y"):
     graph = class_of(edges)
-    return adjustment_for(graph, x, y, graph.marks)
+    return adjustment_for(graph, Adjusters(x, y, graph.marks))
 
 
 def test_no_mediator_or_collider_is_adjusted_for():
     arcs = ["zx", "zy", "xm", "my", "xc", "yc", "ax", "ak", "bk", "by"]
-    assert [o.adjust_for for o in adjustment(nx.DiGraph(map(tuple, arcs))).options] == [("z",)]
+    assert [o.adjust_for for o in adjustment(nx.DiGraph(map(tuple, arcs))).options] == [("b", "z")]
 
 
 def test_a_pag_needs_a_visible_arrow():

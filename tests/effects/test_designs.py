@@ -44,8 +44,9 @@ def test_cox_equals_statsmodels(late):
 
 
 def test_a_survival_effect_has_curves_near_kaplan_and_meier_s():
+    loose = fx.Policy.strict(max_cells_per_row=1)
     sites = simulated(designs.follow_up)
-    effect, rows = effect_of(fx.federate(sites, **SURVIVAL, **STRICT)), pooled(sites)
+    effect, rows = effect_of(fx.federate(sites, None, "masked", loose, **SURVIVAL)), pooled(sites)
     assert effect.measure == "hazard ratio"
     for level, own in rows.groupby("x"):
         peer, curve = SurvfuncRight(own.time, own.event), effect.curves.query("level == @level")

@@ -28,7 +28,11 @@ def assert_holds(today, stored, tolerance=0, where=()):
             assert_holds(today[key], stored[key], tolerance, (*where, key))
     elif isinstance(stored, list):
         # These records are lists of their fields.
-        is_record = where[-2:-1] == ("columns",) or where[-1:] in [("margins",), ("layout",)]
+        is_record = (
+            where[-2:-1] == ("columns",)
+            or where[:1] == ("profiles",)
+            or where[-1:] in [("margins",), ("layout",)]
+        )
         today = today[: len(stored)] if is_record else today
         assert len(today) == len(stored), where
         for position, (own, was) in enumerate(zip(today, stored, strict=True)):

@@ -8,7 +8,7 @@ import pytest
 
 import fedextend as fx
 from fedextend.discovery.result import EdgeRecord, Learned
-from fedextend.effects.result import Interval, SiteContrast
+from fedextend.effects.parts import Interval, SiteContrast
 from fedextend.reporting import graph, wording
 from fedextend.reporting.folder import save_folder
 from fedextend.reporting.forest import ForestRow

@@ -28,6 +28,9 @@ def everything(sites, aggregation):
     mixed = fx.federate(sites, aggregation=aggregation)
     discrete = fx.federate(sites, aggregation=aggregation, exclude=list("xyz"))
     binned = fx.federate(sites, aggregation=aggregation, exclude=list("yz"), bins=2)
+    timed = [own.assign(x=own.x.abs(), c=own.index % 2, z=own.index // 2) for own in sites]
+    roles = {"cluster": "z", "survival": {"end": ("x", "c")}}
+    with_roles = fx.federate(timed, aggregation=aggregation, **roles)
     forms = ("pooled", "stratified")
     on_levels = [test(mixed, form) for test in (fx.FedGSq, fx.FedChiSq) for form in forms]
     on_numbers = [fx.FedFisherZ(mixed, form) for form in forms] + [fx.FedCopula(mixed)]
@@ -45,6 +48,8 @@ def everything(sites, aggregation):
         fx.fit_parameters([("a", "b")], discrete).get_cpds("b").values.tolist(),
         fx.FedLRT(mixed).test("x", "a", "c"),
         fx.estimate_effect(mixed, "x", "a", adjust_for=["y"]),
+        fx.estimate_effect(with_roles, "a", "end", adjust_for=["y"], per_site=False),
+        fx.FedLRT(with_roles).test("y", "end"),
         mixed.completeness(),
         mixed.sum_rows(
             queries.SubsetMoments(
@@ -86,7 +91,11 @@ def test_answers_do_not_grow_with_the_rows(monkeypatch):
         query for query in get_args(queries.AnyQuery) if not issubclass(query, queries.Spending)
     }
     assert set(sizes[0]) == exact
-    assert sizes[0] == sizes[1]
+    # A life table has more intervals where there are more events.
+    assert {query for query in exact if sizes[0][query] != sizes[1][query]} <= {
+        queries.Arms,
+        queries.LifeTable,
+    }
 
 
 @pytest.mark.parametrize("aggregation", ["masked", "paillier"])

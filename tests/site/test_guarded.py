@@ -62,13 +62,14 @@ def test_ordinary_runs_fit_in_the_cap():
     assert len(fedpc().fit(federation).edges_) == 3
 
 
-def test_a_description_does_not_depend_on_the_rows():
+def test_a_description_tells_of_the_rows_only_where_the_codebook_fits_badly():
     odd = patients(1).assign(smoker="Mr Jones", age=np.nan, town="Leeds")
     first, second = (
         msgspec.structs.replace(Site(rows, fx.Policy.guarded(BOOK)).describe(), fingerprint=b"")
         for rows in (patients(), odd)
     )
-    assert first == second
+    assert second.clipped == ("smoker",)
+    assert first == msgspec.structs.replace(second, clipped=())
 
 
 @pytest.mark.parametrize(

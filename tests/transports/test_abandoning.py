@@ -156,6 +156,8 @@ def test_ctrl_c_at_the_analyst_stops_the_site(served, monkeypatch):
     compute = canonical.canonical_moments
 
     def interrupting(*arguments):
+        # A signal that comes just as a thread starts to wait does not wake it.
+        time.sleep(0.3)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         return compute(*arguments)
 

@@ -1,24 +1,26 @@
 """FedBOSS."""
 
-import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
+
+from msgspec.structs import replace
 
 from fedextend import options
 from fedextend.discovery.boss.filling import STRUCTURAL_ROUNDS, summary_for_search
+from fedextend.discovery.boss.hidden import Ancestral
 from fedextend.discovery.boss.learning import Found, learn
+from fedextend.discovery.boss.records import in_pag, records_of, with_if_hidden
 from fedextend.discovery.boss.whole_score import WholeScore
 from fedextend.discovery.estimator import Account, FederatedEstimator, briefly
-from fedextend.discovery.knowledge import Knowledge
 from fedextend.discovery.probabilities import kept_draws
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, Learned, SiteEffect
 from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
-from fedextend.graphs.equivalence import compelled_arcs
+from fedextend.graphs.knowledge import Knowledge
 from fedextend.protocol.schema import Schema
-from fedextend.runtime import thread_count
-from fedextend.search.posterior.sampling import Sampled, sample_dags
+from fedextend.runtime import one_blas_thread, thread_count
+from fedextend.search.posterior.sampling import MOST_VARIABLES, Sampled, sample_dags
 from fedextend.stats.blocks import FORMS, Scatter
 from fedextend.summary.caveats import never_together, note_differences
 from fedextend.summary.fetching import summary_of
@@ -33,7 +35,7 @@ class FedBOSS(FederatedEstimator):
 
     The search is over orders of the variables (Andrews et al., 2023), with a BIC in which a
     variable may have an intercept for each site. That removes confounding by site, and the
-    variables that differ by site help to direct edges. Gaps are filled by EM.
+    variables that differ by site help to direct edges. Missing values are filled by EM.
 
     Parameters
     ----------
@@ -60,6 +62,8 @@ class FedBOSS(FederatedEstimator):
         Spend even if the budget is too small to show much.
     n_jobs : int, optional
         The most threads for the search. The result does not depend on it.
+    hidden_causes : bool
+        Allow for unmeasured common causes, and give a partial ancestral graph (PAG), as FCI does.
 
     Attributes
     ----------
@@ -96,6 +100,7 @@ class FedBOSS(FederatedEstimator):
         *,
         force: bool = False,
         n_jobs: int | None = None,
+        hidden_causes: bool = False,
     ) -> None:
         self.penalty = penalty
         self.basis = basis
@@ -108,6 +113,7 @@ class FedBOSS(FederatedEstimator):
         self.epsilon = epsilon
         self.force = force
         self.n_jobs = n_jobs
+        self.hidden_causes = hidden_causes
 
     @classmethod
     def describe(cls, learned: Learned) -> Account:
@@ -118,6 +124,11 @@ class FedBOSS(FederatedEstimator):
             f"criterion (penalty {briefly(settings.get('penalty', 1))})."
             + " Variables that differed by site had an intercept for each site." * by_site
             + " Curved terms were allowed where they improved it." * bool(settings.get("curved"))
+            + (
+                " It was then turned into a partial ancestral graph, which allows for unmeasured "
+                "common causes."
+            )
+            * (learned.graph_type == "pag")
         )
         return Account(sentence, fills_missing=True)
 
@@ -125,6 +136,7 @@ class FedBOSS(FederatedEstimator):
         options.positive("penalty", self.penalty)
         options.one_of("basis", self.basis, ("auto", 1, 3))
         options.one_of("sites", self.sites, FORMS)
+        options.one_of("hidden_causes", self.hidden_causes, (True, False))
         if self.n_restarts is not None:
             options.whole_number("n_restarts", self.n_restarts)
         if self.epsilon is not None:
@@ -154,19 +166,38 @@ class FedBOSS(FederatedEstimator):
             "epsilon": spent and spent.epsilon,
             "delta": spent and spent.delta,
         }
-        return self._found(
+        learned = self._found(
             federation,
-            _records(found, summary, knowledge, federation.schema),
+            self._edges(found, summary, knowledge, federation.schema),
             settings=settings,
             kept_columns=("pvalue", "sign"),
             site_effects=tuple(SiteEffect(v, gains[v] > 0, gains[v]) for v in federation.variables),
             draws=kept_draws(federation, self._sample(found, summary.scatter, knowledge)),
         )
+        if not self.hidden_causes:
+            return learned
+        # The draws are of graphs without hidden causes, so they cannot speak of a PAG's marks.
+        edges = tuple(replace(edge, direction_probability=None) for edge in learned.edges)
+        return replace(learned, graph_type="pag", edges=edges)
 
     def _refit(self, resample: Federation, knowledge: Knowledge) -> Iterable[EdgeRecord]:
         summary = self._summary(resample, Progress())
         found = self._search(summary.scatter, knowledge)
-        return _records(found, summary, knowledge, resample.schema)
+        if self.hidden_causes:
+            return self._edges(found, summary, knowledge, resample.schema)
+        return records_of(found, summary, knowledge, resample.schema)
+
+    def _edges(
+        self, found: Found, summary: Summary, knowledge: Knowledge, schema: Schema
+    ) -> Iterable[EdgeRecord]:
+        records = records_of(found, summary, knowledge, schema)
+        ancestral = Ancestral(found, knowledge, never_together(summary.scatter))
+        if thorough := self.hidden_causes or len(schema.names) <= MOST_VARIABLES:
+            with one_blas_thread():
+                ancestral.thin()
+        if self.hidden_causes:
+            return in_pag(records, ancestral.edges(), ancestral.edges(informed=False), schema.names)
+        return with_if_hidden(records, ancestral.edges(thorough=thorough), schema.names)
 
     def _summary(self, federation: Federation, bar: Progress) -> Summary:
         step = bar.begin("FedBOSS", STRUCTURAL_ROUNDS + 1)
@@ -200,29 +231,4 @@ class FedBOSS(FederatedEstimator):
             trust=(scatter.rows_of_pairs() / max(scatter.rows, 1)).clip(_LEAST_TRUST),
             seed=options.seed_of(self.rng),
             threads=thread_count(self.n_jobs),
-        )
-
-
-def _records(
-    found: Found, summary: Summary, knowledge: Knowledge, schema: Schema
-) -> Iterator[EdgeRecord]:
-    names, signs = schema.names, summary.layout.signs(schema.columns)
-    untested, from_site = never_together(summary.scatter), found.from_site
-    arcs, known = found.dag + from_site, knowledge.directions(found.dag)
-    compelled = compelled_arcs(arcs, from_site, untested)
-    directed = compelled_arcs(arcs, from_site + known, untested) if known else compelled
-    by_knowledge = knowledge.required.union(known, directed - compelled)
-    for arc in found.arcs:
-        ends = arc.parent, arc.child
-        source, target = ends if ends in directed else sorted(ends)
-        yield EdgeRecord(
-            names[source],
-            names[target],
-            "directed" if ends in directed else "undirected",
-            pvalue=None if math.isnan(arc.pvalue) else arc.pvalue,
-            n=round(arc.rows),
-            compelled=ends in compelled,
-            by_knowledge=ends in by_knowledge,
-            gain=float(arc.gain),
-            sign=int(arc.sign * signs[arc.parent] * signs[arc.child]) or None,
         )

@@ -8,8 +8,8 @@ import numpy as np
 
 from fedextend.arrays import Reals
 from fedextend.discovery.boss.learning import learn
-from fedextend.discovery.knowledge import Arc
 from fedextend.federation.federation import Federation
+from fedextend.graphs.knowledge import Arc
 from fedextend.runtime import one_blas_thread
 from fedextend.stats.blocks import Scatter
 from fedextend.summary.caveats import never_together, seldom_together

@@ -10,8 +10,8 @@ from fedextend.arrays import Flags, Reals
 from fedextend.discovery.boss.curves import choose_curves
 from fedextend.discovery.boss.score import BlockScore, family_score
 from fedextend.discovery.boss.task import Task, with_curves
-from fedextend.discovery.knowledge import Arc
 from fedextend.errors import OptionError
+from fedextend.graphs.knowledge import Arc
 from fedextend.runtime import one_blas_thread
 from fedextend.search.order.search import Ordered
 from fedextend.stats.blocks import FORMS, RIDGE, Scatter, likelihood_ratio, whitened

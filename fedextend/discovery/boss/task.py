@@ -8,8 +8,8 @@ import numpy as np
 
 from fedextend.arrays import Flags
 from fedextend.discovery.boss.score import BlockScore, block_score, family_score
-from fedextend.discovery.knowledge import Arc
 from fedextend.graphs.equivalence import compelled_arcs
+from fedextend.graphs.knowledge import Arc
 from fedextend.search.order.search import Ordered, search_orders
 from fedextend.stats.blocks import Scatter
 

@@ -12,12 +12,12 @@ from fedextend.discovery.constraint.colliders import RULES
 from fedextend.discovery.constraint.search import Search
 from fedextend.discovery.constraint.skeleton import Skeleton
 from fedextend.discovery.estimator import Account, FederatedEstimator, level_and_depth
-from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.registry import TESTS, make_test, test_of
 from fedextend.discovery.result import EdgeRecord, Learned
 from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
+from fedextend.graphs.knowledge import Arc, Knowledge
 
 
 @dataclass(eq=False, repr=False)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fedextend.arrays import Flags
 from fedextend.discovery.constraint.skeleton import Skeleton
-from fedextend.discovery.knowledge import Arc, Knowledge
+from fedextend.graphs.knowledge import Arc, Knowledge
 
 RULES = ("majority", "separating_set", "causal-learn")
 # The vote asks for no larger sets: they multiplied the tests, and the directions were no better.

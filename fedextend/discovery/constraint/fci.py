@@ -4,10 +4,10 @@ from fedextend import options
 from fedextend.discovery.constraint.base import ConstraintEstimator
 from fedextend.discovery.constraint.orientation import orient_pag
 from fedextend.discovery.estimator import Account
-from fedextend.discovery.knowledge import Knowledge
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import Learned
 from fedextend.federation.federation import Federation
+from fedextend.graphs.knowledge import Knowledge
 
 
 class FedFCI(ConstraintEstimator):

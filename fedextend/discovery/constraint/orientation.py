@@ -7,10 +7,10 @@ import networkx as nx
 
 from fedextend.discovery.constraint.colliders import Verdicts
 from fedextend.discovery.constraint.skeleton import Skeleton
-from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.discovery.result import EdgeRecord
 from fedextend.graphs.equivalence import by_meeks_rules, with_arrows
 from fedextend.graphs.fci_rules import Discriminate, by_fci_rules
+from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.graphs.marked import ARROW, TAIL, Edge, MarkedGraph
 
 
@@ -77,16 +77,10 @@ def orient_pag(
     knowledge: Knowledge,
     names: list[str],
 ) -> list[EdgeRecord]:
-    """With hidden causes allowed, "a does not cause b" is only an arrowhead at a.
-
-    A randomised variable shares no hidden cause, so each of its edges has a tail there.
-    """
     pairs, unsure = skeleton.edges_under(knowledge)
     ends = {*pairs, *(pair[::-1] for pair in pairs)}
     triples = {t: v for t, v in verdicts.items() if {t[:2], t[1:]} <= ends}
-    known = {(b, a): ARROW for a, b in ends if not knowledge.allowed[a, b]}
-    known |= {(b, a): TAIL for a, b in knowledge.required}
-    known |= {(b, a): TAIL for a, b in ends if a in knowledge.randomised}
+    known = knowledge.marks_of(pairs)
     blank = MarkedGraph.skeleton(pairs, unsure, is_pag=True)
     colliders = [triple for triple, verdict in triples.items() if verdict.collider]
     from_data = by_fci_rules(blank, colliders, discriminate)

@@ -8,12 +8,12 @@ from fedextend.discovery.constraint.colliders import by_separators, unshielded_t
 from fedextend.discovery.constraint.orientation import orient
 from fedextend.discovery.constraint.skeleton import Skeleton, learn_skeleton
 from fedextend.discovery.estimator import Account, level_and_depth
-from fedextend.discovery.knowledge import Knowledge
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import Learned
 from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import for_search
+from fedextend.graphs.knowledge import Knowledge
 
 
 class FedPC(ConstraintEstimator):

@@ -10,7 +10,7 @@ import numpy as np
 from fedextend.arrays import Indices
 from fedextend.discovery.constraint.colliders import Ask, Triple, Verdicts
 from fedextend.discovery.constraint.skeleton import Skeleton
-from fedextend.discovery.knowledge import Arc, Knowledge
+from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.protocol.queries import padded
 
 _BLOCK_TESTS = 2**18

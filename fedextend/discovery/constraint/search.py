@@ -10,10 +10,10 @@ from fedextend.citests.cautious import CautiousTest
 from fedextend.discovery.constraint import colliders, possible_d_sep, skeleton
 from fedextend.discovery.constraint.colliders import Verdicts
 from fedextend.discovery.constraint.skeleton import PValueJudge, Skeleton, learn_skeleton
-from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.discovery.progress import Progress
 from fedextend.federation.federation import Federation
 from fedextend.graphs.fci_rules import Discriminate, Path
+from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.limits import MAX_TEST_COLUMNS
 from fedextend.protocol.queries import padded
 

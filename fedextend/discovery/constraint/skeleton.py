@@ -14,7 +14,7 @@ from scipy.special import comb
 from fedextend.arrays import Array, Flags, Indices, Reals
 from fedextend.caveats import Caveat, about_pairs
 from fedextend.citests.base import PVALUE, ROWS
-from fedextend.discovery.knowledge import Arc, Knowledge
+from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.protocol.queries import PAD
 
 # The search ends before a depth that would need more conditional tests than this.

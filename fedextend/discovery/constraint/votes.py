@@ -8,8 +8,8 @@ import numpy as np
 
 from fedextend.arrays import Array, Indices, Integers
 from fedextend.discovery.constraint.skeleton import Skeleton
-from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.federation.federation import Federation
+from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.protocol import queries
 
 MAX_DEPTH = 3

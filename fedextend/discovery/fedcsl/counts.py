@@ -18,12 +18,12 @@ from fedextend.discovery.fedcsl.pairs import MOST_VARIABLES_FOR_PAIRS, screen
 from fedextend.discovery.fedcsl.pooled_search import MAX_PASSES, search_counts
 from fedextend.discovery.fedcsl.score import known_score
 from fedextend.discovery.fedcsl.votes import Ballot, Evidence, Found, NeighbourTally
-from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.discovery.progress import Progress
 from fedextend.errors import listed
 from fedextend.federation.federation import Federation
 from fedextend.federation.tables import without_refused
 from fedextend.graphs.equivalence import central_member
+from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.protocol.queries import PAD, Counts, padded
 from fedextend.search.posterior.sampling import Sampled, sample_dags
 from fedextend.stats.bdeu import pooled_edge_prior

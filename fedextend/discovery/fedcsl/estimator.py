@@ -9,13 +9,13 @@ from fedextend.discovery.constraint.skeleton import BY_POLICY, cut_short
 from fedextend.discovery.estimator import Account, FederatedEstimator, level_and_depth
 from fedextend.discovery.fedcsl import votes
 from fedextend.discovery.fedcsl.counts import learn_by_counts
-from fedextend.discovery.knowledge import Knowledge
 from fedextend.discovery.probabilities import kept_draws
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, Learned
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import for_search
 from fedextend.graphs.equivalence import compelled_arcs
+from fedextend.graphs.knowledge import Knowledge
 from fedextend.protocol.queries import NeighbourVotes, Weighting
 
 _DEFAULT_SAMPLE_SIZE = {"votes": 10.0, "counts": 2.0}

@@ -8,8 +8,8 @@ import numpy as np
 
 from fedextend.arrays import Integers
 from fedextend.caveats import Caveat, how_to_exclude
-from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.federation.federation import Federation
+from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.search.posterior.sampling import Sampled
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedextend.arrays import Flags, Indices, Integers, Reals
 from fedextend.discovery.fedcsl.fetching import Fetcher
-from fedextend.discovery.knowledge import Arc
+from fedextend.graphs.knowledge import Arc
 from fedextend.protocol.schema import Schema
 from fedextend.runtime import kernel
 from fedextend.stats.contingency import table_statistic

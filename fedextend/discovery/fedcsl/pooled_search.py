@@ -18,7 +18,7 @@ from fedextend.discovery.fedcsl.pairs import MOST_VARIABLES_FOR_PAIRS, Pairs
 from fedextend.discovery.fedcsl.proposals import propose
 from fedextend.discovery.fedcsl.score import known_score
 from fedextend.discovery.fedcsl.sparse_search import arcs_of, climb_families
-from fedextend.discovery.knowledge import Arc, Knowledge
+from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.protocol.queries import PAD
 from fedextend.search.order.moves import LEAST_GAIN
 from fedextend.search.order.search import search_orders

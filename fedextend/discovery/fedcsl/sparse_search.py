@@ -10,7 +10,7 @@ import numpy as np
 
 from fedextend.arrays import Indices, Reals
 from fedextend.discovery.fedcsl.known_terms import KnownTerms
-from fedextend.discovery.knowledge import Arc
+from fedextend.graphs.knowledge import Arc
 from fedextend.protocol.queries import PAD, padded
 from fedextend.search.tabu import Climber
 

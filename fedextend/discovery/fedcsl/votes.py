@@ -7,9 +7,9 @@ import networkx as nx
 import numpy as np
 
 from fedextend.discovery.ballots import note_what_votes_miss
-from fedextend.discovery.knowledge import Arc, Knowledge
 from fedextend.discovery.progress import Progress
 from fedextend.federation.federation import Federation
+from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.protocol import queries
 from fedextend.search.posterior.sampling import Sampled
 

@@ -118,6 +118,7 @@ class Sample:
 
     def remember_last(self, purpose: str, key: Hashable, derive: Callable[[], Derived]) -> Derived:
         """Keep a large thing, but only the last one for each purpose."""
+        raise_if_halted()
         last = self._remembered.get(purpose)
         if last is None or last[0] != key:
             last = self._remembered[purpose] = key, derive()

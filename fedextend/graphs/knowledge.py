@@ -14,6 +14,7 @@ import numpy as np
 from fedextend import options, storage
 from fedextend.arrays import Flags, Reals
 from fedextend.errors import OptionError, listed
+from fedextend.graphs.marked import ARROW, TAIL
 
 Arc = tuple[int, int]
 Name = str | int
@@ -61,6 +62,18 @@ class Knowledge:
         """The allowed directions of the pairs, and the required arcs."""
         both_ways = {arc for a, b in pairs for arc in ((a, b), (b, a)) if self.allowed[arc]}
         return sorted(both_ways | self.required)
+
+    def marks_of(self, pairs: Iterable[Arc]) -> dict[Arc, int]:
+        """The known marks of a PAG's edges, each keyed as in `MarkedGraph.with_marks`.
+
+        With hidden causes allowed, "a does not cause b" is only an arrowhead at a. A randomised
+        variable shares no hidden cause, so each of its edges has a tail there.
+        """
+        ends = [end for pair in pairs for end in (pair, pair[::-1])]
+        known = {(b, a): ARROW for a, b in ends if not self.allowed[a, b]}
+        return known | {
+            (b, a): TAIL for a, b in ends if a in self.randomised or (a, b) in self.required
+        }
 
     def directions(self, pairs: Iterable[Arc]) -> list[Arc]:
         """The pairs that can point only one way, in that direction."""

@@ -1,0 +1,117 @@
+"""From the search's DAG to a PAG, which allows for hidden causes.
+
+A DAG can mimic a hidden cause only with extra edges, and those lie in triangles. Such an edge goes
+if some set separates its ends, and the ancestral graph without it then scores better.
+"""
+
+import itertools
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from fedextend.discovery.boss.learning import Found
+from fedextend.discovery.boss.score import family_score
+from fedextend.graphs.ancestral import by_ancestry, districts, member_of, oriented
+from fedextend.graphs.knowledge import Arc, Knowledge
+from fedextend.graphs.marked import ARROW, Edge, MarkedGraph
+from fedextend.runtime import until_halted
+from fedextend.stats.correlated_errors import least_log_det
+
+# The sets that are tried at each end of an edge.
+_MOST_SETS = 128
+
+Separations = dict[frozenset[int], frozenset[int]]
+
+
+class Ancestral:
+    """The site is a further node, which nothing causes."""
+
+    def __init__(self, found: Found, knowledge: Knowledge, untested: Collection[Arc]) -> None:
+        self._score, self._knowledge, self._untested = found.scorer, knowledge, untested
+        self._size, self._from_site = len(found.order), found.from_site
+        self._matrix = found.scorer.matrices[-1 if found.by_site.any() else 0]
+        self._log_dets: dict[object, float] = {}
+        nodes = (*range(self._size), *{site for site, _ in found.from_site})
+        self._mag = MarkedGraph(nodes, tuple(Edge(*arc) for arc in found.dag + found.from_site))
+
+    def thin(self) -> None:
+        """Drop the edges that hidden causes explain better, the clearest first."""
+        best, separations = self._value(self._mag), self._separations()
+        while separations:
+            trials = [{pair: given} for pair, given in separations.items()]
+            # Two extra edges may each need the other gone.
+            for dropped in until_halted([*trials, separations][: 2 * len(trials) - 1]):
+                mag = member_of(self._oriented(dropped))
+                if mag and (value := self._value(mag)) > best:
+                    self._mag, best = mag, value
+                    separations = {p: own for p, own in separations.items() if p not in dropped}
+                    break
+            else:
+                return
+
+    def edges(self, informed: bool = True, thorough: bool = True) -> dict[frozenset[int], Edge]:
+        """Of the PAG, without the site. Unless `informed`, no mark comes from knowledge."""
+        pag = self._oriented({}, informed, thorough)
+        return {edge.pair: edge for edge in pag.edges if min(edge[:2]) >= 0}
+
+    def _oriented(
+        self, dropped: Separations, informed: bool = True, thorough: bool = True
+    ) -> MarkedGraph:
+        pairs = [edge[:2] for edge in self._mag.edges if edge.pair not in dropped]
+        blank = MarkedGraph.skeleton(pairs, self._untested, is_pag=True)
+        blank = MarkedGraph(self._mag.nodes, blank.edges, True, blank.unsure)
+        known = self._knowledge.marks_of(p for p in pairs if min(p) >= 0) if informed else {}
+        so_far = by_ancestry(self._mag)
+
+        def leaves_out(a: int, b: int, middle: int) -> bool:
+            given = dropped.get(frozenset((a, b)))
+            return middle >= 0 and (so_far(a, b, middle) if given is None else middle not in given)
+
+        return oriented(blank, leaves_out, known | dict.fromkeys(self._from_site, ARROW), thorough)
+
+    def _separations(self) -> Separations:
+        beside = {node: {n for n in own if n >= 0} for node, own in self._mag.marks.items()}
+        found = []
+        for a, b, _ in until_halted(self._mag.edges):
+            if a >= 0 and beside[a] & beside[b] and (a, b) not in self._knowledge.required:
+                tried = (own for end in (a, b) for own in _sets(beside, a, b, end))
+                gain, given = min((self._gain(a, b, own), own) for own in tried)
+                found += [(gain, a, b, given)] * (gain < 0)
+        return {frozenset((a, b)): frozenset(given) for _, a, b, given in sorted(found)}
+
+    def _gain(self, a: int, b: int, given: tuple[int, ...]) -> float:
+        parents = np.zeros(self._size, bool)
+        parents[list(given)] = True
+        without = family_score(self._score, b, parents)
+        parents[a] = True
+        return family_score(self._score, b, parents) - without
+
+    def _value(self, mag: MarkedGraph) -> float:
+        """The score of an ancestral graph, but for a constant."""
+        cost = sum(self._score.edge_costs[a, b] for a, b, _ in mag.edges if min(a, b) >= 0)
+        log_det = sum(self._log_det(mag, sorted(own)) for own in districts(mag) if min(own) >= 0)
+        return float(-self._score.half_rows * log_det - cost)
+
+    def _log_det(self, mag: MarkedGraph, district: list[int]) -> float:
+        parents = [tuple(sorted(p for p in mag.digraph.pred[node] if p >= 0)) for node in district]
+        linked = np.array(
+            [[mag.marks[a].get(b) == ARROW == mag.marks[b][a] for b in district] for a in district]
+        )
+        key = tuple(district), tuple(parents), linked.tobytes()
+        if key not in self._log_dets:
+            outcomes = [self._columns([node]) for node in district]
+            causes = [self._columns(own) for own in parents]
+            self._log_dets[key] = least_log_det(self._matrix, outcomes, causes, linked)
+        return self._log_dets[key]
+
+    def _columns(self, variables: Collection[int]) -> np.ndarray:
+        starts = self._score.starts
+        return np.array([k for v in variables for k in range(starts[v], starts[v + 1])], int)
+
+
+def _sets(beside: dict[int, set[int]], a: int, b: int, end: int) -> Iterator[tuple[int, ...]]:
+    """Of one end's neighbours: the smallest sets, and those that lack the fewest."""
+    others = sorted(beside[end] - {a, b})
+    sizes = sorted(range(len(others) + 1), key=lambda size: min(size, len(others) - size))
+    each = (own for size in sizes for own in itertools.combinations(others, size))
+    return itertools.islice(each, _MOST_SETS)

@@ -1,0 +1,87 @@
+"""The rows of `edges_`, from what the search found."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from fedextend.discovery.boss.learning import Found
+from fedextend.discovery.result import EdgeRecord
+from fedextend.graphs.equivalence import compelled_arcs
+from fedextend.graphs.knowledge import Knowledge
+from fedextend.graphs.marked import MARKS, Edge
+from fedextend.protocol.schema import Schema
+from fedextend.summary.caveats import never_together
+from fedextend.summary.summary import Summary
+
+Pag = Mapping[frozenset[int], Edge]
+
+
+def records_of(
+    found: Found, summary: Summary, knowledge: Knowledge, schema: Schema
+) -> Iterator[EdgeRecord]:
+    names, signs = schema.names, summary.layout.signs(schema.columns)
+    untested, from_site = never_together(summary.scatter), found.from_site
+    arcs, known = found.dag + from_site, knowledge.directions(found.dag)
+    compelled = compelled_arcs(arcs, from_site, untested)
+    directed = compelled_arcs(arcs, from_site + known, untested) if known else compelled
+    by_knowledge = knowledge.required.union(known, directed - compelled)
+    for arc in found.arcs:
+        ends = arc.parent, arc.child
+        source, target = ends if ends in directed else sorted(ends)
+        yield EdgeRecord(
+            names[source],
+            names[target],
+            "directed" if ends in directed else "undirected",
+            pvalue=None if math.isnan(arc.pvalue) else arc.pvalue,
+            n=round(arc.rows),
+            compelled=ends in compelled,
+            by_knowledge=ends in by_knowledge,
+            gain=float(arc.gain),
+            sign=int(arc.sign * signs[arc.parent] * signs[arc.child]) or None,
+        )
+
+
+def with_if_hidden(
+    records: Iterable[EdgeRecord], pag: Pag, names: list[str]
+) -> Iterator[EdgeRecord]:
+    """A kind is read from source to target, so an arrow that the PAG turns round is left open."""
+    named = _by_name(pag, names)
+    for record in records:
+        if (edge := named.get(frozenset((record.source, record.target)))) is None:
+            yield replace(record, if_hidden="absent")
+        elif edge.source == record.source or _is_symmetric(edge.kind):
+            yield replace(record, if_hidden=edge.kind)
+        elif record.kind == "undirected":
+            yield replace(record, source=edge.source, target=edge.target, if_hidden=edge.kind)
+        else:
+            yield replace(record, if_hidden="nondirected")
+
+
+def in_pag(
+    records: Iterable[EdgeRecord], pag: Pag, from_data: Pag, names: list[str]
+) -> Iterator[EdgeRecord]:
+    named, unaided = _by_name(pag, names), _by_name(from_data, names)
+    for record in records:
+        if edge := named.get(frozenset((record.source, record.target))):
+            is_unaided = edge.marks() == unaided[edge.pair].marks()
+            yield replace(
+                record,
+                **edge._asdict(),
+                compelled=edge.kind == "directed" and is_unaided,
+                by_knowledge=not is_unaided,
+                if_hidden=edge.kind,
+            )
+
+
+def _by_name(pag: Pag, names: list[str]) -> dict[frozenset[str], Edge]:
+    named = {}
+    for source, target, kind in pag.values():
+        ends = sorted((source, target)) if _is_symmetric(kind) else (source, target)
+        edge = Edge(names[ends[0]], names[ends[1]], kind)
+        named[edge.pair] = edge
+    return named
+
+
+def _is_symmetric(kind: str) -> bool:
+    return MARKS[kind][0] == MARKS[kind][1]

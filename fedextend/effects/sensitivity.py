@@ -1,0 +1,39 @@
+"""How strong a hidden common cause would have to be, to explain an effect away."""
+
+import math
+
+from fedextend.effects.parts import Contrast, Estimate, Interval
+
+# Below this share of events, odds and hazard ratios pass for risk ratios.
+_RARE = 0.15
+
+
+def e_values(estimate: Estimate, measure: str) -> tuple[float, float]:
+    """VanderWeele and Ding's (2017), for the first comparison and for its interval's near end."""
+    if (found := _as_risk_ratio(estimate.contrasts[0], measure, estimate.event_share)) is None:
+        return math.nan, math.nan
+    point, low, high = found
+    return _e_value(point), 1.0 if low <= 1 <= high else _e_value(low if low > 1 else high)
+
+
+def robustness_value(slope_over_error: float, dof: float) -> float:
+    """Cinelli and Hazlett's (2020), from the model's own t and its degrees of freedom."""
+    f = abs(slope_over_error) / math.sqrt(dof)
+    return 2 * f / (math.sqrt(f * f + 4) + f)
+
+
+def _as_risk_ratio(contrast: Contrast, measure: str, share: float | None) -> list[float] | None:
+    own: Interval | None = contrast.risk_ratio or contrast.odds_ratio or contrast.ratio
+    if own is None:
+        return None
+    points = [own.estimate, own.low, own.high]
+    if contrast.risk_ratio or measure == "rate ratio" or (share is not None and share < _RARE):
+        return points
+    if contrast.odds_ratio:
+        return [math.sqrt(x) for x in points]
+    return [-math.expm1(-math.log(2) * x**0.5) / -math.expm1(-math.log(2) / x**0.5) for x in points]
+
+
+def _e_value(ratio: float) -> float:
+    ratio = max(ratio, 1 / ratio)
+    return ratio + math.sqrt(ratio) * math.sqrt(ratio - 1)
