@@ -9,7 +9,7 @@ FLOWER_TESTS ?= tests/transports/test_flower*.py
 # Bytecode is made as modules are first used, which saves minutes on the tools' install.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-quick test-lowest lint bench notebooks
+.PHONY: demo test test-quick test-lowest lint docs bench notebooks
 
 demo: $(VENV)/.installed
 	$(BIN)/fedextend demo
@@ -35,6 +35,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed-dev
+	$(BIN)/mkdocs build
 
 bench: $(VENV)/.installed-dev
 	$(BIN)/python -m pip install --quiet -e ".[bench]"

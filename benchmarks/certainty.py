@@ -56,6 +56,12 @@ def main(run: Run) -> None:
         ["Study", *bands, "Brier: one graph", "Brier: draws", "Runs disagree"],
         [[title, *calibration(study, run.repeats(40))] for title, study in STUDIES.items()],
     )
+    wrong = np.mean(repeat_in_parallel(_wrong_when_skewed, run.repeats(40)), axis=0)
+    run.table(
+        "Wrong adjacencies at 3,000 rows, with weights from 0.25",
+        ["As drawn", "Through exp(2x)", 'Through exp(2x), with scale = "linear"'],
+        [[f"{figure:.2f}" for figure in wrong]],
+    )
     try:
         run.table(
             "FedCSL on counts: published categorical networks, 3,000 rows",
@@ -65,6 +71,14 @@ def main(run: Run) -> None:
     finally:
         header = ["Fit", "Variables", "Seconds without draws", "With", "More rounds"]
         run.table("What the draws cost", header, _costs(run))
+
+
+def _wrong_when_skewed(seed: int) -> list[int]:
+    sites, truth = weak_linear_study(3000, seed, weakest=0.25)
+    skewed, linear = [np.exp(2 * own) for own in sites], {v: {"scale": "linear"} for v in truth}
+    studies = fx.federate(sites), fx.federate(skewed), fx.federate(skewed, codebook=linear)
+    found = (fx.FedBOSS(show_progress=False, n_jobs=1).fit(own).skeleton_ for own in studies)
+    return [len(nx.symmetric_difference(own, truth.to_undirected()).edges) for own in found]
 
 
 def arrows_of(model: Any, truth: nx.DiGraph) -> Arrows:

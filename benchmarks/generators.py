@@ -124,7 +124,7 @@ FLOORS: dict[str, tuple[Recording, Recording]] = {
 
 
 def weak_linear_study(
-    rows: int, seed: int, n_hidden: int = 0
+    rows: int, seed: int, n_hidden: int = 0, weakest: float = 0.1
 ) -> tuple[list[pd.DataFrame], nx.DiGraph]:
     """Three like sites, and the graph of their 16 variables and of the hidden causes.
 
@@ -135,7 +135,7 @@ def weak_linear_study(
     hidden = [f"hidden{number}" for number in range(n_hidden)]
     weights = pd.DataFrame(0.0, hidden + names, hidden + names)
     for a, b in rng.permutation(np.column_stack(np.triu_indices(16, 1)))[:24]:
-        weights.loc[names[a], names[b]] = rng.choice([-1, 1]) * rng.uniform(0.1, 0.6)
+        weights.loc[names[a], names[b]] = rng.choice([-1, 1]) * rng.uniform(weakest, 0.6)
     for cause in hidden:
         for child in rng.choice(names, rng.integers(2, 4), replace=False):
             weights.loc[cause, child] = rng.choice([-1, 1]) * rng.uniform(0.4, 0.8)

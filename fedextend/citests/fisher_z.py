@@ -7,9 +7,10 @@ import numpy as np
 from scipy.special import fdtrc, ndtr
 
 from fedextend import options
-from fedextend.arrays import Indices, Reals, symmetric
+from fedextend.arrays import Indices, Integers, Reals, symmetric
 from fedextend.citests.base import CITestResult, FederatedTest, outcomes_of
 from fedextend.federation.federation import Federation
+from fedextend.federation.quality.shapes import about_extremes, shapes_of, sum_with_shapes
 from fedextend.federation.spreads import Spread, pooled_spreads
 from fedextend.federation.tables import CLEAR_DIFFERENCE, note_pooling
 from fedextend.protocol import queries
@@ -41,6 +42,7 @@ class FedFisherZ(FederatedTest):
     def _reset(self) -> None:
         super()._reset()
         self._spreads: dict[int, Spread] = {}
+        self._looked_at: set[int] = set()
 
     def effect_size(self, result: CITestResult, x: Any, y: Any) -> float:
         """About the size of the partial correlation."""
@@ -49,10 +51,18 @@ class FedFisherZ(FederatedTest):
 
     def _prepare(self, columns: list[int]) -> None:
         unknown = [column for column in columns if column not in self._spreads]
+        federation = self.federation
+
+        def sum_rows(query: queries.Query) -> Integers:
+            return sum_with_shapes(federation, query, unknown)[0].reshape(len(query.columns), -1)
+
         if unknown and self.sites == "pooled":
-            spreads = pooled_spreads(self.federation.sum_rows, unknown)
+            spreads = pooled_spreads(sum_rows, unknown)
             self._spreads.update(zip(unknown, spreads, strict=True))
             self._compare_sites(unknown)
+        if unseen := sorted(set(columns) - self._looked_at):
+            self._looked_at.update(unseen)
+            federation.note(*about_extremes(federation.schema.names, shapes_of(federation, unseen)))
 
     def _compute(self, items: Indices, side: int) -> Reals:
         if self.sites == "stratified":

@@ -100,7 +100,7 @@ class OtherGraphs:
         exact = {names: _normal(own.main, is_ratio) for names, own in fitted.items()}
         first, (centre, error) = next(iter(exact.items()))
         slope, spread = self._slopes.given(first)
-        unit = error / spread if is_ratio else 1
+        unit = error / spread if is_ratio or not self._slopes.in_own_units else 1
 
         def normal(names: Names | None) -> tuple[float, float]:
             if names is None or names in exact:

@@ -33,6 +33,7 @@ class Slopes:
         self._scatter, self._layout = summary.scatter.keeping(kept), summary.layout.keeping(kept)
         self._known: dict[tuple[str, ...] | None, tuple[float, float]] = {None: (0.0, 0.0)}
         self._comparison, self._outcome = self._compared(x, reference or 0), self._as_number(y)
+        self.in_own_units = not {x, y} & {column for column, *_ in summary.layout.bends}
         self.is_usable = bool(self._comparison.any() and self._outcome.any())
 
     def given(self, names: tuple[str, ...] | None) -> tuple[float, float]:

@@ -14,6 +14,7 @@ from fedextend.arrays import Reals
 from fedextend.caveats import Caveat, caveat_table, of_kind, warn_of
 from fedextend.errors import OptionError, counted
 from fedextend.federation.federation import Federation
+from fedextend.federation.quality.shapes import about_extremes, shapes_of
 from fedextend.models.design import Design
 from fedextend.models.fitting import Fit, fit_of
 from fedextend.models.inference import errors_of
@@ -243,7 +244,10 @@ def collecting_caveats(source: Federation | Tables) -> Iterator[tuple[Federation
 def keep_own_caveats(
     federation: Federation, caveats: list[Caveat], names: Sequence[object]
 ) -> None:
-    """Of what was noticed while the sites agreed their columns, keep what bears on these."""
+    """Of what was noticed while the sites agreed their columns, keep what bears on these.
+
+    Also notes any of them whose spread lies in a few rows.
+    """
     columns = sorted(set(map(federation.index_of, names)))
     used = {federation.schema.names[column] for column in columns}
     for own in filter(None, map(federation.schema.outcomes.get, columns)):
@@ -254,6 +258,7 @@ def keep_own_caveats(
         if own.kind != "reading" or not own.variables or used.intersection(own.variables)
     ]
     federation.note(*federation.cautions_for(used))
+    federation.note(*about_extremes(federation.schema.names, shapes_of(federation, columns)))
 
 
 def note_levels_as_numbers(federation: Federation, model: Model, asked_family: str) -> None:

@@ -34,9 +34,14 @@ def to_wide(value: Fraction) -> list[int]:
     if whole >> (_LIMB_BITS * WIDE_LIMBS):
         raise LimitError("A statistic is too large for fixed point. Rescale the columns.")
     sign, mask = (-1 if value < 0 else 1), 2**_LIMB_BITS - 1
-    return [sign * (whole >> (_LIMB_BITS * limb) & mask) for limb in range(WIDE_LIMBS)]
+    # Nearly all limbs are zero.
+    first = max((whole & -whole).bit_length() - 1, 0) // _LIMB_BITS
+    used = range(first, -(-whole.bit_length() // _LIMB_BITS))
+    limbs = [0] * WIDE_LIMBS
+    limbs[first : first + len(used)] = [sign * (whole >> (_LIMB_BITS * k) & mask) for k in used]
+    return limbs
 
 
 def from_wide(limbs: Integers) -> Fraction:
-    whole = sum(value << (_LIMB_BITS * limb) for limb, value in enumerate(limbs.tolist()))
+    whole = sum(value << (_LIMB_BITS * limb) for limb, value in enumerate(limbs.tolist()) if value)
     return Fraction(whole, 2**_WIDE_FRACTION_BITS)

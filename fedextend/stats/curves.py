@@ -7,6 +7,12 @@ from fedextend.arrays import Reals
 CURVED_DEGREES = (2, 3)
 
 
+def bent(values: Reals, origin: float, unit: float) -> Reals:
+    """The logarithm far from `origin`, on either side, and a straight line through it."""
+    with np.errstate(over="ignore"):
+        return np.arcsinh(((values - origin) / unit).clip(-1e300, 1e300))
+
+
 def term_of(z: Reals, degree: int) -> Reals:
     """Of a standardised number, which is its own term of degree 1."""
     if degree == 1:

@@ -15,6 +15,7 @@ from fedextend.summary.layout import Layout, Presence, lay_out
 from fedextend.summary.private.fetching import fetch_private
 from fedextend.summary.resampling import drawn_from
 from fedextend.summary.rounds import NO_GAPS, Model, completed, fetch_scatter
+from fedextend.summary.scales import note_no_log_scale
 from fedextend.summary.sizes import as_independent
 from fedextend.summary.summary import Summary
 
@@ -44,6 +45,7 @@ def summary_of(
         return federation.remember("summary", lambda: _fetch(federation))
     held: list[Summary] = federation.remember("private summaries", list)
     if not held or (epsilon and held[-1].privacy and epsilon > held[-1].privacy.epsilon * 1.001):
+        note_no_log_scale(federation, (), "a private summary has none")
         held.append(fetch_private(federation, epsilon, force))
     return held[-1]
 
@@ -60,7 +62,8 @@ def scatter_for(federation: Federation, sites: str, basis: int) -> Scatter:
     federation.note(*summary.caveats)
     if not summary.settled:
         text = (
-            "There are so many gaps that filling them had not settled, so dependence may be "
+            "There are so many missing values that "
+            " filling them had not settled, so dependence may be "
             "misjudged. Use FedBOSS, which fills them from its graph, or leave out the emptiest "
             "columns."
         )

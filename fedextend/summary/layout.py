@@ -9,10 +9,12 @@ from fedextend.arrays import Array, Flags, Indices, Integers, Reals
 from fedextend.caveats import about_column
 from fedextend.errors import listed
 from fedextend.federation.federation import Federation
+from fedextend.federation.quality.shapes import sum_with_shapes
 from fedextend.federation.spreads import wide_root
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import WIDE_LIMBS, from_wide
 from fedextend.protocol.schema import Column
+from fedextend.summary.scales import bends_for
 from fedextend.summary.sizes import Masses, masses_of
 
 # The row of an indicator is the total of the records that have its level.
@@ -31,9 +33,10 @@ class Layout(NamedTuple):
     centres: Reals
     scales: Reals
     curved: Flags
+    bends: tuple[tuple[int, float, float], ...] = ()
 
     def keeping(self, kept: Flags) -> "Layout":
-        return Layout._make(field[kept] for field in self)
+        return Layout._make([*(field[kept] for field in self[:5]), self.bends])
 
     def signs(self, columns: tuple[Column, ...]) -> Integers:
         """For each variable, 1 if its first term rises with it, -1 if it falls, and else 0.
@@ -59,31 +62,33 @@ class Presence(NamedTuple):
 
 
 def lay_out(federation: Federation) -> tuple[Layout, Presence]:
-    """Notes the levels that are too rare to have a term."""
+    """Notes the levels that are too rare to have a term, and the columns that are skewed."""
     columns = federation.schema.columns
     usable = [index for index, column in enumerate(columns) if column.kind != "unusable"]
     heads = np.zeros((len(columns), queries.MARGIN_HEAD), np.int64)
     blocks: dict[int, list[Term]] = {}
-    items, schema, masses = queries.padded([[index] for index in usable]), federation.schema, None
-    for part in federation.split(queries.Margins(items)):
-        ends = np.cumsum(part.item_sizes(federation.schema, 1)).astype(int)
-        weighs = masses is None and (schema.is_clustered or schema.is_weighted)
-        margins, *more = federation.sum(part, *[queries.Masses(items)] * weighs)
-        masses = masses_of(more[0], usable, len(columns)) if weighs else masses
-        totals = np.split(margins, ends[:-1])
-        for index, total in zip(part.columns[:, 0].tolist(), totals, strict=True):
-            heads[index], rest = np.split(total, [queries.MARGIN_HEAD])
-            column = columns[index]
-            blocks[index] = (
-                _level_terms(column, rest, federation)
-                if column.levels
-                else _number_terms(int(heads[index, 1]), rest)
-            )
+    items, schema = queries.padded([[index] for index in usable]), federation.schema
+    asked, masses = queries.Margins(items), None
+    margins, shapes = sum_with_shapes(federation, asked, usable)
+    ends = np.cumsum(asked.item_sizes(schema, 1)).astype(int)
+    for index, total in zip(usable, np.split(margins, ends[:-1]), strict=True):
+        heads[index], rest = np.split(total, [queries.MARGIN_HEAD])
+        blocks[index] = (
+            _level_terms(columns[index], rest, federation)
+            if columns[index].levels
+            else _number_terms(int(heads[index, 1]), rest)
+        )
+    if schema.is_clustered or schema.is_weighted:
+        masses = masses_of(federation.sum(queries.Masses(items))[0], usable, len(columns))
+    bends = bends_for(federation, shapes)
+    for index, bend in bends.items():
+        blocks[index] = [(degree, *shapes[index].centre_and_scale(bend)) for degree in _DEGREES]
     for index in schema.outcomes:
         # A censored time enters as a residual, in which a curve means nothing.
         blocks[index] = blocks[index][:1]
     presence = Presence(int(heads[:, 0].max()), heads[:, 1], heads[:, 2], masses)
-    return layout_of(blocks, columns), presence
+    bent = tuple((index, *bend) for index, bend in bends.items())
+    return layout_of(blocks, columns)._replace(bends=bent), presence
 
 
 def layout_of(blocks: dict[int, list[Term]], columns: tuple[Column, ...]) -> Layout:

@@ -39,7 +39,11 @@ def fetch_scatter(
     if width:
         triangle = width * (width + 1) // 2
         query = queries.BlockMoments(
-            *layout[:4], model.covariance, model.means[:, None], model.covariance_of_means
+            *layout[:4],
+            model.covariance,
+            model.means[:, None],
+            model.covariance_of_means,
+            bends=layout.bends,
         )
         if presence.masses:
             query = replace(query, weight_unit=presence.masses.total_weight / presence.rows)

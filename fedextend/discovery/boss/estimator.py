@@ -124,6 +124,7 @@ class FedBOSS(FederatedEstimator):
             f"criterion (penalty {briefly(settings.get('penalty', 1))})."
             + " Variables that differed by site had an intercept for each site." * by_site
             + " Curved terms were allowed where they improved it." * bool(settings.get("curved"))
+            + " Very skewed variables were on a log-like scale." * bool(settings.get("log_scale"))
             + (
                 " It was then turned into a partial ancestral graph, which allows for unmeasured "
                 "common causes."
@@ -161,6 +162,7 @@ class FedBOSS(FederatedEstimator):
         gains = dict(zip(names, found.site_gains.round(6).tolist(), strict=True))
         settings = {
             "curved": [name for name, flag in zip(names, found.curved, strict=True) if flag],
+            "log_scale": [names[column] for column, *_ in summary.layout.bends],
             # "sites" is taken by the names of the sites.
             "site_intercepts": self.sites,
             "epsilon": spent and spent.epsilon,

@@ -12,6 +12,7 @@ from fedextend.errors import PolicyError, SchemaError, listed, sites_named
 from fedextend.federation import releases
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import Sizes, sizes_of
+from fedextend.federation.quality.shapes import about_extremes, shapes_of
 from fedextend.protocol import codec
 from fedextend.protocol.messages import Hints, Inspect, Inspection
 from fedextend.protocol.spelling import label_key
@@ -27,7 +28,10 @@ def review(federation: Federation) -> Iterator[Caveat]:
     sizes, hints = sizes_of(federation), _hints(federation)
     found = of_kind(federation.agreement.caveats, "unusable_column", "undeclared_cluster")
     ids = {name for caveat in found for name in caveat.variables}
-    for name in (name for name in federation.variables if name not in ids):
+    names = [name for name in federation.variables if name not in ids]
+    with contextlib.suppress(PolicyError, SchemaError):
+        yield from _shapes(federation, names)
+    for name in names:
         own = {site: columns[name] for site, columns in hints.items() if name in columns}
         yield from _codes(name, own)
         yield from _units(name, own)
@@ -59,6 +63,18 @@ def _hints(federation: Federation) -> dict[str, dict[str, Hints]]:
         for site, reply in federation.channel.ask(request, Inspection, sites=able) if able else ():
             found[site] = reply.columns
     return dict(sorted(found.items()))
+
+
+def _shapes(federation: Federation, names: list[str]) -> Iterator[Caveat]:
+    shapes = shapes_of(federation, map(federation.index_of, names))
+    if skewed := [federation.schema.names[c] for c, own in shapes.items() if own.is_skewed]:
+        text = (
+            f"Column {listed(skewed)} is very skewed. FedBOSS and FedLRT put it on a log-like "
+            "scale. Effects stay in its own units, where its largest values weigh most."
+        )
+        yield Caveat("note", tuple(skewed), (), text)
+    others = {column: own for column, own in shapes.items() if not own.is_skewed}
+    yield from about_extremes(federation.schema.names, others)
 
 
 def _codes(name: str, hints: Mapping[str, Hints]) -> Iterator[Caveat]:

@@ -52,6 +52,7 @@ from fedextend.protocol.queries.regression import (
     SiteInteraction,
     level_numbers,
 )
+from fedextend.protocol.queries.shapes import Shapes
 from fedextend.protocol.queries.summary import (
     MARGIN_HEAD,
     BlockMoments,

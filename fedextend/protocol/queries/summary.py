@@ -9,7 +9,7 @@ from fedextend.arrays import Indices, Reals
 from fedextend.errors import LimitError
 from fedextend.limits import MAX_PRIVATE_TERMS
 from fedextend.protocol.fixed_point import WIDE_LIMBS
-from fedextend.protocol.queries.base import Disclosure, Query
+from fedextend.protocol.queries.base import Count, Disclosure, Query
 from fedextend.protocol.schema import ROLES, Schema
 from fedextend.protocol.sensitivity import BINS
 
@@ -71,6 +71,8 @@ class BlockMoments(Query, frozen=True, omit_defaults=True):
     covariance_of_means: Reals
     # What the rows' weights are divided by, so that in the whole study they add up to the rows.
     weight_unit: Annotated[float, Meta(gt=0, lt=1e200)] = 1.0
+    # Columns to take on a log-like scale first, each with the origin and unit of `curves.bent`.
+    bends: tuple[tuple[Count, float, Annotated[float, Meta(gt=0)]], ...] = ()
     honours = ROLES
     heavy = True
     reweights = True
@@ -98,6 +100,11 @@ class BlockMoments(Query, frozen=True, omit_defaults=True):
         if {matrix.shape for matrix in matrices} not in ({(0, 0)}, {(width, width)}):
             return False
         if self.means.shape != (len(self.covariance), 1) or not np.isfinite(self.means).all():
+            return False
+        bent = [column for column, *_ in self.bends]
+        if not set(bent) <= set(self.columns.flat) or schema.levels[bent].any():
+            return False
+        if not np.isfinite(self.bends).all():
             return False
         usable = all(schema.columns[column].kind != "unusable" for column in self.columns[:, 0])
         return usable and bool((self.scales > 0).all() and np.isfinite(matrices).all())

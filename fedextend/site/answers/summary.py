@@ -1,11 +1,10 @@
 """The summary at a site: each column's margin, then the cross-products of all their terms."""
 
-import functools
 from fractions import Fraction
 
 import numpy as np
 
-from fedextend.arrays import Integers
+from fedextend.arrays import Integers, Reals
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed
 from fedextend.site.answers.moments import wide
@@ -17,6 +16,7 @@ from fedextend.site.gate.seat import Seat
 from fedextend.site.gate.small_cell_rules import no_summary
 from fedextend.site.table.people import people_with_each
 from fedextend.site.table.sample import Sample
+from fedextend.stats import curves
 from fedextend.stats.covariance import by_cluster
 
 _RULES = (*ON_COLUMNS, no_summary)
@@ -51,7 +51,12 @@ def masses(sample: Sample, query: queries.Masses, seat: Seat) -> Integers:
 
 @answers(queries.BlockMoments, "summary", *_RULES, sound_scales)
 def block_moments(sample: Sample, query: queries.BlockMoments, seat: Seat) -> Integers:
-    read = functools.partial(rounding.values_or_none, sample, seat=seat)
+    bends = {column: rest for column, *rest in query.bends}
+
+    def read(column: int) -> Reals:
+        values = rounding.values_or_none(sample, column, seat)
+        return curves.bent(values, *bends[column]) if column in bends else values
+
     if query.covariance.size:
         mean, within, overlaps = moments.expected(sample, query, read, seat.policy.fewest_rows)
     else:

@@ -93,7 +93,11 @@ def expected(
         return has, filling.grouped(terms[:, has], fewest, weights, sample.clusters), overlaps
 
     weights = weights_of(sample) / query.weight_unit
-    key = (query.weight_unit, *(getattr(query, field).tobytes() for field in query.per_item))
+    key = (
+        query.weight_unit,
+        query.bends,
+        *(getattr(query, field).tobytes() for field in query.per_item),
+    )
     has, groups, overlaps = sample.remember_last("summary", key, prepare)
     if groups is None:
         return np.zeros(len(has)), weights.sum() * query.covariance, overlaps

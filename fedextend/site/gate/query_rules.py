@@ -16,6 +16,7 @@ from fedextend.site.gate.column_rules import check_levels
 from fedextend.site.gate.policy import Policy
 from fedextend.site.gate.seat import Seat
 from fedextend.site.table.sample import Sample, columns_of
+from fedextend.stats import curves
 
 # The cuts with which `bins=` narrows one quantile in one round.
 _CUTS_OF_A_BRACKET = 17
@@ -105,11 +106,17 @@ def sound_scales(sample: Sample, query: queries.Moments | queries.BlockMoments, 
     """A narrow curve around one patient's value would pick that patient out."""
     if not seat.policy.codebook:
         return
+    bends = {column: rest for column, *rest in getattr(query, "bends", ())}
     for index in np.unique(query.columns[query.columns != PAD]).tolist():
         own = query.columns == index
         centres, scales = query.centres[own], query.scales[own]
+        is_sound = is_sound_scale(sample, index, centres, scales)
+        if index in bends:
+            # A bend is steep at its origin, so only zero may be that.
+            spread = rounding.rough_spread(curves.bent(sample.numbers(index), *bends[index]))
+            is_sound = bends[index][0] == 0 and scales.min() >= _SHARE_OF_SPREAD * spread
         one_curve = sample.is_categorical(index) or np.ptp(centres) == np.ptp(scales) == 0
-        if not (is_sound_scale(sample, index, centres, scales) and one_curve):
+        if not (is_sound and one_curve):
             raise PolicyError(
                 f"the centre or scale of column {sample.schema.names[index]!r} could single out a "
                 "row. Use one centre in its range and one scale near its spread. If this site "

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fedextend.arrays import Indices, Integers, Reals
+from fedextend.limits import MAX_INFERRED_LEVELS
 from fedextend.protocol.fixed_point import to_fixed
 from fedextend.site.compute.moments import centred
 from fedextend.site.gate.policy import Policy
@@ -28,6 +29,8 @@ _SCALE_BITS = 8
 _WITHIN_BITS = 4
 # A model's sums keep about this many bits of one row's worth, and so a fit keeps six digits.
 _MODEL_BITS = 22
+# Of the logs of a column's steps between percentiles, and of its level.
+_SHAPE_STEPS = 2.0 ** np.array([-5, -5, -5, -10])
 # No grade or flag rests on fewer rows than this.
 FEWEST_GRADED_ROWS = 10
 _SHARE_GRADES = (6, 4, 2, 1)
@@ -86,6 +89,24 @@ def rough_sums(values: Reals) -> tuple[Fraction, Fraction]:
         mean = round(mean / step) * step
         variance = (round(Fraction(spread) * Fraction(unit) / step) * step) ** 2
     return len(values) * mean, len(values) * (variance + mean**2)
+
+
+def values_for_shape(sample: Sample, column: int, seat: Seat) -> tuple[Reals, int]:
+    """The finite values, and how many of them each percentile is to be the mean of.
+
+    In the clear, a column of few values has none, since its percentiles would tell of its table.
+    """
+    values = sample.numbers(column)
+    known = np.isfinite(values)
+    is_table = seat.smallest_cell > 1 and sample.distinct_values(column) <= MAX_INFERRED_LEVELS
+    if is_table or sample.size(known) < max(seat.policy.fewest_rows, 1):
+        return values[:0], 1
+    rows, people = int(known.sum()), sample.size(known)
+    return values[known], max(-(-max(seat.policy.min_cell, 3) * rows // people), rows // 40)
+
+
+def rough_shape(figures: Reals) -> Reals:
+    return np.rint(figures / _SHAPE_STEPS) * _SHAPE_STEPS
 
 
 def leading_bits(total: Fraction) -> Fraction:

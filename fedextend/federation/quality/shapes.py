@@ -1,0 +1,163 @@
+"""Columns that are very skewed, or whose spread lies in a few rows, as the sums show them."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from fedextend.arrays import Integers
+from fedextend.caveats import Caveat, about_column
+from fedextend.federation.federation import Federation
+from fedextend.federation.spreads import wide_root
+from fedextend.protocol import queries
+from fedextend.protocol.fixed_point import from_fixed, from_wide
+from fedextend.protocol.queries.shapes import SHAPE_HEAD, SHAPE_SCORES
+
+_SCORE_SPAN = SHAPE_SCORES[-1] - SHAPE_SCORES[0]
+# How much longer a tail is than the middle. A lognormal with a skewness of 3 has this ratio.
+_VERY_SKEWED = 2.1
+# Percentiles that are this even once logged need no shift first.
+_EVEN = 1.6
+_TIED = 500
+_MANY_ZEROS = 0.02
+
+
+class Bend(NamedTuple):
+    """asinh((x - origin) / unit): the logarithm far from `origin`, and straight through it."""
+
+    origin: float
+    unit: float
+
+    def of(self, value: float) -> float:
+        return math.asinh((value - self.origin) / self.unit)
+
+
+class Shape(NamedTuple):
+    """`percentiles` and `deviation` are within sites, and of the values that are not zero."""
+
+    rows: int
+    share_of_zeros: float
+    percentiles: tuple[float, ...]
+    deviation: float
+
+    @property
+    def tails(self) -> tuple[float, float]:
+        """The lower and the upper, each over the middle. A normal column has 1 and 1."""
+        return _tails(self.percentiles)
+
+    @property
+    def is_skewed(self) -> bool:
+        """With a margin for chance. Ties that close the middle step are no skew."""
+        return _TIED > max(self.tails) > _VERY_SKEWED * math.exp(3 / math.sqrt(self.rows))
+
+    @property
+    def rests_on_few_rows(self) -> bool:
+        """Whether over half the variance lies beyond what the percentiles account for."""
+        usual = (self.percentiles[-1] / 2 - self.percentiles[0] / 2) / _SCORE_SPAN * 2
+        return self.deviation > usual * math.sqrt(2) * math.exp(2 / math.sqrt(self.rows))
+
+    def bend(self, about_zero: bool) -> Bend:
+        """A logarithm if that evens the tails, or else Johnson's (Slifker and Shapiro, 1980)."""
+        low, second, third, high = self.percentiles
+        down, up = self.tails
+        if low > 0 or high < 0:
+            sizes = sorted(map(abs, self.percentiles))
+            if about_zero or max(_tails(np.log(sizes))) < _EVEN:
+                # Zeros belong just below the other values, and not far out on their own.
+                many = self.share_of_zeros > _MANY_ZEROS
+                return Bend(0.0, sizes[0] if many else sizes[0] * (sizes[0] / sizes[2]))
+        if about_zero:
+            return Bend(0.0, (third - second) / 4)
+        down, up = max(down, 1 / up), max(up, 1 / down)
+        middle, excess = third - second, down + up - 2
+        origin = second + middle / 2 + middle * (down - up) / (2 * excess)
+        unit = 2 * middle * math.sqrt(max(down * up - 1, 0) / (excess + 4)) / excess
+        return Bend(origin, max(unit, min(abs(low - origin), abs(high - origin)) / 2, middle / 1e4))
+
+    def centre_and_scale(self, bend: Bend) -> tuple[float, float]:
+        """Roughly, of the bent column. The summary's own sums then centre it exactly."""
+        bent, zeros = [bend.of(value) for value in self.percentiles], self.share_of_zeros
+        centre, scale = (bent[1] + bent[2]) / 2, (bent[-1] - bent[0]) / _SCORE_SPAN
+        apart = bend.of(0) - centre
+        variance = (1 - zeros) * (scale**2 + zeros * apart**2)
+        return centre + zeros * apart, math.sqrt(variance) or 1.0
+
+    def usual_range(self) -> list[float]:
+        """About five standard deviations each way, and more along a long tail."""
+        low, second, third, high = self.percentiles
+        down, up = (max(tail, 1) for tail in self.tails)
+        start, end = low - 3 * down * (second - low), high + 3 * up * (high - third)
+        step = 10.0 ** math.floor(math.log10((end - start) / 5))
+        ends = math.floor(max(start, 0) / step if low > 0 else start / step), math.ceil(end / step)
+        return [float(f"{own * step:.12g}") for own in ends]
+
+
+def _tails(percentiles: Iterable[float]) -> tuple[float, float]:
+    low, second, third, high = percentiles
+    middle = third - second
+    return ((second - low) / middle, (high - third) / middle) if middle > 0 else (1.0, 1.0)
+
+
+def shapes_of(federation: Federation, columns: Iterable[int]) -> dict[int, Shape]:
+    """Of the continuous ones, as far as the sites can tell. Each column is asked for once."""
+    return sum_with_shapes(federation, None, columns)[1]
+
+
+def sum_with_shapes(
+    federation: Federation, query: queries.Query | None, columns: Iterable[int]
+) -> tuple[Integers, dict[int, Shape]]:
+    """The total for `query`, and in the same round, if they fit, the shapes of these columns."""
+    known: dict[int, Shape | None] = federation.remember("shapes", dict)
+    schema, sites = federation.schema, len(federation.roster)
+    numeric = [
+        c for c in columns if schema.columns[c].kind == "continuous" and not schema.is_survival(c)
+    ]
+    can_tell = federation.offers(queries.Shapes) and not federation.is_private
+    wanted = [[column] for column in numeric if column not in known and can_tell]
+    shapes, total = queries.Shapes(queries.padded(wanted, 1)), np.empty(0, np.int64)
+    if (
+        query
+        and wanted
+        and query.size(schema, sites) + shapes.size(schema, sites) <= federation.capacity
+    ):
+        total, answers = federation.sum(query, shapes)
+    else:
+        parts = [federation.sum(part)[0] for part in federation.split(query)] if query else []
+        total = np.concatenate([total, *parts])
+        answers = federation.sum_rows(shapes) if wanted else total[:0]
+    for (column,), answer in zip(wanted, answers.reshape(-1, shapes.item_length), strict=True):
+        known[column] = _shape_from(answer)
+    return total, {column: shape for column in numeric if (shape := known.get(column))}
+
+
+def _shape_from(answer: Integers) -> Shape | None:
+    zeros, others, rows = answer[:SHAPE_HEAD].tolist()
+    if not rows:
+        return None
+    figures, squares = np.split(answer[SHAPE_HEAD:], [len(SHAPE_SCORES)])
+    middle, down, up, level = from_fixed(figures) / rows
+    steps = np.cumsum([np.sinh(level), np.exp(down), 1, np.exp(up)])
+    percentiles = tuple(step * math.exp(min(middle, 700)) for step in steps.tolist())
+    if not np.isfinite(percentiles).all():
+        return None
+    return Shape(
+        rows, zeros / (zeros + others), percentiles, wide_root(from_wide(squares) / others)
+    )
+
+
+def about_extremes(names: list[str], shapes: Mapping[int, Shape]) -> Iterator[Caveat]:
+    """No value and no row is named, only what the percentiles make likely."""
+    for column, shape in shapes.items():
+        if not shape.rests_on_few_rows:
+            continue
+        name = names[column]
+        cause = "It is very skewed" if shape.is_skewed else "They may be typos, or in another unit"
+        mend = {"range": shape.usual_range()} if 1e-300 < shape.deviation < 1e300 else {}
+        example = "".join(f", such as range = [{low:g}, {high:g}]" for low, high in mend.values())
+        text = (
+            f"A few rows hold most of the spread of column {name!r}, and they alone can make or "
+            f"hide an edge or an effect. {cause}. Have the sites check its extreme values, or clip "
+            f"it with a range in a codebook{example}."
+        )
+        yield about_column("extreme_values", name, text, (), **mend)

@@ -1,0 +1,48 @@
+"""Which columns the summary takes on a log-like scale."""
+
+from collections.abc import Collection, Mapping
+
+from fedextend.caveats import Caveat
+from fedextend.errors import listed
+from fedextend.federation import releases
+from fedextend.federation.federation import Federation
+from fedextend.federation.quality.shapes import Bend, Shape, about_extremes
+from fedextend.protocol.queries import Shapes
+
+
+def bends_for(federation: Federation, shapes: Mapping[int, Shape]) -> dict[int, Bend]:
+    """As a codebook says, or else for the very skewed. Notes those, and extremes in the rest."""
+    names, stated = federation.schema.names, _stated(federation)
+    if "log" in stated.values():
+        releases.require(Shapes, federation.descriptions, "for a log scale")
+    guarded = any(own.codebook for own in federation.descriptions.values())
+    bends = {
+        column: shape.bend(about_zero=guarded or column in stated)
+        for column, shape in shapes.items()
+        if stated.get(column, "log" if shape.is_skewed else "linear") == "log"
+    }
+    if chosen := tuple(names[column] for column in bends if column not in stated):
+        text = (
+            f"Column {listed(chosen)} is very skewed, so its links were sought on a log-like "
+            'scale. Effects stay in its own units. To choose, give it scale = "log" or "linear" in '
+            "a codebook."
+        )
+        federation.note(Caveat("log_scale", chosen, (), text))
+    note_no_log_scale(federation, bends, "the sites have too few values to show its shape")
+    federation.note(*about_extremes(names, {c: own for c, own in shapes.items() if c not in bends}))
+    return bends
+
+
+def note_no_log_scale(federation: Federation, bent: Collection[int], why: str) -> None:
+    asked = (c for c, scale in _stated(federation).items() if scale == "log" and c not in bent)
+    if names := tuple(federation.schema.names[column] for column in asked):
+        text = (
+            f"Column {listed(names)} is not on the log scale that its codebook asks for: {why}. "
+            "Take its logarithm in the files."
+        )
+        federation.note(Caveat("log_scale", names, (), text))
+
+
+def _stated(federation: Federation) -> dict[int, str]:
+    captions = federation.agreement.captions.items()
+    return {federation.index_of(name): own.scale for name, own in captions if own.scale}
