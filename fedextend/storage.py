@@ -104,5 +104,5 @@ def convert(
         )
     try:
         return msgspec.convert(content, form, dec_hook=hook, str_keys=True)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, OverflowError) as error:
         raise OptionError(f"The {what} is not valid: {error}.") from error

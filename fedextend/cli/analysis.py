@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import fedextend as fx
-from fedextend.cli.printing import note, print_columns, print_edges, print_table
+from fedextend.cli.printing import BEFORE_PUBLISHING, note, print_columns, print_edges, print_table
 from fedextend.cli.sources import ENCODING, SHEET, Names, Source, names_in, source_options
 from fedextend.discovery.registry import METHODS, TESTS
 from fedextend.errors import counted
@@ -82,16 +82,24 @@ def demo(out: str | None) -> None:
 )
 @click.option("--resamples", default=0, help="Refit this many times, to add each edge's stability.")
 @click.option("--hidden-causes", is_flag=True, help="Allow for unmeasured common causes.")
+@click.option(
+    "--effect",
+    "questions",
+    multiple=True,
+    metavar="EXPOSURE:OUTCOME",
+    help="Also estimate this effect under the graph, and put it in the report.",
+)
 @click.option("--epsilon", type=float, help="At private sites, the most to spend.  [default: all]")
 @click.option(
     "--force", is_flag=True, help="Spend a privacy budget that is too small to show much."
 )
 @_test_options
 @source_options
-def discover(source: Source, out: str | None, **chosen: Any) -> None:
+def discover(source: Source, out: str | None, questions: Names, **chosen: Any) -> None:
     """Learn a graph from one file for each site, and print its edges."""
     from fedextend import options, storage
     from fedextend.discovery.settings import Settings
+    from fedextend.effects.saving import save_effect
 
     settings = Settings(**chosen, n_jobs=source.n_jobs, show_progress=True)
     if settings.alpha is not None:
@@ -99,24 +107,46 @@ def discover(source: Source, out: str | None, **chosen: Any) -> None:
     if out:
         storage.make_folder(out)
     with source.open() as federation:
-        model = settings.fit(federation, note)
+        pairs = [_pair_in(text, federation) for text in dict.fromkeys(questions)]
+        model, effects = settings.fit(federation, note), []
         if out and federation.is_private:
             fx.save_summary(federation, Path(out, "summary.json"))
-    edges, caveats = counted(len(model.edges_), "edge"), counted(len(model.caveats_), "caveat")
-    note(
-        f"Found {edges} among {len(federation.variables)} variables, "
-        f"in {federation.traffic.rounds} rounds, with {caveats}."
-    )
-    print_edges(model)
-    if out:
-        _write(model, out)
+        edges, caveats = counted(len(model.edges_), "edge"), counted(len(model.caveats_), "caveat")
+        note(
+            f"Found {edges} among {len(federation.variables)} variables, "
+            f"in {federation.traffic.rounds} rounds, with {caveats}."
+        )
+        print_edges(model)
+        try:
+            for number, pair in enumerate(pairs, 1):
+                effects.append(effect := fx.estimate_effect(federation, *pair, graph=model))
+                # What is piped stays one table.
+                click.echo("\n".join(["", *effect.sentences()]), err=not sys.stdout.isatty())
+                if out:
+                    save_effect(effect, Path(out, f"effect{number}"))
+        finally:
+            # An effect that is refused must not cost the graph.
+            if out:
+                _write(model, out, effects=effects)
 
 
-def _write(model: Any, folder: str, truth: Any = None) -> None:
+def _pair_in(text: str, federation: "fx.Federation") -> tuple[str, str]:
+    """A name may hold a colon too."""
+    splits = [(text[:at].strip(), text[at + 1 :].strip()) for at, c in enumerate(text) if c == ":"]
+    if not splits:
+        raise click.UsageError(f"--effect takes EXPOSURE:OUTCOME; got {text!r}.")
+    pair = next((own for own in splits if set(own) <= set(federation.variables)), splits[0])
+    for name in pair:
+        federation.index_of(name)
+    return pair
+
+
+def _write(model: Any, folder: str, truth: Any = None, effects: Any = ()) -> None:
     from fedextend.reporting.folder import save_folder
 
-    save_folder(model, folder, truth)
+    save_folder(model, folder, truth, effects)
     note(f"Wrote report.html, result.json, edges.csv, graph.png and the exports to {folder}.")
+    note(BEFORE_PUBLISHING)
 
 
 @click.command()

@@ -1,11 +1,12 @@
 """The command that estimates an effect."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
 import fedextend as fx
-from fedextend.cli.printing import note
+from fedextend.cli.printing import BEFORE_PUBLISHING, note
 from fedextend.cli.sources import Names, Source, names_in, source_options
 
 
@@ -25,7 +26,7 @@ from fedextend.cli.sources import Names, Source, names_in, source_options
     help="The model, if not the one that suits the outcome.",
 )
 @click.option("--per-site/--no-per-site", default=True, help="Ask for the sites' own estimates.")
-@click.option("--out", metavar="DIR", help="Also write effect.json and effect.txt.")
+@click.option("--out", metavar="DIR", help="Also write the effect and, with --graph, a report.")
 @source_options
 def effect(
     source: Source,
@@ -63,6 +64,9 @@ def effect(
     if out:
         save_effect(found, out)
         note(f"Wrote effect.json and effect.txt to {out}.")
+    if out and learned:
+        fx.report(learned, Path(out, "report.html"), found)
+        note(f"Wrote report.html there too. {BEFORE_PUBLISHING}")
 
 
 COMMANDS = (effect,)

@@ -9,6 +9,8 @@ import click
 
 from fedextend.errors import listed
 
+BEFORE_PUBLISHING = "The report names the sites, and may name rare levels. Ask before you share it."
+
 
 def note(text: str) -> None:
     click.echo(text, err=True)

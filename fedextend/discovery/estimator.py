@@ -34,6 +34,8 @@ class Account(NamedTuple):
     sentence: str
     # Whether missing values were filled by EM, where other methods use the complete rows.
     fills_missing: bool = False
+    # A sentence, if it does neither.
+    on_missing: str = ""
 
 
 class FederatedEstimator(GraphViews, BaseEstimator):

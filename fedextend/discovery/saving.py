@@ -1,6 +1,6 @@
 """Results on disk."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -8,8 +8,58 @@ from fedextend import storage
 from fedextend.discovery.registry import METHODS
 from fedextend.discovery.result import RESULT_VERSION, GraphViews, Learned, Result
 from fedextend.errors import OptionError, SchemaError
-from fedextend.graphs.marked import MARKS
+from fedextend.graphs.knowledge import resolve_knowledge
+from fedextend.graphs.marked import MARKS, Edge, MarkedGraph
 from fedextend.site.table.raw_table import RawTable, ranks_of
+
+
+class _Settings(msgspec.Struct):
+    """Those that later work reads."""
+
+    sites: list[str] = []
+    aggregation: str = ""
+    curved: list[str] = []
+    log_scale: list[str] = []
+    integer_names: list[int] = []
+    roles: dict[str, Any] = {}
+    expert_knowledge: dict[str, Any] | None = None
+    n_resamples: int = 0
+    max_cond_vars: int | None = None
+    test: str | None = None
+
+
+class _Checked(Learned, frozen=True):
+    """A result from a file, whose parts must fit each other."""
+
+    format: Literal["fedextend result"] = "fedextend result"
+
+    def __post_init__(self) -> None:
+        variables, edges = (
+            set(self.variables),
+            [Edge(e.source, e.target, e.kind) for e in self.edges],
+        )
+        named = [
+            *(e.pair for e in edges),
+            *self.unused_pairs,
+            [e.variable for e in self.site_effects],
+        ]
+        named += [(x, y, *(given or ())) for x, y, given in self.separating_sets]
+        if len(variables) < len(self.variables) or not all(map(variables.issuperset, named)):
+            raise ValueError("it lists a variable twice, or has an edge of unknown variable")
+        if any(edge.kind not in MARKS or len(edge.pair) < 2 for edge in edges):
+            raise ValueError("it has an edge of unknown kind, or from a variable to itself")
+        if len({e.pair for e in edges}) < len(edges):
+            raise ValueError("it has an edge twice")
+        if self.graph_type == "dag" and (
+            cycle := MarkedGraph(self.variables, tuple(edges)).cycle()
+        ):
+            raise ValueError(f"it has a cycle through {cycle}")
+        if self.study and not self.study.fits(len(variables)):
+            raise ValueError("it has a record of its study that does not fit it")
+        if self.draws and not self.draws.fits(variables):
+            raise ValueError("it has draws of graphs that do not fit it")
+        if stated := msgspec.convert(self.settings, _Settings).expert_knowledge:
+            resolve_knowledge(stated, self.variables)
 
 
 def save(model: GraphViews, path: storage.FilePath) -> None:
@@ -23,15 +73,8 @@ def save(model: GraphViews, path: storage.FilePath) -> None:
 def load(path: storage.FilePath) -> Result:
     """Read a result that :func:`save` or `fedextend discover --out` wrote."""
     content = storage.read_json(path, "result")
-    learned = storage.convert(content, Learned, f"result {path}", RESULT_VERSION)
-    variables = set(learned.variables)
-    if not all({e.source, e.target} <= variables and e.kind in MARKS for e in learned.edges):
-        raise OptionError(f"The result {path} has an edge of unknown kind or variable.")
-    if (study := learned.study) and not study.fits(len(learned.variables)):
-        raise OptionError(f"The result {path} has a record of its study that does not fit it.")
-    if learned.draws and not learned.draws.fits(variables):
-        raise OptionError(f"The result {path} has draws of graphs that do not fit it.")
-    return Result(learned)
+    read = storage.convert(content, _Checked, f"result {path}", RESULT_VERSION)
+    return Result(Learned(**msgspec.structs.asdict(read)))
 
 
 def reveal_names(model: GraphViews, columns: Any) -> Result:

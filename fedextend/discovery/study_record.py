@@ -49,17 +49,20 @@ class StudyRecord(msgspec.Struct, frozen=True):
     libraries: dict[str, str] = msgspec.field(default_factory=dict)
     # Of the variables that have one.
     captions: dict[int, Caption] = {}
+    # Of the variables with two levels: the one that `sign` counts as higher.
+    second_levels: dict[int, str] = {}
 
     def fits(self, n_variables: int) -> bool:
         lengths = {len(site.filled) for site in self.sites if site.filled}
         return lengths | {len(self.types)} == {n_variables} and all(
-            0 <= at < n_variables for at in self.captions
+            0 <= at < n_variables for at in (*self.captions, *self.second_levels)
         )
 
 
 def record_of(federation: Federation, exact_rows: int | None) -> StudyRecord:
     """Asks the sites nothing."""
-    captions = federation.agreement.captions
+    captions, levels = federation.agreement.captions, federation.levels
+    pairs = {at: levels.get(name, ()) for at, name in enumerate(federation.variables)}
     return StudyRecord(
         tuple(_site(site, federation) for site in federation.roster),
         tuple(map(federation.types.__getitem__, federation.variables)),
@@ -68,6 +71,7 @@ def record_of(federation: Federation, exact_rows: int | None) -> StudyRecord:
         federation.traffic.so_far(),
         dict(_library_versions()),
         {at: captions[name] for at, name in enumerate(federation.variables) if name in captions},
+        {at: str(own[1]) for at, own in pairs.items() if len(own) == 2},
     )
 
 

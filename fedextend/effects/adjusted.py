@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from scipy import stats
 
 from fedextend.arrays import Integers, Reals, symmetric
@@ -146,9 +147,9 @@ def _contrasts(design: Design, figures: Reals, allowance: Allowance) -> list[Con
         if design.family.gives_risks:
             of_risks = _interval(difference, 1 if is_level else unit, allowance, k, False)
             ratio = _interval(log_ratio, 1, allowance, k, True) if is_level else None
-            found.append(Contrast(name, of_risks, of_slope, ratio))
+            found.append(Contrast(name, of_risks, of_slope, ratio, level=term.level))
         else:
-            found.append(_of_slope(design, name, of_slope))
+            found.append(replace(_of_slope(design, name, of_slope), level=term.level))
     return found
 
 

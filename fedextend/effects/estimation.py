@@ -35,6 +35,7 @@ from fedextend.models.regression import collecting_caveats, keep_own_caveats, no
 from fedextend.models.rounds import alone, if_granted, together
 from fedextend.opening.federating import Tables
 from fedextend.protocol import queries
+from fedextend.protocol.codebook import Caption
 from fedextend.stats.families import Linear, Logistic
 
 
@@ -92,6 +93,7 @@ def estimate_effect(
         raise OptionError("Give either graph or adjust_for: the graph chooses the set by itself.")
     options.one_of("per_site", per_site, (True, False))
     with collecting_caveats(fed) as (federation, caveats):
+        before = set(federation.traffic.so_far())
         cause, result = columns_named(federation, [exposure, outcome])
         pair = federation.schema.names[cause], federation.schema.names[result]
         bare = _bare_model(federation, pair, family, reference, person_time, by=by, curved=curved)
@@ -115,8 +117,13 @@ def estimate_effect(
         if graph is not None and adjustment.options:
             federation.note(_about_the_graph(effect))
         used = [*pair, *(name for names in adjustment.sets for name in names), person_time, by]
-        keep_own_caveats(federation, caveats, [name for name in used if name is not None])
-    return msgspec.structs.replace(effect, caveats=tuple(caveats))
+        shaped = keep_own_caveats(federation, caveats, [name for name in used if name is not None])
+    # The summary and the shapes serve it even if they were fetched earlier.
+    asked = {name for own in set(federation.traffic.so_far()) - before for name in own.queries}
+    asked -= {"Decrypt", "Shapes", "Margins", "Masses", "BlockMoments"}
+    asked |= {"Margins", "BlockMoments"} if others and bare else set()
+    asked |= {"Shapes"} if shaped else set()
+    return msgspec.structs.replace(effect, caveats=tuple(caveats), queries=tuple(sorted(asked)))
 
 
 def _bare_model(
@@ -160,7 +167,8 @@ def _unanswered(
 ) -> Effect:
     stated = graph.learned.settings.get("expert_knowledge") if hasattr(graph, "learned") else None
     by = None if by is None else federation.schema.names[federation.index_of(by)]
-    captions = federation.agreement.captions
+    captions = dict(federation.agreement.captions)
+    timed = federation.schema.outcomes.get(federation.index_of(pair[1]))
     return Effect(
         exposure=pair[0],
         outcome=pair[1],
@@ -169,7 +177,8 @@ def _unanswered(
         reason=adjustment.reason,
         by=by,
         randomised=pair[0] in map(str, (stated or {}).get("randomised", ())),
-        captions={name: captions[name] for name in (*pair, by) if name and name in captions},
+        captions=captions,
+        time=captions.get(timed.stop.name, Caption()).title(timed.stop.name) if timed else "",
     )
 
 
@@ -325,12 +334,13 @@ def _from_summary(
     found = {
         own: from_summary(federation, columns_named(federation, [*pair, *own])) for own in sets
     }
-    levels = federation.levels.get(effect.outcome, [])
+    levels, compared = (federation.levels.get(name, []) for name in pair)
     family = Logistic if len(levels) == 2 else Linear
     effect = msgspec.structs.replace(
         effect,
         measure=family.measure,
         event=repr(levels[1]) if family.gives_risks else None,
+        reference=compared[0] if len(compared) == 2 else None,
         estimates=_for_each_option(adjustment, [found[names] for names in adjustment.sets]),
     )
     return effect, {names: own.contrasts[0] for names, own in found.items()}

@@ -19,7 +19,7 @@ from fedextend.effects.adjustment import Adjustment
 from fedextend.effects.parts import Contrast, Interval, Leaning
 from fedextend.effects.result import Effect
 from fedextend.effects.slopes import Slopes
-from fedextend.errors import LimitError, PolicyError
+from fedextend.errors import LimitError, OptionError, PolicyError
 from fedextend.federation.federation import Federation
 from fedextend.graphs.claims import class_of
 from fedextend.graphs.equivalence import any_member
@@ -54,6 +54,10 @@ class OtherGraphs:
         for arcs, weight in draws.graphs():
             dag = nx.DiGraph(arcs)
             dag.add_nodes_from(graph.learned.variables)
+            if not nx.is_directed_acyclic_graph(dag):
+                raise OptionError(
+                    "The result's draws have a cycle. Use a copy that was not edited."
+                )
             if (chosen := self._set_in(dag)) != _NO_SET:
                 self._weights[chosen] += weight
         self._cases: list[_Case] = []
@@ -149,7 +153,9 @@ class OtherGraphs:
         found = found[:_MOST_LEANINGS]
         # Each of several causes of the exposure can stand in for the others.
         if len(causes := tuple(case.arrows[0] for case in found if case.arrows[0][1] == x)) > 1:
-            found[:0] = [case for case in self._without(dag, causes) if case.change == "reversed"]
+            joint = (case for case in self._without(dag, causes) if case.change == "reversed")
+            sets = [case.adjust_for for case in found]
+            found[:0] = [case for case in joint if case.adjust_for not in sets]
         return found
 
     def _without(self, dag: nx.DiGraph, arcs: tuple[Arc, ...]) -> Iterator[_Case]:

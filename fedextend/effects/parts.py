@@ -17,7 +17,7 @@ class Interval(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         # Enough digits to tell the ends apart, as of an odds ratio for one small unit.
         narrowness = abs(self.estimate) / (self.high - self.low or math.inf)
-        digits = 2 + math.ceil(math.log10(max(narrowness, 10)))
+        digits = 2 + math.ceil(math.log10(narrowness if 10 < narrowness < 1e15 else 10))
         estimate, low, high = (
             f"{x:#.{digits}g}".rstrip(".") for x in (self.estimate, self.low, self.high)
         )
@@ -37,6 +37,8 @@ class Contrast(msgspec.Struct, frozen=True):
     risk_ratio: Interval | None = None
     # Of hazards or of rates.
     ratio: Interval | None = None
+    # The level that is compared with the reference.
+    level: bool | int | float | str | None = None
 
     @property
     def main(self) -> Interval:

@@ -51,7 +51,11 @@ def from_summary(federation: Federation, columns: tuple[int, ...]) -> Estimate:
         unit = signs[columns[0]] * (signs[columns[1]] or 1) * layout.scales[terms[0], 0]
         unit /= layout.scales[term, 0]
         interval = _interval(slopes[place] * unit, errors[place] * abs(unit))
-        contrasts.append(Contrast(_comparison(federation, summary, columns[1], term), interval))
+        levels = schema.columns[columns[1]].levels
+        comparison = _comparison(federation, summary, columns[1], term)
+        contrasts.append(
+            Contrast(comparison, interval, level=levels[1] if len(levels) == 2 else None)
+        )
     blurred = noise.max() * np.linalg.eigvalsh(inverse).max() > _NOISY_SHARE
     federation.note(_about_noise(summary, names, bool(outcome.levels), blurred))
     return Estimate(

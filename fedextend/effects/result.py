@@ -95,8 +95,11 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
     randomised: bool = False
     over_graphs: tuple[float, float] | None = None
     leanings: tuple[Leaning, ...] = ()
-    # What a codebook or a file calls the exposure, the outcome and the subgroups' column.
+    # What a codebook or a file calls the study's columns, and a survival outcome's time.
     captions: dict[str, Caption] = {}
+    time: str = ""
+    # What the sites were asked for it.
+    queries: tuple[str, ...] = ()
 
     @property
     def is_ratio(self) -> bool:
@@ -132,7 +135,7 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def _only(self) -> Estimate:
-        return self.estimates[0] if self.status == "estimated" else _NO_ESTIMATE
+        return self.estimates[0] if self.status == "estimated" and self.estimates else _NO_ESTIMATE
 
     @property
     def _first(self) -> Contrast:

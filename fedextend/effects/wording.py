@@ -3,16 +3,17 @@
 import json
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fedextend.effects.parts import Arm, Contrast, Estimate, Leaning
 from fedextend.errors import counted, listed
+from fedextend.protocol.codebook import Caption
 
 if TYPE_CHECKING:
     from fedextend.effects.result import Effect
 
 # For each measure: what describes an arm, and what a slope is.
-_OF_AN_ARM = {
+OF_AN_ARM = {
     "mean difference": "mean",
     "risk difference": "risk",
     "odds ratio": "share",
@@ -26,19 +27,50 @@ _COULD_EXPLAIN = "A hidden common cause could explain this away if it"
 
 
 def sentences(effect: "Effect") -> list[str]:
-    lines = [f"Effect of {effect.exposure!r} on {_outcome(effect)}", effect.reason]
+    lines = [f"Effect of {_name(effect, effect.exposure)} on {_outcome(effect)}", effect.reason]
     for estimate in effect.estimates:
         lines += _of_estimate(effect, estimate)
-    lines += [*_of_subgroups(effect), *about_the_graph(effect), about_hidden_causes(effect)]
+    lines += [*_of_subgroups(effect), _between_subgroups(effect)]
+    lines += [_over_graphs(effect) * (effect.status != "estimated"), *_questions(effect)]
+    return [line for line in (*lines, _about_hidden_causes(effect)) if line]
+
+
+def beside_figures(effect: "Effect") -> list[str]:
+    """What is left to say where a table has the figures."""
+    lines = [effect.reason]
+    for estimate in (own for own in effect.estimates if not own.by_graph):
+        lines.append(" ".join([_basis(effect, estimate), *_beyond_contrasts(effect, estimate)]))
+    lines += [_between_subgroups(effect), *_questions(effect), _about_hidden_causes(effect)]
     return [line for line in lines if line]
 
 
+def title_of(effect: "Effect", name: str) -> str:
+    return effect.captions.get(name, Caption()).title(name)
+
+
+def level_of(effect: "Effect", name: str, level: Any) -> str:
+    return effect.captions.get(name, Caption()).of_level(level)
+
+
+def _name(effect: "Effect", name: str) -> str:
+    return repr(title_of(effect, name))
+
+
+def _level(effect: "Effect", name: str, level: Any) -> str:
+    label = level_of(effect, name, level)
+    return repr(level if label == str(level) else label)
+
+
 def _outcome(effect: "Effect") -> str:
-    name, event = repr(effect.outcome), effect.event
+    name, event = _name(effect, effect.outcome), effect.event
+    # An event is stored as it is printed.
+    labels = effect.captions.get(effect.outcome, Caption()).labels.items()
+    event = next((repr(own) for level, own in labels if event in (level, repr(level))), event)
     if effect.measure == "odds ratio":
         return f"a higher level of {name}"
     if effect.person_time:
-        return f"{name}{f' being {event}' if event else ''}, per unit of {effect.person_time!r}"
+        per = _name(effect, effect.person_time)
+        return f"{name}{f' being {event}' if event else ''}, per unit of {per}"
     if event and effect.measure == "risk difference":
         return f"{name} being {event}"
     return f"{name}, whose event is {event}" if event else name
@@ -48,25 +80,34 @@ def _of_estimate(effect: "Effect", estimate: Estimate) -> Iterator[str]:
     if estimate.by_graph:
         yield f"If {estimate.assuming}: no effect." if estimate.assuming else ""
         return
-    yield _basis(estimate)
+    yield _basis(effect, estimate)
+    settled = effect.status == "estimated"
     for contrast in estimate.contrasts:
-        is_first = contrast is estimate.contrasts[0] and effect.status == "estimated"
-        yield f"The {_figures(effect, contrast)}" + f" {_over_graphs(effect)}".rstrip() * is_first
+        yield f"The {_figures(effect, contrast)}"
+        yield _over_graphs(effect) * (settled and contrast is estimate.contrasts[0])
+    if settled:
+        yield from (_of_arm(effect, arm, arm is estimate.arms[0]) for arm in estimate.arms)
+    yield from _beyond_contrasts(effect, estimate)
+
+
+def _beyond_contrasts(effect: "Effect", estimate: Estimate) -> Iterator[str]:
     of_slope = _OF_A_SLOPE.get(effect.measure, effect.measure)
     if estimate.along_curve:
         points = "; ".join(f"{own.comparison}, {own.main}" for own in estimate.along_curve)
         yield f"Along the curve the {of_slope} is: {points}."
     if effect.status == "estimated":
-        yield from (_of_arm(effect, arm, arm is estimate.arms[0]) for arm in estimate.arms)
         yield from (_of_curve(effect, arm) for arm in estimate.arms if arm.curve)
     if (pvalue := estimate.heterogeneity_pvalue) is not None:
         compared = "effect" if effect.measure == "mean difference" else of_slope
-        share = f"I² = {estimate.i_squared:.0%}"
+        share = f"I² = {estimate.i_squared or 0:.0%}"
         yield f"The {compared} {_verdict(pvalue)} between sites ({_p(pvalue)}, {share})."
 
 
-def _basis(estimate: Estimate) -> str:
-    names = [repr(name) + " (curved)" * (name in estimate.curved) for name in estimate.adjusted_for]
+def _basis(effect: "Effect", estimate: Estimate) -> str:
+    names = [
+        _name(effect, name) + " (curved)" * (name in estimate.curved)
+        for name in estimate.adjusted_for
+    ]
     shown = ", ".join(names) if len(names) <= 50 else listed(estimate.adjusted_for, 50)
     adjusted = " and ".join(filter(None, [shown, "the site" * (not estimate.compares_sites)]))
     start = f"If {estimate.assuming}: adjusted" if estimate.assuming else "Adjusted"
@@ -84,11 +125,19 @@ def _figures(effect: "Effect", contrast: Contrast) -> str:
     named = (("Odds ratio", contrast.odds_ratio), ("Risk ratio", contrast.risk_ratio))
     ratios = "".join(f" {name} {ratio}." for name, ratio in named if ratio and contrast.difference)
     main = contrast.main
-    return f"{effect.measure}, {contrast.comparison}, is {main}, {_p(main.pvalue)}.{ratios}"
+    comparison = contrast.comparison
+    if contrast.level is not None and effect.reference is not None:
+        both = (_level(effect, effect.exposure, own) for own in (contrast.level, effect.reference))
+        comparison = " against ".join(both)
+    return f"{effect.measure}, {comparison}, is {main}, {_p(main.pvalue)}.{ratios}"
+
+
+def _with(effect: "Effect", arm: Arm) -> str:
+    return f"With {title_of(effect, effect.exposure)} {_level(effect, effect.exposure, arm.level)}"
 
 
 def _of_arm(effect: "Effect", arm: Arm, is_reference: bool) -> str:
-    what = _OF_AN_ARM[effect.measure]
+    what = OF_AN_ARM[effect.measure]
     shown = "{:.1%}" if what in ("risk", "share") else "{:.5g}" if what == "mean" else "{:.3g}"
     figure = shown.format(arm.observed)
     if what == "share":
@@ -97,26 +146,29 @@ def _of_arm(effect: "Effect", arm: Arm, is_reference: bool) -> str:
         figure += " per unit of time"
     adjusted = "" if arm.adjusted is None else f", and {shown.format(arm.adjusted)} adjusted"
     who = f"{'the reference, ' * is_reference}n = {arm.n:,}"
-    which = f"With {effect.exposure} {arm.level!r} ({who})"
+    which = f"{_with(effect, arm)} ({who})"
     return f"{which} the {what} is {figure} as observed{adjusted}."
 
 
 def _of_curve(effect: "Effect", arm: Arm) -> str:
     stride = -(-len(arm.curve) // _MOST_CURVE_POINTS)
     points = (f"{own.survival:.0%} at {own.time:g}" for own in arm.curve[stride - 1 :: stride])
-    return (
-        f"With {effect.exposure} {arm.level!r}, free of the event, unadjusted: {', '.join(points)}."
-    )
+    return f"{_with(effect, arm)}, free of the event, unadjusted: {', '.join(points)}."
 
 
 def _of_subgroups(effect: "Effect") -> Iterator[str]:
     for own in effect.by_level:
         for contrast in own.estimate.contrasts:
-            where = f"Where {effect.by!r} is {own.level!r} ({own.estimate.n:,} rows)"
+            by, rows = effect.by or "", f"{own.estimate.n:,} rows"
+            where = f"Where {_name(effect, by)} is {_level(effect, by, own.level)} ({rows})"
             yield f"{where}, the {_figures(effect, contrast)}"
-    if (pvalue := effect.by_pvalue) is not None:
-        compared = _OF_A_SLOPE.get(effect.measure, effect.measure)
-        yield f"The {compared} {_verdict(pvalue)} by {effect.by!r} ({_p(pvalue)})."
+
+
+def _between_subgroups(effect: "Effect") -> str:
+    if (pvalue := effect.by_pvalue) is None:
+        return ""
+    compared = _OF_A_SLOPE.get(effect.measure, effect.measure)
+    return f"The {compared} {_verdict(pvalue)} by {_name(effect, effect.by or '')} ({_p(pvalue)})."
 
 
 def _over_graphs(effect: "Effect") -> str:
@@ -129,22 +181,22 @@ def _over_graphs(effect: "Effect") -> str:
     )
 
 
-def about_the_graph(effect: "Effect") -> Iterator[str]:
+def _questions(effect: "Effect") -> Iterator[str]:
     """Questions for an expert, each with the line of knowledge that would settle it."""
-    if effect.status != "estimated":
-        yield _over_graphs(effect)
     if asked := [own for own in effect.leanings if len(own.arrows) == 1][:_MOST_QUESTIONS]:
         yield "The result leans on arrows that only the data directed. Ask an expert:"
     for own in asked:
-        (source, target), arc = own.arrows[0], json.dumps([own.arrows[0]], ensure_ascii=False)
+        source, target = (_name(effect, name) for name in own.arrows[0])
+        arc = json.dumps([own.arrows[0]], ensure_ascii=False)
         case = "it is the other way round" if own.change == "reversed" else "there is no such arrow"
         yield (
-            f"- Does {source!r} cause {target!r} (probability {own.probability:.2f})? If {case}, "
+            f"- Does {source} cause {target} (probability {own.probability:.2f})? If {case}, "
             f"{_otherwise(effect, own)}. Settle it with required = {arc} or forbidden = {arc}."
         )
     for own in (own for own in effect.leanings if len(own.arrows) > 1):
-        sources = listed(source for source, _ in own.arrows)
-        yield f"If {effect.exposure!r} comes before all of {sources}, {_otherwise(effect, own)}."
+        first = _name(effect, effect.exposure)
+        sources = listed(title_of(effect, source) for source, _ in own.arrows)
+        yield f"If {first} comes before all of {sources}, {_otherwise(effect, own)}."
 
 
 def _otherwise(effect: "Effect", leaning: Leaning) -> str:
@@ -158,10 +210,10 @@ def _otherwise(effect: "Effect", leaning: Leaning) -> str:
     )
 
 
-def about_hidden_causes(effect: "Effect") -> str:
+def _about_hidden_causes(effect: "Effect") -> str:
     (of_estimate, of_interval), pair = (
         effect.e_values,
-        f"{effect.exposure!r} and {effect.outcome!r}",
+        " and ".join(_name(effect, own) for own in (effect.exposure, effect.outcome)),
     )
     if not math.isnan(of_estimate):
         rest = f"; one of {of_interval:.2f} would take the interval to no effect" * (

@@ -19,6 +19,7 @@ class Claims(NamedTuple):
 
     # Arrows that point the other way in an equivalent graph, and that no knowledge settles.
     in_doubt: frozenset[Arc] = frozenset()
+    # Those whose direction rests on knowledge alone.
     by_knowledge: frozenset[Arc] = frozenset()
     differing: frozenset[Any] = frozenset()
 
@@ -30,7 +31,7 @@ def claims_of(graph: Any) -> Claims:
     free = frozenset((e.source, e.target) for e in learned.edges if not e.compelled)
     return Claims(
         free - known if learned.graph_type == "dag" else frozenset(),
-        known,
+        known & free,
         frozenset(effect.variable for effect in learned.site_effects if effect.differs),
     )
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -21,7 +22,7 @@ class DrawnArrow(msgspec.Struct, frozen=True):
 class Draws(msgspec.Struct, frozen=True):
     """So many equally likely DAGs. An arrow that is not listed has a probability near zero."""
 
-    count: int
+    count: Annotated[int, msgspec.Meta(gt=0, le=2**20)]
     arrows: tuple[DrawnArrow, ...]
 
     def graphs(self) -> Iterator[tuple[list[tuple[str, str]], float]]:
@@ -42,8 +43,9 @@ class Draws(msgspec.Struct, frozen=True):
 
     def fits(self, variables: set[str]) -> bool:
         """Whether what was read from a file can be used."""
-        return self.count > 0 and all(
+        return all(
             {arrow.source, arrow.target} <= variables
+            and arrow.source != arrow.target
             and 0 <= arrow.probability <= 1
             and len(arrow.drawn_in) == self._bytes_per_arrow
             for arrow in self.arrows

@@ -243,10 +243,10 @@ def collecting_caveats(source: Federation | Tables) -> Iterator[tuple[Federation
 
 def keep_own_caveats(
     federation: Federation, caveats: list[Caveat], names: Sequence[object]
-) -> None:
+) -> bool:
     """Of what was noticed while the sites agreed their columns, keep what bears on these.
 
-    Also notes any of them whose spread lies in a few rows.
+    Also notes any of them whose spread lies in a few rows, and says if the sites' shapes told that.
     """
     columns = sorted(set(map(federation.index_of, names)))
     used = {federation.schema.names[column] for column in columns}
@@ -258,7 +258,9 @@ def keep_own_caveats(
         if own.kind != "reading" or not own.variables or used.intersection(own.variables)
     ]
     federation.note(*federation.cautions_for(used))
-    federation.note(*about_extremes(federation.schema.names, shapes_of(federation, columns)))
+    shapes = shapes_of(federation, columns)
+    federation.note(*about_extremes(federation.schema.names, shapes))
+    return bool(shapes)
 
 
 def note_levels_as_numbers(federation: Federation, model: Model, asked_family: str) -> None:

@@ -5,7 +5,6 @@ import io
 import textwrap
 from typing import Any, NamedTuple
 
-import matplotlib
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -25,13 +24,12 @@ from fedextend.graphs.marked import ARROW, CIRCLE, MARKS, TAIL, Edge, as_marked
 from fedextend.graphs.metrics import edge_verdicts
 from fedextend.plotting.fonts import fonts_for, without_glyph_warnings
 from fedextend.plotting.layout import Layout, extent, lay_out
+from fedextend.plotting.looks import Look, looks_of
 
 _FONT_SIZE = 9.0
 _MARGIN = 14.0
 _LEGEND_HEIGHT = 26.0
 _MOST_PIXELS = 6000
-# The opacity of an edge of no probability.
-_FAINTEST = 0.15
 _INK = "#33415c"
 # From Okabe and Ito's palette, which stays distinct for colour-blind readers.
 _STYLES: dict[str, tuple[str, Any]] = {
@@ -88,8 +86,8 @@ def plot(
 
     Edge ends show tails, arrowheads and circles. For a fitted estimator, a thicker line has more
     support, a fainter one is less probable, a light blue arrow is only one choice in its
-    equivalence class, and a green one comes from background knowledge. A variable that differs by
-    site is amber.
+    equivalence class, and a green one rests on background knowledge alone. A variable that differs
+    by site is amber.
 
     Parameters
     ----------
@@ -118,9 +116,9 @@ def _draw(graph: Any, truth: Any, title: str | None, ax: Axes | None) -> tuple[F
     marked = as_marked(graph)
     true_graph = marked if truth is None else as_marked(truth)
     verdicts = edge_verdicts(marked, true_graph)
-    support_name, support, notes = _evidence(graph)
+    looks = looks_of(graph)
     if truth is None:
-        verdicts = {edge: notes.get(edge, "right") for edge in verdicts}
+        verdicts = {edge: looks.of.get(edge, Look()).style for edge in verdicts}
     nodes = sorted({*marked.nodes, *true_graph.nodes}, key=str)
     labels = [textwrap.fill(printable(" ".join(str(n).split())), 40, max_lines=2) for n in nodes]
     texts = [*labels, title or ""]
@@ -135,13 +133,13 @@ def _draw(graph: Any, truth: Any, title: str | None, ax: Axes | None) -> tuple[F
         sorted(pairs[edge] for edge in pairs if pointed[edge]),
         sorted(pairs[edge] for edge in pairs if not pointed[edge]),
     )
-    legend = _legend(set(verdicts.values()), truth is not None, support_name, bool(differing))
-    opacities = _opacities(graph)
-    if opacities:
+    legend = _legend(set(verdicts.values()), truth is not None, looks.meaning, bool(differing))
+    opacities = {edge: look.opacity for edge, look in looks.of.items()}
+    if looks.fade:
         legend.append(Line2D([], [], color=_INK, alpha=0.4, label="fainter: less probable"))
     canvas = _canvas_for(layout, ax, title, legend, fonts.families)
     _draw_nodes(canvas, layout, labels, [node in differing for node in nodes])
-    widths = [canvas.scale * (0.5 + 1.5 * support.get(edge, 0.45)) for edge in pairs]
+    widths = [canvas.scale * (0.5 + 1.5 * looks.of.get(edge, Look()).width) for edge in pairs]
     routes = {edge: layout.routes[pair] for edge, pair in pairs.items()}
     _draw_edges(canvas, routes, verdicts, widths, opacities)
     figure = canvas.ax.get_figure(root=True)
@@ -155,51 +153,9 @@ def png_of(graph: Any, truth: Any = None) -> bytes:
     return figure._repr_png_()
 
 
-def svg_of(graph: Any) -> tuple[bytes, float, float]:
-    """The picture, with its width and height in points. Names stay text, in the viewer's fonts."""
-    figure, content = _draw(graph, None, None, None)[0], io.BytesIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "fedextend"}):
-        figure.savefig(content, format="svg", metadata={"Date": None})
-    width, height = 72 * figure.get_size_inches()
-    return content.getvalue(), width, height
-
-
 def inline_image(graph: Any) -> str:
     encoded = base64.b64encode(png_of(graph)).decode()
     return f'<img alt="The graph" style="max-width:100%" src="data:image/png;base64,{encoded}">'
-
-
-def _evidence(graph: Any) -> tuple[str | None, dict[Edge, float], dict[Edge, str]]:
-    """What the line widths show, the width of each edge from 0 to 1, and its style."""
-    support: dict[Edge, float] = {}
-    notes: dict[Edge, str] = {}
-    table = getattr(graph, "edges_", None)
-    if table is None or table.empty:
-        return None, support, notes
-    column = next((name for name in ("stability", "support", "pvalue") if name in table), None)
-    claims = claims_of(graph)
-    for row in table.to_dict("records"):
-        edge = Edge(row["source"], row["target"], row["kind"])
-        if column and not np.isnan(value := row[column]):
-            support[edge] = -np.log10(max(value, 1e-12)) / 12 if column == "pvalue" else value
-        if row["conflict"]:
-            notes[edge] = "conflict"
-        elif edge[:2] in claims.by_knowledge:
-            notes[edge] = "from knowledge"
-        elif edge[:2] in claims.in_doubt:
-            notes[edge] = "direction not compelled"
-    meanings = {"stability": "more stable", "support": "more votes", "pvalue": "smaller p-value"}
-    return column and meanings[column], support, notes
-
-
-def _opacities(graph: Any) -> dict[Edge, float]:
-    """By the probability of what is drawn: an arrow, or only a link."""
-    learned, opacities = getattr(graph, "named", None), {}
-    for edge in learned.edges if learned else ():
-        sure = edge.direction_probability if edge.kind == "directed" else edge.probability
-        if sure is not None:
-            opacities[Edge(edge.source, edge.target, edge.kind)] = 1 - (1 - _FAINTEST) * (1 - sure)
-    return opacities
 
 
 def _legend(

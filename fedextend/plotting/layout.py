@@ -34,11 +34,20 @@ class Layout(NamedTuple):
     routes: dict[Pair, Reals]
 
 
-def lay_out(widths: Sequence[float], arrows: Sequence[Pair], others: Sequence[Pair]) -> Layout:
-    """Arrows point to the right wherever that closes no cycle; `others` may lie either way."""
-    dag = _acyclic(len(widths), arrows, others)
-    parts = sorted(nx.weakly_connected_components(dag), key=lambda part: (-len(part), min(part)))
-    pieces = [_lay_out_connected(_ordered_subgraph(dag, part), widths) for part in parts]
+def lay_out(
+    widths: Sequence[float],
+    arrows: Sequence[Pair],
+    others: Sequence[Pair],
+    tiers: Sequence[Sequence[int]] = (),
+    height: float = _NODE_HEIGHT,
+) -> Layout:
+    """Arrows point to the right wherever that closes no cycle; `others` may lie either way.
+
+    Each of the `tiers` lies to the right of those before it.
+    """
+    ordered = _acyclic(len(widths), arrows, others, [tier for tier in tiers if tier])
+    parts = sorted(nx.weakly_connected_components(ordered), key=lambda own: (-len(own), min(own)))
+    pieces = [_lay_out_connected(_ordered_subgraph(ordered, own), widths, height) for own in parts]
     layout = _packed(pieces)
     routes = {
         pair: layout.routes[pair] if pair in layout.routes else layout.routes[pair[::-1]][::-1]
@@ -53,8 +62,14 @@ def _ordered_subgraph(dag: nx.DiGraph, nodes: set[int]) -> nx.DiGraph:
     return part
 
 
-def _acyclic(n_nodes: int, arrows: Sequence[Pair], others: Sequence[Pair]) -> nx.DiGraph:
+def _acyclic(
+    n_nodes: int, arrows: Sequence[Pair], others: Sequence[Pair], tiers: Sequence[Sequence[int]]
+) -> nx.DiGraph:
+    """A negative node stands after each tier, and before the next. It is not drawn."""
     dag = nx.empty_graph(n_nodes, nx.DiGraph)
+    for number, tier in enumerate(tiers):
+        dag.add_edges_from((node, -1 - number) for node in tier)
+        dag.add_edges_from((-number, node) for node in tier if number)
     for a, b in (*arrows, *others):
         dag.add_edge(*((b, a) if nx.has_path(dag, b, a) else (a, b)))
     return dag
@@ -62,27 +77,28 @@ def _acyclic(n_nodes: int, arrows: Sequence[Pair], others: Sequence[Pair]) -> nx
 
 def _layers(dag: nx.DiGraph) -> dict[int, int]:
     """Longest paths first; then each node slides to where its edges are shortest."""
-    layer = {
-        node: depth for depth, nodes in enumerate(nx.topological_generations(dag)) for node in nodes
-    }
-    order = sorted(layer, key=lambda node: -layer[node])
+    layer: dict[int, int] = {}
+    for node in nx.topological_sort(dag):
+        layer[node] = max((layer[parent] + (node >= 0) for parent in dag.pred[node]), default=0)
+    order = sorted((node for node in dag if node >= 0), key=lambda node: -layer[node])
     for _ in range(4):
         for node in order:
             if dag.out_degree(node) > dag.in_degree(node):
-                layer[node] = min(layer[child] for child in dag.successors(node)) - 1
-    return layer
+                layer[node] = min(layer[child] - (child >= 0) for child in dag.successors(node))
+    return {node: layer[node] for node in sorted(order)}
 
 
-def _lay_out_connected(dag: nx.DiGraph, widths: Sequence[float]) -> Layout:
+def _lay_out_connected(dag: nx.DiGraph, widths: Sequence[float], height: float) -> Layout:
     # A long edge gets a lane, a node of no size, in each layer that it crosses.
     layer, lanes = _layers(dag), itertools.count(len(widths))
+    dag.remove_nodes_from([node for node in dag if node < 0])
     chains, proper = {}, nx.create_empty_copy(dag)
     for a, b in dag.edges:
         chains[a, b] = [a, *itertools.islice(lanes, layer[b] - layer[a] - 1), b]
         layer |= {node: layer[a] + step for step, node in enumerate(chains[a, b])}
         nx.add_path(proper, chains[a, b])
     heights = {
-        node: max(_NODE_HEIGHT, _PORT_SPACING * max(dag.in_degree(node), dag.out_degree(node)))
+        node: max(height, _PORT_SPACING * max(dag.in_degree(node), dag.out_degree(node)))
         if node in dag
         else _LANE_HEIGHT
         for node in proper
@@ -123,7 +139,8 @@ def _untangled(graph: nx.DiGraph, layer: Mapping[int, int]) -> list[list[int]]:
     starts = sorted(graph)[:: max(1, len(graph) // (12 if len(graph) < 300 else 2))]
     for start in starts:
         columns: list[list[int]] = [[] for _ in range(max(layer.values()) + 1)]
-        for node in nx.dfs_preorder_nodes(undirected, start):
+        # Tiers hold together parts that no edge joins.
+        for node in dict.fromkeys([*nx.dfs_preorder_nodes(undirected, start), *graph]):
             columns[layer[node]].append(node)
         place = {node: i / len(column) for column in columns for i, node in enumerate(column)}
         for sweep in range(_SWEEPS):

@@ -1,17 +1,21 @@
 """The files that `--out` and a Flower run write."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from fedextend import storage
 from fedextend.discovery.result import GraphViews
 from fedextend.discovery.saving import save
+from fedextend.effects.result import Effect
 from fedextend.graphs import export
 from fedextend.plotting.figure import png_of
 from fedextend.reporting.page import report
 
 
-def save_folder(model: GraphViews, folder: storage.FilePath, truth: Any = None) -> None:
+def save_folder(
+    model: GraphViews, folder: storage.FilePath, truth: Any = None, effects: Sequence[Effect] = ()
+) -> None:
     """Write the result with its edge table, exports, picture and report.
 
     The exports hold the equivalence class, since no warning goes along with a file.
@@ -28,4 +32,4 @@ def save_folder(model: GraphViews, folder: storage.FilePath, truth: Any = None) 
     for name, text in texts.items():
         storage.write_atomically(Path(folder, name), text.encode())
     storage.write_atomically(Path(folder, "graph.png"), png_of(model, truth))
-    report(model, Path(folder, "report.html"))
+    report(model, Path(folder, "report.html"), effects)

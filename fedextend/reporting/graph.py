@@ -1,127 +1,184 @@
-"""The report's picture of the graph, and its tables of edges and of differences between sites."""
+"""What the report says of the edges: how sure each is, and its evidence."""
 
-import base64
-import itertools
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import msgspec
-import networkx as nx
-
-from fedextend.discovery.result import EdgeRecord, Learned, Result
-from fedextend.graphs.claims import claims_of
-from fedextend.plotting.figure import svg_of
+from fedextend.discovery.result import EdgeRecord, Learned
+from fedextend.graphs.marked import CIRCLE, MARKS
+from fedextend.protocol.codebook import Caption
 from fedextend.reporting.wording import Cell, Heading, Table, number, pvalue
 
-MOST_DRAWN = 150
 MOST_ROWS = 2000
-_PIXELS_A_POINT = 4 / 3
+_SURE = 0.9
 
 # For each kind of edge, its sign and how to read that.
 LINKS = {
-    "directed": ("→", "A is a likely direct cause of B."),
-    "undirected": ("—", "A and B are linked, and the data does not say which causes which."),
+    "directed": ("→", "In the best graph, A is a direct cause of B."),
+    "undirected": ("—", "A and B are linked, and the data do not say which causes which."),
     "bidirected": ("↔", "Neither causes the other: something unmeasured causes both."),
     "partially_directed": ("o→", "B does not cause A. A, or something unmeasured, causes B."),
     "nondirected": ("o–o", "Either causes the other, or something unmeasured causes both."),
     "partially_undirected": ("–o", "A causes B, or a cause of being in the study."),
     "in doubt": ("→?", "The method chose this direction, and the opposite fits the data as well."),
 }
+_IF_HIDDEN = {
+    "directed": "still a cause",
+    "partially_directed": "may be confounding",
+    "bidirected": "confounding",
+    "absent": "no link",
+}
 
 _share: Callable[[Any], str] = "{:.0%}".format
 _FIGURES: dict[str, tuple[str, str, Callable[[Any], str]]] = {
-    "sign": (
-        "Trend",
-        "whether B rises or falls with A, where the second of two levels counts as higher; blank "
-        "for levels without an order",
-        lambda sign: "rises" if sign > 0 else "falls",
-    ),
+    "probability": ("Link", "the probability of a direct link", _share),
+    "direction_probability": ("Arrow", "the probability that it also points from A to B", _share),
     "gain": ("Gain", "what the score would lose without the edge; more is stronger", number),
     "support": ("Vote", "the share of the sites' weighted vote for the edge", _share),
     "direction_support": ("Vote on direction", "the share for this direction", _share),
-    "stability": ("Stability", "the share of refits on resampled rows that have the edge", _share),
+    "stability": ("Stability", "the share of refits on resamples that have the edge", _share),
     "direction_stability": ("Same direction", "the share that have its direction too", _share),
     "pvalue": ("p", "a test of the edge, not corrected for the search, so a guide only", pvalue),
-    "n": ("Rows", "the rows behind these figures", "{:,}".format),
+    "n": ("Rows", "the independent rows that these figures are worth", "{:,}".format),
 }
 
 
-class Picture(NamedTuple):
-    address: str
-    width: int
-    height: int
-    n_drawn: int
+class Certainty(NamedTuple):
+    """Each edge in words, in one of three groups, the surest first."""
+
+    supported: list[str]
+    unless_hidden: list[str]
+    doubtful: list[str]
 
 
-def picture_of(learned: Learned) -> Picture:
-    """Of a large graph, the part around its best-connected variables."""
-    if len(learned.variables) > MOST_DRAWN:
-        learned = _core(learned)
-    svg, *size = svg_of(Result(learned))
-    width, height = (round(_PIXELS_A_POINT * points) for points in size)
-    address = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
-    return Picture(address, width, height, len(learned.variables))
+def captions_of(learned: Learned) -> dict[str, Caption]:
+    stated = learned.study.captions if learned.study else {}
+    return {name: stated.get(at, Caption()) for at, name in enumerate(learned.variables)}
 
 
-def _core(learned: Learned) -> Learned:
-    graph = nx.Graph()
-    graph.add_nodes_from(learned.variables)
-    graph.add_edges_from((edge.source, edge.target) for edge in learned.edges)
-    parts = sorted(nx.connected_components(graph), key=lambda part: (-len(part), min(part)))
-    hubs = (max(sorted(part), key=graph.degree) for part in parts)
-    nearest_first = (node for hub in hubs for node in nx.bfs_tree(graph, hub))
-    kept = dict.fromkeys(itertools.islice(nearest_first, MOST_DRAWN))
-    edges = tuple(edge for edge in learned.edges if edge.source in kept and edge.target in kept)
-    return msgspec.structs.replace(learned, variables=tuple(kept), edges=edges)
+def titles_of(learned: Learned) -> dict[str, str]:
+    """Variables that share a label keep their names beside it."""
+    titles = {name: own.title(name) for name, own in captions_of(learned).items()}
+    shared = Counter(titles.values())
+    return {name: own if shared[own] == 1 else f"{own} [{name}]" for name, own in titles.items()}
 
 
-def links_of(learned: Learned) -> dict[EdgeRecord, str]:
-    """Each edge's key in `LINKS`."""
-    in_doubt = claims_of(Result(learned)).in_doubt
-    return {e: "in doubt" if (e.source, e.target) in in_doubt else e.kind for e in learned.edges}
+def link_of(edge: EdgeRecord, learned: Learned) -> str:
+    """Its key in `LINKS`."""
+    is_free = learned.graph_type == "dag" and not (edge.compelled or edge.by_knowledge)
+    return "in doubt" if is_free else edge.kind
 
 
-def edge_table(learned: Learned) -> Table:
-    """The strongest first, with the figures that the method gives."""
-    links = links_of(learned)
-    edges = sorted(learned.edges, key=_weakness)[:MOST_ROWS]
-    figures = {
-        name: figure
-        for name, figure in _FIGURES.items()
-        if any(getattr(edge, name) is not None for edge in edges)
+def has_knowledge(learned: Learned) -> bool:
+    stated = learned.settings.get("expert_knowledge") or {}
+    return any(own for key, own in stated.items() if key != "version")
+
+
+def best_first(learned: Learned) -> list[int]:
+    """The places of the edges that the report lists."""
+
+    def weakness(at: int) -> tuple[float, ...]:
+        edge = learned.edges[at]
+        figures = edge.probability, edge.stability, edge.gain, edge.support
+        return *(-(figure or 0) for figure in figures), edge.pvalue or 0
+
+    return sorted(range(len(learned.edges)), key=weakness)[:MOST_ROWS]
+
+
+def certainty_of(learned: Learned, titles: Mapping[str, str]) -> Certainty | None:
+    """None if the method gives neither probabilities nor stabilities."""
+    groups = Certainty([], [], [])
+    for edge in (learned.edges[at] for at in best_first(learned)):
+        linked, pointed = edge.probability, edge.direction_probability
+        if linked is None:
+            linked, pointed = edge.stability, edge.direction_stability
+        if linked is None:
+            return None
+        link = link_of(edge, learned)
+        words = f"{titles[edge.source]} {LINKS[link][0]} {titles[edge.target]}"
+        if linked < _SURE:
+            groups.doubtful.append(f"{words} (link {linked:.0%})")
+        elif link not in ("directed", "bidirected"):
+            groups.doubtful.append(f"{words} (direction open)")
+        elif pointed is not None and pointed < _SURE:
+            groups.doubtful.append(f"{words} (direction {pointed:.0%})")
+        elif learned.graph_type == "pag" or edge.if_hidden == "directed":
+            groups.supported.append(words)
+        else:
+            groups.unless_hidden.append(words)
+    return groups
+
+
+def edge_table(learned: Learned, titles: Mapping[str, str]) -> Table:
+    """The best supported first, with the figures that the method gives."""
+    edges = [learned.edges[at] for at in best_first(learned)]
+    given = {
+        name for name in (*_FIGURES, "if_hidden") for e in edges if getattr(e, name) is not None
     }
-    headings = [Heading("A"), Heading("Link"), Heading("B")]
+    figures = {name: figure for name, figure in _FIGURES.items() if name in given}
+    worded: dict[Heading, Callable[[EdgeRecord], str]] = {}
+    if "gain" in given:
+        worded[Heading("Trend", "given B's other causes")] = _Trends(learned).of
+    worded[Heading("Direction", "where the direction comes from")] = lambda e: _origin(e, learned)
+    if "if_hidden" in given and learned.graph_type != "pag":
+        heading = Heading("If causes are hidden", "what remains if unmeasured causes are allowed")
+        worded[heading] = lambda edge: _IF_HIDDEN.get(edge.if_hidden or "", "direction open")
+    headings = [Heading("A"), Heading("Edge"), Heading("B")]
     headings += [Heading(title, meaning, True) for title, meaning, _ in figures.values()]
-    headings.append(Heading("Direction", "where the direction comes from"))
     rows = []
     for edge in edges:
-        row = [Cell(edge.source), Cell(LINKS[links[edge]][0]), Cell(edge.target)]
+        sign = LINKS[link_of(edge, learned)][0]
+        row = [Cell(titles[edge.source]), Cell(sign), Cell(titles[edge.target])]
         for name, (_, _, written) in figures.items():
             value = getattr(edge, name)
             row.append(Cell("" if value is None else written(value), value))
-        rows.append([*row, Cell(_origin(edge, links[edge]))])
-    return Table(headings, rows)
+        rows.append(row + [Cell(words(edge)) for words in worded.values()])
+    return Table([*headings, *worded], rows)
 
 
-def _weakness(edge: EdgeRecord) -> tuple[float, ...]:
-    return -(edge.stability or 0), -(edge.gain or 0), -(edge.support or 0), edge.pvalue or 0
+class _Trends:
+    def __init__(self, learned: Learned) -> None:
+        study, captions = learned.study, captions_of(learned)
+        self._curved = set(learned.settings.get("curved", ()))
+        self._types = dict(zip(learned.variables, study.types, strict=True)) if study else {}
+        self._second = {
+            learned.variables[at]: captions[learned.variables[at]].of_level(level)
+            for at, level in (study.second_levels if study else {}).items()
+        }
+
+    def of(self, edge: EdgeRecord) -> str:
+        ends = edge.source, edge.target
+        unordered = [self._types.get(n) == "categorical" and n not in self._second for n in ends]
+        if edge.sign is None:
+            curved = not self._curved.isdisjoint(ends)
+            return "levels have no order" if any(unordered) else "curved" if curved else "unclear"
+        cause = "A's second level" if unordered[0] else "higher A"
+        effect = "chance of B's second level" if unordered[1] else "B"
+        if edge.source in self._second:
+            cause = f"A = {self._second[edge.source]}"
+        if edge.target in self._second:
+            effect = f"chance of B = {self._second[edge.target]}"
+        if self._types.get(edge.target) == "survival":
+            effect = "hazard of B"
+        return f"{effect} {'rises' if edge.sign > 0 else 'falls'} with {cause}"
 
 
-def _origin(edge: EdgeRecord, link: str) -> str:
+def _origin(edge: EdgeRecord, learned: Learned) -> str:
+    known = "knowledge" if has_knowledge(learned) else "time order"
     if edge.conflict:
         return "in conflict"
-    if link in ("undirected", "nondirected", "in doubt"):
+    if link_of(edge, learned) in ("undirected", "in doubt") or CIRCLE in MARKS[edge.kind]:
         origin = "not settled"
     elif edge.by_knowledge:
-        origin = "data and knowledge" if edge.compelled else "knowledge"
+        origin = f"data and {known}" if edge.compelled else known
     else:
         origin = "data"
     return origin + ", turned to avoid a cycle" * edge.turned
 
 
-def differing_table(learned: Learned) -> Table:
+def differing_table(learned: Learned, titles: Mapping[str, str]) -> Table:
     differing = sorted((e for e in learned.site_effects if e.differs), key=lambda e: -e.gain)
     return Table(
         [Heading("Variable"), Heading("Gain", numeric=True)],
-        [[Cell(e.variable), Cell(number(e.gain), e.gain)] for e in differing[:MOST_ROWS]],
+        [[Cell(titles[e.variable]), Cell(number(e.gain), e.gain)] for e in differing[:MOST_ROWS]],
     )

@@ -1,24 +1,30 @@
 """The settings of a fit, and a paragraph on its methods."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fedextend.discovery.estimator import Account, FederatedEstimator, briefly
+from fedextend.discovery.estimator import Account, FederatedEstimator
 from fedextend.discovery.registry import method_of
 from fedextend.discovery.result import Learned
 from fedextend.effects.result import Effect
 from fedextend.errors import counted
+from fedextend.reporting.disclosure import budget_of, who_saw_it
 from fedextend.reporting.study import by_type, total_rows
 from fedextend.reporting.wording import in_words
 
 _LONGEST_SETTING = 2000
-_NOT_HIDDEN = {"SiteMoments": "training moments", "OwnEffects": "effects"}
-_SUMS = {
-    "plain": "The coordinator saw each site's own statistics",
-    "masked": "The statistics were summed under pairwise masks, so the coordinator saw only totals",
-    "paillier": "The statistics were summed under Paillier encryption, so the coordinator saw only "
-    "totals",
+_MODELS = {
+    "mean difference": "linear regression",
+    "risk difference": "logistic regression",
+    "odds ratio": "proportional-odds regression",
+    "rate ratio": "Poisson regression",
+    "hazard ratio": "Cox regression with a baseline hazard for each site",
+}
+_ROLES = {
+    "cluster": "Rows with the same {} were treated as one cluster.",
+    "weights": "Rows were weighted by {}.",
+    "survival": "Censored times entered the search as martingale residuals.",
 }
 
 
@@ -33,26 +39,6 @@ def settings_of(learned: Learned) -> list[tuple[str, str]]:
     return [(name, written(value)) for name, value in learned.settings.items()]
 
 
-def sums_of(learned: Learned) -> str:
-    """A sentence on who saw what. It claims no protection that the sums did not give."""
-    settings, study = learned.settings, learned.study
-    if (aggregation := settings.get("aggregation")) not in _SUMS:
-        return ""
-    if len(settings.get("sites", ())) == 1:
-        return "With one site, the totals are that site's own statistics."
-    asked = {query for own in (study.asked if study else ()) for query in own.queries}
-    shown = in_words(what for query, what in _NOT_HIDDEN.items() if query in asked)
-    exception = f", apart from each site's own {shown}" if shown else ""
-    return _SUMS[aggregation] + exception * (aggregation != "plain") + "."
-
-
-def budget_of(learned: Learned) -> str:
-    epsilon, delta = learned.settings.get("epsilon"), learned.settings.get("delta")
-    if epsilon is None:
-        return ""
-    return f"ε = {briefly(epsilon)}" + ("" if delta is None else f" and δ = {briefly(delta)}")
-
-
 def paragraph(learned: Learned, effects: Sequence[Effect]) -> str:
     """It says only what the result records."""
     settings, study = learned.settings, learned.study
@@ -60,16 +46,22 @@ def paragraph(learned: Learned, effects: Sequence[Effect]) -> str:
     sentences = [_data(learned), account.sentence, _knowledge(settings.get("expert_knowledge"))]
     if study and any(site.filled or site.guarded for site in study.sites):
         sentences.append(_gaps(learned, account))
+    roles = settings.get("roles", {})
+    sentences += [text.format(roles[role]) for role, text in _ROLES.items() if role in roles]
     if settings.get("bins"):
         sentences.append("Continuous variables were cut into levels.")
     if resamples := settings.get("n_resamples"):
         refits = counted(resamples, "refit")
-        sentences.append(f"Stability was assessed by {refits} on 80% of each site's rows.")
+        drawn = account.fills_missing and study and any(site.guarded for site in study.sites)
+        basis = "resamples drawn from the summary" if drawn else "80% of each site's rows"
+        sentences.append(f"Stability was assessed by {refits} on {basis}.")
+    if learned.draws:
+        sentences.append("Probabilities of edges came from graphs drawn from the posterior.")
     if study and not study.served:
         sentences.append("The sites' tables were held apart within one process.")
     else:
-        sentences.append("The analysis used aggregate statistics, and no individual records.")
-    sentences.append(sums_of(learned))
+        sentences.append("The sites sent aggregate statistics.")
+    sentences.append(who_saw_it(learned, effects))
     if budget := budget_of(learned):
         sentences.append(f"The sites added noise for differential privacy, with {budget}.")
     hidden = "" if learned.graph_type == "pag" else "no unmeasured common causes, "
@@ -77,12 +69,31 @@ def paragraph(learned: Learned, effects: Sequence[Effect]) -> str:
         f"A causal reading assumes {hidden}no feedback, and that every direct effect shows as a "
         "dependence."
     )
-    if effects:
-        sentences.append(
-            "Effects were estimated by regression, adjusted for the site and the covariates given "
-            "with each. Their 95% intervals do not count the uncertainty of the graph."
+    return " ".join(filter(None, [*sentences, *_effects(effects, bool(budget))]))
+
+
+def _effects(effects: Sequence[Effect], private: bool) -> Iterator[str]:
+    if not (fitted := [effect for effect in effects if effect.n]):
+        return
+    estimates = [estimate for effect in fitted for estimate in effect.estimates]
+    if private:
+        yield (
+            "Effects were straight-line fits to the noisy summary, with missing values taken as "
+            "completely at random."
         )
-    return " ".join(filter(None, sentences))
+    else:
+        models = in_words(dict.fromkeys(_MODELS[effect.measure] for effect in fitted))
+        yield f"Effects were estimated by {models}, each on its complete records."
+    compared = any(own.compares_sites for own in estimates)
+    yield "They were adjusted for the covariates given with each, and for the site" + (
+        " unless the exposure was set by site." if compared else "."
+    )
+    if any(own.clusters for own in estimates):
+        yield "Standard errors were cluster-robust."
+    if any(effect.over_graphs for effect in effects):
+        yield "Only the intervals over graphs count the uncertainty of the graph."
+    else:
+        yield "Their 95% intervals do not count the uncertainty of the graph."
 
 
 def _data(learned: Learned) -> str:
@@ -93,7 +104,7 @@ def _data(learned: Learned) -> str:
         groups = by_type(study, learned.variables)
         kinds = in_words(f"{len(names):,} {kind}" for kind, names in groups.items())
         variables += f" ({kinds if len(groups) > 1 else 'all ' + in_words(groups)})"
-        if rows := total_rows(study):
+        if rows := total_rows(learned):
             where = f" from {rows} records{where}"
     left_out = {site for c in learned.caveats if c.kind == "site_left_out" for site in c.sites}
     rest = f" We left out {counted(len(left_out), 'further site')} as too small." * bool(left_out)
@@ -106,16 +117,24 @@ def _knowledge(stated: Any) -> str:
         "forbidden": "forbidden edge",
         "required": "required edge",
         "search_space": "candidate edge",
+        "randomised": "randomised variable",
     }
     parts = [counted(len(stated[key]), things[key]) for key in things if (stated or {}).get(key)]
     return f"Background knowledge gave {in_words(parts)}." if parts else ""
 
 
 def _gaps(learned: Learned, account: Account) -> str:
-    if learned.settings.get("missing") == "category":
-        return "A missing value of a categorical variable counted as a level of its own."
     if budget_of(learned):
-        return ""
+        return "Any missing values were taken as missing completely at random."
+    others = account.on_missing or "Each test or score used the records that were complete for it."
     if account.fills_missing:
-        return "Any missing values were handled by expectation–maximisation, as missing at random."
-    return "Each test or score used the records that were complete for its variables."
+        others = (
+            "Any missing values were handled by expectation–maximisation, as missing at random."
+        )
+    if learned.settings.get("missing") != "category":
+        return others
+    has_numbers = learned.study is not None and "continuous" in learned.study.types
+    own_level = "A missing value of a categorical variable counted as a level of its own."
+    return (
+        own_level + f" As for continuous variables: {others[0].lower()}{others[1:]}" * has_numbers
+    )

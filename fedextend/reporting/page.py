@@ -11,10 +11,16 @@ import jinja2
 from fedextend import storage
 from fedextend.discovery.result import GraphViews, Learned
 from fedextend.effects.result import Effect
+from fedextend.effects.wording import beside_figures
 from fedextend.errors import OptionError, counted
-from fedextend.reporting import graph, methods, study, wording
-from fedextend.reporting.forest import forests
+from fedextend.reporting import disclosure, graph, methods, study, wording
+from fedextend.reporting.advice import advice_on
+from fedextend.reporting.curves import curves_of
+from fedextend.reporting.forest import Forest
+from fedextend.reporting.picture import Line, lines_of, picture_of
 from fedextend.version import VERSION
+
+_HELPERS = Forest, Line, advice_on, beside_figures, curves_of
 
 
 def report(
@@ -44,27 +50,48 @@ def report(
 
 def render(learned: Learned, effects: Sequence[Effect] = ()) -> str:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FunctionLoader(_asset),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {"counted": counted, "in_words": wording.in_words}
-    style, script = _asset("report.css"), _asset("sort.js")
-    return environment.from_string(_asset("report.html")).render(
+    environment.globals |= {own.__name__: own for own in _HELPERS}
+    style, script, titles = _asset("report.css"), _asset("report.js"), graph.titles_of(learned)
+    return environment.get_template("report.html").render(
         learned=learned,
         effects=effects,
-        links=Counter(graph.links_of(learned).values()),
-        forests=forests(effects),
+        titles=titles,
+        picture=picture_of(learned, titles),
+        edge_data=_edge_data(learned),
+        links=Counter(graph.link_of(edge, learned) for edge in learned.edges),
+        differing={own.variable for own in learned.site_effects if own.differs},
+        advice=advice_on([*learned.caveats, *(own for e in effects for own in e.caveats)]),
         graph=graph,
         study=study,
+        disclosure=disclosure,
         methods=methods,
         version=VERSION,
         style=style,
         script=script,
         # Nothing loads, and only this style and this script apply.
         policy=(
-            f"default-src 'none'; img-src data:; style-src {_digest(style)}; "
+            f"default-src 'none'; style-src {_digest(style)}; "
             f"script-src {_digest(script)}; base-uri 'none'; form-action 'none'"
         ),
     )
+
+
+def _edge_data(learned: Learned) -> list[dict[str, object]]:
+    """For each row of the table, what the script needs to draw its edge."""
+    place, lines = {name: at for at, name in enumerate(learned.variables)}, lines_of(learned)
+    found = []
+    for at in graph.best_first(learned):
+        edge = learned.edges[at]
+        own = {"a": place[edge.source], "b": place[edge.target], "probability": edge.probability}
+        found.append({f"data-{key}": value for key, value in (own | lines[at]._asdict()).items()})
+    return found
 
 
 def _asset(name: str) -> str:

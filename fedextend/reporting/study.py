@@ -1,29 +1,20 @@
-"""The report's account of the data, and of what left the sites."""
+"""The report's account of the data."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from fedextend.caveats import of_kind
+from fedextend.discovery.result import Learned
 from fedextend.discovery.study_record import ABSENT, FULL, SOME_GAPS, SiteRecord, StudyRecord
-from fedextend.errors import counted
-from fedextend.protocol.messages import disclosures_of
-from fedextend.protocol.queries import Disclosure
-from fedextend.reporting.wording import Cell, Heading, Table, about, in_words, size
+from fedextend.reporting.wording import at_least
 
 MOST_GAP_COLUMNS = 40
 
-_RULES = {
-    "min_rows": "at least {} rows behind any answer",
-    "max_conditioning": "tests given at most {} variables",
-    "max_cells_per_row": "at most {} cells of a table for each row",
-    "max_table_columns": "tables of at most {} columns",
-    "min_cell": "no count below {} in the clear, other than zero",
-    "min_sites": "at least {} sites in a secure sum",
-}
-_IDLE_UP_TO_ONE = ("min_rows", "min_cell", "min_sites")
 # From the fewest filled sixteenths that a shade stands for.
 _SHADES = {15: "up to 6%", 12: "up to 25%", 8: "up to 50%", 1: "over 50%", 0: "nearly all"}
 _UNSAID = ("unsaid", "not said")
+_CONSTANT = ("constant", "one value in every row, which may stand for missing")
 
 
 class Gaps(NamedTuple):
@@ -35,11 +26,30 @@ class Gaps(NamedTuple):
     legend: list[tuple[str, str]]
 
 
-def total_rows(study: StudyRecord) -> str | None:
-    if study.rows is not None:
-        return f"{study.rows:,}"
-    sizes = [site.rows for site in study.sites if site.rows is not None]
-    return about(sum(sizes)) if len(sizes) == len(study.sites) else None
+def exact_rows(learned: Learned) -> int | None:
+    """Where no value is missing, a test's rows are the study's."""
+    if (study := learned.study) is None or study.rows is not None:
+        return study.rows if study else None
+    whole = not any(site.filled or site.guarded for site in study.sites)
+    tested = max((edge.n or 0 for edge in learned.edges), default=0)
+    stated = sum(site.rows or 0 for site in study.sites)
+    return tested if whole and tested >= max(stated, 1) else None
+
+
+def total_rows(learned: Learned) -> str | None:
+    if rows := exact_rows(learned):
+        return f"{rows:,}"
+    sizes = [site.rows or 0 for site in (learned.study.sites if learned.study else ())]
+    if not (sizes and all(sizes)):
+        return None
+    if learned.settings.get("epsilon"):
+        return f"about {sum(sizes):,}"
+    return at_least(max(sum(sizes), *(edge.n or 0 for edge in learned.edges), 0))
+
+
+def with_names(names: Sequence[str], titles: Mapping[str, str]) -> list[str]:
+    """Caveats go by a column's name, so the reader needs both."""
+    return [titles[n] if n in titles[n] else f"{titles[n]} [{n}]" for n in names]
 
 
 def by_type(study: StudyRecord, variables: Sequence[str]) -> dict[str, list[str]]:
@@ -49,27 +59,39 @@ def by_type(study: StudyRecord, variables: Sequence[str]) -> dict[str, list[str]
     return groups
 
 
-def gaps_of(study: StudyRecord, variables: Sequence[str]) -> Gaps:
-    """The columns with the most gaps come first."""
+def gaps_of(learned: Learned, study: StudyRecord) -> Gaps:
+    """The emptiest columns come first. One value in all a site's rows often stands for none."""
+    variables, flat = learned.variables, of_kind(learned.caveats, "constant_column")
+    place = {name: at for at, name in enumerate(variables)}
+    constant = {
+        (s, place[n]) for own in flat for s in own.sites for n in own.variables if n in place
+    }
     missing: Counter[int] = Counter()
+    for site in study.sites:
+        missing.update({at: 16 * (site.rows or 1) for name, at in constant if name == site.name})
     for site in study.sites:
         for position, mark in enumerate(site.filled):
             if mark != FULL:
                 empty = 16 if mark == ABSENT else 1 if mark == SOME_GAPS else 16 - int(mark, 16)
                 missing[position] += empty * (site.rows or 1)
     shown = [position for position, _ in missing.most_common(MOST_GAP_COLUMNS)]
-    full = FULL * len(variables)
+
+    def cell(site: SiteRecord, at: int) -> tuple[str, str]:
+        if (site.name, at) in constant:
+            return _CONSTANT
+        return _UNSAID if site.guarded else _shade(site.filled[at] if site.filled else FULL)
+
     rows = [
         (
             site.name,
-            "not said" if site.rows is None else about(site.rows),
-            [_UNSAID if site.guarded else _shade((site.filled or full)[at]) for at in shown],
+            "not said" if site.rows is None else at_least(site.rows),
+            [cell(site, at) for at in shown],
         )
         for site in sorted(study.sites, key=lambda site: -(site.rows or 0))
     ]
-    used = {cell for _, _, cells in rows for cell in cells}
+    used = {own for _, _, cells in rows for own in cells}
     every = dict.fromkeys(map(_shade, FULL + "fedcba9876543210" + ABSENT + SOME_GAPS))
-    legend = [cell for cell in (*every, _UNSAID) if cell in used]
+    legend = [own for own in (*every, _CONSTANT, _UNSAID) if own in used]
     return Gaps([variables[at] for at in shown], rows, len(missing), legend)
 
 
@@ -83,67 +105,3 @@ def _shade(mark: str) -> tuple[str, str]:
         return special[mark]
     least = next(least for least in _SHADES if int(mark, 16) >= least)
     return f"filled{least}", _SHADES[least]
-
-
-def asked_table(study: StudyRecord) -> Table:
-    rows = []
-    for asked in study.asked:
-        known = disclosures_of(asked.queries)
-        has_width = asked.widest and all(own.has_width for own in known)
-        sends = "; ".join(own.sends for own in known)
-        rows.append(
-            [
-                Cell(sends[:1].upper() + sends[1:]),
-                Cell(f"{asked.rounds:,}", asked.rounds),
-                Cell(size(asked.bytes), asked.bytes),
-                Cell(f"{asked.items:,}", asked.items) if asked.items else Cell(""),
-                Cell(str(asked.widest), asked.widest) if has_width else Cell(""),
-                Cell(", ".join(asked.queries)),
-            ]
-        )
-    headings = [
-        Heading("What"),
-        Heading("Rounds", numeric=True),
-        Heading("Size", "of the replies of all sites", True),
-        Heading("Items", "the tables, tests, columns or terms that were asked for", True),
-        Heading("Width", "the most columns in one table or test", True),
-        Heading("Query", "its name in the sites' audit logs"),
-    ]
-    return Table(headings, rows)
-
-
-def given_away(study: StudyRecord) -> list[Disclosure]:
-    return list(disclosures_of(name for asked in study.asked for name in asked.queries))
-
-
-def totals_sent(study: StudyRecord) -> str:
-    rounds = counted(sum(asked.rounds for asked in study.asked), "round")
-    return f"{size(sum(asked.bytes for asked in study.asked))} in {rounds}"
-
-
-def policies(study: StudyRecord) -> list[tuple[str, list[str]]]:
-    """Each set of rules in words, after the sites that have it."""
-    groups: dict[tuple[str, ...], list[str]] = {}
-    for site in study.sites:
-        groups.setdefault(tuple(_rules_in_words(site)), []).append(site.name)
-    return [
-        ("Every site" if len(groups) == 1 else in_words(sites, len(sites)), list(rules))
-        for rules, sites in groups.items()
-    ]
-
-
-def _rules_in_words(site: SiteRecord) -> list[str]:
-    words = [
-        _RULES[rule].format(value) if rule in _RULES else f"{rule}: {value}"
-        for rule, value in site.rules.items()
-        if value is not None and not (rule in _IDLE_UP_TO_ONE and value in (0, 1))
-    ]
-    if site.guarded:
-        words.insert(0, "guarded: only the columns, levels and ranges of its own codebook")
-    elif site.withholds_columns:
-        words.append("some columns are not on offer")
-    if site.barred:
-        words.append(f"no answer to {in_words(site.barred)}")
-    if "min_rows" not in site.rules:
-        words.append("other rules were not stated")
-    return words or ["no limits were stated"]

@@ -45,12 +45,22 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def pvalue(value: float) -> str:
-    return "< 10⁻¹⁶" if value < 1e-16 else number(value) if value < 1e-4 else f"{value:.2g}"
+    return "<\N{NO-BREAK SPACE}0.001" if value < 0.001 else f"{value:.{3 if value < 0.1 else 2}f}"
 
 
-def about(rows: int) -> str:
+def at_least(rows: int) -> str:
     """For a count that a site rounded down. Below 8 it cannot have lost anything."""
-    return str(rows) if rows < 8 else f"about {round(rows, 2 - len(str(rows))):,}"
+    step = 10 ** max(len(str(rows)) - 2, 0)
+    return str(rows) if rows < 8 else f"at least {rows // step * step:,}"
+
+
+def round_steps(low: float, high: float) -> list[float]:
+    """Three to six round numbers between the two, for an axis."""
+    if not 1e-300 < high - low < 1e300:
+        return []
+    power = 10.0 ** math.floor(math.log10((high - low) / 5))
+    step = next(k * power for k in (1, 2, 5, 10) if (high - low) / (k * power) <= 5.5)
+    return [k * step for k in range(math.ceil(low / step), math.floor(high / step + 1e-9) + 1)]
 
 
 def size(n_bytes: float) -> str:

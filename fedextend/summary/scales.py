@@ -45,4 +45,5 @@ def note_no_log_scale(federation: Federation, bent: Collection[int], why: str) -
 
 def _stated(federation: Federation) -> dict[int, str]:
     captions = federation.agreement.captions.items()
-    return {federation.index_of(name): own.scale for name, own in captions if own.scale}
+    scales = {name: own.scale for name, own in captions if own.scale}
+    return {k: scales[name] for k, name in enumerate(federation.schema.names) if name in scales}

@@ -4,7 +4,8 @@ from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
 
 import fedextend as fx
-from fedextend.effects.result import Contrast, Effect, Estimate, Interval
+from fedextend.effects.parts import Contrast, Estimate, Interval
+from fedextend.effects.result import Effect
 
 ODD = {"age": "<b>x</b>", "cough": '"><script>alert(1)</script>', "smoking": "{{ 7*7 }} & co"}
 _VOID = ("meta", "img", "input")

@@ -1,18 +1,23 @@
-import base64
 import json
-from xml.etree import ElementTree
+import re
+from pathlib import Path
 
 import msgspec
 import networkx as nx
+import numpy as np
+import pandas as pd
 import pytest
 
 import fedextend as fx
+from fedextend.caveats import Caveat
 from fedextend.discovery.result import EdgeRecord, Learned
-from fedextend.effects.parts import Interval, SiteContrast
-from fedextend.reporting import graph, wording
+from fedextend.effects.parts import Contrast, Estimate, Interval, SiteContrast
+from fedextend.reporting import picture, wording
+from fedextend.reporting.advice import advice_on
 from fedextend.reporting.folder import save_folder
-from fedextend.reporting.forest import ForestRow
-from tests.helpers import fedcsl, fedpc, record_messages
+from fedextend.reporting.forest import Forest
+from tests.contracts.subjects import ESTIMATORS
+from tests.helpers import command, cut, fedcsl, fedpc, record_messages
 from tests.released.studies import STORED
 from tests.reporting.pages import ODD, effect, estimate, page_of, part, rows, text
 
@@ -28,13 +33,12 @@ def changed(model, **fields):
 
 
 def drawn_names(page):
-    picture = base64.b64decode(page.find(".//img").get("src").partition(",")[2])
-    return {node.text for node in ElementTree.fromstring(picture).iterfind(".//{*}text")}
+    return {node.text for node in part(page, "whole").iterfind("g/title")}
 
 
 def test_the_parts_come_in_order_and_each_says_how_to_read_it(model, tmp_path):
     sections = page_of(model, tmp_path, effect("a", "b", estimate(1))).findall(".//section")
-    order = "graph caveats edges differences effects data disclosure methods"
+    order = "certainty graph caveats edges differences effects data disclosure methods"
     assert [section.get("id") for section in sections] == order.split()
     assert all(section[1].get("class") == "how" for section in sections)
 
@@ -64,7 +68,12 @@ def test_the_report_says_what_was_sent_and_under_which_rules(model, tmp_path):
     page = page_of(model, tmp_path)
     queries = [row[-1] for row in rows(part(page, "asked-table"))]
     assert queries == ["Describe", "ListLevels", "NeighbourVotes", "OrientationVotes"]
-    for words in ("pairwise masks", "at least 10 rows", "own process", "not differentially"):
+    for words in (
+        "under masks",
+        "at least 10 rows",
+        "simulation on one computer",
+        "not differentially",
+    ):
         assert words in text(part(page, "disclosure"))
     assert "from 6,000 records at 3 sites" in text(page.find(".//blockquote"))
     private = changed(model, settings=model.settings_ | {"epsilon": 2.0, "delta": 1e-6})
@@ -80,6 +89,7 @@ def test_an_arrow_that_the_data_left_open_is_not_shown_as_settled(tmp_path):
         EdgeRecord("c", "d", compelled=True),
     )
     learned = Learned(method="FedCSL", graph_type="dag", variables=tuple("abcd"), edges=edges)
+    learned.settings["expert_knowledge"] = {"required": [["b", "c"]]}
     assert rows(part(page_of(fx.Result(learned), tmp_path), "edge-table")) == [
         ["a", "→?", "b", "not settled"],
         ["b", "→", "c", "knowledge"],
@@ -119,39 +129,129 @@ def test_variables_that_differ_by_site_are_listed(tmp_path):
     assert f"from {sum(map(len, study.sites.values())):,} rows" in text(page.find(".//header"))
 
 
-def test_only_figures_on_one_scale_share_an_axis(model, tmp_path):
-    own = SiteContrast("north", 40, estimate(0.3).contrasts[0])
+def test_an_effect_has_a_row_for_its_reference_and_one_for_each_comparison(tmp_path):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"dose": rng.choice(["L", "M", "N"], 6000), "age": rng.normal(size=6000)})
+    table["bleed"] = rng.random(6000) < table.dose.map({"N": 0.05, "L": 0.1, "M": 0.2})
+    labels = {"N": "None", "L": "Low dose", "M": "Medium dose"}
+    book = {"dose": {"label": "Heparin", "labels": labels}, "age": {"label": "Age", "unit": "y"}}
+    federation = fx.federate(cut(table, 3), codebook=book)
+    model = fx.discover(federation, {"randomised": ["dose"]}, show_progress=False)
+    with pytest.warns(fx.FedExtendWarning):
+        found = fx.estimate_effect(federation, "dose", "bleed", model, reference="N")
+    page = page_of(model, tmp_path, [found, found])
+    forest = part(page, "effects").find("table")
+    none, low, over_graphs, medium, axis = rows(forest)
+    risks = table.groupby("dose").bleed.mean()
+    assert none[:5] == ["None", f"{sum(table.dose == 'N'):,}", f"{risks.N:.1%}", "", "reference"]
+    assert (low[0], over_graphs[0], medium[0]) == (
+        "Low dose",
+        "over all graphs that fit",
+        labels["M"],
+    )
+    assert low[4].startswith(f"{100 * found.estimate:.1f} (")
+    assert "percentage points" in text(forest.find("thead"))
+    assert axis[1].endswith("← lower riskhigher risk →")
+    assert {"Heparin", "Age (y)"} <= drawn_names(page)
+    assert "1 caveat bears" in text(page.find(".//header"))
+    assert text(page).count("The estimate takes the graph as true") == 1
+    assert "chance of B" not in text(part(page, "edge-table"))
+    assert "levels have no order" in text(part(page, "edge-table"))
+    steward = text(part(page, "disclosure"))
+    for words in ("own estimates", "share of missing values", "every record can be", "NewtonStep"):
+        assert words in steward
+    assert "logistic regression, each on its complete records" in text(part(page, "methods"))
+
+
+def test_a_forest_places_its_marks_and_ends_a_long_interval_in_an_arrow(model, tmp_path):
+    wide = SiteContrast("north", 40, Contrast("per unit", Interval(0.3, -9, 0.45, 0.5)))
     effects = [
-        effect("a", "weight", estimate(0.4, by_site=(own,))),
-        effect("b", "weight", estimate(-0.4)),
+        effect("a", "weight", estimate(0.4, by_site=(wide,))),
         effect("a", "height", estimate(1, assuming="p"), estimate(0, by_graph=True), status="open"),
         effect("b", "height", status="not identified", reason="They may share a hidden cause."),
-        effect("a", "death", estimate(0.2, ratio=2), measure="risk difference", event="'yes'"),
     ]
     section = part(page_of(model, tmp_path, effects), "effects")
-    weight, height, _, odds, _ = section.findall("table")
-    assert [text(title) for title in section.findall("h3")[:5]] == [
-        "Mean difference for weight",
-        "Mean difference for height",
-        "Risk difference for death being 'yes'",
-        "Odds ratio for death being 'yes'",
-        "Risk ratio for death being 'yes'",
-    ]
-
-    def places(table, path, attribute):
-        return [float(node.get(attribute).rstrip("%")) for node in table.iterfind(path)]
-
-    # The axis runs from -0.5 to 0.5 over the middle 84%, and for the ratio from 1 to 4.
-    assert places(weight, ".//circle", "cx") == pytest.approx([83.6, 75.2, 16.4])
-    assert set(places(weight, ".//line[@class='zero']", "x1")) == {50}
-    assert places(odds, ".//circle", "cx") == [50]
-    assert [row[0] for row in rows(height)[:3]] == [
-        "a per unit; possible if p",
-        "a possible; no effect, by the graph",
-        "b not identified",
-    ]
-    assert len(height.findall(".//circle")) == 1
+    weight, height, hidden = section.findall("table")
+    # The axis runs from 0 to 0.5 over the middle 82%.
+    assert weight.find(".//circle").get("cx") == "74.6%"
+    bar = section.find("details//line[@class='bar']")
+    assert (bar.get("marker-start"), bar.get("marker-end")) == ("url(#arrow-plain)", None)
+    assert [row[0] for row in rows(height)[:2]] == ["per unit, if p", "any change"]
+    assert "not identified" in rows(hidden)[0]
     assert "They may share a hidden cause." in text(section)
+
+
+@pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
+def test_the_graph_says_what_is_sure_and_its_legend_only_what_is_drawn(tmp_path):
+    rng = np.random.default_rng(0)
+    a, b, c, d = rng.normal(size=(4, 3000))
+    table = pd.DataFrame({"a": np.where(a > 0, "yes", "no"), "b": b, "c": (a > 0) - b + c})
+    table["d"], table["flat"] = table.c + d, rng.normal(size=3000) * (table.index % 3 > 0)
+    model = fx.discover(cut(table, 3), show_progress=False)
+    page = page_of(model, tmp_path)
+    assert "No background knowledge was given" in text(part(page, "certainty"))
+    sure, unless_hidden, _ = (
+        sorted(map(text, own.iter("li"))) for own in part(page, "certainty").find("div")
+    )
+    assert (sure, unless_hidden) == (["c → d"], ["a → c", "b → c"])
+    assert "B rises with A = yes" in text(part(page, "edge-table"))
+    assert not any(
+        word in text(part(page, "legend")) for word in ("knowledge", "tier", "unmeasured")
+    )
+    assert len({own.get("stroke-width") for own in part(page, "whole").iter("path")}) == 3
+    assert part(page, "sites").find(".//td[@class='gap constant']") is not None
+    known = fx.discover(cut(table, 3), {"tiers": [["a", "b"], ["c"], ["d"]]}, show_progress=False)
+    page = page_of(known, tmp_path)
+    assert known.edges_.by_knowledge.all()
+    assert "knowledge alone" not in text(part(page, "legend"))
+    assert [own.text for own in part(page, "whole").iterfind("text")] == [
+        "Tier 1",
+        "Tier 2",
+        "Tier 3",
+    ]
+
+
+@pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
+@pytest.mark.parametrize("subject", ESTIMATORS, ids=str)
+def test_the_paragraph_is_true_of_each_method(subject, tmp_path):
+    def paragraph(tables):
+        return text(page_of(subject.estimator().fit(tables), tmp_path).find(".//blockquote"))
+
+    whole = {name: own.dropna()[:450] for name, own in subject.tables().items()}
+    assert "from 1,350 records" in paragraph(whole)
+    assert "issing value" not in paragraph(whole)
+    said, on_counts = paragraph(subject.tables()), subject.settings.get("evidence") == "counts"
+    stated = int(re.search(r"from (at least )?([\d,]+) records", said)[2].replace(",", ""))
+    assert stated == 1800 or "at least" in said
+    assert ("expectation–max" in said) == (subject.name == "boss")
+    assert ("level of its own" in said) == (subject.name == "fedcsl")
+    assert ("at level 0.01" in said) == (subject.name != "boss" and not on_counts)
+
+
+def test_the_commands_put_effects_in_the_report(study, tmp_path):
+    for name, table in study.sites.items():
+        table.rename(columns={"cough": "has:cough"}).to_csv(tmp_path / f"{name}.csv", index=False)
+    files, out = sorted(tmp_path.glob("*.csv")), tmp_path / "out"
+    asked = "--effect", "smoking:has:cough", "--effect", "smoking:admitted"
+    said = command("discover", *files, *asked, "--out", out)
+    assert "Effect of" not in said.stdout
+    assert (out / "report.html").read_text().count("<h3>Effect of") == 2
+    assert fx.load_effect(out / "effect2/effect.json").outcome == "admitted"
+    pair = "--exposure", "smoking", "--outcome", "admitted"
+    command("effect", *files, *pair, "--graph", out / "result.json", "--out", tmp_path / "one")
+    assert (tmp_path / "one/report.html").read_text().count("<h3>Effect of") == 1
+    assert "EXPOSURE:OUTCOME" in command("discover", *files, "--effect", "smoking", status=2).stderr
+
+
+def test_every_kind_of_caveat_has_advice():
+    sources = "".join(map(Path.read_text, Path(fx.__file__).parent.rglob("*.py")))
+    kinds = set(re.findall(r'(?:Caveat|about_column|about_pairs)\(\s*"(\w+)"', sources))
+    in_check_only = {"note", "hint", "disagreement", "unusable_column"}
+    titles = {
+        kind: advice_on([Caveat(kind, (), (), "")])[0].title for kind in kinds - in_check_only
+    }
+    assert len(titles) > 30
+    assert [kind for kind, title in titles.items() if title == "Other points"] == []
 
 
 @pytest.mark.parametrize("method", ["fedcsl", "pc", "fci"])
@@ -164,7 +264,7 @@ def test_a_released_result_says_what_was_not_recorded(method, tmp_path):
 
 
 def test_a_large_graph_is_drawn_in_part_and_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(graph, "MOST_DRAWN", 3)
+    monkeypatch.setattr(picture, "MOST_DRAWN", 3)
     edges = (EdgeRecord("a", "b"), EdgeRecord("c", "e"), EdgeRecord("d", "e"))
     learned = Learned(method="FedPC", graph_type="pdag", variables=tuple("abcdef"), edges=edges)
     page = page_of(fx.Result(learned), tmp_path)
@@ -210,7 +310,9 @@ def test_numbers_are_written_plainly(value, written):
 
 def test_the_ends_of_a_narrow_interval_can_be_told_apart():
     ratio = Interval(1.00231, 1.00118, 1.00344, 0.01)
-    assert ForestRow("a", "", "estimated", ratio).figures == "1.0023 (1.0012 to 1.0034)"
+    found = Estimate((), 9, (), (Contrast("per unit", ratio=ratio),))
+    forest = Forest(effect("a", "b", found, measure="rate ratio"))
+    assert forest.figures(forest.rows[0]).split() == ["1.0023", "(1.0012", "to", "1.0034)"]
 
 
 @pytest.mark.parametrize(

@@ -239,3 +239,9 @@ def test_insecure_is_refused_off_loopback(served, monkeypatch):
         fx.connect(["site.invalid:1"], insecure=True)
     with pytest.raises(fx.OptionError, match="certificates"):
         fx.connect(["127.0.0.1:1"])
+
+
+@pytest.mark.parametrize("timeout", [1e12, 1e300, float("inf")])
+def test_a_very_large_timeout_is_taken(served, timeout):
+    with fx.connect(served.path, timeout=timeout) as federation:
+        assert federation.completeness()["age"] == (6000, 0)

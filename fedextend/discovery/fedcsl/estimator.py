@@ -86,14 +86,20 @@ class FedCSL(FederatedEstimator):
     @classmethod
     def describe(cls, learned: Learned) -> Account:
         lead = "A directed acyclic graph was learned by FedCSL (Guo et al., 2024):"
-        sites = learned.study.sites if learned.study else ()
-        if any(NeighbourVotes.__name__ in site.barred for site in sites):
-            return Account(f"{lead} the graph was searched by the BDeu score on summed counts.")
-        combined = "the graph was then searched by the BDeu score on summed counts"
-        if learned.settings.get("evidence") == "votes":
-            combined = "edges and directions were chosen by weighted votes"
-        tests = f"G² tests{level_and_depth(learned.settings)}"
-        return Account(f"{lead} each site found neighbours by {tests}, and {combined}.")
+        settings = learned.settings
+        if settings.get("evidence") == "counts":
+            return Account(
+                f"{lead} the graph was searched by the {settings.get('score', 'BDeu')} score on "
+                "summed counts.",
+                on_missing="The score counted a missing value as a level of its own, and only "
+                "pairs that no G² test on complete records separated could be joined.",
+            )
+        return Account(
+            f"{lead} each site found neighbours by G² tests{level_and_depth(settings)}, and edges "
+            "and directions were chosen by weighted votes.",
+            on_missing="Each test used the records that were complete for it, and the score of "
+            "directions counted a missing value as a level of its own.",
+        )
 
     def _validate(self) -> None:
         options.one_of("evidence", self.evidence, ("votes", "counts"))

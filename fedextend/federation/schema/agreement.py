@@ -72,12 +72,12 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
     ids = {name for own in of_kind(designs, "undeclared_cluster") for name in own.variables}
     plain = {name: own for name, own in columns.items() if name not in ids}
     found += designs + _cautions(plain, {name: matched[name] for name in plain}, entries, sites)
-    matched = roles.variables(matched, named)
+    matched, with_roles = roles.variables(matched, named), matched
     columns |= {name: Column(name, "continuous", has_gaps=True) for name in named.survival}
     if not columns:
         raise OptionError("Every column has a role, which leaves no variable.")
     agreed = (with_gap_level(columns[name], preparation.missing) for name in alphabetical(columns))
-    captions = agree_captions(matched, sites, preparation.codebook)
+    captions = agree_captions(with_roles | matched, sites, preparation.codebook)
     choices = preparation.missing, preparation.bins
     return Agreement(Schema(tuple(agreed), cast), matched, found, *choices, listed_labels, captions)
 

@@ -13,6 +13,7 @@ from fedextend.federation.channel import Channel
 from fedextend.federation.federation import Federation, require_federation
 from fedextend.federation.schema.agreement import Agreement
 from fedextend.federation.schema.matching import Matched
+from fedextend.protocol.codebook import Caption
 from fedextend.protocol.messages import Description
 from fedextend.protocol.schema import Schema
 from fedextend.summary.summary import Summary
@@ -26,6 +27,52 @@ class _Stored(msgspec.Struct, kw_only=True):
     descriptions: dict[str, Description]
     caveats: list[Caveat]
     summary: Summary
+    captions: dict[str, Caption] = {}
+
+    def __post_init__(self) -> None:
+        if not _fits(self):
+            raise ValueError("it is damaged, since its parts do not fit each other")
+
+
+def _fits(stored: _Stored) -> bool:
+    summary, names = stored.summary, stored.schema.names
+    scatter, layout, privacy = summary.scatter, summary.layout, summary.privacy
+    width, size = layout.columns.size, len(names)
+    shapes = {
+        (width, width): (scatter.total, scatter.within),
+        (width, 1): layout[:4],
+        (width,): (scatter.curved, layout.curved, summary.means),
+    }
+    of_variables = {
+        (size + 1,): (scatter.starts,),
+        (size, size): (scatter.pair_rows, privacy and privacy.pair_rows),
+        (size,): (scatter.sites_with, *summary.presence[1:3]),
+    }
+    for shape, arrays in (*shapes.items(), *of_variables.items()):
+        if any(
+            own is not None and (np.shape(own) != shape or not np.isfinite(own).all())
+            for own in arrays
+        ):
+            return False
+    levels = stored.schema.levels[layout.columns.clip(0, size - 1)]
+    return bool(
+        privacy is not None
+        and sorted(stored.profiles) == sorted(set(names)) == sorted(names)
+        and stored.descriptions
+        and all(
+            own and own.keys() <= stored.descriptions.keys() for own in stored.profiles.values()
+        )
+        and any(own.budget for own in stored.descriptions.values())
+        and scatter.starts.tolist() == layout.starts(size).tolist()
+        and scatter.owners().tolist() == layout.columns[:, 0].tolist()
+        and ((layout.terms >= 0) & (layout.terms < np.maximum(levels, 2))).all()
+        and not (layout.bends or scatter.curved.any() or layout.curved.any())
+        and min(scatter.rows, scatter.n_sites, *layout.scales.flat) > 0
+        and np.allclose(scatter.total, scatter.total.T)
+        and np.allclose(scatter.within, scatter.within.T)
+        and min(np.linalg.eigvalsh(own).min(initial=1) for own in (scatter.total, scatter.within))
+        > 0
+    )
 
 
 class _NoSites:
@@ -58,6 +105,7 @@ def save_summary(federation: Federation, path: storage.FilePath) -> None:
         descriptions=federation.descriptions,
         caveats=federation.caveats,
         summary=held[-1],
+        captions=dict(federation.agreement.captions),
     )
     storage.write_atomically(path, msgspec.json.encode(stored, enc_hook=_listed) + b"\n")
 
@@ -67,12 +115,8 @@ def load_summary(path: storage.FilePath) -> Federation:
     stored = storage.convert(
         storage.read_json(path, "summary"), _Stored, f"summary {path}", 1, _array
     )
-    scatter, width = stored.summary.scatter, len(stored.summary.layout.columns)
-    shapes = {scatter.total.shape, scatter.within.shape, (scatter.starts[-1],) * 2}
-    if shapes != {(width, width)} or scatter.n_variables != len(stored.schema.columns):
-        raise OptionError(f"The summary {path} is damaged: its parts do not fit each other.")
     channel = Channel(_NoSites(tuple(stored.descriptions)), stored.descriptions)
-    agreement = Agreement(stored.schema, stored.profiles, stored.caveats)
+    agreement = Agreement(stored.schema, stored.profiles, stored.caveats, captions=stored.captions)
     federation = Federation(channel, "masked", agreement)
     federation.remember("private summaries", lambda: [stored.summary])
     return federation

@@ -1,0 +1,44 @@
+"""Survival curves, as the parts of an SVG."""
+
+from typing import NamedTuple
+
+from fedextend.effects.result import Effect
+from fedextend.effects.wording import level_of
+from fedextend.reporting.wording import round_steps
+
+# The plot's edges in the SVG's units.
+LEFT, RIGHT, TOP, BOTTOM = 46, 440, 10, 200
+
+
+class Curve(NamedTuple):
+    label: str
+    points: list[tuple[float, float]]
+
+
+class Curves(NamedTuple):
+    curves: list[Curve]
+    times: list[tuple[float, str]]
+    shares: list[tuple[float, str]]
+
+
+def curves_of(effect: Effect) -> Curves | None:
+    arms = [arm for estimate in effect.estimates[:1] for arm in estimate.arms if arm.curve]
+    last = max((point.time for arm in arms for point in arm.curve), default=0)
+    if not last > 0 or effect.status != "estimated":
+        return None
+
+    def across(time: float) -> float:
+        return round(LEFT + (RIGHT - LEFT) * time / last, 1)
+
+    def down(share: float) -> float:
+        return round(BOTTOM + (TOP - BOTTOM) * share, 1)
+
+    curves = [
+        Curve(
+            level_of(effect, effect.exposure, arm.level),
+            [(LEFT, TOP), *((across(own.time), down(own.survival)) for own in arm.curve)],
+        )
+        for arm in arms
+    ]
+    times = [(across(time), f"{time:g}") for time in round_steps(0, last)]
+    return Curves(curves, times, [(down(k / 4), f"{25 * k}%") for k in range(5)])
