@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import Any
 
 import networkx as nx
@@ -10,8 +11,11 @@ import pandas as pd
 
 import fedextend as fx
 from benchmarks.adjustment import adjustment_distance
-from benchmarks.common import Run, shuffled_sample
-from fedextend.stats.bdeu import pooled_edge_prior
+from benchmarks.common import Run, repeat_in_parallel, shuffled_sample
+from benchmarks.published import categorical_networks
+from fedextend.discovery.fedcsl.fetching import Fetcher
+from fedextend.protocol.queries import padded
+from fedextend.stats.bdeu import GROWING, pooled_edge_prior
 
 SITES = (2, 5, 12)
 # For counts, how the rows are split hardly matters, so there is one split and more networks.
@@ -28,6 +32,24 @@ def main(run: Run) -> None:
     header += ["MB", "Most rounds", "Seconds a fit"]
     rows = [_counts_row(run, name, samples) for name, samples in COUNTED_SAMPLES.items()]
     run.table(f"Counts at {SITES[-1]} sites: means", header, rows)
+    networks = list(categorical_networks(run).values())[: 2 if run.quick else None]
+    errors = [
+        np.mean(repeat_in_parallel(partial(_errors, networks, ess), run.repeats(4)))
+        for ess in (None, 2)
+    ]
+    title = f"Counts: CPDAG SHD summed over {len(networks)} published networks, at 3,000 rows"
+    run.table(title, ["The default score", "BDeu at 2"], [errors])
+
+
+def _errors(networks: list[Any], ess: float | None, seed: int) -> int:
+    model, total = fx.FedCSL(evidence="counts", equivalent_sample_size=ess, show_progress=False), 0
+    for network in networks:
+        table, truth = shuffled_sample(network, seed, 3000)
+        sites = fx.datasets.split_uneven(table.loc[:, table.nunique() > 1], 3)
+        found = model.fit(sites).causal_graph_
+        found.add_nodes_from(truth)
+        total += fx.compare(found, truth).cpdag_shd
+    return total
 
 
 def _fit(table: pd.DataFrame, sites: int, evidence: str) -> tuple[Any, list[float]]:
@@ -69,8 +91,18 @@ def _counts_row(run: Run, name: str, samples: int) -> list[object]:
 
 def family_score(table: pd.DataFrame) -> Score:
     """The score that the search on counts raises, from the pooled rows."""
-    bdeu, prior = fx.FedBDeu(fx.federate([table]), 2), pooled_edge_prior(2, table.shape[1])
-    return lambda child, parents: bdeu.local_score(child, parents) + prior * len(parents)
+    federation = fx.federate([table])
+    fetcher, prior = (
+        Fetcher(federation, len(table), GROWING),
+        pooled_edge_prior(GROWING, table.shape[1]),
+    )
+
+    def score(child: str, parents: Collection[str]) -> float:
+        family = padded([[federation.index_of(name) for name in (child, *parents)]])
+        fetcher.fetch(family)
+        return float(fetcher.known.scores(family)[0]) + prior * len(parents)
+
+    return score
 
 
 def pruned(truth: nx.DiGraph, score: Score) -> nx.DiGraph:

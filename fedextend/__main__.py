@@ -1,3 +1,3 @@
-from fedextend.cli import main
+from fedextend.cli import run
 
-main()
+run()

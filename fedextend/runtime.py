@@ -15,6 +15,7 @@ from typing import Any, Self, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+from numba.extending import register_jitable
 from threadpoolctl import ThreadpoolController
 
 from fedextend import kernel_cache, options
@@ -26,18 +27,26 @@ Outcome = TypeVar("Outcome")
 
 # How often a waiting thread asks whether its work is still wanted.
 POLL_SECONDS = 0.1
+_SETTINGS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": True}
 _NEVER_HALTED = np.zeros(1, bool)
 
 
 def kernel(function: Function) -> Function:
     """Compile with numba, free of the GIL, and cache on disk where any folder is writable."""
-    settings = {"nogil": True, "error_model": "numpy"}
     # Numba names the cache's files after this, so a kernel of other code is never even opened.
     function.__qualname__ += "_" + kernel_cache.code_digest(Path(function.__code__.co_filename))
     try:
-        return cast(Function, numba.njit(cache=True, **settings)(function))
+        return cast(Function, numba.njit(cache=True, **_SETTINGS)(function))
     except RuntimeError:
-        return cast(Function, numba.njit(**settings)(function))
+        return cast(Function, numba.njit(**_SETTINGS)(function))
+
+
+def part_of_kernel(function: Function) -> Function:
+    """For what only kernels call, and that makes no array. From Python it runs uncompiled.
+
+    Without an entry from Python or counts of references, it compiles sooner and runs faster.
+    """
+    return cast(Function, register_jitable(**_SETTINGS | {"_nrt": False})(function))
 
 
 class _CompileNotice(event.Listener):

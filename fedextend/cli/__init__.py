@@ -5,6 +5,7 @@ The library is imported inside the commands, so that `--help` answers at once.
 
 import contextlib
 import errno
+import gc
 import io
 import os
 import sys
@@ -15,6 +16,7 @@ from typing import Any
 
 import click
 
+from fedextend import callers
 from fedextend.cli import analysis, deployment, effects
 from fedextend.errors import FedExtendError, FedExtendWarning
 from fedextend.version import VERSION
@@ -74,6 +76,17 @@ class _Commands(click.Group):
 @click.version_option(VERSION, prog_name="fedextend")
 def main() -> None:
     """Learn one causal graph from tables that stay at their sites."""
+
+
+def run() -> None:
+    """The command, in a process of its own."""
+    callers.is_the_command = True
+    # Most objects are those of the imports, which live to the end. Looking them over is slow.
+    gc.set_threshold(100_000)
+    try:
+        main(prog_name="fedextend")
+    finally:
+        gc.freeze()
 
 
 for command in (*analysis.COMMANDS, *effects.COMMANDS, *deployment.COMMANDS):

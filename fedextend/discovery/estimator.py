@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import msgspec
 import numpy as np
-from sklearn.base import BaseEstimator
 
-from fedextend import options
+from fedextend import callers, options
 from fedextend.caveats import Caveat, warn_of
 from fedextend.discovery.probabilities import with_probabilities
 from fedextend.discovery.progress import Progress
+from fedextend.discovery.registry import parameters_of
 from fedextend.discovery.result import EdgeRecord, GraphType, GraphViews, Learned
 from fedextend.discovery.study_record import StudyRecord, record_of
 from fedextend.errors import counted
@@ -22,6 +22,12 @@ from fedextend.graphs.knowledge import Knowledge, describe_knowledge, resolve_kn
 from fedextend.graphs.marked import Edge
 from fedextend.opening.federating import Tables, as_federation
 from fedextend.protocol.spelling import name_key
+
+if TYPE_CHECKING or not callers.is_the_command:
+    from sklearn.base import BaseEstimator
+else:
+    # The command has no use for scikit-learn, whose import would take a third of a run.
+    BaseEstimator = object
 
 # Rows are too few if they are under both of these, or fewer than the columns.
 _ROWS_A_COLUMN = 3
@@ -144,7 +150,7 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         )
 
     def _settings(self, federation: Federation) -> dict[str, Any]:
-        settings = self.get_params(deep=False)
+        settings = {name: getattr(self, name) for name in sorted(parameters_of(type(self)))}
         del settings["show_progress"]
         settings["expert_knowledge"] = describe_knowledge(
             self.expert_knowledge, federation.schema.names

@@ -79,7 +79,10 @@ class Progress:
         elif self._estimate_unsaid or now - self._last_line >= max(_LONG, _THINNING * elapsed):
             self._last_line, self._estimate_unsaid = now, False
             steps = f", {self._done:,} of {self._total:,}" if self._total else ""
-            line = f"{self._stage}{steps} ({_in_words(elapsed)} since the start)"
+            pace = (now - self._stage_started) / self._done if self._done else 0
+            left = pace * ((self._total or 0) - self._done)
+            rest = f"; this stage needs up to {_in_words(left)} more" if left >= _LONG else ""
+            line = f"{self._stage}{steps} ({_in_words(elapsed)} since the start{rest})"
             print(line, file=sys.stderr, flush=True)
 
 

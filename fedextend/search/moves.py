@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedextend.arrays import Array, Flags, Indices, Integers, Reals
-from fedextend.runtime import kernel
+from fedextend.runtime import kernel, part_of_kernel
 
 # Score-equivalent moves differ by rounding alone. Within this they tie, and the first arc wins.
 TIE = 1e-7
@@ -84,7 +84,7 @@ def is_ancestor(
     return found
 
 
-@kernel
+@part_of_kernel
 def _best_move(board: Board, tabu: Integers, state: int) -> tuple[int, bool, float]:
     """The arc to add, delete or flip; whether to flip it; and the gain. The arc is -1 if none."""
     gains, present, fixed, parent, child, reverse, starts, keys, work, _ = board
@@ -110,7 +110,7 @@ def _best_move(board: Board, tabu: Integers, state: int) -> tuple[int, bool, flo
     return best_arc, best_flips, best_gain
 
 
-@kernel
+@part_of_kernel
 def _next_better(gains: Reals, present: Flags, reverse: Indices, first: int, least: float) -> int:
     """The next arc that may have a move with more than this gain, or else the number of arcs.
 

@@ -4,6 +4,9 @@ Missing values: every family must be scored on the same rows, so a gap is counte
 level. But a gap is no parameter of the model, so only the complete cells bear BDeu's penalty. Each
 other cell adds its log-likelihood, less the ½ that fitting a cell gains by chance. Without gaps
 this is exactly BDeu, and with them equivalent DAGs still score the same.
+
+BDeu spreads one prior sample over a table's cells, so fine tables get too little of it, and rare
+levels draw chance edges. With `GROWING`, the sample grows with the root of the cells.
 """
 
 import math
@@ -11,7 +14,13 @@ import math
 import numpy as np
 
 from fedextend.arrays import Indices, Integers
-from fedextend.runtime import kernel
+from fedextend.runtime import kernel, part_of_kernel
+
+# In the place of an equivalent sample size.
+GROWING = 0.0
+# Both are at the middle of a flat optimum, on the published networks.
+_SAMPLE_PER_ROOT_CELL = 1.4
+_ODDS_AGAINST_AN_EDGE = 10
 
 
 def fedcsl_edge_prior(equivalent_sample_size: float) -> float:
@@ -22,10 +31,12 @@ def fedcsl_edge_prior(equivalent_sample_size: float) -> float:
 def pooled_edge_prior(equivalent_sample_size: float, n_variables: int) -> float:
     """Chance edges grow with the pairs, so past 2,500 pairs the odds of an edge fall in step."""
     crowding = max(math.comb(n_variables, 2) / 2500, 1)
+    if equivalent_sample_size == GROWING:
+        return -math.log(_ODDS_AGAINST_AN_EDGE * crowding)
     return fedcsl_edge_prior(equivalent_sample_size) - math.log(crowding)
 
 
-@kernel
+@part_of_kernel
 def _dirichlet(counts: Integers, prior: float) -> float:
     """Σ log Γ(count + prior) − log Γ(prior)."""
     total, empty = 0.0, math.lgamma(prior)
@@ -35,7 +46,7 @@ def _dirichlet(counts: Integers, prior: float) -> float:
     return total
 
 
-@kernel
+@part_of_kernel
 def _fit(counts: Integers, ess: float) -> float:
     """The log-likelihood less ½ a cell, with the part of BDeu that depends on the rows alone."""
     total, rows = 0.0, 0
@@ -60,11 +71,17 @@ def term_of_table(
     counts: Integers, columns: Indices, sizes: Integers, levels: Integers, ess: float
 ) -> float:
     """From a whole table. A column whose size exceeds its levels has its gaps in the last place."""
-    cells = 1
+    cells, norm = 1, 0.0
     for column in columns:
         cells *= levels[column]
+    if ess == GROWING:
+        ess, rows = _SAMPLE_PER_ROOT_CELL * math.sqrt(cells), 0
+        for count in counts:
+            rows += count
+        # With one sample size for all tables, this cancels from every score.
+        norm = math.lgamma(ess) - math.lgamma(ess + rows)
     if cells == len(counts):
-        return _dirichlet(counts, ess / cells)
+        return norm + _dirichlet(counts, ess / cells)
     complete = np.empty(cells, np.int64)
     for cell in range(cells):
         rest, position, stride = cell, 0, 1
@@ -73,4 +90,4 @@ def term_of_table(
             rest //= levels[column]
             stride *= sizes[column]
         complete[cell] = counts[position]
-    return term_of_cells(counts, complete, float(cells), ess)
+    return norm + term_of_cells(counts, complete, float(cells), ess)

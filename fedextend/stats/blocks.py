@@ -1,5 +1,6 @@
 """Scores and tests on a scatter matrix, in which each variable is a block of columns."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -114,17 +115,30 @@ def whitened(scatter: Scatter) -> Scatter:
     Scores are unchanged but for a constant, and a block's width is now its rank. Each column keeps
     only what the earlier ones of its block leave, so linear terms stay linear and keep their sign.
     """
-    total, within = scatter.total.astype(float), scatter.within.astype(float)
-    kept = np.zeros(len(total), bool)
-    for column, end in enumerate(scatter.starts[scatter.owners() + 1]):
-        if total[column, column] > _NO_VARIANCE * scatter.rows:
-            kept[column] = True
-            later, spread = slice(column + 1, end), math.sqrt(total[column, column])
-            slopes = total[later, column] / spread
-            for matrix in (total, total.T, within, within.T):
-                matrix[column] /= spread
-                matrix[later] -= np.outer(slopes, matrix[column])
+    steps = [
+        _orthonormalising(scatter.total[start:end, start:end], _NO_VARIANCE * scatter.rows)
+        for start, end in itertools.pairwise(scatter.starts.tolist())
+    ]
+
+    def mixed(matrix: Reals) -> Reals:
+        spans = zip(steps, scatter.starts, strict=False)
+        return np.vstack([step @ matrix[start : start + len(step)] for step, start in spans]).T
+
+    total, within = (mixed(mixed(own)) for own in (scatter.total, scatter.within))
+    kept = np.concatenate([step.diagonal() > 0 for step in steps])
     return replace(scatter, total=total, within=within).keeping(kept)
+
+
+def _orthonormalising(block: Reals, least: float) -> Reals:
+    """Gram and Schmidt's steps as a triangle, with zeros for a column that adds nothing."""
+    steps = np.zeros(block.shape)
+    for column in range(len(block)):
+        slopes = steps[:column] @ block[column]
+        if (left := block[column, column] - slopes @ slopes) > least:
+            steps[column] = -slopes @ steps[:column]
+            steps[column, column] = 1
+            steps[column] /= math.sqrt(left)
+    return steps
 
 
 def edge_costs(scatter: Scatter, penalty: float, edge_prior: float = 0.0) -> Reals:

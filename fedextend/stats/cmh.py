@@ -7,11 +7,11 @@ position. A contrast is a measure of X times one of Y, with X varying fastest.
 import numpy as np
 
 from fedextend.arrays import Flags, Indices, Integers, Reals, symmetric
-from fedextend.runtime import kernel
+from fedextend.runtime import kernel, part_of_kernel
 from fedextend.stats.strata import fill_margins
 
 
-@kernel
+@part_of_kernel
 def _measure(margin: Integers, total: int, trend: bool, means: Reals, spread: Reals) -> None:
     """Fill in the means and the covariance of one side's measures, over a stratum's rows."""
     if trend:

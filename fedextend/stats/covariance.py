@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from fedextend.arrays import Integers, Reals
 from fedextend.stats.families import Family
@@ -25,6 +25,9 @@ class Allowance(NamedTuple):
         return cls(np.full(terms, widening), np.full(terms, dof))
 
     def null(self, term: Any = slice(None)) -> Any:
+        # Sites import this module too, and scipy.stats would add half a second to their start.
+        from scipy import stats
+
         return stats.t(self.dof[term], scale=self.widening[term])
 
 
@@ -84,7 +87,7 @@ def score_pvalues(step: Step, meat: Reals, widths: list[int]) -> list[float]:
         variances, vectors = np.linalg.eigh(own @ meat @ own.T)
         told = variances > max(COLLINEAR * (own**2 @ np.diag(meat)).max(), 1e-6)
         statistic = ((vectors.T @ own @ step.gradient)[told] ** 2 / variances[told]).sum()
-        found.append(float(stats.chi2.sf(statistic, told.sum())) if told.any() else 1.0)
+        found.append(float(special.chdtrc(told.sum(), max(statistic, 0))) if told.any() else 1.0)
     return found
 
 

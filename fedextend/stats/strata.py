@@ -7,7 +7,7 @@ from scipy.special import gammaincc
 
 from fedextend.arrays import Flags, Indices, Integers, Reals
 from fedextend.limits import ROWS_PER_CELL
-from fedextend.runtime import kernel
+from fedextend.runtime import kernel, part_of_kernel
 from fedextend.stats.contingency import table_statistic
 from fedextend.stats.shuffling import N_SUMS, cumulants, margin_sums
 
@@ -36,7 +36,7 @@ def fill_margins(cells: Integers, x_margin: Integers, y_margin: Integers) -> int
     return total
 
 
-@kernel
+@part_of_kernel
 def _seen_and_rarest(margin: Integers, total: int) -> tuple[int, int]:
     seen, rarest = 0, total
     for count in margin:
@@ -45,7 +45,7 @@ def _seen_and_rarest(margin: Integers, total: int) -> tuple[int, int]:
     return seen, rarest
 
 
-@kernel
+@part_of_kernel
 def _williams_factor(margin: Integers, total: int) -> float:
     factor = -1.0
     for count in margin:
@@ -54,7 +54,7 @@ def _williams_factor(margin: Integers, total: int) -> float:
     return factor
 
 
-@kernel
+@part_of_kernel
 def _damped_pearson(
     cells: Integers, xs: Integers, ys: Integers, total: int, x_floor: float, y_floor: float
 ) -> float:

@@ -1,13 +1,15 @@
 """The summary of a federation, fetched once."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fedextend import options
 from fedextend.arrays import Reals
 from fedextend.caveats import Caveat
-from fedextend.errors import LimitError, OptionError
+from fedextend.errors import LimitError, OptionError, warn
 from fedextend.federation.federation import Federation
-from fedextend.limits import MAX_REQUEST_BYTES
+from fedextend.limits import LONG_SECONDS, MAX_REQUEST_BYTES
 from fedextend.runtime import one_blas_thread
 from fedextend.stats.blocks import FORMS, Scatter
 from fedextend.summary.caveats import about_gaps, note_differences
@@ -24,12 +26,18 @@ MOST_EM_ROUNDS = 12
 _SETTLED = 0.05
 _LEAST_VARIANCE = 1e-4
 _SHRINKAGE = 0.3
+# Filling in a row takes time in the cube of its missing terms.
+_MOST_MISSING_TERMS = 75
+_SECONDS_A_STEP = 4e-10
 
 
 def summary_of(
-    federation: Federation, epsilon: float | None = None, force: bool = False
+    federation: Federation,
+    epsilon: float | None = None,
+    force: bool = False,
+    on_round: Callable[[], object] = lambda: None,
 ) -> Summary:
-    """Two rounds without gaps. The caller notes the caveats that bear on its own result.
+    """Two rounds if no value is missing. The caller notes the caveats that bear on its own result.
 
     At private sites the first call spends `epsilon`, by default all that is left. A later call
     spends again only if it asks for more than the summary in hand had.
@@ -42,7 +50,7 @@ def summary_of(
             )
         if (seed := federation.resample_to_draw) is not None:
             return drawn_from(summary_of(federation.resampled(None)), seed)
-        return federation.remember("summary", lambda: _fetch(federation))
+        return federation.remember("summary", lambda: _fetch(federation, on_round))
     held: list[Summary] = federation.remember("private summaries", list)
     if not held or (epsilon and held[-1].privacy and epsilon > held[-1].privacy.epsilon * 1.001):
         note_no_log_scale(federation, (), "a private summary has none")
@@ -73,14 +81,15 @@ def scatter_for(federation: Federation, sites: str, basis: int) -> Scatter:
     return scatter if basis == 3 else scatter.keeping(~scatter.curved)
 
 
-def _fetch(federation: Federation) -> Summary:
+def _fetch(federation: Federation, on_round: Callable[[], object]) -> Summary:
     caveats: list[Caveat] = []
     federation = federation.noting(caveats)
     layout, presence = lay_out(federation)
     has_gaps = bool((presence.present[layout.columns] < presence.rows).any())
-    layout = _fitting(federation, layout, has_gaps)
+    layout = _fitting(federation, layout, presence, has_gaps)
     if has_gaps:
-        scatter, means, settled = _by_em(federation, layout, presence)
+        _warn_if_slow(layout, presence)
+        scatter, means, settled = _by_em(federation, layout, presence, on_round)
         caveats += about_gaps(federation, scatter, presence)
     else:
         (scatter, means), settled = fetch_scatter(federation, layout, presence, NO_GAPS), True
@@ -94,15 +103,32 @@ def fits_one_round(federation: Federation, width: int, has_gaps: bool) -> bool:
     return numbers <= federation.capacity and has_gaps * 16 * width**2 < 0.9 * MAX_REQUEST_BYTES
 
 
-def _fitting(federation: Federation, layout: Layout, has_gaps: bool) -> Layout:
-    """The layout, less its curved terms if it would not fit in one round with them."""
+def _missing_terms(layout: Layout, presence: Presence) -> float:
+    """In an average row. A site fills in a column that it lacks for all its rows at once."""
+    held = presence.rows * presence.sites / max(presence.sites.max(), 1)
+    return float((held - presence.present).clip(0)[layout.columns].sum() / presence.rows)
+
+
+def _warn_if_slow(layout: Layout, presence: Presence) -> None:
+    missing = _missing_terms(layout, presence)
+    each = missing**2 * (missing + 60) + 2 * len(layout.columns) ** 2 * min(missing, 1)
+    if (seconds := presence.rows * each * _SECONDS_A_STEP * MOST_EM_ROUNDS) > LONG_SECONDS:
+        warn(
+            f"Filling in the missing values may take about {seconds / 60:.0f} minutes of one core. "
+            "To shorten that, leave out the emptiest columns with exclude= (--exclude)."
+        )
+
+
+def _fitting(federation: Federation, layout: Layout, presence: Presence, has_gaps: bool) -> Layout:
+    """The layout, less its curved terms if it would be too large or too slow with them."""
     for kept in (layout, layout.keeping(~layout.curved)):
         width = len(kept.columns)
-        if fits_one_round(federation, width, has_gaps):
-            if kept is not layout:
+        is_slow = kept is layout and _missing_terms(kept, presence) > _MOST_MISSING_TERMS
+        if fits_one_round(federation, width, has_gaps) and not is_slow:
+            if width < len(layout.columns):
                 text = (
-                    "There are too many columns for curved terms, so only straight-line effects "
-                    "are found. Leave columns out to get them back."
+                    "There are too many columns, or missing values, for curved terms, so only "
+                    "straight-line effects are found. Leave columns out to get them back."
                 )
                 federation.note(Caveat("linear_only", (), (), text))
             return kept
@@ -113,7 +139,7 @@ def _fitting(federation: Federation, layout: Layout, has_gaps: bool) -> Layout:
 
 
 def _by_em(
-    federation: Federation, layout: Layout, presence: Presence
+    federation: Federation, layout: Layout, presence: Presence, on_round: Callable[[], object]
 ) -> tuple[Scatter, Reals, bool]:
     width = len(layout.columns)
     # Of normal scores, the second curved term has about this mean, and both this variance.
@@ -122,6 +148,7 @@ def _by_em(
     model = Model(np.diag(variances), means, np.eye(width))
     for step in range(MOST_EM_ROUNDS):
         scatter, means = fetch_scatter(federation, layout, presence, model)
+        on_round()
         covariance = _from_pairs(scatter) if step == 0 else scatter.within / scatter.rows
         moved = np.abs(covariance - model.covariance).max() * np.sqrt(scatter.rows)
         if step and moved < _SETTLED:

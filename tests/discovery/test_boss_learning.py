@@ -13,6 +13,7 @@ import fedextend as fx
 from fedextend.discovery.boss.filling import implied_covariance, implied_covariance_of_means
 from fedextend.discovery.boss.learning import learn
 from fedextend.discovery.boss.score import block_score, score_blocks
+from fedextend.discovery.boss.wide_score import score_wide, with_wide_blocks
 from fedextend.errors import OptionError
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.graphs.knowledge import resolve_knowledge
@@ -242,3 +243,21 @@ def test_the_heart_study(shared):
     tables = [pd.read_csv(path, usecols=names, dtype=float).dropna() for path in paths]
     parents = parents_in(tables, {"age", "trestbps", "thalach", "oldpeak"}, tiers)
     assert parents["num"] >= {"age", "sex"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_wide_blocks_score_as_any_others_do(seed):
+    rng = np.random.default_rng(seed)
+    codes = rng.integers(20, size=(2, 900))
+    rows = pd.DataFrame({"u": codes[0], "v": np.where(codes[1] < 5, codes[0], codes[1])}).astype(
+        str
+    )
+    rows = rows.assign(x=codes[0] / 9 + rng.normal(size=900), k=rng.choice(list("abc"), 900))
+    rows["y"] = rows.x + rng.normal(size=900) + (rows.index >= 400)
+    plain = block_score(whitened(scatter_of([rows[:400], rows[400:]])), (False, True), 1.0, 0.5)
+    for child in range(5):
+        free = np.arange(5) != child
+        parents, gains = free & (rng.random(5) < 0.5), np.zeros((2, 5), np.float32)
+        found = score_wide(with_wide_blocks(plain), child, parents, free, gains[0])
+        assert found == pytest.approx(score_blocks(plain, child, parents, free, gains[1]))
+        np.testing.assert_allclose(*gains, atol=1e-3)

@@ -6,28 +6,32 @@ from typing import Any
 from msgspec.structs import replace
 
 from fedextend import options
-from fedextend.discovery.boss.filling import STRUCTURAL_ROUNDS, summary_for_search
+from fedextend.discovery.boss.filling import summary_for_search
 from fedextend.discovery.boss.hidden import Ancestral
-from fedextend.discovery.boss.learning import Found, learn
+from fedextend.discovery.boss.learning import Found, default_restarts, learn
 from fedextend.discovery.boss.records import in_pag, records_of, with_if_hidden
 from fedextend.discovery.boss.whole_score import WholeScore
+from fedextend.discovery.boss.wide_score import with_wide_blocks
 from fedextend.discovery.estimator import Account, FederatedEstimator, briefly
 from fedextend.discovery.probabilities import kept_draws
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, Learned, SiteEffect
-from fedextend.errors import OptionError
+from fedextend.errors import OptionError, warn
 from fedextend.federation.federation import Federation
 from fedextend.graphs.knowledge import Knowledge
+from fedextend.limits import LONG_SECONDS
 from fedextend.protocol.schema import Schema
 from fedextend.runtime import one_blas_thread, thread_count
 from fedextend.search.posterior.sampling import MOST_VARIABLES, Sampled, sample_dags
 from fedextend.stats.blocks import FORMS, Scatter
 from fedextend.summary.caveats import never_together, note_differences
-from fedextend.summary.fetching import summary_of
+from fedextend.summary.fetching import MOST_EM_ROUNDS, summary_of
 from fedextend.summary.summary import Summary
 
 # With none, a pair that was never seen together would free the edges around it too.
 _LEAST_TRUST = 0.05
+# At 500 variables.
+_SECONDS_A_START = 1.0
 
 
 class FedBOSS(FederatedEstimator):
@@ -150,6 +154,14 @@ class FedBOSS(FederatedEstimator):
                 "A private summary is one release with straight terms only, so it takes neither "
                 "n_resamples nor basis=3. Nothing was spent."
             )
+        size = len(federation.variables)
+        starts = 1 + (default_restarts(size) if self.n_restarts is None else self.n_restarts)
+        seconds = _SECONDS_A_START * (size / 500) ** 3 * starts * (1 + self.n_resamples)
+        if seconds > LONG_SECONDS:
+            warn(
+                f"The search may take about {seconds / 60:.0f} minutes of one core. To shorten "
+                "that, leave out columns, or lower n_restarts and n_resamples."
+            )
         return federation
 
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
@@ -158,7 +170,8 @@ class FedBOSS(FederatedEstimator):
         federation.note(*summary.caveats)
         if self.sites == "pooled":
             note_differences(federation, summary.scatter)
-        found = self._search(summary.scatter, knowledge)
+        found = self._search(summary.scatter, knowledge, bar)
+        bar.begin("FedBOSS: weighing other graphs")
         gains = dict(zip(names, found.site_gains.round(6).tolist(), strict=True))
         settings = {
             "curved": [name for name, flag in zip(names, found.curved, strict=True) if flag],
@@ -202,11 +215,13 @@ class FedBOSS(FederatedEstimator):
         return with_if_hidden(records, ancestral.edges(thorough=thorough), schema.names)
 
     def _summary(self, federation: Federation, bar: Progress) -> Summary:
-        step = bar.begin("FedBOSS", STRUCTURAL_ROUNDS + 1)
-        summary = summary_of(federation, self.epsilon, self.force)
-        return summary_for_search(federation, summary, thread_count(self.n_jobs), step)
+        step = bar.begin("FedBOSS: the summary")
+        if federation.schema.has_gaps and not federation.is_private:
+            step = bar.begin("FedBOSS: rounds of filling in missing values", MOST_EM_ROUNDS)
+        summary = summary_of(federation, self.epsilon, self.force, step)
+        return summary_for_search(federation, summary, thread_count(self.n_jobs), bar)
 
-    def _search(self, scatter: Scatter, knowledge: Knowledge) -> Found:
+    def _search(self, scatter: Scatter, knowledge: Knowledge, bar: Progress | None = None) -> Found:
         return learn(
             scatter,
             knowledge.allowed,
@@ -217,6 +232,7 @@ class FedBOSS(FederatedEstimator):
             n_restarts=self.n_restarts,
             seed=options.seed_of(self.rng),
             threads=thread_count(self.n_jobs),
+            bar=bar,
         )
 
     def _sample(self, found: Found, scatter: Scatter, knowledge: Knowledge) -> Sampled:
@@ -225,8 +241,10 @@ class FedBOSS(FederatedEstimator):
         The score counts all rows in its edge's gain, and raises the cost to match. That finds the
         right edges, but only that share of their log odds can be trusted.
         """
+        with one_blas_thread():
+            score = with_wide_blocks(found.scorer, bars=True) or WholeScore(*found.scorer)
         return sample_dags(
-            WholeScore(*found.scorer),
+            score,
             found.dag,
             knowledge.allowed,
             knowledge.required,

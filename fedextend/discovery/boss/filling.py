@@ -1,6 +1,6 @@
 """Structural EM: where the gaps leave covariances open, fill them from the graph."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import msgspec
 import networkx as nx
@@ -8,6 +8,7 @@ import numpy as np
 
 from fedextend.arrays import Reals
 from fedextend.discovery.boss.learning import learn
+from fedextend.discovery.progress import Progress
 from fedextend.federation.federation import Federation
 from fedextend.graphs.knowledge import Arc
 from fedextend.runtime import one_blas_thread
@@ -24,25 +25,26 @@ _RESTARTS = 4
 
 
 def summary_for_search(
-    federation: Federation, summary: Summary, threads: int, step: Callable[[], object]
+    federation: Federation, summary: Summary, threads: int, bar: Progress
 ) -> Summary:
     """It takes no account of a fit's settings or knowledge, so that refits can share it."""
     if (seed := federation.resample_to_draw) is not None:
         whole = federation.resampled(None)
-        return drawn_from(summary_for_search(whole, summary_of(whole), threads, step), seed)
+        return drawn_from(summary_for_search(whole, summary_of(whole), threads, bar), seed)
     scatter = summary.scatter
     open_pairs = never_together(scatter) or seldom_together(scatter)
     if summary.settled and not open_pairs and (summary.presence.sites >= scatter.n_sites).all():
         return summary
     if scatter.pair_rows is None or summary.privacy:
         return summary
-    return federation.remember("filled", lambda: _refilled(federation, summary, threads, step))
+    return federation.remember("filled", lambda: _refilled(federation, summary, threads, bar))
 
 
-def _refilled(
-    federation: Federation, summary: Summary, threads: int, step: Callable[[], object]
-) -> Summary:
+def _refilled(federation: Federation, summary: Summary, threads: int, bar: Progress) -> Summary:
     scatter, means, order = summary.scatter, summary.means, None
+    step = bar.begin(
+        "FedBOSS: rounds of filling in missing values from the graph", STRUCTURAL_ROUNDS
+    )
     for _ in range(STRUCTURAL_ROUNDS):
         found = learn(scatter, n_restarts=_RESTARTS, threads=threads, start_order=order)
         with one_blas_thread():

@@ -10,6 +10,7 @@ from fedextend.arrays import Flags, Reals
 from fedextend.discovery.boss.curves import choose_curves
 from fedextend.discovery.boss.score import BlockScore, family_score
 from fedextend.discovery.boss.task import Task, with_curves
+from fedextend.discovery.progress import Progress
 from fedextend.errors import OptionError
 from fedextend.graphs.knowledge import Arc
 from fedextend.runtime import one_blas_thread
@@ -93,6 +94,7 @@ def learn(
     seed: int = 0,
     threads: int = 1,
     start_order: Sequence[int] | None = None,
+    bar: Progress | None = None,
 ) -> Found:
     """The best DAG found, with the `required` arcs and only those of `allowed[parent, child]`."""
     size = scatter.n_variables
@@ -106,7 +108,9 @@ def learn(
 
     with one_blas_thread():
         white = whitened(scatter)
-        task = Task(white, allowed, sorted(required), FORMS[sites], penalty, threads)
+        task = Task(
+            white, allowed, sorted(required), FORMS[sites], penalty, threads, bar or Progress()
+        )
         curved = np.isin(range(size), white.owners()[white.curved]) & (basis != 1)
         if basis == "auto" and curved.any():
             spent = min(n_restarts // 2, _TRIAL_RESTARTS)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedextend.arrays import Array, Flags, Integers, Reals
-from fedextend.runtime import kernel
+from fedextend.runtime import kernel, part_of_kernel
 from fedextend.search.order.hook import scores
 from fedextend.stats.blocks import RIDGE, Scatter, edge_costs, site_costs
 
@@ -52,7 +52,7 @@ def _with_ridge(matrix: Reals) -> Reals:
     return matrix + ridge
 
 
-@kernel
+@part_of_kernel
 def _eliminate(matrix: Reals, columns: Integers, given: int, factor: Reals, left: Reals) -> float:
     """Build the Cholesky factor of `columns` a row at a time, across the whole matrix.
 
@@ -95,7 +95,7 @@ def _eliminate(matrix: Reals, columns: Integers, given: int, factor: Reals, left
     return log_det
 
 
-@kernel
+@part_of_kernel
 def _block_ratio(
     matrix: Reals, factor: Reals, given: int, start: int, width: int, inside: bool, work: Reals
 ) -> float:

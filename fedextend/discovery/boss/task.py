@@ -8,6 +8,8 @@ import numpy as np
 
 from fedextend.arrays import Flags
 from fedextend.discovery.boss.score import BlockScore, block_score, family_score
+from fedextend.discovery.boss.wide_score import with_wide_blocks
+from fedextend.discovery.progress import Progress
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.graphs.knowledge import Arc
 from fedextend.search.order.search import Ordered, search_orders
@@ -35,6 +37,7 @@ class Task(NamedTuple):
     forms: tuple[bool, ...]
     penalty: float
     threads: int
+    bar: Progress
 
     def score(self, curved: Flags) -> BlockScore:
         """The score with the curved terms of the marked variables."""
@@ -47,7 +50,7 @@ class Task(NamedTuple):
         """The variables most tied to the rest go first, so the order of columns has no say."""
         ties = np.bincount(self.white.owners(), (self.white.total**2).sum(0), len(self.allowed))
         return search_orders(
-            score,
+            with_wide_blocks(score) or score,
             self.allowed,
             self.required,
             n_restarts=n_restarts,
@@ -55,6 +58,7 @@ class Task(NamedTuple):
             threads=self.threads,
             start_order=start,
             turns=np.argsort(-ties.round(9), kind="stable"),
+            on_descent=self.bar.begin("FedBOSS: starts of the search", n_restarts + 1),
         )
 
     def by_site(self, score: BlockScore, parents: Flags) -> Flags:

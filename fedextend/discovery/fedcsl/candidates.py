@@ -10,11 +10,8 @@ from fedextend.discovery.fedcsl.wide_tables import Wish
 
 # Tried as an added parent: so many of a variable's most dependent others, and so many near it.
 _TRIALS = 20
-_LEAST_STRENGTH = 2.0
-# How many of those become candidates in a pass, if they fall no further short than the margin.
-_ADMITTED = 4
-_ADMITTED_AS_MUTUAL = 2
-_NEAR_MISS = 15.0
+# How many of those become candidates in a pass.
+_ADMITTED = 6
 # A sweep tries all other variables. The sweeps of a search fetch about so many cells in all.
 _SWEPT_CELLS = 2**21
 # In each pass, for the families at which the search was stuck.
@@ -33,7 +30,7 @@ class Candidates:
         self._known = fetcher.known
         self._links = links
         self._size = len(families)
-        self._dependent = links.both_ways(links.best(links.screened(_LEAST_STRENGTH), _TRIALS))
+        self._dependent = links.both_ways(links.best(links.screened(), _TRIALS))
         self.chosen = np.zeros(0, np.int64)
         self._everyone = links.screened() if self._size <= MOST_VARIABLES_FOR_PAIRS else self.chosen
         self._everyone_by_child = links.by_child(self._everyone)
@@ -73,12 +70,9 @@ class Candidates:
 
     def _admit(self, families: Indices, trials: Integers) -> None:
         links, gains = self._links, self._gains(families, trials)
-        trials, gains = trials[gains > -_NEAR_MISS], gains[gains > -_NEAR_MISS]
-        # Any descendant gains as a parent, but a missing edge gains from both ends.
-        mutual = np.fmin(gains, self._gains(families, links.turned(trials)))
+        known = ~np.isnan(gains)
         admitted = [
-            links.best(trials, _ADMITTED, gains),
-            links.best(trials, _ADMITTED_AS_MUTUAL, mutual),
+            links.best(trials[known], _ADMITTED, gains[known]),
             # Turning an arc round joins its ends to each other's parents.
             links.in_one_family(families),
         ]

@@ -17,8 +17,9 @@ from fedextend.federation.participation import for_search
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.graphs.knowledge import Knowledge
 from fedextend.protocol.queries import NeighbourVotes, Weighting
+from fedextend.stats.bdeu import GROWING
 
-_DEFAULT_SAMPLE_SIZE = {"votes": 10.0, "counts": 2.0}
+_DEFAULT_SAMPLE_SIZE = {"votes": 10.0, "counts": GROWING}
 
 
 @dataclass(eq=False, repr=False)
@@ -42,7 +43,8 @@ class FedCSL(FederatedEstimator):
     search : "tabu" or "pgmpy"
         How each site orients the skeleton: by tabu search, or by pgmpy's unmodified classes.
     equivalent_sample_size : float, optional
-        Of BDeu. By default 10 for votes and 2 for counts.
+        Of BDeu. By default 10 for votes. On counts the default is no BDeu, but a Dirichlet score
+        whose prior sample grows with the root of a table's cells.
     n_resamples : int
         Refit this many times on 80% of each site's rows, to add `stability` to `edges_`.
     rng : int, numpy Generator or None
@@ -119,7 +121,11 @@ class FedCSL(FederatedEstimator):
         return self._found(
             federation,
             _records(found, tally, knowledge, names),
-            settings={"equivalent_sample_size": ess, "max_cond_vars": depth},
+            settings={
+                "equivalent_sample_size": ess or None,
+                "score": "Bayesian Dirichlet" if ess == GROWING else "BDeu",
+                "max_cond_vars": depth,
+            },
             unused_pairs=tuple((names[a], names[b]) for a, b in found.unused),
             draws=found.sample and kept_draws(federation, found.sample(options.seed_of(self.rng))),
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedextend.arrays import Indices, Integers, Reals
 from fedextend.protocol.schema import Schema
-from fedextend.runtime import kernel
+from fedextend.runtime import kernel, part_of_kernel
 from fedextend.stats.bdeu import term_of_table
 
 # Codes have no such bit, so no key is zero, which marks a free slot.
@@ -73,7 +73,7 @@ def _slots(keys: Integers, sought: Integers, insert: bool) -> Integers:
     return slots
 
 
-@kernel
+@part_of_kernel
 def _sum_out(table: Integers, inner: int, size: int, margin: Integers) -> None:
     """Sum over the column of `size` levels that changes every `inner` cells."""
     for outer in range(len(margin) // inner):

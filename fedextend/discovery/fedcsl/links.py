@@ -21,8 +21,8 @@ class Links:
         self._screened = np.append(links[order], size * size)
         self._strengths = np.append(np.tile(pairs.strengths, 2).round(6)[order], -np.inf)
 
-    def screened(self, least_strength: float = -np.inf) -> Integers:
-        return self.allowed(self._screened[self._strengths > least_strength])
+    def screened(self) -> Integers:
+        return self.allowed(self._screened[:-1])
 
     def allowed(self, links: Integers) -> Integers:
         return links[self._allowed[links % self._size, links // self._size]]

@@ -7,7 +7,7 @@ import numpy as np
 from fedextend.arrays import Indices, Integers
 from fedextend.discovery.fedcsl.known_terms import EMPTY_SET, MOST_COLUMNS, KnownTerms, slot_of
 from fedextend.protocol.queries import PAD
-from fedextend.runtime import kernel
+from fedextend.runtime import kernel, part_of_kernel
 
 # Remembers the margins of the chosen tables. One that it forgets may be fetched twice.
 _PROMISES = 2**20
@@ -46,7 +46,7 @@ def tables_for(
     return parts
 
 
-@kernel
+@part_of_kernel
 def _promise(codes: Integers, promised: Integers, table: Indices) -> None:
     """Visit every subset, by changing one column at a time."""
     key = EMPTY_SET

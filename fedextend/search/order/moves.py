@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedextend.arrays import Array, Flags, Integers, Reals
-from fedextend.runtime import kernel
+from fedextend.runtime import kernel, part_of_kernel
 from fedextend.search.order.hook import score_family
 
 # Equivalent DAGs differ in score by rounding, which must not count as a gain.
@@ -47,7 +47,7 @@ class Families(NamedTuple):
     gains: Array
 
 
-@kernel
+@part_of_kernel
 def _climb(
     score: Any, free: Flags, memo: Memo, families: Families, row: int, child: int, places: Integers
 ) -> None:
@@ -80,7 +80,7 @@ def _climb(
         gains[row, other] = known_gains[slot, other]
 
 
-@kernel
+@part_of_kernel
 def _copy(families: Families, source: int, target: int) -> None:
     parents, keys, scores, gains = families
     keys[target], scores[target] = keys[source], scores[source]
@@ -90,7 +90,7 @@ def _copy(families: Families, source: int, target: int) -> None:
         gains[target, other] = gains[source, other]
 
 
-@kernel
+@part_of_kernel
 def _slide(
     score: Any,
     rules: Rules,

@@ -2,7 +2,7 @@
 
 import math
 import queue
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +50,7 @@ def search_orders(
     start_order: Sequence[int] | None = None,
     start_parents: Flags | None = None,
     turns: Integers | None = None,
+    on_descent: Callable[[], object] = lambda: None,
 ) -> Ordered:
     """The best DAG found for a score whose class is registered with `hook.scores`.
 
@@ -91,11 +92,13 @@ def search_orders(
 
     first = None if start_order is None else np.array(start_order, np.int64)
     best = descend((first, needed.T if start_parents is None else start_parents))
+    on_descent()
     generator = np.random.default_rng(seed)
     for done in range(0, n_restarts if size > 1 else 0, _RESTARTS_AT_ONCE):
         count = min(_RESTARTS_AT_ONCE, n_restarts - done)
         starts = [(_shaken(best.order, generator), best.parents) for _ in range(count)]
         for found in map_in_threads(descend, starts, threads):
+            on_descent()
             if found.score > best.score + LEAST_GAIN:
                 best = found
     for own in dealt(proposals, n_patchings, 1 + size // _NODES_PER_PROPOSAL, generator):

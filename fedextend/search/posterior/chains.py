@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedextend.arrays import Array, Flags, Indices, Integers, Reals
-from fedextend.runtime import kernel
+from fedextend.runtime import kernel, part_of_kernel
 from fedextend.search.order.hook import score_family
 
 # Of the moves on a pair with no arc, the share that add one. The rest replace another parent.
@@ -77,7 +77,7 @@ def room_for(size: int, width: int) -> Room:
     return Room(trial, np.zeros(2, np.int64), np.zeros(2), work, marked, none, np.zeros(size, "f4"))
 
 
-@kernel
+@part_of_kernel
 def _holds(families: Indices, child: int, parent: int) -> bool:
     found = False
     for place in range(1, families[child, 0] + 1):
@@ -85,7 +85,7 @@ def _holds(families: Indices, child: int, parent: int) -> bool:
     return found
 
 
-@kernel
+@part_of_kernel
 def _change_one(
     families: Indices, menu: Menu, parent: int, child: int, trial: Indices, chance: float
 ) -> float:
@@ -111,7 +111,7 @@ def _change_one(
     return odds
 
 
-@kernel
+@part_of_kernel
 def _deal(
     families: Indices, weights: Array, parent: int, child: int, trial: Indices, generator: Any
 ) -> float:
@@ -146,7 +146,7 @@ def _deal(
     return 1.0
 
 
-@kernel
+@part_of_kernel
 def _least_trust(families: Indices, trust: Reals, ends: Integers) -> float:
     """A deal rests on every parent of either end, and so does the way back."""
     least = 1.0
@@ -157,7 +157,7 @@ def _least_trust(families: Indices, trust: Reals, ends: Integers) -> float:
     return least
 
 
-@kernel
+@part_of_kernel
 def _closes_cycle(families: Indices, trial: Indices, ends: Integers, work: Integers) -> bool:
     """Whether either end would be its own ancestor. `work` holds a queue, and marks left clear."""
     closes = False

@@ -6,7 +6,7 @@ import numpy as np
 from numba.extending import intrinsic
 
 from fedextend.arrays import Array, Flags, Indices, Integers
-from fedextend.runtime import halt_flag, kernel, raise_if_halted
+from fedextend.runtime import halt_flag, kernel, part_of_kernel, raise_if_halted
 
 # Up to this many cells, intersecting bit sets beats visiting the rows.
 BITSET_CELLS = 256
@@ -44,7 +44,7 @@ def coded_from(codes: Array, levels: Integers) -> Coded:
     return Coded(codes, levels, bits, first_level)
 
 
-@kernel
+@part_of_kernel
 def _count_bits(coded: Coded, columns: Indices, counts: Integers, scratch: Integers) -> None:
     bits = coded.bits
     for start in range(0, bits.shape[1], _BLOCK_WORDS):
@@ -75,7 +75,7 @@ def _count_bits(coded: Coded, columns: Indices, counts: Integers, scratch: Integ
             strata *= levels
 
 
-@kernel
+@part_of_kernel
 def _count_rows(coded: Coded, columns: Indices, counts: Integers, scratch: Integers) -> None:
     codes = coded.codes
     for start in range(0, codes.shape[1], 2048):

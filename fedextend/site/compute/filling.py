@@ -64,7 +64,7 @@ def expected(groups: Groups, covariance: Reals) -> tuple[Reals, Reals]:
         # The filled mean is linear in the mean that it was filled about, so one step solves for it.
         slope = rows * np.eye(len(mean)) - doubt @ precision
         mean = mean + np.linalg.solve(slope, groups.ones @ deviations)
-        deviations, _ = _filled(groups, mean, precision)
+        deviations, _ = _filled(groups, mean, precision, with_doubt=False)
     return mean, deviations.T @ deviations + doubt + groups.doubt
 
 
@@ -109,7 +109,9 @@ def _own_fit(groups: Groups) -> tuple[Reals, Reals]:
     return mean, precision_of(covariance)
 
 
-def _filled(groups: Groups, mean: Reals, precision: Reals) -> tuple[Reals, Reals]:
+def _filled(
+    groups: Groups, mean: Reals, precision: Reals, with_doubt: bool = True
+) -> tuple[Reals, Reals]:
     """Deviations from `mean` with conditional means in the gaps; the conditional covariances."""
     gaps, width = groups.missing[groups.pattern], len(mean)
     deviations = np.where(gaps, 0, groups.values - np.outer(groups.ones, mean))
@@ -118,8 +120,11 @@ def _filled(groups: Groups, mean: Reals, precision: Reals) -> tuple[Reals, Reals
         patterns, own = np.unique(groups.pattern[rows], return_inverse=True)
         places = np.nonzero(groups.missing[patterns])[1].reshape(-1, count)
         cells = places[:, :, None] * width + places[:, None, :]
-        conditional = np.linalg.inv(precision.ravel()[cells])
-        where = rows[:, None], places[own]
+        blocks, where = precision.ravel().take(cells), (rows[:, None], places[own])
+        if not with_doubt and 2 * len(patterns) > len(rows):
+            deviations[where] = -np.linalg.solve(blocks[own], pulls[where][:, :, None])[:, :, 0]
+            continue
+        conditional = np.linalg.inv(blocks)
         deviations[where] = -np.einsum("rij,rj->ri", conditional[own], pulls[where])
         weighted = conditional * np.bincount(own, groups.mass[rows])[:, None, None]
         doubt += np.bincount(cells.ravel(), weighted.ravel(), len(doubt))

@@ -1,7 +1,6 @@
 """Random Fourier features, and FUIT's sums of them."""
 
 import numpy as np
-from scipy.spatial.distance import pdist
 
 from fedextend.arrays import Array, Integers, Reals
 from fedextend.protocol import queries
@@ -28,7 +27,7 @@ def bandwidths(sample: Sample, query: queries.Bandwidths) -> Integers:
         numbers = sample.numbers(item[0])
         ordered = np.sort(numbers[np.isfinite(numbers)])
         spaced = ordered[:: -(-len(ordered) // _BANDWIDTH_POINTS) or 1]
-        distances = pdist(spaced[:, None], "cityblock")
+        distances = np.abs(spaced[:, None] - spaced)[np.triu_indices(len(spaced), 1)]
         if distances.any():
             typical = np.median(distances[distances > 0])
             answer[:] = to_fixed(len(ordered) * np.log(typical)), len(ordered)

@@ -7,7 +7,7 @@ from scipy.special import chdtri
 
 from fedextend.arrays import Array, Flags, Indices, Integers, Reals
 from fedextend.limits import ROWS_PER_CELL
-from fedextend.runtime import halt_flag, kernel, map_in_threads, raise_if_halted
+from fedextend.runtime import halt_flag, kernel, map_in_threads, part_of_kernel, raise_if_halted
 from fedextend.site.compute.counting import BITSET_CELLS, SCRATCH, Coded, count_table, popcount
 from fedextend.site.compute.marginal import dependent_pairs
 from fedextend.stats.contingency import chi2_tail, n_log_n, table_statistic
@@ -122,7 +122,7 @@ def _admit(coded: Coded, tester: _Tester, target: int, candidates: Indices) -> i
     return admitted
 
 
-@kernel
+@part_of_kernel
 def _separable(
     coded: Coded, tester: _Tester, test: Indices, fixed: int, others: Indices, chosen: Integers
 ) -> bool:
@@ -171,7 +171,7 @@ def _separable(
     return False
 
 
-@kernel
+@part_of_kernel
 def _until_dependent(
     bits: Array,
     first_level: Integers,

@@ -8,7 +8,7 @@ from scipy.special import gammaln
 from fedextend.arrays import Array, Flags, Integers, Reals
 from fedextend.limits import MAX_INFERRED_LEVELS
 from fedextend.protocol.oddities import Relation
-from fedextend.runtime import kernel
+from fedextend.runtime import kernel, part_of_kernel
 from fedextend.site.quality.cells import Cells
 from fedextend.site.table.sample import complete
 
@@ -115,14 +115,14 @@ def _screen(
     return found
 
 
-@kernel
+@part_of_kernel
 def _mark_steps(one: Array, other: Array, rise: int, fall: int, faults: Array) -> None:
     up, down = np.uint8(rise), np.uint8(fall)
     for column in range(len(faults)):
         faults[column] |= up * (other[column] > one[column]) | down * (other[column] < one[column])
 
 
-@kernel
+@part_of_kernel
 def _telling_rows(
     source: Reals, derived: Reals, rows: Integers, most_steps: int, ties_suffice: bool
 ) -> int:

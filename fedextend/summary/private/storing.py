@@ -68,6 +68,7 @@ def _fits(stored: _Stored) -> bool:
         and ((layout.terms >= 0) & (layout.terms < np.maximum(levels, 2))).all()
         and not (layout.bends or scatter.curved.any() or layout.curved.any())
         and min(scatter.rows, scatter.n_sites, *layout.scales.flat) > 0
+        and privacy.pair_rows.min() >= 0
         and np.allclose(scatter.total, scatter.total.T)
         and np.allclose(scatter.within, scatter.within.T)
         and min(np.linalg.eigvalsh(own).min(initial=1) for own in (scatter.total, scatter.within))
