@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 from benchmarks.common import Run, seconds
 
@@ -33,12 +34,20 @@ def main(run: Run) -> None:
             )
         return [cold, warm, cold - warm]
 
+    heart = ("-m", "fedextend", "discover", *map(str, run.shared_file("data/heart").glob("*.csv")))
+    folder = tempfile.TemporaryDirectory()
+    python("-m", "fedextend", "demo", "--out", folder.name)
+    demo = (*heart[:3], *map(str, Path(folder.name).glob("sites/*.csv")))
     run.table(
         "Start-up, in seconds",
         ["Command", "First run", "Later runs", "Compiling"],
         [
             ["fedextend --help", "", seconds(lambda: python("-m", "fedextend", "--help")), ""],
             ["fedextend demo", *cold_and_warm("-m", "fedextend", "demo")],
+            ["discover, the demo's files", *cold_and_warm(*demo)],
+            ["discover, heart", *cold_and_warm(*heart)],
+            ["discover, heart, with --out", *cold_and_warm(*heart, "--out", folder.name)],
             ["every kernel", *cold_and_warm("-c", EVERY_KERNEL)],
         ],
     )
+    folder.cleanup()

@@ -21,6 +21,9 @@ def main(run: Run) -> None:
     header = ["Work", "Ours: CPDAG SHD", "Seconds", "FLOP: CPDAG SHD", "Seconds"]
     rows = [_beside_flop(run, 60, 8, 250, 20, 5), _beside_flop(run, 500, 4, 250, 0, 1)]
     run.table("Beside FLOP, set-up included", header, rows)
+    run.table(
+        "Hard input, set-up included", ["Input", "Seconds", "Times the plain fit"], _cliffs(run)
+    )
     run.table("Rows", ["Rows", "Seconds", "Bytes"], [_scale(rows) for rows in (20_000, 200_000)])
     run.table("The stroke trial", ["Method", "Seconds", "Rounds"], _stroke(run))
 
@@ -75,6 +78,29 @@ def _beside_flop(
         ours, theirs = (fx.compare(graph, study.truth).cpdag_shd for graph in (model, peer))
         found.append((ours, between - started, theirs, ended - between))
     return [f"{title}; FLOP has {restarts} restarts", *np.mean(found, axis=0).tolist()]
+
+
+def _cliffs(run: Run) -> list[list[object]]:
+    rng, found = np.random.default_rng(run.seed), []
+
+    def timed(sites: Any) -> float:
+        return seconds(lambda: _fit(sites), 1)
+
+    narrow = fx.datasets.simulated_study("same", 30, 5, 2000).sites.values()
+    plain = timed(narrow)
+    for count, levels in ((1, 100), (4, 200)):
+        labels = (
+            pd.DataFrame(rng.integers(levels, size=(2000, count)))
+            .add_prefix("w")
+            .astype("category")
+        )
+        took = timed(
+            [own.join(labels.sample(frac=1, random_state=rng, ignore_index=True)) for own in narrow]
+        )
+        found.append([f"30 columns, and {count} of {levels} levels", took, took / plain])
+    wide = fx.datasets.simulated_study("same", 30 if run.quick else 300, 4, 500, 2).sites.values()
+    took = timed([own.mask(rng.random(own.shape) < 0.2) for own in wide])
+    return [*found, ["300 columns, 2,000 rows, 20% missing", took, took / timed(wide)]]
 
 
 def _scale(rows: int) -> list[object]:

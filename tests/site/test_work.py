@@ -22,10 +22,10 @@ def permuted(count, permutations):
     ("query", "rows"),
     [
         (queries.Counts(items(2**18)), 10**7),
-        (queries.CorrelationTests(items(2**18)), 10**6),
+        (queries.CorrelationTests(items(2**18)), 10**5),
         (queries.NeighbourVotes(items(5000, 1), 0.01, 3, "size"), 10**7),
-        (queries.CopulaTests(items(2**13)), 10**6),
-        (permuted(2**10, 999), 10**5),
+        (queries.CopulaTests(items(2**13)), 10**5),
+        (permuted(2**10, 999), 5 * 10**4),
         (permuted(1, 999), 10**7),
     ],
 )
@@ -47,8 +47,8 @@ def test_the_analyst_splits_to_fit_and_the_site_refuses_what_cannot(monkeypatch)
         return model.edges_, federation.traffic.rounds
 
     whole, rounds = fit()
-    monkeypatch.setattr(limits, "MAX_WORK", 3e6)
-    monkeypatch.setattr(limits, "BATCH_WORK", 1e6)
+    monkeypatch.setattr(limits, "MAX_WORK", 6e6)
+    monkeypatch.setattr(limits, "BATCH_WORK", 2e6)
     split, more_rounds = fit()
     assert split.equals(whole)
     assert more_rounds > rounds

@@ -4,9 +4,9 @@ import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
+from operator import itemgetter
 
 import networkx as nx
-import numpy as np
 
 from fedextend.caveats import Caveat, about_column
 from fedextend.errors import LimitError, listed
@@ -86,11 +86,15 @@ def as_listed(
     name: str, levels: tuple[Label, ...], labels: Labels, places: Places, found: list[Caveat]
 ) -> tuple[Label, ...]:
     """Unordered levels as the sites' files list them, which settles the reference and the event."""
-    listing = {
-        site: own
+    orders = {
+        site: tuple(
+            label for _, label in sorted(zip(own, labels[site], strict=True), key=itemgetter(0))
+        )
         for site, own in places.items()
-        if not is_alphabetical([labels[site][index] for index in np.argsort(own)])
     }
+    if set(orders.values()) == {levels}:
+        return levels
+    listing = {site: places[site] for site, own in orders.items() if not is_alphabetical(own)}
     placed = {label_key(label) for site in listing for label in labels[site]}
     known = tuple(level for level in levels if label_key(level) in placed)
     ranked = in_order(name, known, labels, listing) if known else ()

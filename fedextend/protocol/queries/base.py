@@ -84,7 +84,7 @@ class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
         return msgspec.structs.replace(self, **fields)
 
     def steps_per_row(self) -> float:
-        """Rough nanoseconds of one core for one item. It errs low, since sites refuse on it."""
+        """Nanoseconds of a core for an item: about half the true time, as sites refuse on it."""
         return 1
 
 

@@ -15,7 +15,7 @@ class Tables(Query, frozen=True):
     """Items that are tables over categorical columns, the first column varying fastest."""
 
     def steps_per_row(self) -> float:
-        return 0.25
+        return 0.05 * self.columns.shape[1] ** 2
 
 
 class Counts(Tables, frozen=True):
@@ -108,6 +108,9 @@ class TableScores(Tables, frozen=True):
         TableTests.discloses.together,
     )
 
+    def steps_per_row(self) -> float:
+        return 2
+
 
 class Deviations(Tables, frozen=True):
     """For each (x, y, *given): observed less expected sums over the strata, the upper triangle of
@@ -136,6 +139,9 @@ class Deviations(Tables, frozen=True):
     def is_sound(self, schema: Schema, n_sites: int) -> bool:
         return self.trend.shape[1] == 2 and bool(np.isin(self.trend, (0, 1)).all())
 
+    def steps_per_row(self) -> float:
+        return 1.5
+
 
 class Likelihoods(Tables, frozen=True):
     """For each column: its log-likelihood under the site's own shares, and 1 if it has values."""
@@ -158,6 +164,9 @@ class Completeness(Query, frozen=True):
         "The number of rows, and how many of them lack each value.",
         "With other labels read as missing, the count of each label.",
     )
+
+    def steps_per_row(self) -> float:
+        return 8
 
 
 class Overlaps(Query, frozen=True):
@@ -190,3 +199,6 @@ class Thresholds(Query, frozen=True):
 
     def item_size(self, n_sites: int) -> int:
         return self.cuts.shape[1] + 1
+
+    def steps_per_row(self) -> float:
+        return 20

@@ -17,6 +17,9 @@ class Spreads(Query, frozen=True):
         "Two totals that differ by one patient show that patient's value.",
     )
 
+    def steps_per_row(self) -> float:
+        return 8
+
 
 class Moments(Query, frozen=True):
     """For each item: the upper triangle of AᵀA, where A is 1 beside the standardised columns."""
@@ -35,11 +38,11 @@ class Moments(Query, frozen=True):
         side = self.columns.shape[1] + 1
         return side * (side + 1) // 2
 
-    def steps_per_row(self) -> float:
-        return 2 * self.columns.shape[1]
-
     def is_sound(self, schema: Schema, n_sites: int) -> bool:
         return self.centres.shape == self.scales.shape == self.columns.shape
+
+    def steps_per_row(self) -> float:
+        return 12 * self.columns.shape[1]
 
 
 class CorrelationTests(Query, frozen=True):
@@ -55,4 +58,4 @@ class CorrelationTests(Query, frozen=True):
     )
 
     def steps_per_row(self) -> float:
-        return 2 * self.columns.shape[1]
+        return 12 * self.columns.shape[1]

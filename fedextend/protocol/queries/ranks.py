@@ -26,7 +26,7 @@ class CopulaTests(Query, frozen=True):
     discloses = TableTests.discloses._replace(sends="test statistics of ranks")
 
     def steps_per_row(self) -> float:
-        return 25
+        return 140 + 600 * (self.columns.shape[1] - 2)
 
 
 class Bandwidths(Query, frozen=True):
@@ -40,6 +40,9 @@ class Bandwidths(Query, frozen=True):
         "With other values read as missing, more such distances.",
     )
 
+    def steps_per_row(self) -> float:
+        return 25
+
 
 class RandomFeatures(Query, frozen=True):
     """Tests on random Fourier features. An item is `side` columns each of X and Y, then Z."""
@@ -52,7 +55,7 @@ class RandomFeatures(Query, frozen=True):
     min_width = 2
 
     def steps_per_row(self) -> float:
-        return 20 * self.n_features
+        return 35 * self.n_features
 
 
 class FeatureCovariances(RandomFeatures, frozen=True):
@@ -94,7 +97,7 @@ class CanonicalMoments(RandomFeatures, frozen=True):
 
     def steps_per_row(self) -> float:
         share = self.train_fraction if self.part == "train" else 1 - self.train_fraction
-        return share * (super().steps_per_row() + 30 * self.n_permutations)
+        return share * (super().steps_per_row() + 55 * self.n_permutations)
 
 
 class LearnedMoments(CanonicalMoments, frozen=True):

@@ -51,6 +51,9 @@ class OnCompleteRows(Query, frozen=True, kw_only=True, omit_defaults=True):
             )
         )
 
+    def steps_per_row(self) -> float:
+        return 9 * self.columns.shape[1]
+
 
 class CompleteMargins(OnCompleteRows, frozen=True):
     """The site's rows, and those that are complete.
@@ -189,6 +192,9 @@ class Regression(OnCompleteRows, frozen=True):
         numeric = all(level_numbers(own) for own in read if own)
         return numeric and self.family != "cox" and place != 0
 
+    def steps_per_row(self) -> float:
+        return 90 + 8 * self.n_slopes + self.n_slopes**2 / 20
+
 
 class NewtonStep(Regression, frozen=True):
     """The upper triangle of the information, bordered by the gradient and the deviance."""
@@ -262,6 +268,9 @@ class OwnEffects(Regression, frozen=True):
     def is_sound(self, schema: Schema, n_sites: int) -> bool:
         return self.exposed > 0 and self.site_intercepts and super().is_sound(schema, n_sites)
 
+    def steps_per_row(self) -> float:
+        return 4 * super().steps_per_row()
+
 
 class Leverages(Regression, frozen=True, kw_only=True):
     """For each slope, three sums over the clusters that tell how few they effectively are."""
@@ -278,9 +287,6 @@ class Leverages(Regression, frozen=True, kw_only=True):
 
     def item_size(self, n_sites: int) -> int:
         return 3 * self.n_slopes
-
-    def steps_per_row(self) -> float:
-        return self.n_slopes**2
 
     def is_sound(self, schema: Schema, n_sites: int) -> bool:
         return bool(
@@ -336,6 +342,9 @@ class Misfit(ScoreTests, frozen=True):
     @property
     def added(self) -> int:
         return (_HIGHEST_DEGREE - 1) * len(self.straight)
+
+    def steps_per_row(self) -> float:
+        return 4 * super().steps_per_row()
 
 
 class HazardDrift(ScoreTests, frozen=True):

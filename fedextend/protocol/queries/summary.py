@@ -34,6 +34,9 @@ class Margins(Query, frozen=True):
         levels = schema.levels[self.columns[:, 0]]
         return MARGIN_HEAD + np.where(levels, levels, 2.0 * WIDE_LIMBS)
 
+    def steps_per_row(self) -> float:
+        return 8
+
 
 class Masses(Query, frozen=True):
     """The site's people; then, as wide numbers, the total of its rows' weights in the summary, and
@@ -108,6 +111,9 @@ class BlockMoments(Query, frozen=True, omit_defaults=True):
             return False
         usable = all(schema.columns[column].kind != "unusable" for column in self.columns[:, 0])
         return usable and bool((self.scales > 0).all() and np.isfinite(matrices).all())
+
+    def steps_per_row(self) -> float:
+        return (8 + len(self.columns) / 30) * (4 if self.covariance.size else 1)
 
 
 class Spending(Query, frozen=True):

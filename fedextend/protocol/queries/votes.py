@@ -73,6 +73,9 @@ class NeighbourVotes(Query, frozen=True):
     def is_sound(self, schema: Schema, n_sites: int) -> bool:
         return bool(schema.levels.all())
 
+    def steps_per_row(self) -> float:
+        return 3
+
 
 class OrientationVotes(Query, frozen=True):
     """FedCSL's second round: the site's weight at each (parent, child) that its search keeps."""
@@ -97,3 +100,6 @@ class OrientationVotes(Query, frozen=True):
 
     def is_sound(self, schema: Schema, n_sites: int) -> bool:
         return bool(schema.levels.all()) and self.required.shape[1] == 1
+
+    def steps_per_row(self) -> float:
+        return 2

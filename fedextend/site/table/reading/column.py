@@ -128,7 +128,9 @@ class RawColumn:
         """Where each label stands in the column's own order, or nothing if it has none."""
         if self._order is None:
             return ()
-        place_of = {_as_label(value, False): place for place, value in enumerate(self._order)}
+        place_of = {
+            _as_label(value, False): place for place, value in enumerate(self._order.tolist())
+        }
         return tuple(place_of[label] for label in labels)
 
     def profile(self, shown_name: str, copy_of: str | None) -> Profile:
