@@ -34,8 +34,7 @@ def install(requirement, target):
 
 
 def demo_from(target, **variables):
-    # The demo is small, so optimising its kernels would take far longer than it saves.
-    variables |= {"PYTHONPATH": str(target), "NUMBA_OPT": "0"}
+    variables |= {"PYTHONPATH": str(target)}
     settings = {"cwd": target.parent, "env": os.environ | variables}
     location = python("-c", "import fedextend; print(fedextend.__file__)", **settings).stdout
     assert location.startswith(str(target))
@@ -52,7 +51,9 @@ def test_a_wheel_runs_where_nothing_can_be_cached(source, tmp_path):
     for module in list((tmp_path / "installed").rglob("__init__.py")):
         (module.parent / "__pycache__").touch()
     nowhere = str(source / "LICENSE")
-    demo_from(tmp_path / "installed", HOME=nowhere, XDG_CACHE_HOME=nowhere, NUMBA_CACHE_DIR=nowhere)
+    caches = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), nowhere)
+    # The demo is small, so optimising its kernels would take far longer than it saves.
+    demo_from(tmp_path / "installed", NUMBA_OPT="0", **caches)
     assert not list(tmp_path.rglob("*.nbi"))
 
 

@@ -142,7 +142,7 @@ class FederatedTest:
             doubt = (
                 f"{type(self).__name__} found no rows that hold all of a test's columns and in "
                 "which both of its variables vary, so a p-value of 1 says nothing. Condition on "
-                "columns with fewer gaps, or pool the sites if a column varies only between them."
+                "fuller columns, or pool the sites if a column varies only between them."
             )
             self.federation.note(*about_pairs("untested_pairs", pairs, schema.names, doubt))
 

@@ -66,7 +66,7 @@ class CautiousTest:
         for (refused, marginal), pairs in sorted(self._skipped.items()):
             sites = sorted(self._refusers) if refused else []
             cause = "had too few rows that are complete and vary"
-            remedy = "Leave out the columns with the most gaps, or those that vary only by site."
+            remedy = "Leave out the emptiest columns, or those that vary only by site."
             if refused:
                 whose = f"site {listed(sites)}" if sites else "the sites"
                 cause = f"were too fine for the policy of {whose}"

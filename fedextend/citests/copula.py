@@ -19,7 +19,7 @@ class RankTest(FederatedTest):
             raise SchemaError(
                 f"No site ({listed(self.federation.sites)}) has enough complete rows of "
                 f"{listed(names)} for {type(self).__name__}: it needs 8, and more with a "
-                "conditioning set or a split. Add rows, or exclude the columns with the most gaps."
+                "conditioning set or a split. Add rows, or exclude the emptiest columns."
             )
         super()._note_blank(items, outcomes, side)
 

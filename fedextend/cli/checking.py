@@ -8,7 +8,7 @@ import msgspec
 
 from fedextend.caveats import Caveat
 from fedextend.cli.printing import print_columns, print_wrapped
-from fedextend.errors import PolicyError, SchemaError, listed
+from fedextend.errors import PolicyError, SchemaError, counted, listed
 from fedextend.federation.federation import Federation
 from fedextend.federation.quality.review import gaps_by_site, review
 
@@ -33,8 +33,10 @@ def print_report(federation: Federation) -> bool:
         kind = "disagreement" if isinstance(error, SchemaError) else "note"
         caveats.append(Caveat(kind, (), (), str(error)))
     rows = f", {sum(next(iter(completeness.values()))):,} rows" if completeness else ""
-    click.echo(f"{len(federation.sites)} sites ({listed(federation.sites)}){rows}\n")
-    lines: list[Sequence[object]] = [("column", "read as", "missing", "most gaps, up to", "levels")]
+    click.echo(f"{counted(len(federation.sites), 'site')} ({listed(federation.sites)}){rows}\n")
+    lines: list[Sequence[object]] = [
+        ("column", "read as", "missing", "most missing at, up to", "levels")
+    ]
     levels = federation.levels
     for name, kind in federation.types.items():
         present, absent = completeness.get(name, (1, 0))

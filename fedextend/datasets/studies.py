@@ -49,7 +49,7 @@ def simulated_study(
     mean_degree : float
         The mean number of edges at a variable, as far as the variables have room for them.
     gaps : bool
-        Six variables have gaps that depend on other variables, and each site lacks three columns.
+        Six variables are missing at random given the others, and each site lacks three columns.
     rng : int, numpy Generator or None
 
     Examples

@@ -19,7 +19,7 @@ def e_values(estimate: Estimate, measure: str) -> tuple[float, float]:
 def robustness_value(slope_over_error: float, dof: float) -> float:
     """Cinelli and Hazlett's (2020), from the model's own t and its degrees of freedom."""
     f = abs(slope_over_error) / math.sqrt(dof)
-    return 2 * f / (math.sqrt(f * f + 4) + f)
+    return float(2 * f / (math.sqrt(f * f + 4) + f))
 
 
 def _as_risk_ratio(contrast: Contrast, measure: str, share: float | None) -> list[float] | None:

@@ -22,7 +22,7 @@ class FedBDeu(BDeu):
     """pgmpy's BDeu of the pooled rows, for its `HillClimbSearch` and `GES`.
 
     Each family that has not been seen costs one round. Rows with missing values are kept, so that
-    all families are scored on the same rows, but a gap adds no parameter to the penalty. In a
+    all families are scored on the same rows, but missing values add nothing to the penalty. In a
     search, small sites may be left out and families that a site refuses are barred, with a warning.
 
     Parameters

@@ -37,14 +37,14 @@ def about_gaps(federation: Federation, scatter: Scatter, presence: Presence) -> 
         if share < _MOSTLY:
             text = (
                 f"Column {name!r} is mostly empty: {share:.0%} of the rows have a usable value. "
-                "Its weaker edges will be missed, and the rest hold only if its gaps are "
+                "Its weaker edges will be missed, and the rest hold only if its missing values are "
                 f"random given the other columns. {how_to_exclude(name)} to see what rests on it."
             )
             caveats.append(about_column("mostly_missing", name, text))
         elif unused > 0:
             text = (
                 f"Column {name!r} is read as missing at {unused} site(s) that have too few values "
-                "of it for their policy, or only its codes for a gap. Check that this is meant."
+                "of it for their policy, or only its missing codes. Check that this is meant."
             )
             caveats.append(about_column("mostly_missing", name, text))
     remedy = "Record them together, or settle them with expert_knowledge."

@@ -17,8 +17,9 @@ def surrogate_rows(federation: Federation, sites: str = "pooled", rng: options.S
     `grasp` and `boss` with their default scores. They are Gaussian whatever the real rows are, so
     LiNGAM, kernel tests and plots of them say nothing about the study.
 
-    An ordinal column is given by its positions, and one of two levels by 0 and 1. With gaps there
-    are only as many rows as nine in ten pairs of columns share, since filled values are not data.
+    An ordinal column is given by its positions, and one of two levels by 0 and 1. With missing
+    values there are only as many rows as nine in ten pairs of columns share, since filled values
+    are not data.
 
     Parameters
     ----------

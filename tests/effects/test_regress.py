@@ -112,7 +112,8 @@ def test_steep_and_large_counts_converge(by_site):
     sites, rng = hospitals(), np.random.default_rng(0)
     for rows in sites.values():
         rows["visits"] = rng.poisson(1e3 * np.exp(0.8 * rows.dose + 4 * (rows.arm == "b")))
-    ours = fx.regress(sites, "visits", ["dose", "arm"], "poisson", site_intercepts=by_site)
+    with pytest.warns(fx.FedExtendWarning, match="very skewed"):
+        ours = fx.regress(sites, "visits", ["dose", "arm"], "poisson", site_intercepts=by_site)
     assert ours.params[["dose", "arm[T.b]"]].tolist() == pytest.approx([0.8, 4], abs=5e-3)
 
 

@@ -170,6 +170,20 @@ def test_the_commands_take_roles_and_a_draft_names_a_repeating_id(tmp_path):
     assert parsed(["y=a,b,c", "z:a,b", "a,b"]) == {"y": [*"abc"], "z": [*"ab"], "b": [*"ab"]}
 
 
+@pytest.mark.parametrize("policy", ["open", "strict"])
+def test_an_id_in_text_with_too_many_labels_is_to_be_declared(tmp_path, policy):
+    rng = np.random.default_rng(0)
+    for site in "abc":
+        rows = pd.DataFrame({"patient": [f"{site}-{row // 3}" for row in range(1200)]})
+        rows["start"], rows["died"] = rng.random(1200), rng.integers(2, size=1200)
+        rows.assign(stop=1 + rng.random(1200)).to_csv(tmp_path / f"{site}.csv", index=False)
+    arguments = *sorted(tmp_path.glob("*.csv")), "--policy", policy, "--aggregation", "masked"
+    said = " ".join(command("check", *arguments, status=2).output.split())
+    assert "cluster='patient'" in said
+    assert "survival={'outcome': ('start', 'stop', 'died')}" in said
+    assert "a-1" not in said
+
+
 @pytest.mark.parametrize(
     ("name", "site", "expected"),
     [

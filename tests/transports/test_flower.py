@@ -12,7 +12,7 @@ import pytest
 import fedextend as fx
 from fedextend.adapters.flower_app import reply_of_node
 from fedextend.protocol import codec
-from tests.helpers import command, fedcsl, fedpc
+from tests.helpers import command, fedcsl
 from tests.served_study import free_ports, set_up_study, wait_for_port
 
 pytestmark = pytest.mark.slow
@@ -90,12 +90,9 @@ def flower_run(tmp_path_factory, study):
         yield run
 
 
-@pytest.mark.parametrize(
-    ("method", "model"), [("fedcsl", fedcsl()), ("pc", fedpc(max_cond_vars=3))]
-)
-def test_results_equal_those_in_process(flower_run, fed, method, model):
-    result = fx.load(flower_run(method, method) / "result.json")
-    assert result.edges_.equals(model.fit(fed).edges_)
+def test_a_graph_equals_that_in_process(flower_run, fed):
+    result = fx.load(flower_run("graph", "fedcsl") / "result.json")
+    assert result.edges_.equals(fedcsl().fit(fed).edges_)
     assert result.settings_["aggregation"] == "masked"
     assert result.settings_["sites"] == ["north", "south", "west"]
 

@@ -1,5 +1,6 @@
 """Repeated visits, weights and censored times that nobody declared."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -18,6 +19,7 @@ _WEIGHTS = re.compile(
 _TIME = re.compile(r"(fu|s|surv|os|pfs|dfs)?time|t?stop|followup|fu|tte|survival|duration")
 _UNIT = re.compile(r"days?|weeks?|months?|p?years?|yrs")
 _EVENT = re.compile(r"(fu)?stat(us)?|events?|died|death|dead|cens(or|ored)?|relapsed?|fail(ed|ure)")
+_ENTRY = re.compile(r"t?start|entry|t0")
 _FILLER = re.compile(r"to|of|in|at|until|follow|up|obs|last|overall|os|pfs|dfs|vital|flag|is|had")
 # Labels are groups within sites if there are so many, and this share is at one site alone.
 _FEWEST_GROUPS, _AT_ONE_SITE = 21, 0.9
@@ -36,7 +38,7 @@ def undeclared(
     free = {n: own for n, own in everything.items() if n not in {c.name for c in roles.columns}}
     if not roles.cluster:
         nested = [name for name, own in labels.items() if name in free and _is_nested(own)]
-        for name in dict.fromkeys([*_flagged(free, sites, "repeating_ids"), *nested]):
+        for name in dict.fromkeys([*repeating_ids(free, sites), *nested]):
             text = (
                 f"Column {name!r} looks like an ID that repeats, as with a patient's visits or the "
                 "members of a class. Rows are taken as independent, so expect false edges and "
@@ -59,12 +61,18 @@ def undeclared(
             )
             yield about_column("undeclared_weights", name, text, role="weights")
     for time, event in _times_to_events(free, columns):
+        entries = (name for name in free if _is_entry(name, time, free))
+        outcome = (*itertools.islice(entries, 1), time, event)
         text = (
             f"Columns {time!r} and {event!r} look like a censored time to an event. As plain "
             "columns they give false edges and effects. Declare them with "
-            f"survival={{'outcome': ({time!r}, {event!r})}} (--survival)."
+            f"survival={{'outcome': {outcome!r}}} (--survival)."
         )
-        yield Caveat("undeclared_survival", (time, event), (), text)
+        yield Caveat("undeclared_survival", outcome, (), text)
+
+
+def repeating_ids(columns: Matched, sites: Sites) -> list[str]:
+    return _flagged(columns, sites, "repeating_ids")
 
 
 def _flagged(free: Matched, sites: Sites, field: str) -> list[str]:
@@ -102,6 +110,13 @@ def _times_to_events(free: Matched, columns: Mapping[str, Column]) -> Iterator[t
             stem = _telling(words[time], _EVENT, _TIME, _UNIT)
             if stem == flag and (stem or any(map(_EVENT.fullmatch, words[event]))):
                 yield time, event
+
+
+def _is_entry(name: str, time: str, free: Matched) -> bool:
+    """As "start" is beside "stop"."""
+    words = words_of(name)
+    named = any(map(_ENTRY.fullmatch, words)) and not _telling(words, _ENTRY, _TIME, _UNIT)
+    return named and name != time and all(own.numeric for own in free[name].values())
 
 
 def _telling(words: Collection[str], *usual: re.Pattern[str]) -> set[str]:

@@ -79,7 +79,7 @@ def _constant_columns(
             text = (
                 f"Column {name!r} is constant at site {listed(sites)} but varies elsewhere, so "
                 "its edges may be lost or may only reflect the site. "
-                f"{how_to_exclude(name)}, or, if the value stands for a gap, list it under "
+                f"{how_to_exclude(name)}, or, if it stands for a missing value, list it under "
                 "'missing' in a codebook."
             )
         if sites:

@@ -29,8 +29,10 @@ def review(federation: Federation) -> Iterator[Caveat]:
     found = of_kind(federation.agreement.caveats, "unusable_column", "undeclared_cluster")
     ids = {name for caveat in found for name in caveat.variables}
     names = [name for name in federation.variables if name not in ids]
+    # A code such as 999 explains a column's extremes, and has a better mend than a range.
+    coded = {name for columns in hints.values() for name, own in columns.items() if own.gap_codes}
     with contextlib.suppress(PolicyError, SchemaError):
-        yield from _shapes(federation, names)
+        yield from _shapes(federation, [name for name in names if name not in coded])
     for name in names:
         own = {site: columns[name] for site, columns in hints.items() if name in columns}
         yield from _codes(name, own)
@@ -58,7 +60,7 @@ def _hints(federation: Federation) -> dict[str, dict[str, Hints]]:
     old = releases.too_old_for(releases.Feature.INSPECTION, federation.descriptions)
     able = [s for s, own in federation.descriptions.items() if s not in old and not own.codebook]
     request, found = Inspect(codec.encode_schema(federation.schema)), {}
-    # A cell that cannot be read is reported with the gaps.
+    # A cell that cannot be read is reported with the missing values.
     with contextlib.suppress(PolicyError, SchemaError):
         for site, reply in federation.channel.ask(request, Inspection, sites=able) if able else ():
             found[site] = reply.columns

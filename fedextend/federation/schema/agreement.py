@@ -6,10 +6,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fedextend.caveats import Caveat, about_column, of_kind
-from fedextend.errors import OptionError, SchemaError, listed
+from fedextend.errors import LimitError, OptionError, PolicyError, SchemaError, listed
 from fedextend.federation import releases
 from fedextend.federation.channel import Channel
-from fedextend.federation.quality.designs import undeclared
+from fedextend.federation.quality.designs import repeating_ids, undeclared
 from fedextend.federation.quality.oddities import caveats_of, rating_scales
 from fedextend.federation.releases import Feature
 from fedextend.federation.schema import kinds, labels, matching, roles
@@ -52,12 +52,8 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
     entries = roles.with_kinds(declared(preparation, everything, sites), named)
     matched = _wanted(everything, sites, preparation, named, found)
     columns = {name: _column(name, matched, entries[name], len(sites), found) for name in matched}
-    listings = _listings(channel, columns, matched, entries, named.cluster or "", found)
-    for name, listing in listings.items():
-        if column := labels.with_levels(columns[name], listing, entries[name], found):
-            columns[name] = column
-        else:
-            del columns[name], matched[name]
+    columns, listings = _labelled(channel, columns, matched, entries, named.cluster or "", found)
+    matched = {name: matched[name] for name in columns}
     if not columns:
         raise SchemaError(" ".join(c.message for c in found if listings.keys() & c.variables))
     read = labels.unnamed_as_gaps(
@@ -68,8 +64,9 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
     columns = {own.name: own for own in read if own.name not in named.columns}
     listed_labels = {name: own.labels for name, own in listings.items()}
     designs = list(undeclared(everything, columns, listed_labels, cast, sites))
-    # All that is fixed for a person follows from an ID, and that is no fault.
+    # All that is fixed for a person follows from an ID, as an entry may from a time: no fault.
     ids = {name for own in of_kind(designs, "undeclared_cluster") for name in own.variables}
+    ids |= {name for own in of_kind(designs, "undeclared_survival") for name in own.variables[:-2]}
     plain = {name: own for name, own in columns.items() if name not in ids}
     found += designs + _cautions(plain, {name: matched[name] for name in plain}, entries, sites)
     matched, with_roles = roles.variables(matched, named), matched
@@ -120,6 +117,36 @@ def _column(name: str, matched: Matched, entry: Entry, n_sites: int, found: list
     kind, partial = kinds.agree_kind(name, profiles, entry.type, found), len(profiles) < n_sites
     has_gaps = partial or bool(entry.missing) or any(own.has_gaps for own in profiles.values())
     return replace(column_of(name, kind, entry.levels, entry, has_gaps), partial=partial)
+
+
+def _labelled(
+    channel: Channel,
+    columns: Mapping[str, Column],
+    matched: Matched,
+    entries: Mapping[str, Entry],
+    cluster: str,
+    found: list[Caveat],
+) -> tuple[dict[str, Column], dict[str, labels.Listing]]:
+    """With their levels. An ID that repeats and has too many is set aside, to be declared."""
+    read, noticed = dict(columns), list[Caveat]()
+    try:
+        listings = _listings(channel, read, matched, entries, cluster, noticed)
+        for name, listing in listings.items():
+            if column := labels.with_levels(read[name], listing, entries[name], noticed):
+                read[name] = column
+            else:
+                del read[name]
+    except (LimitError, PolicyError) as error:
+        ids = {
+            name: replace(columns[name], kind=kinds.as_id(name, found))
+            for name in repeating_ids(matched, channel.descriptions)
+            if columns[name].kind == "categorical" and not entries[name].type
+        }
+        if not ids or getattr(error, "rule", "max_levels") != "max_levels":
+            raise
+        return _labelled(channel, {**columns, **ids}, matched, entries, cluster, found)
+    found += noticed
+    return read, listings
 
 
 def _listings(

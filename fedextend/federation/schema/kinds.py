@@ -77,3 +77,9 @@ def as_counts(name: str, found: list[Caveat]) -> Kind:
     )
     found.append(about_column("note", name, text))
     return "continuous"
+
+
+def as_id(name: str, found: list[Caveat]) -> Kind:
+    text = f"Column {name!r} has too many labels to be a variable. Declare it as the cluster."
+    found.append(about_column("unusable_column", name, text))
+    return "unusable"

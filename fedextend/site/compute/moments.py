@@ -73,7 +73,7 @@ def observed(sample: Sample, query: queries.BlockMoments, read: Reader) -> tuple
             block *= np.sqrt(weights[start : start + step, None])
         products += block.T @ block
     if np.isnan(sums).any():
-        raise SiteError("it has gaps, and the query does not say how to fill them.")
+        raise SiteError("it has missing values, and the query does not say how to fill them.")
     return origin + sums / weights.sum(), products - np.outer(sums, sums) / weights.sum()
 
 

@@ -16,7 +16,7 @@ from fedextend.stats.covariance import by_cluster
 def enough_rows(sample: Sample, query: queries.OnCompleteRows, seat: Seat) -> None:
     policy, names = seat.policy, sample.named(query.columns[0])
     size = sample.size(complete_rows(sample, query).kept)
-    remedy = "Use fewer variables, or ones with fewer levels and gaps."
+    remedy = "Use fewer variables, or ones with fewer levels and missing values."
     if not size or policy.counted(size) < policy.min_rows:
         few = (
             f"fewer than {policy.min_rows} complete rows" if policy.min_rows else "no complete row"

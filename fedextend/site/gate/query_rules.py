@@ -180,7 +180,7 @@ def _refuse(sample: Sample, query: queries.Query, broken: Flags, rule: str, reas
     if broken.any():
         raise PolicyError(
             f"columns {sample.named(query.columns[broken.argmax()])} {reason}. "
-            "Use fewer variables, or ones with fewer levels and gaps.",
+            "Use fewer variables, or ones with fewer levels and missing values.",
             rule,
             map(columns_of, query.columns[broken]),
         )

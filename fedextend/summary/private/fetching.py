@@ -168,8 +168,8 @@ def _about_noise(
         f"{purchase.delta:g}. Its {presence.rows:,} or so rows are worth about {worth:,.0f} "
         "without noise, so an edge weaker than a partial correlation of about "
         f"{forecast.weakest_edge(worth, scatter.n_variables):.2f} could not have been seen. Only "
-        "straight-line effects are sought, and gaps are taken to be completely at random. Fewer "
-        "columns or a larger budget would show more."
+        "straight-line effects are sought, and values are taken to be missing completely at "
+        "random. Fewer columns or a larger budget would show more."
     )
     if faint := [names[index] for index in np.flatnonzero(np.median(worths, axis=0) < worth / 3)]:
         text += f" The edges of {listed(faint)} are harder still to see."
