@@ -35,10 +35,13 @@ plugins:
             merge_init_into_class: true
 nav:
   - Start: index.md
+  - Tutorial: tutorial.md
   - How to:
       - Prepare the files: input.md
+      - Declare visits, weights or survival: designs.md
       - Choose a method: choosing.md
       - Estimate an effect: effects.md
+      - Judge how sure it is: certainty.md
       - Act on a caveat: caveats.md
       - Share a report: report.md
       - Use causal-learn and pgmpy: hosts.md
@@ -46,6 +49,7 @@ nav:
       - Deploy a study: deployment.md
       - Read an audit log: audit.md
   - Reference:
+      - Glossary: glossary.md
       - Overview of the API: api.md
       - Functions and classes: reference.md
       - Policies and disclosure: privacy.md

@@ -3,18 +3,22 @@
 import os
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import nbformat
 import pytest
+from click.testing import CliRunner
 from nbclient import NotebookClient
 
 import fedextend as fx
+from fedextend.cli import main
 from tests.helpers import fedcsl, marks
 
 ROOT = Path(__file__).parents[1]
+SITE_FILES = "north.csv south.csv west.csv"
 
 
 def blocks(page, language):
@@ -39,6 +43,29 @@ def test_the_readmes_example(new_user, study):
 def test_the_readmes_commands(new_user, study):
     subprocess.run(["sh", "-ec", blocks("README.md", "sh")[1]], check=True)
     assert marks(fx.load("result/result.json")) == marks(study.truth)
+
+
+def test_the_tutorial_prints_what_it_shows(new_user):
+    page, said = (ROOT / "docs/tutorial.md").read_text(), ""
+    steps = re.findall(r"(?:`(\S+)`:\n\n)?```(\w+)\n(.*?)```", page, re.S)
+    assert [language for _, language, _ in steps].count("text") == 5
+    for name, language, text in steps:
+        if language == "python":
+            exec(text, {})
+        elif language == "toml":
+            Path(name).write_text(text)
+        elif language == "sh":
+            words = shlex.split(text.replace("\\\n", "").replace("*.csv", SITE_FILES))[1:]
+            said = " ".join(CliRunner().invoke(main, words, catch_exceptions=False).output.split())
+        else:
+            for part in text.split("...\n"):
+                assert " ".join(part.split()) in said
+    edges = fx.load("result/result.json").edges_
+    assert set(edges.source + ">" + edges.target) == {
+        *("age>pressure", "arm>pressure", "pressure>creatinine"),
+        *("age>death", "pressure>death", "smoker>death"),
+    }
+    assert "'death', 'creatinine'" not in said
 
 
 @pytest.mark.slow
@@ -70,4 +97,4 @@ def test_links_lead_somewhere(page):
         assert path.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings]

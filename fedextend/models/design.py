@@ -259,7 +259,9 @@ def _grades(margins: Margins) -> tuple[int, ...]:
 def _note_lost_rows(design: Design) -> None:
     margins, sites = design.margins, len(design.federation.roster)
     if margins.dropped > _NOTABLE_LOSS * (everyone := margins.rows + margins.dropped):
-        gappy = tuple(own.column.name for own in margins.of if own.column.has_gaps)
+        outcomes = {own.name: own.columns for own in design.federation.schema.roles.survival}
+        read = (part for own in margins.of for part in outcomes.get(own.column.name, [own.column]))
+        gappy = tuple(column.name for column in read if column.has_gaps)
         text = (
             f"{margins.dropped:,} of {everyone:,} rows have a missing value in {listed(gappy)} and "
             "are not used. That biases the fit if being missing depends on the outcome."
