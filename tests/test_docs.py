@@ -97,4 +97,6 @@ def test_links_lead_somewhere(page):
         assert path.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings
+            ]

@@ -13,6 +13,7 @@ _TRUTH = {"false": 0.0, "true": 1.0}
 _PLAIN = dict.fromkeys(map(ord, "\u200b\ufeff")) | {c: c - 0xFEE0 for c in range(0xFF01, 0xFF5F)}
 
 
+@functools.lru_cache(maxsize=2**12)
 def tidy(text: str) -> str:
     """Trim text, collapse its white space and compose its accents."""
     return " ".join(unicodedata.normalize("NFC", text).translate(_PLAIN).split())
@@ -67,7 +68,10 @@ def told_by_spelling(
     levels: Iterable[Label], aliases: Iterable[tuple[Label, Label]]
 ) -> dict[float | str, dict[float | str, Label]]:
     """For each number whose spellings stand for different levels, the level of each spelling."""
-    meaning = {code_key(label): to for label, to in [*((own, own) for own in levels), *aliases]}
+    pairs = [*((own, own) for own in levels), *aliases]
+    if len({label_key(label) for label, _ in pairs}) == len(pairs):
+        return {}
+    meaning = {code_key(label): to for label, to in pairs}
     spelt = spelt_apart(key for key in meaning if isinstance(key, str))
     found = {number: {text: meaning[text] for text in own} for number, own in spelt.items()}
     return {

@@ -9,7 +9,6 @@ from typing import Any, Protocol
 
 import networkx as nx
 import numpy as np
-from scipy.special import comb
 
 from fedextend.arrays import Array, Flags, Indices, Reals
 from fedextend.caveats import Caveat, about_pairs
@@ -131,13 +130,14 @@ def _count_tests(adjacent: Flags, depth: int, knowledge: Knowledge) -> int:
     """How many rows `tests_at` will give."""
     if depth == 0:
         return int(adjacent.sum()) // 2
-    total = 0.0
-    for node, row in enumerate(adjacent):
-        near = np.flatnonzero(row)
+    total = 0
+    for node in np.flatnonzero(adjacent.sum(axis=1) > depth).tolist():
+        near = np.flatnonzero(adjacent[node])
         usable = knowledge.may_separate(node, near[:, None], near) & (near[:, None] != near)
-        shared = (usable & adjacent[np.ix_(near, near)])[near < node]
-        total += comb(usable.sum(axis=1), depth).sum() - comb(shared.sum(axis=1), depth).sum()
-    return round(total)
+        shared = (usable & adjacent[near[:, None], near])[near < node]
+        for sign, sets in (1, usable), (-1, shared):
+            total += sign * sum(math.comb(size, depth) for size in sets.sum(axis=1).tolist())
+    return total
 
 
 def tests_at(adjacent: Flags, depth: int, knowledge: Knowledge) -> Iterator[Indices]:

@@ -92,8 +92,9 @@ def as_listed(
         )
         for site, own in places.items()
     }
-    if set(orders.values()) == {levels}:
-        return levels
+    first, *others = set(orders.values())
+    if not others and list(map(repr, sorted(first, key=_sorting_key))) == list(map(repr, levels)):
+        return levels if is_alphabetical(first) else first
     listing = {site: places[site] for site, own in orders.items() if not is_alphabetical(own)}
     placed = {label_key(label) for site in listing for label in labels[site]}
     known = tuple(level for level in levels if label_key(level) in placed)

@@ -44,9 +44,9 @@ class RawColumn:
         self._from_text = from_text
         dtype = series.dtype
         self.declared = isinstance(dtype, pd.CategoricalDtype)
-        self._order = dtype.categories if self.declared else None
+        self._order = np.asarray(dtype.categories) if self.declared else None
         self.ordered = self.declared and bool(dtype.ordered)
-        codes, self.values = _factorise(series)
+        codes, self.values = _factorise(series, self._order)
         self.codes: Array = codes.astype(np.int16 if len(self.values) < 2**15 else np.int32)
 
     @cached_property
@@ -128,9 +128,8 @@ class RawColumn:
         """Where each label stands in the column's own order, or nothing if it has none."""
         if self._order is None:
             return ()
-        place_of = {
-            _as_label(value, False): place for place, value in enumerate(self._order.tolist())
-        }
+        order = enumerate(self._order.astype(object))
+        place_of = {_as_label(value, False): place for place, value in order}
         return tuple(place_of[label] for label in labels)
 
     def profile(self, shown_name: str, copy_of: str | None) -> Profile:
@@ -182,14 +181,14 @@ class RawColumn:
         return bool(_SERIAL_NAME.search(self.name) or (unique and (named or dense)))
 
 
-def _factorise(series: pd.Series) -> tuple[Array, Array]:
+def _factorise(series: pd.Series, categories: Array | None) -> tuple[Array, Array]:
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
         return pd.factorize(series.to_numpy())
-    if isinstance(dtype, pd.CategoricalDtype):
-        codes, used = series.array.codes.astype(np.int32), np.empty(len(dtype.categories), np.int32)
+    if categories is not None:
+        codes, used = series.array.codes.astype(np.int32), np.empty(len(categories), np.int32)
         if count := _renumber(codes, used):
-            return codes, np.asarray(dtype.categories)[used[:count]].astype(object)
+            return codes, categories[used[:count]].astype(object)
     try:
         codes, values = series.factorize()
     except TypeError:
