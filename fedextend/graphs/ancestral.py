@@ -7,7 +7,7 @@ from typing import Any
 import networkx as nx
 
 from fedextend.graphs.equivalence import any_member
-from fedextend.graphs.fci_rules import by_fci_rules
+from fedextend.graphs.fci_rules import Rules, by_fci_rules
 from fedextend.graphs.marked import ARROW, Edge, MarkedGraph, Step
 
 # Given two nodes that are apart and a third, whether a set that separates them leaves it out.
@@ -23,7 +23,7 @@ def by_ancestry(mag: MarkedGraph) -> LeavesOut:
 
 
 def oriented(
-    skeleton: MarkedGraph, leaves_out: LeavesOut, known: Step, thorough: bool = True
+    skeleton: MarkedGraph, leaves_out: LeavesOut, known: Step, up_to: Rules = Rules.ALL
 ) -> MarkedGraph:
     """The PAG of a skeleton of circles, with the `known` marks."""
     colliders = [
@@ -36,7 +36,7 @@ def oriented(
         skeleton.with_marks(known),
         colliders,
         lambda paths: [leaves_out(path[0], path[-1], path[-2]) for path in paths],
-        thorough,
+        up_to,
     )
 
 

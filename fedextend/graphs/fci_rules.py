@@ -1,5 +1,6 @@
 """FCI's orientation: Zhang's (2008) rules, whatever the order of the nodes."""
 
+import enum
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -14,19 +15,30 @@ Path = tuple[Any, ...]
 Discriminate = Callable[[list[Path]], list[bool | None]]
 
 
+class Rules(enum.IntEnum):
+    """How many of the groups of rules to apply. With fewer, some circles stay."""
+
+    LOCAL = 3
+    # All that an ancestral graph can be drawn from.
+    HEADS = 5
+    ALL = 6
+
+
 def by_fci_rules(
-    pag: MarkedGraph, colliders: Iterable[Path], discriminate: Discriminate, thorough: bool = True
+    pag: MarkedGraph,
+    colliders: Iterable[Path],
+    discriminate: Discriminate,
+    up_to: Rules = Rules.ALL,
 ) -> MarkedGraph:
     """Place the unshielded colliders (a, middle, b), and then all that the ten rules imply.
 
-    A later rule is tried only when the earlier ones have nothing to add. Unless `thorough`,
-    the rules that follow long paths are left out, and some circles stay.
+    A later rule is tried only when the earlier ones have nothing to add.
     """
     pag = pag.placing({(a, middle): ARROW, (b, middle): ARROW} for a, middle, b in colliders)
     paths = partial(_discriminating_paths, discriminate=discriminate)
     rules = (_away_from_arrows, _away_from_ancestors, _double_triangles, paths, _selection, _tails)
     turn = 0
-    while turn < (len(rules) if thorough else 3):
+    while turn < up_to:
         before, pag = pag, pag.placing(rules[turn](pag))
         turn = turn + 1 if pag.edges == before.edges else 0
     return pag
@@ -105,15 +117,10 @@ def _tails(pag: MarkedGraph) -> Iterator[Step]:
     forward = [
         (a, b) for a in marks for b in marks[a] if marks[b][a] != ARROW and marks[a][b] != TAIL
     ]
-    walks = _uncovered(pag, forward)
+    walks = nx.to_dict_of_lists(_uncovered(pag, forward))
     for a, c in (edge[:2] for edge in pag.edges if edge.kind == "partially_directed"):
         parents = {b for b in marks[c] if pag.has_arc(b, c)}
-        onward = nx.subgraph_view(walks, filter_node=lambda step, a=a: step[1] != a)
-        reached = {
-            b: {b, *(step[1] for step in nx.descendants(onward, (a, b)))}
-            for b in marks[a]
-            if b != c and (a, b) in walks
-        }
+        reached = {b: _reached(walks, a, b) for b in marks[a] if b != c and (a, b) in walks}
         leading = [b for b in reached if reached[b] & parents]
         if (
             any(marks[b][a] == TAIL for b in parents & reached.keys())
@@ -121,6 +128,15 @@ def _tails(pag: MarkedGraph) -> Iterator[Step]:
             or any(pag.apart(b, d) for b, d in itertools.combinations(leading, 2))
         ):
             yield {(c, a): TAIL}
+
+
+def _reached(walks: dict[Arc, list[Arc]], a: Any, b: Any) -> set[Any]:
+    """By the walks that start with the step (a, b) and do not return to a."""
+    seen = front = {(a, b)}
+    while front:
+        front = {step for last in front for step in walks[last] if step[1] != a} - seen
+        seen = seen | front
+    return {step[1] for step in seen}
 
 
 def _uncovered(pag: MarkedGraph, steps: list[Arc]) -> nx.DiGraph:

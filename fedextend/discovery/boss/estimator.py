@@ -18,6 +18,7 @@ from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, Learned, SiteEffect
 from fedextend.errors import OptionError, warn
 from fedextend.federation.federation import Federation
+from fedextend.graphs.fci_rules import Rules
 from fedextend.graphs.knowledge import Knowledge
 from fedextend.limits import LONG_SECONDS
 from fedextend.protocol.schema import Schema
@@ -209,10 +210,11 @@ class FedBOSS(FederatedEstimator):
         ancestral = Ancestral(found, knowledge, never_together(summary.scatter))
         if thorough := self.hidden_causes or len(schema.names) <= MOST_VARIABLES:
             with one_blas_thread():
-                ancestral.thin()
+                ancestral.thin(briefly=not self.hidden_causes)
         if self.hidden_causes:
             return in_pag(records, ancestral.edges(), ancestral.edges(informed=False), schema.names)
-        return with_if_hidden(records, ancestral.edges(thorough=thorough), schema.names)
+        marks = ancestral.edges(up_to=Rules.ALL if thorough else Rules.LOCAL)
+        return with_if_hidden(records, marks, schema.names)
 
     def _summary(self, federation: Federation, bar: Progress) -> Summary:
         step = bar.begin("FedBOSS: the summary")

@@ -12,6 +12,7 @@ import numpy as np
 from fedextend.discovery.boss.learning import Found
 from fedextend.discovery.boss.score import family_score
 from fedextend.graphs.ancestral import by_ancestry, districts, member_of, oriented
+from fedextend.graphs.fci_rules import Rules
 from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.graphs.marked import ARROW, Edge, MarkedGraph
 from fedextend.runtime import until_halted
@@ -19,6 +20,8 @@ from fedextend.stats.correlated_errors import least_log_det
 
 # The sets that are tried at each end of an edge.
 _MOST_SETS = 128
+# A trial's work grows with the edges. A brief search makes so many trials times edges.
+_BRIEF_WORK = 4000
 
 Separations = dict[frozenset[int], frozenset[int]]
 
@@ -34,28 +37,36 @@ class Ancestral:
         nodes = (*range(self._size), *{site for site, _ in found.from_site})
         self._mag = MarkedGraph(nodes, tuple(Edge(*arc) for arc in found.dag + found.from_site))
 
-    def thin(self) -> None:
+    def thin(self, briefly: bool = False) -> None:
         """Drop the edges that hidden causes explain better, the clearest first."""
         best, separations = self._value(self._mag), self._separations()
-        while separations:
-            trials = [{pair: given} for pair, given in separations.items()]
-            # Two extra edges may each need the other gone.
-            for dropped in until_halted([*trials, separations][: 2 * len(trials) - 1]):
-                mag = member_of(self._oriented(dropped))
-                if mag and (value := self._value(mag)) > best:
-                    self._mag, best = mag, value
-                    separations = {p: own for p, own in separations.items() if p not in dropped}
-                    break
-            else:
-                return
+        trials = self._trials(separations)
+        most = _BRIEF_WORK // max(len(self._mag.edges), 1) if briefly else None
+        for dropped in until_halted(itertools.islice(trials, most)):
+            mag = member_of(self._oriented(dropped, up_to=Rules.HEADS))
+            if mag and (value := self._value(mag)) > best:
+                self._mag, best = mag, value
+                for pair in dropped:
+                    del separations[pair]
 
-    def edges(self, informed: bool = True, thorough: bool = True) -> dict[frozenset[int], Edge]:
+    @staticmethod
+    def _trials(separations: Separations) -> Iterator[Separations]:
+        """Passes over those that are left, for as long as the caller takes some out."""
+        before = None
+        while before != len(separations):
+            before = len(separations)
+            yield from ({pair: given} for pair, given in list(separations.items()))
+            if before == len(separations) > 1:
+                # Two extra edges may each need the other gone.
+                yield dict(separations)
+
+    def edges(self, informed: bool = True, up_to: Rules = Rules.ALL) -> dict[frozenset[int], Edge]:
         """Of the PAG, without the site. Unless `informed`, no mark comes from knowledge."""
-        pag = self._oriented({}, informed, thorough)
+        pag = self._oriented({}, informed, up_to)
         return {edge.pair: edge for edge in pag.edges if min(edge[:2]) >= 0}
 
     def _oriented(
-        self, dropped: Separations, informed: bool = True, thorough: bool = True
+        self, dropped: Separations, informed: bool = True, up_to: Rules = Rules.ALL
     ) -> MarkedGraph:
         pairs = [edge[:2] for edge in self._mag.edges if edge.pair not in dropped]
         blank = MarkedGraph.skeleton(pairs, self._untested, is_pag=True)
@@ -67,7 +78,7 @@ class Ancestral:
             given = dropped.get(frozenset((a, b)))
             return middle >= 0 and (so_far(a, b, middle) if given is None else middle not in given)
 
-        return oriented(blank, leaves_out, known | dict.fromkeys(self._from_site, ARROW), thorough)
+        return oriented(blank, leaves_out, known | dict.fromkeys(self._from_site, ARROW), up_to)
 
     def _separations(self) -> Separations:
         beside = {node: {n for n in own if n >= 0} for node, own in self._mag.marks.items()}
