@@ -40,6 +40,7 @@ def test_the_readmes_example(new_user, study):
     assert Path("graph.png").exists()
 
 
+@pytest.mark.slow
 def test_the_readmes_commands(new_user, study):
     subprocess.run(["sh", "-ec", blocks("README.md", "sh")[1]], check=True)
     assert marks(fx.load("result/result.json")) == marks(study.truth)

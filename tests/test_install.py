@@ -75,6 +75,7 @@ def test_a_git_url_installs_and_compiles_once(source, tmp_path):
         ("import fedextend as fx; fx.FedGSq, fx.federate, fx.connect", "causallearn"),
     ],
 )
+@pytest.mark.slow
 def test_slow_libraries_load_only_when_used(statement, unloaded):
     assert (
         unloaded not in python("-c", f"{statement}; import sys; print(*sys.modules)").stdout.split()

@@ -14,6 +14,8 @@ import fedextend as fx
 from benchmarks.generators import weak_linear_study
 from fedextend.effects.saving import save_effect
 
+pytestmark = pytest.mark.slow
+
 STORED = Path(__file__).parent / "released/stored/0.2"
 KINDS = {
     "a learned graph": (fx.load, STORED / "boss.json"),

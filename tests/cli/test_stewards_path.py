@@ -19,7 +19,7 @@ from tests.helpers import command, cut
 from tests.served_study import eventually, free_ports
 from tests.site.test_guarded import patients
 
-pytestmark = pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")]
 
 NAMES = ("north", "south", "west")
 SITES = dict(zip(NAMES, cut(patients(), 3), strict=True))

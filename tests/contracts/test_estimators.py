@@ -71,6 +71,7 @@ def printed_fits():
 
 
 @pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
+@pytest.mark.slow
 def test_the_hash_seed_changes_nothing():
     here = printed_fits()
     script = "from tests.contracts.test_estimators import printed_fits; print(printed_fits())"

@@ -97,6 +97,7 @@ def test_order_of_sites_and_columns_and_threads_do_not_matter(evidence):
     assert first.edges_.equals(second.edges_)
 
 
+@pytest.mark.slow
 def test_the_hash_seed_does_not_matter():
     script = """
 import fedextend as fx

@@ -48,6 +48,7 @@ def random_dag(rng, names="abcdefg"):
     return dag
 
 
+@pytest.mark.slow
 def test_an_oracle_gives_the_true_class_and_knowledge_adds_nothing_false():
     rng, federation = np.random.default_rng(0), sites_over("abcdefg")
     for _ in range(200):

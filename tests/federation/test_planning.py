@@ -138,6 +138,7 @@ def test_the_stroke_trial_at_strict_sites(shared):
     assert {"H14", "NCB14"} <= set(model.skeleton_["RXHEP"])
 
 
+@pytest.mark.slow
 def test_a_served_site_is_left_out_even_if_it_holds_the_paillier_key(tmp_path):
     tables = dict(zip("abcd", cut(discrete_table(0, 1200), 4), strict=True))
     expected = fx.FedGSq(fx.federate(tables, without=["a"])).test("a", "b")

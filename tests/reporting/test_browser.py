@@ -19,6 +19,7 @@ from tests.reporting.pages import ODD, effect, estimate
 
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(BROWSER is None, reason="chromium is not on the PATH"),
     pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning"),
 ]

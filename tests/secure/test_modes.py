@@ -62,6 +62,7 @@ def everything(sites, aggregation):
 
 
 @pytest.mark.parametrize("aggregation", ["masked", "paillier"])
+@pytest.mark.slow
 def test_results_are_identical(aggregation):
     sites = mixed_sites(300)
     assert everything(sites, aggregation) == everything(sites, "plain")

@@ -48,6 +48,7 @@ def test_a_long_mask_never_repeats_itself():
 
 @settings(max_examples=12)
 @given(shares(40))
+@pytest.mark.slow
 def test_packed_ciphertexts_add_up(vectors):
     packing = paillier.Packing(paillier_key().public_key.n)
     product = functools.reduce(packing.add, map(packing.encrypt, vectors))

@@ -306,6 +306,7 @@ def test_a_saved_summary_gives_the_same_graph_with_no_site(tmp_path):
         loaded.completeness()
 
 
+@pytest.mark.slow
 def test_served_sites_show_their_budget_and_keep_it_when_killed(tmp_path):
     tables = dict(zip("abc", cut(rows_of(), 3), strict=True))
     storage.write_toml(

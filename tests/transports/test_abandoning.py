@@ -23,6 +23,8 @@ from tests.released.comparing import RECORDED, addressed, request_in
 from tests.released.studies import open_sites, study_of
 from tests.served_study import eventually
 
+pytestmark = pytest.mark.slow
+
 
 def workers():
     return [thread for thread in threading.enumerate() if thread.name.endswith("(_work)")]

@@ -24,6 +24,8 @@ from fedextend.transports.grpc_common import SERVICE, open_channel
 from tests.helpers import command, fedcsl, fedpc, marks
 from tests.served_study import ServedStudy, free_ports, wait_for_port
 
+pytestmark = pytest.mark.slow
+
 DESCRIBE = codec.frame(codec.Envelope(codec.encode(Describe()), 0, b""))
 
 
