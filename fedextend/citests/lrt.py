@@ -10,7 +10,7 @@ from fedextend.federation.federation import Federation
 from fedextend.protocol.queries import PAD
 from fedextend.runtime import one_blas_thread
 from fedextend.stats.blocks import Scatter, likelihood_ratio
-from fedextend.summary.caveats import differ_by_site
+from fedextend.summary.caveats import differ_by_site, far_apart, note_common_slopes
 from fedextend.summary.fetching import check_settings, scatter_for
 
 # Allowing for the site costs little, so mild evidence of a difference is enough.
@@ -21,7 +21,7 @@ class FedLRT(FederatedTest):
     """Wilks's likelihood-ratio test for columns of any type, computed from the summary.
 
     No test costs a round of its own, so a search can go to any depth. It sees additive effects on
-    means: not interactions, changes of spread, or effects whose sign differs by site.
+    means: not interactions, changes of spread, or effects that differ by site.
 
     Parameters
     ----------
@@ -57,13 +57,19 @@ class FedLRT(FederatedTest):
     def _reset(self) -> None:
         super()._reset()
         self._fetched: tuple[Scatter, Flags] | None = None
+        # Until it has been said once, the columns whose slopes may well differ by site.
+        self._far_apart: list[int] = []
 
     def _compute(self, items: Indices, side: int) -> Reals:
         if self._fetched is None:
             scatter = scatter_for(self.federation, self.sites, self.basis)
             differs = differ_by_site(scatter, _MAY_DIFFER) & (self.sites == "auto")
             self._fetched = scatter, differs | (self.sites == "stratified")
+            self._far_apart = [] if self.sites == "pooled" else far_apart(scatter)
         scatter, by_site = self._fetched
+        if np.isin(items[:, 2:], self._far_apart).any():
+            note_common_slopes(self.federation, self._far_apart)
+            self._far_apart = []
         found = []
         with one_blas_thread():
             for item in items.tolist():

@@ -45,7 +45,7 @@ _ADVICE = {
         "Edges that may be missing",
         "For these variables, the lack of an edge is no evidence that there is none.",
     ),
-    "skipped_tests sparse_table sites_differ few_rows": (
+    "skipped_tests sparse_table sites_differ common_slopes few_rows": (
         "Edges that may be false",
         "Treat these edges as leads, to be checked in more data.",
     ),

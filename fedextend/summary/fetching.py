@@ -70,10 +70,9 @@ def scatter_for(federation: Federation, sites: str, basis: int) -> Scatter:
     federation.note(*summary.caveats)
     if not summary.settled:
         text = (
-            "There are so many missing values that "
-            " filling them had not settled, so dependence may be "
-            "misjudged. Use FedBOSS, which fills them from its graph, or leave out the emptiest "
-            "columns."
+            "There are so many missing values that filling them had not settled, so dependence "
+            "may be misjudged. Use FedBOSS, which fills them from its graph, or leave out the "
+            "emptiest columns."
         )
         federation.note(Caveat("unsettled", (), (), text))
     if sites == "pooled":
