@@ -4,7 +4,6 @@ Factoring such a block anew for each family would take nearly all the time. So t
 given each subset of the wide blocks once, and a family then factors only its narrow columns.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +11,9 @@ from scipy import linalg
 
 from fedextend.arrays import Array, Flags, Integers, Reals
 from fedextend.discovery.boss.score import BlockScore, score_blocks
+from fedextend.discovery.boss.whole_score import log_det_given
 from fedextend.runtime import kernel, part_of_kernel
 from fedextend.search.order.hook import scores
-from fedextend.stats.blocks import RIDGE
 
 _WIDE_FROM = 12
 _MOST_WIDE = 6
@@ -69,22 +68,6 @@ def with_wide_blocks(score: BlockScore, bars: bool = False) -> WideScore | None:
 
 
 @part_of_kernel
-def _log_det(matrix: Reals, columns: Integers, count: int, factor: Reals) -> float:
-    total = 0.0
-    for row in range(count):
-        for earlier in range(row + 1):
-            left = matrix[columns[row], columns[earlier]]
-            for k in range(earlier):
-                left -= factor[row, k] * factor[earlier, k]
-            if earlier < row:
-                factor[row, earlier] = left / factor[earlier, earlier]
-            else:
-                factor[row, row] = math.sqrt(max(left, RIDGE / 2))
-        total += 2 * math.log(factor[row, row])
-    return total
-
-
-@part_of_kernel
 def _family(
     score: WideScore, child: int, parents: Flags, changed: int, columns: Integers, factor: Reals
 ) -> float:
@@ -102,8 +85,9 @@ def _family(
         columns[with_child] = column
         with_child += 1
     for form in range(len(form_costs)):
-        log_det = log_dets[whole, form] + _log_det(given[whole, form], columns, with_child, factor)
-        log_det -= log_dets[subset, form] + _log_det(given[subset, form], columns, count, factor)
+        family = log_det_given(given[whole, form], columns, 0, with_child, factor)
+        causes = log_det_given(given[subset, form], columns, 0, count, factor)
+        log_det = log_dets[whole, form] + family - (log_dets[subset, form] + causes)
         best = max(best, -half_rows * log_det - cost - form_costs[form, child])
     return best
 
