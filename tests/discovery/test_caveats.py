@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -123,3 +125,12 @@ def test_caveats_are_printed_saved_and_given_their_names_back(study, tmp_path):
     hidden = fedcsl()
     caveats(hidden, fx.federate(sites, hide_names=True))
     assert list(fx.reveal_names(hidden, sites["west"]).caveats_.message) == [saved.message]
+
+
+@pytest.mark.parametrize(("rows", "too_few"), [(30, True), (1000, False)])
+def test_too_few_rows_for_the_columns_are_a_caveat(rows, too_few):
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 60))).add_prefix("v")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", fx.FedExtendWarning)
+        model = fx.FedBOSS(show_progress=False).fit([noise])
+    assert ("few_rows" in set(model.caveats_.kind)) == too_few
