@@ -110,7 +110,7 @@ def _allowance_for_rows(design: Design, rows: int, dof: int | None = None) -> Al
     dof = dof or design.dof
     if design.family.has_baseline and design.rows_are_alike:
         return Allowance.alike(design.exposed)
-    by_t = design.family.is_least_squares or design.is_clustered
+    by_t = design.family.is_least_squares or not design.rows_are_alike
     return Allowance.alike(design.exposed, np.sqrt(rows / dof), dof if by_t else np.inf)
 
 

@@ -15,7 +15,7 @@ from fedextend.models.rounds import Ask, Task
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.stats import covariance
-from fedextend.stats.covariance import Allowance
+from fedextend.stats.covariance import LEAST_DOF, Allowance
 from fedextend.stats.curves import CURVED_DEGREES
 from fedextend.stats.newton import Step
 
@@ -23,8 +23,7 @@ from fedextend.stats.newton import Step
 _CLEAR_MISFIT = 0.001
 _CLEAR_DRIFT = 0.05
 _MOST_TESTED_NUMBERS = 50
-# Degrees of freedom under which an error is a guess, and under which it is rough.
-_LEAST_DOF = 2
+# Degrees of freedom under which an error is rough.
 _FEW_DOF = 10
 
 
@@ -80,9 +79,9 @@ def _allowance(fit: Fit, answer: Integers) -> Allowance:
         few = (t.variable for k, t in wanted if allowance.dof[k] < dof and not fit.infinite[k])
         return tuple(dict.fromkeys(few))
 
-    if design.exposed and under(_LEAST_DOF):
+    if design.exposed and under(LEAST_DOF):
         raise SchemaError(
-            f"The effect of {listed(under(_LEAST_DOF))} rests on too few {units} for its error to "
+            f"The effect of {listed(under(LEAST_DOF))} rests on too few {units} for its error to "
             f"be estimated. Each of its levels needs several {units} of like weight."
         )
     if names := under(_FEW_DOF):

@@ -12,6 +12,8 @@ from fedextend.stats.risk_sets import totals_by
 
 # Shares of a variance are sent as parts of this, to keep their squares clear of rounding.
 _WHOLE = 2.0**6
+# Degrees of freedom under which an error is a guess.
+LEAST_DOF = 2
 
 
 class Allowance(NamedTuple):

@@ -258,7 +258,8 @@ class OwnEffects(Regression, frozen=True):
     reweights = False
     discloses = Disclosure(
         "each site's own effect",
-        "Each site's complete rows, estimates and errors. A secure sum cannot hide them.",
+        "Each site's complete rows, degrees of freedom, estimates and errors. A secure sum cannot "
+        "hide them.",
         "Effects under many models narrow down each site's own tables and correlations.",
     )
 

@@ -137,11 +137,20 @@ def own_contrasts(design: Design, query: queries.OwnEffects) -> tuple[int, Reals
     if family.has_baseline and people == rows and not np.ptp(weights):
         meat = step.information * weights[0]
     compared = np.eye(len(shown)) if query.n_arms else np.average(slopes, 0, weights)[None]
-    # The coordinator widens errors by the rows over the degrees of freedom.
-    found[shown[: len(compared)]] = covariance.contrasts(
-        best.coefficients, step, meat * people / rows, risks, compared, weights.sum()
-    )
-    return people - len(start) - 1, found
+    figures = covariance.contrasts(best.coefficients, step, meat, risks, compared, weights.sum())
+    dof = people - len(start) - 1
+    if people < rows or np.ptp(weights):
+        bread = np.linalg.inv(step.information)[: len(kept), : len(kept)].astype(float)
+        sums = covariance.leverages(fit, design.clusters, bread)[: len(compared)]
+        widening, dofs = covariance.allowance_for_clusters(sums)
+        if not (enough := dofs >= covariance.LEAST_DOF).any():
+            return 0, found
+        dof = min(round(dofs[enough].min()), dof)
+        # The coordinator widens errors by the rows over the degrees of freedom.
+        figures[..., 1] *= widening[:, None] * np.sqrt(dof / rows)
+        figures[~enough] = 0
+    found[shown[: len(compared)]] = figures
+    return dof, found
 
 
 def _estimable(design: Design, start: Reals, exposed: int) -> tuple[list[int], list[int]]:
