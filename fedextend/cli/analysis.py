@@ -117,6 +117,11 @@ def discover(source: Source, out: str | None, questions: Names, **chosen: Any) -
             f"in {federation.traffic.rounds} rounds, with {caveats}."
         )
         print_edges(model)
+        if model.learned.edges and not model.learned.has_knowledge:
+            note(
+                "Directions come from the data alone, and some may be impossible. Give the order "
+                "in time with --knowledge."
+            )
         try:
             for number, pair in enumerate(pairs, 1):
                 effects.append(effect := fx.estimate_effect(federation, *pair, graph=model))

@@ -13,11 +13,14 @@ import pandas as pd
 
 from fedextend.caveats import Caveat, caveat_table
 from fedextend.discovery.study_record import StudyRecord
-from fedextend.errors import OptionError
+from fedextend.errors import OptionError, counted
 from fedextend.graphs.convert import pgmpy_graph, to_causallearn
 from fedextend.graphs.draws import Draws
 from fedextend.graphs.marked import ARROW, MARKS, Edge, MarkedGraph
 from fedextend.version import VERSION
+
+# The probability from which a link or an arrow counts as well supported.
+SURE = 0.9
 
 RESULT_VERSION = 2
 _MOST_NODES_INLINE = 120
@@ -84,7 +87,21 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
     draws: Draws | None = None
 
     def summary(self) -> str:
-        return f"{self.method}: {len(self.variables)} variables, {len(self.edges)} edges"
+        edges = counted(len(self.edges), "edge")
+        return f"{self.method}: {len(self.variables)} variables, {edges}"
+
+    @property
+    def has_knowledge(self) -> bool:
+        stated = self.settings.get("expert_knowledge") or {}
+        return any(own for key, own in stated.items() if key != "version")
+
+    def shaky_arrows(self) -> set[tuple[str, str]]:
+        """The arrows that are in doubt even if no cause is hidden."""
+        if self.draws is None:
+            return set()
+        chances = self.draws.probabilities()
+        arrows = ((edge.source, edge.target) for edge in self.edges if edge.kind == "directed")
+        return {arrow for arrow in arrows if chances.get(arrow, 0) < SURE}
 
     def renamed(self, names: Mapping[str, str]) -> "Learned":
         def each(group: Iterable[str]) -> tuple[str, ...]:

@@ -97,7 +97,8 @@ def _curves(
     if (shown := int(answer[0])) < design.margins.people:
         text = (
             f"The survival curves rest on {shown:,} of the {design.margins.people:,} people. The "
-            "other sites are too small for that grid, under their rule max_cells_per_row."
+            "other sites are too small for that grid, under their rule max_cells_per_row. So the "
+            "curves can disagree with the hazard ratio, which rests on them all."
         )
         design.federation.note(Caveat("partial_curves", (design.outcome,), (), text))
     return found

@@ -192,6 +192,12 @@ def _about_the_graph(effect: Effect) -> Caveat:
             "The estimate takes the graph as true. The interval over graphs counts the other "
             "graphs that fit, but not causes that were not measured."
         )
+    if effect.status == "no path":
+        text += (
+            f" The zero rests on the directions of its arrows. If {effect.exposure!r} comes before "
+            f"{effect.outcome!r} in time, say so with expert_knowledge (--knowledge) and search "
+            "again, or give adjust_for."
+        )
     return Caveat("graph_assumed", (effect.exposure, effect.outcome), (), text)
 
 

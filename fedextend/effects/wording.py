@@ -23,7 +23,6 @@ OF_AN_ARM = {
 _OF_A_SLOPE = {"risk difference": "odds ratio"}
 _MOST_CURVE_POINTS = 6
 _MOST_QUESTIONS = 4
-_COULD_EXPLAIN = "A hidden common cause could explain this away if it"
 
 
 def sentences(effect: "Effect") -> list[str]:
@@ -40,8 +39,18 @@ def beside_figures(effect: "Effect") -> list[str]:
     lines = [effect.reason]
     for estimate in (own for own in effect.estimates if not own.by_graph):
         lines.append(" ".join([_basis(effect, estimate), *_beyond_contrasts(effect, estimate)]))
+        lines.append("At each level of the exposure, n is clusters." * _counts_clusters(estimate))
     lines += [_between_subgroups(effect), *_questions(effect), _about_hidden_causes(effect)]
     return [line for line in lines if line]
+
+
+def _counts_clusters(estimate: Estimate) -> bool:
+    """Whether the size of an arm is in clusters, as it is where they were declared."""
+    return bool(estimate.clusters) and sum(arm.n for arm in estimate.arms) not in (0, estimate.n)
+
+
+def limit_of_curves(effect: "Effect") -> str:
+    return " ".join(own.message for own in effect.caveats if own.kind == "partial_curves")
 
 
 def title_of(effect: "Effect", name: str) -> str:
@@ -86,7 +95,7 @@ def _of_estimate(effect: "Effect", estimate: Estimate) -> Iterator[str]:
         yield f"The {_figures(effect, contrast)}"
         yield _over_graphs(effect) * (settled and contrast is estimate.contrasts[0])
     if settled:
-        yield from (_of_arm(effect, arm, arm is estimate.arms[0]) for arm in estimate.arms)
+        yield from (_of_arm(effect, estimate, arm) for arm in estimate.arms)
     yield from _beyond_contrasts(effect, estimate)
 
 
@@ -136,7 +145,7 @@ def _with(effect: "Effect", arm: Arm) -> str:
     return f"With {title_of(effect, effect.exposure)} {_level(effect, effect.exposure, arm.level)}"
 
 
-def _of_arm(effect: "Effect", arm: Arm, is_reference: bool) -> str:
+def _of_arm(effect: "Effect", estimate: Estimate, arm: Arm) -> str:
     what = OF_AN_ARM[effect.measure]
     shown = "{:.1%}" if what in ("risk", "share") else "{:.5g}" if what == "mean" else "{:.3g}"
     figure = shown.format(arm.observed)
@@ -145,15 +154,16 @@ def _of_arm(effect: "Effect", arm: Arm, is_reference: bool) -> str:
     elif what == "rate" and effect.event and not effect.person_time:
         figure += " per unit of time"
     adjusted = "" if arm.adjusted is None else f", and {shown.format(arm.adjusted)} adjusted"
-    who = f"{'the reference, ' * is_reference}n = {arm.n:,}"
-    which = f"{_with(effect, arm)} ({who})"
+    size = counted(arm.n, "cluster") if _counts_clusters(estimate) else f"n = {arm.n:,}"
+    which = f"{_with(effect, arm)} ({'the reference, ' * (arm is estimate.arms[0])}{size})"
     return f"{which} the {what} is {figure} as observed{adjusted}."
 
 
 def _of_curve(effect: "Effect", arm: Arm) -> str:
     stride = -(-len(arm.curve) // _MOST_CURVE_POINTS)
     points = (f"{own.survival:.0%} at {own.time:g}" for own in arm.curve[stride - 1 :: stride])
-    return f"{_with(effect, arm)}, free of the event, unadjusted: {', '.join(points)}."
+    where = ", at the larger sites only" * bool(limit_of_curves(effect))
+    return f"{_with(effect, arm)}, free of the event, unadjusted{where}: {', '.join(points)}."
 
 
 def _of_subgroups(effect: "Effect") -> Iterator[str]:
@@ -215,18 +225,20 @@ def _about_hidden_causes(effect: "Effect") -> str:
         effect.e_values,
         " and ".join(_name(effect, own) for own in (effect.exposure, effect.outcome)),
     )
+    what = f"the result for {effect.comparison}" if len(effect.contrasts) > 1 else "this"
+    could_explain = f"A hidden common cause could explain {what} away if it"
+    rest = "; the interval includes no effect as it is" * (effect.pvalue >= 0.05)
     if not math.isnan(of_estimate):
-        rest = f"; one of {of_interval:.2f} would take the interval to no effect" * (
-            of_interval > 1
-        )
+        if of_interval > 1:
+            rest = f"; one of {of_interval:.2f} would take the interval to no effect"
         return (
-            f"{_COULD_EXPLAIN} were tied to both {pair} by a risk ratio of {of_estimate:.2f} "
+            f"{could_explain} were tied to both {pair} by a risk ratio of {of_estimate:.2f} "
             f"(the E-value){rest}."
         )
     if not math.isnan(share := effect.robustness_value):
         return (
-            f"{_COULD_EXPLAIN} accounted for {share:.1%} of the remaining variance of both {pair} "
-            "(the robustness value)."
+            f"{could_explain} accounted for {share:.1%} of the remaining variance of both {pair} "
+            f"(the robustness value){rest}."
         )
     return ""
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedextend.arrays import Integers
-from fedextend.errors import PolicyError
+from fedextend.errors import PolicyError, listed
 from fedextend.federation import releases
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import without_refusers
@@ -77,7 +77,12 @@ def margins_of(federation: Federation, model: Model) -> Task[Margins]:
     try:
         answers = yield Ask(federation, asked)
     except PolicyError as refusal:
-        channel, caveats = without_refusers(federation.channel, federation.aggregation, refusal)
+        try:
+            channel, caveats = without_refusers(federation.channel, federation.aggregation, refusal)
+        except PolicyError as final:
+            if final.rule == "min_rows":
+                final.args = (f"{final} {_only_complete_rows(federation, model)}",)
+            raise
         federation = federation.among(channel.sites)
         federation.note(*caveats)
         try:
@@ -86,6 +91,14 @@ def margins_of(federation: Federation, model: Model) -> Task[Margins]:
             refusal.args = (f"{refusal} It cannot be left out. {obstacle}",)
             raise refusal from None
     return _read(federation, model, *answers)
+
+
+def _only_complete_rows(federation: Federation, model: Model) -> str:
+    names = listed(federation.schema.names[own] for own in (model.outcome, *model.predictors))
+    return (
+        f"First check for missing values: only rows that have all of {names} count. If a site "
+        "lacks one of those, choose a model without it (for an effect, with adjust_for)."
+    )
 
 
 def _queries(federation: Federation, model: Model) -> list[queries.Query]:

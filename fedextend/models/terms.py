@@ -82,7 +82,8 @@ def _level_terms(margins: Margins, place: int, reference: int | None) -> list[Te
     if rare := [code for code, count in enumerate(people) if 0 < count < bound and code != first]:
         hidden = [levels[code] for code in rare if code not in shown]
         fate = (
-            f"A fit would show the records of {listed(hidden)}, which is read as {levels[first]!r}."
+            f"A fit would show the records of {listed(hidden)}, which is counted with the "
+            f"reference, {levels[first]!r}."
             if hidden
             else "Intervals that involve it are rough."
         )

@@ -49,7 +49,7 @@ _ADVICE = {
         "Edges that may be false",
         "Treat these edges as leads, to be checked in more data.",
     ),
-    "chains_disagree rough_probabilities": (
+    "chains_disagree rough_probabilities shaky_arrows": (
         "Rough probabilities",
         "Take these arrows as uncertain, whatever probability is shown.",
     ),
@@ -77,7 +77,11 @@ _ADVICE = {
         "The model fits badly",
         "The estimate or its interval may be off. Ask for the model that is named below.",
     ),
-    "not_proportional partial_curves": (
+    "partial_curves": (
+        "Curves from part of the study",
+        "Where the curves and the hazard ratio disagree, go by the hazard ratio.",
+    ),
+    "not_proportional": (
         "Survival over time",
         "Read the hazard ratio together with the curves, and neither alone.",
     ),

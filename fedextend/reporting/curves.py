@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fedextend.effects.result import Effect
-from fedextend.effects.wording import level_of
+from fedextend.effects.wording import level_of, limit_of_curves
 from fedextend.reporting.wording import round_steps
 
 # The plot's edges in the SVG's units.
@@ -19,6 +19,7 @@ class Curves(NamedTuple):
     curves: list[Curve]
     times: list[tuple[float, str]]
     shares: list[tuple[float, str]]
+    limit: str
 
 
 def curves_of(effect: Effect) -> Curves | None:
@@ -41,4 +42,5 @@ def curves_of(effect: Effect) -> Curves | None:
         for arm in arms
     ]
     times = [(across(time), f"{time:g}") for time in round_steps(0, last)]
-    return Curves(curves, times, [(down(k / 4), f"{25 * k}%") for k in range(5)])
+    shares = [(down(k / 4), f"{25 * k}%") for k in range(5)]
+    return Curves(curves, times, shares, limit_of_curves(effect))

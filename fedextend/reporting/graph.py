@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from fedextend.discovery.result import EdgeRecord, Learned
+from fedextend.discovery.result import SURE, EdgeRecord, Learned
 from fedextend.graphs.marked import CIRCLE, MARKS
 from fedextend.protocol.codebook import Caption
 from fedextend.reporting.wording import Cell, Heading, Table, number, pvalue
 
 MOST_ROWS = 2000
-_SURE = 0.9
 
 # For each kind of edge, its sign and how to read that.
 LINKS = {
@@ -69,11 +68,6 @@ def link_of(edge: EdgeRecord, learned: Learned) -> str:
     return "in doubt" if is_free else edge.kind
 
 
-def has_knowledge(learned: Learned) -> bool:
-    stated = learned.settings.get("expert_knowledge") or {}
-    return any(own for key, own in stated.items() if key != "version")
-
-
 def best_first(learned: Learned) -> list[int]:
     """The places of the edges that the report lists."""
 
@@ -87,7 +81,7 @@ def best_first(learned: Learned) -> list[int]:
 
 def certainty_of(learned: Learned, titles: Mapping[str, str]) -> Certainty | None:
     """None if the method gives neither probabilities nor stabilities."""
-    groups = Certainty([], [], [])
+    groups, shaky = Certainty([], [], []), learned.shaky_arrows()
     for edge in (learned.edges[at] for at in best_first(learned)):
         linked, pointed = edge.probability, edge.direction_probability
         if linked is None:
@@ -96,12 +90,14 @@ def certainty_of(learned: Learned, titles: Mapping[str, str]) -> Certainty | Non
             return None
         link = link_of(edge, learned)
         words = f"{titles[edge.source]} {LINKS[link][0]} {titles[edge.target]}"
-        if linked < _SURE:
+        if linked < SURE:
             groups.doubtful.append(f"{words} (link {linked:.0%})")
         elif link not in ("directed", "bidirected"):
             groups.doubtful.append(f"{words} (direction open)")
-        elif pointed is not None and pointed < _SURE:
+        elif pointed is not None and pointed < SURE:
             groups.doubtful.append(f"{words} (direction {pointed:.0%})")
+        elif learned.graph_type == "pag" and (edge.source, edge.target) in shaky:
+            groups.doubtful.append(f"{words} (direction in doubt)")
         elif learned.graph_type == "pag" or edge.if_hidden == "directed":
             groups.supported.append(words)
         else:
@@ -122,7 +118,8 @@ def edge_table(learned: Learned, titles: Mapping[str, str]) -> Table:
     worded[Heading("Direction", "where the direction comes from")] = lambda e: _origin(e, learned)
     if "if_hidden" in given and learned.graph_type != "pag":
         heading = Heading("If causes are hidden", "what remains if unmeasured causes are allowed")
-        worded[heading] = lambda edge: _IF_HIDDEN.get(edge.if_hidden or "", "direction open")
+        shaky = learned.shaky_arrows()
+        worded[heading] = lambda edge: _if_hidden(edge, shaky)
     headings = [Heading("A"), Heading("Edge"), Heading("B")]
     headings += [Heading(title, meaning, True) for title, meaning, _ in figures.values()]
     rows = []
@@ -134,6 +131,12 @@ def edge_table(learned: Learned, titles: Mapping[str, str]) -> Table:
             row.append(Cell("" if value is None else written(value), value))
         rows.append(row + [Cell(words(edge)) for words in worded.values()])
     return Table([*headings, *worded], rows)
+
+
+def _if_hidden(edge: EdgeRecord, shaky: set[tuple[str, str]]) -> str:
+    if edge.if_hidden == "directed" and (edge.source, edge.target) in shaky:
+        return "a cause, if the arrow is right"
+    return _IF_HIDDEN.get(edge.if_hidden or "", "direction open")
 
 
 class _Trends:
@@ -164,7 +167,7 @@ class _Trends:
 
 
 def _origin(edge: EdgeRecord, learned: Learned) -> str:
-    known = "knowledge" if has_knowledge(learned) else "time order"
+    known = "knowledge" if learned.has_knowledge else "time order"
     if edge.conflict:
         return "in conflict"
     if link_of(edge, learned) in ("undirected", "in doubt") or CIRCLE in MARKS[edge.kind]:

@@ -19,6 +19,7 @@ from fedextend.graphs.marked import ARROW, CIRCLE, TAIL, MarkedGraph, as_marked
 from fedextend.stats.blocks import Scatter
 from fedextend.stats.correlated_errors import least_log_det
 from tests.helpers import command, cut, marks
+from tests.reporting.pages import page_of, text
 
 pytestmark = pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
 
@@ -101,6 +102,20 @@ def test_a_hidden_cause_gives_a_two_headed_edge(kind):
     expected = [(*"xa", "partially_directed"), (*"wb", "partially_directed"), (*"ab", "bidirected")]
     assert marks(model) == marks(expected)
     assert "absent" in set(fx.FedBOSS(show_progress=False).fit(federation).edges_.if_hidden)
+
+
+def test_a_pag_names_the_arrows_that_are_in_doubt_without_hidden_causes(tmp_path):
+    rng = np.random.default_rng(0)
+    a, b, c, d = rng.normal(size=(4, 300))
+    c = c + 0.25 * (a + b)
+    sites = cut(pd.DataFrame({"a": a, "b": b, "c": c, "d": d + 0.3 * c}), 2)
+    plain, pag = (fx.FedBOSS(hidden_causes=flag).fit(sites) for flag in (False, True))
+    arrow = plain.edges_.set_index(["source", "target"]).loc["c", "d"]
+    assert (arrow.if_hidden, arrow.direction_probability < 0.9) == ("directed", True)
+    (named,) = pag.caveats_.query("kind == 'shaky_arrows'").variables
+    assert set(named) == {"c", "d"}
+    assert "a cause, if the arrow is right" in text(page_of(plain, tmp_path))
+    assert "shaky_arrows" not in set(plain.caveats_.kind)
 
 
 def test_the_command_takes_knowledge_and_hidden_causes(tmp_path):

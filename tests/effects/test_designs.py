@@ -1,5 +1,6 @@
 """Clusters, weights, times to an event and exposures by site, against statsmodels."""
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,6 +65,45 @@ def test_a_site_too_small_for_the_grid_stays_out_of_the_curves():
     effect = effect_of(fx.federate(sites, **SURVIVAL, **STRICT))
     assert (effect.n, kinds(effect)) == (924, {"partial_curves"})
     assert "910 of the 924" in str(effect)
+    assert "unadjusted, at the larger sites only" in str(effect)
+
+
+def classes_of_twelve(arms, seed):
+    rng, who = np.random.default_rng(seed), np.repeat(np.arange(len(arms)), 12)
+    noise = rng.normal(size=len(arms))[who] + rng.normal(size=len(who))
+    return pd.DataFrame({"id": who, "x": np.array(list(arms))[who], "y": noise})
+
+
+def test_a_site_s_own_interval_is_the_t_test_on_its_classes():
+    arms = {"even": "aaaabbbb", "lone_b": "aaaaaab", "other": "ababababab"}
+    sites = {name: classes_of_twelve(own, len(own)) for name, own in arms.items()}
+    effect = fx.estimate_effect(fx.federate(sites, cluster="id"), "x", "y", adjust_for=[])
+    means = sites["even"].groupby("id").y.mean()
+    expected = stats.ttest_ind(means[4:], means[:4]).confidence_interval()
+    shown = effect.per_site.set_index("site")
+    assert list(shown.index) == ["even", "other"]
+    assert (shown.low["even"], shown.high["even"]) == pytest.approx(expected, rel=1e-4)
+    assert "(the reference, 15 clusters)" in str(effect)
+
+
+def test_a_level_with_one_class_at_a_site_has_no_estimate_there():
+    sites = {"few": classes_of_twelve("aaaabbbbc", 0), "many": classes_of_twelve("abc" * 6, 1)}
+    effect = fx.estimate_effect(fx.federate(sites, cluster="id"), "x", "y", adjust_for=[])
+    assert effect.per_site.query("site == 'few'").comparison.tolist() == ["'b' against 'a'"]
+    assert "could explain the result for 'b' against 'a' away" in str(effect)
+
+
+def test_a_zero_from_the_graph_says_how_to_put_the_order_right():
+    effect = fx.estimate_effect(hospitals(), "age", "level", graph=nx.DiGraph([("level", "age")]))
+    assert effect.status == "no path"
+    assert "If 'age' comes before 'level' in time" in str(effect)
+
+
+def test_a_refusal_for_too_few_rows_names_the_model_s_columns():
+    sites = hospitals()
+    sites["s0"].loc[5:, "dose"] = np.nan
+    with pytest.raises(fx.PolicyError, match="all of 'level', 'treated', 'dose' count"):
+        fx.estimate_effect(fx.federate(sites, **STRICT), "treated", "level", adjust_for=["dose"])
 
 
 def test_hazards_that_cross_get_a_caveat():

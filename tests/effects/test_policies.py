@@ -72,7 +72,7 @@ def test_a_rare_level_gets_no_term_under_a_policy():
     sites = hospitals()
     sites["s0"].loc[:4, "arm"] = "d"
     book = {"arm": {"levels": list("abcd")}}
-    with pytest.warns(fx.FedExtendWarning, match="'d', which is read as 'a'"):
+    with pytest.warns(fx.FedExtendWarning, match="'d', which is counted with the reference, 'a'"):
         assert (
             len(fx.regress(fx.federate(sites, codebook=book, **STRICT), "level", "arm").params) == 2
         )

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from fedextend import options
+from fedextend.caveats import about_pairs
 from fedextend.discovery.boss.filling import summary_for_search
 from fedextend.discovery.boss.hidden import Ancestral
 from fedextend.discovery.boss.learning import Found, default_restarts, learn
@@ -192,6 +193,12 @@ class FedBOSS(FederatedEstimator):
         )
         if not self.hidden_causes:
             return learned
+        text = (
+            "Some arrows are in doubt even if no cause is hidden: graphs without them, or with "
+            "them reversed, fit about as well. Settle them with expert_knowledge."
+        )
+        shaky = [(names.index(a), names.index(b)) for a, b in sorted(learned.shaky_arrows())]
+        federation.note(*about_pairs("shaky_arrows", shaky, names, text))
         # The draws are of graphs without hidden causes, so they cannot speak of a PAG's marks.
         edges = tuple(replace(edge, direction_probability=None) for edge in learned.edges)
         return replace(learned, graph_type="pag", edges=edges)
