@@ -81,7 +81,9 @@ def best_first(learned: Learned) -> list[int]:
 
 def certainty_of(learned: Learned, titles: Mapping[str, str]) -> Certainty | None:
     """None if the method gives neither probabilities nor stabilities."""
-    groups, shaky = Certainty([], [], []), learned.shaky_arrows()
+    groups = Certainty([], [], [])
+    # A PAG's edges have no probability of their direction.
+    shaky = learned.shaky_arrows() if learned.graph_type == "pag" else set()
     for edge in (learned.edges[at] for at in best_first(learned)):
         linked, pointed = edge.probability, edge.direction_probability
         if linked is None:
@@ -96,7 +98,7 @@ def certainty_of(learned: Learned, titles: Mapping[str, str]) -> Certainty | Non
             groups.doubtful.append(f"{words} (direction open)")
         elif pointed is not None and pointed < SURE:
             groups.doubtful.append(f"{words} (direction {pointed:.0%})")
-        elif learned.graph_type == "pag" and (edge.source, edge.target) in shaky:
+        elif (edge.source, edge.target) in shaky:
             groups.doubtful.append(f"{words} (direction in doubt)")
         elif learned.graph_type == "pag" or edge.if_hidden == "directed":
             groups.supported.append(words)
@@ -118,8 +120,7 @@ def edge_table(learned: Learned, titles: Mapping[str, str]) -> Table:
     worded[Heading("Direction", "where the direction comes from")] = lambda e: _origin(e, learned)
     if "if_hidden" in given and learned.graph_type != "pag":
         heading = Heading("If causes are hidden", "what remains if unmeasured causes are allowed")
-        shaky = learned.shaky_arrows()
-        worded[heading] = lambda edge: _if_hidden(edge, shaky)
+        worded[heading] = _if_hidden
     headings = [Heading("A"), Heading("Edge"), Heading("B")]
     headings += [Heading(title, meaning, True) for title, meaning, _ in figures.values()]
     rows = []
@@ -133,8 +134,9 @@ def edge_table(learned: Learned, titles: Mapping[str, str]) -> Table:
     return Table([*headings, *worded], rows)
 
 
-def _if_hidden(edge: EdgeRecord, shaky: set[tuple[str, str]]) -> str:
-    if edge.if_hidden == "directed" and (edge.source, edge.target) in shaky:
+def _if_hidden(edge: EdgeRecord) -> str:
+    pointed = edge.direction_probability
+    if edge.kind == edge.if_hidden == "directed" and pointed is not None and pointed < SURE:
         return "a cause, if the arrow is right"
     return _IF_HIDDEN.get(edge.if_hidden or "", "direction open")
 

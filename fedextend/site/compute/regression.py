@@ -134,12 +134,13 @@ def own_contrasts(design: Design, query: queries.OwnEffects) -> tuple[int, Reals
     fit, weights = design.at(best.coefficients), design.rows.weights
     step, slopes = fit.step(), exposure_slopes(design, query)
     meat, risks = sandwich(design, fit, jumps[: len(shown)], slopes)
-    if family.has_baseline and people == rows and not np.ptp(weights):
+    rows_are_alike = people == rows and not np.ptp(weights)
+    if family.has_baseline and rows_are_alike:
         meat = step.information * weights[0]
     compared = np.eye(len(shown)) if query.n_arms else np.average(slopes, 0, weights)[None]
     figures = covariance.contrasts(best.coefficients, step, meat, risks, compared, weights.sum())
     dof = people - len(start) - 1
-    if people < rows or np.ptp(weights):
+    if not rows_are_alike:
         bread = np.linalg.inv(step.information)[: len(kept), : len(kept)].astype(float)
         sums = covariance.leverages(fit, design.clusters, bread)[: len(compared)]
         widening, dofs = covariance.allowance_for_clusters(sums)
