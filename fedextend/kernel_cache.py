@@ -19,7 +19,7 @@ def code_digest(file: Path) -> str:
     found, waiting = set(), {file}
     while waiting:
         found |= waiting
-        waiting = {other for each in waiting for other in _needs(each)} - found
+        waiting = {other for each in waiting for other in _imports(each)} - found
     contents = sorted(hashlib.sha256(_source(each)).digest() for each in found)
     return hashlib.sha256(b"".join(contents)).hexdigest()[:12]
 
@@ -31,14 +31,6 @@ def drop_stale(cache: Path, sources: Path) -> None:
         if not file.exists() or code_digest(file) not in cached.name:
             with contextlib.suppress(OSError):
                 cached.unlink()
-
-
-@functools.cache
-def _needs(file: Path) -> set[Path]:
-    if b"\nfrom numba.extending import overload" not in _source(file):
-        return _imports(file)
-    # A hook is filled in by the files that import it.
-    return _imports(file) | {other for other in _PACKAGE.rglob("*.py") if file in _imports(other)}
 
 
 @functools.cache

@@ -31,14 +31,14 @@ _SETTINGS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_
 _NEVER_HALTED = np.zeros(1, bool)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **settings: bool) -> Function:
     """Compile with numba, free of the GIL, and cache on disk where any folder is writable."""
     # Numba names the cache's files after this, so a kernel of other code is never even opened.
     function.__qualname__ += "_" + kernel_cache.code_digest(Path(function.__code__.co_filename))
     try:
-        return cast(Function, numba.njit(cache=True, **_SETTINGS)(function))
+        return cast(Function, numba.njit(cache=True, **_SETTINGS | settings)(function))
     except RuntimeError:
-        return cast(Function, numba.njit(**_SETTINGS)(function))
+        return cast(Function, numba.njit(**_SETTINGS | settings)(function))
 
 
 def part_of_kernel(function: Function) -> Function:
@@ -47,6 +47,11 @@ def part_of_kernel(function: Function) -> Function:
     Without an entry from Python or counts of references, it compiles sooner and runs faster.
     """
     return cast(Function, register_jitable(**_SETTINGS | {"_nrt": False})(function))
+
+
+def inlined(function: Function) -> Function:
+    """For a step that one kernel takes in one place. Compiled apart, it would be compiled twice."""
+    return cast(Function, numba.njit(inline="always")(function))
 
 
 class _CompileNotice(event.Listener):

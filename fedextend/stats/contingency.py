@@ -1,6 +1,7 @@
 """G² and chi-square of count tables."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
@@ -11,6 +12,8 @@ from fedextend.runtime import kernel
 # Looking n·log(n) up is several times faster than computing it, and most counts are small.
 _TABULATED = 8192
 _N_LOG_N = np.arange(_TABULATED) * np.log(np.maximum(np.arange(_TABULATED), 1))
+# For `pearson`. Given a plain False, numba would compile one more copy for just that value.
+G_SQUARED: Any = np.False_
 
 
 @kernel
@@ -73,7 +76,7 @@ def batch_statistics(
 ) -> Reals:
     """One row of (statistic, dof, rows) for each of the tables that lie end to end."""
     outcomes = np.empty((len(tables), 3))
-    margins = np.empty(2 * levels.max(), np.int64)
+    margins = np.empty(2 * max(levels), np.int64)
     start = 0
     for item in range(len(tables)):
         table = counts[start : start + sizes[item]]

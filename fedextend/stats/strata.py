@@ -82,7 +82,7 @@ def batch_moments(
     Pearson's, since G² has no exact moments short of listing the tables.
     """
     found = np.zeros((len(tables), 4))
-    margins, scratch = np.empty(2 * levels.max(), np.int64), np.empty(2 * levels.max(), np.int64)
+    margins, scratch = np.empty(2 * max(levels), np.int64), np.empty(2 * max(levels), np.int64)
     x_sums, y_sums = np.empty(N_SUMS), np.empty(N_SUMS)
     end = 0
     for item in range(len(tables)):
@@ -137,7 +137,7 @@ def too_sparse(counts: Integers, sizes: Integers, tables: Indices, levels: Integ
     So it is if most rows are alone in their strata.
     """
     sparse = np.zeros(len(tables), np.bool_)
-    margins = np.empty(2 * levels.max(), np.int64)
+    margins = np.empty(2 * max(levels), np.int64)
     end = 0
     for item in range(len(tables)):
         x_levels, y_levels = levels[tables[item, 0]], levels[tables[item, 1]]

@@ -13,7 +13,7 @@ import fedextend as fx
 from fedextend.discovery.boss.filling import implied_covariance, implied_covariance_of_means
 from fedextend.discovery.boss.learning import learn
 from fedextend.discovery.boss.score import block_score, score_blocks
-from fedextend.discovery.boss.wide_score import score_wide, with_wide_blocks
+from fedextend.discovery.boss.wide_score import score_wide, wide_scorer
 from fedextend.errors import OptionError
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.graphs.knowledge import resolve_knowledge
@@ -258,6 +258,6 @@ def test_wide_blocks_score_as_any_others_do(seed):
     for child in range(5):
         free = np.arange(5) != child
         parents, gains = free & (rng.random(5) < 0.5), np.zeros((2, 5), np.float32)
-        found = score_wide(with_wide_blocks(plain), child, parents, free, gains[0])
+        found = score_wide(wide_scorer(plain).data, child, parents, free, gains[0])
         assert found == pytest.approx(score_blocks(plain, child, parents, free, gains[1]))
         np.testing.assert_allclose(*gains, atol=1e-3)

@@ -9,9 +9,10 @@ import pytest
 from pgmpy.estimators import BDeu
 
 import fedextend as fx
-from fedextend.discovery.boss.score import block_score, family_score
-from fedextend.discovery.boss.whole_score import WholeScore, score_whole
+from fedextend.discovery.boss.score import BlockScore, block_score, family_score
+from fedextend.discovery.boss.whole_score import score_whole
 from fedextend.search.posterior.sampling import Effort, sample_dags
+from fedextend.search.scorer import scorer
 from fedextend.stats.bdeu import pooled_edge_prior
 from fedextend.stats.blocks import FORMS, local_score, whitened
 from fedextend.summary.fetching import summary_of
@@ -64,7 +65,7 @@ def scored(kind, rows, seed):
         forms = (local_score(scatter, child, parents, by_site=own) for own in FORMS["auto"])
         return max(forms)
 
-    return WholeScore(*block_score(whitened(scatter), FORMS["auto"], 1.0, 0.0)), plain
+    return scorer(score_whole, block_score(whitened(scatter), FORMS["auto"], 1.0, 0.0)), plain
 
 
 def test_there_are_as_many_dags_as_robinson_counted():
@@ -100,7 +101,9 @@ def test_less_trust_in_all_pairs_tempers_the_posterior():
 def test_less_trust_in_one_variable_tempers_only_its_edges():
     """Where no arc tells on another, each has about the log odds of its own cost: 27% or 2%."""
     costs = np.full((5, 5), 4.0)
-    score = WholeScore(np.eye(5)[None], np.zeros((1, 5)), costs, np.arange(6), 50.0, 50.0)
+    score = scorer(
+        score_whole, BlockScore(np.eye(5)[None], np.zeros((1, 5)), costs, np.arange(6), 50.0, 50.0)
+    )
     trust = np.ones((5, 5))
     trust[0] = trust[:, 0] = 0.25
     forward = np.triu(EVERY_ARC)
@@ -114,7 +117,7 @@ def test_the_sampler_scores_a_family_as_the_search_does():
     score, none = block_score(white, FORMS["auto"], 1.0, 0.7), np.zeros(8, bool)
     for trial, parents in enumerate(np.random.default_rng(0).random((40, 8)) < 0.4):
         parents[child := trial % 8] = False
-        found = score_whole(WholeScore(*score), child, parents, none, none.astype(np.float32))
+        found = score_whole(score, child, parents, none, none.astype(np.float32))
         assert found == pytest.approx(family_score(score, child, parents), abs=1e-6)
 
 

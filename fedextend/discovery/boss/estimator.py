@@ -11,8 +11,8 @@ from fedextend.discovery.boss.filling import summary_for_search
 from fedextend.discovery.boss.hidden import Ancestral
 from fedextend.discovery.boss.learning import Found, default_restarts, learn
 from fedextend.discovery.boss.records import in_pag, records_of, with_if_hidden
-from fedextend.discovery.boss.whole_score import WholeScore
-from fedextend.discovery.boss.wide_score import with_wide_blocks
+from fedextend.discovery.boss.whole_score import score_whole
+from fedextend.discovery.boss.wide_score import wide_scorer
 from fedextend.discovery.estimator import Account, FederatedEstimator, briefly
 from fedextend.discovery.probabilities import kept_draws
 from fedextend.discovery.progress import Progress
@@ -25,6 +25,7 @@ from fedextend.limits import LONG_SECONDS
 from fedextend.protocol.schema import Schema
 from fedextend.runtime import one_blas_thread, thread_count
 from fedextend.search.posterior.sampling import MOST_VARIABLES, Sampled, sample_dags
+from fedextend.search.scorer import scorer
 from fedextend.stats.blocks import FORMS, Scatter
 from fedextend.summary.caveats import never_together, note_differences
 from fedextend.summary.fetching import MOST_EM_ROUNDS, summary_of
@@ -251,7 +252,9 @@ class FedBOSS(FederatedEstimator):
         right edges, but only that share of their log odds can be trusted.
         """
         with one_blas_thread():
-            score = with_wide_blocks(found.scorer, bars=True) or WholeScore(*found.scorer)
+            score = wide_scorer(found.block_score, bars=True) or scorer(
+                score_whole, found.block_score
+            )
         return sample_dags(
             score,
             found.dag,

@@ -30,9 +30,9 @@ class Ancestral:
     """The site is a further node, which nothing causes."""
 
     def __init__(self, found: Found, knowledge: Knowledge, untested: Collection[Arc]) -> None:
-        self._score, self._knowledge, self._untested = found.scorer, knowledge, untested
+        self._score, self._knowledge, self._untested = found.block_score, knowledge, untested
         self._size, self._from_site = len(found.order), found.from_site
-        self._matrix = found.scorer.matrices[-1 if found.by_site.any() else 0]
+        self._matrix = found.block_score.matrices[-1 if found.by_site.any() else 0]
         self._log_dets: dict[object, float] = {}
         nodes = (*range(self._size), *{site for site, _ in found.from_site})
         self._mag = MarkedGraph(nodes, tuple(Edge(*arc) for arc in found.dag + found.from_site))

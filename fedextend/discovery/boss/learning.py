@@ -59,7 +59,7 @@ class Found:
         What those intercepts add to the score, given its parents, whether it has them or not.
     curved : array of bool
         Whether its curved terms were used.
-    scorer : BlockScore
+    block_score : BlockScore
         The score that the search ended on.
     """
 
@@ -70,7 +70,7 @@ class Found:
     by_site: Flags
     site_gains: Reals
     curved: Flags
-    scorer: BlockScore
+    block_score: BlockScore
 
     @property
     def dag(self) -> list[Arc]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fedextend.arrays import Array, Flags, Integers, Reals
-from fedextend.runtime import kernel, part_of_kernel
-from fedextend.search.order.hook import scores
+from fedextend.runtime import part_of_kernel
+from fedextend.search.scorer import scoring_kernel
 from fedextend.stats.blocks import RIDGE, Scatter, edge_costs, site_costs
 
 
@@ -120,8 +120,7 @@ def _block_ratio(
     return ratio
 
 
-@scores(BlockScore)
-@kernel
+@scoring_kernel
 def score_blocks(score: BlockScore, child: int, parents: Flags, free: Flags, gains: Array) -> float:
     """One factor for each form gives the family's score and the gain of every single change."""
     matrices, form_costs, costs, starts, half_rows, most_columns = score

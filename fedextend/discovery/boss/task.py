@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fedextend.arrays import Flags
-from fedextend.discovery.boss.score import BlockScore, block_score, family_score
-from fedextend.discovery.boss.wide_score import with_wide_blocks
+from fedextend.discovery.boss.score import BlockScore, block_score, family_score, score_blocks
+from fedextend.discovery.boss.wide_score import wide_scorer
 from fedextend.discovery.progress import Progress
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.graphs.knowledge import Arc
 from fedextend.search.order.search import Ordered, search_orders
+from fedextend.search.scorer import scorer
 from fedextend.stats.blocks import Scatter
 
 _SITE = -1
@@ -50,7 +51,7 @@ class Task(NamedTuple):
         """The variables most tied to the rest go first, so the order of columns has no say."""
         ties = np.bincount(self.white.owners(), (self.white.total**2).sum(0), len(self.allowed))
         return search_orders(
-            with_wide_blocks(score) or score,
+            wide_scorer(score) or scorer(score_blocks, score),
             self.allowed,
             self.required,
             n_restarts=n_restarts,

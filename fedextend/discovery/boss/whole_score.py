@@ -1,28 +1,14 @@
 """The block BIC, as the sampler of graphs sees it."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from fedextend.arrays import Array, Flags, Integers, Reals
-from fedextend.runtime import kernel, part_of_kernel
-from fedextend.search.order.hook import scores
+from fedextend.discovery.boss.score import BlockScore
+from fedextend.runtime import part_of_kernel
+from fedextend.search.scorer import scoring_kernel
 from fedextend.stats.blocks import RIDGE
-
-
-class WholeScore(NamedTuple):
-    """A `BlockScore` that offers no gains, and bars the families that a search would not enter.
-
-    The sampler asks only for whole families, and compiles and runs much faster on this.
-    """
-
-    matrices: Reals
-    form_costs: Reals
-    edge_costs: Reals
-    starts: Integers
-    half_rows: float
-    most_columns: float
 
 
 @part_of_kernel
@@ -43,9 +29,9 @@ def log_det_given(matrix: Reals, columns: Integers, given: int, count: int, fact
     return total
 
 
-@scores(WholeScore)
-@kernel
-def score_whole(score: WholeScore, child: int, parents: Flags, free: Flags, gains: Array) -> float:
+@scoring_kernel
+def score_whole(score: BlockScore, child: int, parents: Flags, free: Flags, gains: Array) -> float:
+    """Offers no gains, which saves most of the work, and bars what a search would not enter."""
     matrices, form_costs, costs, starts, half_rows, most_columns = score
     columns, given, cost = np.empty(starts[-1], np.int64), 0, 0.0
     for other in range(len(parents)):

@@ -12,8 +12,8 @@ from scipy import linalg
 from fedextend.arrays import Array, Flags, Integers, Reals
 from fedextend.discovery.boss.score import BlockScore, score_blocks
 from fedextend.discovery.boss.whole_score import log_det_given
-from fedextend.runtime import kernel, part_of_kernel
-from fedextend.search.order.hook import scores
+from fedextend.runtime import part_of_kernel
+from fedextend.search.scorer import Scorer, scorer, scoring_kernel
 
 _WIDE_FROM = 12
 _MOST_WIDE = 6
@@ -39,7 +39,7 @@ class WideScore(NamedTuple):
     bars: bool
 
 
-def with_wide_blocks(score: BlockScore, bars: bool = False) -> WideScore | None:
+def wide_scorer(score: BlockScore, bars: bool = False) -> Scorer | None:
     """None if no variable is wide."""
     widths = np.diff(score.starts)
     wide = [v for v in np.argsort(-widths, kind="stable")[:_MOST_WIDE] if widths[v] >= _WIDE_FROM]
@@ -61,10 +61,8 @@ def with_wide_blocks(score: BlockScore, bars: bool = False) -> WideScore | None:
         given[subset, form] = matrix[np.ix_(narrow, narrow)] - explained.T @ explained
         log_dets[subset, form] = 2 * np.log(factor.diagonal()).sum()
     starts = np.append(0, np.cumsum(widths * (bits == 0)))
-    rest = score.half_rows, score.most_columns, bars
-    return WideScore(
-        given, log_dets, bits, widths, score.form_costs, score.edge_costs, starts, *rest
-    )
+    rest = score.form_costs, score.edge_costs, starts, score.half_rows, score.most_columns, bars
+    return scorer(score_wide, WideScore(given, log_dets, bits, widths, *rest))
 
 
 @part_of_kernel
@@ -92,8 +90,7 @@ def _family(
     return best
 
 
-@scores(WideScore)
-@kernel
+@scoring_kernel
 def score_wide(score: WideScore, child: int, parents: Flags, free: Flags, gains: Array) -> float:
     given, _, bits, widths, form_costs, costs, starts, half_rows, most_columns, bars = score
     subset, used, narrow, widest = 0, widths[child], starts[child + 1] - starts[child], 0

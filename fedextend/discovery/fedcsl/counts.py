@@ -16,7 +16,7 @@ from fedextend.discovery.fedcsl import functions
 from fedextend.discovery.fedcsl.fetching import MOST_CELLS, Fetcher
 from fedextend.discovery.fedcsl.pairs import MOST_VARIABLES_FOR_PAIRS, screen
 from fedextend.discovery.fedcsl.pooled_search import MAX_PASSES, search_counts
-from fedextend.discovery.fedcsl.score import known_score
+from fedextend.discovery.fedcsl.score import known_score, score_known
 from fedextend.discovery.fedcsl.votes import Ballot, Evidence, Found, NeighbourTally
 from fedextend.discovery.progress import Progress
 from fedextend.errors import listed
@@ -26,6 +26,7 @@ from fedextend.graphs.equivalence import central_member
 from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.protocol.queries import PAD, Counts, padded
 from fedextend.search.posterior.sampling import Sampled, sample_dags
+from fedextend.search.scorer import scorer
 from fedextend.stats.bdeu import pooled_edge_prior
 
 
@@ -64,7 +65,9 @@ def learn_by_counts(
     def sample(seed: int) -> Sampled:
         """Among the families whose tables the search has fetched."""
         score = known_score(fetcher.known, edge_prior)._replace(barred=-np.inf)
-        sampled = sample_dags(score, dag, space.allowed, space.required, seed=seed)
+        sampled = sample_dags(
+            scorer(score_known, score), dag, space.allowed, space.required, seed=seed
+        )
         return functions.drawn_without_echoes(sampled, derived, space.required)
 
     shown = functions.without_echoes(dag, derived, space.required)

@@ -9,7 +9,7 @@ from fedextend.discovery.fedcsl.fetching import Fetcher
 from fedextend.graphs.knowledge import Arc
 from fedextend.protocol.schema import Schema
 from fedextend.runtime import kernel
-from fedextend.stats.contingency import table_statistic
+from fedextend.stats.contingency import G_SQUARED, table_statistic
 
 # With more variables than this, the table of every pair costs too much: only votes propose edges.
 MOST_VARIABLES_FOR_PAIRS = 1000
@@ -65,7 +65,7 @@ def _read(
                         seen_b += margins[levels[a] + y] == 0
                         margins[x] = margins[levels[a] + y] = 1
         start += sizes[a] * sizes[b]
-        statistic, dof, rows = table_statistic(complete, levels[a], levels[b], False, margins)
+        statistic, dof, rows = table_statistic(complete, levels[a], levels[b], G_SQUARED, margins)
         strengths[item] = (statistic - dof) / np.sqrt(2 * max(dof, 1))
         # Columns that are seldom recorded together cannot stand in for each other.
         together = 2 * rows > recorded

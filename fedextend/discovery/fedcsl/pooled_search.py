@@ -16,12 +16,13 @@ from fedextend.discovery.fedcsl.fetching import Fetcher
 from fedextend.discovery.fedcsl.links import Links, families_of
 from fedextend.discovery.fedcsl.pairs import MOST_VARIABLES_FOR_PAIRS, Pairs
 from fedextend.discovery.fedcsl.proposals import propose
-from fedextend.discovery.fedcsl.score import known_score
+from fedextend.discovery.fedcsl.score import known_score, score_known
 from fedextend.discovery.fedcsl.sparse_search import arcs_of, climb_families
 from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.protocol.queries import PAD
 from fedextend.search.order.moves import LEAST_GAIN
 from fedextend.search.order.search import search_orders
+from fedextend.search.scorer import scorer
 
 MAX_PASSES = 14
 # The search ends after so many passes in a row without a gain.
@@ -65,7 +66,7 @@ def search_counts(
             score = known_score(known, edge_prior)
             restarts = min(_RESTART_WORK // size**2, _MOST_RESTARTS)
             found = search_orders(
-                score,
+                scorer(score_known, score),
                 links.as_matrix(candidates.chosen),
                 knowledge.required,
                 n_patchings=max(restarts, 1) if step else 0,

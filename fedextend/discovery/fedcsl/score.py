@@ -7,8 +7,7 @@ import numpy as np
 from fedextend.arrays import Array, Flags, Indices, Integers, Reals
 from fedextend.discovery.fedcsl.known_terms import EMPTY_SET, MOST_COLUMNS, KnownTerms, slot_of
 from fedextend.protocol.queries import PAD
-from fedextend.runtime import kernel
-from fedextend.search.order.hook import scores
+from fedextend.search.scorer import scoring_kernel
 
 _NOTES_PER_NODE = 256
 _MOST_NOTES = 2**17
@@ -34,8 +33,7 @@ def known_score(known: KnownTerms, edge_prior: float) -> KnownScore:
     return KnownScore(known.keys, known.terms, known.codes, edge_prior, stuck)
 
 
-@scores(KnownScore)
-@kernel
+@scoring_kernel
 def score_known(score: KnownScore, child: int, parents: Flags, free: Flags, gains: Array) -> float:
     keys, terms, codes, edge_prior, stuck, barred = score
     given, count = EMPTY_SET, 0

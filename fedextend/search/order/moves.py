@@ -3,13 +3,13 @@
 A variable's `place` is twice its rank in the order, so that a trial move fits between two others.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fedextend.arrays import Array, Flags, Integers, Reals
 from fedextend.runtime import kernel, part_of_kernel
-from fedextend.search.order.hook import score_family
+from fedextend.search.scorer import Scorer
 
 # Equivalent DAGs differ in score by rounding, which must not count as a gain.
 LEAST_GAIN = 1e-4
@@ -49,7 +49,13 @@ class Families(NamedTuple):
 
 @part_of_kernel
 def _climb(
-    score: Any, free: Flags, memo: Memo, families: Families, row: int, child: int, places: Integers
+    score: Scorer,
+    free: Flags,
+    memo: Memo,
+    families: Families,
+    row: int,
+    child: int,
+    places: Integers,
 ) -> None:
     """Add or remove the parent that gains most, among the earlier variables, until none gains."""
     parents, keys, scores, gains = families
@@ -61,8 +67,8 @@ def _climb(
             known_keys[slot] = keys[row]
             for other in range(len(places)):
                 known_gains[slot, other] = 0
-            known_scores[slot] = score_family(
-                score, child, parents[row], free[child], known_gains[slot]
+            known_scores[slot] = score.family(
+                score.data, child, parents[row], free[child], known_gains[slot]
             )
         # With nearly collinear columns, a promised gain can be rounding.
         stalled = changed >= 0 and not known_scores[slot] > scores[row]
@@ -92,7 +98,7 @@ def _copy(families: Families, source: int, target: int) -> None:
 
 @part_of_kernel
 def _slide(
-    score: Any,
+    score: Scorer,
     rules: Rules,
     memo: Memo,
     families: Families,
@@ -140,7 +146,7 @@ def _slide(
 
 
 @kernel
-def settle(score: Any, rules: Rules, memo: Memo, families: Families, order: Integers) -> None:
+def settle(score: Scorer, rules: Rules, memo: Memo, families: Families, order: Integers) -> None:
     """Move each variable in turn to its best place, until none gains. Changes `order` too.
 
     `families` brings the parents to start from, which must agree with the order, and their keys.
@@ -177,7 +183,7 @@ def settle(score: Any, rules: Rules, memo: Memo, families: Families, order: Inte
 
 @kernel
 def greedy_order(
-    score: Any, rules: Rules, memo: Memo, families: Families, leads: Flags
+    score: Scorer, rules: Rules, memo: Memo, families: Families, leads: Flags
 ) -> Integers:
     """Place next the variable that those already placed explain best.
 

@@ -3,7 +3,7 @@
 import math
 import queue
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csgraph, csr_array
@@ -18,6 +18,7 @@ from fedextend.search.order.patching import (
     sorted_near,
     with_proposals,
 )
+from fedextend.search.scorer import Scorer
 
 # So many restarts set out from the same best order. It is fixed, so that threads change nothing.
 _RESTARTS_AT_ONCE = 4
@@ -38,7 +39,7 @@ class Ordered(NamedTuple):
 
 
 def search_orders(
-    score: Any,
+    score: Scorer,
     allowed: Flags,
     required: Iterable[tuple[int, int]] = (),
     *,
@@ -52,7 +53,7 @@ def search_orders(
     turns: Integers | None = None,
     on_descent: Callable[[], object] = lambda: None,
 ) -> Ordered:
-    """The best DAG found for a score whose class is registered with `hook.scores`.
+    """The best DAG found.
 
     `allowed[parent, child]` marks the arcs that may be present. The `required` ones, which must
     form no cycle, always are. Each restart swaps a few variables of the best order so far.

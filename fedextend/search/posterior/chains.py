@@ -11,7 +11,7 @@ import numpy as np
 
 from fedextend.arrays import Array, Flags, Indices, Integers, Reals
 from fedextend.runtime import kernel, part_of_kernel
-from fedextend.search.order.hook import score_family
+from fedextend.search.scorer import Scorer
 
 # Of the moves on a pair with no arc, the share that add one. The rest replace another parent.
 _ADDING = 0.65
@@ -180,7 +180,7 @@ def _closes_cycle(families: Indices, trial: Indices, ends: Integers, work: Integ
 
 @kernel
 def advance(
-    score: Any,
+    score: Scorer,
     ladder: Ladder,
     menu: Menu,
     cache: Cache,
@@ -203,7 +203,7 @@ def advance(
             for place in range(1, rows[row, 0] + 1):
                 marked[rows[row, place]] = True
             known_keys[slot] = key
-            known_scores[slot] = score_family(score, child, marked, none, gains)
+            known_scores[slot] = score.family(score.data, child, marked, none, gains)
             for place in range(1, rows[row, 0] + 1):
                 marked[rows[row, place]] = False
         return known_scores[slot]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 from fedextend.arrays import Array, Flags, Indices, Integers, Reals
 from fedextend.runtime import map_in_threads, until_halted
 from fedextend.search.posterior.chains import Cache, Ladder, Menu, advance, room_for
+from fedextend.search.scorer import Scorer
 
 # With more variables than this, short chains try only changes near the graph that they start from.
 MOST_VARIABLES = 100
@@ -59,7 +60,7 @@ def effort_for(size: int) -> Effort:
 
 
 def sample_dags(
-    score: Any,
+    score: Scorer,
     start: Collection[tuple[int, int]],
     allowed: Flags,
     required: Collection[tuple[int, int]] = (),
@@ -69,7 +70,7 @@ def sample_dags(
     threads: int = 1,
     effort: Effort | None = None,
 ) -> Sampled:
-    """DAGs in proportion to `exp(score)`, for a score registered with `hook.scores`.
+    """DAGs in proportion to `exp(score)`.
 
     The chains set out from the arcs of `start`, which holds the `required` ones. Those stay, and
     only arcs of `allowed[parent, child]` join them. A family that scores minus infinity is barred.
@@ -98,7 +99,7 @@ class _Run:
 
     def __init__(
         self,
-        score: Any,
+        score: Scorer,
         first: Indices,
         free: Flags,
         menu: Menu,

@@ -7,10 +7,17 @@ from scipy.special import chdtri
 
 from fedextend.arrays import Array, Flags, Indices, Integers, Reals
 from fedextend.limits import ROWS_PER_CELL
-from fedextend.runtime import halt_flag, kernel, map_in_threads, part_of_kernel, raise_if_halted
+from fedextend.runtime import (
+    halt_flag,
+    inlined,
+    kernel,
+    map_in_threads,
+    part_of_kernel,
+    raise_if_halted,
+)
 from fedextend.site.compute.counting import BITSET_CELLS, SCRATCH, Coded, count_table, popcount
 from fedextend.site.compute.marginal import dependent_pairs
-from fedextend.stats.contingency import chi2_tail, n_log_n, table_statistic
+from fedextend.stats.contingency import G_SQUARED, chi2_tail, n_log_n, table_statistic
 
 _TARGETS_PER_TASK = 64
 
@@ -74,7 +81,7 @@ def _strengths(coded: Coded, pairs: Indices, counts: Integers, scratch: Integers
         x_levels, y_levels = coded.levels[pairs[item, 0]], coded.levels[pairs[item, 1]]
         table = counts[: x_levels * y_levels]
         count_table(coded, pairs[item], table, scratch)
-        strengths[item] = table_statistic(table, x_levels, y_levels, False, scratch)[0]
+        strengths[item] = table_statistic(table, x_levels, y_levels, G_SQUARED, scratch)[0]
     return strengths
 
 
@@ -88,7 +95,7 @@ def _admit_each(
         stops[item] = starts[item] + _admit(coded, tester, first + item, own)
 
 
-@kernel
+@inlined
 def _admit(coded: Coded, tester: _Tester, target: int, candidates: Indices) -> int:
     """Move the neighbours to the front of `candidates`, and return how many there are."""
     others = np.empty(len(candidates), np.int32)
@@ -156,7 +163,7 @@ def _separable(
                     table = counts[: int(cells)]
                     count_table(coded, test[: fixed + size], table, scratch)
                     statistic, dof, rows = table_statistic(
-                        table, levels[test[0]], levels[test[1]], False, scratch
+                        table, levels[test[0]], levels[test[1]], G_SQUARED, scratch
                     )
                 if rows >= ROWS_PER_CELL * cells and chi2_tail(statistic, dof) > tester.alpha:
                     return True
@@ -171,7 +178,7 @@ def _separable(
     return False
 
 
-@part_of_kernel
+@inlined
 def _until_dependent(
     bits: Array,
     first_level: Integers,

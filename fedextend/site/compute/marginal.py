@@ -6,9 +6,9 @@ import numpy as np
 
 from fedextend.arrays import Array, Flags, Integers, Reals
 from fedextend.limits import ROWS_PER_CELL
-from fedextend.runtime import kernel, map_in_threads
+from fedextend.runtime import inlined, kernel, map_in_threads
 from fedextend.site.compute.counting import Coded, popcount
-from fedextend.stats.contingency import chi2_tail, n_log_n, table_statistic
+from fedextend.stats.contingency import G_SQUARED, chi2_tail, n_log_n, table_statistic
 
 _COLUMNS_PER_TASK = 64
 
@@ -96,7 +96,7 @@ def _test_earlier(
                     for other in range(size):
                         counts[level * size + other] = joint[level, start + other]
                 table = counts[: own_levels * size]
-                statistic, dof, rows = table_statistic(table, size, own_levels, False, scratch)
+                statistic, dof, rows = table_statistic(table, size, own_levels, G_SQUARED, scratch)
                 if rows < ROWS_PER_CELL * len(table):
                     continue
             pvalue = chi2_tail(statistic, dof)
@@ -109,7 +109,7 @@ def _test_earlier(
     return credit, tested
 
 
-@kernel
+@inlined
 def _joint_counts(
     coded: Coded, by_word: Array, margins: ColumnTotals, target: int, cell_terms: Reals
 ) -> Integers:
