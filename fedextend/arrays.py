@@ -11,6 +11,11 @@ Reals: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
 Flags: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
 
 
+def upper_triangle(width: int) -> Flags:
+    """As an index it gives the entries row by row, faster than `np.triu_indices` does."""
+    return ~np.tri(width, k=-1, dtype=bool)
+
+
 def symmetric(upper: Array, width: int) -> Reals:
     """The matrix whose upper triangle, row by row, is the last axis of `upper`."""
     matrix = np.empty((*upper.shape[:-1], width, width))

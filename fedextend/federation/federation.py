@@ -294,7 +294,8 @@ class Federation:
     def sum(self, *asked: Any, on_reply: OnReply = None) -> list[Integers]:
         """One round: for each query, the total of the sites' answers."""
         request, sizes = self.request_for(*asked)
-        heavy = sum(sizes) >= _HEAVY_SIZE or any(query.heavy for query in asked)
+        is_long = sum(sizes) >= _HEAVY_SIZE
+        heavy = any(is_long if query.heavy is None else query.heavy for query in asked)
         total = self.sums.total(request, sum(sizes), heavy, on_reply)
         return [total] if len(asked) == 1 else np.split(total, np.cumsum(sizes[:-1]))
 

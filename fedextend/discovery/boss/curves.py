@@ -1,7 +1,6 @@
 """Which variables need their curved terms."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,16 +8,14 @@ from scipy.sparse import csgraph, csr_array
 
 from fedextend.arrays import Array, Flags
 from fedextend.discovery.boss.score import BlockScore, block_score, score_blocks
-from fedextend.discovery.boss.task import Task
+from fedextend.discovery.boss.task import Start, Task
 from fedextend.stats.blocks import Scatter
 
 
-def choose_curves(
-    task: Task, start: Sequence[int] | None, n_restarts: int, seed: int
-) -> tuple[Flags, list[int]]:
+def choose_curves(task: Task, start: Start, n_restarts: int, seed: int) -> tuple[Flags, Start]:
     """Start linear, and add the curved terms that the graph so far calls for, until none is.
 
-    Returns the variables that need them, and the best order so far.
+    Returns the variables that need them, and where the next search should start.
     """
     size = task.white.n_variables
     # Any pair can call for curved terms, so each has a prior of one in size².
@@ -27,13 +24,12 @@ def choose_curves(
     while True:
         score = task.score(curved)
         order, parents, _ = task.search(score, start, n_restarts, seed)
-        start = order.tolist()
         reversible = parents & ~task.compelled(parents, task.by_site(score, parents))
         gains = _gains(apart, parents, curved, task.allowed)
         paying = _best_for_each_child(gains, parents, reversible)
         if not paying.any():
-            return curved, order.tolist()
-        curved |= paying
+            return curved, Start(order.tolist(), parents)
+        curved, start = curved | paying, Start(order.tolist())
 
 
 def _halves(white: Scatter) -> Scatter:

@@ -9,7 +9,7 @@ import numpy as np
 from fedextend.arrays import Flags, Reals
 from fedextend.discovery.boss.curves import choose_curves
 from fedextend.discovery.boss.score import BlockScore, family_score
-from fedextend.discovery.boss.task import Task, with_curves
+from fedextend.discovery.boss.task import Start, Task, with_curves
 from fedextend.discovery.progress import Progress
 from fedextend.errors import OptionError
 from fedextend.graphs.knowledge import Arc
@@ -112,12 +112,13 @@ def learn(
             white, allowed, sorted(required), FORMS[sites], penalty, threads, bar or Progress()
         )
         curved = np.isin(range(size), white.owners()[white.curved]) & (basis != 1)
+        start = Start(start_order)
         if basis == "auto" and curved.any():
             spent = min(n_restarts // 2, _TRIAL_RESTARTS)
-            curved, start_order = choose_curves(task, start_order, spent, seed ^ 1)
+            curved, start = choose_curves(task, start, spent, seed ^ 1)
             n_restarts -= spent
         score = task.score(curved)
-        best = task.search(score, start_order, n_restarts, seed)
+        best = task.search(score, start, n_restarts, seed)
         return _described(task, with_curves(scatter, curved), score, best, curved)
 
 

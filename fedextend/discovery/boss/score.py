@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from fedextend.arrays import Array, Flags, Integers, Reals
 from fedextend.runtime import part_of_kernel
@@ -45,7 +46,7 @@ def _with_ridge(matrix: Reals) -> Reals:
     """Rounding or noise in the sums can leave negative eigenvalues, which are raised to zero."""
     ridge = RIDGE * np.eye(len(matrix))
     try:
-        np.linalg.cholesky(matrix + ridge / 2)
+        linalg.cho_factor((matrix + ridge / 2).T, overwrite_a=True, check_finite=False)
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(matrix)
         matrix = (vectors * np.maximum(values, 0)) @ vectors.T

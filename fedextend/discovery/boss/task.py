@@ -29,6 +29,13 @@ def with_curves(scatter: Scatter, curved: Flags) -> Scatter:
     return scatter.keeping(~scatter.curved | curved[scatter.owners()])
 
 
+class Start(NamedTuple):
+    """Where a search sets out. Parents save it the work of choosing them for the order."""
+
+    order: Sequence[int] | None = None
+    parents: Flags | None = None
+
+
 class Task(NamedTuple):
     """A whitened scatter and the settings. A DAG is held as `parents[child, parent]`."""
 
@@ -45,9 +52,7 @@ class Task(NamedTuple):
         prior = edge_prior(len(curved))
         return block_score(with_curves(self.white, curved), self.forms, self.penalty, prior)
 
-    def search(
-        self, score: BlockScore, start: Sequence[int] | None, n_restarts: int, seed: int
-    ) -> Ordered:
+    def search(self, score: BlockScore, start: Start, n_restarts: int, seed: int) -> Ordered:
         """The variables most tied to the rest go first, so the order of columns has no say."""
         ties = np.bincount(self.white.owners(), (self.white.total**2).sum(0), len(self.allowed))
         return search_orders(
@@ -57,7 +62,8 @@ class Task(NamedTuple):
             n_restarts=n_restarts,
             seed=seed,
             threads=self.threads,
-            start_order=start,
+            start_order=start.order,
+            start_parents=start.parents,
             turns=np.argsort(-ties.round(9), kind="stable"),
             on_descent=self.bar.begin("FedBOSS: starts of the search", n_restarts + 1),
         )

@@ -54,8 +54,8 @@ class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
     reweights: ClassVar[bool] = False
     # The roles that its answer allows for. Under any other it is refused.
     honours: ClassVar[frozenset[Role]] = frozenset()
-    # Whether answering is worth a thread for each site, however few the items.
-    heavy: ClassVar[bool] = False
+    # Whether answering is worth a thread for each site. If None, a long answer is.
+    heavy: ClassVar[bool | None] = None
     # The fields that have one row for each item.
     per_item: ClassVar[tuple[str, ...]] = ("columns",)
     # Bounds the work in one request.

@@ -1,6 +1,6 @@
 """Sums over ranks and random features, for tests that assume no straight line."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
@@ -50,7 +50,7 @@ class RandomFeatures(Query, frozen=True):
     side: Annotated[int, Meta(ge=1, le=limits.MAX_TEST_COLUMNS)]
     n_features: Features
     seed: Seed
-    heavy = True
+    heavy: ClassVar[bool | None] = True
     max_items = 2**10
     min_width = 2
 
@@ -105,7 +105,7 @@ class LearnedMoments(CanonicalMoments, frozen=True):
 
     history: Reals
     step_size: Annotated[float, Meta(gt=0, le=1e6)]
-    heavy = False
+    heavy = None
     per_item = ("columns", "history")
     discloses = Disclosure(
         "moments of ranks, under a weight that each site learns",

@@ -18,6 +18,7 @@ class Shapes(Query, frozen=True):
     """
 
     item_length = SHAPE_HEAD + len(SHAPE_SCORES) + WIDE_LIMBS
+    heavy = False
     honours = ROLES
     discloses = Disclosure(
         "the rough shape of each column of numbers",

@@ -23,6 +23,7 @@ class Margins(Query, frozen=True):
     clusters, a level's count is of the people who have it.
     """
 
+    heavy = False
     honours = ROLES
     discloses = Disclosure(
         "each column's counts, or its mean and spread",

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from fedextend.arrays import Integers, Reals
+from fedextend.arrays import Integers, Reals, upper_triangle
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed
 from fedextend.site.answers.moments import wide
@@ -61,7 +61,7 @@ def block_moments(sample: Sample, query: queries.BlockMoments, seat: Seat) -> In
         mean, within, overlaps = moments.expected(sample, query, read, seat.policy.fewest_rows)
     else:
         (mean, within), overlaps = moments.observed(sample, query, read), np.empty(0, np.int64)
-    upper, mass = np.triu_indices(len(mean)), moments.weights_of(sample).sum() / query.weight_unit
+    upper, mass = upper_triangle(len(mean)), moments.weights_of(sample).sum() / query.weight_unit
     about_zero = within + mass * np.outer(mean, mean)
     rounded = rounding.within_products(within, sample.rows)
     parts = (mass * mean, about_zero[upper], rounded[upper])

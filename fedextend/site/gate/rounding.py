@@ -121,7 +121,8 @@ def within_products(within: Reals, rows: int) -> Reals:
     tell the sites' shares apart. The step follows the site's own spreads, not the query's scales.
     """
     exponents = np.frexp(np.sqrt(np.maximum(np.diag(within), 0) / rows))[1] - 1
-    steps = np.ldexp(1.0, np.add.outer(exponents, exponents).clip(-80) - _WITHIN_BITS)
+    units = np.ldexp(1.0, exponents)
+    steps = np.outer(units, units * 2.0**-_WITHIN_BITS).clip(2.0 ** (-80 - _WITHIN_BITS))
     return np.rint(within / steps) * steps
 
 

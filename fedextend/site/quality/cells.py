@@ -66,9 +66,11 @@ def cells_of(raw: RawTable) -> Cells:
     if raw.rows > SAMPLE_ROWS:
         chosen = np.sort(np.random.default_rng(0).choice(raw.rows, SAMPLE_ROWS, replace=False))
     sample = np.empty((len(names), min(raw.rows, SAMPLE_ROWS)))
-    for line, own, column in zip(sample, points, columns, strict=True):
-        own.take(column.codes[chosen], out=line, mode="wrap")
-    order = np.argsort(sample, axis=1)
+    order = np.empty(sample.shape, np.int64)
+    for place, (own, column) in enumerate(zip(points, columns, strict=True)):
+        codes = column.codes[chosen]
+        own.take(codes, out=sample[place], mode="wrap")
+        order[place] = _rising(own, codes)
     tallies, entropy = np.zeros((3, len(names)), np.int64), np.zeros(len(names))
     _tally(sample, order, tallies, entropy)
     filled, distinct, off_mode = tallies
@@ -86,6 +88,13 @@ def cells_of(raw: RawTable) -> Cells:
         off_mode,
         entropy,
     )
+
+
+def _rising(points: Reals, codes: Array) -> Array:
+    """Ranks that fit a byte sort many times faster than numbers with many ties."""
+    if len(points) > 256:
+        return points[codes].argsort()
+    return points.argsort().argsort().astype(np.uint8).take(codes).argsort(kind="stable")
 
 
 @functools.lru_cache(maxsize=2**16)

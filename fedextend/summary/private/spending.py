@@ -78,7 +78,7 @@ class Purchase:
         request, (size,) = self._federation.request_for(query)
         request = msgspec.structs.replace(request, ledgers=ledgers)
         first = min(self._budgets, key=lambda site: (rho_left([self._budgets[site]]), site))
-        return added(self._federation.channel.ask(request, Share, query.heavy, first=first), size)
+        return added(self._federation.channel.ask(request, Share, heavy=True, first=first), size)
 
     def _resumed(self, epsilon: float | None) -> Cost | None:
         """The best summary that was begun, can be finished, and is as good as a new one."""

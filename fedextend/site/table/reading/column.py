@@ -44,7 +44,7 @@ class RawColumn:
         self._from_text = from_text
         dtype = series.dtype
         self.declared = isinstance(dtype, pd.CategoricalDtype)
-        self._order = np.asarray(dtype.categories) if self.declared else None
+        self._order = np.fromiter(dtype.categories, object) if self.declared else None
         self.ordered = self.declared and bool(dtype.ordered)
         codes, self.values = _factorise(series, self._order)
         self.codes: Array = codes.astype(np.int16 if len(self.values) < 2**15 else np.int32)
@@ -96,9 +96,7 @@ class RawColumn:
         return self.digest + (self.numbers.tobytes() if is_plain else repr(self.labels).encode())
 
     def present_rows(self) -> int:
-        if self.blank.any():
-            return int(np.append(~self.blank, False)[self.codes].sum())
-        return int(np.count_nonzero(self.codes >= 0))
+        return int(self.rows_of_values[~self.blank].sum())
 
     @cached_property
     def rows_of_values(self) -> Array:
@@ -128,8 +126,7 @@ class RawColumn:
         """Where each label stands in the column's own order, or nothing if it has none."""
         if self._order is None:
             return ()
-        order = enumerate(self._order.astype(object))
-        place_of = {_as_label(value, False): place for place, value in order}
+        place_of = {_as_label(value, False): place for place, value in enumerate(self._order)}
         return tuple(place_of[label] for label in labels)
 
     def profile(self, shown_name: str, copy_of: str | None) -> Profile:
@@ -188,7 +185,7 @@ def _factorise(series: pd.Series, categories: Array | None) -> tuple[Array, Arra
     if categories is not None:
         codes, used = series.array.codes.astype(np.int32), np.empty(len(categories), np.int32)
         if count := _renumber(codes, used):
-            return codes, categories[used[:count]].astype(object)
+            return codes, categories[used[:count]]
     try:
         codes, values = series.factorize()
     except TypeError:
