@@ -170,9 +170,9 @@ Attempt = Callable[[pd.DataFrame, Preset], np.ndarray]
 ON_ONE_PATIENT: dict[str, Attempt] = {
     "The summary before and after a withdrawal": by_withdrawal,
     "The same, if the steward accepts the new data": by_accepted_withdrawal,
-    "A lone label under a drafted codebook, by `fit_parameters`": by_drafted_codebook,
-    "A lone missing value, by `fit_parameters`": by_lone_missing_value,
-    "A lone level, by `fit_parameters`": by_lone_level,
+    "A rare label under a drafted codebook, by `fit_parameters`": by_drafted_codebook,
+    "A value that one patient lacks, by `fit_parameters`": by_lone_missing_value,
+    "A level that one patient has, by `fit_parameters`": by_lone_level,
     "A number that one patient has, by `regress`": by_lone_number,
     "Two columns that differ in one patient, by the summary": by_near_copies,
 }

@@ -4,6 +4,7 @@ import warnings
 
 import networkx as nx
 import pytest
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 import fedextend as fx
@@ -54,3 +55,13 @@ def test_characters_that_no_font_has_are_warned_of_once():
     with pytest.warns(fx.FedExtendWarning, match=r"No installed font .* of 'a\\u0378") as raised:
         fx.plot([("a\u0378\u0379", "b\u0378")])._repr_png_()
     assert len(raised) == 1
+
+
+def test_a_less_probable_edge_is_drawn_fainter():
+    sites = fx.datasets.simulated_study("same", 8, 2, 40, rng=1).sites
+    model = fx.FedBOSS(show_progress=False).fit(sites)
+    edges = model.edges_
+    sure = edges.direction_probability.where(edges.kind == "directed", edges.probability)
+    assert sure.min() < 0.7 < sure.max()
+    (lines,) = (c for c in fx.plot(model).axes[0].collections if isinstance(c, LineCollection))
+    assert sorted(lines.get_colors()[:, 3]) == pytest.approx(sorted(0.2 + 0.8 * sure), abs=0.006)

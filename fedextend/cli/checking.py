@@ -16,7 +16,7 @@ _HEADINGS = {
     "error": "The sites disagree",
     "blocks": "To exclude or declare before a search",
     "caution": "May mislead a search",
-    "warning": "Merged or left out",
+    "warning": "Merged, left out or read as it stands",
     "note": "Notes",
     "hint": "To look at",
 }
@@ -55,6 +55,8 @@ def print_report(federation: Federation) -> bool:
         return False
     if severities & {"caution", "hint"}:
         click.echo("\nA search can run, but the points above may spoil it. Look at them first.")
+    elif "warning" in severities:
+        click.echo("\nReady for a search, if you agree with how the files were read above.")
     else:
         click.echo("\nReady for a search.")
     return True

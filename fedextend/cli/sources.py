@@ -1,8 +1,10 @@
 """The options by which a command finds its sites and prepares their columns."""
 
 import functools
+import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any
 
 import click
@@ -16,8 +18,19 @@ HOST = click.option(
     "--host", metavar="ADDRESS", help="Where to listen for sites that call.  [default: loopback]"
 )
 
+
+class _SiteFile(click.Path):
+    """After `--exclude a b`, b arrives here as a file."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not (Path(value).suffix or os.path.exists(value)):
+            hint = "If it is a column, join it to the one before with a comma, as in a,b."
+            self.fail(f"File {value!r} does not exist. {hint}", param, ctx)
+        return super().convert(value, param, ctx)
+
+
 _OPTIONS = [
-    click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False)),
+    click.argument("files", nargs=-1, type=_SiteFile(exists=True, dir_okay=False)),
     ENCODING,
     SHEET,
     click.option("--site-column", metavar="COLUMN", help="Split one pooled file into sites."),

@@ -9,7 +9,7 @@ from fedextend.arrays import Reals
 from fedextend.caveats import Caveat
 from fedextend.errors import PolicyError, SchemaError, counted, listed
 from fedextend.federation.federation import Federation
-from fedextend.models.margins import Margins, margins_of
+from fedextend.models.margins import ModelMargins, margins_of
 from fedextend.models.model import Model, event_of
 from fedextend.models.rounds import Task
 from fedextend.models.terms import FEW_ROWS, Term, does_not_vary, terms_of
@@ -28,7 +28,7 @@ class Design:
     """The outcome has a `centre` and a `scale`. An ordinal one has `grades`, their first levels."""
 
     model: Model
-    margins: Margins
+    margins: ModelMargins
     centre: float
     scale: float
     terms: tuple[Term, ...]
@@ -173,13 +173,13 @@ def design_of(federation: Federation, model: Model) -> Task[Design]:
     return design
 
 
-def _set_by_site(model: Model, margins: Margins) -> tuple[str, ...]:
+def _set_by_site(model: Model, margins: ModelMargins) -> tuple[str, ...]:
     """The predictors whose own effect is wanted, and that are constant within sites."""
     wanted = margins.of[1 : 2 if model.has_exposure else len(model.predictors) + 1]
     return tuple(margin.column.name for margin in wanted if margin.is_set_by_site)
 
 
-def _comparing_sites(model: Model, margins: Margins, names: tuple[str, ...]) -> Model:
+def _comparing_sites(model: Model, margins: ModelMargins, names: tuple[str, ...]) -> Model:
     text = (
         f"{listed(names)} is constant within each site, so the {len(margins.federation.roster)} "
         "sites are compared with each other, and errors are clustered on the site. Whatever else "
@@ -195,7 +195,7 @@ def _comparing_sites(model: Model, margins: Margins, names: tuple[str, ...]) -> 
     return replace(model, site_intercepts=False)
 
 
-def _too_few_sites(model: Model, margins: Margins, names: tuple[str, ...]) -> None:
+def _too_few_sites(model: Model, margins: ModelMargins, names: tuple[str, ...]) -> None:
     text = (
         f"{listed(names)} varies only between sites, and "
         f"{counted(len(margins.federation.roster), 'site')} are too few to tell its effect from "
@@ -213,7 +213,7 @@ def _too_few_sites(model: Model, margins: Margins, names: tuple[str, ...]) -> No
         )
 
 
-def _outcome_scale(model: Model, margins: Margins) -> tuple[float, float, tuple[int, ...]]:
+def _outcome_scale(model: Model, margins: ModelMargins) -> tuple[float, float, tuple[int, ...]]:
     """Its centre, its scale and its grades."""
     margin, family, fewest = margins.of[0], model.family, margins.fewest_shown
     column, grades = margin.column, tuple[int, ...]()
@@ -240,7 +240,7 @@ def _outcome_scale(model: Model, margins: Margins) -> tuple[float, float, tuple[
     return mean, family.outcome_scale(mean, spread), grades * family.has_thresholds
 
 
-def _grades(margins: Margins) -> tuple[int, ...]:
+def _grades(margins: ModelMargins) -> tuple[int, ...]:
     """A level that is too rare to be shown joins its neighbour."""
     column, people, fewest = margins.of[0].column, margins.of[0].people, margins.fewest_shown
     grades = [0]

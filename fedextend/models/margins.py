@@ -52,7 +52,7 @@ class Margin(NamedTuple):
         return bool(np.count_nonzero(self.sums) > 1 if self.column.levels else self.moments()[1])
 
 
-class Margins(NamedTuple):
+class ModelMargins(NamedTuple):
     """`federation` has only the sites that take part. `of` follows the model's columns."""
 
     federation: Federation
@@ -71,7 +71,7 @@ class Margins(NamedTuple):
         return max([1, *(max(own.min_rows, own.min_cell) for own in capacities)])
 
 
-def margins_of(federation: Federation, model: Model) -> Task[Margins]:
+def margins_of(federation: Federation, model: Model) -> Task[ModelMargins]:
     """One round, and one more if sites must be left out."""
     asked = _queries(federation, model)
     try:
@@ -121,7 +121,7 @@ def _queries(federation: Federation, model: Model) -> list[queries.Query]:
 
 def _read(
     federation: Federation, model: Model, answer: Integers, sizes: Integers | None = None
-) -> Margins:
+) -> ModelMargins:
     columns = [federation.schema.columns[column] for column in model.columns]
     ends = np.cumsum([len(column.levels) or 3 * WIDE_LIMBS for column in columns])
     (everyone, rows), sums = answer[:2].tolist(), np.split(answer[2:], ends[:-1])
@@ -129,7 +129,7 @@ def _read(
         Margin(column, rows, own, own, None) for column, own in zip(columns, sums, strict=True)
     ]
     if sizes is None:
-        return Margins(federation, found, rows, everyone - rows, rows, 0, 1.0)
+        return ModelMargins(federation, found, rows, everyone - rows, rows, 0, 1.0)
     *parts, mass = np.split(sizes[2:], np.cumsum([1 + len(column.levels) for column in columns]))
     found = [
         margin._replace(varies_at=int(own[0]), people=own[1:])
@@ -137,4 +137,4 @@ def _read(
     ]
     mean_weight = float(from_wide(mass) / rows) if len(mass) else 1.0
     people, events = sizes[:2].tolist()
-    return Margins(federation, found, rows, everyone - rows, people, events, mean_weight)
+    return ModelMargins(federation, found, rows, everyone - rows, people, events, mean_weight)

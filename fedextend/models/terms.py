@@ -6,7 +6,7 @@ import numpy as np
 
 from fedextend.caveats import Caveat
 from fedextend.errors import SchemaError, listed
-from fedextend.models.margins import Margins
+from fedextend.models.margins import ModelMargins
 from fedextend.models.model import Model
 from fedextend.protocol import queries
 from fedextend.protocol.spelling import Label
@@ -38,7 +38,7 @@ class Term(NamedTuple):
         return self.variable if self.level is None else f"{self.variable}[T.{self.level}]"
 
 
-def terms_of(model: Model, margins: Margins, place: int) -> list[Term]:
+def terms_of(model: Model, margins: ModelMargins, place: int) -> list[Term]:
     """Of the model's column at this place. None, and a caveat, if it does not vary."""
     margin, index = margins.of[place], model.columns[place]
     column, within = margin.column, model.site_intercepts
@@ -66,7 +66,7 @@ def does_not_vary(name: str, within: bool) -> str:
     return f"{name!r} does not vary among the complete rows{' of any site' * within}."
 
 
-def _level_terms(margins: Margins, place: int, reference: int | None) -> list[Term]:
+def _level_terms(margins: ModelMargins, place: int, reference: int | None) -> list[Term]:
     """The row of an indicator is the total of its level's records, so policies bar a rare one."""
     margin, fewest = margins.of[place], margins.fewest_shown
     name, levels, people = margin.column.name, margin.column.levels, margin.people

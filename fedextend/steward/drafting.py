@@ -12,6 +12,7 @@ from fedextend.errors import OptionError, SchemaError
 from fedextend.protocol.messages import Profile
 from fedextend.site.gate.column_rules import check_header
 from fedextend.site.quality.designs import repeating_ids
+from fedextend.site.quality.hints import gap_codes
 from fedextend.site.table.raw_table import RawTable
 from fedextend.site.table.reading.column import RawColumn
 from fedextend.steward.rare_labels import FEWEST_ROWS, drafted_levels
@@ -58,6 +59,8 @@ def write_draft(
             else:
                 remark = f"Left out {name!r}: no label is held by {FEWEST_ROWS} rows or more."
             remarks += [remark] if remark else []
+        if profile.numeric and "type" in entries.get(name, ()):
+            remarks += _about_missing_codes(column, kind == "continuous")
     if not entries:
         raise SchemaError("No column of the file can go in a codebook. " + " ".join(remarks))
     storage.write_toml(path, {"version": 1, "columns": entries})
@@ -71,6 +74,15 @@ def _is_measured(column: RawColumn, profile: Profile) -> bool:
     rows = column.rows_of_values[~column.blank]
     seldom = len(rows) >= _FEWEST_MEASURED and 2 * rows[rows < FEWEST_ROWS].sum() > rows.sum()
     return bool(seldom or profile.like_counts)
+
+
+def _about_missing_codes(column: RawColumn, continuous: bool) -> list[str]:
+    numbers = column.numbers[column.codes[column.codes >= 0]]
+    return [
+        f"In {column.name!r}, {code:g} may stand for a missing value. If so, add missing = "
+        f"[{code:g}] to its entry, and take it out of the range or the levels."
+        for code in gap_codes(numbers[np.isfinite(numbers)], continuous)
+    ]
 
 
 def _round_range(column: RawColumn) -> dict[str, list[float]]:

@@ -99,3 +99,23 @@ def test_the_heart_studys_traps(shared):
     assert mends(report)["chol"] == {"missing": [0]}
     assert mends(report)["num"] == {"aliases": {"2": 1, "3": 1, "4": 1}}
     assert "Sites 'hungarian', 'switzerland', 'va' hardly recorded column 'ca'" in report
+
+
+def test_a_likely_slip_is_not_called_ready_without_a_word(check):
+    tables = [clinic(seed).assign(arm=["placebo", "drug"] * 150) for seed in range(3)]
+    tables[0].loc[:5, "arm"] = "placebbo"
+    assert check(tables).endswith("if you agree with how the files were read above.\n")
+
+
+def test_a_draft_points_to_a_code_for_missing_values(tmp_path):
+    table = clinic(0)
+    table.loc[:20, "weight"] = 0
+    table.to_csv(tmp_path / "north.csv", index=False)
+    said = command("check", tmp_path / "north.csv", "--write-codebook", tmp_path / "draft.toml")
+    assert "In 'weight', 0 may stand for a missing value" in said.output
+    assert said.output.count("may stand for") == 1
+
+
+def test_a_column_after_a_space_is_told_to_take_a_comma():
+    said = command("check", "--exclude", "age", "weight", status=2)
+    assert "If it is a column, join it to the one before with a comma" in said.output

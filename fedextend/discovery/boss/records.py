@@ -14,7 +14,7 @@ from fedextend.protocol.schema import Schema
 from fedextend.summary.caveats import never_together
 from fedextend.summary.summary import Summary
 
-Pag = Mapping[frozenset[int], Edge]
+EdgesByPair = Mapping[frozenset[int], Edge]
 
 
 def records_of(
@@ -43,7 +43,7 @@ def records_of(
 
 
 def with_if_hidden(
-    records: Iterable[EdgeRecord], pag: Pag, names: list[str]
+    records: Iterable[EdgeRecord], pag: EdgesByPair, names: list[str]
 ) -> Iterator[EdgeRecord]:
     """A kind is read from source to target, so an arrow that the PAG turns round is left open."""
     named = _by_name(pag, names)
@@ -59,7 +59,7 @@ def with_if_hidden(
 
 
 def in_pag(
-    records: Iterable[EdgeRecord], pag: Pag, from_data: Pag, names: list[str]
+    records: Iterable[EdgeRecord], pag: EdgesByPair, from_data: EdgesByPair, names: list[str]
 ) -> Iterator[EdgeRecord]:
     named, unaided = _by_name(pag, names), _by_name(from_data, names)
     for record in records:
@@ -74,7 +74,7 @@ def in_pag(
             )
 
 
-def _by_name(pag: Pag, names: list[str]) -> dict[frozenset[str], Edge]:
+def _by_name(pag: EdgesByPair, names: list[str]) -> dict[frozenset[str], Edge]:
     named = {}
     for source, target, kind in pag.values():
         ends = sorted((source, target)) if _is_symmetric(kind) else (source, target)

@@ -38,7 +38,7 @@ def check_no_lone_rows(sample: Sample, query: queries.Query, kind: str, policy: 
             f"one of columns {sample.named(items[broken.argmax()])} has a level or a missing value "
             f"in fewer than {least} of its rows, and their table would show those patients. Use "
             'FedBOSS, FedLRT or sites="stratified". Or have the stewards merge rare levels and '
-            f"settle lone missing values, or add {plan.methods_needing(kind, name)[0]!r} to the "
+            f"fill in or drop those rows, or add {plan.methods_needing(kind, name)[0]!r} to the "
             "methods of the plan.",
             "min_cell",
             map(columns_of, items[broken]),

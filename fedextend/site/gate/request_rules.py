@@ -5,7 +5,7 @@ from fedextend.protocol import messages as wire
 from fedextend.site.gate import plan
 from fedextend.site.gate.policy import Policy
 
-USE_SECURE_SUMS = 'Use aggregation="masked" or "paillier"'
+USE_SECURE_SUMS = 'Use aggregation="masked" or "paillier" (--aggregation)'
 NOT_AN_ANALYST = wire.Failure(
     "policy", "you are not among its analysts. Ask its steward.", "analysts"
 )
