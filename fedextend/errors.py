@@ -1,5 +1,6 @@
 """The errors and warnings of the package, and the phrases that their messages share."""
 
+import contextlib
 import inspect
 import os
 import warnings
@@ -62,9 +63,9 @@ class HeterogeneityWarning(FedExtendWarning):
 
 def warn(message: str, category: type[Warning] = FedExtendWarning) -> None:
     """Warn, pointing at the first caller outside the package."""
-    package = os.path.dirname(__file__) + os.sep
+    passed = os.path.dirname(__file__) + os.sep, contextlib.__file__
     frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(package):
+    while frame is not None and frame.f_code.co_filename.startswith(passed):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

@@ -80,9 +80,9 @@ class FederatedCIT(CIT_Base):
         self._hosted = None
         if "alpha" in search:
             self.test.check_alpha(search["alpha"])
+            self._hosted = HostedTest(self.test, search["alpha"])
             federation.check_before_search()
             warn_of_causal_learn(search, len(self._variables))
-            self._hosted = HostedTest(self.test, search["alpha"])
             self._work_ahead(self._hosted, search)
         super().__init__(_filled(np.nan, len(self._variables)))
 
@@ -112,7 +112,7 @@ class FederatedCIT(CIT_Base):
 
     @property
     def caveats_(self) -> pd.DataFrame:
-        """The pairs whose tests the search has had to go without."""
+        """What the search has skipped or doubts, as in an estimator's `caveats_`."""
         return caveat_table(self._hosted.caveats() if self._hosted else ())
 
     def _named(self, positions: Any) -> list[str]:

@@ -48,7 +48,7 @@ class _PgmpyTest:
 
     @property
     def caveats_(self) -> pd.DataFrame:
-        """The pairs whose tests the search has had to go without."""
+        """What the search has skipped or doubts, as in an estimator's `caveats_`."""
         return caveat_table(c for hosted in self._hosted.values() for c in hosted.caveats())
 
     @property

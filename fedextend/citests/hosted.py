@@ -22,6 +22,7 @@ class HostedTest:
         self._known: dict[tuple[int, ...], list[float]] = {}
         self._separated: set[Pair] = set()
         self._warned: set[str] = set()
+        self._earlier_warnings = len(test.federation.warned_of)
 
     @cached_property
     def _federation(self) -> Federation:
@@ -62,12 +63,21 @@ class HostedTest:
         return self._known[key]
 
     def caveats(self) -> list[Caveat]:
+        """Those of the federation, all that the search has warned of, and its skipped tests."""
+        federation = self._test.federation
+        found = list(federation.caveats)
+        for caveat in federation.warned_of[self._earlier_warnings :]:
+            if caveat not in found and caveat.kind not in self._warned:
+                found.append(caveat)
+        return found + self._skipped()
+
+    def _skipped(self) -> list[Caveat]:
         fate = "they count as dependent, and their edges rest on no evidence"
         return self._cautious.caveats(lambda pair: pair not in self._separated, fate)
 
     def warn(self) -> None:
         """Once for each kind of caveat: the host does not say when its search has ended."""
         if len(self._warned) < 2:
-            fresh = [caveat for caveat in self.caveats() if caveat.kind not in self._warned]
+            fresh = [caveat for caveat in self._skipped() if caveat.kind not in self._warned]
             self._warned.update(caveat.kind for caveat in fresh)
             self._test.federation.note(*fresh)

@@ -10,7 +10,7 @@ import fedextend as fx
 from fedextend.cli.printing import BEFORE_PUBLISHING, note, print_columns, print_edges, print_table
 from fedextend.cli.sources import ENCODING, SHEET, Names, Source, names_in, source_options
 from fedextend.discovery.registry import METHODS, TESTS
-from fedextend.errors import counted
+from fedextend.errors import counted, listed
 
 
 def _test_options(command: Any) -> Any:
@@ -122,6 +122,8 @@ def discover(source: Source, out: str | None, questions: Names, **chosen: Any) -
                 "Directions come from the data alone, and some may be impossible. Give the order "
                 "in time with --knowledge."
             )
+        elif arrows := [f"{a} --> {b}" for a, b in model.learned.directed_by_data()]:
+            note(f"Your knowledge does not settle {listed(arrows)}. Check that each is possible.")
         try:
             for number, pair in enumerate(pairs, 1):
                 effects.append(effect := fx.estimate_effect(federation, *pair, graph=model))

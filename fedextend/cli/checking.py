@@ -10,6 +10,7 @@ from fedextend.caveats import Caveat
 from fedextend.cli.printing import print_columns, print_wrapped
 from fedextend.errors import PolicyError, SchemaError, counted, listed
 from fedextend.federation.federation import Federation
+from fedextend.federation.quality.designs import outcome_name
 from fedextend.federation.quality.review import gaps_by_site, review
 
 _HEADINGS = {
@@ -72,7 +73,9 @@ def _print_mends(caveats: Iterable[Caveat]) -> None:
     entries: dict[str, dict[str, Any]] = {}
     for caveat in caveats:
         if caveat.mend:
-            entries.setdefault(caveat.variables[0], {}).update(caveat.mend)
+            is_outcome = "survival" in caveat.mend
+            name = outcome_name(caveat.variables) if is_outcome else caveat.variables[0]
+            entries.setdefault(name, {}).update(caveat.mend)
     if entries:
         click.echo("\nIf those guesses are right, put these lines in a file for --codebook:\n")
         click.echo(msgspec.toml.encode({"columns": entries}).decode(), nl=False)

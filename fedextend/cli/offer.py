@@ -1,16 +1,18 @@
 """What a steward is told of a site as it starts, and in a dry run."""
 
+import contextlib
 from collections.abc import Iterator
 
 import click
 
 from fedextend.cli.printing import note, print_columns, print_wrapped
-from fedextend.errors import FedExtendError, listed
+from fedextend.errors import FedExtendError, PolicyError, listed
 from fedextend.protocol.codebook import Entry
 from fedextend.protocol.messages import DISCLOSURES, Description, ListLevels, Profile
 from fedextend.protocol.oddities import Oddities
 from fedextend.secure.study import Study
 from fedextend.site.gate.policy import Policy
+from fedextend.site.gate.request_rules import check_aggregation, check_inspection
 from fedextend.site.site import Site
 from fedextend.steward.audit_account import given_away
 from fedextend.steward.exposure import exposure_of
@@ -64,7 +66,19 @@ def print_dry_run(site: Site) -> None:
     click.echo("\nOf itself it would say:")
     print_wrapped(f"  - {fact}" for fact in _facts(own))
     click.echo("\nAs far as its rules allow, the site would answer the following.")
-    print_wrapped(given_away(name for name in DISCLOSURES if own.queries.get(name, True)))
+    offered = own.queries | _other_requests(site.policy)
+    print_wrapped(given_away(name for name in DISCLOSURES if offered.get(name, True)))
+
+
+def _other_requests(policy: Policy) -> dict[str, bool]:
+    offered = dict.fromkeys(("Inspect", "Decrypt", "Correlate"), False)
+    with contextlib.suppress(PolicyError):
+        check_inspection(policy)
+        offered["Inspect"] = True
+    with contextlib.suppress(PolicyError):
+        check_aggregation(policy, "paillier")
+        offered["Decrypt"] = offered["Correlate"] = True
+    return offered
 
 
 def _entry(entry: Entry) -> str:

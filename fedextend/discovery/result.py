@@ -95,6 +95,11 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
         stated = self.settings.get("expert_knowledge") or {}
         return any(own for key, own in stated.items() if key != "version")
 
+    def directed_by_data(self) -> list[tuple[str, str]]:
+        """The arrows that no knowledge settles."""
+        arrows = (e for e in self.edges if e.kind == "directed" and not e.by_knowledge)
+        return [(edge.source, edge.target) for edge in arrows]
+
     def shaky_arrows(self) -> set[tuple[str, str]]:
         """The arrows that are in doubt even if no cause is hidden."""
         if self.draws is None:

@@ -82,6 +82,8 @@ class Federation:
         self._resample: int | None = None
         self._remembered: dict[Hashable, Any] = {}
         self._log: list[Caveat] | None = None
+        # What was noted outside any fit, as during another library's search.
+        self.warned_of: list[Caveat] = []
         self._bounds_depth, self._quiet = True, False
         self._use(channel)
 
@@ -136,6 +138,7 @@ class Federation:
 
     def note(self, *caveats: Caveat) -> None:
         if self._log is None:
+            self.warned_of += caveats
             warn_of(caveats)
         else:
             self._log += [caveat for caveat in caveats if caveat not in self._log]

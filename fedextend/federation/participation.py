@@ -20,6 +20,7 @@ from fedextend.protocol.messages import Capacity
 from fedextend.protocol.queries import padded
 
 _RULES_ON_SIZE = ("min_rows", "max_cells_per_row")
+_MANY_ROWS = 0.05
 _ALL_TOO_SMALL = (
     "But every site refused. With cluster=, each cluster counts as one row. The stewards can merge "
     "sites, lower the rule, or state study_rows in a guarded plan."
@@ -78,10 +79,9 @@ def for_search(federation: Federation, for_tables: bool) -> Federation:
     before, after = possible[[0, count]].mean(axis=1)
     text = (
         f"{sites_named(leaving)} took no part in this fit, which loses "
-        f"{f'about {share:.0%}' if share >= 0.01 else 'under 1%'} of the rows. The sites' policies "
-        f"allow about {after:.0%} of the {'tables' if for_tables else 'tests'} that a search may "
-        f"need without that, and {before:.0%} with it. To count a small site in, merge it with "
-        "another."
+        f"{f'about {share:.0%}' if share >= 0.01 else 'under 1%'} of the rows. That raises the "
+        f"share of {'tables' if for_tables else 'tests'} that the sites' policies allow from about "
+        f"{before:.0%} to {after:.0%}. To count a small site in, merge it with another."
     )
     return _without(federation, leaving, text)
 
@@ -151,6 +151,22 @@ def without_refusers(
         )
         caveats.append(Caveat("site_left_out", (), tuple(companions), text))
     return rest, caveats
+
+
+def about_the_loss(everyone: Channel, rest: Channel) -> list[Caveat]:
+    """What it comes to, where many rows are lost."""
+    left, stated = sorted(set(everyone.sites) - set(rest.sites)), everyone.descriptions
+    lost = sum(stated[site].capacity.rows for site in left if site in stated)
+    share = lost / max(sum(own.capacity.rows for own in stated.values()), 1)
+    if len(left) < 2 or share < _MANY_ROWS:
+        return []
+    # A site under min_rows does not say how many it has.
+    amount = "about" if stated.keys() >= set(left) else "over"
+    text = (
+        f"In all, {len(left)} of the {len(everyone.sites)} sites are left out, with {amount} "
+        f"{share:.0%} of the rows. The results hold for the other sites' patients."
+    )
+    return [Caveat("site_left_out", (), tuple(left), text)]
 
 
 def _largest_subset(rest: Channel) -> set[str]:

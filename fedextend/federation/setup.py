@@ -54,7 +54,7 @@ def _is_declared(federation: Federation, preparation: Preparation) -> bool:
 def _among_the_large_enough(
     channel: Channel, aggregation: Any, preparation: Preparation
 ) -> Federation:
-    left_out: list[Caveat] = []
+    everyone, left_out = channel, list[Caveat]()
     while True:
         try:
             agreement = agree(channel, preparation)
@@ -66,5 +66,5 @@ def _among_the_large_enough(
             channel, caveats = participation.without_refusers(channel, aggregation, refusal)
             left_out += caveats
         else:
-            agreement.caveats.extend(left_out)
+            agreement.caveats.extend(left_out + participation.about_the_loss(everyone, channel))
             return federation

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from fedextend import storage
-from fedextend.errors import OptionError, SchemaError
+from fedextend.errors import OptionError, SchemaError, listed
+from fedextend.federation.quality.designs import survival_entry, times_to_events
+from fedextend.protocol.codebook import Entry, load_codebook
 from fedextend.protocol.messages import Profile
 from fedextend.site.gate.column_rules import check_header
 from fedextend.site.quality.designs import repeating_ids
@@ -64,7 +66,20 @@ def write_draft(
     if not entries:
         raise SchemaError("No column of the file can go in a codebook. " + " ".join(remarks))
     storage.write_toml(path, {"version": 1, "columns": entries})
-    return remarks
+    return remarks + about_survival(load_codebook(entries))
+
+
+def about_survival(book: Mapping[str, Entry]) -> list[str]:
+    """Only the stewards can declare an outcome at guarded sites."""
+    declared = {column for entry in book.values() for column in entry.survival}
+    free = {name: own for name, own in book.items() if name not in declared and own.type}
+    numbers = [n for n, own in free.items() if not any(isinstance(v, str) for v in own.levels)]
+    flags = [name for name, own in free.items() if len(own.levels) == 2]
+    return [
+        f"{listed(outcome)} look like a censored time to an event. If so, add "
+        f"{survival_entry(outcome)} under [columns]."
+        for outcome in times_to_events(numbers, flags)
+    ]
 
 
 def _is_measured(column: RawColumn, profile: Profile) -> bool:

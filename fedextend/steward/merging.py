@@ -11,6 +11,7 @@ from fedextend import storage
 from fedextend.errors import OptionError, SchemaError, listed
 from fedextend.protocol.codebook import OTHER, Entry, load_codebook
 from fedextend.protocol.spelling import Label, code_key, label_key, name_key, spelt_apart
+from fedextend.steward.drafting import about_survival
 
 # A range that is this many times as wide as another suggests other units, or a code.
 _WIDER = 4
@@ -47,7 +48,7 @@ def write_merged(paths: Sequence[storage.FilePath], out: storage.FilePath) -> li
     if not merged:
         raise SchemaError("No column is in every draft. Give the columns the same names.")
     storage.write_toml(out, {"version": 1, "columns": load_codebook(merged)})
-    return points
+    return points + about_survival(merged)
 
 
 def _merged(drafts: Drafts, remarks: list[str]) -> Entry:

@@ -46,7 +46,8 @@ def summary_of(
         if epsilon is not None:
             raise OptionError(
                 "epsilon needs sites with a privacy budget, as from Policy.guarded(codebook, "
-                "epsilon=, delta=). These have none, and would answer without noise."
+                "epsilon=, delta=) or a --policy file that sets both. These have none, and would "
+                "answer without noise."
             )
         if (seed := federation.resample_to_draw) is not None:
             return drawn_from(summary_of(federation.resampled(None)), seed)

@@ -242,3 +242,14 @@ def test_ancestors_are_right_whatever_the_order_of_the_edges(study):
         graph = fx.to_causallearn(list(map(tuple, arcs)))
         for a, b in itertools.product(graph.get_nodes(), repeat=2):
             assert graph.is_ancestor_of(a, b) == nx.has_path(truth, a.get_name(), b.get_name())
+
+
+def test_the_tests_caveats_hold_all_that_the_search_warned_of():
+    sites = [discrete_table(seed, rows) for seed, rows in enumerate((900, 900, 900, 25))]
+    sites[0].iloc[:600, 0] = sites[0].iloc[0, 0]
+    fed = fx.federate(sites, aggregation="masked", policy=fx.Policy.strict())
+    with pytest.warns(fx.FedExtendWarning) as warned:
+        found = pc(fx.placeholder(fed), 0.01, "fed_gsq", federation=fed, show_progress=False)
+    caveats = found.test.caveats_
+    assert {"site_left_out", "sites_differ"} <= set(caveats.kind)
+    assert {line for own in warned for line in str(own.message).split("\n")} <= set(caveats.message)

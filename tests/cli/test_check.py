@@ -1,3 +1,4 @@
+import re
 import tomllib
 
 import numpy as np
@@ -119,3 +120,18 @@ def test_a_draft_points_to_a_code_for_missing_values(tmp_path):
 def test_a_column_after_a_space_is_told_to_take_a_comma():
     said = command("check", "--exclude", "age", "weight", status=2)
     assert "If it is a column, join it to the one before with a comma" in said.output
+
+
+def test_a_guessed_survival_outcome_is_offered_as_a_codebook_that_works(check, tmp_path):
+    tables = [
+        clinic(seed).assign(days=np.arange(300) % 97 + 1, died=[0, 1, 1] * 100) for seed in range(3)
+    ]
+    (tmp_path / "book.toml").write_text(check(tables).split("--codebook:")[1].split("A search")[0])
+    assert "'time to died' is the time 'days'" in check(
+        tables, "--codebook", tmp_path / "book.toml"
+    )
+    drafted = command("check", tmp_path / "n.csv", "--write-codebook", tmp_path / "a.toml").output
+    merged = command("codebook", tmp_path / "a.toml", "--out", tmp_path / "b.toml").output
+    for said in drafted, merged:
+        line = re.search(r"add (.+) under", " ".join(said.split()))[1]
+        assert tomllib.loads(line) == {"time to died": {"survival": ["days", "died"]}}

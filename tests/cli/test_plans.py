@@ -75,6 +75,7 @@ def test_a_dry_run_shows_what_would_leave(folder):
     assert "'name'" not in guarded
     assert "Thresholds: counts of rows between" in strict
     assert "Thresholds:" not in guarded
+    assert ("Inspect:" in strict, "Inspect:" in guarded) == (True, False)
     assert "BlockMoments: the summary" in guarded
     assert "Patient" not in strict + guarded
     assert "needs a codebook" in command(*serve, "--policy", "guarded", status=2).output

@@ -1,4 +1,7 @@
+import warnings
+
 import numpy as np
+import pandas as pd
 import pytest
 from causallearn.search.ConstraintBased.FCI import fci
 from causallearn.search.ConstraintBased.PC import pc
@@ -153,3 +156,21 @@ def test_a_served_site_is_left_out_even_if_it_holds_the_paillier_key(tmp_path):
             "min_sites"
             in command("discover", "--study", served.path, "--without", "a,b", status=2).stderr
         )
+
+
+def test_the_rows_of_the_sites_left_out_are_counted():
+    rng = np.random.default_rng(0)
+    sizes = (128, 128, 128, 32, 32, 32, 32)
+    sites = [pd.DataFrame({"x": np.arange(n) % 16, "y": rng.normal(size=n)}) for n in sizes]
+    with pytest.warns(fx.FedExtendWarning, match="4 of the 7 sites are left out, with about 25%"):
+        fx.federate(sites, {"x": "categorical"}, "masked", fx.Policy.strict())
+
+
+def test_parameters_that_are_refused_for_missing_values_name_the_column():
+    sites = [discrete_table(seed, 600) for seed in range(3)]
+    a, b = sites[0].columns[:2]
+    sites[0].loc[3:, a] = None
+    with warnings.catch_warnings(action="ignore"):
+        fed = fx.federate(sites, aggregation="masked", policy=fx.Policy.strict())
+    with pytest.raises(fx.PolicyError, match=f"check for missing values in {a!r}:"):
+        fx.fit_parameters([(a, b)], fed)

@@ -323,3 +323,12 @@ def test_the_methods_say_what_became_of_missing_values(study, tmp_path, missing,
     sites[0].iloc[::5, 1] = None
     model = fedcsl().fit(fx.federate(sites, missing=missing))
     assert words in text(part(page_of(model, tmp_path), "methods"))
+
+
+def test_arrows_that_the_knowledge_leaves_to_the_data_are_named(tmp_path):
+    a, b, c, d = np.random.default_rng(0).normal(size=(4, 900))
+    table = pd.DataFrame({"a": a, "b": b, "c": a + b + c, "d": a + b + c + d})
+    tiers = {"tiers": [["a", "b"], ["c", "d"]]}
+    model = fx.discover(cut(table, 3), expert_knowledge=tiers, show_progress=False)
+    said = text(part(page_of(model, tmp_path), "certainty"))
+    assert "does not settle the direction of c → d. Check" in said

@@ -115,3 +115,22 @@ def test_the_shared_cases(shared):
     )
     assert marks(fx.discover(costs).skeleton_) == CHAIN
     assert said(fx.discover(typo), "extreme_values") == [("weight",)]
+
+
+@given(st.integers(0, 999), st.integers(3, 11), st.sampled_from([30, 300, 2000]))
+def test_a_short_score_has_no_extreme_values_and_its_range_clips_only_a_typo(seed, steps, rows):
+    rng = np.random.default_rng(seed)
+    shares = rng.dirichlet(np.full(steps, 10))
+    table = pd.DataFrame({"score": rng.choice(steps, 5 * rows, p=shares), "z": 1})
+    assert not shapes_of(fx.federate(cut(table, 5), "continuous"), [0])[0].rests_on_few_rows
+    table.loc[0, "score"] = 999
+    shape = shapes_of(fx.federate(cut(table, 5), "continuous"), [0])[0]
+    assert shape.rests_on_few_rows
+    assert list(table.index[~table.score.between(*shape.usual_range())]) == [0]
+
+
+def test_a_fits_warning_points_at_its_caller():
+    table = pd.DataFrame(np.exp(2 * np.random.default_rng(0).normal(size=(900, 2))))
+    with pytest.warns(fx.FedExtendWarning, match="skewed") as warned:
+        fx.discover(cut(table, 3), show_progress=False)
+    assert {own.filename for own in warned} == {__file__}

@@ -3,7 +3,9 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+import msgspec
 
 from fedextend.caveats import Caveat, about_column
 from fedextend.federation.schema.levels import Labels
@@ -60,15 +62,28 @@ def undeclared(
                 f"it. If that is what it is, declare it with weights={name!r} (--weights)."
             )
             yield about_column("undeclared_weights", name, text, role="weights")
-    for time, event in _times_to_events(free, columns):
-        entries = (name for name in free if _is_entry(name, time, free))
-        outcome = (*itertools.islice(entries, 1), time, event)
+    numbers = [name for name, own in free.items() if all(p.numeric for p in own.values())]
+    flags = [name for name in free if name in columns and len(columns[name].levels) == 2]
+    for outcome in times_to_events(numbers, flags):
+        *_, time, event = outcome
+        remedy = f"Declare them with survival={{'outcome': {outcome!r}}} (--survival)."
+        if any(own.codebook for own in sites.values()):
+            remedy = f"Ask the stewards to add {survival_entry(outcome)} to their codebook."
         text = (
             f"Columns {time!r} and {event!r} look like a censored time to an event. As plain "
-            "columns they give false edges and effects. Declare them with "
-            f"survival={{'outcome': {outcome!r}}} (--survival)."
+            f"columns they give false edges and effects. {remedy}"
         )
-        yield Caveat("undeclared_survival", outcome, (), text)
+        yield Caveat("undeclared_survival", outcome, (), text, {"survival": list(outcome)})
+
+
+def outcome_name(outcome: Sequence[str]) -> str:
+    return f"time to {outcome[-1]}"
+
+
+def survival_entry(outcome: Sequence[str]) -> str:
+    """As a line under a codebook's [columns]. JSON's strings are TOML's too."""
+    name, columns = (msgspec.json.encode(own).decode() for own in (outcome_name(outcome), outcome))
+    return f"{name} = {{ survival = {columns} }}"
 
 
 def repeating_ids(columns: Matched, sites: Sites) -> list[str]:
@@ -94,29 +109,29 @@ def _is_nested(labels: Labels) -> bool:
     return several and alone >= _AT_ONE_SITE * len(holders)
 
 
-def _times_to_events(free: Matched, columns: Mapping[str, Column]) -> Iterator[tuple[str, str]]:
-    """By their names: "days" beside "status", or "stroke_time" beside "stroke"."""
-    words = {name: words_of(name) for name in free}
+def times_to_events(numbers: Sequence[str], flags: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    """By their names: "days" beside "status", or "stroke_time" beside "stroke".
+
+    `flags` have two levels. Each outcome is any time of entry, the time and the event.
+    """
     times = [
         name
-        for name, profiles in free.items()
-        if any(_TIME.fullmatch(word) or _UNIT.fullmatch(word) for word in words[name])
-        and all(own.numeric for own in profiles.values())
-        and (name not in columns or len(columns[name].levels) != 2)
+        for name in numbers
+        if any(_TIME.fullmatch(word) or _UNIT.fullmatch(word) for word in words_of(name))
+        and name not in flags
     ]
-    for event in (name for name in free if times and name in columns):
-        flag = _telling(words[event], _EVENT)
-        for time in times if len(columns[event].levels) == 2 else ():
-            stem = _telling(words[time], _EVENT, _TIME, _UNIT)
-            if stem == flag and (stem or any(map(_EVENT.fullmatch, words[event]))):
-                yield time, event
+    for event, time in itertools.product(flags, times):
+        stem = _telling(words_of(time), _EVENT, _TIME, _UNIT)
+        is_flag = stem or any(map(_EVENT.fullmatch, words_of(event)))
+        if is_flag and stem == _telling(words_of(event), _EVENT):
+            entries = (name for name in numbers if name != time and _is_entry(name))
+            yield *itertools.islice(entries, 1), time, event
 
 
-def _is_entry(name: str, time: str, free: Matched) -> bool:
+def _is_entry(name: str) -> bool:
     """As "start" is beside "stop"."""
     words = words_of(name)
-    named = any(map(_ENTRY.fullmatch, words)) and not _telling(words, _ENTRY, _TIME, _UNIT)
-    return named and name != time and all(own.numeric for own in free[name].values())
+    return any(map(_ENTRY.fullmatch, words)) and not _telling(words, _ENTRY, _TIME, _UNIT)
 
 
 def _telling(words: Collection[str], *usual: re.Pattern[str]) -> set[str]:

@@ -44,11 +44,13 @@ def rating_scales(columns: Iterable[Column], sites: Mapping[str, Description]) -
         and rows < ROWS_PER_CELL * len(own) ** 3
         and not any(isinstance(label_key(level), str) for level in own)
     )
+    kinds = "ordinal or continuous in types= (--ordinal, --continuous)"
+    if any(own.capacity.max_cells_per_row for own in sites.values()):
+        kinds = "continuous in types= (--continuous), which also keeps small sites in"
     text = (
         f"Column {listed(names)} holds whole numbers with many levels for so few rows, and as "
         "plain categories most of their edges will be missed. If they are scores or counts, "
-        "declare them ordinal or continuous in types= (--ordinal, --continuous); if not, declare "
-        "them categorical."
+        f"declare them {kinds}; if not, declare them categorical."
     )
     return [Caveat("many_levels", names, (), text)] if names else []
 

@@ -21,6 +21,8 @@ _VERY_SKEWED = 2.1
 _EVEN = 1.6
 _TIED = 500
 _MANY_ZEROS = 0.02
+# Of the span of the percentiles. A normal column's steps are a third each.
+_CLOSED_STEP = 0.02
 
 
 class Bend(NamedTuple):
@@ -53,9 +55,13 @@ class Shape(NamedTuple):
 
     @property
     def rests_on_few_rows(self) -> bool:
-        """Whether over half the variance lies beyond what the percentiles account for."""
-        usual = (self.percentiles[-1] / 2 - self.percentiles[0] / 2) / _SCORE_SPAN * 2
-        return self.deviation > usual * math.sqrt(2) * math.exp(2 / math.sqrt(self.rows))
+        """Whether the spread is more than values between the outer percentiles could have.
+
+        Where ties close a step, as in a short score, the next value may lie a whole span away.
+        """
+        halves = np.diff(np.divide(self.percentiles, 2))
+        most = halves.sum() * (2 if halves.min() < _CLOSED_STEP * halves.sum() else 1)
+        return bool(self.deviation > most * math.exp(2 / math.sqrt(self.rows)))
 
     def bend(self, about_zero: bool) -> Bend:
         """A logarithm if that evens the tails, or else Johnson's (Slifker and Shapiro, 1980)."""
@@ -84,10 +90,13 @@ class Shape(NamedTuple):
         return centre + zeros * apart, math.sqrt(variance) or 1.0
 
     def usual_range(self) -> list[float]:
-        """About five standard deviations each way, and more along a long tail."""
+        """About five standard deviations each way, more along a long tail, and with any zeros."""
         low, second, third, high = self.percentiles
         down, up = (max(tail, 1) for tail in self.tails)
-        start, end = low - 3 * down * (second - low), high + 3 * up * (high - third)
+        start = low - max(3 * down * (second - low), high - low)
+        end = high + max(3 * up * (high - third), high - low)
+        if self.share_of_zeros:
+            start, end = min(start, 0), max(end, 0)
         step = 10.0 ** math.floor(math.log10((end - start) / 5))
         ends = math.floor(max(start, 0) / step if low > 0 else start / step), math.ceil(end / step)
         return [float(f"{own * step:.12g}") for own in ends]
@@ -136,9 +145,10 @@ def _shape_from(answer: Integers) -> Shape | None:
     if not rows:
         return None
     figures, squares = np.split(answer[SHAPE_HEAD:], [len(SHAPE_SCORES)])
-    middle, down, up, level = from_fixed(figures) / rows
-    steps = np.cumsum([np.sinh(level), np.exp(down), 1, np.exp(up)])
-    percentiles = tuple(step * math.exp(min(middle, 700)) for step in steps.tolist())
+    span, down, up, level = from_fixed(figures) / rows
+    places = np.cumsum([0, np.exp(down), 1, np.exp(up)])
+    in_spans = np.sinh(level) + places / places[-1]
+    percentiles = tuple(place * math.exp(min(span, 700)) for place in in_spans.tolist())
     if not np.isfinite(percentiles).all():
         return None
     return Shape(

@@ -12,9 +12,9 @@ SHAPE_HEAD = 3
 class Shapes(Query, frozen=True):
     """For each column: its zeros, its other values, and those of them that are enough for a shape.
 
-    Then that last count times four figures of its percentiles: the log of the middle step, the log
-    of each tail's step over it, and the asinh of the lowest over it. Last, as a wide number, comes
-    the sum of squares about the site's mean. All are of the values that are not zero.
+    Then that last count times four figures of its percentiles: the log of their span, the log of
+    each tail's step over the middle one, and the asinh of the lowest over the span. Last, as a wide
+    number, comes the sum of squares about the site's mean. All are of the values that are not zero.
     """
 
     item_length = SHAPE_HEAD + len(SHAPE_SCORES) + WIDE_LIMBS

@@ -46,8 +46,9 @@ def _figures(ordered: Reals, window: int) -> Reals:
     if not (least := _LEAST_STEP * (halves[-1] - halves[0])) > 0:
         return np.zeros(len(places))
     down, middle, up = np.log(np.maximum(np.diff(halves), least))
-    level = np.arcsinh(halves[0] / np.exp(middle))
-    return np.array([middle + np.log(2), down - middle, up - middle, level])
+    span = np.logaddexp.reduce([down, middle, up])
+    level = np.arcsinh(halves[0] / np.exp(span))
+    return np.array([span + np.log(2), down - middle, up - middle, level])
 
 
 def _squares(values: Reals) -> list[int]:

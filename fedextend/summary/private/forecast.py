@@ -53,7 +53,7 @@ def forecast(federation: Federation, rows: float, rho: float, epsilon: float, fo
     weakest = weakest_edge(worth(rows), len(levels))
     text = (
         f"With about {rows:,.0f} rows and {len(levels)} columns, a summary at epsilon "
-        f"{epsilon:.3g} is worth about {worth(rows):,.0f} rows without noise. It can show edges "
+        f"{epsilon:.3g} may be worth {worth(rows):,.0f} rows without noise. It may show edges "
         f"down to a partial correlation of about {weakest:.2f}."
     )
     if weakest > _TOO_WEAK and not force:
