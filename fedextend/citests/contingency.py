@@ -88,7 +88,10 @@ class _ContingencyTest(TableTest):
         return found
 
     def _from_dense_tables(self, items: Indices) -> Reals:
-        return np.concatenate([self._from_counts(*part) for part in self._tables.dense(items)])
+        found = np.empty((len(items), 4))
+        for positions, counts, sizes in self._tables.dense_in_any_order(items):
+            found[positions] = self._from_counts(items[positions], counts, sizes)
+        return found
 
     def _from_occupied_strata(self, item: Indices) -> tuple[float, float, int, bool]:
         columns = item[item != queries.PAD].tolist()

@@ -14,11 +14,12 @@ from fedextend.federation.federation import Federation
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
-from fedextend.stats.contingency import chi2_pvalues
+from fedextend.stats.contingency import chi2_pvalues, transpose
 
 # Larger tables are mostly empty, and are fetched by their occupied strata.
 DENSE_CELLS = 2**18
 _CELLS_PER_STEP = 2**15
+_CELLS_AT_ONCE = 2**20
 
 # The chance of a false alarm in a whole study.
 CLEAR_DIFFERENCE = 1e-6
@@ -77,6 +78,27 @@ class PooledTables:
         for part in self._federation.split(queries.Counts(tables, with_gaps)):
             sizes = part.item_sizes(self._federation.schema, 1).astype(np.int64)
             yield part.columns, self._sum(part), sizes
+
+    def dense_in_any_order(self, tables: Indices) -> Iterator[tuple[Integers, Integers, Integers]]:
+        """As `dense`, by position in `tables`. Those over the same columns are fetched only once.
+
+        A search tests each pair of a set given the rest, so this saves most of its cells.
+        """
+        schema, firsts = self._federation.schema, _first_with_same_columns(tables)
+        order = np.argsort(firsts, kind="stable")
+        is_first = firsts[order] == order
+        set_of, sizes = np.cumsum(is_first) - 1, schema.cells(tables[order]).astype(np.int64)
+        done = 0
+        for fetched, counts, own_sizes in self.dense(tables[order[is_first]]):
+            starts = np.cumsum(own_sizes) - own_sizes
+            served = np.arange(*np.searchsorted(set_of, [done, done + len(fetched)]))
+            blocks = np.cumsum(sizes[served]) // _CELLS_AT_ONCE
+            for block in np.split(served, np.flatnonzero(np.diff(blocks)) + 1):
+                source, turned = set_of[block] - done, np.empty(sizes[block].sum(), np.int64)
+                wanted = tables[order[block]]
+                transpose(counts, starts[source], fetched[source], wanted, schema.levels, turned)
+                yield order[block], turned, sizes[block]
+            done += len(fetched)
 
     def occupied(
         self, columns: Sequence[int], inner: int, fewest: int, with_gaps: bool = False
@@ -148,6 +170,14 @@ class PooledTables:
             if not fewer:
                 raise error
         return self._sum(query)
+
+
+def _first_with_same_columns(tables: Indices) -> Integers:
+    sets = np.sort(tables, axis=1)
+    order, firsts = np.lexsort(sets.T), np.empty(len(tables), np.int64)
+    is_new = np.append(True, np.diff(sets[order], axis=0).any(axis=1))
+    firsts[order] = order[is_new][np.cumsum(is_new) - 1]
+    return firsts
 
 
 def columns_that_differ(federation: Federation) -> list[str]:

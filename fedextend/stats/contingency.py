@@ -87,6 +87,36 @@ def batch_statistics(
     return outcomes
 
 
+@kernel
+def transpose(
+    counts: Integers,
+    starts: Integers,
+    held: Indices,
+    wanted: Indices,
+    levels: Integers,
+    turned: Integers,
+) -> None:
+    """Fill `turned` with each table that begins at `starts`, its columns in the `wanted` order."""
+    end = 0
+    for item in range(len(wanted)):
+        # First each cell's place in `counts`, built up a column at a time.
+        turned[end], cells = starts[item], 1
+        for column in wanted[item]:
+            if column < 0:
+                break
+            stride = 1
+            for other in held[item]:
+                if other == column:
+                    break
+                stride *= levels[other]
+            for cell in range(end + cells, end + cells * levels[column]):
+                turned[cell] = turned[cell - cells] + stride
+            cells *= levels[column]
+        for cell in range(end, end + cells):
+            turned[cell] = counts[turned[cell]]
+        end += cells
+
+
 def chi2_pvalues(statistics: Array, dofs: Array) -> Reals:
     """Upper tails of chi-square. No degrees of freedom give 1."""
     return np.where(dofs > 0, chdtrc(np.maximum(dofs, 1), statistics), 1.0)

@@ -1,3 +1,4 @@
+import itertools
 import warnings
 
 import numpy as np
@@ -9,7 +10,8 @@ from hypothesis import strategies as st
 from scipy.stats import chi2
 
 import fedextend as fx
-from tests.helpers import cut, discrete_table
+from benchmarks.attempts import listening
+from tests.helpers import codes, cut, discrete_table
 
 PEERS = [(fx.FedGSq, "gsq"), (fx.FedChiSq, "chisq")]
 
@@ -148,3 +150,21 @@ def test_unsuitable_columns_are_named(arguments, message):
     )
     with pytest.raises(fx.FedExtendError, match=message):
         fx.FedGSq(fx.federate({"north": table[:200], "south": table[200:]})).test(*arguments)
+
+
+@pytest.mark.filterwarnings("ignore::fedextend.errors.FedExtendWarning")
+@given(st.integers(0, 999), st.sampled_from([50, 2**20]))
+def test_tests_of_the_same_columns_share_one_table(seed, cells_at_once):
+    table = discrete_table(seed)
+    asked = [
+        (a, b, tuple(c for c in own if c not in (a, b)))
+        for width in (2, 3, 4)
+        for own in itertools.combinations(range(5), width)
+        for a, b in itertools.combinations(own, 2)
+    ]
+    with pytest.MonkeyPatch.context() as patch, listening() as totals:
+        patch.setattr("fedextend.federation.tables._CELLS_AT_ONCE", cells_at_once)
+        found = fx.FedGSq(fx.federate(cut(table, 3))).test_many(asked)
+    peer = CIT(codes(table), "gsq")
+    assert [own.pvalue for own in found] == pytest.approx([peer(*own) for own in asked], abs=1e-9)
+    assert len(totals[0][0].columns) == 10 + 10 + 5
