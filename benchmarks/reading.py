@@ -30,7 +30,7 @@ def main(run: Run) -> None:
     tables = {
         "full precision": measured,
         "two decimals": measured.round(2),
-        "two decimals, 10% gaps": measured.round(2).mask(rng.random(measured.shape) < 0.1),
+        "two decimals, 10% missing": measured.round(2).mask(rng.random(measured.shape) < 0.1),
         "small whole numbers": pd.DataFrame(rng.integers(4, size=(rows, 20))),
         "narrow": pd.DataFrame(rng.normal(size=(5 * rows, 3)).round(3)),
         "wide": pd.DataFrame(rng.normal(size=(rows // 50, 1000)).round(3)),

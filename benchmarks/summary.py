@@ -84,7 +84,7 @@ def _cliffs(run: Run) -> list[list[object]]:
     rng, found = np.random.default_rng(run.seed), []
 
     def timed(sites: Any) -> float:
-        return seconds(lambda: _fit(sites), 1)
+        return seconds(lambda: _fit(sites), 1 if run.quick else 3)
 
     narrow = fx.datasets.simulated_study("same", 30, 5, 2000).sites.values()
     plain = timed(narrow)
