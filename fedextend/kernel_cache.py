@@ -19,7 +19,7 @@ def code_digest(file: Path) -> str:
     found, waiting = set(), {file}
     while waiting:
         found |= waiting
-        waiting = {other for each in waiting for other in _imports(each)} - found
+        waiting = {other for each in waiting for other in _needs(each)} - found
     contents = sorted(hashlib.sha256(_source(each)).digest() for each in found)
     return hashlib.sha256(b"".join(contents)).hexdigest()[:12]
 
@@ -31,6 +31,15 @@ def drop_stale(cache: Path, sources: Path) -> None:
         if not file.exists() or code_digest(file) not in cached.name:
             with contextlib.suppress(OSError):
                 cached.unlink()
+
+
+@functools.cache
+def _needs(file: Path) -> set[Path]:
+    if file != _PACKAGE / "search/scorer.py":
+        return _imports(file)
+    # A search's cache names the classes of the scores, and could not be opened once one is gone.
+    scores = {other for other in _PACKAGE.rglob("*.py") if b"\n@scoring_kernel" in _source(other)}
+    return _imports(file) | scores
 
 
 @functools.cache

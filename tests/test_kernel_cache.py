@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from fedextend import kernel_cache
 
 PACKAGE = Path(kernel_cache.__file__).parent
@@ -57,3 +59,17 @@ def test_the_pattern_finds_the_imports_that_python_does():
                 modules |= {name.name for name in node.names}
         files = {PACKAGE.parent / f"{module.replace('.', '/')}.py" for module in modules}
         assert set(filter(Path.exists, files)) <= kernel_cache._imports(file)
+
+
+@pytest.mark.parametrize(
+    ("edited", "recompiles"), [("discovery/boss/score.py", True), ("cli/analysis.py", False)]
+)
+def test_a_search_is_compiled_again_with_any_score_that_it_may_be_given(
+    monkeypatch, edited, recompiles
+):
+    digest, source = kernel_cache.code_digest.__wrapped__, kernel_cache._source
+    before = digest(PACKAGE / "search/order/moves.py")
+    monkeypatch.setattr(
+        kernel_cache, "_source", lambda file: source(file) + b"#" * (file == PACKAGE / edited)
+    )
+    assert (digest(PACKAGE / "search/order/moves.py") != before) == recompiles
