@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 LOWEST ?= build/lowest
 INSTALL_LOWEST = $(BIN)/uv pip install --quiet --python $(LOWEST) --resolution lowest-direct -r setup.cfg
 TEST_LOWEST = NUMBA_CACHE_DIR=$(abspath $(LOWEST))/kernels $(LOWEST)/bin/python -m pytest
-FLOWER_TESTS ?= tests/transports/test_flower*.py
+FLOWER_TESTS ?= tests/transports/test_flower*.py tests/released/test_stored.py
 
 # Bytecode is made as modules are first used, which saves minutes on the tools' install.
 unexport PYTHONDONTWRITEBYTECODE
@@ -24,9 +24,9 @@ test-quick: $(VENV)/.installed-dev
 # installed apart, since they have no lower bounds.
 test-lowest: $(VENV)/.installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python --seed $(LOWEST)
-	$(INSTALL_LOWEST) --extra grpc --extra files
-	$(BIN)/uv pip install --quiet --python $(LOWEST) -e . build hypothesis pytest ipykernel nbclient
-	$(TEST_LOWEST) --ignore-glob='*flower*' $(ARGS)
+	$(INSTALL_LOWEST) --extra grpc --extra files --extra privacy
+	$(BIN)/uv pip install --quiet --python $(LOWEST) -e . build hypothesis polars pytest ipykernel nbclient
+	$(TEST_LOWEST) --ignore-glob='*flower*' --ignore=tests/released/test_stored.py $(ARGS)
 	$(INSTALL_LOWEST) --extra flower
 	$(TEST_LOWEST) $(FLOWER_TESTS)
 
