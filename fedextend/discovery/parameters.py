@@ -13,7 +13,6 @@ from fedextend.arrays import Indices, Integers
 from fedextend.caveats import Caveat
 from fedextend.discovery.result import GraphViews
 from fedextend.errors import LimitError, PolicyError, listed
-from fedextend.federation.channel import Channel
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import without_refusers
 from fedextend.federation.tables import PooledTables
@@ -92,7 +91,10 @@ def _family_tables(
         try:
             parts = list(PooledTables(federation, None).dense(items))
         except PolicyError as refusal:
-            channel, caveats = _without_refusers(federation, refusal)
+            advice = _about_missing_values(federation, refusal)
+            channel, caveats = without_refusers(
+                federation.channel, federation.aggregation, refusal, advice
+            )
             federation, left_out = federation.among(channel.sites), left_out + caveats
         else:
             federation.note(*left_out)
@@ -101,16 +103,12 @@ def _family_tables(
             ]
 
 
-def _without_refusers(federation: Federation, refusal: PolicyError) -> tuple[Channel, list[Caveat]]:
-    try:
-        return without_refusers(federation.channel, federation.aggregation, refusal)
-    except PolicyError as final:
-        columns = federation.schema.columns
-        emptied = sorted({c for table in final.refused for c in table if columns[c].has_gaps})
-        if final.rule == "min_rows" and emptied:
-            final.args = (
-                f"{final} First check for missing values in "
-                f"{listed(columns[c].name for c in emptied)}: a table counts only complete rows. "
-                'Leave those out, or federate with missing="category".',
-            )
-        raise
+def _about_missing_values(federation: Federation, refusal: PolicyError) -> str:
+    columns = federation.schema.columns
+    emptied = sorted({c for table in refusal.refused for c in table if columns[c].has_gaps})
+    if not emptied:
+        return ""
+    return (
+        f"First check for missing values in {listed(columns[c].name for c in emptied)}: a table "
+        'counts only complete rows. Leave those out, or federate with missing="category".'
+    )

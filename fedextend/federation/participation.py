@@ -105,16 +105,20 @@ def _without(federation: Federation, leaving: list[str], why: str) -> Federation
 
 
 def without_refusers(
-    channel: Channel, aggregation: str, refusal: PolicyError
+    channel: Channel, aggregation: str, refusal: PolicyError, if_few_rows: str = ""
 ) -> tuple[Channel, list[Caveat]]:
-    """Leave out the sites that refused for want of rows. Raises the refusal if that cannot be."""
+    """Leave out the sites that refused for want of rows. Raises the refusal if that cannot be.
+
+    One under `min_rows` then ends with the advice `if_few_rows`.
+    """
+    advice = f" {if_few_rows}" if if_few_rows and refusal.rule == "min_rows" else ""
     for own in refusal.by_site.values() or [refusal]:
         if own.rule not in _RULES_ON_SIZE:
             raise own from None
     rest = channel.among(set(channel.sites) - set(refusal.by_site))
     if not rest.sites:
-        if len(channel.sites) > 1:
-            refusal.args = (f"{refusal} {_ALL_TOO_SMALL}",)
+        every_site = f" {_ALL_TOO_SMALL}" if len(channel.sites) > 1 else ""
+        refusal.args = (f"{refusal}{every_site}{advice}",)
         raise refusal
     obstacle, companions = needs_whole_study(rest, aggregation), []
     if len(rest.sites) < (fewest := _fewest_sites(rest)):
@@ -130,7 +134,7 @@ def without_refusers(
         cause = f"{refusal} It"
         if refusal.rule == "min_rows":
             cause = f"{sites_named(small, 'has', 'have')} too few rows under the rule min_rows, and"
-        refusal.args = (f"{cause} cannot be left out. {obstacle}",)
+        refusal.args = (f"{cause} cannot be left out. {obstacle}{advice}",)
         raise refusal
     by_reason: dict[str, list[str]] = {}
     for site, own in sorted(refusal.by_site.items()):

@@ -77,12 +77,12 @@ def margins_of(federation: Federation, model: Model) -> Task[ModelMargins]:
     try:
         answers = yield Ask(federation, asked)
     except PolicyError as refusal:
-        try:
-            channel, caveats = without_refusers(federation.channel, federation.aggregation, refusal)
-        except PolicyError as final:
-            if final.rule == "min_rows":
-                final.args = (f"{final} {_only_complete_rows(federation, model)}",)
-            raise
+        channel, caveats = without_refusers(
+            federation.channel,
+            federation.aggregation,
+            refusal,
+            _only_complete_rows(federation, model),
+        )
         federation = federation.among(channel.sites)
         federation.note(*caveats)
         try:

@@ -114,18 +114,18 @@ def times_to_events(numbers: Sequence[str], flags: Sequence[str]) -> Iterator[tu
 
     `flags` have two levels. Each outcome is any time of entry, the time and the event.
     """
-    times = [
-        name
+    stems = {
+        name: _telling(words_of(name), _EVENT, _TIME, _UNIT)
         for name in numbers
         if any(_TIME.fullmatch(word) or _UNIT.fullmatch(word) for word in words_of(name))
         and name not in flags
-    ]
-    for event, time in itertools.product(flags, times):
-        stem = _telling(words_of(time), _EVENT, _TIME, _UNIT)
-        is_flag = stem or any(map(_EVENT.fullmatch, words_of(event)))
-        if is_flag and stem == _telling(words_of(event), _EVENT):
-            entries = (name for name in numbers if name != time and _is_entry(name))
-            yield *itertools.islice(entries, 1), time, event
+    }
+    for event in flags if stems else ():
+        flag = _telling(words_of(event), _EVENT)
+        for time, stem in stems.items():
+            if stem == flag and (stem or any(map(_EVENT.fullmatch, words_of(event)))):
+                entries = (name for name in numbers if name != time and _is_entry(name))
+                yield *itertools.islice(entries, 1), time, event
 
 
 def _is_entry(name: str) -> bool:

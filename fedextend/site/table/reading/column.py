@@ -96,7 +96,9 @@ class RawColumn:
         return self.digest + (self.numbers.tobytes() if is_plain else repr(self.labels).encode())
 
     def present_rows(self) -> int:
-        return int(self.rows_of_values[~self.blank].sum())
+        if self.blank.any():
+            return int(np.append(~self.blank, False)[self.codes].sum())
+        return int(np.count_nonzero(self.codes >= 0))
 
     @cached_property
     def rows_of_values(self) -> Array:
