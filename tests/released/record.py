@@ -1,7 +1,7 @@
 """Wrote stored/RELEASE. The files are evidence of a release: never record them from later code.
 
-mkdir release && git archive e29a1da fedextend | tar -x -C release
-cd release && PYTHONPATH=.. python -m tests.released.record 0.2
+mkdir release && git archive b0f8707 fedextend | tar -x -C release
+cd release && PYTHONPATH=.. python -m tests.released.record 0.3
 
 To pin a new release, add it to `COMMITS` and `RUNS`, and what it first stores to this file.
 """
@@ -13,10 +13,13 @@ import json
 import shutil
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 import msgspec
+import numpy as np
+import pandas as pd
 import tomli_w
 
 import fedextend as fx
@@ -62,11 +65,15 @@ search_space = [["a", "b"], ["b", "a"], ["b", "c"], ["c", "b"], ["d", "a"]]
 }
 
 
-RESULT_VIEWS = "edges_ caveats_ settings_ site_effects_ separating_sets_ adjacency_matrix_"
+RESULT_VIEWS = (
+    "edges_ caveats_ settings_ site_effects_ separating_sets_ adjacency_matrix_ "
+    "arrow_probabilities_"
+)
 EFFECT_VIEWS = (
     "exposure outcome status reason measure comparison estimate ci pvalue n adjusted_for "
     "odds_ratio odds_ratio_ci risk_ratio risk_ratio_ci heterogeneity_pvalue i_squared contrasts "
-    "possible per_site caveats_"
+    "possible per_site caveats_ ci_over_graphs e_value robustness_value arms curves subgroups "
+    "subgroup_pvalue leans_on event reference hazard_ratio rate_ratio"
 )
 
 
@@ -155,8 +162,62 @@ def write_private_study():
 
 def write_states():
     """What the sites remember of some recorded runs."""
-    for run in ("guarded_cmh-masked", "private_boss-masked", "private_moments-masked"):
+    for run in studies.STATES[RELEASE]:
         shutil.copytree(run, OUT / "states" / run)
+
+
+def visits():
+    """Files with every role: two visits of each patient, weights, a count and a time to death."""
+    rng, files = np.random.default_rng(3), []
+    for name, file in FILES.items():
+        rows = pd.read_csv(file)
+        rows["patient"] = np.arange(len(rows)) // 2
+        rows["w"] = rng.uniform(0.5, 2, len(rows)).round(3)
+        rows["days"] = np.ceil(rng.exponential(300 * np.exp(-0.7 * rows["c"])))
+        rows["died"] = (rng.random(len(rows)) < 0.7) * 1
+        rows["falls"] = rng.poisson(rows["days"] / 100)
+        files.append(f"{name}_visits.csv")
+        rows.to_csv(files[-1], index=False)
+    return files
+
+
+ROLES = ["--cluster", "patient", "--weights", "w", "--survival", "death=days,died"]
+
+
+def design_questions():
+    """What version 2 of the effect added."""
+    plain = [*visits(), "--exclude", "patient,w,died", "--continuous", "falls"]
+    designed = [*visits(), *ROLES, "--exclude", "falls"]
+    write_result("roles", *designed, "--knowledge", OUT / "knowledge.toml")
+    write_result("counts", *FILES.values(), "--exclude", "x,y,z", "--evidence", "counts")
+    write_result("hidden", *FILES.values(), "--hidden-causes")
+    of_c = ["--exposure", "c", "--outcome"]
+    return {
+        "hazard": [*designed, *of_c, "death", "--adjust-for", "x"],
+        "over_graphs": [*designed, *of_c, "death", "--graph", OUT / "roles.json"],
+        "rate": [*plain, *of_c, "falls", "--person-time", "days"],
+        "grades": [*plain, *of_c, "b", "--ordinal", "b", "--family", "ordinal"],
+        "subgroups": [*plain, *of_c, "y", "--adjust-for", "x", "--curved", "x", "--by", "a"],
+        "curved": [*plain, "--exposure", "y", "--outcome", "z", "--curved", "y"],
+        "noisy": ["--summary", OUT / "summary.json", *of_c, "y", "--adjust-for", "x"],
+    }
+
+
+def write_every_query():
+    """A site's log after every analysis, and the words in which the release described each."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", fx.FedExtendWarning)
+        for study in studies.STUDIES.values():
+            if not study.rules and study.analysis is not studies.STUDIES["check"].analysis:
+                options = {"aggregation": study.sums[-1], "audit_dir": "every"} | study.options
+                study.analysis(fx.federate(FILES, **options))
+        design = {"cluster": "patient", "survival": {"death": ("days", "died")}}
+        fed = fx.federate(dict(zip(FILES, visits(), strict=True)), audit_dir="every", **design)
+        fx.estimate_effect(fed, "c", "death", adjust_for=["x"])
+        fx.FedBOSS(show_progress=False).fit(fed)
+    log = Path("every/north.jsonl").read_bytes()
+    (OUT / "every_query.jsonl.gz").write_bytes(gzip.compress(log, mtime=0))
+    write_json("disclosures.json", messages.DISCLOSURES)
 
 
 def write_effects():
@@ -165,8 +226,11 @@ def write_effects():
         "risk": ["--exposure", "b", "--outcome", "a", "--adjust-for", "c"],
         "open": ["--exposure", "y", "--outcome", "z", "--graph", OUT / "boss.json"],
     }
+    asked = {name: [*FILES.values(), *flags] for name, flags in asked.items()}
+    if RELEASE in studies.since("0.3"):
+        asked |= design_questions()
     for name, flags in asked.items():
-        command("effect", *FILES.values(), *flags, "--out", name)
+        command("effect", *flags, "--out", name)
         shutil.copyfile(f"{name}/effect.json", OUT / f"{name}.effect.json")
     effects = {name: fx.load_effect(OUT / f"{name}.effect.json") for name in asked}
     write_json(
@@ -203,3 +267,5 @@ if __name__ == "__main__":
             write_states()
             write_effects()
             write_views()
+        if RELEASE in studies.since("0.3"):
+            write_every_query()

@@ -21,7 +21,7 @@ from fedextend.secure.study import read_keys, read_study
 from fedextend.site.site import Site
 from fedextend.transports.in_process import InProcessTransport
 
-COMMITS = {"0.1": "61178f5", "0.2": "e29a1da"}
+COMMITS = {"0.1": "61178f5", "0.2": "e29a1da", "0.3": "b0f8707"}
 STORED = Path(__file__).parent / "stored"
 FILES = {name: str(STORED / f"{name}.csv") for name in ("north", "south", "west")}
 CATEGORIES = {"exclude": ["x", "y", "z"]}
@@ -223,7 +223,16 @@ def _runs(studies, *left_out):
     ]
 
 
-RUNS = {"0.1": _runs(_FIRST), "0.2": _runs(_FIRST, "plain") + _runs(_SECOND)}
+# The runs after which the sites' states were kept.
+STATES = {
+    "0.2": [f"{name}-masked" for name in ("guarded_cmh", "private_boss", "private_moments")],
+}
+STATES["0.3"] = [*STATES["0.2"], "guarded_boss-masked", "guarded_effect-masked"]
+RUNS = {
+    "0.1": _runs(_FIRST),
+    "0.2": _runs(_FIRST, "plain") + _runs(_SECOND),
+    "0.3": STATES["0.3"],
+}
 
 
 def study_of(run):

@@ -130,7 +130,7 @@ def test_a_flower_app(stored, tmp_path, monkeypatch):
     assert module["server_app"] is flower_app.server_app
     nodes = {
         node: {"data": file, "key": str(private_copy(name, tmp_path, stored.name))}
-        | {"study": str(stored / "study.toml")}
+        | {"study": str(stored / "study.toml"), "policy": "strict"}
         for node, (name, file) in enumerate(FILES.items(), 1)
     }
     config = app["config"] | {"out": str(tmp_path / "result"), "exclude": "x,y,z"}
@@ -225,7 +225,9 @@ def test_a_state_still_counts_the_answers_given(stored, tmp_path):
 def test_a_state_still_gives_one_answer_under_one_mask(stored, tmp_path):
     fewer = {"north": pd.read_csv(FILES["north"]).iloc[5:]}
     ask, sums = restarted(stored, "guarded_cmh-masked", tmp_path, fewer)
-    assert "this very request before" in ask(sums[-1])["text"]
+    # Since 0.3 the state also knows the rows, and refuses sooner.
+    words = "this very request before" if stored.name == "0.2" else "rows are not those"
+    assert words in ask(sums[-1])["text"]
 
 
 @since_the_second

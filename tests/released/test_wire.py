@@ -84,7 +84,7 @@ def assert_same_share(today, released, site, message):
         assert (np.abs(difference.astype(float)) <= slack).all()
 
 
-@pytest.mark.parametrize("release", studies.COMMITS)
+@pytest.mark.parametrize("release", ["0.1", "0.2"])
 def test_the_recordings_have_every_released_query(release):
     asked = {
         part["type"]
