@@ -29,6 +29,16 @@ def make_folder(folder: FilePath) -> None:
         raise OptionError(f"Cannot make the folder {folder}: {error.strerror}.") from error
 
 
+def check_can_make(folder: FilePath) -> None:
+    """So that a run is not lost at its end. It leaves no empty folder behind."""
+    path = Path(folder).absolute()
+    nearest = next(place for place in (path, *path.parents) if os.path.exists(place))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise OptionError(
+            f"Cannot make the folder {folder}: {nearest} is no folder that can be written."
+        )
+
+
 def write_atomically(path: FilePath, content: bytes, mode: int = 0o666) -> None:
     """Write a file whole or not at all."""
     target = Path(path)

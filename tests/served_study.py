@@ -46,7 +46,8 @@ def eventually(condition, seconds=30):
 
 class ServedStudy:
     def __init__(self, folder, tables, *options):
-        self.folder, self.options, self.processes = folder, options, {}
+        self.folder, self.processes = folder, {}
+        self.options = options or ("--policy", "strict")
         self.ports = dict(zip(tables, free_ports(len(tables)), strict=True))
         self.path = set_up_study(folder, tables, self.ports.values())
 

@@ -26,7 +26,7 @@ DEFAULTS: Config = {
     **dict.fromkeys(("evidence", "test", "knowledge", "codebook", "exclude"), ""),
     **dict.fromkeys(("types", "epsilon", "cluster", "weights", "survival", *EFFECT_KEYS), ""),
 }
-_SETTINGS = ("method", "alpha", "knowledge", "evidence", "test", "resamples", "epsilon", "force")
+_SETTINGS = ("method", "alpha", "knowledge", "evidence", "test", "resamples", "epsilon")
 
 
 def preparation_of(config: Config) -> Preparation:
@@ -38,7 +38,7 @@ def preparation_of(config: Config) -> Preparation:
         codebook=config["codebook"] or None,
         missing=config["missing"],
         bins=config["bins"] or None,
-        all_columns=config["all-columns"],
+        all_columns=_switch(config, "all-columns"),
         roles=roles.named(
             config["cluster"] or None,
             config["weights"] or None,
@@ -54,9 +54,16 @@ def settings_of(config: Config) -> Settings:
         chosen.pop("test", None)
     if "epsilon" in chosen:
         options.positive("epsilon", chosen["epsilon"])
-    if not isinstance(chosen.get("force", False), bool):
-        raise OptionError(f"force is true or false, without quotes; got {chosen['force']!r}.")
-    return Settings(**chosen, hidden_causes=config.get("hidden-causes") is True)
+    return Settings(
+        **chosen, force=_switch(config, "force"), hidden_causes=_switch(config, "hidden-causes")
+    )
+
+
+def _switch(config: Config, key: str) -> bool:
+    value = config.get(key, False)
+    if not isinstance(value, bool):
+        raise OptionError(f"{key} is true or false, without quotes; got {value!r}.")
+    return value
 
 
 def names_in(text: object) -> list[str]:

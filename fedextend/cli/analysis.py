@@ -35,11 +35,20 @@ def _test_options(command: Any) -> Any:
 @click.option("--out", metavar="DIR", help="Also write the sites' files, the result and a picture.")
 def demo(out: str | None) -> None:
     """Simulate a study, learn it, and compare with the truth."""
-    from fedextend import storage
+    from fedextend import outputs, storage
     from fedextend.graphs.marked import as_marked
     from fedextend.graphs.metrics import edge_verdicts
 
     study = fx.datasets.example_study()
+    site_files = {
+        Path(out, "sites", f"{name}.csv"): rows.to_csv(index=False).encode()
+        for name, rows in study.sites.items()
+        if out
+    }
+    if out:
+        outputs.check_same(site_files)
+        outputs.check_folder(out, outputs.RESULT_FILES)
+        storage.make_folder(Path(out, "sites"))
     sizes = ", ".join(f"{name} ({len(rows):,} rows)" for name, rows in study.sites.items())
     click.echo(f"Three simulated hospitals: {sizes}.\n")
     federation = fx.federate(study.sites, aggregation="masked")
@@ -58,11 +67,8 @@ def demo(out: str | None) -> None:
     )
     if out:
         _write(model, out, study.truth)
-        storage.make_folder(Path(out, "sites"))
-        for name, rows in study.sites.items():
-            storage.write_atomically(
-                Path(out, "sites", f"{name}.csv"), rows.to_csv(index=False).encode()
-            )
+    for path, content in site_files.items():
+        storage.write_atomically(path, content)
 
 
 @click.command()
@@ -97,17 +103,23 @@ def demo(out: str | None) -> None:
 @source_options
 def discover(source: Source, out: str | None, questions: Names, **chosen: Any) -> None:
     """Learn a graph from one file for each site, and print its edges."""
-    from fedextend import options, storage
+    from fedextend import options, outputs, storage
     from fedextend.discovery.settings import Settings
     from fedextend.effects.saving import save_effect
 
     settings = Settings(**chosen, n_jobs=source.n_jobs, show_progress=True)
     if settings.alpha is not None:
         options.fraction("--alpha", settings.alpha)
+    questions = list(dict.fromkeys(questions))
     if out:
-        storage.make_folder(out)
+        outputs.check_folder(out, outputs.RESULT_FILES)
+        for number in range(1, len(questions) + 1):
+            outputs.check_folder(Path(out, f"effect{number}"), outputs.EFFECT_FILES)
     with source.open() as federation:
-        pairs = [_pair_in(text, federation) for text in dict.fromkeys(questions)]
+        if out and federation.is_private:
+            outputs.check_folder(out, ["summary.json"])
+            storage.make_folder(out)
+        pairs = [_pair_in(text, federation) for text in questions]
         model, effects = settings.fit(federation, note), []
         if out and federation.is_private:
             fx.save_summary(federation, Path(out, "summary.json"))
@@ -233,9 +245,12 @@ def reveal(
     result: str, file: str, policy: str, out: str | None, encoding: str | None, sheet: str | None
 ) -> None:
     """Put a site's own column names back on a result."""
+    from fedextend import outputs
     from fedextend.site.table.raw_table import RawTable
     from fedextend.site.table.reading.files import TableFile
 
+    if out:
+        outputs.check_folder(out, outputs.RESULT_FILES)
     table = RawTable(TableFile(file, encoding, sheet), fx.Policy.load(policy).columns)
     named = fx.reveal_names(fx.load(result), table.real_names)
     for message in named.caveats_.message:

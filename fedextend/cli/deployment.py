@@ -5,7 +5,6 @@ import sys
 import threading
 
 import click
-from click.core import ParameterSource
 
 from fedextend.cli.printing import note, print_columns, print_wrapped
 from fedextend.cli.sources import AGGREGATION, ENCODING, HOST, SHEET, names_in
@@ -51,14 +50,17 @@ def codebook(drafts: tuple[str, ...], out: str) -> None:
 @click.option("--plan", metavar="FILE", help="A policy file that every site is to enforce.")
 def study(cards: tuple[str, ...], out: str, plan: str | None) -> None:
     """Assemble the study file from the parties' cards."""
-    from fedextend import storage
+    import msgspec
+
+    from fedextend import outputs
     from fedextend.cli.offer import print_plan
     from fedextend.secure.study import assemble_study
     from fedextend.site.gate.policy import Policy
 
+    outputs.check_file(out, "study.toml")
     policy = Policy.load(plan) if plan else None
     assembled = assemble_study(cards, policy.rules() if policy else None)
-    storage.write_toml(out, assembled)
+    outputs.write_file(out, "study.toml", msgspec.toml.encode(assembled))
     note(
         f"Wrote {out}: {len(assembled.sites)} site(s), {len(assembled.analysts)} analyst(s). "
         f"Give it to all of them. Its checksum is {assembled.checksum}."
@@ -66,6 +68,13 @@ def study(cards: tuple[str, ...], out: str, plan: str | None) -> None:
     if policy:
         note("Every site will keep to the plan.")
         print_plan(policy, assembled)
+    else:
+        note(
+            "This study has no plan, so nothing in it limits what a site releases, and a site "
+            "will not start until its steward names a --policy. Under strict or open, an analyst "
+            "can work out patients' records. For real data, agree a codebook and a plan, and run "
+            "this again with --plan plan.toml."
+        )
 
 
 @click.command()
@@ -81,9 +90,8 @@ def study(cards: tuple[str, ...], out: str, plan: str | None) -> None:
 @click.option("--insecure", is_flag=True, help="No TLS. For trials, and on loopback only.")
 @click.option(
     "--policy",
-    default="strict",
     metavar="guarded|strict|open|FILE",
-    help="What the site releases. A plan in the study file holds as well.",
+    help="What the site releases. Needed unless the study file has a plan, which always holds.",
 )
 @click.option("--codebook", metavar="FILE", help="The codebook that a guarded site pins.")
 @click.option("--dry-run", is_flag=True, help="Show what the site would send, and exit.")
@@ -112,7 +120,7 @@ def serve(
     host: str,
     port: int | None,
     insecure: bool,
-    policy: str,
+    policy: str | None,
     codebook: str | None,
     dry_run: bool,
     state: str | None,
@@ -126,7 +134,7 @@ def serve(
     """Be a site: answer a study's analysts until stopped."""
     from fedextend.cli.offer import print_dry_run, print_offer
     from fedextend.opening.federating import site_name_of
-    from fedextend.opening.served_site import open_site, policy_in_force, standing_of
+    from fedextend.opening.served_site import NO_RULES, open_site, policy_in_force, standing_of
     from fedextend.runtime import one_blas_thread
     from fedextend.secure.study import read_keys, read_study, split_address
     from fedextend.site.site import Site
@@ -137,8 +145,7 @@ def serve(
     if not dry_run and (bool(study_path) != bool(key) or not (key or insecure)):
         raise click.UsageError("Give --study and --key, or --port and --insecure for a trial.")
     members = read_study(study_path) if study_path else None
-    chosen = click.get_current_context().get_parameter_source("policy") != ParameterSource.DEFAULT
-    rules = policy_in_force(policy if chosen else None, members.plan if members else None, codebook)
+    plan = members.plan if members else None
     door, keyring = None, None
     if members and key:
         own_keys = read_keys(key)
@@ -149,6 +156,10 @@ def serve(
     data = TableFile(file, encoding, sheet)
     name = keyring.name if keyring else site_name_of(file)
     if dry_run:
+        if plan is None and not (policy or codebook):
+            note(f"{NO_RULES}\nWhat follows is what --policy strict would release.")
+            policy = "strict"
+        rules = policy_in_force(policy, plan, codebook)
         site = Site(data, rules, keyring=keyring, hide_names=hide_names)
         if key or state:
             note("\n".join(standing_of(name, rules, audit_log, state, key)))
@@ -162,6 +173,7 @@ def serve(
         if insecure or members is None:
             raise click.UsageError("Give --port. A site calls the analysts only with TLS.")
         called = analysts_to_call(members, own_keys, door.admitted)
+    rules = policy_in_force(policy, plan, codebook)
     files = audit_log, hide_names, n_jobs, state, key
     accepted = accept_new_data, names_in(accept_clipped)
     site = open_site(name, data, rules, keyring, *files, note, *accepted)

@@ -39,14 +39,16 @@ def effect(
     **options: Any,
 ) -> None:
     """Estimate the effect of an exposure on an outcome, with its interval."""
-    from fedextend import storage
+    from fedextend import outputs
     from fedextend.effects.saving import save_effect
 
     if graph and adjust_for:
         raise click.UsageError("Give either --graph or --adjust-for.")
     learned, given = fx.load(graph) if graph else None, names_in(adjust_for) if adjust_for else None
     if out:
-        storage.make_folder(out)
+        outputs.check_folder(out, outputs.EFFECT_FILES)
+    if out and learned:
+        outputs.check_folder(out, ["report.html"])
     with source.open() as federation:
         found = fx.estimate_effect(
             federation,

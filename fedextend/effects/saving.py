@@ -1,11 +1,10 @@
 """Effects on disk."""
 
-from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from fedextend import storage
+from fedextend import outputs, storage
 from fedextend.effects.result import EFFECT_VERSION, Effect
 
 
@@ -30,10 +29,9 @@ class _Checked(Effect, frozen=True):
 
 def save_effect(effect: Effect, folder: storage.FilePath) -> None:
     """Write `effect.json`, and the same in words as `effect.txt`."""
-    storage.make_folder(folder)
     content = msgspec.json.format(msgspec.json.encode(effect))
-    storage.write_atomically(Path(folder, "effect.json"), content + b"\n")
-    storage.write_atomically(Path(folder, "effect.txt"), f"{effect}\n".encode())
+    files = {"effect.json": content + b"\n", "effect.txt": f"{effect}\n".encode()}
+    outputs.write_folder(folder, files)
 
 
 def load_effect(path: storage.FilePath) -> Effect:

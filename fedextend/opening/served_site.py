@@ -18,15 +18,26 @@ from fedextend.site.gate.state import State
 from fedextend.site.site import Site
 from fedextend.storage import FilePath
 
+NO_RULES = (
+    "The site does not start, since nobody has said what it may release: it has no plan and no "
+    "policy. For real data, draft a codebook with `fedextend check FILE --write-codebook "
+    'codebook.toml`, write a plan.toml with the lines preset = "guarded" and codebook = '
+    '"codebook.toml", and assemble the study with `fedextend study *.card --plan plan.toml`. For '
+    "a trial or public data, name `--policy strict` or `--policy open` (under Flower, policy in "
+    "the node config). Under either, an analyst can work out patients' records."
+)
+
 
 def policy_in_force(
     source: FilePath | None, plan: Mapping[str, Any] | None, codebook: FilePath | None = None
 ) -> Policy:
     """A study's plan always holds, and the site's own policy can only tighten it."""
     planned = None if plan is None else Policy.from_rules(plan)
-    if planned and not codebook and source in (None, "guarded"):
+    if not (planned or source or codebook):
+        raise OptionError(NO_RULES)
+    source = source or "guarded"
+    if planned and not codebook and source == "guarded":
         return planned
-    source = source or ("guarded" if codebook else "strict")
     own = Policy.load(source, codebook or (planned.codebook if planned else None))
     if codebook and own.codebook != load_codebook(codebook):
         raise OptionError("--codebook goes only with a guarded policy that has none of its own.")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fedextend import storage
+from fedextend import outputs, storage
 from fedextend.discovery.result import GraphViews
 from fedextend.discovery.saving import save
 from fedextend.effects.result import Effect
@@ -20,6 +20,7 @@ def save_folder(
 
     The exports hold the equivalence class, since no warning goes along with a file.
     """
+    outputs.check_folder(folder, outputs.RESULT_FILES)
     storage.make_folder(folder)
     save(model, Path(folder, "result.json"))
     texts = {
@@ -29,7 +30,6 @@ def save_folder(
         "graph.graphml": export.to_graphml(model, equivalence_class=True),
         "graph.dagitty.txt": export.to_dagitty(model, equivalence_class=True),
     }
-    for name, text in texts.items():
-        storage.write_atomically(Path(folder, name), text.encode())
-    storage.write_atomically(Path(folder, "graph.png"), png_of(model, truth))
+    contents = {name: text.encode() for name, text in texts.items()}
+    outputs.write_folder(folder, contents | {"graph.png": png_of(model, truth)})
     report(model, Path(folder, "report.html"), effects)

@@ -84,8 +84,10 @@ def write_identity(
         raise OptionError(f"No site can call {host}. Give the name by which they reach you.")
     options.whole_number("key bits", key_bits, paillier.MIN_KEY_BITS, paillier.MAX_KEY_BITS)
     key_path, card_path = Path(folder, f"{name}.key"), Path(folder, f"{name}.card")
-    if key_path.exists():
-        raise OptionError(f"{key_path} exists and is kept. Move it away to make new keys.")
+    # A card without its key is another party's, or is what a study file already names.
+    for path in (key_path, card_path):
+        if path.exists():
+            raise OptionError(f"{path} exists and is kept. Move it away to make new keys.")
     keys, card = make_identity(name, role, address, key_bits)
     storage.make_folder(folder)
     storage.write_toml(key_path, keys, mode=0o600)

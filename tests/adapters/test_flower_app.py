@@ -36,7 +36,7 @@ def run(study_file, tmp_path, monkeypatch):
         command("flower-app", "app", "--sites", 3, "--method", method)
         app = tomllib.loads(Path("app/pyproject.toml").read_text())["tool"]["flwr"]["app"]
         config = fuse_dicts(app["config"], parse_config_args([overrides] if overrides else None))
-        node |= {"study": str(study_file)}
+        node = {"study": str(study_file), "policy": "strict"} | node
         nodes = {
             number: {"data": f"{name}.csv", "key": str(study_file.with_name(f"{name}.key"))}
             | {"state": f"{name}.sqlite", **node}
@@ -101,6 +101,8 @@ def test_a_run_spends_only_its_epsilon_and_keeps_the_summary(run, asked):
         ("epsilon=1 exposure='x' outcome='y'", "would answer without noise"),
         ("epsilon=0", "epsilon must"),
         ("force='false'", "without quotes"),
+        ("all-columns='false'", "without quotes"),
+        ("hidden-causes='true'", "without quotes"),
         ("missing='zero'", "'drop', 'category'"),
         ("types='x=ordinal'", "stage:ordinal"),
         ("types='x:ordinal, x:continuous'", "one kind"),

@@ -64,11 +64,12 @@ def test_a_failed_save_keeps_the_old_file(fed, tmp_path, monkeypatch):
     def full_disk(_):
         raise OSError(28, "No space left on device")
 
-    (tmp_path / "result.json").write_text("old")
+    old = (Path(__file__).parent / "result_v1.json").read_text()
+    (tmp_path / "result.json").write_text(old)
     monkeypatch.setattr("os.fsync", full_disk)
     with pytest.raises(fx.OptionError, match="No space left"):
         fx.save(fedpc().fit(fed), tmp_path / "result.json")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    assert [path.read_text() for path in tmp_path.iterdir()] == [old]
 
 
 @pytest.mark.parametrize(

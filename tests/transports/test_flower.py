@@ -61,6 +61,7 @@ def flower_run(tmp_path_factory, study):
         wait_for_port(link_port, process)
         for name, port in zip(study.sites, node_ports, strict=True):
             config = f"data='{folder / name}.csv' key='{folder / name}.key' study='{study_file}'"
+            config += " policy='strict'"
             arguments = ["--superlink", link, "--port", port, "--node-config", config]
             stack.enter_context(started(folder / name, "flower-supernode", *arguments))
         variables = environment(folder / "analyst")
@@ -106,6 +107,8 @@ def test_an_effect_equals_that_in_process(flower_run, study):
 
 
 def test_a_node_keeps_its_paths_to_itself(tmp_path):
-    reply = reply_of_node(b"request", {"data": str(tmp_path / "absent.csv")}, "node", "run")
+    reply = reply_of_node(
+        b"request", {"data": str(tmp_path / "absent.csv"), "policy": "open"}, "node", "run"
+    )
     assert "node config" in codec.decode_reply(reply).text
     assert tmp_path.name.encode() not in reply

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from fedextend.arrays import Array
-from fedextend.errors import SiteError
+from fedextend.errors import OptionError, SiteError
 from fedextend.protocol import messages
 from fedextend.protocol.codec import decode_schema
 from fedextend.protocol.queries import Query
@@ -35,6 +35,10 @@ class AuditLog:
 
     def __init__(self, path: FilePath) -> None:
         self._path = os.path.abspath(path)
+        if os.path.isfile(path) and not chain.is_a_log(path):
+            raise OptionError(
+                f"{path} exists, is no audit log, and is kept. Name another file for the log."
+            )
         self._lock = threading.Lock()
         self._policy: tuple[Policy | None, str | None] = None, None
 

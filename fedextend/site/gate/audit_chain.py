@@ -17,6 +17,7 @@ AUDIT_VERSION = 2
 DIGEST = re.compile("[0-9a-f]{64}")
 
 _SEAL = b',"sha256":"%s"}'
+_ENTRY_START = re.compile(rb'\{"version": ?\d+, ?"time"')
 _SEAL_BYTES = len(_SEAL % bytes(64))
 _BLOCK_BYTES = 2**16
 
@@ -79,6 +80,17 @@ def tail_of(file: BinaryIO) -> Tail:
             return Tail(link.sha256, link.schema_sha256, skipped)
         skipped += 1
     return Tail(skipped=skipped)
+
+
+def is_a_log(path: FilePath) -> bool:
+    """Whether the file is empty, or has the start of an entry, perhaps cut off by a full disk."""
+    try:
+        with open(path, "rb") as file:
+            start = file.read(_BLOCK_BYTES)
+    except OSError:
+        # Nothing can be added to it either, and that has its own error.
+        return True
+    return bool(_ENTRY_START.search(start)) or b'{"version":2,"time"'.startswith(start.strip())
 
 
 def head_path(log: FilePath) -> str:

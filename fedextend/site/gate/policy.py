@@ -220,7 +220,7 @@ class Policy:
 
     @classmethod
     def strict(cls, **changes: Any) -> "Policy":
-        """The default of served sites, with any `changes`."""
+        """Rules on single answers, with any `changes`. Many answers together still give records."""
         preset = cls(
             min_rows=10,
             max_conditioning=3,

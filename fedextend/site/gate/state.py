@@ -143,6 +143,8 @@ def _prepare(database: sqlite3.Connection) -> None:
             f"{STATE_VERSION}. Upgrade fedextend."
         )
     if not version:
+        if database.execute("SELECT 1 FROM sqlite_master").fetchone():
+            raise SiteError("its state file is another program's database. Name another file.")
         for table in _TABLES:
             database.execute(f"CREATE TABLE {table} WITHOUT ROWID")
         database.execute(f"PRAGMA user_version = {STATE_VERSION}")

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 import msgspec
 import numpy as np
 
-from fedextend import storage
+from fedextend import outputs, storage
 from fedextend.caveats import Caveat
 from fedextend.errors import OptionError, SiteError
 from fedextend.federation.channel import Channel
@@ -108,7 +108,7 @@ def save_summary(federation: Federation, path: storage.FilePath) -> None:
         summary=held[-1],
         captions=dict(federation.agreement.captions),
     )
-    storage.write_atomically(path, msgspec.json.encode(stored, enc_hook=_listed) + b"\n")
+    outputs.write_file(path, "summary.json", msgspec.json.encode(stored, enc_hook=_listed) + b"\n")
 
 
 def load_summary(path: storage.FilePath) -> Federation:
