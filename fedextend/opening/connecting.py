@@ -64,9 +64,10 @@ def connect(
     insecure : bool
         Connect without TLS, to sites on this machine.
     timeout : float
-        Seconds that a site may take over one request, retries included.
+        Seconds that a site may take over one request, the network and retries included.
     retry_for : float
-        Seconds for which a site that cannot be reached is tried again.
+        Seconds for which a site that cannot be reached is tried again, each time that its
+        connection breaks. A site that calls has 20 seconds more for its first call.
     without : list of str
         Sites of the study to leave out. They are asked nothing.
     host : str, optional

@@ -6,21 +6,32 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from queue import SimpleQueue
 from typing import Any
 
 from fedextend.errors import OptionError
+from fedextend.limits import MAX_REQUEST_BYTES
 from fedextend.runtime import POLL_SECONDS
 from fedextend.secure.identity import Card, Keys, require_both_directions
 from fedextend.secure.study import Study
 from fedextend.site.site import Site
 from fedextend.transports import grpc_server
-from fedextend.transports.grpc_common import CALLED_SERVICE, STUDY_HEADER, grpc, open_channel, pause
-from fedextend.transports.grpc_server import REQUEST_LIMIT, THREADS, Desk
+from fedextend.transports.grpc_common import (
+    CALLED_SERVICE,
+    RETRY_PAUSE,
+    STUDY_HEADER,
+    grpc,
+    in_pieces,
+    joined,
+    open_channel,
+)
+from fedextend.transports.grpc_server import THREADS, Desk
 from fedextend.transports.proxies import proxy_advice
 
 # An analyst is away for most of a study, so this is how often a site dials for days on end.
-_OPTIONS = {**REQUEST_LIMIT, "grpc.max_reconnect_backoff_ms": 1000}
+# It must stay below the default `retry_for`, and the time that an analyst waits for a first call.
+_LONGEST_PAUSE = 10
 
 Say = Callable[[str], object]
 
@@ -61,8 +72,9 @@ class _Dialer:
     def __init__(self, desk: Desk, study_id: str, keys: Keys, analyst: Card, say: Say) -> None:
         self._desk, self._analyst, self._say = desk, analyst, say
         self._header = (STUDY_HEADER, study_id.encode())
-        self._channel = open_channel(analyst.address, analyst, keys, _OPTIONS)
-        self._offer = self._channel.stream_stream(f"/{CALLED_SERVICE}/Offer")
+        self._keys = keys
+        self._channel = open_channel(analyst.address, analyst, keys)
+        self._last_contact = time.monotonic()
         self._standing: Any = None
         self._in_hand: set[Any] = set()
         self._is_connected = False
@@ -80,28 +92,45 @@ class _Dialer:
                 self._offer_once()
 
     def _offer_once(self) -> None:
+        dialled_at = time.monotonic()
         replies: SimpleQueue[bytes | None] = SimpleQueue()
-        call = self._standing = self._offer(iter(replies.get, None), metadata=[self._header])
+        pieces = chain.from_iterable(map(in_pieces, iter(replies.get, None)))
+        offer = self._channel.stream_stream(f"/{CALLED_SERVICE}/Offer")
+        call = self._standing = offer(pieces, metadata=[self._header])
         if self._stopping.is_set():
             call.cancel()
         accepted = self._header in (call.initial_metadata() or ())
         if accepted:
             self._tell_if_changed(connected=True)
-            with contextlib.suppress(grpc.RpcError, StopIteration):
-                request = next(call)
+            first_piece = None
+            with contextlib.suppress(grpc.RpcError):
+                first_piece = next(call, None)
+            self._last_contact = time.monotonic()
+            if first_piece is not None:
                 self._standing = None
                 self._in_hand.add(call)
-                self._threads.submit(self._answer, call, request, replies)
+                self._threads.submit(self._answer, call, first_piece, replies)
                 return
         replies.put(None)
         if not accepted and not self._stopping.is_set():
             if not self._tell_if_changed(connected=False):
                 self._tell_once(call.details())
-            pause(self._channel, self._stopping)
+            self._back_off(call, dialled_at)
 
-    def _answer(self, call: Any, request: bytes, replies: SimpleQueue[bytes | None]) -> None:
+    def _back_off(self, call: Any, dialled_at: float) -> None:
+        """Pause for a tenth of the analyst's absence, so that a brief break stays brief."""
+        if call.code() == grpc.StatusCode.UNAVAILABLE:
+            # The old channel would go on dialling by itself. A new one waits for the next offer.
+            self._channel.close()
+            self._channel = open_channel(self._analyst.address, self._analyst, self._keys)
+        pause = min(RETRY_PAUSE + (dialled_at - self._last_contact) / 10, _LONGEST_PAUSE)
+        self._stopping.wait(dialled_at + pause - time.monotonic())
+
+    def _answer(self, call: Any, first_piece: bytes, replies: SimpleQueue[bytes | None]) -> None:
         try:
-            replies.put(self._desk.answer(request, self._analyst.name, call.is_active))
+            request = joined(chain([first_piece], call), MAX_REQUEST_BYTES)
+            if request is not None:
+                replies.put(self._desk.answer(request, self._analyst.name, call.is_active))
         finally:
             replies.put(None)
             # Waits for the end, since gRPC cancels a call that is dropped.

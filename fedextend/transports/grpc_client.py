@@ -12,18 +12,25 @@ from fedextend.limits import MAX_REQUEST_BYTES
 from fedextend.runtime import POLL_SECONDS
 from fedextend.secure.identity import Card, Keys
 from fedextend.transports.grpc_common import (
+    CONNECT_SECONDS,
     RETRY_PAUSE,
     SERVICE,
     grpc,
+    in_pieces,
     is_serving,
     open_channel,
-    pause,
 )
 from fedextend.transports.proxies import proxy_advice
+
+# A request that breaks the connection every time should not be worked on without end.
+_MOST_TRIES = 10
 
 
 class Line(Protocol):
     """The way to one site, whichever end dials."""
+
+    def wait_for_first_call(self, over: threading.Event) -> None:
+        """If the site is the end that dials, give it time to find that the analyst is here."""
 
     def ask(self, message: bytes, deadline: float, over: threading.Event) -> bytes:
         """The reply, or `ConnectionError` if it is worth asking again.
@@ -31,10 +38,10 @@ class Line(Protocol):
         At the deadline, or once the round is over, it calls the work off and raises `TimeoutError`.
         """
 
-    def pause(self, closed: threading.Event) -> None:
-        """Wait a moment before the next try."""
+    def is_back(self) -> bool:
+        """After a `ConnectionError`, whether the site is in reach again. It may wait a moment."""
 
-    def is_serving(self, seconds: float) -> bool: ...
+    def is_serving(self) -> bool: ...
 
     def why_silent(self) -> str:
         """What to check if the site is out of reach, as the rest of a sentence about it."""
@@ -70,24 +77,37 @@ class GrpcTransport:
                 f"has {len(message):,}. Use fewer columns."
             )
         line = self.lines[site]
-        deadline, give_up = time.monotonic() + self._timeout, None
-        while not over.is_set():
+        line.wait_for_first_call(over)
+        deadline = time.monotonic() + self._timeout
+        for _ in range(_MOST_TRIES):
+            if over.is_set():
+                raise SiteError(f"Site {site!r} was not waited for.")
             try:
                 return site, line.ask(message, deadline, over)
             except TimeoutError as error:
                 raise SiteError(
-                    f"Site {site!r} did not answer within {self._timeout:g} s. Check on it, or "
-                    f"raise timeout=.{error}"
+                    f"Site {site!r} did not answer within {self._timeout:g} s: it is busy or "
+                    f"frozen, or the network is slow. Check on it, or raise timeout=.{error}"
                 ) from None
             except ConnectionError as error:
-                give_up = give_up or min(time.monotonic() + self._retry_for, deadline)
-                if time.monotonic() + RETRY_PAUSE >= give_up or self._closed.is_set():
+                if not self._comes_back(line, deadline, over):
                     raise SiteError(f"Site {site!r} {line.why_silent()}{error}") from None
-                line.pause(self._closed)
-        raise SiteError(f"Site {site!r} was not waited for.")
+        raise SiteError(
+            f"The connection to site {site!r} broke {_MOST_TRIES} times during one request. A "
+            "firewall or proxy may be cutting it. Ask the steward too whether the site restarts."
+        )
+
+    def _comes_back(self, line: Line, deadline: float, over: threading.Event) -> bool:
+        give_up = min(time.monotonic() + self._retry_for, deadline)
+        while time.monotonic() + RETRY_PAUSE < give_up:
+            if self._closed.wait(RETRY_PAUSE) or over.is_set():
+                break
+            if line.is_back():
+                return True
+        return False
 
     def is_serving(self, site: str) -> bool:
-        return self.lines[site].is_serving(self._timeout)
+        return self.lines[site].is_serving()
 
     def close(self) -> None:
         self._closed.set()
@@ -102,10 +122,13 @@ class DialledLine:
     def __init__(self, name: str, address: str, site: Card | None, analyst: Keys | None) -> None:
         self._name, self._address = name, address
         self._channel = open_channel(address, site, analyst)
-        self._call = self._channel.unary_unary(f"/{SERVICE}/Ask")
+        self._call = self._channel.stream_unary(f"/{SERVICE}/Ask")
+
+    def wait_for_first_call(self, over: threading.Event) -> None:
+        pass
 
     def ask(self, message: bytes, deadline: float, over: threading.Event) -> bytes:
-        call = self._call.future(message, timeout=deadline - time.monotonic())
+        call = self._call.future(in_pieces(message), timeout=deadline - time.monotonic())
         try:
             while not over.is_set():
                 with contextlib.suppress(grpc.FutureTimeoutError):
@@ -119,17 +142,18 @@ class DialledLine:
         call.cancel()
         raise TimeoutError(proxy_advice(self._address))
 
-    def pause(self, closed: threading.Event) -> None:
-        pause(self._channel, closed)
+    def is_back(self) -> bool:
+        # Patient, since older releases of gRPC reconnect only while a call is waiting.
+        return is_serving(self._channel, 2, patient=True)
 
-    def is_serving(self, seconds: float) -> bool:
-        return is_serving(self._channel, seconds)
+    def is_serving(self) -> bool:
+        return is_serving(self._channel, CONNECT_SECONDS)
 
     def why_silent(self) -> str:
         return (
-            f"cannot be reached at {self._address}: it is down or frozen, or it does not accept "
-            "your certificate. Ask its steward whether `fedextend serve` is running there, with "
-            f"your study file.{proxy_advice(self._address)}"
+            f"cannot be reached at {self._address}: the network fails, the site is down or frozen, "
+            "or it does not accept your certificate. Ask its steward whether `fedextend serve` is "
+            f"running there, with your study file.{proxy_advice(self._address)}"
         )
 
     def close(self) -> None:

@@ -1,9 +1,7 @@
 """What the ends of the gRPC transport share, whichever of them dials."""
 
 import contextlib
-import threading
-import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from typing import Any
 
@@ -20,7 +18,7 @@ except ImportError as error:
 
 __all__ = ["grpc"]
 
-# One method, Ask, from bytes to bytes. The messages carry their own version.
+# One method, Ask, from a request in pieces to a reply. The messages carry their own version.
 SERVICE = "fedextend.Site"
 # One method, Offer: a stream that a site opens. It carries one request in and one reply out, so
 # ending it abandons that request alone. The site sends the study's id under this header, and an
@@ -30,23 +28,31 @@ STUDY_HEADER = "fedextend-study-bin"
 
 MAX_REPLY_BYTES = 8 * MAX_ANSWER_NUMBERS + 1024
 RETRY_PAUSE = 0.25
+# A ping waits behind whatever was sent before it, and gRPC would send megabytes ahead. So messages
+# go in pieces, and gRPC lets out only about one piece more than the other end has read.
+PIECE_BYTES = 2**18
+_SEND_LITTLE_AHEAD = {"grpc.http2.bdp_probe": 0}
 
 # Pings tell a frozen party from one that is busy, and keep a firewall from dropping a quiet line.
+# The timeout lets a piece pass first at 0.15 Mbit/s. gRPC knows it by two names.
 PINGS: Mapping[str, Any] = {
     "grpc.keepalive_time_ms": 5000,
-    "grpc.keepalive_timeout_ms": 8000,
-    "grpc.http2.ping_timeout_ms": 8000,
+    "grpc.keepalive_timeout_ms": 20_000,
+    "grpc.http2.ping_timeout_ms": 20_000,
     "grpc.http2.max_pings_without_data": 0,
 }
+CONNECT_SECONDS = 20
 _DIALLING: Mapping[str, Any] = {
-    **PINGS,
+    **_SEND_LITTLE_AHEAD,
     "grpc.max_receive_message_length": MAX_REPLY_BYTES,
     "grpc.initial_reconnect_backoff_ms": 200,
-    "grpc.min_reconnect_backoff_ms": 5000,
     "grpc.max_reconnect_backoff_ms": 500,
+    # Despite its name, this is the time that a connection may take to open.
+    "grpc.min_reconnect_backoff_ms": 1000 * CONNECT_SECONDS,
     "grpc.use_local_subchannel_pool": 1,
 }
 _LISTENING: Mapping[str, Any] = {
+    **_SEND_LITTLE_AHEAD,
     # Otherwise a second process could share the port in silence, and take half the connections.
     "grpc.so_reuseport": 0,
     "grpc.http2.min_ping_interval_without_data_ms": 1000,
@@ -54,19 +60,33 @@ _LISTENING: Mapping[str, Any] = {
 }
 
 
-def open_channel(
-    address: str,
-    other: Card | None = None,
-    own: Keys | None = None,
-    options: Mapping[str, Any] = {},
-) -> Any:
+def in_pieces(message: bytes) -> Iterator[bytes]:
+    """The last piece is short, or empty, which marks the end."""
+    for start in range(0, len(message) + 1, PIECE_BYTES):
+        yield message[start : start + PIECE_BYTES]
+
+
+def joined(pieces: Iterable[bytes], most_bytes: int) -> bytes | None:
+    """None if the message breaks off, or is too long."""
+    message = bytearray()
+    with contextlib.suppress(grpc.RpcError):
+        for piece in pieces:
+            message += piece
+            if len(message) > most_bytes:
+                break
+            if len(piece) != PIECE_BYTES:
+                return bytes(message)
+    return None
+
+
+def open_channel(address: str, other: Card | None = None, keys: Keys | None = None) -> Any:
     """With mutual TLS, trusting the other's certificate alone; or, given neither, with none."""
     proxied = int(proxy_for(address) is not None)
-    settings = [*{**_DIALLING, **options}.items(), ("grpc.enable_http_proxy", proxied)]
-    if other is None or own is None:
+    settings = [*_DIALLING.items(), *PINGS.items(), ("grpc.enable_http_proxy", proxied)]
+    if other is None or keys is None:
         return grpc.insecure_channel(address, settings)
     credentials = grpc.ssl_channel_credentials(
-        other.certificate.encode(), own.tls_key.encode(), own.certificate.encode()
+        other.certificate.encode(), keys.tls_key.encode(), keys.certificate.encode()
     )
     return grpc.secure_channel(
         address, credentials, [*settings, ("grpc.ssl_target_name_override", TLS_NAME)]
@@ -82,20 +102,13 @@ def is_serving(channel: Any, seconds: float, patient: bool = False) -> bool:
     return False
 
 
-def pause(channel: Any, closed: threading.Event) -> None:
-    """Between two tries. Older releases of gRPC reconnect only while a call is waiting."""
-    until = time.monotonic() + RETRY_PAUSE
-    is_serving(channel, RETRY_PAUSE, patient=True)
-    closed.wait(until - time.monotonic())
-
-
 class Pins:
     """The parties that may dial a listener, each known by its own certificate."""
 
-    def __init__(self, own: Keys, others: Collection[Card]) -> None:
+    def __init__(self, keys: Keys, others: Collection[Card]) -> None:
         self._names = {certificate_digest(card.certificate): card.name for card in others}
         self.credentials = grpc.ssl_server_credentials(
-            [(own.tls_key.encode(), own.certificate.encode())],
+            [(keys.tls_key.encode(), keys.certificate.encode())],
             "".join(card.certificate for card in others).encode(),
             require_client_auth=True,
         )

@@ -1,7 +1,7 @@
 """A site behind gRPC: who may ask, how many at once, and the site's own port."""
 
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,7 +13,7 @@ from fedextend.runtime import POLL_SECONDS
 from fedextend.secure.identity import Keys
 from fedextend.secure.study import Study
 from fedextend.site.site import Site
-from fedextend.transports.grpc_common import MAX_REPLY_BYTES, SERVICE, Listener, Pins, grpc
+from fedextend.transports.grpc_common import MAX_REPLY_BYTES, SERVICE, Listener, Pins, grpc, joined
 from fedextend.transports.proxies import is_loopback
 
 _WORKERS = 4
@@ -21,7 +21,6 @@ _WORKERS = 4
 _IN_HAND = 64
 THREADS = _IN_HAND + 16
 GRACE_SECONDS = 2
-REQUEST_LIMIT = {"grpc.max_receive_message_length": MAX_REQUEST_BYTES}
 
 
 class Door:
@@ -81,11 +80,14 @@ class SiteServer:
         require_tls_off_loopback(door, host)
         self._site, self._door, self._desk = site, door, Desk(site)
         self._threads = ThreadPoolExecutor(THREADS)
-        methods = {"Ask": grpc.unary_unary_rpc_method_handler(self._ask)}
-        self._listener = Listener(SERVICE, methods, self._threads, THREADS, REQUEST_LIMIT)
+        methods = {"Ask": grpc.stream_unary_rpc_method_handler(self._ask)}
+        self._listener = Listener(SERVICE, methods, self._threads, THREADS, {})
         self.address = self._listener.start(host, port, door.pins)
 
-    def _ask(self, message: bytes, context: Any) -> bytes:
+    def _ask(self, pieces: Iterator[bytes], context: Any) -> bytes:
+        message = joined(pieces, MAX_REQUEST_BYTES)
+        if message is None:
+            return context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "it is too long or cut short")
         asker, admitted = self._door.identify(context)
         if not admitted:
             return self._site.turn_away(message, asker)

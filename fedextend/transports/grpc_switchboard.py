@@ -21,19 +21,18 @@ from fedextend.transports.grpc_common import (
     Listener,
     Pins,
     grpc,
+    in_pieces,
+    joined,
 )
 from fedextend.transports.proxies import is_loopback
 
-# A site that is up calls within this time of the port's opening.
-_FIRST_CALL_SECONDS = 5
+# A site that is up calls within this time of the port's opening, even through a slow proxy.
+_FIRST_CALL_SECONDS = 20
 # And its next offer follows the last within this.
 _NEXT_OFFER_SECONDS = 0.5
+# A connection that takes longer than this to replace an offer gives way to a new one.
+_SIGN_OF_LIFE_SECONDS = 3
 _STREAMS_PER_SITE = 80
-_OPTIONS = {
-    **PINGS,
-    "grpc.max_receive_message_length": MAX_REPLY_BYTES,
-    "grpc.max_concurrent_streams": _STREAMS_PER_SITE,
-}
 
 
 class _Offer:
@@ -54,19 +53,39 @@ class _Offers:
         self.has_called = self.has_other_study = False
         self._idle: list[_Offer] = []
         self._open: set[_Offer] = set()
+        self._refused_peers: set[str] = set()
         self._changed = threading.Condition()
         self._due = time.monotonic() + _FIRST_CALL_SECONDS
 
     def add(self, offer: _Offer) -> bool:
-        """Not while another connection has the site's key: each would answer some requests."""
+        """Not while another process has the site's key: each would answer some requests."""
         with self._changed:
-            if any(other.peer != offer.peer for other in self._open):
+            if self._has_living_rival(offer.peer):
+                self._refused_peers.add(offer.peer)
                 return False
+            for stale in [other for other in self._open if other.peer != offer.peer]:
+                self.end(stale)
             self.has_called, self.has_other_study = True, False
             self._open.add(offer)
             self._idle.append(offer)
             self._changed.notify_all()
             return True
+
+    def _has_living_rival(self, peer: str) -> bool:
+        """Another connection may be one that the site has lost, as when a NAT forgets it.
+
+        To find out, its idle offer is ended. A process that is still there makes a new one.
+        """
+        earlier = set(self._open)
+        rivals = {offer.peer for offer in earlier} - {peer}
+        if not rivals or peer in self._refused_peers:
+            return bool(rivals)
+        for offer in self._idle:
+            self.end(offer)
+        return self._changed.wait_for(
+            lambda: any(offer.peer in rivals for offer in self._open - earlier),
+            _SIGN_OF_LIFE_SECONDS,
+        )
 
     def end(self, offer: _Offer) -> None:
         with self._changed:
@@ -116,7 +135,8 @@ class _Switchboard:
         self._pins = Pins(analyst, study.calling_sites)
         methods = {"Offer": grpc.stream_stream_rpc_method_handler(self._hold)}
         most_calls = 2 * _STREAMS_PER_SITE * len(self.offers)
-        self._listener = Listener(CALLED_SERVICE, methods, _DaemonThreads(), most_calls, _OPTIONS)
+        options = {**PINGS, "grpc.max_concurrent_streams": _STREAMS_PER_SITE}
+        self._listener = Listener(CALLED_SERVICE, methods, _DaemonThreads(), most_calls, options)
         advice = (
             " The sites call you at that port, so only one of your commands or notebooks can use "
             "them at a time. Let the other end, or close its federation."
@@ -139,8 +159,8 @@ class _Switchboard:
         with contextlib.suppress(grpc.RpcError):
             context.send_initial_metadata([(STUDY_HEADER, self._study_id)])
             if (request := offer.request.get()) is not None:
-                yield request
-                offer.reply = next(replies, None)
+                yield from in_pieces(request)
+                offer.reply = joined(replies, MAX_REPLY_BYTES)
                 offer.ended.set()
 
     def stop(self) -> None:
@@ -174,6 +194,11 @@ class CallingLine:
             self._board.lines.add(self)
         self._offers = self._board.offers[site]
 
+    def wait_for_first_call(self, over: threading.Event) -> None:
+        while not (self._offers.has_called or self._offers.is_absent or self._closed):
+            if over.wait(POLL_SECONDS):
+                return
+
     def ask(self, message: bytes, deadline: float, over: threading.Event) -> bytes:
         def wanted() -> bool:
             return not (over.is_set() or self._closed) and time.monotonic() < deadline
@@ -192,24 +217,21 @@ class CallingLine:
             raise ConnectionError
         return offer.reply
 
-    def pause(self, closed: threading.Event) -> None:
-        closed.wait(POLL_SECONDS)
-
-    def is_serving(self, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
-        while not (self._offers.is_connected or self._offers.is_absent):
-            if time.monotonic() > deadline:
-                break
-            time.sleep(POLL_SECONDS)
+    def is_back(self) -> bool:
         return self._offers.is_connected
+
+    def is_serving(self) -> bool:
+        self.wait_for_first_call(threading.Event())
+        return not self._offers.is_absent
 
     def why_silent(self) -> str:
         if self._offers.has_other_study:
             return "calls with another study file than yours. Compare the checksums."
         if self._offers.has_called:
             return (
-                "cannot be reached: its call broke off, and it has not called again. Ask its "
-                "steward whether `fedextend serve` is still running."
+                "cannot be reached: its call broke off, and it has not called again. The network "
+                "fails, or the site is down or frozen. Ask its steward whether `fedextend serve` "
+                "is still running."
             )
         silent = [site for site in self._expected if not self._board.offers[site].has_called]
         others = [site for site in silent if site != self._site]

@@ -180,7 +180,7 @@ def test_a_site_takes_no_request_from_another_party_at_an_analysts_address(
     parties.stack.callback(line.close)
     parties.start("north", Echo(), admitted=["alice"])
     eventually(lambda: parties.heard("CERTIFICATE_VERIFY_FAILED"))
-    assert not line.is_serving(0)
+    assert not line.is_serving()
 
 
 def test_a_site_calls_only_the_analysts_that_it_admits(parties):
