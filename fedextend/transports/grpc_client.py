@@ -93,8 +93,9 @@ class GrpcTransport:
                 if not self._comes_back(line, deadline, over):
                     raise SiteError(f"Site {site!r} {line.why_silent()}{error}") from None
         raise SiteError(
-            f"The connection to site {site!r} broke {_MOST_TRIES} times during one request. A "
-            "firewall or proxy may be cutting it. Ask the steward too whether the site restarts."
+            f"The connection to site {site!r} broke {_MOST_TRIES} times during one request. The "
+            "network may be very slow, or a firewall or proxy may cut it. Ask the steward too "
+            "whether the site keeps restarting."
         )
 
     def _comes_back(self, line: Line, deadline: float, over: threading.Event) -> bool:
