@@ -9,7 +9,7 @@ from fedextend.arrays import Flags, Indices, Integers, Reals
 from fedextend.caveats import Caveat
 from fedextend.citests.base import outcomes_of
 from fedextend.citests.sparse import TableTest
-from fedextend.errors import listed
+from fedextend.errors import OptionError, listed
 from fedextend.federation import releases
 from fedextend.federation.federation import Federation
 from fedextend.federation.tables import PooledTables
@@ -17,6 +17,7 @@ from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.stats.contingency import batch_statistics, chi2_pvalues
 from fedextend.stats.strata import WELL_FILLED, moment_pvalues, too_sparse
+from fedextend.stats.yates import corrected_statistic
 
 
 class _ContingencyTest(TableTest):
@@ -26,9 +27,22 @@ class _ContingencyTest(TableTest):
         "stratified) or FedCMH, which allow for sparse strata."
     )
 
-    def __init__(self, federation: Federation, sites: str = "pooled") -> None:
+    def __init__(
+        self, federation: Federation, sites: str = "pooled", *, yates: bool = False
+    ) -> None:
         self.sites = options.one_of("sites", sites, ("pooled", "stratified"))
+        self.yates = bool(options.one_of("yates", yates, (True, False)))
+        if yates and sites == "stratified":
+            raise OptionError(
+                'yates=True corrects the summed tables, so it needs sites="pooled". The stratified '
+                "test allows for small strata by itself: drop yates."
+            )
         super().__init__(federation)
+
+    @classmethod
+    def describe(cls, recorded: str) -> str:
+        words = super().describe(recorded)
+        return f"{words} (with Yates's correction)" if "yates=True" in recorded else words
 
     def _reset(self) -> None:
         super()._reset()
@@ -102,8 +116,14 @@ class _ContingencyTest(TableTest):
         return statistic, dof, rows, sparse or 2 * in_shared_strata < rows
 
     def _from_counts(self, tables: Indices, counts: Integers, sizes: Integers) -> Reals:
-        laid_out = counts, sizes, tables, self.federation.schema.levels
-        return np.column_stack([batch_statistics(*laid_out, self.pearson), too_sparse(*laid_out)])
+        levels = self.federation.schema.levels
+        laid_out = counts, sizes, tables, levels
+        found = np.column_stack([batch_statistics(*laid_out, self.pearson), too_sparse(*laid_out)])
+        if self.yates:
+            for item, table in enumerate(np.split(counts, np.cumsum(sizes)[:-1])):
+                x_levels, y_levels = levels[tables[item, :2]]
+                found[item, 0] = corrected_statistic(table, x_levels, y_levels, self.pearson)
+        return found
 
 
 class FedGSq(_ContingencyTest):
@@ -116,6 +136,9 @@ class FedGSq(_ContingencyTest):
         "pooled" sums the count tables, and is exactly the test on the pooled rows. "stratified"
         sums each site's own statistic and degrees of freedom, and is the test given the site too.
         Its p-value comes from exact moments, so that it holds its level in sparse strata.
+    yates : bool
+        Apply Yates's continuity correction to the 2×2 strata of the summed table. False gives
+        causal-learn's p-values, and True gives pgmpy's.
 
     Examples
     --------
