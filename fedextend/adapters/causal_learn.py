@@ -9,12 +9,13 @@ import pandas as pd
 from causallearn.utils.cit import CIT_Base, register_ci_test
 
 from fedextend import options
-from fedextend.adapters.guards import NoData, warn_of_causal_learn
+from fedextend.adapters.guards import NoData, review_knowledge
 from fedextend.arrays import Array
 from fedextend.callers import frames_in
 from fedextend.caveats import caveat_table
 from fedextend.citests.hosted import HostedTest
 from fedextend.discovery.constraint.skeleton import PValueJudge, learn_skeleton
+from fedextend.discovery.hosted import RECORD_KEY, HostedSearch
 from fedextend.discovery.registry import TESTS, make_test
 from fedextend.errors import OptionError, SchemaError, listed, warn
 from fedextend.federation.federation import Federation, require_federation
@@ -28,6 +29,8 @@ _READ_FROM = {
     "pc": {"alpha", "background_knowledge", "max_k", "mvpc", "node_names", "stable"},
     "fci": {"alpha", "background_knowledge", "depth", "node_names"},
 }
+# The further arguments that a saved result keeps.
+_RECORDED = ("alpha", "stable", "uc_rule", "uc_priority", "max_k", "depth", "max_path_length")
 _NO_DATA = NoData(
     "placeholder(fed) holds no data, so only pc and fci can use it, with federation=fed and a "
     f"federated test: {listed(TESTS)}. For a search on scores such as ges, grasp or boss, use "
@@ -78,13 +81,31 @@ class FederatedCIT(CIT_Base):
         # An unbounded fci would try every subset of its large sets, in vain past the sites' limit.
         self._stops_at_limit = "depth" in search and self._depth is None
         self._hosted = None
+        # The search's record, until its graph exists to carry it.
+        self._record = None
         if "alpha" in search:
             self.test.check_alpha(search["alpha"])
             self._hosted = HostedTest(self.test, search["alpha"])
             federation.check_before_search()
-            warn_of_causal_learn(search, len(self._variables))
+            self._record = self._record_of(self._hosted, search)
             self._work_ahead(self._hosted, search)
         super().__init__(_filled(np.nan, len(self._variables)))
+        # It would be the placeholder's. Each result of `self.test` has its own `n`.
+        del self.sample_size
+
+    def _record_of(self, hosted: HostedTest, search: dict[str, Any]) -> HostedSearch:
+        knowledge, caveats = review_knowledge(search, len(self._variables))
+        self.test.federation.note(*caveats)
+        settings = {name: search[name] for name in _RECORDED if name in search}
+        settings |= {"ci_test": repr(self.test), "expert_knowledge": knowledge}
+        method = "causal-learn's FCI" if "depth" in search else "causal-learn's PC"
+        return HostedSearch(method, settings, hosted, search.get("node_names") is not None)
+
+    def _leave_record(self) -> None:
+        """On the graph that is being searched, since `fci` returns nothing that holds its test."""
+        for frame in frames_in("causallearn.graph.GraphClass"):
+            frame.f_locals["self"].G.add_attribute(RECORD_KEY, self._record)
+        self._record = None
 
     def _work_ahead(self, hosted: HostedTest, search: dict[str, Any]) -> None:
         """Run the tests of causal-learn's skeleton phase in batches, so that it finds them done.
@@ -103,6 +124,8 @@ class FederatedCIT(CIT_Base):
         hosted.warn()
 
     def __call__(self, X: Any, Y: Any, condition_set: Iterable[int] | None = None) -> float:
+        if self._record is not None:
+            self._leave_record()
         given = [] if condition_set is None else list(condition_set)
         limit = self._hosted.max_conditioning if self._hosted and self._stops_at_limit else None
         if self._hosted is None or (limit is not None and len(given) > limit):
@@ -166,12 +189,14 @@ def _calling_search() -> dict[str, Any]:
     """
     arguments: dict[str, Any] = {}
     for frame in frames_in("causallearn.search."):
-        if renamed := _READ_FROM.get(frame.f_code.co_name, set()) - frame.f_locals.keys():
+        # From Python 3.13 on, f_locals is a proxy and no dict.
+        variables = dict(frame.f_locals)
+        if renamed := _READ_FROM.get(frame.f_code.co_name, set()) - variables.keys():
             warn(
                 f"This release of causal-learn has no argument {listed(sorted(renamed))}, so its "
                 "search cannot be checked for misuse. Use FedPC or FedFCI, or causal-learn 0.1.4.8."
             )
-        arguments |= frame.f_locals
+        arguments |= variables
         arguments["mvpc"] = arguments.get("mvpc") or frame.f_code.co_name.startswith("mv")
     return arguments
 

@@ -1,13 +1,14 @@
 """Against a host's search that would read a placeholder, or mishandle background knowledge."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NoReturn
 
 import numpy as np
 
 from fedextend.callers import frames_in
+from fedextend.caveats import Caveat
 from fedextend.errors import OptionError, warn
-from fedextend.graphs.knowledge import resolve_knowledge
+from fedextend.graphs.knowledge import Knowledge, describe_knowledge, resolve_knowledge
 
 
 class NoData:
@@ -20,6 +21,14 @@ class NoData:
         self._message = message
 
     def refuse(self, *_: object) -> NoReturn:
+        for frame in frames_in("pgmpy.estimators"):
+            name = type(frame.f_locals.get("self")).__name__
+            successor = name if name in ("PC", "GES") else "HillClimbSearch"
+            raise OptionError(
+                "The classes of pgmpy.estimators read the rows themselves. To search, use "
+                f"pgmpy.causal_discovery.{successor}(...).fit(placeholder_frame(fed)). "
+                f"{self._message}"
+            )
         raise OptionError(self._message)
 
     __hash__ = __bool__ = __float__ = __int__ = __complex__ = __abs__ = __neg__ = refuse
@@ -36,27 +45,35 @@ class NoData:
         return "<no data>"
 
 
-def warn_of_causal_learn(search: Mapping[str, Any], n_variables: int) -> None:
-    """`search` holds the arguments of a `pc` or an `fci`."""
+def review_knowledge(
+    search: Mapping[str, Any], n_variables: int
+) -> tuple[dict[str, Any] | None, list[Caveat]]:
+    """The knowledge of a `pc` or an `fci` as a result keeps it, and what the search will mishandle.
+
+    `search` holds its arguments. Knowledge that does not fit the variables is not kept.
+    """
     if (source := search.get("background_knowledge")) is None:
-        return
+        return None, []
     is_fci, named = "depth" in search, search.get("node_names") is not None
-    names = list(search["node_names"]) if named else [f"X{i + 1}" for i in range(n_variables)]
-    if faults := _faults(source, names, named, is_fci):
-        host, own = ("fci", "FedFCI") if is_fci else ("pc", "FedPC")
-        warn(
-            f"causal-learn's {host} will mishandle this background knowledge. {' '.join(faults)} "
-            f"{own}(expert_knowledge=...) takes the same object."
-        )
-
-
-def _faults(source: Any, names: Sequence[str], named: bool, is_fci: bool) -> list[str]:
+    names = (
+        list(map(str, search["node_names"])) if named else [f"X{i + 1}" for i in range(n_variables)]
+    )
     try:
-        knowledge = resolve_knowledge(source, names)
+        faults = _faults(resolve_knowledge(source, names), is_fci)
+        stated = describe_knowledge(source, names)
     except OptionError as error:
         remedy = "" if named else " Pass node_names=fed.variables."
-        return [f"It ignores what it cannot apply. {error}{remedy}"]
-    allowed = knowledge.allowed | np.eye(len(names), dtype=bool)
+        stated, faults = None, [f"It ignores what it cannot apply. {error}{remedy}"]
+    host, estimator = ("fci", "FedFCI") if is_fci else ("pc", "FedPC")
+    text = (
+        f"causal-learn's {host} will mishandle this background knowledge. {' '.join(faults)} "
+        f"{estimator}(expert_knowledge=...) takes the same object."
+    )
+    return stated, [Caveat("mishandled_knowledge", (), (), text)] if faults else []
+
+
+def _faults(knowledge: Knowledge, is_fci: bool) -> list[str]:
+    allowed = knowledge.allowed | np.eye(len(knowledge.allowed), dtype=bool)
     one_way = {(a, b) for a, b in np.argwhere(allowed & ~allowed.T).tolist()}
     applies = {
         "It takes a pair that is forbidden both ways for independent, and so invents colliders.": (

@@ -1,5 +1,6 @@
 """The federated tests for pgmpy's PC. This module does not need to import pgmpy."""
 
+import sys
 import threading
 from collections.abc import Iterable
 from typing import Any
@@ -8,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from fedextend.adapters.guards import NoData, warn_of_pgmpy
+from fedextend.callers import frames_in
 from fedextend.caveats import caveat_table
-from fedextend.citests.base import FederatedTest
+from fedextend.citests.base import CITestResult, FederatedTest
 from fedextend.citests.hosted import HostedTest
-from fedextend.errors import OptionError
+from fedextend.errors import OptionError, listed
 from fedextend.federation.federation import Federation, require_federation
 
 
@@ -36,10 +38,35 @@ class _PgmpyTest:
                 self._hosted[significance_level] = HostedTest(self.test, significance_level)
             hosted = self._hosted[significance_level]
             result = hosted.result(index_of(X), index_of(Y), set(map(index_of, Z)))
+        for frame in frames_in("pgmpy.metrics"):
+            self._check_for_metric(frame.f_locals["self"], frame.f_locals["X"], result, (X, Y))
         self._last.result, self._last.pair = result, (X, Y)
         return result.pvalue > significance_level
 
     is_independent = __call__
+
+    def _check_for_metric(
+        self, metric: Any, data: pd.DataFrame, result: CITestResult, pair: tuple[Any, Any]
+    ) -> None:
+        """A search can go on without a test. A metric would count it against the graph."""
+        if not result.n:
+            raise OptionError(
+                f"{type(metric).__name__} needs a test of {listed(pair)} that a site refused, or "
+                "that has too few rows that are complete and vary. Merge levels, or leave out the "
+                "smallest sites or the emptiest columns."
+            )
+        if not getattr(metric, "compute_rmsea", False):
+            return
+        if self.test.federation.schema.has_gaps:
+            raise OptionError(
+                "The RMSEA needs one number of rows, and with missing values each test has its "
+                'own. Drop compute_rmsea, or federate categories with missing="category".'
+            )
+        if not isinstance(data, _Placeholder) and len(data) != result.n:
+            raise OptionError(
+                f"The RMSEA would count the {len(data):,} rows of this frame, and the study has "
+                f"{result.n:,}. Pass placeholder_frame(fed) as it is."
+            )
 
     def run_test(self, X: Any, Y: Any, Z: Iterable[Any]) -> tuple[float, float]:
         result = self.test.test(X, Y, tuple(Z))
@@ -58,6 +85,14 @@ class _PgmpyTest:
     @property
     def p_value_(self) -> float:
         return self._last.result.pvalue
+
+    @property
+    def dof_(self) -> int | None:
+        return self._last.result.dof
+
+    @property
+    def n_(self) -> int:
+        return self._last.result.n
 
     @property
     def effect_size_(self) -> float:
@@ -90,13 +125,31 @@ def pgmpy_test(test: FederatedTest) -> Any:
 
 
 _NO_DATA = NoData(
-    "placeholder_frame() holds no data. Pass ci_test=pgmpy_test(...) or "
-    "scoring_method=FedBDeu(...)."
+    "placeholder_frame() holds no data. Give a search or a metric ci_test=pgmpy_test(...) or "
+    "scoring_method=FedBDeu(...). For a network's tables, use fit_parameters(dag, fed)."
 )
+
+
+class _Placeholder(pd.DataFrame):
+    """Two rows, the fewest that pgmpy takes. The study's size would cost memory and a query."""
+
+    def __len__(self) -> int:
+        # FisherC takes the n of its RMSEA from here, once its tests have run.
+        caller = sys._getframe(1)
+        if caller.f_globals.get("__name__", "").startswith("pgmpy.metrics"):
+            return caller.f_locals["ci_test"].n_
+        return super().__len__()
+
+    @property
+    def loc(self) -> Any:
+        # pgmpy's tests on numbers would fail inside NumPy, without asking a cell.
+        if any(frames_in("pgmpy.ci_tests")):
+            _NO_DATA.refuse()
+        return super().loc
 
 
 def placeholder_frame(federation: Federation) -> pd.DataFrame:
     """The data argument for pgmpy's estimators: the variable names, and no data."""
     require_federation(federation, "placeholder_frame")
     cells = np.full((2, len(federation.variables)), _NO_DATA, dtype=object)
-    return pd.DataFrame(cells, columns=federation.variables)
+    return _Placeholder(cells, columns=federation.variables)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fedextend.arrays import Indices, Reals
 from fedextend.caveats import Caveat
-from fedextend.citests.base import PVALUE, ROWS, STATISTIC, CITestResult, FederatedTest
+from fedextend.citests.base import DOF, PVALUE, ROWS, STATISTIC, CITestResult, FederatedTest
 from fedextend.citests.cautious import CautiousTest, Pair
 from fedextend.federation.federation import Federation
 
@@ -22,26 +22,30 @@ class HostedTest:
         self._known: dict[tuple[int, ...], list[float]] = {}
         self._separated: set[Pair] = set()
         self._warned: set[str] = set()
-        self._earlier_warnings = len(test.federation.warned_of)
+        self._earlier_warnings = self._warnings_so_far = len(test.federation.warned_of)
+        # As of its latest test, since the federation may go on to other work.
+        self.asked = test.federation.traffic.so_far()
 
     @cached_property
-    def _federation(self) -> Federation:
+    def federation(self) -> Federation:
         return self._test.taking_part()
 
     @property
     def max_conditioning(self) -> int | None:
-        return self._federation.max_conditioning
+        return self.federation.max_conditioning
 
     @cached_property
     def _cautious(self) -> CautiousTest:
         self._test.check_alpha(self._alpha)
-        return CautiousTest(self._test.on(self._federation), self._federation, self._alpha)
+        return CautiousTest(self._test.on(self.federation), self.federation, self._alpha)
 
     def outcomes(self, items: Indices) -> Reals:
         """Run a batch of one width ahead of the search, which then finds it done."""
         outcomes = self._cautious.outcomes(items)
         self._known.update(zip(map(tuple, items.tolist()), outcomes.tolist(), strict=True))
         self._separated.update(map(tuple, items[outcomes[:, PVALUE] > self._alpha, :2].tolist()))
+        self._warnings_so_far = len(self._test.federation.warned_of)
+        self.asked = self.federation.traffic.so_far()
         return outcomes
 
     def result(self, x: int, y: int, given: Iterable[int]) -> CITestResult:
@@ -49,7 +53,10 @@ class HostedTest:
         row = self._row(x, y, given)
         if math.isnan(row[PVALUE]):
             return CITestResult(math.inf, 0.0, 0)
-        return CITestResult(row[STATISTIC], row[PVALUE], int(row[ROWS]) if row[ROWS] > 0 else 0)
+        dof = None if math.isnan(row[DOF]) else int(row[DOF])
+        return CITestResult(
+            row[STATISTIC], row[PVALUE], int(row[ROWS]) if row[ROWS] > 0 else 0, dof
+        )
 
     def pvalue(self, x: int, y: int, given: Iterable[int]) -> float:
         """As `result(...).pvalue`, which would cost more than the look-up itself."""
@@ -66,7 +73,7 @@ class HostedTest:
         """Those of the federation, all that the search has warned of, and its skipped tests."""
         federation = self._test.federation
         found = list(federation.caveats)
-        for caveat in federation.warned_of[self._earlier_warnings :]:
+        for caveat in federation.warned_of[self._earlier_warnings : self._warnings_so_far]:
             if caveat not in found and caveat.kind not in self._warned:
                 found.append(caveat)
         return found + self._skipped()

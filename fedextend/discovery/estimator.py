@@ -14,7 +14,7 @@ from fedextend.discovery.progress import Progress
 from fedextend.discovery.registry import parameters_of
 from fedextend.discovery.result import EdgeRecord, GraphType, GraphViews, Learned
 from fedextend.discovery.study_record import StudyRecord, record_of
-from fedextend.errors import counted
+from fedextend.errors import OptionError, counted
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import for_resamples
 from fedextend.federation.suitability import Suits
@@ -32,6 +32,13 @@ else:
 # Rows are too few if they are under both of these, or fewer than the columns.
 _ROWS_A_COLUMN = 3
 _ENOUGH_ROWS = 100
+
+
+class _Default(float):
+    """Tells a level that was left alone from the same number given on purpose."""
+
+
+DEFAULT_ALPHA = _Default(0.01)
 
 
 class Account(NamedTuple):
@@ -54,6 +61,7 @@ class FederatedEstimator(GraphViews, BaseEstimator):
     # Whether the sites run tests that nobody can choose.
     has_own_tests: ClassVar[bool] = False
     alpha: float
+    significance_level: float | None
     expert_knowledge: Any
     show_progress: bool
     n_resamples: int
@@ -61,8 +69,7 @@ class FederatedEstimator(GraphViews, BaseEstimator):
 
     def fit(self, X: Federation | Tables, y: None = None) -> Self:
         """Learn the graph from a federation, or from anything that `federate` takes."""
-        if hasattr(self, "alpha"):
-            options.fraction("alpha", self.alpha)
+        named_in_pgmpy = self._settings_named_in_pgmpy()
         options.whole_number("n_resamples", self.n_resamples)
         seed = options.seed_of(self.rng)
         self._validate()
@@ -82,14 +89,61 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         edges = learned.edges
         if self.n_resamples:
             edges = self._with_stability(edges, federation.noting([]), knowledge, seed)
-        settings = self._settings(federation) | learned.settings
+        settings = self._settings(federation) | named_in_pgmpy | learned.settings
         learned = msgspec.structs.replace(learned, edges=edges, settings=settings)
         study = record_of(federation, self._exact_rows(learned, federation))
-        during += _too_few_rows(study)
+        during += too_few_rows(study)
         caveats = (*federation.caveats, *before, *during)
         self._set_learned(msgspec.structs.replace(learned, caveats=caveats, study=study))
         warn_of(during)
         return self
+
+    def score(self, X: Any = None, true_graph: Any = None, metric: Any = None) -> Any:
+        """Judge `causal_graph_` by one of `pgmpy.metrics`, as pgmpy's estimators do.
+
+        Parameters
+        ----------
+        X : DataFrame, optional
+            Rows, or `placeholder_frame(fed)` with a metric that has a federated test or score.
+        true_graph : pgmpy DAG, optional
+        metric : str or metric, optional
+            By default the correlation score for `X`, and the SHD for `true_graph`.
+        """
+        from pgmpy.base import DAG
+        from pgmpy.causal_discovery import PC
+
+        graph = self.causal_graph_
+        if isinstance(X, Federation | list | dict):
+            raise OptionError(
+                "pgmpy's metrics take a frame and a test. Call score(placeholder_frame(fed), "
+                "metric=CorrelationScore(ci_test=pgmpy_test(FedChiSq(fed, yates=True))))."
+            )
+        try:
+            return PC.score(self, X, true_graph, metric)
+        except ValueError as error:
+            if not isinstance(graph, DAG):
+                error.add_note('Most metrics need return_type="dag". compare() takes any graph.')
+            raise
+
+    @property
+    def _level(self) -> float:
+        """The level of the tests, under whichever of its two names it was given."""
+        if self.significance_level is None:
+            return options.fraction("alpha", self.alpha)
+        if not isinstance(self.alpha, _Default) and self.alpha != self.significance_level:
+            raise OptionError(
+                f"alpha={self.alpha!r} and significance_level={self.significance_level!r} are two "
+                "names for one level. Give only one of them."
+            )
+        return options.fraction("significance_level", self.significance_level)
+
+    def _settings_named_in_pgmpy(self) -> dict[str, Any]:
+        """Check `significance_level` and `return_type`, and give what a result keeps of them."""
+        settings: dict[str, Any] = {"alpha": self._level} if hasattr(self, "alpha") else {}
+        asked = getattr(self, "return_type", self.graph_type)
+        if asked != self.graph_type:
+            settings["return_type"] = options.one_of("return_type", asked, ("dag", "pdag", "cpdag"))
+        return settings
 
     @classmethod
     def describe(cls, learned: Learned) -> Account:
@@ -150,18 +204,16 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         )
 
     def _settings(self, federation: Federation) -> dict[str, Any]:
-        settings = {name: getattr(self, name) for name in sorted(parameters_of(type(self)))}
-        del settings["show_progress"]
+        names = set(parameters_of(type(self))) - {
+            "show_progress",
+            "significance_level",
+            "return_type",
+        }
+        settings = {name: getattr(self, name) for name in sorted(names)}
         settings["expert_knowledge"] = describe_knowledge(
             self.expert_knowledge, federation.schema.names
         )
-
-        def plain(value: object) -> object:
-            return value.item() if isinstance(value, np.generic) else repr(value)
-
-        return msgspec.json.decode(
-            msgspec.json.encode(settings | federation.settings, enc_hook=plain)
-        )
+        return as_saved(settings | federation.settings)
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         if "_learned" not in vars(self):
@@ -172,7 +224,16 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         return self._repr_mimebundle_().get("text/html", "")
 
 
-def _too_few_rows(study: StudyRecord) -> list[Caveat]:
+def as_saved(settings: dict[str, Any]) -> dict[str, Any]:
+    """In the plain types that they have after saving and loading."""
+
+    def plain(value: object) -> object:
+        return value.item() if isinstance(value, np.generic) else repr(value)
+
+    return msgspec.json.decode(msgspec.json.encode(settings, enc_hook=plain))
+
+
+def too_few_rows(study: StudyRecord) -> list[Caveat]:
     stated, columns = [site.rows or 0 for site in study.sites], len(study.types)
     rows = study.rows or (sum(stated) if all(stated) else None)
     if rows is None or rows >= min(_ROWS_A_COLUMN * columns, max(_ENOUGH_ROWS, columns)):

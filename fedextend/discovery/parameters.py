@@ -32,7 +32,7 @@ def fit_parameters(
 
     Parameters
     ----------
-    dag : fitted FedCSL, pgmpy DAG or any other graph whose edges are all directed
+    dag : fitted estimator that gives a DAG, or any other graph whose edges are all directed
     federation : Federation, or anything that `federate` takes
     equivalent_sample_size : float, optional
         Smooth with a BDeu prior of this strength. By default, maximum likelihood.
@@ -41,7 +41,9 @@ def fit_parameters(
     if equivalent_sample_size is not None:
         prior = options.positive("equivalent_sample_size", equivalent_sample_size)
     # Equivalent graphs describe the same distributions, so any one of them will do.
-    graph, federation = to_networkx(dag, equivalence_class=False), as_federation(federation)
+    has_member = isinstance(dag, GraphViews) and dag.learned.settings.get("return_type") == "dag"
+    graph = to_networkx(dag.causal_graph_ if has_member else dag, equivalence_class=False)
+    federation = as_federation(federation)
     network = DiscreteBayesianNetwork()
     network.add_nodes_from(graph.nodes)
     network.add_edges_from(graph.edges)

@@ -14,6 +14,7 @@ import pandas as pd
 from fedextend.caveats import Caveat, caveat_table
 from fedextend.discovery.study_record import StudyRecord
 from fedextend.errors import OptionError, counted
+from fedextend.graphs.claims import in_form
 from fedextend.graphs.convert import pgmpy_graph, to_causallearn
 from fedextend.graphs.draws import Draws
 from fedextend.graphs.marked import ARROW, MARKS, Edge, MarkedGraph
@@ -91,6 +92,11 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
         return f"{self.method}: {len(self.variables)} variables, {edges}"
 
     @property
+    def is_bare(self) -> bool:
+        """Whether this is a graph from elsewhere, with no record of how it was learned."""
+        return "sites" not in self.settings
+
+    @property
     def has_knowledge(self) -> bool:
         stated = self.settings.get("expert_knowledge") or {}
         return any(own for key, own in stated.items() if key != "version")
@@ -152,6 +158,8 @@ class GraphViews:
                 vars(self).pop(name, None)
         self._learned = learned
         self.variables_ = list(self.named.variables)
+        self.n_features_in_ = len(self.variables_)
+        self.feature_names_in_ = np.array(self.variables_, object)
         self.settings_ = learned.settings
 
     def _annotate(self, settings: Mapping[str, Any], kept_columns: Sequence[str] = ()) -> None:
@@ -200,9 +208,19 @@ class GraphViews:
 
     @cached_property
     def causal_graph_(self) -> Any:
-        """A pgmpy DAG or PDAG with every variable as a node."""
-        partial = self.learned.graph_type != "dag"
-        return pgmpy_graph(self._marked(), partial)
+        """A pgmpy DAG or PDAG, as `return_type` asks, with every variable as a node."""
+        return pgmpy_graph(self._returned, partial=self._return_type != "dag")
+
+    @property
+    def _return_type(self) -> str:
+        return self.learned.settings.get("return_type", self.learned.graph_type)
+
+    @cached_property
+    def _returned(self) -> MarkedGraph:
+        """All other views keep what was learned, so that none rests on an arbitrary direction."""
+        if self._return_type == self.learned.graph_type:
+            return self._marked()
+        return in_form(self, self._return_type)
 
     @cached_property
     def general_graph_(self) -> Any:
@@ -222,7 +240,7 @@ class GraphViews:
         """1 from parent (row) to child (column), and both ways for an edge with no direction."""
         position = {name: index for index, name in enumerate(self.named.variables)}
         matrix = np.zeros((len(position), len(position)), int)
-        for edge in self.named.edges:
+        for edge in self._returned.edges:
             tail, head = MARKS[edge.kind]
             matrix[position[edge.source], position[edge.target]] = 1
             matrix[position[edge.target], position[edge.source]] = head != ARROW or tail == ARROW

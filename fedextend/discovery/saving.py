@@ -5,9 +5,9 @@ from typing import Any, Literal
 import msgspec
 
 from fedextend import storage
-from fedextend.discovery.registry import METHODS
+from fedextend.discovery.hosted import as_result
 from fedextend.discovery.result import RESULT_VERSION, GraphViews, Learned, Result
-from fedextend.errors import OptionError, SchemaError
+from fedextend.errors import SchemaError
 from fedextend.graphs.knowledge import resolve_knowledge
 from fedextend.graphs.marked import MARKS, Edge, MarkedGraph
 from fedextend.site.table.raw_table import RawTable, ranks_of
@@ -26,6 +26,7 @@ class _Settings(msgspec.Struct):
     n_resamples: int = 0
     max_cond_vars: int | None = None
     test: str | None = None
+    return_type: Literal["dag", "pdag", "cpdag"] | None = None
 
 
 class _Checked(Learned, frozen=True):
@@ -50,9 +51,8 @@ class _Checked(Learned, frozen=True):
             raise ValueError("it has an edge of unknown kind, or from a variable to itself")
         if len({e.pair for e in edges}) < len(edges):
             raise ValueError("it has an edge twice")
-        if self.graph_type == "dag" and (
-            cycle := MarkedGraph(self.variables, tuple(edges)).cycle()
-        ):
+        needs_dag = "dag" in (self.graph_type, self.settings.get("return_type"))
+        if needs_dag and (cycle := MarkedGraph(self.variables, tuple(edges)).cycle()):
             raise ValueError(f"it has a cycle through {cycle}")
         if self.study and not self.study.fits(len(variables)):
             raise ValueError("it has a record of its study that does not fit it")
@@ -62,11 +62,15 @@ class _Checked(Learned, frozen=True):
             resolve_knowledge(stated, self.variables)
 
 
-def save(model: GraphViews, path: storage.FilePath) -> None:
-    """Write a fitted estimator's graph, evidence and settings as versioned JSON, atomically."""
-    if not isinstance(model, GraphViews):
-        known = ", ".join(path.rpartition(":")[2] for path in METHODS.values())
-        raise OptionError(f"save() takes a fitted {known} or Result; got a {type(model).__name__}.")
+def save(model: Any, path: storage.FilePath) -> None:
+    """Write a graph, its evidence and its settings as versioned JSON, atomically.
+
+    Parameters
+    ----------
+    model : fitted estimator, Result, or what causal-learn's `pc` or `fci` returned
+    path : str or path
+    """
+    model = as_result(model, "save")
     storage.write_atomically(path, msgspec.json.format(msgspec.json.encode(model.learned)) + b"\n")
 
 

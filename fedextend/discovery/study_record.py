@@ -75,6 +75,13 @@ def record_of(federation: Federation, exact_rows: int | None) -> StudyRecord:
     )
 
 
+def budget_spent(federation: Federation) -> dict[str, float]:
+    """The `epsilon` and `delta` of the private summary that tests read, if there is one."""
+    summaries = federation.recall("private summaries")
+    spent = summaries and summaries[-1].privacy
+    return {"epsilon": spent.epsilon, "delta": spent.delta} if spent else {}
+
+
 def _site(site: str, federation: Federation) -> SiteRecord:
     description = federation.descriptions[site]
     capacity = description.capacity

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fedextend import options
 from fedextend.errors import OptionError, warn
-from fedextend.graphs.equivalence import cpdag_of
+from fedextend.graphs.equivalence import any_member, cpdag_of
 from fedextend.graphs.marked import CIRCLE, MARKS, Arc, Edge, MarkedGraph, as_marked
 
 _MOST_ARROWS_NAMED = 20
@@ -87,6 +87,25 @@ def for_export(graph: Any, equivalence_class: bool | None) -> tuple[MarkedGraph,
             _warn_of(sorted(claims.in_doubt))
         return marked, claims._replace(by_knowledge=frozenset())
     return _leaving_open(marked, claims) if hasattr(graph, "learned") else cpdag_of(marked), claims
+
+
+def in_form(graph: Any, return_type: str) -> MarkedGraph:
+    """A fit's graph as pgmpy's `return_type` asks: its class, or one DAG of that class."""
+    marked = as_marked(graph)
+    if return_type != "dag":
+        return _leaving_open(marked, claims_of(graph))
+    if len(marked.arcs()) == len(marked.edges):
+        return marked
+    if (member := any_member(marked)) is None:
+        warn(
+            "No DAG has exactly the learned edges and colliders, so this one has further "
+            'colliders, which the data do not support. Use return_type="pdag" or edges_ for what '
+            "was learned, or settle the open edges with expert_knowledge."
+        )
+        member = any_member(marked, add_colliders=True)
+    assert member is not None
+    edges = (Edge(a, b) if member.has_edge(a, b) else Edge(b, a) for a, b, _ in marked.edges)
+    return replace(marked, edges=tuple(edges))
 
 
 def _leaving_open(marked: MarkedGraph, claims: Claims) -> MarkedGraph:

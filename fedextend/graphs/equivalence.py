@@ -80,10 +80,11 @@ def _compelled_by_colliders(order: Iterable[Any], parents: dict[Any, set[Any]]) 
     return {(parent, child) for child, own in compelled.items() for parent in own}
 
 
-def any_member(graph: MarkedGraph) -> nx.DiGraph | None:
+def any_member(graph: MarkedGraph, add_colliders: bool = False) -> nx.DiGraph | None:
     """One DAG of the class, with a hidden node for each two-headed edge, if there is any.
 
-    Dor and Tarsi's extension. Of a PAG it is Zhang's, which reads o-> as an arrow.
+    Dor and Tarsi's extension. Of a PAG it is Zhang's, which reads o-> as an arrow. With
+    `add_colliders`, a graph whose marks fit no DAG gains colliders that it lacks, but no cycle.
     """
     dag, loose = nx.empty_graph(graph.nodes, nx.DiGraph), nx.empty_graph(graph.nodes)
     for a, b, kind in graph.edges:
@@ -99,12 +100,18 @@ def any_member(graph: MarkedGraph) -> nx.DiGraph | None:
             beside - {other} <= graph.marks[other].keys() for other in left & set(loose[node])
         )
 
+    def settle(sink: Any) -> None:
+        left.remove(sink)
+        dag.add_edges_from((other, sink) for other in left & set(loose[sink]))
+
     while before := len(left):
-        for node in filter(is_sink, sorted(left)):
-            left.remove(node)
-            dag.add_edges_from((other, node) for other in left & set(loose[node]))
+        for node in filter(is_sink, sorted(left, key=str)):
+            settle(node)
         if len(left) == before:
-            return None
+            childless = [node for node in left if left.isdisjoint(dag[node])]
+            if not (add_colliders and childless):
+                return None
+            settle(min(childless, key=lambda node: (len(left & set(graph.marks[node])), str(node))))
     return dag
 
 

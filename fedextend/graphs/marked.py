@@ -168,9 +168,7 @@ def as_marked(graph: Any) -> MarkedGraph:
         return as_marked(graph.causal_graph_)
     if isinstance(graph, nx.Graph):
         return _from_networkx(graph)
-    # pc() wraps its graph, and fci() pairs it with a list.
-    inner = graph[0] if isinstance(graph, tuple) and graph else getattr(graph, "G", graph)
-    if hasattr(inner, "get_node_names"):
+    if (inner := general_graph_in(graph)) is not None:
         names, marks = inner.get_node_names(), inner.graph
         joined = np.argwhere(np.triu((marks != 0) | (marks.T != 0), 1))
         edges = (Edge.with_marks(names[i], names[j], marks[i, j], marks[j, i]) for i, j in joined)
@@ -187,6 +185,12 @@ def as_marked(graph: Any) -> MarkedGraph:
     if isinstance(graph, str | os.PathLike):
         hint = " Open a saved result with fedextend.load first."
     raise OptionError(f"Cannot read a {type(graph).__name__} as a graph.{hint}")
+
+
+def general_graph_in(found: Any) -> Any:
+    """causal-learn's GeneralGraph, or None. pc() wraps it, and fci() pairs it with a list."""
+    inner = found[0] if isinstance(found, tuple) and found else getattr(found, "G", found)
+    return inner if hasattr(inner, "get_node_names") else None
 
 
 def _from_edges(rows: Iterable[Any]) -> MarkedGraph:

@@ -53,6 +53,10 @@ _ADVICE = {
         "Rough probabilities",
         "Take these arrows as uncertain, whatever probability is shown.",
     ),
+    "mishandled_knowledge": (
+        "Background knowledge was mishandled",
+        "Some edges or arrows may be false. Ask for a fit by the method that is named below.",
+    ),
     "privacy_noise repeated_summary": (
         "Privacy noise",
         "Weak links cannot be seen, so the lack of an edge says little.",

@@ -176,6 +176,8 @@ def _origin(edge: EdgeRecord, learned: Learned) -> str:
         origin = "not settled"
     elif edge.by_knowledge:
         origin = f"data and {known}" if edge.compelled else known
+    elif not edge.compelled and (edge.kind == "directed" or learned.is_bare):
+        origin = "not recorded"
     else:
         origin = "data"
     return origin + ", turned to avoid a cycle" * edge.turned

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fedextend.discovery.estimator import Account, FederatedEstimator
+from fedextend.discovery.estimator import Account
+from fedextend.discovery.hosted import HostedSearch
 from fedextend.discovery.registry import method_of
 from fedextend.discovery.result import Learned
 from fedextend.effects.result import Effect
@@ -42,7 +43,7 @@ def settings_of(learned: Learned) -> list[tuple[str, str]]:
 def paragraph(learned: Learned, effects: Sequence[Effect]) -> str:
     """It says only what the result records."""
     settings, study = learned.settings, learned.study
-    account = (method_of(learned.method) or FederatedEstimator).describe(learned)
+    account = (method_of(learned.method) or HostedSearch).describe(learned)
     sentences = [_data(learned), account.sentence, _knowledge(settings.get("expert_knowledge"))]
     if study and any(site.filled or site.guarded for site in study.sites):
         sentences.append(_gaps(learned, account))
@@ -59,7 +60,7 @@ def paragraph(learned: Learned, effects: Sequence[Effect]) -> str:
         sentences.append("Probabilities of edges came from graphs drawn from the posterior.")
     if study and not study.served:
         sentences.append("The sites' tables were held apart within one process.")
-    else:
+    elif not learned.is_bare:
         sentences.append("The sites sent aggregate statistics.")
     sentences.append(who_saw_it(learned, effects))
     if budget := budget_of(learned):
@@ -97,6 +98,8 @@ def _effects(effects: Sequence[Effect], private: bool) -> Iterator[str]:
 
 
 def _data(learned: Learned) -> str:
+    if learned.is_bare:
+        return ""
     variables, where = counted(len(learned.variables), "variable"), ""
     if sites := learned.settings.get("sites"):
         where = f" at {counted(len(sites), 'site')}"

@@ -5,11 +5,13 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from importlib import resources
+from typing import Any
 
 import jinja2
 
 from fedextend import storage
-from fedextend.discovery.result import GraphViews, Learned
+from fedextend.discovery.hosted import as_result
+from fedextend.discovery.result import Learned
 from fedextend.effects.result import Effect
 from fedextend.effects.wording import beside_figures
 from fedextend.errors import OptionError, counted
@@ -23,23 +25,17 @@ from fedextend.version import VERSION
 _HELPERS = Forest, Line, advice_on, beside_figures, curves_of
 
 
-def report(
-    model: GraphViews, path: storage.FilePath, effects: Effect | Iterable[Effect] = ()
-) -> None:
+def report(model: Any, path: storage.FilePath, effects: Effect | Iterable[Effect] = ()) -> None:
     """Write a self-contained HTML report. It asks the sites nothing.
 
     Parameters
     ----------
-    model : fitted estimator, or a Result from :func:`load`
+    model : fitted estimator, Result, or what causal-learn's `pc` or `fci` returned
     path : str or path
     effects : results of :func:`estimate_effect`, optional
         Shown in words and as forest plots.
     """
-    if not isinstance(model, GraphViews):
-        raise OptionError(
-            f"report() takes a fitted estimator or a Result from load(); got a "
-            f"{type(model).__name__}."
-        )
+    model = as_result(model, "report")
     given = list(effects) if isinstance(effects, Iterable) else [effects]
     if wrong := [effect for effect in given if not isinstance(effect, Effect)]:
         raise OptionError(

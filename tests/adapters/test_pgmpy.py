@@ -1,10 +1,13 @@
+import pandas as pd
 import pytest
 from causallearn.utils.cit import CIT
+from pgmpy import ci_tests, estimators, metrics, structure_score
+from pgmpy.base import DAG
 from pgmpy.causal_discovery import PC, ExpertKnowledge
 from sklearn.base import clone
 
 import fedextend as fx
-from tests.helpers import codes, discrete_table, marks, normal_sites
+from tests.helpers import codes, cut, discrete_table, marks, normal_sites
 
 
 @pytest.mark.parametrize("variant", ["orig", "stable", "parallel"])
@@ -58,3 +61,91 @@ def test_tiers_gain_an_edge_and_one_warning(variant):
     with pytest.warns(fx.FedExtendWarning, match="earlier tier.*FedPC") as raised:
         assert model.fit(fx.placeholder_frame(fed)).skeleton_.has_edge("a", "c")
     assert sum(warning.category is fx.FedExtendWarning for warning in raised) == 1
+
+
+# The table is a chain, so this graph fits it badly.
+WRONG = DAG([("a", "b"), ("b", "c"), ("b", "d"), ("d", "e")])
+TABLE = discrete_table(0, 3000, (2, 2, 3, 2, 2))
+
+
+def with_yates(fed):
+    return fx.pgmpy_test(fx.FedChiSq(fed, yates=True))
+
+
+def test_the_metrics_give_what_they_give_on_the_pooled_rows():
+    fed = fx.federate(cut(TABLE, 3))
+    frame, test = fx.placeholder_frame(fed), with_yates(fed)
+
+    def fisher_c(test, data):
+        return metrics.FisherC(test, compute_rmsea=True, show_progress=False)(data, WRONG)
+
+    expected = fisher_c("chi_square", TABLE)
+    assert expected[1] > 0.01
+    assert fisher_c(test, frame) == pytest.approx(expected)
+    assert fisher_c(test, TABLE) == pytest.approx(expected)
+    assert len(frame) == 2
+    pd.testing.assert_frame_equal(
+        metrics.ImpliedCIs(test, False)(frame, WRONG),
+        metrics.ImpliedCIs("chi_square", False)(TABLE, WRONG),
+    )
+    assert metrics.CorrelationScore(test)(frame, WRONG) == pytest.approx(
+        metrics.CorrelationScore("chi_square")(TABLE, WRONG)
+    )
+    assert metrics.StructureScore(fx.FedBDeu(fed))(frame, WRONG) == pytest.approx(
+        metrics.StructureScore("bdeu")(TABLE, WRONG)
+    )
+
+
+def test_an_rmsea_on_any_other_number_of_rows_is_refused():
+    fed = fx.federate(cut(TABLE, 3))
+    metric = metrics.FisherC(with_yates(fed), compute_rmsea=True, show_progress=False)
+    for frame in (fx.placeholder_frame(fed).copy(), TABLE[:0], TABLE[:1000]):
+        with pytest.raises(fx.OptionError, match="the study has 3,000"):
+            metric(frame, WRONG)
+    gappy = fx.federate(cut(TABLE.assign(a=TABLE.a.mask(TABLE.index < 30)), 3))
+    metric = metrics.FisherC(with_yates(gappy), compute_rmsea=True, show_progress=False)
+    with pytest.raises(fx.OptionError, match="missing values"):
+        metric(fx.placeholder_frame(gappy), WRONG)
+
+
+@pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
+@pytest.mark.parametrize("metric", [metrics.FisherC, metrics.ImpliedCIs])
+def test_a_metric_does_not_count_a_refused_test_against_the_graph(metric):
+    fed = fx.federate(cut(TABLE, 3), policy=fx.Policy(max_conditioning=0))
+    with pytest.raises(fx.OptionError, match="needs a test of 'a', 'c' that a site refused"):
+        metric(with_yates(fed), show_progress=False)(fx.placeholder_frame(fed), WRONG)
+
+
+def classes_of(module):
+    public = (getattr(module, name) for name in module.__all__ if not name.startswith("_"))
+    return [member for member in public if isinstance(member, type)]
+
+
+def test_no_test_or_score_of_pgmpys_answers_from_the_placeholder():
+    frame = fx.placeholder_frame(fx.federate([TABLE]))
+    tests = [test for test in classes_of(ci_tests) if test is not ci_tests.IndependenceMatch]
+    scores = classes_of(structure_score)
+    assert min(len(tests), len(scores)) > 10
+    for test in tests:
+        for given in ([], ["c"]):
+            with pytest.raises(fx.OptionError, match="holds no data"):
+                test(data=frame).run_test("a", "b", given)
+    for score in scores:
+        with pytest.raises(fx.OptionError, match="holds no data"):
+            score(frame).local_score("a", ())
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        *((name, name) for name in ("PC", "GES", "HillClimbSearch")),
+        *(
+            (name, "HillClimbSearch")
+            for name in ("ExhaustiveSearch", "MmhcEstimator", "TreeSearch")
+        ),
+    ],
+)
+def test_an_old_search_names_the_class_to_use(fed, old, new):
+    with pytest.raises(fx.OptionError, match=rf"use pgmpy\.causal_discovery\.{new}\("):
+        getattr(estimators, old)(fx.placeholder_frame(fed)).estimate()

@@ -71,10 +71,12 @@ class FedBOSS(FederatedEstimator):
         The most threads for the search. The result does not depend on it.
     hidden_causes : bool
         Allow for unmeasured common causes, and give a partial ancestral graph (PAG), as FCI does.
+    return_type : "pdag", "cpdag" or "dag"
+        With "dag", `causal_graph_` and `adjacency_matrix_` hold one DAG of the class.
 
     Attributes
     ----------
-    causal_graph_ : pgmpy PDAG
+    causal_graph_ : pgmpy PDAG or DAG
     general_graph_ : causal-learn GeneralGraph
     skeleton_ : networkx Graph
     adjacency_matrix_, edges_, site_effects_, caveats_ : DataFrame
@@ -108,6 +110,7 @@ class FedBOSS(FederatedEstimator):
         force: bool = False,
         n_jobs: int | None = None,
         hidden_causes: bool = False,
+        return_type: str = "pdag",
     ) -> None:
         self.penalty = penalty
         self.basis = basis
@@ -121,6 +124,7 @@ class FedBOSS(FederatedEstimator):
         self.force = force
         self.n_jobs = n_jobs
         self.hidden_causes = hidden_causes
+        self.return_type = return_type
 
     @classmethod
     def describe(cls, learned: Learned) -> Account:
@@ -145,6 +149,8 @@ class FedBOSS(FederatedEstimator):
         options.one_of("basis", self.basis, ("auto", 1, 3))
         options.one_of("sites", self.sites, FORMS)
         options.one_of("hidden_causes", self.hidden_causes, (True, False))
+        if self.hidden_causes and self.return_type == "dag":
+            raise OptionError("A DAG cannot show hidden causes. Drop return_type or hidden_causes.")
         if self.n_restarts is not None:
             options.whole_number("n_restarts", self.n_restarts)
         if self.epsilon is not None:

@@ -11,13 +11,22 @@ from fedextend.discovery.choosing import default_test_name
 from fedextend.discovery.constraint.colliders import RULES
 from fedextend.discovery.constraint.search import Search
 from fedextend.discovery.constraint.skeleton import Skeleton
-from fedextend.discovery.estimator import Account, FederatedEstimator, level_and_depth
+from fedextend.discovery.estimator import (
+    DEFAULT_ALPHA,
+    Account,
+    FederatedEstimator,
+    level_and_depth,
+)
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.registry import TESTS, make_test, test_of
-from fedextend.discovery.result import EdgeRecord, Learned
+from fedextend.discovery.result import EdgeRecord, Learned, NotFitted
+from fedextend.discovery.study_record import budget_spent
 from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
 from fedextend.graphs.knowledge import Arc, Knowledge
+
+# pgmpy's names for the tests that these equal once they have Yates's correction.
+_PGMPY_TESTS = {"g_sq": "fed_gsq", "log_likelihood": "fed_gsq", "chi_square": "fed_chisq"}
 
 
 @dataclass(eq=False, repr=False)
@@ -25,7 +34,7 @@ class ConstraintEstimator(FederatedEstimator):
     """Base of the estimators that search by tests of independence."""
 
     ci_test: Any = None
-    alpha: float = 0.01
+    alpha: float = DEFAULT_ALPHA
     max_cond_vars: int | None = None
     expert_knowledge: Any = None
     show_progress: bool = True
@@ -35,9 +44,17 @@ class ConstraintEstimator(FederatedEstimator):
     test_options: Mapping[str, Any] | None = None
     n_resamples: int = 0
     rng: options.Seed = 0
+    significance_level: float | None = None
+
+    @property
+    def ci_test_(self) -> None:
+        raise NotFitted(
+            'A fit keeps no test, and so no line to the sites. settings_["ci_test"] names it. To '
+            "run it again, make it anew, as in FedGSq(fed)."
+        )
 
     @staticmethod
-    def _with_test(lead: str, learned: Learned) -> Account:
+    def with_test(lead: str, learned: Learned) -> Account:
         """A test that is not this package's is named as the result records it."""
         recorded = str(learned.settings.get("ci_test"))
         test = test_of(recorded)
@@ -61,7 +78,7 @@ class ConstraintEstimator(FederatedEstimator):
         test = self._test_on(federation)
         if not isinstance(test, FederatedTest):
             return federation
-        test.check_alpha(self.alpha)
+        test.check_alpha(self._level)
         return test.on(federation).taking_part()
 
     def _max_depth(self, federation: Federation) -> int | None:
@@ -76,6 +93,9 @@ class ConstraintEstimator(FederatedEstimator):
             return test if keep else test.on(federation)
         if isinstance(test, type):
             return test(federation, **self.test_options or {})
+        if isinstance(test, str) and test in _PGMPY_TESTS:
+            settings = {"yates": True, **(self.test_options or {})}
+            return make_test(_PGMPY_TESTS[test], federation, settings)
         if test is None or isinstance(test, str):
             return make_test(
                 test or default_test_name(federation), federation, self.test_options or {}
@@ -84,7 +104,7 @@ class ConstraintEstimator(FederatedEstimator):
 
     def _search(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Search:
         test, depth = self._test_on(federation), self._max_depth(federation)
-        return Search(test, federation, knowledge, self.alpha, depth, self.collider_rule, bar)
+        return Search(test, federation, knowledge, self._level, depth, self.collider_rule, bar)
 
     def _result(
         self,
@@ -107,6 +127,7 @@ class ConstraintEstimator(FederatedEstimator):
             "max_cond_vars": self._max_depth(federation),
             "collider_rule": "separating_set" if test is None else self.collider_rule,
             "depth": skeleton.depth,
+            **budget_spent(federation),
         }
         sets = tuple(
             (names[a], names[b], None if given is None else tuple(names[n] for n in given))

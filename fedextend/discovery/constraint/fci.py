@@ -15,7 +15,7 @@ class FedFCI(ConstraintEstimator):
 
     Parameters
     ----------
-    ci_test, alpha, show_progress, test_options, n_resamples, rng
+    ci_test, alpha, significance_level, show_progress, test_options, n_resamples, rng
         As in :class:`FedPC`.
     max_cond_vars : int, optional
         The largest conditioning set, in every phase. It is lowered to what the sites allow.
@@ -46,7 +46,7 @@ class FedFCI(ConstraintEstimator):
 
     @classmethod
     def describe(cls, learned: Learned) -> Account:
-        return cls._with_test("A partial ancestral graph was learned by FCI, with", learned)
+        return cls.with_test("A partial ancestral graph was learned by FCI, with", learned)
 
     def _validate(self) -> None:
         options.one_of("FCI's evidence", self.evidence, ("tests", "counts"))

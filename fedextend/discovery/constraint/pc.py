@@ -1,5 +1,7 @@
 """FedPC."""
 
+from dataclasses import dataclass, field
+
 from fedextend import options
 from fedextend.discovery.ballots import note_what_votes_miss
 from fedextend.discovery.constraint import votes
@@ -16,6 +18,7 @@ from fedextend.federation.participation import for_search
 from fedextend.graphs.knowledge import Knowledge
 
 
+@dataclass(eq=False, repr=False)
 class FedPC(ConstraintEstimator):
     """Learn an equivalence class by PC-stable, with one batch of tests for each depth.
 
@@ -23,8 +26,10 @@ class FedPC(ConstraintEstimator):
     ----------
     ci_test : str, test class or test, optional
         By default "fed_gsq" if all variables are categorical, and "fed_copula" otherwise. Any
-        object with a `test_many` method will do.
-    alpha : float
+        object with a `test_many` method will do. "g_sq" and "chi_square" are pgmpy's tests, which
+        have Yates's correction.
+    alpha, significance_level : float
+        The level of the tests, under causal-learn's name or under pgmpy's. Give only one.
     max_cond_vars : int, optional
         The largest conditioning set. It is lowered to what the sites' policies allow.
     expert_knowledge : ExpertKnowledge, BackgroundKnowledge, dict or path, optional
@@ -44,10 +49,12 @@ class FedPC(ConstraintEstimator):
         Refit this many times on 80% of each site's rows, to add `stability` to `edges_`.
     rng : int, numpy Generator or None
         Seeds the resamples.
+    return_type : "pdag", "cpdag" or "dag"
+        With "dag", `causal_graph_` and `adjacency_matrix_` hold one DAG of the class.
 
     Attributes
     ----------
-    causal_graph_ : pgmpy PDAG
+    causal_graph_ : pgmpy PDAG or DAG
     general_graph_ : causal-learn GeneralGraph
     skeleton_ : networkx Graph
     adjacency_matrix_, edges_ : DataFrame
@@ -64,11 +71,13 @@ class FedPC(ConstraintEstimator):
     title = "FedPC"
     graph_type = "pdag"
 
+    return_type: str = field(default="pdag", kw_only=True)
+
     @classmethod
     def describe(cls, learned: Learned) -> Account:
         lead = "An equivalence class of causal graphs was learned by PC-stable, with"
         if learned.settings.get("evidence") != "votes":
-            return cls._with_test(lead, learned)
+            return cls.with_test(lead, learned)
         level = level_and_depth(learned.settings)
         return Account(f"{lead} votes on each site's own G² tests (Huang et al., 2023){level}.")
 
@@ -111,7 +120,7 @@ class FedPC(ConstraintEstimator):
     ) -> Skeleton:
         max_depth = self._max_depth(federation)
         depth = min(votes.MAX_DEPTH, votes.MAX_DEPTH if max_depth is None else max_depth)
-        judge = votes.VoteJudge(federation, float(self.alpha))
+        judge = votes.VoteJudge(federation, self._level)
         skeleton = learn_skeleton(judge, knowledge, depth, bar.begin_batch)
         remedy = 'Use evidence="counts" (--evidence counts), which tests on all the rows.'
         untested = note_what_votes_miss(federation, judge.rows, remedy) if judge.rows else []

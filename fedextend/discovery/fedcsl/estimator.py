@@ -6,7 +6,12 @@ from typing import Any, cast
 
 from fedextend import options
 from fedextend.discovery.constraint.skeleton import BY_POLICY, cut_short
-from fedextend.discovery.estimator import Account, FederatedEstimator, level_and_depth
+from fedextend.discovery.estimator import (
+    DEFAULT_ALPHA,
+    Account,
+    FederatedEstimator,
+    level_and_depth,
+)
 from fedextend.discovery.fedcsl import votes
 from fedextend.discovery.fedcsl.counts import learn_by_counts
 from fedextend.discovery.probabilities import kept_draws
@@ -28,8 +33,8 @@ class FedCSL(FederatedEstimator):
 
     Parameters
     ----------
-    alpha : float
-        The level of the G² tests by which each site finds neighbours.
+    alpha, significance_level : float
+        The level of the G² tests by which each site finds neighbours. Give only one.
     evidence : "votes" or "counts"
         "votes" is the published method: two rounds of weighted votes, and no count leaves a site.
         "counts" searches once on summed count tables, and is more accurate with small sites.
@@ -49,10 +54,12 @@ class FedCSL(FederatedEstimator):
         Refit this many times on 80% of each site's rows, to add `stability` to `edges_`.
     rng : int, numpy Generator or None
         Seeds the resamples, and the draws of graphs on counts.
+    return_type : "dag", "pdag" or "cpdag"
+        With the last two, `causal_graph_` and `adjacency_matrix_` hold the DAG's class.
 
     Attributes
     ----------
-    causal_graph_ : pgmpy DAG
+    causal_graph_ : pgmpy DAG or PDAG
     general_graph_ : causal-learn GeneralGraph
     skeleton_ : networkx Graph
         With votes, the voted skeleton, which can have edges that no site's search kept.
@@ -73,7 +80,7 @@ class FedCSL(FederatedEstimator):
     suits = "categorical"
     has_own_tests = True
 
-    alpha: float = 0.01
+    alpha: float = DEFAULT_ALPHA
     evidence: str = "votes"
     expert_knowledge: Any = None
     show_progress: bool = True
@@ -84,6 +91,8 @@ class FedCSL(FederatedEstimator):
     equivalent_sample_size: float | None = None
     n_resamples: int = 0
     rng: options.Seed = 0
+    significance_level: float | None = None
+    return_type: str = "dag"
 
     @classmethod
     def describe(cls, learned: Learned) -> Account:
@@ -143,7 +152,7 @@ class FedCSL(FederatedEstimator):
         self, federation: Federation, knowledge: Knowledge, bar: Progress
     ) -> tuple[votes.Found, votes.NeighbourTally | None]:
         names, (ess, depth) = federation.schema.names, self._ess_and_depth(federation)
-        ballot = votes.Ballot(float(self.alpha), depth, cast(Weighting, self.weighting))
+        ballot = votes.Ballot(self._level, depth, cast(Weighting, self.weighting))
         tally = None
         if self.evidence == "votes":
             tally = votes.tally_neighbours(federation, ballot, bar)
