@@ -36,8 +36,22 @@ def test_the_readmes_example(new_user, study):
     (example,) = blocks("README.md", "python")
     Path("example.py").write_text(example)
     with pytest.warns(fx.FedExtendWarning, match="takes the graph as true"):
-        assert marks(runpy.run_path("example.py")["model"]) == marks(study.truth)
+        variables = runpy.run_path("example.py")
+    assert marks(variables["found"]) == marks(variables["model"]) == marks(study.truth)
     assert Path("graph.png").exists()
+
+
+@pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
+def test_the_readmes_example_takes_a_users_own_mixed_files(new_user):
+    study = fx.datasets.simulated_study("mixed", n_variables=5, mean_degree=2, n_sites=3)
+    for name, rows in zip(SITE_FILES.split(), study.sites.values(), strict=True):
+        rows.to_csv(name, index=False)
+    (example,) = blocks("README.md", "python")
+    example = example.replace("fx.datasets.example_study().sites", repr(SITE_FILES.split()))
+    example = example.replace('"smoking", "admitted"', "*fed.variables[:2]")
+    Path("example.py").write_text(example)
+    found = runpy.run_path("example.py")["found"]
+    assert found.G.get_num_edges() == len(study.truth.edges)
 
 
 @pytest.mark.slow
