@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from fedextend import storage
+from fedextend import outputs, storage
 from fedextend.discovery.hosted import as_result
 from fedextend.discovery.result import RESULT_VERSION, GraphViews, Learned, Result
 from fedextend.errors import SchemaError
@@ -71,7 +71,8 @@ def save(model: Any, path: storage.FilePath) -> None:
     path : str or path
     """
     model = as_result(model, "save")
-    storage.write_atomically(path, msgspec.json.format(msgspec.json.encode(model.learned)) + b"\n")
+    content = msgspec.json.format(msgspec.json.encode(model.learned))
+    outputs.write_file(path, "result.json", content + b"\n")
 
 
 def load(path: storage.FilePath) -> Result:

@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from fedextend import storage
+from fedextend import outputs, storage
 from fedextend.discovery.hosted import as_result
 from fedextend.discovery.result import Learned
 from fedextend.effects.result import Effect
@@ -41,7 +41,7 @@ def report(model: Any, path: storage.FilePath, effects: Effect | Iterable[Effect
         raise OptionError(
             f"effects takes results of estimate_effect(); got a {type(wrong[0]).__name__}."
         )
-    storage.write_atomically(path, render(model.learned, given).encode())
+    outputs.write_file(path, "report.html", render(model.learned, given).encode())
 
 
 def render(learned: Learned, effects: Sequence[Effect] = ()) -> str:

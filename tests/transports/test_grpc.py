@@ -221,6 +221,7 @@ def test_changed_data_is_noticed(served, study):
 def test_a_trial_site_needs_no_keys(served, tmp_path, study):
     (port,) = free_ports(1)
     serve = ["serve", served.folder / "west.csv", "--port", str(port), "--insecure"]
+    serve += ["--policy", "strict"]
     with subprocess.Popen([sys.executable, "-m", "fedextend", *serve], cwd=tmp_path) as site:
         try:
             wait_for_port(port, site)
