@@ -30,7 +30,7 @@ Totals = list[tuple[queries.Query, np.ndarray]]
 def listening() -> Iterator[Totals]:
     """Collects every total that the analyst's side receives."""
     totals: Totals = []
-    add_up = Federation.sum
+    add_up = Federation.sender.sum
 
     def listen(federation: Federation, *asked: Any, **options: Any) -> Any:
         answers = add_up(federation, *asked, **options)

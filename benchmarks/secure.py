@@ -25,14 +25,14 @@ def main(run: Run) -> None:
     )
 
     federation = fx.federate(sites, aggregation="paillier")
-    summed, numbers = federation.sum, []
+    summed, numbers = federation.sender.sum, []
 
     def counting_sum(*queries: object, **settings: object) -> object:
         totals = summed(*queries, **settings)
         numbers.extend(len(total) * len(sites) for total in totals)
         return totals
 
-    federation.sum = counting_sum
+    federation.sender.sum = counting_sum
     started = time.perf_counter()
     fx.FedCSL(show_progress=False).fit(federation)
     encryptions = federation.traffic.encryptions

@@ -33,7 +33,9 @@ def main(run: Run) -> None:
         ):
             # The sites import pgmpy on their first search, which is not what is measured.
             fx.FedCSL(alpha=0.02, show_progress=False).fit(federation)
-            one_round = seconds(partial(federation.sum, Counts(padded([[0, 1]]), False)), 301)
+            one_round = seconds(
+                partial(federation.sender.sum, Counts(padded([[0, 1]]), False)), 301
+            )
             latencies.append([count, 1000 * one_round])
             for name, work in methods.items():
                 traffic = federation.traffic

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import pandas as pd
@@ -11,20 +11,28 @@ from fedextend.errors import FedExtendWarning, HeterogeneityWarning, listed, war
 
 _MOST_IN_A_MESSAGE = 12
 _MOST_GROUPS = 20
-# Any other kind is a "caution": it may mislead a search, and is said before one.
-_SEVERITIES = {
-    "note": "note",  # shown by `check` only
-    "hint": "hint",  # may be no fault, so `check` asks a person
-    "reading": "warning",  # said when the federation is made, and in every result
-    "site_left_out": "warning",
-    "unusable_column": "blocks",  # must be excluded or declared before a search
-    "disagreement": "error",  # no schema can be agreed
-}
+
+Severity = Literal[
+    "note",  # shown by `check` only
+    "hint",  # may be no fault, so `check` asks a person
+    "warning",  # said when the federation is made, and in every result
+    "caution",  # may mislead a fit, and is said with it
+    "blocks",  # must be excluded or declared before a search
+    "error",  # no schema can be agreed
+]
+
+
+class Topic(NamedTuple):
+    """A heading of the report, and what its reader is to conclude or ask for."""
+
+    title: str
+    conclusion: str
 
 
 class Caveat(msgspec.Struct, frozen=True, omit_defaults=True):
     """One row of `caveats_`. The message names the columns or sites, and the remedy."""
 
+    # A stored result may hold one that the catalogue no longer has.
     kind: str
     variables: tuple[str, ...]
     sites: tuple[str, ...]
@@ -33,33 +41,73 @@ class Caveat(msgspec.Struct, frozen=True, omit_defaults=True):
     mend: dict[str, Any] | None = None
 
     @property
-    def severity(self) -> str:
-        return _SEVERITIES.get(self.kind, "caution")
+    def severity(self) -> Severity:
+        return KINDS[self.kind].severity if self.kind in KINDS else "caution"
 
     def renamed(self, names: Mapping[str, str]) -> "Caveat":
         """Hidden names are digits, so each stands alone between two quotes, as a site's may."""
-        own = {name: names[name] for name in self.variables}
-        unclear = {name: own.pop(name) for name in self.sites if name in own}
-        message = "'".join(own.get(part, part) for part in self.message.split("'"))
+        real = {name: names[name] for name in self.variables}
+        unclear = {name: real.pop(name) for name in self.sites if name in real}
+        message = "'".join(real.get(part, part) for part in self.message.split("'"))
         message += "".join(f" Column {old!r} is {new!r}." for old, new in unclear.items())
         return Caveat(self.kind, tuple(names[name] for name in self.variables), self.sites, message)
 
 
-def about_column(kind: str, name: str, text: str, sites: Iterable[str] = (), **mend: Any) -> Caveat:
-    return Caveat(kind, (name,), tuple(sorted(sites)), text, mend or None)
+class Kind(NamedTuple):
+    """An entry of `catalogue.py`."""
+
+    name: str
+    topic: Topic | None
+    meaning: str
+    remedy: str
+    severity: Severity
+
+    def __call__(
+        self, message: str, variables: Iterable[str] = (), sites: Iterable[str] = (), **mend: Any
+    ) -> Caveat:
+        return Caveat(self.name, tuple(variables), tuple(sites), message, mend or None)
+
+    def of(self, column: str, message: str, sites: Iterable[str] = (), **mend: Any) -> Caveat:
+        return self(message, [column], sorted(sites), **mend)
+
+    def of_pairs(
+        self,
+        pairs: Iterable[tuple[int, int]],
+        names: Sequence[str],
+        opening: str,
+        sites: Iterable[str] = (),
+    ) -> list[Caveat]:
+        """A caveat that lists the pairs after `opening`, or none if there is no pair."""
+        left = sorted(set(pairs))
+        if not left:
+            return []
+        variables = [names[node] for node in sorted({node for pair in left for node in pair})]
+        groups: list[str] = []
+        while left and len(groups) < _MOST_GROUPS:
+            hub = Counter(node for pair in left for node in pair).most_common(1)[0][0]
+            others = [names[sum(pair) - hub] for pair in left if hub in pair]
+            groups.append(f"{names[hub]!r} with {listed(others, _MOST_GROUPS)}")
+            left = [pair for pair in left if hub not in pair]
+        rest = f"; and {len(left):,} more" if left else ""
+        return [self(f"{opening} The pairs: {'; '.join(groups)}{rest}.", variables, sites)]
 
 
-def about_file(text: str, kind: str = "reading") -> Caveat:
-    """At a site, which does not know its name. `text` goes after "Site 'name':"."""
-    return Caveat(kind, (), (), text)
+KINDS: dict[str, Kind] = {}
+
+
+def kind(
+    name: str, topic: Topic | None, meaning: str, remedy: str, severity: Severity = "caution"
+) -> Kind:
+    return KINDS.setdefault(name, Kind(name, topic, meaning, remedy, severity))
 
 
 def how_to_exclude(name: str) -> str:
     return f"Leave it out with exclude=[{name!r}] (--exclude)"
 
 
-def of_kind(caveats: Iterable[Caveat], *kinds: str) -> list[Caveat]:
-    return [caveat for caveat in caveats if caveat.kind in kinds]
+def of_kind(caveats: Iterable[Caveat], *kinds: Kind) -> list[Caveat]:
+    names = {kind.name for kind in kinds}
+    return [caveat for caveat in caveats if caveat.kind in names]
 
 
 def in_one_message(caveats: Sequence[Caveat], where: str = "run 'fedextend check'") -> str:
@@ -70,39 +118,16 @@ def in_one_message(caveats: Sequence[Caveat], where: str = "run 'fedextend check
 
 
 def caveat_table(caveats: Iterable[Caveat]) -> pd.DataFrame:
-    rows = [(own.kind, own.variables, own.sites, own.message) for own in caveats]
+    rows = [(c.kind, c.variables, c.sites, c.message) for c in caveats]
     return pd.DataFrame(rows, columns=["kind", "variables", "sites", "message"])
 
 
 def warn_of(caveats: Sequence[Caveat]) -> None:
     """One warning for each class of warning, with a line for each caveat."""
     lines: dict[type[FedExtendWarning], list[str]] = {}
-    for kind in dict.fromkeys(caveat.kind for caveat in caveats):
-        category = HeterogeneityWarning if kind == "sites_differ" else FedExtendWarning
-        message = in_one_message(of_kind(caveats, kind), "see caveats_")
-        lines.setdefault(category, []).append(message)
+    for name in dict.fromkeys(caveat.kind for caveat in caveats):
+        category = HeterogeneityWarning if name == "sites_differ" else FedExtendWarning
+        alike = [caveat for caveat in caveats if caveat.kind == name]
+        lines.setdefault(category, []).append(in_one_message(alike, "see caveats_"))
     for category, messages in lines.items():
         warn("\n".join(messages), category)
-
-
-def about_pairs(
-    kind: str,
-    pairs: Iterable[tuple[int, int]],
-    names: Sequence[str],
-    opening: str,
-    sites: Iterable[str] = (),
-) -> list[Caveat]:
-    """A caveat that lists the pairs after `opening`, or none if there is no pair."""
-    left = sorted(set(pairs))
-    if not left:
-        return []
-    variables = tuple(names[node] for node in sorted({node for pair in left for node in pair}))
-    groups: list[str] = []
-    while left and len(groups) < _MOST_GROUPS:
-        hub = Counter(node for pair in left for node in pair).most_common(1)[0][0]
-        others = [names[sum(pair) - hub] for pair in left if hub in pair]
-        groups.append(f"{names[hub]!r} with {listed(others, _MOST_GROUPS)}")
-        left = [pair for pair in left if hub not in pair]
-    rest = f"; and {len(left):,} more" if left else ""
-    message = f"{opening} The pairs: {'; '.join(groups)}{rest}."
-    return [Caveat(kind, variables, tuple(sites), message)]

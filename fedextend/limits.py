@@ -12,6 +12,8 @@ MAX_ANSWER_NUMBERS = 2**23
 MAX_REQUEST_BYTES = 2**25
 # In one request.
 MAX_QUERIES = 256
+# In one query.
+MAX_ITEMS = 2**18
 
 # The estimated steps of one request at one site: about an hour of a core.
 MAX_WORK = 4 * 10**12

@@ -95,7 +95,7 @@ class FederatedCIT(CIT_Base):
 
     def _record_of(self, hosted: HostedTest, search: dict[str, Any]) -> HostedSearch:
         knowledge, caveats = review_knowledge(search, len(self._variables))
-        self.test.federation.note(*caveats)
+        self.test.federation.notes.add(*caveats)
         settings = {name: search[name] for name in _RECORDED if name in search}
         settings |= {"ci_test": repr(self.test), "expert_knowledge": knowledge}
         method = "causal-learn's FCI" if "depth" in search else "causal-learn's PC"
@@ -115,7 +115,7 @@ class FederatedCIT(CIT_Base):
         federation = self.test.federation
         names = federation.schema.names
         if not search.get("stable", True) or search.get("background_knowledge") is not None:
-            federation.expect(0, requests=len(names) * (len(names) - 1) / 2)
+            federation.sender.expect(0, requests=len(names) * (len(names) - 1) / 2)
             return
         judge = PValueJudge(
             lambda items: np.nan_to_num(hosted.outcomes(items)), search["alpha"], ()

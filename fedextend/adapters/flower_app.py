@@ -124,7 +124,7 @@ def coordinate(grid: Any, context: Any) -> None:
         grid, options.whole_number("sites", config["sites"], 1), config["timeout"]
     )
     with open_federation(transport, config["aggregation"], preparation) as federation:
-        if federation.is_private:
+        if federation.policies.are_private:
             outputs.check_folder(config["out"], ["summary.json"])
         if for_effect:
             print(write_effect(federation, config))
@@ -132,5 +132,5 @@ def coordinate(grid: Any, context: Any) -> None:
             model = settings.fit(federation, print)
             save_folder(model, config["out"])
             print(f"fedextend: {len(model.edges_)} edges written to {config['out']}")
-        if federation.is_private:
+        if federation.policies.are_private:
             save_summary(federation, Path(config["out"], "summary.json"))

@@ -30,7 +30,7 @@ _SETTINGS = ("method", "alpha", "knowledge", "evidence", "test", "resamples", "e
 
 
 def preparation_of(config: Config) -> Preparation:
-    # The app of an earlier release lacks the later keys.
+    # A stored app may lack some keys.
     config = {**DEFAULTS, **config}
     return Preparation(
         types=_types_of(config),

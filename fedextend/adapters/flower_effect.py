@@ -25,7 +25,7 @@ def write_effect(federation: Federation, config: Mapping[str, Any]) -> str:
     given = {key.replace("-", "_"): config.get(key, "") for key in EFFECT_OPTIONS}
     learned, names = load(graph) if graph else None, names_in(adjust_for or "")
     settings = settings_of(config)
-    if settings.epsilon or (settings.force and federation.is_private):
+    if settings.epsilon or (settings.force and federation.policies.are_private):
         # The effect is then read from this summary. A misspelt name must not cost it.
         for name in (str(exposure), str(outcome), *names):
             federation.index_of(name)

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from fedextend import catalogue
 from fedextend.callers import frames_in
 from fedextend.caveats import Caveat
 from fedextend.errors import OptionError, warn
@@ -69,7 +70,7 @@ def review_knowledge(
         f"causal-learn's {host} will mishandle this background knowledge. {' '.join(faults)} "
         f"{estimator}(expert_knowledge=...) takes the same object."
     )
-    return stated, [Caveat("mishandled_knowledge", (), (), text)] if faults else []
+    return stated, [catalogue.MISHANDLED_KNOWLEDGE(text)] if faults else []
 
 
 def _faults(knowledge: Knowledge, is_fci: bool) -> list[str]:

@@ -120,7 +120,7 @@ def pgmpy_test(test: FederatedTest) -> Any:
     if not isinstance(test, FederatedTest):
         raise OptionError(f"pgmpy_test takes a test such as FedGSq(fed); got {test!r}.")
     n_variables = len(test.federation.variables)
-    test.federation.expect(0, requests=n_variables * (n_variables - 1) / 2)
+    test.federation.sender.expect(0, requests=n_variables * (n_variables - 1) / 2)
     return _PgmpyTest(test)
 
 

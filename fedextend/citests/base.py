@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fedextend import catalogue
 from fedextend.arrays import Flags, Indices, Reals
-from fedextend.caveats import about_pairs
 from fedextend.errors import LimitError, OptionError, SchemaError, listed
 from fedextend.federation.federation import Federation, require_federation
 from fedextend.federation.participation import for_search
@@ -144,7 +144,9 @@ class FederatedTest:
                 "which both of its variables vary, so a p-value of 1 says nothing. Condition on "
                 "fuller columns, or pool the sites if a column varies only between them."
             )
-            self.federation.note(*about_pairs("untested_pairs", pairs, schema.names, doubt))
+            self.federation.notes.add(
+                *catalogue.UNTESTED_PAIRS.of_pairs(pairs, schema.names, doubt)
+            )
 
     def _compute(self, items: Indices, side: int) -> Reals:
         """One row of (statistic, p-value, dof or NaN, rows) for each item."""

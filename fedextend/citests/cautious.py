@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri
 
+from fedextend import catalogue
 from fedextend.arrays import Flags, Indices, Reals
-from fedextend.caveats import Caveat, about_pairs
+from fedextend.caveats import Caveat
 from fedextend.citests.base import PVALUE, ROWS, FederatedTest, outcomes_of, tells_nothing
 from fedextend.errors import listed
 from fedextend.federation.federation import Federation
-from fedextend.federation.tables import without_refused
+from fedextend.federation.refusals import without_refused
 from fedextend.protocol.queries import PAD
 
 Pair = tuple[int, int]
@@ -74,15 +75,16 @@ class CautiousTest:
             if marginal:
                 # A column that is constant everywhere has a caveat of its own.
                 shown = [pair for pair in pairs if 1 not in schema.levels[list(pair)]]
-                kind, doubt = "untested_pairs", f"Some pairs' tests {cause}, so {for_untested}."
+                kind = catalogue.UNTESTED_PAIRS
+                doubt = f"Some pairs' tests {cause}, so {for_untested}."
             else:
                 shown = [pair for pair in pairs - untested if joined(pair)]
-                kind = "skipped_tests"
+                kind = catalogue.SKIPPED_TESTS
                 doubt = (
                     f"Some tests {cause}, and were skipped. They count as dependent, so an edge "
                     "may be indirect."
                 )
-            found += about_pairs(kind, shown, schema.names, f"{doubt} {remedy}", sites)
+            found += kind.of_pairs(shown, schema.names, f"{doubt} {remedy}", sites)
         return found
 
     def _evaluate(self, items: Indices) -> Reals:

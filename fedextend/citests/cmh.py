@@ -77,13 +77,13 @@ class FedCMH(TableTest):
                     'a trend. Leave it out of trend=, or federate without missing="category".'
                 )
         query = Deviations(items, trend.astype(np.int32))
-        parts = cast(Iterator[Deviations], self.federation.split(query))
+        parts = cast(Iterator[Deviations], self.federation.sender.split(query))
         statistics, dofs, sparse, rows = np.concatenate([self._ask(part) for part in parts]).T
         return outcomes_of(statistics, chi2_pvalues(statistics, dofs), dofs, rows), sparse > 0
 
     def _ask(self, query: Deviations) -> Reals:
         """One row of (statistic, dof, sparse, rows) for each item."""
-        schema, (totals,) = self.federation.schema, self.federation.sum(query)
+        schema, (totals,) = self.federation.schema, self.federation.sender.sum(query)
         widths, lengths = query.widths(schema), query.item_sizes(schema, 1).astype(np.int64)
         ends = np.cumsum(lengths)
         rounding = query.step * math.sqrt(len(self.federation.roster))

@@ -6,17 +6,15 @@ import numpy as np
 
 from fedextend import options
 from fedextend.arrays import Flags, Indices, Integers, Reals
-from fedextend.caveats import Caveat
 from fedextend.citests.base import outcomes_of
 from fedextend.citests.sparse import TableTest
-from fedextend.errors import OptionError, listed
-from fedextend.federation import releases
+from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
 from fedextend.federation.tables import PooledTables
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.stats.contingency import batch_statistics, chi2_pvalues
-from fedextend.stats.strata import WELL_FILLED, moment_pvalues, too_sparse
+from fedextend.stats.strata import moment_pvalues, too_sparse
 from fedextend.stats.yates import corrected_statistic
 
 
@@ -60,35 +58,11 @@ class _ContingencyTest(TableTest):
         return outcomes_of(statistics, chi2_pvalues(statistics, dofs), dofs, rows), sparse > 0
 
     def _stratified(self, items: Indices) -> Reals:
-        old = releases.too_old_for(queries.TableScores, self.federation.descriptions)
-        query = queries.TableTests if old else queries.TableScores
-        totals = self.federation.sum_rows(query(items, self.pearson))
+        query = queries.SiteTests(items, "chisq" if self.pearson else "gsq")
+        totals = self.federation.sender.sum_rows(query)
         statistics, dofs, rows = from_fixed(totals[:, 0]), totals[:, 1], totals[:, 2]
-        if old:
-            self._note_uncorrected(items, dofs, rows, old)
-            pvalues = chi2_pvalues(statistics, dofs)
-        else:
-            pvalues = moment_pvalues(
-                totals[:, 3:].astype(np.float64) * queries.TableScores.step, dofs
-            )
+        pvalues = moment_pvalues(totals[:, 3:].astype(np.float64) * query.step, dofs)
         return outcomes_of(statistics, pvalues, dofs, rows)
-
-    def _note_uncorrected(
-        self, items: Indices, dofs: Integers, rows: Integers, old: list[str]
-    ) -> None:
-        """Old sites show sparse strata only by few rows, or by levels that a stratum lacks."""
-        schema = self.federation.schema
-        cells = schema.cells(items) * len(self.federation.roster)
-        full_dofs = cells * (1 - 1 / schema.levels[items[:, :2]]).prod(axis=1)
-        sparse = (dofs > 0) & ((rows < WELL_FILLED * cells) | (dofs < 0.95 * full_dofs))
-        if sparse.any():
-            names = tuple(schema.names[c] for c in items[sparse.argmax()] if c != queries.PAD)
-            text = (
-                f"{releases.too_old(old, 'for the corrected stratified test')} The strata of "
-                f"{listed(names)} are sparse, and others may be, so it can find dependence where "
-                "there is none. Ask for an upgrade."
-            )
-            self._note(Caveat("sparse_table", names, tuple(old), text))
 
     def _pooled(self, items: Indices) -> Reals:
         """One row of (statistic, dof, rows, whether too sparse) for each item."""

@@ -47,7 +47,8 @@ class FedCopula(RankTest):
     def _compute(self, items: Indices, side: int) -> Reals:
         # Sites share work among the tests of one request that have the same conditioning set.
         by_set = np.lexsort(items.T)
-        totals = self.federation.sum_rows(queries.CopulaTests(items[by_set]))[np.argsort(by_set)]
+        query = queries.SiteTests(items[by_set], "copula")
+        totals = self.federation.sender.sum_rows(query)[np.argsort(by_set)]
         orders = len(queries.COPULA_ORDERS)
         statistics, dofs = from_fixed(totals[:, :orders]), totals[:, orders:-1]
         pvalues = chi2_pvalues(statistics, dofs)

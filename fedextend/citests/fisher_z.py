@@ -7,11 +7,12 @@ import numpy as np
 from scipy.special import fdtrc, ndtr
 
 from fedextend import options
-from fedextend.arrays import Indices, Integers, Reals, symmetric
+from fedextend.arrays import Indices, Reals, symmetric
 from fedextend.citests.base import CITestResult, FederatedTest, outcomes_of
 from fedextend.federation.federation import Federation
-from fedextend.federation.quality.shapes import about_extremes, shapes_of, sum_with_shapes
-from fedextend.federation.spreads import Spread, pooled_spreads
+from fedextend.federation.quality.shapes import about_extremes, fetch_shapes, shapes_of
+from fedextend.federation.rounds import together
+from fedextend.federation.spreads import Spread, fetch_spreads
 from fedextend.federation.tables import CLEAR_DIFFERENCE, note_pooling
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
@@ -53,29 +54,33 @@ class FedFisherZ(FederatedTest):
         unknown = [column for column in columns if column not in self._spreads]
         federation = self.federation
 
-        def sum_rows(query: queries.Query) -> Integers:
-            return sum_with_shapes(federation, query, unknown)[0].reshape(len(query.columns), -1)
-
         if unknown and self.sites == "pooled":
-            spreads = pooled_spreads(sum_rows, unknown)
+            tasks = fetch_spreads(federation, unknown), fetch_shapes(federation, unknown)
+            spreads, _ = together(tasks)
             self._spreads.update(zip(unknown, spreads, strict=True))
             self._compare_sites(unknown)
         if unseen := sorted(set(columns) - self._looked_at):
             self._looked_at.update(unseen)
-            federation.note(*about_extremes(federation.schema.names, shapes_of(federation, unseen)))
+            federation.notes.add(
+                *about_extremes(federation.schema.names, shapes_of(federation, unseen))
+            )
 
     def _compute(self, items: Indices, side: int) -> Reals:
         if self.sites == "stratified":
-            squares, dofs, rows = self.federation.sum_rows(queries.CorrelationTests(items)).T
+            query: queries.Query = queries.SiteTests(items, "fisher_z")
+            squares, dofs, rows = self.federation.sender.sum_rows(query).T
             return outcomes_of(
                 from_fixed(squares), chi2_pvalues(from_fixed(squares), dofs), dofs, rows
             )
         # Standardised at the sites, the moments fit fixed point whatever the columns' units.
-        scales = np.tile([0.0, 1.0], (len(self.federation.schema.columns) + 1, 1))
-        for column, spread in list(self._spreads.items()):
-            scales[column] = spread.mean, spread.deviation or 1.0
-        query = queries.Moments(items, scales[items, 0], scales[items, 1])
-        products = symmetric(from_fixed(self.federation.sum_rows(query)), items.shape[1] + 1)
+        used = np.unique(items[items != queries.PAD]).tolist()
+        spreads = map(self._spreads.__getitem__, used)
+        terms = tuple(
+            queries.Term(column, queries.NUMBER, spread.mean, spread.deviation or 1.0)
+            for column, spread in zip(used, spreads, strict=True)
+        )
+        query = queries.Moments(items, queries.Rows(terms))
+        products = symmetric(from_fixed(self.federation.sender.sum_rows(query)), items.shape[1] + 1)
         scores = np.array([_z_score(product) for product in products])
         return outcomes_of(scores, 2 * ndtr(-np.abs(scores)), np.nan, products[:, 0, 0])
 

@@ -46,13 +46,13 @@ class FUIT(FederatedTest):
         """Each bandwidth is the geometric mean, by rows, of the sites' median distances."""
         if unknown := [column for column in columns if np.isnan(self._bandwidths[column])]:
             query = queries.Bandwidths(queries.padded([[column] for column in unknown]))
-            logs, rows = self.federation.sum_rows(query).T
+            logs, rows = self.federation.sender.sum_rows(query).T
             self._bandwidths[unknown] = np.exp(from_fixed(logs) / np.maximum(rows, 1))
 
     def _compute(self, items: Indices, side: int) -> Reals:
         h = self.n_features
         query = queries.FeatureCovariances(items, side, h, self.rng, self._bandwidths[items])
-        totals = self.federation.sum_rows(query)
+        totals = self.federation.sender.sum_rows(query)
         rows = totals[:, -1]
         covariance = from_fixed(totals[:, :-1]).reshape(-1, 2 * h, 2 * h)
         covariance /= np.maximum(rows, 1)[:, None, None]

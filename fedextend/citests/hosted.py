@@ -22,7 +22,7 @@ class HostedTest:
         self._known: dict[tuple[int, ...], list[float]] = {}
         self._separated: set[Pair] = set()
         self._warned: set[str] = set()
-        self._earlier_warnings = self._warnings_so_far = len(test.federation.warned_of)
+        self._earlier_warnings = self._warnings_so_far = len(test.federation.notes.warned_of)
         # As of its latest test, since the federation may go on to other work.
         self.asked = test.federation.traffic.so_far()
 
@@ -44,7 +44,7 @@ class HostedTest:
         outcomes = self._cautious.outcomes(items)
         self._known.update(zip(map(tuple, items.tolist()), outcomes.tolist(), strict=True))
         self._separated.update(map(tuple, items[outcomes[:, PVALUE] > self._alpha, :2].tolist()))
-        self._warnings_so_far = len(self._test.federation.warned_of)
+        self._warnings_so_far = len(self._test.federation.notes.warned_of)
         self.asked = self.federation.traffic.so_far()
         return outcomes
 
@@ -73,7 +73,7 @@ class HostedTest:
         """Those of the federation, all that the search has warned of, and its skipped tests."""
         federation = self._test.federation
         found = list(federation.caveats)
-        for caveat in federation.warned_of[self._earlier_warnings : self._warnings_so_far]:
+        for caveat in federation.notes.warned_of[self._earlier_warnings : self._warnings_so_far]:
             if caveat not in found and caveat.kind not in self._warned:
                 found.append(caveat)
         return found + self._skipped()
@@ -87,4 +87,4 @@ class HostedTest:
         if len(self._warned) < 2:
             fresh = [caveat for caveat in self._skipped() if caveat.kind not in self._warned]
             self._warned.update(caveat.kind for caveat in fresh)
-            self._test.federation.note(*fresh)
+            self._test.federation.notes.add(*fresh)

@@ -119,28 +119,25 @@ class FedITCS(RankTest):
     def _compute(self, items: Indices, side: int) -> Reals:
         final = self._settings(side, "test", self.n_permutations)
         n_sites = len(self.federation.roster)
-        query: queries.CanonicalMoments
         if self.variant == "S":
             weights = np.ones((len(items), n_sites))
-            query = queries.CanonicalMoments(items, **final)
+            query = queries.RankMoments(items, **final)
         elif self.variant == "ML" and self.training is None:
             weights = np.empty((len(items), 0))
             history = self._gradient_rounds(items, side)
-            query = queries.LearnedMoments(
-                items, **final, history=history, step_size=self._step_size
-            )
+            query = queries.RankMoments(items, **final, history=history, step_size=self._step_size)
         else:
             weights = self._disclosed_weights(items, side)
-            query = queries.WeightedMoments(items, **final, weights=weights)
+            query = queries.RankMoments(items, **final, weights=weights)
         correlations, rows = self._correlations(query)
         pvalues = stacking.permutation_pvalue(correlations)
         return np.hstack([outcomes_of(correlations[:, 0], pvalues, np.nan, rows), weights])
 
-    def _correlations(self, query: queries.CanonicalMoments) -> tuple[Reals, Integers]:
+    def _correlations(self, query: queries.RankMoments) -> tuple[Reals, Integers]:
         """For each item, the observed and permuted correlations, and the rows."""
         if self.variant == "M" and can_hide_moments(self.federation):
             return total_correlations(self.federation, query)
-        totals = self.federation.sum_rows(query)
+        totals = self.federation.sender.sum_rows(query)
         moments = from_fixed(totals[:, :-1]).reshape(len(totals), -1, MOMENTS)
         return stacking.correlation(moments), totals[:, -1]
 
@@ -166,12 +163,14 @@ class FedITCS(RankTest):
         history = np.empty((len(items), 0))
         settings = self._settings(side, "train", 0)
         numbers = len(items) * MOMENTS * (self.n_iterations + self.n_permutations)
-        self.federation.expect(numbers, self.n_iterations)
+        self.federation.sender.expect(numbers, self.n_iterations)
         for _ in range(self.n_iterations):
-            query = queries.LearnedMoments(
+            query = queries.RankMoments(
                 items, **settings, history=history, step_size=self._step_size
             )
-            history = np.hstack([history, from_fixed(self.federation.sum_rows(query)[:, :-1])])
+            history = np.hstack(
+                [history, from_fixed(self.federation.sender.sum_rows(query)[:, :-1])]
+            )
         return history
 
     def _disclosed_weights(self, items: Indices, side: int) -> Reals:
@@ -187,9 +186,11 @@ class FedITCS(RankTest):
         settings = self._settings(side, "train", draws)
         if self.variant == "M" and can_hide_moments(source):
             subsets = stacking.subsets_of(len(source.roster))
-            found = subset_correlations(source, queries.SubsetMoments(items, **settings), subsets)
+            found = subset_correlations(
+                source, queries.RankMoments(items, **settings, by="subset"), subsets
+            )
             return subsets[[stacking.leader(subsets, own) for own in found]].astype(np.float64)
-        totals = source.sum_rows(queries.SiteMoments(items, **settings))
+        totals = source.sender.sum_rows(queries.RankMoments(items, **settings, by="site"))
         by_site = from_fixed(totals.reshape(len(items), len(source.roster), -1)[:, :, :-1])
         moments = by_site.reshape(len(items), len(source.roster), draws + 1, MOMENTS)
         if self.variant == "ML":

@@ -5,8 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from fedextend import catalogue
 from fedextend.arrays import Flags, Indices, Reals
-from fedextend.caveats import Caveat, about_pairs
+from fedextend.caveats import Caveat
 from fedextend.citests.base import PVALUE, ROWS, CITestResult, FederatedTest
 from fedextend.errors import listed
 from fedextend.limits import MAX_COLUMNS
@@ -76,7 +77,9 @@ class TableTest(FederatedTest):
                     f"for its p-value to be trusted. {self._remedy}"
                 )
                 shown = [divmod(pair, MAX_COLUMNS) for pair in pairs]
-                self._note(*about_pairs("sparse_table", shown, self.federation.schema.names, doubt))
+                self._note(
+                    *catalogue.SPARSE_TABLE.of_pairs(shown, self.federation.schema.names, doubt)
+                )
 
     def _note_table(self, item: list[int]) -> None:
         names = tuple(self.federation.schema.names[column] for column in item if column != PAD)
@@ -84,12 +87,12 @@ class TableTest(FederatedTest):
             f"The table over {listed(names)} is too sparse for the p-value of "
             f"{type(self).__name__} to be trusted, and later ones may be too. {self._remedy}"
         )
-        self._note(Caveat("sparse_table", names, (), text))
+        self._note(catalogue.SPARSE_TABLE(text, names))
 
     def _note(self, caveat: Caveat) -> None:
         if not self._has_noted_sparse:
             self._has_noted_sparse = True
-            self.federation.note(caveat)
+            self.federation.notes.add(caveat)
 
 
 def _pairs(items: Indices) -> set[int]:

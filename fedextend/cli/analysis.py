@@ -116,12 +116,12 @@ def discover(source: Source, out: str | None, questions: Names, **chosen: Any) -
         for number in range(1, len(questions) + 1):
             outputs.check_folder(Path(out, f"effect{number}"), outputs.EFFECT_FILES)
     with source.open() as federation:
-        if out and federation.is_private:
+        if out and federation.policies.are_private:
             outputs.check_folder(out, ["summary.json"])
             storage.make_folder(out)
         pairs = [_pair_in(text, federation) for text in questions]
         model, effects = settings.fit(federation, note), []
-        if out and federation.is_private:
+        if out and federation.policies.are_private:
             fx.save_summary(federation, Path(out, "summary.json"))
         edges, caveats = counted(len(model.edges_), "edge"), counted(len(model.caveats_), "caveat")
         note(

@@ -6,6 +6,7 @@ from typing import Any
 import click
 import msgspec
 
+from fedextend import catalogue
 from fedextend.caveats import Caveat
 from fedextend.cli.printing import print_columns, print_wrapped
 from fedextend.errors import PolicyError, SchemaError, counted, listed
@@ -28,11 +29,11 @@ def print_report(federation: Federation) -> bool:
     """What each column was read as, and all that was noticed. Says if a search can start."""
     caveats = list(federation.agreement.caveats)
     try:
-        completeness = {} if federation.is_private else federation.completeness()
+        completeness = {} if federation.policies.are_private else federation.completeness()
     except (SchemaError, PolicyError) as error:
         completeness = {}
-        kind = "disagreement" if isinstance(error, SchemaError) else "note"
-        caveats.append(Caveat(kind, (), (), str(error)))
+        found = catalogue.DISAGREEMENT if isinstance(error, SchemaError) else catalogue.NOTE
+        caveats.append(found(str(error)))
     rows = f", {sum(next(iter(completeness.values()))):,} rows" if completeness else ""
     click.echo(f"{counted(len(federation.sites), 'site')} ({listed(federation.sites)}){rows}\n")
     lines: list[Sequence[object]] = [
@@ -45,7 +46,9 @@ def print_report(federation: Federation) -> bool:
         worst = list(gaps_by_site(federation, name).items())[:_MOST_SITES_SHOWN]
         gaps = ", ".join(f"{site} {own:.0%}" for site, own in worst)
         lines.append((name, kind, share, gaps, listed(levels.get(name, ()), 8)))
-    print_columns([(*line[:2], line[-1]) for line in lines] if federation.is_private else lines)
+    print_columns(
+        [(*line[:2], line[-1]) for line in lines] if federation.policies.are_private else lines
+    )
     caveats += review(federation)
     for severity, heading in _HEADINGS.items():
         _print_list(heading, [own.message for own in caveats if own.severity == severity])

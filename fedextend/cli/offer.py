@@ -8,8 +8,9 @@ import click
 from fedextend.cli.printing import note, print_columns, print_wrapped
 from fedextend.errors import FedExtendError, PolicyError, listed
 from fedextend.protocol.codebook import Entry
-from fedextend.protocol.messages import DISCLOSURES, Description, ListLevels, Profile
+from fedextend.protocol.messages import Description, ListLevels, Profile
 from fedextend.protocol.oddities import Oddities
+from fedextend.protocol.parts import PARTS
 from fedextend.secure.study import Study
 from fedextend.site.gate.policy import Policy
 from fedextend.site.gate.request_rules import check_aggregation, check_inspection
@@ -66,8 +67,9 @@ def print_dry_run(site: Site) -> None:
     click.echo("\nOf itself it would say:")
     print_wrapped(f"  - {fact}" for fact in _facts(own))
     click.echo("\nAs far as its rules allow, the site would answer the following.")
-    offered = own.queries | _other_requests(site.policy)
-    print_wrapped(given_away(name for name in DISCLOSURES if offered.get(name, True)))
+    offered = _other_requests(site.policy)
+    sums = [name for name, part in PARTS.items() if part.kind not in own.withheld]
+    print_wrapped(given_away(name for name in sums if offered.get(name, True)))
 
 
 def _other_requests(policy: Policy) -> dict[str, bool]:
@@ -124,7 +126,7 @@ def _labels(site: Site, name: str) -> str:
 def _facts(site: Description) -> Iterator[str]:
     rows, oddities = site.capacity.rows, site.oddities or Oddities()
     yield f"That it has about {rows:,} rows." if rows else "Nothing of how many rows it has."
-    yield "Its rules, the queries that it knows, and any public keys."
+    yield "Its rules and any public keys."
     if site.budget:
         yield "How much of its privacy budget is spent."
     else:
@@ -139,7 +141,7 @@ def _facts(site: Description) -> Iterator[str]:
         yield "That its file has an ID that repeats."
     if named := [*oddities.repeating_ids, *oddities.like_weights]:
         yield f"That {listed(named)} looks like an ID that repeats, or like weights."
-    yield from (f"Of its file: {text}." for text in site.notes)
+    yield from (f"Of its file: {text}." for _, text in site.notes)
     for relation in oddities.relations:
         yield f"That of {listed(relation.columns)}, {_RELATIONS[relation.kind]}."
     if oddities.repeats_rows:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fedextend import catalogue
 from fedextend.arrays import Reals
-from fedextend.caveats import Caveat, about_pairs
 from fedextend.errors import sites_named
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import Sizes, sizes_of
@@ -28,7 +28,7 @@ def note_what_votes_miss(
         f"an edge whatever the truth. {remedy} If a pair is never recorded together, no method can "
         "test it."
     )
-    federation.note(*about_pairs("untested_pairs", pairs, federation.schema.names, doubt))
+    federation.notes.add(*catalogue.UNTESTED_PAIRS.of_pairs(pairs, federation.schema.names, doubt))
     sizes = _sizes(federation, rows).rows
     middle = sizes[_middle_voter(sizes, by_size)]
     if are_too_small(sizes, by_size):
@@ -37,7 +37,7 @@ def note_what_votes_miss(
             f"{sites_named(small)} can decide every vote, and each has too few rows to see most "
             f"edges: at most about {middle:,.0f} of the study's {rows:,}. {remedy}"
         )
-        federation.note(Caveat("weak_votes", (), tuple(small), text))
+        federation.notes.add(catalogue.WEAK_VOTES(text, sites=small))
     return pairs
 
 
@@ -65,8 +65,8 @@ def beyond_most_sites(federation: Federation, rows: int, by_size: bool = False) 
         return []
     items = queries.padded(pairs)
     shares = filled[items].prod(axis=1)
-    if (shares < 1).any() and federation.offers(queries.Overlaps):
-        shares = federation.sum_rows(queries.Overlaps(items))[:, 0] / rows
+    if (shares < 1).any() and federation.policies.offer("statistics"):
+        shares = federation.sender.sum_rows(queries.Presence(items))[:, 0] / rows
     least_rows = ROWS_PER_CELL * levels[items].prod(axis=1)
     # Gaps may also gather at some sites, as when they lack a column.
     able = sizes.rows[:, None] * sizes.filled[:, items].min(axis=2) >= least_rows

@@ -12,7 +12,6 @@ from fedextend.federation.federation import Federation
 from fedextend.federation.participation import sizes_of
 from fedextend.federation.tables import columns_that_differ
 from fedextend.limits import ROWS_PER_CELL
-from fedextend.protocol.queries import BlockMoments, Counts, NeighbourVotes
 from fedextend.summary.fetching import fits_one_round
 
 _CATEGORICAL = "all columns are categorical"
@@ -45,7 +44,7 @@ def choose(federation: Federation, evidence: str | None, names_test: bool, tuned
     if not (evidence or tuned):
         choice = _most_accurate(federation, choice)
     on_votes = choice.method == "fedcsl" and not evidence and choice.evidence != "counts"
-    if on_votes and federation.offers(Counts) and not federation.offers(NeighbourVotes):
+    if on_votes and federation.policies.offer("counts") and not federation.policies.offer("votes"):
         choice = Choice("fedcsl", f"{_CATEGORICAL} and a site offers counts but no votes", "counts")
     # The table of a categorical study has always had the columns of the votes.
     voted = ("support", "direction_support") if categorical and not evidence else ()
@@ -61,17 +60,19 @@ def default_test_name(federation: Federation, variables: list[str] | None = None
 
 def _most_accurate(federation: Federation, by_types: Choice) -> Choice:
     """Of the methods that suit the columns and that the sites offer."""
-    if federation.is_private:
+    if federation.policies.are_private:
         return Choice("boss", "private sites give only the summary")
     method, types = by_types[:2]
-    if (sizes := sizes_of(federation)) is None:
-        return Choice(method, f"{types} and a site runs an older release")
     no_summary = _against_the_summary(federation)
     if not federation.schema.levels.all():
         return Choice(method, f"{types} and {no_summary}") if no_summary else Choice("boss", types)
-    on_counts = not (federation.channel.is_remote or federation.bars_small_cells)
-    on_counts &= federation.offers(Counts) and federation.gives_tables(len(federation.profiles))
-    if not no_summary and (reason := _against_tables(federation, sizes.rows, on_counts)):
+    on_counts = not (federation.channel.is_remote or federation.policies.bar_small_cells)
+    on_counts &= federation.policies.offer("counts") and federation.policies.give_tables(
+        len(federation.profiles)
+    )
+    if not no_summary and (
+        reason := _against_tables(federation, sizes_of(federation).rows, on_counts)
+    ):
         return Choice("boss", reason)
     if on_counts:
         return Choice(method, f"{types} and the tables are on this machine", "counts")
@@ -79,9 +80,9 @@ def _most_accurate(federation: Federation, by_types: Choice) -> Choice:
 
 
 def _against_the_summary(federation: Federation) -> str:
-    if not federation.offers(BlockMoments):
+    if not federation.policies.offer("summary"):
         return "a site does not offer the summary"
-    if federation.bars_small_cells:
+    if federation.policies.bar_small_cells:
         return 'the sites give the summary only in secure sums, as with aggregation="masked"'
     terms = int(np.maximum(federation.schema.levels - 1, 1).sum())
     if not fits_one_round(federation, terms, federation.schema.has_gaps):
@@ -92,7 +93,7 @@ def _against_the_summary(federation: Federation) -> str:
 def _against_tables(federation: Federation, rows: Reals, on_counts: bool) -> str:
     if any(column.ordered and len(column.levels) > 2 for column in federation.schema.columns):
         return "some columns are ordinal"
-    if not federation.offers(NeighbourVotes):
+    if not federation.policies.offer("votes"):
         return "a site does not offer votes"
     # A family of three typical columns, as a search meets at once.
     cells = np.exp(3 * np.log(federation.schema.levels).mean())

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import msgspec
 import numpy as np
 
-from fedextend import callers, options
+from fedextend import callers, catalogue, options
 from fedextend.caveats import Caveat, warn_of
 from fedextend.discovery.probabilities import with_probabilities
 from fedextend.discovery.progress import Progress
@@ -147,7 +147,7 @@ class FederatedEstimator(GraphViews, BaseEstimator):
 
     @classmethod
     def describe(cls, learned: Learned) -> Account:
-        """From what the result records. One from an earlier release has fewer settings."""
+        """From what the result records. A stored one may have fewer settings."""
         return Account(f"The graph was learned by {learned.method}.")
 
     def _taking_part(self, federation: Federation) -> Federation:
@@ -178,7 +178,7 @@ class FederatedEstimator(GraphViews, BaseEstimator):
 
     def _exact_rows(self, learned: Learned, federation: Federation) -> int | None:
         """The study's rows, if the fit came by them."""
-        summary = learned.settings.get("epsilon") is None and federation.recall("summary")
+        summary = learned.settings.get("epsilon") is None and federation.memory.recall("summary")
         return int(summary.presence.rows) if summary else None
 
     def _with_stability(
@@ -243,7 +243,7 @@ def too_few_rows(study: StudyRecord) -> list[Caveat]:
         "Among so many pairs, some look linked by chance, so expect false edges and many missed "
         "ones. Keep only the columns that matter (exclude=, --exclude), or add sites."
     )
-    return [Caveat("few_rows", (), (), text)]
+    return [catalogue.FEW_ROWS(text)]
 
 
 def level_and_depth(settings: dict[str, Any]) -> str:

@@ -8,13 +8,13 @@ import numpy as np
 from pgmpy.factors.discrete import TabularCPD
 from pgmpy.models import DiscreteBayesianNetwork
 
-from fedextend import options
+from fedextend import catalogue, options
 from fedextend.arrays import Indices, Integers
 from fedextend.caveats import Caveat
 from fedextend.discovery.result import GraphViews
 from fedextend.errors import LimitError, PolicyError, listed
 from fedextend.federation.federation import Federation
-from fedextend.federation.participation import without_refusers
+from fedextend.federation.refusals import without_refusers
 from fedextend.federation.tables import PooledTables
 from fedextend.graphs.convert import to_networkx
 from fedextend.opening.federating import Tables, as_federation
@@ -54,7 +54,7 @@ def fit_parameters(
     states = {node: list(federation.schema.columns[index[node]].levels) for node in graph}
     families = [[node, *sorted(graph.predecessors(node), key=str)] for node in graph]
     for family in families:
-        if math.prod(len(states[node]) for node in family) > federation.capacity:
+        if math.prod(len(states[node]) for node in family) > federation.sender.capacity:
             raise LimitError(f"The table of {family[0]!r} is too large. Give it fewer parents.")
     # The first column of a table varies fastest, and in pgmpy the last does.
     items = padded([[index[node] for node in reversed(family)] for family in families])
@@ -83,7 +83,11 @@ def _family_tables(
 
     A site that the search left out stays out, or the two sets of totals would give it away.
     """
-    left_out = [c for c in searched if c.kind == "site_left_out" and c not in federation.caveats]
+    left_out = [
+        c
+        for c in searched
+        if c.kind == catalogue.SITE_LEFT_OUT.name and c not in federation.caveats
+    ]
     staying = set(federation.sites) - {site for caveat in left_out for site in caveat.sites}
     if len(staying) < len(federation.sites) and staying:
         federation = federation.among(staying)
@@ -94,12 +98,10 @@ def _family_tables(
             parts = list(PooledTables(federation, None).dense(items))
         except PolicyError as refusal:
             advice = _about_missing_values(federation, refusal)
-            channel, caveats = without_refusers(
-                federation.channel, federation.aggregation, refusal, advice
-            )
+            channel, caveats = without_refusers(federation.channel, refusal, advice)
             federation, left_out = federation.among(channel.sites), left_out + caveats
         else:
-            federation.note(*left_out)
+            federation.notes.add(*left_out)
             return [
                 t for _, counts, sizes in parts for t in np.split(counts, np.cumsum(sizes)[:-1])
             ]

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 import msgspec
 import numpy as np
 
-from fedextend.caveats import Caveat, about_pairs
+from fedextend import catalogue
+from fedextend.caveats import Caveat
 from fedextend.discovery.result import EdgeRecord
 from fedextend.federation.federation import Federation
 from fedextend.graphs.draws import DrawnArrow, Draws
@@ -19,7 +20,7 @@ _FAR_APART = 0.5
 def kept_draws(federation: Federation, sampled: Sampled) -> Draws:
     """Also notes where the probabilities are rough."""
     names = federation.schema.names
-    federation.note(*_doubts(sampled, names))
+    federation.notes.add(*_doubts(sampled, names))
     runs, draws, arcs = sampled.held.shape
     kept = sampled.held.reshape(runs * draws, arcs)[:: max(runs * draws // _KEPT_DRAWS, 1)]
     arrows = (
@@ -46,10 +47,10 @@ def _doubts(sampled: Sampled, names: list[str]) -> list[Caveat]:
             "the learned graph, so they are rough, and those of directions may be too high. For "
             "better ones, fit again with the variables that matter."
         )
-        return [Caveat("rough_probabilities", (), (), text)]
+        return [catalogue.ROUGH_PROBABILITIES(text)]
     apart = np.sort(sampled.arcs[sampled.disagreements() > _FAR_APART]).tolist()
     text = (
         "Two runs of the sampler disagree on some arrows: quite different graphs fit about as "
         "well, so do not rely on their probabilities. Settle a few with expert_knowledge."
     )
-    return about_pairs("chains_disagree", map(tuple, apart), names, text)
+    return catalogue.CHAINS_DISAGREE.of_pairs(map(tuple, apart), names, text)

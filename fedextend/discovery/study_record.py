@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 import msgspec
 
-from fedextend.federation import releases
 from fedextend.federation.channel import Asked
 from fedextend.federation.federation import Federation
 from fedextend.protocol.codebook import Caption
@@ -21,7 +20,7 @@ _RULES_ON_SIZE = ("min_rows", "max_cells_per_row", "min_cell", "min_sites")
 
 
 class SiteRecord(msgspec.Struct, frozen=True):
-    """What one site said of itself. Sites of the first release give no size and few rules."""
+    """What one site said of itself. A stored record may have no size and few rules."""
 
     name: str
     # Rounded down, by less than a quarter.
@@ -29,7 +28,7 @@ class SiteRecord(msgspec.Struct, frozen=True):
     # A character for each variable, or nothing if the site has no gaps.
     filled: Annotated[str, msgspec.Meta(pattern=r"^[-.?0-9a-f]*\Z")] = ""
     rules: dict[str, Any] = msgspec.field(default_factory=dict)
-    # The queries that the site knows and does not offer.
+    # The kinds of answer that it does not offer. An older result has the queries here.
     barred: tuple[str, ...] = ()
     withholds_columns: bool = False
     # Whether it answers only under a codebook of its own. It then says nothing of its gaps.
@@ -77,7 +76,7 @@ def record_of(federation: Federation, exact_rows: int | None) -> StudyRecord:
 
 def budget_spent(federation: Federation) -> dict[str, float]:
     """The `epsilon` and `delta` of the private summary that tests read, if there is one."""
-    summaries = federation.recall("private summaries")
+    summaries = federation.memory.recall("private summaries")
     spent = summaries and summaries[-1].privacy
     return {"epsilon": spent.epsilon, "delta": spent.delta} if spent else {}
 
@@ -100,7 +99,7 @@ def _site(site: str, federation: Federation) -> SiteRecord:
         capacity.rows or None,
         cells if cells.strip(FULL) else "",
         _rules(description),
-        tuple(sorted(name for name, offered in description.queries.items() if not offered)),
+        description.withheld,
         description.withholds_columns,
         guarded,
     )
@@ -108,8 +107,7 @@ def _site(site: str, federation: Federation) -> SiteRecord:
 
 def _rules(description: Description) -> dict[str, Any]:
     rules: dict[str, Any] = {"max_conditioning": description.max_conditioning}
-    if releases.knows(description, releases.Feature.STATED_SIZE):
-        rules |= {rule: getattr(description.capacity, rule) for rule in _RULES_ON_SIZE}
+    rules |= {rule: getattr(description.capacity, rule) for rule in _RULES_ON_SIZE}
     if (widest := description.max_table_columns) is not None:
         rules["max_table_columns"] = widest
     return rules

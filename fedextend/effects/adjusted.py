@@ -6,18 +6,17 @@ import numpy as np
 from msgspec.structs import replace
 from scipy import stats
 
-from fedextend.arrays import Integers, Reals, symmetric
+from fedextend.arrays import Reals
 from fedextend.effects import arms
 from fedextend.effects.parts import Contrast, Estimate, Interval, SiteContrast
 from fedextend.effects.sensitivity import robustness_value
-from fedextend.errors import PolicyError
 from fedextend.federation.federation import Federation
-from fedextend.federation.releases import offers
+from fedextend.federation.refusals import among_the_willing
+from fedextend.federation.rounds import Task
 from fedextend.models.design import Design
 from fedextend.models.fitting import Fit, fit_of
 from fedextend.models.inference import Errors, errors_of
 from fedextend.models.model import Model
-from fedextend.models.rounds import Ask, Task
 from fedextend.models.terms import Term
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
@@ -57,13 +56,16 @@ def by_regression(
     fit = yield from fit_of(federation, model, near and near.fit)
     design, at, exposed = fit.design, fit.coefficients, fit.design.exposed
     within = described and design.model.site_intercepts
-    asked = [design.query(queries.SiteInteraction, at)] if within else []
-    of_arms = arms.queries_for(fit) if described else []
-    errors = yield from errors_of(fit, True, [*asked, *of_arms], described)
-    step, allowance = errors.step, errors.allowance or _allowance_for_rows(design, design.rows)
-    meat = step.information if design.family.has_baseline and design.rows_are_alike else errors.meat
-    compared = errors.mean_slopes[None] if len(errors.mean_slopes) else np.eye(exposed)
-    figures = covariance.contrasts(at, step, meat, errors.risks, compared, design.rows)
+    has_arms = described and design.terms[0].level is not None
+    life_tables = arms.life_tables(fit) if has_arms else []
+    errors = yield from errors_of(
+        fit, life_tables, described, products=True, interaction=within, arms=has_arms
+    )
+    scores, allowance = errors.scores, errors.allowance or _allowance_for_rows(design, design.rows)
+    step = scores.step
+    meat = step.information if design.family.has_baseline and design.rows_are_alike else scores.meat
+    compared = scores.slopes[None] / design.rows if len(scores.slopes) else np.eye(exposed)
+    figures = covariance.contrasts(at, step, meat, scores.risks, compared, design.rows)
     units = np.array([_unit(design, term) for term in design.terms[: len(compared)]])
     spread = covariance.sandwich_covariance(step, meat[: len(at), : len(at)])[:exposed, :exposed]
     pvalue, i_squared = _heterogeneity(design, errors, spread) if within else (None, None)
@@ -81,7 +83,7 @@ def by_regression(
         weighted=federation.schema.is_weighted,
         curved=tuple(dict.fromkeys(term.variable for term in design.terms if term.is_curved)),
         along_curve=tuple(_along_curve(design, (at + step.move())[:exposed], spread, allowance)),
-        arms=arms.read(design, of_arms, errors.more[len(asked) :]),
+        arms=arms.read(design, scores.arms, life_tables, errors.more) if has_arms else (),
         event_share=_event_share(design),
         robustness_value=_robustness(fit, step, compared[0]),
     )
@@ -174,13 +176,11 @@ def _heterogeneity(
     design: Design, errors: Errors, spread: Reals
 ) -> tuple[float, float] | tuple[None, None]:
     """The p-value of exposure × site, and I². They need two sites at which the exposure varies."""
-    answer: Integers = errors.more[0]
     exposed = design.exposed
-    if (dof := int(answer[0]) - exposed) < 1:
+    dof = errors.scores.interaction_rank - exposed
+    if dof < 1:
         return None, None
-    whole, explained = (
-        symmetric(half, design.width + 1) for half in np.split(from_fixed(answer[1:]), 2)
-    )
+    whole, explained = errors.scores.interaction
     statistic = newton.interaction_statistic(whole, explained, exposed)
     if errors.allowance or design.family.is_count:
         # The likelihood misjudges these rows, by about as much as it does the slopes' variance.
@@ -192,23 +192,17 @@ def _heterogeneity(
 
 def _by_site(design: Design) -> Task[list[SiteContrast]]:
     """One round, among the sites whose policies let their own estimates be shown."""
-    federation, query = design.federation, design.query(queries.OwnEffects, np.zeros(design.width))
-    willing = {s for s, own in federation.descriptions.items() if offers(own, queries.OwnEffects)}
-    while willing:
-        federation = federation.among(willing)
-        try:
-            (answer,) = yield Ask(federation, [query])
-        except PolicyError as refusal:
-            willing -= set(refusal.by_site) or willing
-            continue
-        return [
-            SiteContrast(site, int(slot[0]), contrast)
-            for site, slot in zip(federation.roster, answer.reshape(len(willing), -1), strict=True)
-            if slot[1]
-            for contrast in _contrasts(
-                design,
-                from_fixed(slot[2:]).reshape(-1, 3, 2),
-                _allowance_for_rows(design, *slot[:2]),
-            )
-        ]
-    return []
+    query = design.query(queries.OwnEffects, np.zeros(design.width))
+    answered = yield from among_the_willing(design.federation, query)
+    if answered is None:
+        return []
+    federation, total = answered
+    slots = total.reshape(len(federation.roster), -1)
+    return [
+        SiteContrast(site, int(slot[0]), contrast)
+        for site, slot in zip(federation.roster, slots, strict=True)
+        if slot[1]
+        for contrast in _contrasts(
+            design, from_fixed(slot[2:]).reshape(-1, 3, 2), _allowance_for_rows(design, *slot[:2])
+        )
+    ]

@@ -44,7 +44,8 @@ class Adjusters:
         if knowledge.tiers is not None:
             later = knowledge.tiers > knowledge.tiers[names.index(exposure)]
             shunned |= {name for name, flag in zip(names, later, strict=True) if flag}
-        if (sizes := sizes_of(federation)) is not None and sizes.rows.any():
+        sizes = sizes_of(federation)
+        if sizes.rows.any():
             filled = np.average(sizes.filled, axis=0, weights=sizes.rows)
             shunned |= set(np.array(federation.schema.names)[filled < _WELL_FILLED].tolist())
         place = {name: index for index, name in enumerate(names)}

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedextend.arrays import Integers
-from fedextend.caveats import Caveat
+from fedextend import catalogue
+from fedextend.arrays import Integers, Reals
 from fedextend.effects.parts import Arm, CurvePoint
 from fedextend.models.design import Design
 from fedextend.models.fitting import Fit
 from fedextend.protocol import queries
-from fedextend.protocol.fixed_point import WIDE_LIMBS, from_fixed, from_wide
+from fedextend.protocol.fixed_point import from_fixed
 
 # A grid is as fine as the sites that hold this share of the rows allow.
 _SHARE_OF_ROWS = 0.9
@@ -22,32 +22,25 @@ _EVENTS_PER_CELL = 3
 _REACH = 2.5
 
 
-def queries_for(fit: Fit) -> list[queries.Regression]:
+def life_tables(fit: Fit) -> list[queries.LifeTable]:
+    """The query for the survival curves, if the outcome is a time to an event."""
     design = fit.design
-    if design.terms[0].level is None or not design.federation.offers(queries.Arms):
+    if not design.federation.schema.is_survival(design.model.outcome):
         return []
-    asked: list[queries.Regression] = [design.query(queries.Arms, fit.coefficients)]
-    if design.federation.schema.is_survival(design.model.outcome):
-        asked.append(design.query(queries.LifeTable, fit.coefficients, **_grid(design)))
-    return asked
+    return [design.query(queries.LifeTable, fit.coefficients, **_grid(design))]
 
 
 def read(
-    design: Design, asked: Sequence[queries.Regression], answers: Sequence[Integers]
+    design: Design, totals: Reals, asked: Sequence[queries.LifeTable], answers: Sequence[Integers]
 ) -> tuple[Arm, ...]:
     """The reference comes first."""
-    if not asked:
-        return ()
     terms, people = design.terms[: design.exposed], design.margins.of[1].people
     levels = [terms[0].reference, *(term.level for term in terms)]
     sizes = [int(people[term.code]) for term in terms]
     # The reference also holds the levels that are too rare for a term.
     sizes.insert(0, int(people.sum()) - sum(sizes))
-    totals = np.array([float(from_wide(own)) for own in answers[0].reshape(-1, WIDE_LIMBS)])
-    mass, observed, expected = totals.reshape(-1, 3).T
-    curves: list[tuple[CurvePoint, ...]] = [()] * len(levels)
-    if isinstance(asked[-1], queries.LifeTable):
-        curves = _curves(design, asked[-1], answers[-1])
+    mass, observed, expected = totals.T
+    curves = _curves(design, asked[0], answers[0]) if asked else [()] * len(levels)
     adjusted = [None if design.family.has_baseline else float(e / mass.sum()) for e in expected]
     crude = (observed / mass).tolist()
     return tuple(map(Arm, levels, sizes, crude, adjusted, curves))
@@ -55,8 +48,8 @@ def read(
 
 def _grid(design: Design) -> dict[str, int]:
     margins, arms = design.margins, design.exposed + 1
-    most = margins.events / arms / max(_EVENTS_PER_CELL, _smallest_cell(design))
-    capacities = [own.capacity for own in design.federation.descriptions.values()]
+    most = margins.events / arms / max(_EVENTS_PER_CELL, design.federation.policies.smallest_cell)
+    capacities = design.federation.policies.capacities
     rows = np.array([own.rows for own in capacities], float)
     people = rows * min(margins.people / max(rows.sum(), 1), 1)
     cells = np.maximum(people, 1) * [own.max_cells_per_row or np.inf for own in capacities]
@@ -74,15 +67,11 @@ def _grid(design: Design) -> dict[str, int]:
     return {"digit": digit, "power": power, "intervals": intervals}
 
 
-def _smallest_cell(design: Design) -> int:
-    return max(own.capacity.min_cell for own in design.federation.descriptions.values())
-
-
 def _curves(
     design: Design, query: queries.LifeTable, answer: Integers
 ) -> list[tuple[CurvePoint, ...]]:
     """By the life-table method. No point rests on a count that the policies call small."""
-    least, found = max(_smallest_cell(design), 1), []
+    least, found = max(design.federation.policies.smallest_cell, 1), []
     for table in answer[1:].reshape(query.n_arms, -1, 4):
         weight, at_risk = from_fixed(table[:, 2:]).T
         risks = weight / np.maximum(at_risk, np.maximum(weight, 1e-12))
@@ -100,5 +89,5 @@ def _curves(
             "other sites are too small for that grid, under their rule max_cells_per_row. So the "
             "curves can disagree with the hazard ratio, which rests on them all."
         )
-        design.federation.note(Caveat("partial_curves", (design.outcome,), (), text))
+        design.federation.notes.add(catalogue.PARTIAL_CURVES.of(design.outcome, text))
     return found

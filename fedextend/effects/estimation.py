@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from fedextend import options
+from fedextend import catalogue, options
 from fedextend.caveats import Caveat
 from fedextend.effects.adjusted import Fitted, by_regression
 from fedextend.effects.adjusters import Adjusters, Names
@@ -17,8 +17,9 @@ from fedextend.effects.private import from_summary
 from fedextend.effects.result import Effect
 from fedextend.effects.subgroups import Subgroups
 from fedextend.errors import OptionError, listed
-from fedextend.federation import releases
 from fedextend.federation.federation import Federation
+from fedextend.federation.refusals import if_granted
+from fedextend.federation.rounds import alone, together
 from fedextend.graphs.claims import class_of
 from fedextend.graphs.paths import possible_descendants
 from fedextend.models.margins import margins_of
@@ -32,9 +33,7 @@ from fedextend.models.model import (
     model_of,
 )
 from fedextend.models.regression import collecting_caveats, keep_own_caveats, note_levels_as_numbers
-from fedextend.models.rounds import alone, if_granted, together
 from fedextend.opening.federating import Tables
-from fedextend.protocol import queries
 from fedextend.protocol.codebook import Caption
 from fedextend.stats.families import Linear, Logistic
 
@@ -92,8 +91,7 @@ def estimate_effect(
     if graph is not None and adjust_for is not None:
         raise OptionError("Give either graph or adjust_for: the graph chooses the set by itself.")
     options.one_of("per_site", per_site, (True, False))
-    with collecting_caveats(fed) as (federation, caveats):
-        before = set(federation.traffic.so_far())
+    with collecting_caveats(fed) as (federation, caveats), federation.traffic.recording() as asked:
         cause, result = columns_named(federation, [exposure, outcome])
         pair = federation.schema.names[cause], federation.schema.names[result]
         bare = _bare_model(federation, pair, family, reference, person_time, by=by, curved=curved)
@@ -106,7 +104,7 @@ def estimate_effect(
         if bare is None:
             effect, fitted = _from_summary(federation, effect, adjustment, others)
         else:
-            guarded = any(own.codebook for own in federation.descriptions.values())
+            guarded = federation.policies.are_guarded
             sets = adjustment.sets + (others.worth_fitting(guarded) if others else [])
             models = [bare, *(_adjusted(federation, bare, names) for names in sets)]
             by_set = dict(
@@ -115,14 +113,9 @@ def estimate_effect(
             effect, fitted = _by_regression(federation, effect, adjustment, bare, by_set, per_site)
         effect = others.added_to(effect, fitted) if others else effect
         if graph is not None and adjustment.options:
-            federation.note(_about_the_graph(effect))
+            federation.notes.add(_about_the_graph(effect))
         used = [*pair, *(name for names in adjustment.sets for name in names), person_time, by]
-        shaped = keep_own_caveats(federation, caveats, [name for name in used if name is not None])
-    # The summary and the shapes serve it even if they were fetched earlier.
-    asked = {name for own in set(federation.traffic.so_far()) - before for name in own.queries}
-    asked -= {"Decrypt", "Shapes", "Margins", "Masses", "BlockMoments"}
-    asked |= {"Margins", "BlockMoments"} if others and bare else set()
-    asked |= {"Shapes"} if shaped else set()
+        keep_own_caveats(federation, caveats, [name for name in used if name is not None])
     return msgspec.structs.replace(effect, caveats=tuple(caveats), queries=tuple(sorted(asked)))
 
 
@@ -135,7 +128,7 @@ def _bare_model(
     **others: object,
 ) -> Model | None:
     """The outcome on the exposure alone. None at private sites, which fit no model."""
-    if federation.is_private:
+    if federation.policies.are_private:
         given = {"reference": reference, "person_time": person_time, **others}
         given["family"] = None if family == "auto" else family
         if named := [name for name, own in given.items() if own is not None and own != []]:
@@ -198,7 +191,7 @@ def _about_the_graph(effect: Effect) -> Caveat:
             f"{effect.outcome!r} in time, say so with expert_knowledge (--knowledge) and search "
             "again, or give adjust_for."
         )
-    return Caveat("graph_assumed", (effect.exposure, effect.outcome), (), text)
+    return catalogue.GRAPH_ASSUMED(text, (effect.exposure, effect.outcome))
 
 
 def _given(federation: Federation, exposure: str, outcome: str, adjust_for: object) -> Adjustment:
@@ -208,7 +201,7 @@ def _given(federation: Federation, exposure: str, outcome: str, adjust_for: obje
             f"if {exposure!r} was randomised. Give graph or adjust_for; adjust_for=[] says that "
             "nothing is needed."
         )
-        federation.note(Caveat("unadjusted", (exposure, outcome), (), text))
+        federation.notes.add(catalogue.UNADJUSTED(text, (exposure, outcome)))
     given = [] if adjust_for is None else as_names("adjust_for", adjust_for)
     names = tuple(federation.schema.names[federation.index_of(name)] for name in given)
     return Adjustment("estimated", (Option(names),))
@@ -233,13 +226,14 @@ def _from_graph(
     adjustment = adjustment_for(marked, adjusters)
     if (status := adjustment.status) in ("open", "not identified"):
         text = f"The graph gives no single effect of {exposure!r} on {outcome!r}: it is {status}."
-        federation.note(Caveat(status.replace(" ", "_"), pair, (), f"{text} See its reason."))
+        kind = catalogue.OPEN if status == "open" else catalogue.NOT_IDENTIFIED
+        federation.notes.add(kind(f"{text} See its reason.", pair))
     if by is not None and by in possible_descendants(marked, exposure) - {exposure, outcome}:
         text = (
             f"In the graph {exposure!r} may cause {by!r}. If it does, the effects within levels of "
             f"{by!r} are not causal."
         )
-        federation.note(Caveat("subgroup_after_exposure", (exposure, by), (), text))
+        federation.notes.add(catalogue.SUBGROUP_AFTER_EXPOSURE(text, (exposure, by)))
     reference = next(iter(bare.references.values()), None) if bare else None
     return adjustment, OtherGraphs.of(federation, graph, adjusters, adjustment, reference)
 
@@ -265,14 +259,6 @@ def _with_curves(
     else:
         found = graph.learned.settings.get("curved", ()) if hasattr(graph, "learned") else ()
         bent = {column for column in numbers if schema.names[column] in found}
-        if bent and (old := releases.too_old_for(queries.Misfit, federation.descriptions)):
-            names = tuple(schema.names[column] for column in sorted(bent))
-            text = (
-                f"The search found a curve in {listed(names)}, and the effect has a straight line. "
-                + releases.too_old(old, "for curved terms")
-            )
-            federation.note(Caveat("misfit", names, tuple(old), text))
-            bent = set()
     return [
         replace(model, curved=frozenset(bent).intersection(model.predictors)) for model in models
     ]
@@ -297,7 +283,7 @@ def _by_regression(
         found = {"by_level": by_level, "by_pvalue": pvalue}
     elif subgroups:
         text = f"There is no single fitted effect, so none is given within levels of {effect.by!r}."
-        federation.note(Caveat("no_subgroup", (subgroups.name,), (), text))
+        federation.notes.add(catalogue.NO_SUBGROUP.of(subgroups.name, text))
     effect = msgspec.structs.replace(
         effect,
         measure=family.measure,

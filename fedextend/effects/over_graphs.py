@@ -24,7 +24,6 @@ from fedextend.federation.federation import Federation
 from fedextend.graphs.claims import class_of
 from fedextend.graphs.equivalence import any_member
 from fedextend.graphs.marked import Arc
-from fedextend.protocol.queries import BlockMoments
 
 _Z = float(special.ndtri(0.975))
 _MOST_LEANINGS = 8
@@ -78,8 +77,8 @@ class OtherGraphs:
         learned = getattr(graph, "learned", None)
         if learned is None or learned.draws is None or learned.graph_type == "pag":
             return None
-        if federation.bars_small_cells or not (
-            federation.is_private or federation.offers(BlockMoments)
+        if federation.policies.bar_small_cells or not (
+            federation.policies.are_private or federation.policies.offer("summary")
         ):
             return None
         try:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import stats
 
+from fedextend import catalogue
 from fedextend.caveats import Caveat
 from fedextend.effects.parts import Contrast, Estimate, Interval
 from fedextend.effects.sensitivity import robustness_value
@@ -57,7 +58,7 @@ def from_summary(federation: Federation, columns: tuple[int, ...]) -> Estimate:
             Contrast(comparison, interval, level=levels[1] if len(levels) == 2 else None)
         )
     blurred = noise.max() * np.linalg.eigvalsh(inverse).max() > _NOISY_SHARE
-    federation.note(_about_noise(summary, names, bool(outcome.levels), blurred))
+    federation.notes.add(_about_noise(summary, names, bool(outcome.levels), blurred))
     return Estimate(
         tuple(names[2:]),
         round(rows.min()),
@@ -99,4 +100,4 @@ def _about_noise(summary: Summary, names: list[str], has_levels: bool, blurred: 
             " The noise is large beside what tells the columns apart, so the estimate is likely to "
             "be too near zero. Adjust for fewer columns, or use a larger budget."
         )
-    return Caveat("privacy_noise", tuple(names[:2]), (), text)
+    return catalogue.PRIVACY_NOISE(text, names[:2])

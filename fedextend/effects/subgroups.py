@@ -7,13 +7,15 @@ import msgspec
 import numpy as np
 from scipy import stats
 
+from fedextend import catalogue
 from fedextend.caveats import Caveat
 from fedextend.effects.adjusted import Fitted, by_regression
 from fedextend.effects.parts import Subgroup
 from fedextend.errors import FedExtendError, OptionError, SchemaError
 from fedextend.federation.federation import Federation
+from fedextend.federation.refusals import attempt
+from fedextend.federation.rounds import Task
 from fedextend.models.model import Model
-from fedextend.models.rounds import Task, attempt
 
 MOST_SUBGROUPS = 12
 # What is said of all the rows need not be said again of a part.
@@ -69,25 +71,25 @@ class Subgroups:
                 part = SchemaError("There the exposure varies only between sites.")
             if isinstance(part, FedExtendError):
                 text = f"{where} there is no estimate. {part}"
-                self._federation.note(Caveat("no_subgroup", (name,), (), text))
+                self._federation.notes.add(catalogue.NO_SUBGROUP.of(name, text))
                 continue
             found[level] = part
             for own in log:
                 if own.kind in _OF_A_PART and not self._goes_without_saying(own, whole):
                     message = f"{where}: {own.message}"
-                    self._federation.note(msgspec.structs.replace(own, message=message))
+                    self._federation.notes.add(msgspec.structs.replace(own, message=message))
         if sum(part.design.clusters for part in found.values()) > whole.design.clusters:
             text = (
                 f"Some clusters have rows at several levels of {name!r}. The test of a difference "
                 "takes the subgroups as independent, and so tends to miss one."
             )
-            self._federation.note(Caveat("shared_clusters", (name,), (), text))
+            self._federation.notes.add(catalogue.SHARED_CLUSTERS.of(name, text))
         subgroups = tuple(Subgroup(level, part.estimate) for level, part in found.items())
         return subgroups, _difference([p for p in found.values() if _compares_as(p, whole)])
 
     @staticmethod
     def _goes_without_saying(caveat: Caveat, whole: Fitted) -> bool:
-        return caveat.kind == "sites_compared" and whole.design.compares_sites
+        return caveat.kind == catalogue.SITES_COMPARED.name and whole.design.compares_sites
 
 
 def _compares_as(part: Fitted, whole: Fitted) -> bool:

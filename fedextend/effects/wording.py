@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from fedextend import catalogue
 from fedextend.caveats import of_kind
 from fedextend.effects.parts import Arm, Contrast, Estimate, Leaning
 from fedextend.errors import counted, listed
@@ -51,7 +52,7 @@ def _counts_clusters(estimate: Estimate) -> bool:
 
 
 def limit_of_curves(effect: "Effect") -> str:
-    return " ".join(own.message for own in of_kind(effect.caveats, "partial_curves"))
+    return " ".join(own.message for own in of_kind(effect.caveats, catalogue.PARTIAL_CURVES))
 
 
 def title_of(effect: "Effect", name: str) -> str:

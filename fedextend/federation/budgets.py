@@ -8,7 +8,6 @@ import pandas as pd
 
 from fedextend.errors import FedExtendError
 from fedextend.federation.channel import Channel
-from fedextend.federation.releases import Feature, knows
 from fedextend.protocol.messages import Budget, Describe, Description, Transport
 from fedextend.secure import noise
 
@@ -24,15 +23,14 @@ def budgets_now(channel: Channel) -> dict[str, Budget]:
 
 
 def ledgers_now(channel: Channel) -> dict[str, Budget]:
-    """In full, of every site that can show its ledger so, and else as `budgets_now` has them."""
-    sites = channel.descriptions
-    able = sorted(site for site, own in sites.items() if knows(own, Feature.LEDGER_IDENTITY))
-    budgets = budgets_now(channel.among(sites.keys() - able))
+    """In full, of every site. Even one without a budget of its own keeps a ledger."""
+    sites, budgets = channel.descriptions, dict[str, Budget]()
+    wholes = {name: site.budget.rho if site.budget else math.inf for name, site in sites.items()}
     # Among equals this one pays first. It is read last, so that it never seems to have paid less.
-    payer = min(able, key=lambda s: own.rho if (own := sites[s].budget) else math.inf, default="")
-    for turn in filter(None, ([s for s in able if s != payer], [s for s in able if s == payer])):
+    payer = min(channel.roster, key=wholes.__getitem__)
+    for turn in filter(None, (sorted(sites.keys() - {payer}), [payer])):
         replies = channel.ask(Describe(ledger=True), Description, sites=turn)
-        budgets |= {site: own.budget for site, own in replies if own.budget}
+        budgets |= {name: reply.budget for name, reply in replies if reply.budget}
     return budgets
 
 

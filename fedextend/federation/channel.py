@@ -1,5 +1,6 @@
 """Rounds: one request to the sites, and a reply from every one of them."""
 
+import contextlib
 import copy
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -8,7 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
-from fedextend.errors import FedExtendError, PolicyError, SiteError
+from fedextend.errors import FedExtendError, PolicyError, SiteError, sites_named
 from fedextend.protocol import codec
 from fedextend.protocol.messages import Describe, Description, Failure, Request, Sum, Transport
 from fedextend.protocol.queries import PAD
@@ -19,7 +20,7 @@ _traffic_lock = threading.Lock()
 
 
 class Asked(msgspec.Struct, frozen=True):
-    """All rounds that held these queries, or this request that sums nothing."""
+    """All rounds that asked for these parts."""
 
     queries: tuple[str, ...]
     rounds: int = 0
@@ -38,11 +39,30 @@ class Traffic:
     bytes: int = 0
     encryptions: int = 0
     _asked: dict[tuple[str, ...], Asked] = field(default_factory=dict, repr=False, compare=False)
+    _recordings: list[set[str]] = field(default_factory=list, repr=False, compare=False)
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[set[str]]:
+        """Collects the names of the summed parts that the work in the block rests on."""
+        parts: set[str] = set()
+        with _traffic_lock:
+            self._recordings.append(parts)
+        try:
+            yield parts
+        finally:
+            with _traffic_lock:
+                self._recordings = [other for other in self._recordings if other is not parts]
+
+    def record(self, names: Collection[str]) -> None:
+        with _traffic_lock:
+            for parts in self._recordings:
+                parts.update(names)
 
     def add_round(self, request: Request, sent: int, received: int) -> None:
         """Refused rounds count too, since the other sites answered them."""
         queries = request.queries if isinstance(request, Sum) else ()
-        names = tuple(dict.fromkeys(type(part).__name__ for part in queries or [request]))
+        names = tuple(part.name for part in request.parts)
+        self.record(names if queries else ())
         items = sum(len(query.columns) for query in queries)
         widths = [int((query.columns != PAD).sum(axis=1).max(initial=0)) for query in queries]
         with _traffic_lock:
@@ -81,6 +101,7 @@ class Channel:
     def __init__(self, transport: Transport, described: Mapping[str, Description] = {}) -> None:
         self._line = _Line(transport)
         self.sites = transport.sites
+        self.roster = tuple(sorted(self.sites))
         # Known only where the tables are in this process.
         self.rows_in_process = 0
         self.traffic = Traffic()
@@ -91,16 +112,13 @@ class Channel:
         return not self.rows_in_process
 
     @property
-    def roster(self) -> tuple[str, ...]:
-        return tuple(sorted(self.sites))
-
-    @property
     def descriptions(self) -> dict[str, Description]:
         return {site: self._described[site] for site in self.sites if site in self._described}
 
     def among(self, sites: Collection[str]) -> "Channel":
         other = copy.copy(self)
         other.sites = tuple(site for site in self.sites if site in sites)
+        other.roster = tuple(sorted(other.sites))
         return other
 
     def describe(self) -> dict[str, Description]:
@@ -135,20 +153,26 @@ class Channel:
         }
         failures: dict[str, FedExtendError] = {}
         received: dict[str, int] = {}
+        # Of the sites that run another protocol.
+        versions: dict[str, int] = {}
         turns, sent = [{first: messages.pop(first)}, messages] if first else [messages], 0
         for turn in filter(None, turns):
             sent += sum(map(len, turn.values()))
             for site, message in self._line.transport.exchange(turn, heavy):
                 received[site] = len(message)
-                if isinstance(reply := _reply_in(message, form), Failure):
+                if codec.version_of(message) != codec.PROTOCOL_VERSION:
+                    versions[site] = codec.version_of(message)
+                elif isinstance(reply := _reply_in(message, form), Failure):
                     failures[site] = reply.as_error(site)
                 else:
                     yield site, reply
             silent = turn.keys() - received
             failures |= {site: SiteError(f"Site {site!r} did not answer.") for site in silent}
-            if failures:
+            if failures or versions:
                 break
         self.traffic.add_round(request, sent, sum(received.values()))
+        if versions:
+            raise _to_upgrade(versions)
         if failures:
             raise _gravest([failures[site] for site in self.sites if site in failures])
 
@@ -166,6 +190,15 @@ def _reply_in(message: bytes, form: type[Expected]) -> Expected | Failure:
     if isinstance(reply, form | Failure):
         return reply
     return Failure("site", "its reply does not fit the request.")
+
+
+def _to_upgrade(versions: dict[str, int]) -> SiteError:
+    """One error for them all. If any site is ahead, the analyst must upgrade first."""
+    newest = max(versions.values())
+    sites = sorted(site for site, version in versions.items() if version == newest)
+    return SiteError(
+        f"{sites_named(sites)}: {codec.who_must_upgrade(newest, codec.PROTOCOL_VERSION)}"
+    )
 
 
 def _gravest(errors: list[FedExtendError]) -> FedExtendError:

@@ -11,7 +11,6 @@ from typing import cast
 import numpy as np
 
 from fedextend.arrays import Array, Integers, Reals
-from fedextend.federation import releases
 from fedextend.federation.federation import Federation
 from fedextend.federation.sums import PaillierSums
 from fedextend.protocol import queries
@@ -23,16 +22,11 @@ MOST_SITES = 10
 
 
 def can_hide_moments(federation: Federation) -> bool:
-    """A site that knows `SubsetMoments` also knows the request `Correlate`."""
-    return (
-        federation.aggregation == "paillier"
-        and len(federation.roster) <= MOST_SITES
-        and not releases.too_old_for(queries.SubsetMoments, federation.descriptions)
-    )
+    return federation.aggregation == "paillier" and len(federation.roster) <= MOST_SITES
 
 
 def subset_correlations(
-    federation: Federation, query: queries.SubsetMoments, subsets: Array
+    federation: Federation, query: queries.RankMoments, subsets: Array
 ) -> Reals:
     """Shaped [item, subset, draw]. A subset is a zero or a one for each site of the roster."""
     # The key holder is not told which sites are in a total.
@@ -42,7 +36,7 @@ def subset_correlations(
 
 
 def total_correlations(
-    federation: Federation, query: queries.CanonicalMoments
+    federation: Federation, query: queries.RankMoments
 ) -> tuple[Reals, Integers]:
     """Over all sites: the correlations, shaped [item, draw], and each item's rows."""
     everyone = np.ones((1, len(federation.roster)), int)
@@ -51,20 +45,20 @@ def total_correlations(
 
 
 def _opened(
-    federation: Federation, query: queries.CanonicalMoments, subsets: Array, with_rows: bool
+    federation: Federation, query: queries.RankMoments, subsets: Array, with_rows: bool
 ) -> Integers:
-    sums, draws = cast(PaillierSums, federation.sums), query.n_permutations + 1
+    sums, draws = cast(PaillierSums, federation.sender.sums), query.n_permutations + 1
     parts = []
-    for part in federation.split(query):
-        request, (size,) = federation.request_for(part)
+    for part in federation.sender.split(query):
+        request, (size,) = federation.sender.request_for(part)
         shares = dict(sums.shares(request, size, heavy=True))
         in_order = [shares[site] for site in federation.roster]
         items = len(part.columns)
         step = paillier.MAX_CIPHERTEXTS // sums.packing.encryptions(size)
         answers = []
         for first in range(0, len(subsets), step):
-            chosen = (itertools.compress(in_order, own) for own in subsets[first : first + step])
-            totals = [functools.reduce(sums.packing.add, own) for own in chosen]
+            chosen = (itertools.compress(in_order, each) for each in subsets[first : first + step])
+            totals = [functools.reduce(sums.packing.add, each) for each in chosen]
             asked = Correlate(b"".join(totals), items, draws, with_rows)
             answers.append(sums.ask_holder(asked, len(totals) * items * (draws + with_rows)))
         parts.append(np.concatenate(answers).reshape(len(subsets), items, -1).swapaxes(0, 1))

@@ -1,39 +1,31 @@
 """The sites of a study, seen from the coordinator."""
 
 import copy
-import os
-import sys
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple, NotRequired, Self, TypedDict, TypeVar, get_args
+from typing import Any, NotRequired, Self, TypedDict, get_args
 
-import numpy as np
 import pandas as pd
 
-from fedextend import options
-from fedextend.arrays import Integers
-from fedextend.caveats import Caveat, of_kind, warn_of
-from fedextend.errors import LimitError, OptionError, PolicyError, SchemaError, listed
-from fedextend.federation import releases
+from fedextend import catalogue, options
+from fedextend.caveats import Caveat, of_kind
+from fedextend.errors import OptionError, PolicyError, SchemaError, listed
 from fedextend.federation.budgets import budget_table, budgets_now
 from fedextend.federation.channel import Channel
+from fedextend.federation.memory import Memory
+from fedextend.federation.notes import Notes
+from fedextend.federation.policies import Policies
 from fedextend.federation.schema.agreement import Agreement
 from fedextend.federation.schema.preparation import Bins
+from fedextend.federation.sender import Sender
 from fedextend.federation.suitability import Suitability, Suits
-from fedextend.federation.sums import OnReply, OpenSums, PaillierSums
-from fedextend.limits import MAX_REQUEST_BYTES
+from fedextend.federation.sums import sums_over
 from fedextend.protocol import codec, queries
-from fedextend.protocol.messages import Aggregation, Sum
+from fedextend.protocol.messages import Aggregation, Description
 from fedextend.protocol.schema import Column, Schema
 from fedextend.protocol.spelling import Label
-from fedextend.protocol.work import items_per_batch
-
-Fetched = TypeVar("Fetched")
 
 AGGREGATIONS = get_args(Aggregation)
-
-# From this many numbers on, an answer is worth a thread for each site.
-_HEAVY_SIZE = 2**14
 
 
 class StudySettings(TypedDict):
@@ -46,14 +38,6 @@ class StudySettings(TypedDict):
     hidden_columns: NotRequired[int]
     integer_names: NotRequired[list[int]]
     roles: NotRequired[dict[str, Any]]
-
-
-class Finding(NamedTuple):
-    """A caveat as a row of the public `findings`. Nothing in the package takes this form."""
-
-    severity: str
-    column: str | None
-    text: str
 
 
 class Federation:
@@ -71,29 +55,40 @@ class Federation:
     """
 
     def __init__(self, channel: Channel, aggregation: Aggregation, agreement: Agreement) -> None:
-        self.aggregation = aggregation
-        self.agreement = agreement
+        self.aggregation, self.agreement, self.traffic = aggregation, agreement, channel.traffic
         self.schema, self.profiles = agreement.schema, agreement.profiles
-        self.suitability = Suitability(agreement)
         # The columns that the analyst's own frames name by integers. Results use these names.
         self.integer_names: list[int] = []
-        self._encoded_schema = codec.encode_schema(self.schema)
+        self.suitability = Suitability(agreement)
+        self.notes = Notes([])
+        sums, encoded = sums_over(channel, aggregation), codec.encode(self.schema)
+        self.sender = Sender(channel, aggregation, sums, self.suitability, encoded)
         self._indices = {name: index for index, name in enumerate(self.schema.names)}
-        self._resample: int | None = None
-        self._remembered: dict[Hashable, Any] = {}
-        self._log: list[Caveat] | None = None
-        # What was noted outside any fit, as during another library's search.
-        self.warned_of: list[Caveat] = []
-        self._bounds_depth, self._quiet = True, False
-        self._use(channel)
+        self._held: dict[Hashable, Any] = {}
+        self._bounds_depth = True
 
-    def _use(self, channel: Channel) -> None:
-        self.channel, self.traffic = channel, channel.traffic
-        # The roster has the sites in the order of their slots in a query.
-        self.roster, self.descriptions = channel.roster, channel.descriptions
-        self.sums = PaillierSums(channel) if self.aggregation == "paillier" else OpenSums(channel)
-        digests = [self.descriptions[site].study for site in channel.roster]
-        self._study = digests[0] if all(digests) and self.aggregation != "plain" else b""
+    @property
+    def channel(self) -> Channel:
+        return self.sender.channel
+
+    @property
+    def roster(self) -> tuple[str, ...]:
+        """The sites in the order of their slots in a query."""
+        return self.channel.roster
+
+    @property
+    def descriptions(self) -> dict[str, Description]:
+        return self.channel.descriptions
+
+    @property
+    def policies(self) -> Policies:
+        in_clear = self.aggregation == "plain" or len(self.roster) == 1
+        return Policies(list(self.descriptions.values()), in_clear)
+
+    @property
+    def memory(self) -> Memory:
+        """What comes from a resample is not kept."""
+        return Memory(self._held if self.sender.resample is None else {}, self.channel)
 
     def reading(self, schema: Schema) -> "Federation":
         """The same sites under another schema."""
@@ -103,15 +98,11 @@ class Federation:
 
     def among(self, sites: Collection[str]) -> "Federation":
         """The same study, with only these sites taking part."""
-        other = copy.copy(self)
-        if set(sites) != set(self.sites):
-            other._use(self.channel.among(sites))
-        return other
-
-    def _with(self, **changes: object) -> "Federation":
-        other = copy.copy(self)
-        vars(other).update(changes)
-        return other
+        if set(sites) == set(self.sites):
+            return self._with()
+        channel = self.channel.among(sites)
+        sums = sums_over(channel, self.aggregation)
+        return self._with(sender=self.sender._replace(channel=channel, sums=sums))
 
     def at_any_depth(self) -> "Federation":
         """The same study, for a search whose tests do not go to the sites."""
@@ -119,75 +110,47 @@ class Federation:
 
     def resampled(self, seed: int | None) -> "Federation":
         """The same study, on a random part of each site's rows. With None, on all of them."""
-        return self._with(_resample=seed)
-
-    @property
-    def resample_to_draw(self) -> int | None:
-        """The seed of a resample whose summary is not to be asked for, since a site is guarded."""
-        sites = self.descriptions.values()
-        guarded = any(own.codebook or own.max_table_columns is not None for own in sites)
-        return self._resample if guarded else None
+        return self._with(sender=self.sender._replace(resample=seed))
 
     def noting(self, log: list[Caveat], quiet: bool = False) -> "Federation":
         """The same study, whose caveats go to `log`. If `quiet`, it shows no progress."""
-        return self._with(_log=log, _quiet=quiet or self._quiet)
+        notes = self.notes._replace(log=log, quiet=quiet or self.notes.quiet)
+        return self._with(notes=notes, sender=self.sender._replace(quiet=notes.quiet))
 
-    def say(self, progress: str) -> None:
-        if not self._quiet:
-            print(progress, file=sys.stderr)
-
-    def note(self, *caveats: Caveat) -> None:
-        if self._log is None:
-            self.warned_of += caveats
-            warn_of(caveats)
-        else:
-            self._log += [caveat for caveat in caveats if caveat not in self._log]
+    def _with(self, **changes: object) -> "Federation":
+        other = copy.copy(self)
+        vars(other).update(changes)
+        return other
 
     @property
     def caveats(self) -> list[Caveat]:
         """What was warned of while the federation was made. Every result repeats it."""
         found = self.agreement.caveats
-        return of_kind(found, "site_left_out") + of_kind(found, "reading")
+        return of_kind(found, catalogue.SITE_LEFT_OUT) + of_kind(found, catalogue.READING)
 
     @property
-    def findings(self) -> list[Finding]:
-        """All that was noticed while the sites agreed their schema."""
-        found = self.agreement.caveats
-        return [Finding(c.severity, next(iter(c.variables), None), c.message) for c in found]
+    def findings(self) -> list[Caveat]:
+        """All that was noticed while the sites agreed their schema.
+
+        Each has its `kind`, `severity`, `variables`, `sites` and `message`.
+        """
+        return list(self.agreement.caveats)
 
     def check_before_search(self) -> None:
         """Name the columns that would spoil a search over all of them."""
         self.suitability.refuse_blocking()
-        self.note(*self.agreement.cautions)
+        self.notes.add(*self.agreement.cautions)
 
     def cautions_for(self, names: Collection[str]) -> list[Caveat]:
         """Those that would spoil a model of these columns."""
         found = self.agreement.caveats
-        own = of_kind(found, "undeclared_survival", "clipped")
-        of_all = of_kind(found, "undeclared_cluster", "undeclared_weights")
+        own = of_kind(found, catalogue.UNDECLARED_SURVIVAL, catalogue.CLIPPED)
+        of_all = of_kind(found, catalogue.UNDECLARED_CLUSTER, catalogue.UNDECLARED_WEIGHTS)
         return of_all + [caveat for caveat in own if set(caveat.variables) & set(names)]
 
     def answers_as(self, other: "Federation") -> bool:
-        return (self.channel, self._resample) == (other.channel, other._resample) and (
-            self.schema is other.schema
-        )
-
-    def remember(self, purpose: Hashable, fetch: Callable[[], Fetched]) -> Fetched:
-        """Fetch something once for these sites. What comes from a resample is not kept."""
-        if self._resample is not None:
-            return fetch()
-        key = purpose, self.roster
-        if key not in self._remembered:
-            self._remembered[key] = fetch()
-        return self._remembered[key]
-
-    def recall(self, purpose: Hashable) -> Any:
-        """What `remember` holds for these sites, or None. It never asks them."""
-        return self._remembered.get((purpose, self.roster))
-
-    @property
-    def is_private(self) -> bool:
-        return any(own.budget for own in self.descriptions.values())
+        same_rows = (self.channel, self.sender.resample) == (other.channel, other.sender.resample)
+        return same_rows and self.schema is other.schema
 
     @property
     def budget(self) -> pd.DataFrame:
@@ -196,21 +159,6 @@ class Federation:
         Costs add roughly in squares, so `spent` and `left` add up to more than `epsilon`.
         """
         return budget_table(budgets_now(self.channel))
-
-    @property
-    def bars_small_cells(self) -> bool:
-        """Whether sums go in the clear at some site that then gives no small cell."""
-        in_clear = self.aggregation == "plain" or len(self.sites) == 1
-        return in_clear and any(own.capacity.min_cell > 1 for own in self.descriptions.values())
-
-    def offers(self, query: type[queries.Query]) -> bool:
-        honoured = query.honours.issuperset(self.schema.roles.in_use)
-        return honoured and all(releases.offers(own, query) for own in self.descriptions.values())
-
-    def gives_tables(self, width: int) -> bool:
-        """Whether every site's plan allows a count table over so many columns."""
-        limits = (own.max_table_columns for own in self.descriptions.values())
-        return all(limit is None or width <= limit for limit in limits)
 
     @property
     def max_conditioning(self) -> int | None:
@@ -279,73 +227,15 @@ class Federation:
         columns = self._columns(variables)
         if taken != "any" and self.schema.roles.in_use:
             return False
-        if taken == "categorical" and not self.gives_tables(len(columns)):
+        if taken == "categorical" and not self.policies.give_tables(len(columns)):
             return False
         kinds = {"ordinal" if c.ordered and len(c.levels) > 2 else c.kind for c in columns}
         return taken == "any" or kinds == {"continuous" if taken == "numeric" else taken}
 
-    @property
-    def capacity(self) -> int:
-        """The most numbers that one sum can hold."""
-        return self.sums.capacity
-
-    def expect(self, numbers: float, requests: float = 1) -> None:
-        """Tell of work to come, so that a slow kind of sum can say how long it will take."""
-        if isinstance(self.sums, PaillierSums):
-            self.sums.expect(numbers, requests, self._quiet)
-
-    def sum(self, *asked: Any, on_reply: OnReply = None) -> list[Integers]:
-        """One round: for each query, the total of the sites' answers."""
-        request, sizes = self.request_for(*asked)
-        is_long = sum(sizes) >= _HEAVY_SIZE
-        heavy = any(is_long if query.heavy is None else query.heavy for query in asked)
-        total = self.sums.total(request, sum(sizes), heavy, on_reply)
-        return [total] if len(asked) == 1 else np.split(total, np.cumsum(sizes[:-1]))
-
-    def request_for(self, *asked: Any) -> tuple[Sum, list[int]]:
-        """The request for these queries, and the size of each one's answer."""
-        for query in dict.fromkeys(type(own) for own in asked):
-            self.suitability.require_roles(query.honours, "This method")
-            purpose = f"for this method, without the query {query.__name__}"
-            releases.require(query, self.descriptions, purpose)
-        sizes = [query.size(self.schema, len(self.roster)) for query in asked]
-        if sum(sizes) > self.capacity:
-            raise LimitError(
-                f"One answer would hold {sum(sizes):.3g} numbers, and {self.aggregation} sums hold "
-                f"at most {self.capacity:,}. Use fewer variables, levels or permutations."
-            )
-        self.expect(sum(sizes))
-        nonce = b"" if self.aggregation == "plain" else os.urandom(16)
-        schema, resample = self._encoded_schema, self._resample
-        request = Sum(schema, asked, self.roster, self.aggregation, nonce, resample, self._study)
-        return request, [int(size) for size in sizes]
-
-    def split(self, query: queries.Query) -> Iterator[queries.Query]:
-        """The query in as few parts as the limits on one request allow."""
-        if len(query.columns) == 1:
-            yield query
-            return
-        ends = np.cumsum(query.item_sizes(self.schema, len(self.roster)))
-        self.expect(ends[-1])
-        item_bytes = sum(getattr(query, field)[0].nbytes for field in query.per_item)
-        rows = max(own.capacity.rows for own in self.descriptions.values())
-        most_items = min(items_per_batch(query, rows), MAX_REQUEST_BYTES // 2 // item_bytes)
-        start = 0
-        while start < len(ends):
-            room = self.capacity + (ends[start - 1] if start else 0)
-            stop = int(np.clip(np.searchsorted(ends, room, "right"), start + 1, start + most_items))
-            yield query.take(slice(start, stop))
-            start = stop
-
-    def sum_rows(self, query: queries.Query) -> Integers:
-        """The total for a query whose items have answers of one length, an item to a row."""
-        totals = [self.sum(part)[0] for part in self.split(query)]
-        return np.concatenate(totals).reshape(len(query.columns), -1)
-
     def completeness(self) -> dict[str, tuple[int, int]]:
         """For each variable, the rows of the whole study that have a value and that have none."""
-        columns = queries.padded([[self._indices[name]] for name in self.profiles])
-        totals = self.sum_rows(queries.Completeness(columns)).tolist()
+        columns = queries.one_each([self._indices[name] for name in self.profiles])
+        totals = self.sender.sum_rows(queries.Presence(columns)).tolist()
         return {name: (row[0], row[1]) for name, row in zip(self.profiles, totals, strict=True)}
 
     def close(self) -> None:

@@ -1,15 +1,16 @@
 """Study-wide means and spreads of numeric columns, found from sums."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from fedextend.arrays import Integers
-from fedextend.protocol import queries
-from fedextend.protocol.fixed_point import WIDE_LIMBS, from_wide
+import numpy as np
 
-SumRows = Callable[[queries.Query], Integers]
+from fedextend.federation.federation import Federation
+from fedextend.federation.rounds import Task, in_batches
+from fedextend.protocol import queries
+from fedextend.protocol.fixed_point import from_wides
 
 
 class Spread(NamedTuple):
@@ -20,12 +21,13 @@ class Spread(NamedTuple):
     between_sites: float
 
 
-def pooled_spreads(sum_rows: SumRows, columns: Sequence[int]) -> list[Spread]:
+def fetch_spreads(federation: Federation, columns: Sequence[int]) -> Task[list[Spread]]:
     """Exact at any scale: the sums are wide enough for every double."""
     spreads = []
-    for answer in sum_rows(queries.Spreads(queries.padded([[column] for column in columns]))):
+    totals = yield from in_batches(federation, queries.Spreads(queries.one_each(columns)))
+    for answer in np.concatenate(totals).reshape(len(columns), -1):
         rows = max(int(answer[0]), 1)
-        total, squared_means, within = map(from_wide, answer[1:].reshape(3, WIDE_LIMBS))
+        total, squared_means, within = from_wides(answer[1:])
         between = max(squared_means - total**2 / rows, Fraction(0))
         share = float(between / (between + within)) if between + within else 0.0
         spreads.append(

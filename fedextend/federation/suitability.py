@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Literal
 
+from fedextend import catalogue
 from fedextend.caveats import in_one_message, of_kind
 from fedextend.errors import OptionError, SchemaError, listed
 from fedextend.federation.schema.agreement import Agreement
@@ -14,7 +15,7 @@ Suits = Literal["any", "categorical", "numeric"]
 class Suitability:
     def __init__(self, agreement: Agreement) -> None:
         self.schema, self.profiles = agreement.schema, agreement.profiles
-        self._blocking = of_kind(agreement.caveats, "unusable_column")
+        self._blocking = of_kind(agreement.caveats, catalogue.UNUSABLE_COLUMN)
 
     def require(self, suits: Suits, indices: Iterable[int], method: str) -> None:
         if suits == "any":

@@ -46,9 +46,7 @@ class PaillierSums:
                     f"Site {site!r} does not have the study's Paillier key. Serve every site "
                     "with the same study file and its own key."
                 )
-        self.packing = paillier.Packing(
-            int.from_bytes(descriptions[self._holder].own_modulus or modulus)
-        )
+        self.packing = paillier.Packing(int.from_bytes(descriptions[self._holder].own_modulus))
         self.capacity = self.packing.slots * paillier.MAX_CIPHERTEXTS
         self._announced = False
         self._bar: tqdm[None] | None = None
@@ -94,6 +92,10 @@ class PaillierSums:
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_bar": None}
+
+
+def sums_over(channel: Channel, aggregation: str) -> OpenSums | PaillierSums:
+    return PaillierSums(channel) if aggregation == "paillier" else OpenSums(channel)
 
 
 def added(shares: Iterator[tuple[str, Share]], size: int, on_reply: OnReply = None) -> Integers:

@@ -1,16 +1,17 @@
 """Summed count tables within the sites' policies, with a check on whether to pool at all."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from scipy.special import xlogy
 
+from fedextend import catalogue
 from fedextend.arrays import Flags, Indices, Integers
 from fedextend.caveats import Caveat
 from fedextend.errors import LimitError, PolicyError, listed
 from fedextend.federation.federation import Federation
+from fedextend.federation.refusals import without_refused
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
@@ -24,29 +25,6 @@ _CELLS_AT_ONCE = 2**20
 # The chance of a false alarm in a whole study.
 CLEAR_DIFFERENCE = 1e-6
 
-Outcome = TypeVar("Outcome")
-
-
-def without_refused(
-    items: Indices, attempt: Callable[[Indices], Outcome], refusers: set[str]
-) -> tuple[Flags, Outcome | None]:
-    """Which items are not too fine for any site, and the outcome of an attempt on those.
-
-    The sites that refused are added to `refusers`.
-    """
-    kept = np.ones(len(items), bool)
-    while kept.any():
-        try:
-            return kept, attempt(items[kept])
-        except PolicyError as error:
-            sets = (frozenset(row) - {queries.PAD} for row in items.tolist())
-            refused = np.array([columns in error.refused for columns in sets])
-            if not (refused & kept).any():
-                raise
-            kept &= ~refused
-            refusers.update(error.by_site)
-    return kept, None
-
 
 def note_pooling(federation: Federation, columns: Iterable[int], remedy: str) -> None:
     if names := tuple(federation.schema.names[column] for column in columns):
@@ -54,7 +32,7 @@ def note_pooling(federation: Federation, columns: Iterable[int], remedy: str) ->
             f"The sites clearly differ in {listed(names, 20)}, so pooling their rows can invent "
             f"or hide dependence. {remedy}"
         )
-        federation.note(Caveat("sites_differ", names, (), text))
+        federation.notes.add(catalogue.SITES_DIFFER(text, names))
 
 
 class PooledTables:
@@ -68,14 +46,14 @@ class PooledTables:
         self._unchecked = iter([remedy] if len(federation.roster) > 1 else [])
 
     def is_dense(self, tables: Indices, with_gaps: bool = False) -> Flags:
-        most = min(DENSE_CELLS, self._federation.capacity)
+        most = min(DENSE_CELLS, self._federation.sender.capacity)
         return self._federation.schema.cells(tables, with_gaps) <= most
 
     def dense(
         self, tables: Indices, with_gaps: bool = False
     ) -> Iterator[tuple[Indices, Integers, Integers]]:
         """For each request: its tables, their counts end to end, and their sizes."""
-        for part in self._federation.split(queries.Counts(tables, with_gaps)):
+        for part in self._federation.sender.split(queries.Counts(tables, with_gaps)):
             sizes = part.item_sizes(self._federation.schema, 1).astype(np.int64)
             yield part.columns, self._sum(part), sizes
 
@@ -132,8 +110,8 @@ class PooledTables:
     def _within(
         self, columns: Sequence[int], strata: Indices, width: int, with_gaps: bool
     ) -> Integers:
-        def query(part: Indices) -> queries.StratumCounts:
-            return queries.StratumCounts(queries.padded([columns]), part, width, with_gaps)
+        def query(part: Indices) -> queries.Counts:
+            return queries.Counts(queries.padded([columns]), with_gaps, strata=part, width=width)
 
         cells = query(strata[:1]).size(self._federation.schema, 1)
         if cells * len(strata) > 4 * MAX_ANSWER_NUMBERS:
@@ -141,19 +119,19 @@ class PooledTables:
             raise LimitError(
                 f"The table over {names} has too many occupied cells. Use fewer columns."
             )
-        step = max(1, int(min(self._federation.capacity // cells, 2**22 // len(columns))))
+        step = max(1, int(min(self._federation.sender.capacity // cells, 2**22 // len(columns))))
         totals = [self._sum(query(strata[i : i + step])) for i in range(0, len(strata), step)]
         return np.concatenate(totals).reshape(len(strata), -1)
 
     def _sum(self, query: queries.Query) -> Integers:
         remedy = next(self._unchecked, None)
         if remedy is None:
-            return self._federation.sum(query)[0]
+            return self._federation.sender.sum(query)[0]
         schema = self._federation.schema
-        columns = np.array(self._compared, np.int32)[:, None]
-        riders = (queries.Counts(columns), queries.Likelihoods(columns))
+        columns = queries.one_each(self._compared)
+        riders = (queries.Counts(columns), queries.SiteTests(columns, "likelihood"))
         try:
-            total, margins, likelihoods = self._federation.sum(query, *riders)
+            total, margins, likelihoods = self._federation.sender.sum(query, *riders)
         except (PolicyError, LimitError) as error:
             return self._sum_after(error, query, remedy)
         differ = _margins_differ(margins, schema.levels[columns[:, 0]], likelihoods.reshape(-1, 2))
@@ -183,7 +161,7 @@ def _first_with_same_columns(tables: Indices) -> Integers:
 def columns_that_differ(federation: Federation) -> list[str]:
     """The categorical columns whose margins clearly differ by site, as far as the sites tell."""
     found: list[Caveat] = []
-    columns = np.flatnonzero(federation.schema.levels).astype(np.int32)[:, None]
+    columns = queries.one_each(np.flatnonzero(federation.schema.levels))
     tables = PooledTables(federation.noting(found), "")
     with contextlib.suppress(PolicyError):
         without_refused(columns, lambda items: next(tables.dense(items[:1])), set())

@@ -5,13 +5,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fedextend import catalogue
 from fedextend.arrays import Reals
-from fedextend.caveats import Caveat
 from fedextend.errors import PolicyError, SchemaError, counted, listed
 from fedextend.federation.federation import Federation
+from fedextend.federation.rounds import Task
 from fedextend.models.margins import ModelMargins, margins_of
 from fedextend.models.model import Model, event_of
-from fedextend.models.rounds import Task
 from fedextend.models.terms import FEW_ROWS, Term, does_not_vary, terms_of
 from fedextend.protocol import queries
 from fedextend.stats.families import Family, Ordinal, Poisson
@@ -117,31 +117,26 @@ class Design:
 
     def query(self, kind: type[Asked], coefficients: Reals, **more: Any) -> Asked:
         model = self.model
-        return kind(
-            queries.padded([model.columns]),
-            self.family.name,  # type: ignore[arg-type]
-            model.site_intercepts,
-            queries.padded([(term.place, term.code) for term in self.terms]),
-            np.array([(self.centre, self.scale), *((t.centre, t.scale) for t in self.terms)]),
-            coefficients[:, None],
-            0 if kind is queries.NewtonStep else self.exposed,
-            subgroup=model.subgroup and model.subgroup[1],
-            extra_terms=sum(term.is_curved for term in self.terms) + self.width - self.n_slopes,
-            thresholds=self.grades[1:],
-            person_time=self.time_place,
-            **_unless_one(
-                time_unit=self.time_unit,
-                weight_unit=self.margins.mean_weight,
-                cluster_size=self.rows / self.clusters,
-            ),
-            one_cluster=self.compares_sites,
-            **more,
+        terms = tuple(
+            queries.Term(model.columns[term.place], term.code, float(term.centre), term.scale)
+            for term in self.terms
         )
-
-
-def _unless_one(**units: float) -> dict[str, Any]:
-    """Only a field that is not given stays off the wire, which released sites need."""
-    return {name: unit for name, unit in units.items() if unit != 1}
+        fields: dict[str, Any] = {
+            "family": self.family.name,
+            "site_intercepts": model.site_intercepts,
+            "outcome_centre": self.centre,
+            "outcome_scale": self.scale,
+            "coefficients": coefficients[:, None],
+            "exposed": self.exposed,
+            "thresholds": self.grades[1:],
+            "person_time": None if self.time_place is None else model.columns[self.time_place],
+            "time_unit": self.time_unit,
+            "cluster_size": self.rows / self.clusters,
+            "one_cluster": self.compares_sites,
+        }
+        rows = queries.Rows(terms, subgroup=model.subgroup, weight_unit=self.margins.mean_weight)
+        extra_terms = sum(term.is_curved for term in self.terms) + self.width - self.n_slopes
+        return kind(queries.padded([model.columns]), rows, extra_terms, **fields | more)
 
 
 def design_of(federation: Federation, model: Model) -> Task[Design]:
@@ -157,9 +152,8 @@ def design_of(federation: Federation, model: Model) -> Task[Design]:
     design = Design(model, margins, centre, scale, terms, grades, compares_sites)
     if model.has_exposure and not design.exposed:
         raise SchemaError(
-            f"The exposure {margins.of[1].column.name!r} varies in too few complete rows"
-            f"{', or only between sites' * (margins.of[1].varies_at is None)}, so its effect "
-            "cannot be estimated."
+            f"The exposure {margins.of[1].column.name!r} varies in too few complete rows, so its "
+            "effect cannot be estimated."
         )
     if not terms:
         raise SchemaError("No predictor varies among the complete rows. Choose others.")
@@ -191,7 +185,7 @@ def _comparing_sites(model: Model, margins: ModelMargins, names: tuple[str, ...]
             " A baseline hazard for each site would absorb it, so the result is a rate ratio, "
             "which takes the hazard as constant in time."
         )
-    margins.federation.note(Caveat("sites_compared", names, (), text))
+    margins.federation.notes.add(catalogue.SITES_COMPARED(text, names))
     return replace(model, site_intercepts=False)
 
 
@@ -205,7 +199,7 @@ def _too_few_sites(model: Model, margins: ModelMargins, names: tuple[str, ...]) 
         raise SchemaError(f"The exposure {text}")
     if not model.site_intercepts:
         text += " Its errors take the sites to be otherwise alike, and may be far too small."
-        margins.federation.note(Caveat("few_sites", names, (), text))
+        margins.federation.notes.add(catalogue.FEW_SITES(text, names))
     elif worded := [name for name in names if name in margins.federation.levels]:
         raise SchemaError(
             f"The terms of {listed(worded)} are constant or collinear within sites. {text} Leave "
@@ -215,7 +209,7 @@ def _too_few_sites(model: Model, margins: ModelMargins, names: tuple[str, ...]) 
 
 def _outcome_scale(model: Model, margins: ModelMargins) -> tuple[float, float, tuple[int, ...]]:
     """Its centre, its scale and its grades."""
-    margin, family, fewest = margins.of[0], model.family, margins.fewest_shown
+    margin, family, fewest = margins.of[0], model.family, margins.federation.policies.fewest_shown
     column, grades = margin.column, tuple[int, ...]()
     survives = margins.federation.schema.is_survival(model.outcome)
     others = margin.people.sum() - margin.people.max() if column.levels else 0
@@ -242,7 +236,11 @@ def _outcome_scale(model: Model, margins: ModelMargins) -> tuple[float, float, t
 
 def _grades(margins: ModelMargins) -> tuple[int, ...]:
     """A level that is too rare to be shown joins its neighbour."""
-    column, people, fewest = margins.of[0].column, margins.of[0].people, margins.fewest_shown
+    column, people, fewest = (
+        margins.of[0].column,
+        margins.of[0].people,
+        margins.federation.policies.fewest_shown,
+    )
     grades = [0]
     for code in np.flatnonzero(people >= fewest).tolist():
         grades += [code] * bool(people[grades[-1] : code].sum() >= fewest)
@@ -252,7 +250,7 @@ def _grades(margins: ModelMargins) -> tuple[int, ...]:
             f"Level {rare} of the outcome {column.name!r} is too rare for the sites' policies, and "
             "is merged with its neighbour."
         )
-        margins.federation.note(Caveat("rare_levels", (column.name,), (), text))
+        margins.federation.notes.add(catalogue.RARE_LEVELS.of(column.name, text))
     return tuple(grades)
 
 
@@ -266,14 +264,14 @@ def _note_lost_rows(design: Design) -> None:
             f"{margins.dropped:,} of {everyone:,} rows have a missing value in {listed(gappy)} and "
             "are not used. That biases the fit if being missing depends on the outcome."
         )
-        design.federation.note(Caveat("incomplete_rows", gappy, (), text))
+        design.federation.notes.add(catalogue.INCOMPLETE_ROWS(text, gappy))
     name, varies_at = margins.of[1].column.name, margins.of[1].varies_at
     if design.model.has_exposure and varies_at and 2 * varies_at < sites:
         text = (
             f"The exposure {name!r} varies within only {varies_at} of the {sites} sites, and the "
             "estimate rests on those. If it is set by site, mend the rows that differ."
         )
-        design.federation.note(Caveat("few_sites", (name,), (), text))
+        design.federation.notes.add(catalogue.FEW_SITES.of(name, text))
 
 
 def _note_few_events(design: Design) -> None:
@@ -295,4 +293,4 @@ def _note_few_events(design: Design) -> None:
             "rough. Use fewer variables."
         )
     if few:
-        design.federation.note(Caveat("few_events", (design.outcome,), (), text))
+        design.federation.notes.add(catalogue.FEW_EVENTS.of(design.outcome, text))

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedextend.arrays import Flags, Integers, Reals, symmetric
-from fedextend.caveats import Caveat
+from fedextend import catalogue
+from fedextend.arrays import Flags, Reals
 from fedextend.errors import SchemaError, listed
 from fedextend.federation.federation import Federation
+from fedextend.federation.rounds import Ask, Task
 from fedextend.models.design import Design, design_of
 from fedextend.models.model import Model
-from fedextend.models.rounds import Ask, Task
+from fedextend.models.scores import read_scores
 from fedextend.protocol import queries
-from fedextend.protocol.fixed_point import from_fixed
 from fedextend.stats import newton
 
 _NEARLY_COLLINEAR = 1e-4
@@ -45,7 +45,7 @@ def fit_of(federation: Federation, model: Model, near: Fit | None = None) -> Tas
     _check_collinearity(design, first)
     if design.family.is_least_squares:
         return (yield from _least_squares(design, first.move()))
-    jumps = design.query(queries.NewtonStep, start).jumps
+    jumps = design.query(queries.Scores, start).jumps
     climber = newton.climb(start, first, design.rows, jumps)
     try:
         trial = next(climber)
@@ -70,7 +70,7 @@ def _checked(design: Design, best: newton.Optimum, jumps: Reals) -> Fit:
             raise SchemaError(_separation(found))
         text = f"{_separation(found)} The other estimates stand."
         variables = tuple(_variables(design, best.unsettled))
-        design.federation.note(Caveat("separation", variables, (), text))
+        design.federation.notes.add(catalogue.SEPARATION(text, variables))
     return found
 
 
@@ -83,12 +83,10 @@ def _separation(fit: Fit) -> str:
 
 
 def _step_at(design: Design, coefficients: Reals) -> Task[newton.Step]:
-    (answer,) = yield Ask(design.federation, [design.query(queries.NewtonStep, coefficients)])
-    return read_step(design, answer)
-
-
-def read_step(design: Design, answer: Integers) -> newton.Step:
-    return newton.Step.of(symmetric(from_fixed(answer), design.width + 1))
+    # Without its exposure, so that an effect and a regression can share a site's stored answers.
+    query = design.query(queries.Scores, coefficients, exposed=0)
+    (answer,) = yield Ask(design.federation, [query])
+    return read_scores(query, answer).step
 
 
 def _least_squares(design: Design, coefficients: Reals) -> Task[Fit]:
@@ -127,7 +125,7 @@ def _check_collinearity(design: Design, first: newton.Step) -> None:
             f"The terms of {listed(names)} are nearly collinear{where}, so their own estimates "
             "are unstable. Leave one out, or centre a column before taking its powers."
         )
-        design.federation.note(Caveat("collinear", tuple(names), (), text))
+        design.federation.notes.add(catalogue.COLLINEAR(text, names))
 
 
 def _variables(design: Design, chosen: Flags) -> list[str]:
@@ -144,10 +142,10 @@ def _note_constant_numbers(design: Design) -> None:
     measured |= {design.model.outcome} if design.family.is_least_squares else set()
     names = {(federation.schema.names[c],) for c in measured if not federation.schema.levels[c]}
     for caution in federation.agreement.cautions:
-        if caution.kind == "constant_column" and caution.variables in names:
+        if caution.kind == catalogue.CONSTANT_COLUMN.name and caution.variables in names:
             text = (
                 f"Column {caution.variables[0]!r} is constant at site {listed(caution.sites)}. If "
                 "that value stands for a missing one, the estimates are wrong: list it under "
                 "'missing' in a codebook."
             )
-            federation.note(Caveat(caution.kind, caution.variables, caution.sites, text))
+            federation.notes.add(catalogue.CONSTANT_COLUMN(text, caution.variables, caution.sites))

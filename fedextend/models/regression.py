@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from fedextend import options
+from fedextend import catalogue, options
 from fedextend.arrays import Reals
 from fedextend.caveats import Caveat, caveat_table, of_kind, warn_of
 from fedextend.errors import OptionError, counted
 from fedextend.federation.federation import Federation
 from fedextend.federation.quality.shapes import about_extremes, shapes_of
+from fedextend.federation.rounds import alone
 from fedextend.models.design import Design
 from fedextend.models.fitting import Fit, fit_of
 from fedextend.models.inference import errors_of
 from fedextend.models.model import Model, as_names, model_of
-from fedextend.models.rounds import alone
 from fedextend.opening.federating import Tables, as_federation
 from fedextend.protocol.spelling import Label
 from fedextend.stats.covariance import Allowance, model_covariance, sandwich_covariance
@@ -205,7 +205,7 @@ def regress(
         fit = alone(fit_of(federation, model))
         design, clustered = fit.design, fit.design.is_clustered or federation.schema.is_clustered
         robust = errors == "sandwich" or clustered or not design.rows_are_alike
-        step, meat, _, _, allowance, _ = alone(errors_of(fit, robust))
+        (step, meat, *_), allowance, _ = alone(errors_of(fit, products=robust))
         covariance = sandwich_covariance(step, meat) if robust else _by_the_model(design, step)
     params, bse, correlations = _in_own_units(fit, fit.coefficients + step.move(), covariance)
     if allowance and not design.model.site_intercepts:
@@ -236,17 +236,19 @@ def collecting_caveats(source: Federation | Tables) -> Iterator[tuple[Federation
     federation = as_federation(source)
     caveats = list(federation.caveats)
     federation = federation.noting(caveats)
-    federation.note(*of_kind(federation.agreement.caveats, "duplicate_sites", "duplicate_rows"))
+    federation.notes.add(
+        *of_kind(federation.agreement.caveats, catalogue.DUPLICATE_SITES, catalogue.DUPLICATE_ROWS)
+    )
     yield federation, caveats
     warn_of([caveat for caveat in caveats if caveat not in federation.caveats])
 
 
 def keep_own_caveats(
     federation: Federation, caveats: list[Caveat], names: Sequence[object]
-) -> bool:
+) -> None:
     """Of what was noticed while the sites agreed their columns, keep what bears on these.
 
-    Also notes any of them whose spread lies in a few rows, and says if the sites' shapes told that.
+    Also notes any of them whose spread lies in a few rows.
     """
     columns = sorted(set(map(federation.index_of, names)))
     used = {federation.schema.names[column] for column in columns}
@@ -255,12 +257,12 @@ def keep_own_caveats(
     caveats[:] = [
         own
         for own in caveats
-        if own.kind != "reading" or not own.variables or used.intersection(own.variables)
+        if own.kind != catalogue.READING.name
+        or not own.variables
+        or used.intersection(own.variables)
     ]
-    federation.note(*federation.cautions_for(used))
-    shapes = shapes_of(federation, columns)
-    federation.note(*about_extremes(federation.schema.names, shapes))
-    return bool(shapes)
+    federation.notes.add(*federation.cautions_for(used))
+    federation.notes.add(*about_extremes(federation.schema.names, shapes_of(federation, columns)))
 
 
 def note_levels_as_numbers(federation: Federation, model: Model, asked_family: str) -> None:
@@ -271,7 +273,7 @@ def note_levels_as_numbers(federation: Federation, model: Model, asked_family: s
             'If they are grades, use family="ordinal". If they are only codes, merge them into two '
             "in a codebook."
         )
-        federation.note(Caveat("levels_as_numbers", (outcome.name,), (), text))
+        federation.notes.add(catalogue.LEVELS_AS_NUMBERS.of(outcome.name, text))
 
 
 def _by_the_model(design: Design, step: Step) -> Reals:
@@ -283,7 +285,7 @@ def _by_the_model(design: Design, step: Step) -> Reals:
             f"{design.outcome!r} varies more than a Poisson count does, so the model's errors are "
             'too small. Use errors="sandwich".'
         )
-        design.federation.note(Caveat("overdispersed", (design.outcome,), (), text))
+        design.federation.notes.add(catalogue.OVERDISPERSED.of(design.outcome, text))
     dispersion = step.deviance / design.dof if design.family.is_least_squares else 1 / design.scale
     return model_covariance(step, dispersion)
 

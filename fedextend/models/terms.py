@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedextend.caveats import Caveat
+from fedextend import catalogue
 from fedextend.errors import SchemaError, listed
 from fedextend.models.margins import ModelMargins
 from fedextend.models.model import Model
@@ -22,13 +22,13 @@ class Term(NamedTuple):
     place: int
     centre: float
     scale: float
-    code: int = queries.PAD
+    code: int = queries.NUMBER
     level: Label | None = None
     reference: Label | None = None
 
     @property
     def is_curved(self) -> bool:
-        return self.code < queries.PAD
+        return self.code < queries.NUMBER
 
     @property
     def name(self) -> str:
@@ -56,8 +56,8 @@ def terms_of(model: Model, margins: ModelMargins, place: int) -> list[Term]:
         terms = [Term(column.name, place, mean, spread, -degree) for degree in degrees]
     if not terms and (np.count_nonzero(margin.sums) < 2 or not column.levels):
         text = f"Column {does_not_vary(column.name, within and not column.levels)}"
-        margins.federation.note(
-            Caveat("constant_column", (column.name,), (), f"{text} It is left out of the model.")
+        margins.federation.notes.add(
+            catalogue.CONSTANT_COLUMN.of(column.name, f"{text} It is left out of the model.")
         )
     return terms
 
@@ -68,7 +68,7 @@ def does_not_vary(name: str, within: bool) -> str:
 
 def _level_terms(margins: ModelMargins, place: int, reference: int | None) -> list[Term]:
     """The row of an indicator is the total of its level's records, so policies bar a rare one."""
-    margin, fewest = margins.of[place], margins.fewest_shown
+    margin, fewest = margins.of[place], margins.federation.policies.fewest_shown
     name, levels, people = margin.column.name, margin.column.levels, margin.people
     shown = np.flatnonzero(people >= min(fewest, people.max())).tolist()
     first = shown[0] if reference is None else reference
@@ -91,7 +91,7 @@ def _level_terms(margins: ModelMargins, place: int, reference: int | None) -> li
             f"In column {name!r}, level {listed(levels[code] for code in rare)} has fewer than "
             f"{bound} {counted}. {fate} Merge it with a like level in a codebook."
         )
-        margins.federation.note(Caveat("rare_levels", (name,), (), text))
+        margins.federation.notes.add(catalogue.RARE_LEVELS.of(name, text))
     shares = margin.sums / margin.rows
     spreads = np.sqrt(shares * (1 - shares)).tolist()
     others = [code for code in shown if code != first]

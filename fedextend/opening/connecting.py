@@ -83,12 +83,11 @@ def connect(
     transport = open_transport(study, key, insecure, timeout, retry_for, without, host)
     stated = read_study(study) if isinstance(study, str | os.PathLike) else None
     members, plan = (stated.sites, stated.plan or {}) if stated else ((), {})
-    absent = [card.name for card in members if card.name not in transport.sites]
     # By the whole study, so that leaving sites out never turns the masks off.
     default = "masked" if len(members) > 2 or plan.get("require_secure") else "plain"
     if default not in (modes := plan.get("aggregations") or [default]):
         default = modes[0]
-    return open_federation(transport, aggregation or default, preparation, absent)
+    return open_federation(transport, aggregation or default, preparation)
 
 
 def open_transport(

@@ -35,8 +35,7 @@ def find_state(
 ) -> StatePlace:
     """The file that the steward chose, or the only one there is, or a new one beside the key.
 
-    Release 0.2 kept it beside the audit log. It stays there, so that a return to that release
-    finds it too. Nothing is written here.
+    One that lies beside the audit log stays there. Nothing is written here.
     """
     by_log = state_path(_folder_of(Path(audit_path)), name).resolve()
     wanted = Path(chosen).resolve() if chosen else None

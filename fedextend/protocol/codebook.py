@@ -57,7 +57,7 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
         return Caption(self.label, self.unit, self.labels, self.scale)
 
     def reading(self) -> "Entry":
-        """Without its caption and role, which change no cell, and which 0.2 would refuse."""
+        """Without its caption and role, which change no cell."""
         plain = msgspec.structs.asdict(Caption())
         return msgspec.structs.replace(self, role=None, survival=(), **plain)
 

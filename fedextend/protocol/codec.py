@@ -1,8 +1,6 @@
 """The wire format: versioned MessagePack, checked against the message types."""
 
 import functools
-import hashlib
-from collections.abc import Sequence
 from typing import Any, NamedTuple, get_args
 
 import msgspec
@@ -12,14 +10,13 @@ from fedextend.arrays import Integers
 from fedextend.errors import LimitError, SiteError
 from fedextend.limits import MAX_REQUEST_BYTES
 from fedextend.protocol.messages import Reply, Request, Share
-from fedextend.protocol.schema import Roles, Schema
+from fedextend.protocol.schema import Schema
 
-PROTOCOL_VERSION = 1
-_HEADER = b"FXT" + bytes([PROTOCOL_VERSION])
+PROTOCOL_VERSION = 2
+_MAGIC = b"FXT"
 
 # Shorter vectors always go whole, so that their size says nothing about the rows.
 _SPARSE_FROM = 2**16
-_FIRST_FIELDS = 8
 
 
 class Envelope(NamedTuple):
@@ -47,12 +44,27 @@ encode = msgspec.msgpack.Encoder(enc_hook=_encode_array).encode
 _envelopes = msgspec.msgpack.Decoder(Envelope)
 _requests = msgspec.msgpack.Decoder(Request, dec_hook=_decode_array)
 _replies = msgspec.msgpack.Decoder(Reply)
-_schemas = msgspec.msgpack.Decoder(Schema | tuple[Roles, Schema])
+_schemas = msgspec.msgpack.Decoder(Schema)
 
 
-def frame(content: Envelope | Reply) -> bytes:
+def frame(content: Envelope | Reply, version: int = PROTOCOL_VERSION) -> bytes:
     """Encode a whole message, with the protocol version in front."""
-    return _HEADER + encode(content)
+    return _MAGIC + bytes([version]) + encode(content)
+
+
+def version_of(message: bytes) -> int:
+    """What has no header counts as of this version, and is then found to be malformed."""
+    has_header = len(message) > len(_MAGIC) and message.startswith(_MAGIC)
+    return message[len(_MAGIC)] if has_header else PROTOCOL_VERSION
+
+
+def who_must_upgrade(of_site: int, of_analyst: int) -> str:
+    """To go after "Site 'name':"."""
+    who = "The site's steward" if of_site < of_analyst else "The analyst"
+    return (
+        f"the protocol there is version {of_site}, and the analyst's is version {of_analyst}. "
+        f"{who} must upgrade fedextend. Keys, studies, logs and budgets stay as they are."
+    )
 
 
 def _decode(decoder: msgspec.msgpack.Decoder[Any], content: bytes | memoryview) -> Any:
@@ -63,17 +75,14 @@ def _decode(decoder: msgspec.msgpack.Decoder[Any], content: bytes | memoryview) 
 
 
 def _unframe(message: bytes) -> memoryview:
-    if len(message) < len(_HEADER) or not message.startswith(_HEADER[:-1]):
+    if not message.startswith(_MAGIC):
         raise SiteError("the message is malformed.")
-    if not message.startswith(_HEADER):
-        raise SiteError(
-            f"protocol version {message[3]} met version {PROTOCOL_VERSION}. "
-            "Install the same release of fedextend on both sides."
-        )
-    return memoryview(message)[len(_HEADER) :]
+    return memoryview(message)[len(_MAGIC) + 1 :]
 
 
 def decode_request(message: bytes) -> tuple[Envelope, Request]:
+    if version_of(message) != PROTOCOL_VERSION:
+        raise SiteError(who_must_upgrade(PROTOCOL_VERSION, version_of(message)))
     if len(message) > MAX_REQUEST_BYTES:
         raise LimitError(f"the request is over the limit of {MAX_REQUEST_BYTES:,} bytes.")
     envelope = _decode(_envelopes, _unframe(message))
@@ -84,26 +93,9 @@ def decode_reply(message: bytes) -> Reply:
     return _decode(_replies, _unframe(message))
 
 
-def encode_schema(schema: Schema) -> bytes:
-    """A column that uses no later field goes as the first release sent it.
-
-    Roles make it a pair, which a released site refuses. One more field, it would ignore.
-    """
-    columns = map(msgspec.structs.astuple, schema.columns)
-    plain = {"columns": [c if any(c[_FIRST_FIELDS:]) else c[:_FIRST_FIELDS] for c in columns]}
-    return encode((schema.roles, plain) if schema.roles.in_use else plain)
-
-
-def digest_of_reading(schema: bytes, roster: Sequence[str], ledgers: Sequence[bytes] = ()) -> bytes:
-    """Names a study's columns and sites together, and the sites' ledgers if they are given."""
-    named = [schema, roster, ledgers] if ledgers else [schema, roster]
-    return hashlib.sha256(encode(named)).digest()
-
-
 @functools.lru_cache(maxsize=4)
 def decode_schema(content: bytes) -> Schema:
-    found = _decode(_schemas, content)
-    return found if isinstance(found, Schema) else Schema(found[1].columns, found[0])
+    return _decode(_schemas, content)
 
 
 def share_of(vector: Integers) -> Share:

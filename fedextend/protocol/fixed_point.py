@@ -1,5 +1,6 @@
 """Real numbers as summable integers."""
 
+from collections.abc import Iterable
 from fractions import Fraction
 
 import numpy as np
@@ -40,6 +41,15 @@ def to_wide(value: Fraction) -> list[int]:
     limbs = [0] * WIDE_LIMBS
     limbs[first : first + len(used)] = [sign * (whole >> (_LIMB_BITS * k) & mask) for k in used]
     return limbs
+
+
+def wide(totals: Iterable[Fraction]) -> list[int]:
+    """Several wide numbers, end to end."""
+    return [limb for total in totals for limb in to_wide(total)]
+
+
+def from_wides(limbs: Integers) -> list[Fraction]:
+    return [from_wide(each) for each in limbs.reshape(-1, WIDE_LIMBS)]
 
 
 def from_wide(limbs: Integers) -> Fraction:

@@ -1,7 +1,7 @@
 """Requests and replies."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated, Literal, Protocol, get_args
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal, Protocol
 
 import msgspec
 from msgspec import Meta
@@ -10,7 +10,8 @@ from fedextend import errors
 from fedextend.limits import MAX_COLUMNS, MAX_QUERIES, MAX_SITES
 from fedextend.protocol.codebook import Caption, Entry
 from fedextend.protocol.oddities import Oddities
-from fedextend.protocol.queries import AnyQuery, Disclosure, Seed
+from fedextend.protocol.parts import Part, part
+from fedextend.protocol.queries import AnyQuery, Seed
 from fedextend.protocol.schema import Column
 from fedextend.protocol.spelling import Label
 
@@ -27,12 +28,16 @@ class Describe(Message, frozen=True):
 
     # Whether to add the ledger in full, which even a site without a budget has.
     ledger: bool = False
-    discloses = Disclosure(
-        "column names, labels and types, rough sizes and the site's rules",
-        "Which columns are incomplete, constant, tied, or like IDs or weights, and the rows to "
-        "within a quarter. Of a guarded site, only its codebook, rules, rough size and, without a "
-        "budget, a digest of its table and where the codebook fits badly.",
-        "Whether the table has changed.",
+    parts = (
+        part(
+            "Describe",
+            "",
+            "column names, labels and types, rough sizes and the site's rules",
+            "Which columns are incomplete, constant, tied, or like IDs or weights, and the rows to "
+            "within a quarter. Of a guarded site, only its codebook, rules, rough size and, "
+            "without a budget, a digest of its table and where the codebook fits badly.",
+            "Whether the table has changed.",
+        ),
     )
 
 
@@ -48,11 +53,15 @@ class ListLevels(Message, frozen=True):
     spelt: Annotated[tuple[str, ...], Meta(max_length=MAX_COLUMNS)] = ()
     # The column that says whose each row is, so that the rules count people.
     cluster: str = ""
-    discloses = Disclosure(
-        "the labels of categorical columns",
-        "Each label that min_cell rows hold, its place in the file's own list, and whether there "
-        "are rarer ones. Of a guarded site, only its codebook's.",
-        "An analyst who guesses a rare label can confirm the guess.",
+    parts = (
+        part(
+            "ListLevels",
+            "",
+            "the labels of categorical columns",
+            "Each label that min_cell rows hold, its place in the file's own list, and whether "
+            "there are rarer ones. Of a guarded site, only its codebook's.",
+            "An analyst who guesses a rare label can confirm the guess.",
+        ),
     )
 
 
@@ -60,11 +69,15 @@ class Inspect(Message, frozen=True):
     """Asks what looks wrong in the site's numeric columns, as this schema reads them."""
 
     schema: bytes
-    discloses = Disclosure(
-        "hints on codes and units in numeric columns",
-        "Which usual codes for a missing value occur and, where moments may go in the clear, "
-        "means and spreads to two digits. A guarded site refuses.",
-        "Reading other values as missing shifts the means, which tells of those values.",
+    parts = (
+        part(
+            "Inspect",
+            "",
+            "hints on codes and units in numeric columns",
+            "Which usual codes for a missing value occur and, where moments may go in the clear, "
+            "means and spreads to two digits. A guarded site refuses.",
+            "Reading other values as missing shifts the means, which tells of those values.",
+        ),
     )
 
 
@@ -79,21 +92,29 @@ class Sum(Message, frozen=True):
     nonce: bytes = b""
     # With a seed, the site answers from a subsample of its rows.
     resample: Seed | None = None
-    # The digest of the study's keys. Only with it may the roster be a part of the study's.
+    # For a secure sum, the digest of the study's keys.
     study: bytes = b""
     # For a noisy query, the identity of each site's ledger, in the roster's order.
     ledgers: Annotated[tuple[bytes, ...], Meta(max_length=MAX_SITES)] = ()
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return tuple(dict.fromkeys(each for query in self.queries for each in query.parts))
 
 
 class Decrypt(Message, frozen=True):
     """Asks the key holder to open a Paillier total."""
 
     ciphertexts: bytes
-    discloses = Disclosure(
-        "Paillier totals, opened by the site that holds the key",
-        "The key holder sees the total. It cannot tell a total from one site's share, so an "
-        "analyst who breaks the protocol can have a share opened.",
-        "Whatever the opened answers give away together.",
+    parts = (
+        part(
+            "Decrypt",
+            "",
+            "Paillier totals, opened by the site that holds the key",
+            "The key holder sees the total. It cannot tell a total from one site's share, so an "
+            "analyst who breaks the protocol can have a share opened.",
+            "Whatever the opened answers give away together.",
+        ),
     )
 
 
@@ -106,10 +127,14 @@ class Correlate(Message, frozen=True):
     draws: Annotated[int, Meta(ge=1)]
     # Whether an item's correlations are followed by its number of rows.
     with_rows: bool = False
-    discloses = Disclosure(
-        "correlations from Paillier totals, opened by the site that holds the key",
-        "The analyst gets only correlations and rows. The key holder sees the moments.",
-        "Over subsets of the sites, each site's own correlation.",
+    parts = (
+        part(
+            "Correlate",
+            "",
+            "correlations from Paillier totals, opened by the site that holds the key",
+            "The analyst gets only correlations and rows. The key holder sees the moments.",
+            "Over subsets of the sites, each site's own correlation.",
+        ),
     )
 
 
@@ -158,8 +183,6 @@ class Budget(msgspec.Struct, frozen=True, omit_defaults=True):
     # The same in zero-concentrated privacy, in which costs add up.
     rho: float
     rho_spent: float
-    # For each reading of the study, the cost of the dearest summary that was begun.
-    begun: dict[bytes, float]
     # Only where the ledger was asked for in full. The identity is drawn when a ledger is made.
     identity: bytes = b""
     paid: tuple[Paid, ...] = ()
@@ -174,22 +197,21 @@ class Description(Message, frozen=True):
     withholds_columns: bool = False
     # Set where names are hidden, so that sites with different columns are not lined up.
     names_digest: bytes = b""
-    paillier_modulus: bytes = b""
-    notes: tuple[str, ...] = ()
-    # Older sites send only some of the fields below: `federation/releases.py` knows what follows.
-    capacity: Capacity = Capacity(0)
-    # Each query that the site knows, and whether its policy offers it.
-    queries: dict[str, bool] = {}
-    study: bytes = b""
+    # Of its own Paillier key, and of that of the study's first site.
     own_modulus: bytes = b""
+    paillier_modulus: bytes = b""
+    # How it read its file: each a kind of caveat, and its text.
+    notes: tuple[tuple[Literal["note", "reading"], str], ...] = ()
+    capacity: Capacity = Capacity(0)
+    # The kinds of answer that its policy does not offer.
+    withheld: tuple[str, ...] = ()
+    study: bytes = b""
     oddities: Oddities | None = None
     # The only reading that a guarded site answers under.
     codebook: dict[str, Entry] = {}
     # The most columns of a count table, if its plan allows fewer than `max_conditioning` does.
     max_table_columns: int | None = None
     budget: Budget | None = None
-    # The kind of caveat that each of the notes is.
-    note_kinds: tuple[str, ...] = ()
     # From its pinned codebook, or else the labels that its file gives the columns.
     captions: dict[str, Caption] = {}
     # The parts of the study that its plan lets a sum run over.
@@ -248,7 +270,10 @@ _ERRORS: dict[str, type[errors.FedExtendError]] = {
 
 
 class Failure(Message, frozen=True):
-    """A refusal or an error. Its text holds no cell value and no path."""
+    """A refusal or an error. Its text holds no cell value and no path.
+
+    It has this form in every version of the protocol, so that any party can be told to upgrade.
+    """
 
     kind: str
     text: str
@@ -274,27 +299,6 @@ class Failure(Message, frozen=True):
 
 Request = Describe | Inspect | ListLevels | Sum | Decrypt | Correlate
 Reply = Description | Inspection | Levels | Share | Failure
-
-# By the name that logs and results hold. A `Sum` gives away what its queries do.
-DISCLOSURES: dict[str, Disclosure] = {
-    form.__name__: form.discloses
-    for form in (*get_args(Request), *get_args(AnyQuery))
-    if form is not Sum
-}
-
-
-def disclosure_of(name: str) -> Disclosure:
-    """A log or a result of a later release may name a query that this one lacks."""
-    unknown = "This release of fedextend cannot say."
-    return DISCLOSURES.get(name, Disclosure("answers of an unknown kind", unknown, unknown))
-
-
-def disclosures_of(names: Iterable[str]) -> dict[Disclosure, list[str]]:
-    """Each disclosure once, with the names that share it."""
-    groups: dict[Disclosure, list[str]] = {}
-    for name in dict.fromkeys(names):
-        groups.setdefault(disclosure_of(name), []).append(name)
-    return groups
 
 
 class Transport(Protocol):

@@ -31,7 +31,7 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True, array_like=True):
     cuts: tuple[float, ...] | None = None
     aliases: tuple[tuple[Label, Label], ...] = ()
     missing_labels: tuple[Label, ...] = ()
-    # Whether the levels are in order. A site of the first release reads them as plain categories.
+    # Whether the levels are in order.
     ordered: bool = False
     # Whether a site may lack the column, which is then a gap in all its rows.
     partial: bool = False

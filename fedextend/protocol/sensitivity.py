@@ -6,8 +6,6 @@ import math
 UNIT = 1024
 # A continuous column's histogram has so many bins, then those below and above them, then gaps.
 BINS = 24
-# The term that is 1 where its column has a gap.
-GAP = -1
 # Each product off the diagonal stands for two, so it can weigh up to √2 times more at no cost.
 DIAGONAL_WEIGHT, OTHER_WEIGHT = 5, 7
 # The share of the cost of the products that pays for each site's own mean.

@@ -7,8 +7,7 @@ from fedextend.discovery.result import Learned
 from fedextend.discovery.study_record import SiteRecord, StudyRecord
 from fedextend.effects.result import Effect
 from fedextend.errors import counted
-from fedextend.protocol.messages import disclosures_of
-from fedextend.protocol.queries import Disclosure
+from fedextend.protocol.parts import PARTS, Part, by_words, part_named
 from fedextend.reporting.wording import Cell, Heading, Table, in_words, size
 
 _RULES = {
@@ -20,8 +19,11 @@ _RULES = {
     "min_sites": "at least {} sites in a secure sum",
 }
 _IDLE_UP_TO_ONE = ("min_rows", "min_cell", "min_sites")
-_NOT_HIDDEN = {"SiteMoments": "training moments", "OwnEffects": "estimate of an effect"}
-_NOT_SUMS = ("Describe", "ListLevels", "Inspect", "Decrypt", "Correlate")
+_NOT_HIDDEN = {
+    "RankMoments.by_site": "training moments",
+    "SiteMoments": "training moments",
+    "OwnEffects": "estimate of an effect",
+}
 _SUMS = {
     "plain": "The analyst saw each site's own statistics",
     "masked": "The statistics were summed under masks, so the analyst saw only totals",
@@ -31,7 +33,7 @@ _SUMS = {
 
 
 def queries_of(learned: Learned, effects: Sequence[Effect]) -> list[str]:
-    """An effect of release 0.2 recorded none, but shows that it was fitted and by whom."""
+    """An effect of format version 1 recorded none, but shows that it was fitted and by whom."""
     names = [
         query for own in (learned.study.asked if learned.study else ()) for query in own.queries
     ]
@@ -49,7 +51,9 @@ def what_was_sent(learned: Learned, effects: Sequence[Effect]) -> str:
     )
     if all(site.guarded for site in sites):
         said = "its approved codebook and its rough size"
-    sums = disclosures_of(name for name in queries_of(learned, ()) if name not in _NOT_SUMS)
+    sums = by_words(
+        name for name in queries_of(learned, ()) if part_named(name).kind or name not in PARTS
+    )
     briefs = (
         "; ".join(dict.fromkeys(own.sends for own in sums)) or "nothing more on this connection"
     )
@@ -57,7 +61,7 @@ def what_was_sent(learned: Learned, effects: Sequence[Effect]) -> str:
         f"Each site sent {said}. For the graph it sent {briefs}.",
         queries_of(learned, effects),
     )
-    if "NewtonStep" in asked:
+    if any(part_named(name).kind == "regression" for name in asked):
         text += " For the effects it sent counts and the sums that a regression needs."
     return text + " Sites also sent their own estimates of them." * ("OwnEffects" in asked)
 
@@ -114,7 +118,7 @@ def budget_of(learned: Learned) -> str:
 def asked_table(study: StudyRecord) -> Table:
     rows = []
     for asked in study.asked:
-        known = disclosures_of(asked.queries)
+        known = by_words(asked.queries)
         has_width = asked.widest and all(own.has_width for own in known)
         sends = "; ".join(own.sends for own in known)
         rows.append(
@@ -138,8 +142,8 @@ def asked_table(study: StudyRecord) -> Table:
     return Table(headings, rows)
 
 
-def given_away(learned: Learned, effects: Sequence[Effect]) -> dict[Disclosure, list[str]]:
-    return disclosures_of(queries_of(learned, effects))
+def given_away(learned: Learned, effects: Sequence[Effect]) -> dict[Part, list[str]]:
+    return by_words(queries_of(learned, effects))
 
 
 def totals_sent(study: StudyRecord) -> str:

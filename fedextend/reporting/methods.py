@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from fedextend import catalogue
 from fedextend.discovery.estimator import Account
 from fedextend.discovery.hosted import HostedSearch
 from fedextend.discovery.registry import method_of
@@ -109,7 +110,9 @@ def _data(learned: Learned) -> str:
         variables += f" ({kinds if len(groups) > 1 else 'all ' + in_words(groups)})"
         if rows := total_rows(learned):
             where = f" from {rows} records{where}"
-    left_out = {site for c in learned.caveats if c.kind == "site_left_out" for site in c.sites}
+    left_out = {
+        site for c in learned.caveats if c.kind == catalogue.SITE_LEFT_OUT.name for site in c.sites
+    }
     rest = f" We left out {counted(len(left_out), 'further site')} as too small." * bool(left_out)
     return f"We analysed {variables}{where} with fedextend {learned.package_version}.{rest}"
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from fedextend import catalogue
 from fedextend.caveats import of_kind
 from fedextend.discovery.result import Learned
 from fedextend.discovery.study_record import ABSENT, FULL, SOME_GAPS, SiteRecord, StudyRecord
@@ -61,7 +62,7 @@ def by_type(study: StudyRecord, variables: Sequence[str]) -> dict[str, list[str]
 
 def gaps_of(learned: Learned, study: StudyRecord) -> Gaps:
     """The emptiest columns come first. One value in all a site's rows often stands for none."""
-    variables, flat = learned.variables, of_kind(learned.caveats, "constant_column")
+    variables, flat = learned.variables, of_kind(learned.caveats, catalogue.CONSTANT_COLUMN)
     place = {name: at for at, name in enumerate(variables)}
     constant = {
         (s, place[n]) for own in flat for s in own.sites for n in own.variables if n in place

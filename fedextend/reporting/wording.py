@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+from fedextend import figures
 
 
 class Cell(NamedTuple):
@@ -32,16 +32,8 @@ def in_words(items: Iterable[object], most: int = 40) -> str:
 
 
 def number(value: float, digits: int = 3) -> str:
-    """To so many significant digits, with no exponent at everyday sizes."""
-    if not math.isfinite(value):
-        return "unknown" if math.isnan(value) else "∞" if value > 0 else "−∞"
-    if value and not 1e-4 <= abs(value) < 1e9:
-        mantissa, exponent = f"{value:.1e}".split("e")
-        text = f"{mantissa}×10{str(int(exponent)).translate(_SUPERSCRIPTS)}"
-    else:
-        decimals = digits - 1 - math.floor(math.log10(abs(value))) if value else 0
-        text = f"{value:,.{max(decimals, 0)}f}"
-    return text.replace("-", "−")
+    """With the minus sign of print."""
+    return figures.number(value, digits).replace("-", "−")
 
 
 def pvalue(value: float) -> str:

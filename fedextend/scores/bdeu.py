@@ -6,9 +6,8 @@ from typing import Any, Self
 
 from pgmpy.structure_score import BDeu
 
-from fedextend import options
+from fedextend import catalogue, options
 from fedextend.callers import frames_in
-from fedextend.caveats import Caveat
 from fedextend.errors import OptionError, PolicyError, listed
 from fedextend.federation.federation import Federation, require_federation
 from fedextend.federation.participation import for_search
@@ -83,7 +82,7 @@ class FedBDeu(BDeu):
                 f"{listed(refusal.by_site)}. The search goes without it and any others like it, so "
                 'edges may be missing. FedCSL(evidence="counts") lists them all.'
             )
-            self.federation.note(Caveat("skipped_families", names, tuple(refusal.by_site), text))
+            self.federation.notes.add(catalogue.SKIPPED_FAMILIES(text, names, refusal.by_site))
         self._refused.add(family)
 
     _local_score = local_score

@@ -86,7 +86,7 @@ def certificate_digest(pem: str | bytes) -> bytes:
 
 
 def require_both_directions(cards: Iterable[Card]) -> None:
-    """Up to 0.2, a site's certificate could only listen, and an analyst's only dial."""
+    """A stored key may have a certificate that can only listen, or only dial."""
     if old := [card.name for card in cards if _USAGES not in _extensions_of(card)]:
         raise OptionError(
             f"The keys of {listed(old)} were made by an earlier release, in which sites could not "

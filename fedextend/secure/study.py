@@ -27,7 +27,7 @@ class Study(
 ):
     """Who takes part, and under what plan. It holds no secret, and all keep the same copy."""
 
-    # 2 if there is a plan, so that a release that would ignore the plan refuses the file.
+    # 2 if there is a plan.
     version: int
     id: str
     sites: tuple[Card, ...]

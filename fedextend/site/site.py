@@ -94,7 +94,8 @@ class Site:
     def _release(
         self, reply: wire.Reply, asker: str, message: bytes, request: wire.Request | None
     ) -> bytes:
-        encoded = codec.frame(reply)
+        # In the asker's version, so that a party of another one can read who must upgrade.
+        encoded = codec.frame(reply, codec.version_of(message))
         if self._audit_log is None:
             return encoded
         caps = self._gate.caps(asker)

@@ -21,7 +21,7 @@ _LOWEST_LOG_HAZARD = -300.0
 _LOG_GAPS = (-30.0, 5.0)
 
 
-class Rows(NamedTuple):
+class Observations(NamedTuple):
     """A site's complete rows. `x` is [row, term], and `weights` are sampling weights."""
 
     x: Reals
@@ -60,7 +60,7 @@ class Family(ABC):
     weights: Reals
     deviance: float
 
-    def __init__(self, rows: Rows, coefficients: Reals) -> None:
+    def __init__(self, rows: Observations, coefficients: Reals) -> None:
         self.rows = rows
         self.slopes, self.spacing = np.split(coefficients, [rows.x.shape[1]])
         self.predictor = rows.x @ self.slopes + rows.offset

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from fedextend.errors import counted, listed
-from fedextend.protocol.messages import disclosure_of, disclosures_of
+from fedextend.protocol.parts import by_words, part_named
 from fedextend.steward.audit_reading import LogSummary, Names, Tallies, Topic
 
 _PROTECTIONS = {"masked": "in masked sums", "paillier": "in encrypted sums"}
@@ -25,7 +25,7 @@ def given_away(names: Iterable[str]) -> Iterator[str]:
         "What such answers can give away, unless the site's rules bar it. In the clear that is of "
         "this site's rows, and in a masked or encrypted sum of all the sites' rows together."
     )
-    for disclosure, sharing in disclosures_of(names).items():
+    for disclosure, sharing in by_words(names).items():
         yield f"  {', '.join(sharing)}: {disclosure.sends}"
         yield f"    From one answer: {disclosure.alone}"
         yield f"    From many: {disclosure.together}"
@@ -49,7 +49,7 @@ def _askers(log: LogSummary) -> Iterator[str]:
         )
         for (who, what, protection, sites), topic in log.answered.kept.items():
             if who == name:
-                words = disclosure_of(what).sends
+                words = part_named(what).sends
                 how = "in the clear"
                 if protection != "plain" and sites > 1:
                     how = f"{_PROTECTIONS.get(protection, protection)} over {sites} sites"

@@ -31,6 +31,12 @@ class Asked(msgspec.Struct):
     cuts: list[list[float | None]] | dict[str, Any] | None = None
     centres: msgspec.Raw = msgspec.Raw()
     statistic: str = ""
+    parts: list[str] = []
+
+    @property
+    def names(self) -> list[str]:
+        """An entry that lists no parts has one, which is named as its query."""
+        return self.parts or [self.query]
 
 
 class Reading(msgspec.Struct):
@@ -138,7 +144,7 @@ class Topic:
         self.items += len(asked.items)
         self.widest = max(self.widest, max(map(len, asked.items), default=0))
         self.columns.add(itertools.chain.from_iterable(asked.items))
-        self.has_centres |= bool(asked.centres)
+        self.has_centres |= bool(asked.centres) or asked.query in ("Moments", "Products")
         if isinstance(asked.cuts, dict):
             rows, width = msgspec.convert(asked.cuts.get("shape"), tuple[int, int])
             self.cuts += rows * width
@@ -224,14 +230,17 @@ class LogSummary:
         if entry.lost:
             self.lost_before = self.lost_before or line
         self.exact += answered and entry.is_exact
-        # Release 0.2 logged an `Inspect` without its columns, under the schema before it.
+        # An `Inspect` that was logged without its columns stands under the schema before it.
         has_schema = entry.request == "Sum" or (entry.request == "Inspect" and entry.columns)
         if entry.schema_sha256 and has_schema:
             self._add_schema(entry, self.schemas[_short(entry.schema_sha256)])
         if answered:
             self._add_answer(entry, name)
             return
-        what = ", ".join(sorted({asked.query for asked in entry.queries})) or entry.request
+        what = (
+            ", ".join(sorted({name for asked in entry.queries for name in asked.names}))
+            or entry.request
+        )
         topic = self.refused[name, _short(what), _short(entry.rule or ""), _short(entry.reason)]
         topic.count(line)
         topic.columns.add(entry.columns)
@@ -247,10 +256,11 @@ class LogSummary:
                 self.data_changes.count(self.chain.lines)
             self._summed_data = entry.data_digest
         how = _short(entry.protection), len(entry.sites)
-        for what in dict.fromkeys(asked.query for asked in entry.queries) or [entry.request]:
+        parts = dict.fromkeys(part for asked in entry.queries for part in asked.names)
+        for what in parts or [entry.request]:
             topic = self.answered[name, _short(what), *how]
             for asked in entry.queries:
-                if asked.query == what:
+                if what in asked.names:
                     topic.add(asked)
             topic.count(self.chain.lines)
             topic.columns.add(entry.columns)

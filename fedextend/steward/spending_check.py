@@ -4,7 +4,7 @@ import msgspec
 
 
 class Spent(msgspec.Struct, frozen=True):
-    """The budget in one entry. Release 0.2 logged no `rho_spent`."""
+    """The budget in one entry. An older entry has no `rho_spent`."""
 
     epsilon_spent: float
     epsilon: float

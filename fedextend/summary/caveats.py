@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import fdtrc
 
+from fedextend import catalogue
 from fedextend.arrays import Flags
-from fedextend.caveats import Caveat, about_column, about_pairs, how_to_exclude
+from fedextend.caveats import Caveat, how_to_exclude
 from fedextend.errors import listed
 from fedextend.federation.federation import Federation
 from fedextend.federation.tables import CLEAR_DIFFERENCE, note_pooling
@@ -41,20 +42,20 @@ def about_gaps(federation: Federation, scatter: Scatter, presence: Presence) -> 
                 "Its weaker edges will be missed, and the rest hold only if its missing values are "
                 f"random given the other columns. {how_to_exclude(name)} to see what rests on it."
             )
-            caveats.append(about_column("mostly_missing", name, text))
+            caveats.append(catalogue.MOSTLY_MISSING.of(name, text))
         elif unused > 0:
             text = (
                 f"Column {name!r} is read as missing at {unused} site(s) that have too few values "
                 "of it for their policy, or only its missing codes. Check that this is meant."
             )
-            caveats.append(about_column("mostly_missing", name, text))
+            caveats.append(catalogue.MOSTLY_MISSING.of(name, text))
     remedy = "Record them together, or settle them with expert_knowledge."
     never = f"Some pairs are never recorded together, so no edge can be found there. {remedy}"
     seldom = f"Some pairs are seldom recorded together, so their edge is uncertain. {remedy}"
     return [
         *caveats,
-        *about_pairs("untested_pairs", never_together(scatter), names, never),
-        *about_pairs("seldom_together", seldom_together(scatter), names, seldom),
+        *catalogue.UNTESTED_PAIRS.of_pairs(never_together(scatter), names, never),
+        *catalogue.SELDOM_TOGETHER.of_pairs(seldom_together(scatter), names, seldom),
     ]
 
 
@@ -89,7 +90,7 @@ def note_common_slopes(federation: Federation, columns: list[int]) -> None:
         "but all the same slopes. If those differ too, a test given such a column rejects too "
         "often. Confirm its edges with FedCopula."
     )
-    federation.note(Caveat("common_slopes", names, (), text))
+    federation.notes.add(catalogue.COMMON_SLOPES(text, names))
 
 
 def note_differences(federation: Federation, scatter: Scatter) -> None:

@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fedextend import options
+from fedextend import catalogue, options
 from fedextend.arrays import Reals
 from fedextend.caveats import Caveat
 from fedextend.errors import LimitError, OptionError, warn
 from fedextend.federation.federation import Federation
 from fedextend.limits import LONG_SECONDS, MAX_REQUEST_BYTES
+from fedextend.protocol.parts import PARTS
 from fedextend.runtime import one_blas_thread
 from fedextend.stats.blocks import FORMS, Scatter
 from fedextend.summary.caveats import about_gaps, note_differences
@@ -42,20 +43,22 @@ def summary_of(
     At private sites the first call spends `epsilon`, by default all that is left. A later call
     spends again only if it asks for more than the summary in hand had.
     """
-    if not federation.is_private:
+    if not federation.policies.are_private:
         if epsilon is not None:
             raise OptionError(
                 "epsilon needs sites with a privacy budget, as from Policy.guarded(codebook, "
                 "epsilon=, delta=) or a --policy file that sets both. These have none, and would "
                 "answer without noise."
             )
-        if (seed := federation.resample_to_draw) is not None:
+        seed = federation.sender.resample
+        if seed is not None and federation.policies.are_guarded:
             return drawn_from(summary_of(federation.resampled(None)), seed)
-        return federation.remember("summary", lambda: _fetch(federation, on_round))
-    held: list[Summary] = federation.remember("private summaries", list)
+        return federation.memory.remember("summary", lambda: _fetch(federation, on_round))
+    held: list[Summary] = federation.memory.remember("private summaries", list)
     if not held or (epsilon and held[-1].privacy and epsilon > held[-1].privacy.epsilon * 1.001):
         note_no_log_scale(federation, (), "a private summary has none")
         held.append(fetch_private(federation, epsilon, force))
+    federation.traffic.record([name for name, part in PARTS.items() if part.kind == "noisy"])
     return held[-1]
 
 
@@ -68,14 +71,14 @@ def scatter_for(federation: Federation, sites: str, basis: int) -> Scatter:
     """For a test or a score. Notes the summary's caveats, and sites that differ if pooled."""
     summary = summary_of(federation)
     scatter = summary.scatter
-    federation.note(*summary.caveats)
+    federation.notes.add(*summary.caveats)
     if not summary.settled:
         text = (
             "There are so many missing values that filling them had not settled, so dependence "
             "may be misjudged. Use FedBOSS, which fills them from its graph, or leave out the "
             "emptiest columns."
         )
-        federation.note(Caveat("unsettled", (), (), text))
+        federation.notes.add(catalogue.UNSETTLED(text))
     if sites == "pooled":
         note_differences(federation, scatter)
     return scatter if basis == 3 else scatter.keeping(~scatter.curved)
@@ -100,7 +103,9 @@ def _fetch(federation: Federation, on_round: Callable[[], object]) -> Summary:
 def fits_one_round(federation: Federation, width: int, has_gaps: bool) -> bool:
     """With gaps, two matrices go to the sites, and the rows of each pair of columns come back."""
     numbers = (width + 1) ** 2 + has_gaps * (len(federation.profiles) + 1) ** 2 // 2
-    return numbers <= federation.capacity and has_gaps * 16 * width**2 < 0.9 * MAX_REQUEST_BYTES
+    return (
+        numbers <= federation.sender.capacity and has_gaps * 16 * width**2 < 0.9 * MAX_REQUEST_BYTES
+    )
 
 
 def _missing_terms(layout: Layout, presence: Presence) -> float:
@@ -130,7 +135,7 @@ def _fitting(federation: Federation, layout: Layout, presence: Presence, has_gap
                     "There are too many columns, or missing values, for curved terms, so only "
                     "straight-line effects are found. Leave columns out to get them back."
                 )
-                federation.note(Caveat("linear_only", (), (), text))
+                federation.notes.add(catalogue.LINEAR_ONLY(text))
             return kept
     raise LimitError(
         f"The summary would have {width:,} terms, too many for one {federation.aggregation} sum. "

@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fedextend import catalogue
 from fedextend.arrays import Array, Flags, Indices, Integers, Reals
-from fedextend.caveats import about_column
 from fedextend.errors import listed
 from fedextend.federation.federation import Federation
-from fedextend.federation.quality.shapes import sum_with_shapes
+from fedextend.federation.quality.shapes import fetch_shapes
+from fedextend.federation.rounds import in_batches, together
 from fedextend.federation.spreads import wide_root
 from fedextend.protocol import queries
-from fedextend.protocol.fixed_point import WIDE_LIMBS, from_wide
+from fedextend.protocol.fixed_point import WIDE_LIMBS, from_wides
 from fedextend.protocol.schema import Column
 from fedextend.summary.scales import bends_for
-from fedextend.summary.sizes import Masses, masses_of
+from fedextend.summary.sizes import MASSES_LENGTH, Masses, masses_of
 
 # The row of an indicator is the total of the records that have its level.
 RAREST_LEVEL = 10
@@ -26,7 +27,7 @@ Term = tuple[int, float, float]
 
 
 class Layout(NamedTuple):
-    """One row for each term, as in the query."""
+    """One row for each term: its column, its level or degree, its centre and its scale."""
 
     columns: Indices
     terms: Indices
@@ -37,6 +38,15 @@ class Layout(NamedTuple):
 
     def keeping(self, kept: Flags) -> "Layout":
         return Layout._make([*(field[kept] for field in self[:5]), self.bends])
+
+    def rows(self, columns: tuple[Column, ...]) -> queries.Rows:
+        """As a query describes them."""
+        terms = []
+        fields = (field[:, 0].tolist() for field in self[:4])
+        for column, term, centre, scale in zip(*fields, strict=True):
+            is_level = columns[column].levels and not columns[column].ordered
+            terms.append(queries.Term(column, term if is_level else -term, centre, scale))
+        return queries.Rows(tuple(terms), tuple(queries.Bend(*bend) for bend in self.bends))
 
     def signs(self, columns: tuple[Column, ...]) -> Integers:
         """For each variable, 1 if its first term rises with it, -1 if it falls, and else 0.
@@ -67,22 +77,25 @@ def lay_out(federation: Federation) -> tuple[Layout, Presence]:
     usable = [index for index, column in enumerate(columns) if column.kind != "unusable"]
     heads = np.zeros((len(columns), queries.MARGIN_HEAD), np.int64)
     blocks: dict[int, list[Term]] = {}
-    items, schema = queries.padded([[index] for index in usable]), federation.schema
-    asked, masses = queries.Margins(items), None
-    margins, shapes = sum_with_shapes(federation, asked, usable)
+    schema, masses, variances = federation.schema, None, {}
+    asked = queries.Margins(queries.one_each(usable), schema.is_clustered or schema.is_weighted)
+    totals, shapes = together([in_batches(federation, asked), fetch_shapes(federation, usable)])
+    of_columns = np.concatenate([t[: len(t) - MASSES_LENGTH * asked.people] for t in totals])
     ends = np.cumsum(asked.item_sizes(schema, 1)).astype(int)
-    for index, total in zip(usable, np.split(margins, ends[:-1]), strict=True):
-        heads[index], rest = np.split(total, [queries.MARGIN_HEAD])
+    for index, total in zip(usable, np.split(of_columns, ends[:-1]), strict=True):
+        length = queries.MARGIN_HEAD + (len(columns[index].levels) or 2 * WIDE_LIMBS)
+        heads[index], sums, variances[index] = np.split(total, [queries.MARGIN_HEAD, length])
         blocks[index] = (
-            _level_terms(columns[index], rest, federation)
+            _level_terms(columns[index], sums, federation)
             if columns[index].levels
-            else _number_terms(int(heads[index, 1]), rest)
+            else _number_terms(int(heads[index, 1]), sums)
         )
-    if schema.is_clustered or schema.is_weighted:
-        masses = masses_of(federation.sum(queries.Masses(items))[0], usable, len(columns))
+    if asked.people:
+        masses = masses_of(totals[0][-MASSES_LENGTH:], variances, len(columns))
     bends = bends_for(federation, shapes)
     for index, bend in bends.items():
-        blocks[index] = [(degree, *shapes[index].centre_and_scale(bend)) for degree in _DEGREES]
+        centre, scale = shapes[index].centre_and_scale(bend)
+        blocks[index] = [(degree, centre, scale) for degree in _DEGREES]
     for index in schema.outcomes:
         # A censored time enters as a residual, in which a curve means nothing.
         blocks[index] = blocks[index][:1]
@@ -100,7 +113,7 @@ def layout_of(blocks: dict[int, list[Term]], columns: tuple[Column, ...]) -> Lay
 
 
 def _number_terms(rows: int, limbs: Integers) -> list[Term]:
-    total, squares = map(from_wide, limbs.reshape(2, WIDE_LIMBS))
+    total, squares = from_wides(limbs)
     mean = total / max(rows, 1)
     spread = wide_root(max(squares / max(rows, 1) - mean**2, Fraction(0)))
     return [(degree, float(mean), spread) for degree in _DEGREES] if spread else []
@@ -121,7 +134,7 @@ def _level_terms(column: Column, counts: Array, federation: Federation) -> list[
             f"has fewer than {RAREST_LEVEL} rows in the whole study. It stays out of the summary, "
             f"which would show those records, {fate}. Merge it with a like level in a codebook."
         )
-        federation.note(about_column("rare_levels", column.name, text))
+        federation.notes.add(catalogue.RARE_LEVELS.of(column.name, text))
     return [indicator_term(level, shares) for level in others if level not in rare]
 
 

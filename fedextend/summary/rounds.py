@@ -38,16 +38,14 @@ def fetch_scatter(
     means, total, within, pair_rows = np.empty(0), np.empty((0, 0)), np.empty((0, 0)), None
     if width:
         triangle = width * (width + 1) // 2
-        query = queries.BlockMoments(
-            *layout[:4],
-            model.covariance,
-            model.means[:, None],
-            model.covariance_of_means,
-            bends=layout.bends,
-        )
+        used, rows = np.unique(layout.columns), layout.rows(federation.schema.columns)
+        if model.covariance.size:
+            means = model.means[:, None]
+            filling = queries.Filling(model.covariance, means, model.covariance_of_means)
+            rows = replace(rows, filling=filling)
         if presence.masses:
-            query = replace(query, weight_unit=presence.masses.total_weight / presence.rows)
-        (answer,) = federation.sum(query)
+            rows = replace(rows, weight_unit=presence.masses.total_weight / presence.rows)
+        (answer,) = federation.sender.sum(queries.Products(queries.one_each(used), rows))
         _, sums, about_zero, about_own, overlaps = np.split(
             answer, np.cumsum([1, width, triangle, triangle])
         )
@@ -57,7 +55,6 @@ def fetch_scatter(
             rounded = symmetric(from_fixed(about_own), width)
             within = _consistent(rounded, total, presence.rows, len(federation.roster))
         if len(overlaps):
-            used = np.unique(layout.columns)
             pair_rows = np.minimum.outer(presence.present, presence.present).astype(float)
             pair_rows[np.ix_(used, used)] = symmetric(overlaps, len(used))
     starts, n_sites = layout.starts(n_variables), len(federation.roster)

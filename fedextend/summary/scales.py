@@ -2,20 +2,16 @@
 
 from collections.abc import Collection, Mapping
 
-from fedextend.caveats import Caveat
+from fedextend import catalogue
 from fedextend.errors import listed
-from fedextend.federation import releases
 from fedextend.federation.federation import Federation
 from fedextend.federation.quality.shapes import Bend, Shape, about_extremes
-from fedextend.protocol.queries import Shapes
 
 
 def bends_for(federation: Federation, shapes: Mapping[int, Shape]) -> dict[int, Bend]:
     """As a codebook says, or else for the very skewed. Notes those, and extremes in the rest."""
     names, stated = federation.schema.names, _stated(federation)
-    if "log" in stated.values():
-        releases.require(Shapes, federation.descriptions, "for a log scale")
-    guarded = any(own.codebook for own in federation.descriptions.values())
+    guarded = federation.policies.are_guarded
     bends = {
         column: shape.bend(about_zero=guarded or column in stated)
         for column, shape in shapes.items()
@@ -27,9 +23,11 @@ def bends_for(federation: Federation, shapes: Mapping[int, Shape]) -> dict[int, 
             'scale. Effects stay in its own units. To choose, give it scale = "log" or "linear" in '
             "a codebook."
         )
-        federation.note(Caveat("log_scale", chosen, (), text))
+        federation.notes.add(catalogue.LOG_SCALE(text, chosen))
     note_no_log_scale(federation, bends, "the sites have too few values to show its shape")
-    federation.note(*about_extremes(names, {c: own for c, own in shapes.items() if c not in bends}))
+    federation.notes.add(
+        *about_extremes(names, {c: own for c, own in shapes.items() if c not in bends})
+    )
     return bends
 
 
@@ -40,7 +38,7 @@ def note_no_log_scale(federation: Federation, bent: Collection[int], why: str) -
             f"Column {listed(names)} is not on the log scale that its codebook asks for: {why}. "
             "Take its logarithm in the files."
         )
-        federation.note(Caveat("log_scale", names, (), text))
+        federation.notes.add(catalogue.LOG_SCALE(text, names))
 
 
 def _stated(federation: Federation) -> dict[int, str]:

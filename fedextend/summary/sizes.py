@@ -7,8 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fedextend.arrays import Integers, Reals
-from fedextend.protocol.fixed_point import WIDE_LIMBS, from_wide
+from fedextend.protocol.fixed_point import WIDE_LIMBS, from_wides
 from fedextend.stats.blocks import Scatter
+
+# The people, and three totals of weights.
+MASSES_LENGTH = 1 + 3 * WIDE_LIMBS
 
 
 class Masses(NamedTuple):
@@ -24,13 +27,14 @@ class Masses(NamedTuple):
     shared: Reals
 
 
-def masses_of(answer: Integers, variables: list[int], n_variables: int) -> Masses:
-    total, of_people, of_rows, *parts = map(from_wide, answer[1:].reshape(-1, WIDE_LIMBS))
+def masses_of(answer: Integers, variances: dict[int, Integers], n_variables: int) -> Masses:
+    """`variances` has each column's between and within clusters, as wide numbers."""
+    total, of_people, of_rows = from_wides(answer[1:])
     shared = np.ones(n_variables)
-    shared[variables[: len(parts) // 2]] = [
-        float(max(between, Fraction(0)) / (between + within)) if between + within > 0 else 1.0
-        for between, within in zip(parts[::2], parts[1::2], strict=True)
-    ]
+    for column, limbs in variances.items():
+        between, within = from_wides(limbs)
+        if between + within > 0:
+            shared[column] = max(between, Fraction(0)) / (between + within)
     sizes = float(total), float(total**2 / of_people), float(of_rows / of_people)
     return Masses(int(answer[0]), *sizes, shared)
 

@@ -112,7 +112,7 @@ def test_a_batch_is_one_round_and_repeats_are_free(fed):
 def test_a_batch_too_large_for_one_answer_is_split(fed, monkeypatch):
     hypotheses = [(0, y, [z]) for y in range(1, 5) for z in range(5, 10)]
     expected = fx.FedGSq(fed).test_many(hypotheses)
-    monkeypatch.setattr("fedextend.federation.sums.OpenSums.capacity", 100)
+    monkeypatch.setattr("fedextend.federation.sender.sums.OpenSums.capacity", 100)
     before = fed.traffic.rounds
     assert fx.FedGSq(fed).test_many(hypotheses) == expected
     assert fed.traffic.rounds - before == 3

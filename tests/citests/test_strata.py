@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from scipy.stats import chi2, random_table
 
 import fedextend as fx
-from fedextend.federation import releases
 from fedextend.protocol.queries import TableScores
 from fedextend.stats import shuffling, strata
 from tests.helpers import caveats, cut, discrete_table, fedpc

@@ -49,7 +49,7 @@ def test_packed_counts_keep_the_rules_of_counts():
     for rule, value in {"min_cell": 3, "max_conditioning": 2, "max_cells_per_row": 0.1}.items():
         federation = fx.federate(sites, policy=fx.Policy(**{rule: value}))
         with pytest.raises(fx.PolicyError, match=rule):
-            federation.sum(queries.PackedCounts(wide, False, 10))
+            federation.sender.sum(queries.PackedCounts(wide, False, 10))
 
 
 @pytest.mark.parametrize("gaps", [0, 0.1])

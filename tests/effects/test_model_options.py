@@ -12,9 +12,9 @@ import fedextend as fx
 from fedextend.cli import main
 from fedextend.discovery.result import EdgeRecord, Learned
 from fedextend.effects.adjusted import by_regression
+from fedextend.federation.rounds import alone, together
 from fedextend.models.design import design_of
 from fedextend.models.model import model_of
-from fedextend.models.rounds import alone, together
 from fedextend.protocol import queries
 from tests.effects.studies import STRICT, hospitals, pooled
 
@@ -128,7 +128,7 @@ def test_a_narrow_curve_is_refused():
     design = alone(design_of(federation, model_of(federation, "level", ["age"], curved="age")))
     query = design.query(queries.NewtonStep, design.start())
     with pytest.raises(fx.PolicyError, match="single out a row"):
-        federation.sum(msgspec.structs.replace(query, scaling=query.scaling / [1, 100]))
+        federation.sender.sum(msgspec.structs.replace(query, scaling=query.scaling / [1, 100]))
 
 
 def test_subgroups_are_the_effects_of_their_own_rows():

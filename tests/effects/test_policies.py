@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 import fedextend as fx
+from fedextend.federation.rounds import alone
 from fedextend.models.design import design_of
 from fedextend.models.model import model_of
-from fedextend.models.rounds import alone
 from fedextend.protocol import queries
 from fedextend.protocol.messages import Sum
 from tests.effects.studies import STRICT, hospitals
@@ -55,7 +55,7 @@ def test_a_site_may_withhold_regression_or_its_own_estimate():
 def test_a_step_that_rests_on_few_rows_is_refused(outcome, family, coefficient):
     federation = fx.federate(hospitals(), **STRICT)
     with pytest.raises(fx.PolicyError, match="effective rows"):
-        federation.sum(step(federation, outcome, family, coefficient))
+        federation.sender.sum(step(federation, outcome, family, coefficient))
 
 
 @pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
@@ -84,7 +84,7 @@ def test_a_share_is_rounded_whatever_scale_is_asked_for():
     federation = fx.federate([hospitals()["s0"]])
     query = step(federation, "died", "logistic", 0.0)
     magnified = msgspec.structs.replace(query, scaling=query.scaling / [[1, 1], [1, 1024]])
-    assert federation.sum(magnified)[0][0] == federation.sum(query)[0][0] * 1024**2
+    assert federation.sender.sum(magnified)[0][0] == federation.sender.sum(query)[0][0] * 1024**2
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_a_malformed_model_is_refused(change):
     federation = fx.federate(hospitals())
     query = msgspec.structs.replace(step(federation, "level", "linear", 0.0), **change)
     with pytest.raises(fx.SiteError, match="malformed"):
-        federation.sum(query)
+        federation.sender.sum(query)
 
 
 def test_a_site_of_the_first_release_is_too_old():

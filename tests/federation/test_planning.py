@@ -8,7 +8,6 @@ from causallearn.search.ConstraintBased.PC import pc
 from pgmpy.causal_discovery import PC, HillClimbSearch
 
 import fedextend as fx
-from fedextend.protocol import queries
 from fedextend.protocol.messages import Sum
 from tests.helpers import (
     caveats,
@@ -20,7 +19,6 @@ from tests.helpers import (
     marks,
     record_messages,
 )
-from tests.released.release import released_federation
 from tests.served_study import ServedStudy
 
 STRICT = {"aggregation": "masked", "policy": fx.Policy.strict()}
@@ -119,13 +117,6 @@ def test_a_site_is_left_out_by_name(study):
     assert marks(fedpc().fit(fx.federate(study.sites, without=["north"]))) == marks(expected)
     with pytest.raises(fx.OptionError, match="Did you mean 'north'"):
         fx.federate(study.sites, without=["nort"])
-
-
-@pytest.mark.slow
-def test_a_released_site_is_too_old_for_a_new_query():
-
-    with released_federation() as federation, pytest.raises(fx.SiteError, match="too old"):
-        federation.sum(queries.Overlaps(queries.padded([[0, 1]])))
 
 
 @pytest.mark.filterwarnings("ignore::fedextend.errors.FedExtendWarning")

@@ -99,10 +99,10 @@ def test_a_site_refuses_a_query_that_cannot_honour_a_role():
     federation = fx.federate(follow_up(), **SURVIVAL)
     counts = queries.Counts(queries.padded([[0]]))
     with pytest.raises(fx.OptionError, match=r"survival=. Use discover"):
-        federation.sum(counts)
+        federation.sender.sum(counts)
     federation.suitability.require_roles = lambda *_: None
     with pytest.raises(fx.SiteError, match="cannot honour survival"):
-        federation.sum(counts)
+        federation.sender.sum(counts)
     # A released site reads only a map.
     assert codec.encode_schema(federation.schema)[0] == 0x92
 

@@ -148,7 +148,7 @@ def test_the_coordinator_holds_no_private_key():
 @pytest.mark.parametrize("shown", [True, False])
 def test_a_long_paillier_job_says_so_first(shown, monkeypatch, capsys):
     federation = fx.federate(cut(discrete_table(0), 3), aggregation="paillier")
-    monkeypatch.setattr("fedextend.federation.sums.LONG_JOB_SECONDS", 0.001)
+    monkeypatch.setattr("fedextend.federation.sender.sums.LONG_JOB_SECONDS", 0.001)
     with pytest.raises(fx.FedExtendWarning, match=r"minutes.*masked"):
         fedcsl().fit(federation)
     assert federation.traffic.encryptions == 0
@@ -165,7 +165,7 @@ def test_a_sum_that_could_overflow_names_the_site(aggregation):
     # Each site's sum of squares is about 2³⁰·⁵: it fits in fixed point, and three of them do not.
     query = queries.Moments(queries.padded([[0]]), np.full((1, 1), -3900.0), np.ones((1, 1)))
     with pytest.raises(fx.LimitError, match=r"Site 'site1'.*overflow"):
-        federation.sum(query)
+        federation.sender.sum(query)
 
 
 def test_short_paillier_keys_are_refused():

@@ -77,6 +77,6 @@ def test_a_steward_who_refuses_paillier_opens_nothing():
 @pytest.mark.parametrize(("count", "items"), [(0, 1), (1, 5), (1, 0), (1, 2**62)])
 def test_totals_of_the_wrong_length_are_refused(count, items):
     federation = fx.federate(sites(), aggregation="paillier")
-    ciphertexts = federation.sums.packing.encrypt(np.zeros(1, np.int64)) * count
+    ciphertexts = federation.sender.sums.packing.encrypt(np.zeros(1, np.int64)) * count
     with pytest.raises(fx.SiteError, match="malformed"):
-        federation.sums.ask_holder(messages.Correlate(ciphertexts, items, 1), 1)
+        federation.sender.sums.ask_holder(messages.Correlate(ciphertexts, items, 1), 1)

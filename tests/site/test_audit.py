@@ -88,7 +88,7 @@ def test_a_schema_is_written_when_it_changes_or_the_file_is_new(tmp_path):
 def test_cuts_are_visible_and_long_arrays_summarised(tmp_path):
     federation = fx.federate(normal_sites(), audit_dir=tmp_path)
     for cuts in ([0.25, 0.2501], np.arange(20_000.0)):
-        federation.sum(Thresholds(padded([[0]]), np.array([cuts])))
+        federation.sender.sum(Thresholds(padded([[0]]), np.array([cuts])))
     short, long = (entry["queries"][0]["cuts"] for entry in entries(tmp_path / "site1.jsonl")[-2:])
     assert short == [[0.25, 0.2501]]
     assert (long["shape"], long["min"], long["max"]) == ([1, 20_000], 0, 19_999)

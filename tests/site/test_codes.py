@@ -62,9 +62,3 @@ def test_a_rare_spelling_is_not_named(files):
     paths = files([*NORTH, "0250.1"], NORTH, NORTH)
     federation = fx.federate(paths, DECLARED, "masked", fx.Policy.strict())
     assert set(federation.levels["icd"]) == set(COUNTS)
-
-
-def test_a_released_site_cannot_tell_spellings_apart(files, monkeypatch):
-    monkeypatch.setattr("fedextend.federation.releases._SINCE_0_2", set())
-    with pytest.raises(fx.SiteError, match=r"'site1'.*too old.*'icd'"):
-        fx.federate(files(NORTH, SOUTH), DECLARED)

@@ -139,7 +139,7 @@ def test_cut_points_work_under_every_policy(how):
         options = {"codebook": book} if how == "codebook" else {"bins": {"age": [40, 65]}}
         federation = fx.federate(cut(table, 3), **options)
     expected = pd.cut(table.age, [0, 40, 65, 200]).value_counts(sort=False).tolist()
-    assert federation.sum(queries.Counts(queries.padded([[0]])))[0].tolist() == expected
+    assert federation.sender.sum(queries.Counts(queries.padded([[0]])))[0].tolist() == expected
 
 
 def test_no_query_sees_inside_a_pinned_bin():
@@ -169,7 +169,9 @@ def test_records_cannot_be_rebuilt_from_wide_tables(monkeypatch):
     with refused("max_table_columns"):
         fedcsl(evidence="counts").fit(federation)
     with refused("max_table_columns"):
-        federation.sum(queries.StratumCounts(queries.padded([[0, 1, 2]]), queries.padded([[0]]), 1))
+        federation.sender.sum(
+            queries.StratumCounts(queries.padded([[0, 1, 2]]), queries.padded([[0]]), 1)
+        )
     assert fx.FedGSq(federation).test("a", "b").n == 3000
     assert fx.FedGSq(federation, "stratified").test("a", "c", "b").n == 3000
     assert "counts)" not in fx.discover(federation, show_progress=False).settings_["choice"]
@@ -198,9 +200,9 @@ def test_a_summary_cannot_be_aimed_at_one_patient(column, centres, scales):
         return queries.BlockMoments(items, items * 0 + 2, *curves, none, np.empty((0, 1)), none)
 
     federation = guarded()
-    assert federation.sum(summary([55], [11]))[0][0] == 900
+    assert federation.sender.sum(summary([55], [11]))[0][0] == 900
     with refused("codebook"):
-        federation.sum(summary(centres, scales))
+        federation.sender.sum(summary(centres, scales))
 
 
 def test_the_cap_outlasts_the_process_only_beside_an_audit_log(tmp_path):

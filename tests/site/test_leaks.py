@@ -104,7 +104,7 @@ def test_a_row_number_goes_only_to_the_sites_own_log(caplog):
 def test_a_total_has_no_fraction_to_solve_for_the_shares(query, step):
     sites = cut(TABLE, 3)
     exact, masked, plain = (
-        from_fixed(federation.sum(query)[0])[0]
+        from_fixed(federation.sender.sum(query)[0])[0]
         for federation in (fx.federate(sites), strict(sites), strict(sites, "plain"))
     )
     assert masked == plain == pytest.approx(exact, abs=1.5 * step)
@@ -136,9 +136,9 @@ def test_no_small_count_goes_in_the_clear():
     table = TABLE.assign(a=(TABLE.index == 5) * 1, b=TABLE.b.where(TABLE.index != 7))
     federation = strict([table], "plain", codebook={"a": {"levels": [0, 1]}})
     assert federation.completeness()["b"] == (597, 3)
-    assert federation.sum(queries.Overlaps(queries.padded([[1, 2]])))[0] == 597
+    assert federation.sender.sum(queries.Overlaps(queries.padded([[1, 2]])))[0] == 597
     with pytest.raises(fx.PolicyError, match="min_cell"):
-        federation.sum(queries.Likelihoods(FIRST))
+        federation.sender.sum(queries.Likelihoods(FIRST))
     clipped = strict(normal_sites(), "plain", codebook={"x": {"range": [2.2, 9]}})
     with pytest.raises(fx.PolicyError, match="min_cell"):
         pooled_spreads(clipped.sum_rows, [clipped.index_of("x")])

@@ -80,7 +80,7 @@ ROUTES = {
     "stratified": lambda fed, x, y, *z: fx.FedGSq(fed, "stratified").test(x, y, z),
     "score": lambda fed, x, *rest: fx.FedBDeu(fed).local_score(x, rest),
     "parameters": lambda fed, x, *rest: fx.fit_parameters([(p, x) for p in rest], fed),
-    "one stratum": lambda fed, *columns: fed.sum(stratum_query(columns)),
+    "one stratum": lambda fed, *columns: fed.sender.sum(stratum_query(columns)),
     "a subsample": lambda fed, x, y, *z: fx.FedGSq(fed.resampled(1)).test(x, y, z),
 }
 

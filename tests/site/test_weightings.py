@@ -52,7 +52,7 @@ def test_a_repeated_question_is_not_worked_out_again(monkeypatch):
     query, total = totals[-1]
     record = all_records()[queries.BlockMoments]
     monkeypatch.setitem(all_records(), queries.BlockMoments, record._replace(answer=None))
-    assert (federation.sum(query)[0] == total).all()
+    assert (federation.sender.sum(query)[0] == total).all()
 
 
 def test_each_step_of_em_counts(tmp_path):

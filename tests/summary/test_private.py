@@ -108,7 +108,7 @@ def test_the_summed_noise_is_enough_without_any_one_site(n_sites):
     sites = [pd.DataFrame({"a": [0], "b": [0]})] * n_sites
     federation = fx.federate(sites, aggregation="masked", policy=fx.Policy.guarded(book, 10))
     query = queries.NoisyHistograms(queries.padded([[0], [1]]), 0.01, 0, np.array([[0.0, 1]] * 2))
-    variance = np.var(federation.sum(query)[0].reshape(2, -1)[:, 1:] / UNIT)
+    variance = np.var(federation.sender.sum(query)[0].reshape(2, -1)[:, 1:] / UNIT)
     assert variance * (n_sites - 1) / n_sites == pytest.approx(2 / (2 * 0.01), rel=0.17)
 
 

@@ -13,7 +13,6 @@ from fedextend.site.compute import filling
 from fedextend.summary.fetching import summary_of
 from fedextend.summary.rounds import Model, fetch_scatter
 from tests.helpers import cut, normal_sites, record_messages
-from tests.released.release import released_federation
 
 STRICT = {"aggregation": "masked", "policy": fx.Policy.strict()}
 
@@ -76,14 +75,6 @@ def test_strict_sites_give_it_only_in_secure_sums():
         summary_of(federation)
 
 
-@pytest.mark.slow
-def test_released_sites_are_too_old_for_it():
-    with released_federation() as federation:
-        with pytest.raises(fx.SiteError, match="too old"):
-            fx.FedBOSS(show_progress=False).fit(federation)
-        assert isinstance(fx.discover(federation, show_progress=False), fx.FedPC)
-
-
 def test_a_rare_level_has_no_term_even_as_the_remainder():
     sites = [site.assign(kind=np.resize(["b", "c", "c"], len(site))) for site in normal_sites()]
     sites[0].loc[0, "kind"] = "a"
@@ -102,7 +93,7 @@ def test_a_sites_own_products_leave_in_coarse_steps_whatever_the_scale_asked(mon
         query = queries.BlockMoments(
             index, index + 1, one / 2, one * scale, none, np.empty((0, 1)), none
         )
-        within = from_fixed(federation.sum(query)[0][-1]) * scale**2
+        within = from_fixed(federation.sender.sum(query)[0][-1]) * scale**2
         assert within == round(66 * 35 / 101 * 256) / 256
     assert len(log) == 2
 

@@ -5,8 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from fedextend import options
-from fedextend.caveats import about_pairs
+from fedextend import catalogue, options
 from fedextend.discovery.boss.filling import summary_for_search
 from fedextend.discovery.boss.hidden import Ancestral
 from fedextend.discovery.boss.learning import Found, default_restarts, learn
@@ -158,7 +157,7 @@ class FedBOSS(FederatedEstimator):
         thread_count(self.n_jobs)
 
     def _taking_part(self, federation: Federation) -> Federation:
-        if federation.is_private and (self.n_resamples or self.basis == 3):
+        if federation.policies.are_private and (self.n_resamples or self.basis == 3):
             raise OptionError(
                 "A private summary is one release with straight terms only, so it takes neither "
                 "n_resamples nor basis=3. Nothing was spent."
@@ -176,7 +175,7 @@ class FedBOSS(FederatedEstimator):
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         names, summary = federation.schema.names, self._summary(federation, bar)
         spent = summary.privacy
-        federation.note(*summary.caveats)
+        federation.notes.add(*summary.caveats)
         if self.sites == "pooled":
             note_differences(federation, summary.scatter)
         found = self._search(summary.scatter, knowledge, bar)
@@ -205,7 +204,7 @@ class FedBOSS(FederatedEstimator):
             "them reversed, fit about as well. Settle them with expert_knowledge."
         )
         shaky = [(names.index(a), names.index(b)) for a, b in sorted(learned.shaky_arrows())]
-        federation.note(*about_pairs("shaky_arrows", shaky, names, text))
+        federation.notes.add(*catalogue.SHAKY_ARROWS.of_pairs(shaky, names, text))
         # The draws are of graphs without hidden causes, so they cannot speak of a PAG's marks.
         edges = tuple(replace(edge, direction_probability=None) for edge in learned.edges)
         return replace(learned, graph_type="pag", edges=edges)
@@ -232,7 +231,7 @@ class FedBOSS(FederatedEstimator):
 
     def _summary(self, federation: Federation, bar: Progress) -> Summary:
         step = bar.begin("FedBOSS: the summary")
-        if federation.schema.has_gaps and not federation.is_private:
+        if federation.schema.has_gaps and not federation.policies.are_private:
             step = bar.begin("FedBOSS: rounds of filling in missing values", MOST_EM_ROUNDS)
         summary = summary_of(federation, self.epsilon, self.force, step)
         return summary_for_search(federation, summary, thread_count(self.n_jobs), bar)

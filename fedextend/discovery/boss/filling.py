@@ -28,7 +28,8 @@ def summary_for_search(
     federation: Federation, summary: Summary, threads: int, bar: Progress
 ) -> Summary:
     """It takes no account of a fit's settings or knowledge, so that refits can share it."""
-    if (seed := federation.resample_to_draw) is not None:
+    seed = federation.sender.resample
+    if seed is not None and federation.policies.are_guarded:
         whole = federation.resampled(None)
         return drawn_from(summary_for_search(whole, summary_of(whole), threads, bar), seed)
     scatter = summary.scatter
@@ -37,7 +38,9 @@ def summary_for_search(
         return summary
     if scatter.pair_rows is None or summary.privacy:
         return summary
-    return federation.remember("filled", lambda: _refilled(federation, summary, threads, bar))
+    return federation.memory.remember(
+        "filled", lambda: _refilled(federation, summary, threads, bar)
+    )
 
 
 def _refilled(federation: Federation, summary: Summary, threads: int, bar: Progress) -> Summary:

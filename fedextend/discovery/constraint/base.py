@@ -117,7 +117,7 @@ class ConstraintEstimator(FederatedEstimator):
         """`test` is None where the sites voted."""
         names = federation.schema.names
         by_policy = skeleton.depth == federation.max_conditioning != self.max_cond_vars
-        federation.note(*skeleton.caveats(names, by_policy))
+        federation.notes.add(*skeleton.caveats(names, by_policy))
         separators: dict[Arc, tuple[int, ...] | None] = {
             pair: z for pair, z in skeleton.separators.items() if not skeleton.adjacent[pair]
         }

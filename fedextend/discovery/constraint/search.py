@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fedextend.caveats import about_pairs
+from fedextend import catalogue
 from fedextend.citests.base import PVALUE
 from fedextend.citests.cautious import CautiousTest
 from fedextend.discovery.constraint import colliders, possible_d_sep, skeleton
@@ -125,11 +125,13 @@ class Search:
         return lambda paths: list(map(by_separator, paths))
 
     def note_skipped(self, found: Skeleton) -> None:
-        self.federation.note(*self._cautious.caveats(found.adjacent.__getitem__, skeleton.UNTESTED))
+        self.federation.notes.add(
+            *self._cautious.caveats(found.adjacent.__getitem__, skeleton.UNTESTED)
+        )
 
     def _note(self, pairs: Iterable[Arc], doubt: str) -> None:
         names = self.federation.schema.names
-        self.federation.note(*about_pairs("skipped_tests", pairs, names, doubt))
+        self.federation.notes.add(*catalogue.SKIPPED_TESTS.of_pairs(pairs, names, doubt))
 
     def _ask(self, tests: list[tuple[int, ...]]) -> list[float]:
         if not tests:

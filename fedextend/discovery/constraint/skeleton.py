@@ -10,8 +10,9 @@ from typing import Any, Protocol
 import networkx as nx
 import numpy as np
 
+from fedextend import catalogue
 from fedextend.arrays import Array, Flags, Indices, Reals
-from fedextend.caveats import Caveat, about_pairs
+from fedextend.caveats import Caveat
 from fedextend.citests.base import PVALUE, ROWS
 from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.protocol.queries import PAD
@@ -123,7 +124,7 @@ def cut_short(pairs: Iterable[Arc], depth: int, names: list[str], cause: str) ->
         crowded = [node for node, degree in block.degree if degree - 1 > depth]
         doubtful += [(min(edge), max(edge)) for edge in block.edges(crowded)]
     doubt = f"The search stopped after depth {depth}, so some edges may be indirect. {cause}"
-    return about_pairs("skipped_tests", doubtful, names, doubt)
+    return catalogue.SKIPPED_TESTS.of_pairs(doubtful, names, doubt)
 
 
 def _count_tests(adjacent: Flags, depth: int, knowledge: Knowledge) -> int:

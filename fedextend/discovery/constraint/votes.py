@@ -10,6 +10,7 @@ from fedextend.arrays import Array, Indices, Integers
 from fedextend.discovery.constraint.skeleton import Skeleton
 from fedextend.federation.federation import Federation
 from fedextend.graphs.knowledge import Arc, Knowledge
+from fedextend.limits import MAX_ITEMS
 from fedextend.protocol import queries
 
 MAX_DEPTH = 3
@@ -63,9 +64,9 @@ class VoteJudge:
     def _ask(self, items: Indices, groups: Array, report: Any, bins: Array) -> list[Integers]:
         """Splits a large batch between groups, never within one."""
         starts = np.append(np.flatnonzero(np.diff(groups, prepend=-1)), len(groups))
-        capacity = self._federation.capacity - 1
+        capacity = self._federation.sender.capacity - 1
         most_groups = capacity // (queries.PVALUE_BINS if report == "histogram" else 1)
-        most_items = min(queries.SeparationVotes.max_items, capacity)
+        most_items = min(MAX_ITEMS, capacity)
         answers, first = [], 0
         while first < len(starts) - 1:
             fitting = np.searchsorted(starts, starts[first] + most_items, "right") - 1
@@ -74,7 +75,7 @@ class VoteJudge:
             numbers, levels = (
                 a.astype(np.int32)[:, None] for a in (groups[part] - first, bins[part])
             )
-            answers += self._federation.sum(
+            answers += self._federation.sender.sum(
                 queries.SeparationVotes(items[part], numbers, report, self._alpha, levels)
             )
             first = last

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import networkx as nx
 import numpy as np
 
+from fedextend import catalogue
 from fedextend.arrays import Indices
-from fedextend.caveats import about_pairs
 from fedextend.citests.base import PVALUE, ROWS
 from fedextend.citests.cautious import CautiousTest
 from fedextend.citests.contingency import FedGSq
@@ -80,7 +80,7 @@ def _rows_of(federation: Federation) -> int:
     """From the first column whose counts no site refuses. With none, no table will come either."""
 
     def first_total(columns: Indices) -> int:
-        return int(federation.sum(Counts(columns[:1], True))[0].sum())
+        return int(federation.sender.sum(Counts(columns[:1], True))[0].sum())
 
     by_levels = np.argsort(federation.schema.levels_with_gaps, kind="stable").astype(np.int32)
     return without_refused(by_levels[:, None], first_total, set())[1] or 1
@@ -110,7 +110,7 @@ def _without_stand_ins(
     judge = PValueJudge(cautious.outcomes, ballot.alpha, knowledge.required)
     skeleton = learn_skeleton(judge, knowledge, ballot.max_conditioning, start=start)
     # The score, not a skipped conditional test, has the last word on an edge.
-    test.federation.note(*cautious.caveats(lambda pair: False, UNTESTED))
+    test.federation.notes.add(*cautious.caveats(lambda pair: False, UNTESTED))
     adjacent = skeleton.adjacent.copy()
     for column in derived:
         root = column
@@ -144,7 +144,7 @@ def _note_barred(
         f"Some families were too fine for {cause}, so their edges may be missing. Merge "
         "levels, or leave out the smallest sites."
     )
-    federation.note(*about_pairs("skipped_families", unjoined, schema.names, text, sites))
+    federation.notes.add(*catalogue.SKIPPED_FAMILIES.of_pairs(unjoined, schema.names, text, sites))
 
 
 def _tested_dag(cautious: CautiousTest, dag: list[Arc]) -> Evidence:

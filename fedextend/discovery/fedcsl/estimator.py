@@ -21,7 +21,7 @@ from fedextend.federation.federation import Federation
 from fedextend.federation.participation import for_search
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.graphs.knowledge import Knowledge
-from fedextend.protocol.queries import NeighbourVotes, Weighting
+from fedextend.protocol.queries import Weighting
 from fedextend.stats.bdeu import GROWING
 
 _DEFAULT_SAMPLE_SIZE = {"votes": 10.0, "counts": GROWING}
@@ -160,9 +160,9 @@ class FedCSL(FederatedEstimator):
                 federation, tally, knowledge, ballot, ess, self.search, bar
             )
             if depth < self.max_cond_vars:
-                federation.note(*cut_short(found.evidence, depth, names, BY_POLICY))
+                federation.notes.add(*cut_short(found.evidence, depth, names, BY_POLICY))
         else:
-            if federation.offers(NeighbourVotes):
+            if federation.policies.offer("votes"):
                 tally = votes.tally_neighbours(federation, ballot, bar)
             found = learn_by_counts(federation, tally, knowledge, ballot, ess, bar)
         return found, tally

@@ -10,7 +10,8 @@ from fedextend.discovery.fedcsl.known_terms import MOST_COLUMNS, KnownTerms
 from fedextend.discovery.fedcsl.wide_tables import Limits, Wish, tables_for
 from fedextend.errors import PolicyError
 from fedextend.federation.federation import Federation
-from fedextend.federation.tables import PooledTables, without_refused
+from fedextend.federation.refusals import without_refused
+from fedextend.federation.tables import PooledTables
 from fedextend.protocol import queries
 from fedextend.protocol.packing import unpack
 from fedextend.scores.terms import POOLING_REMEDY
@@ -37,7 +38,7 @@ class Fetcher:
         self._refused: list[list[int]] = []
         self.other_refusers: set[str] = set()
         # Joining tables must not cost a refusal.
-        self._joined_cells = 0.0 if federation.bars_small_cells else math.inf
+        self._joined_cells = 0.0 if federation.policies.bar_small_cells else math.inf
         for site, own in federation.descriptions.items():
             if own.capacity.max_cells_per_row:
                 sure = own.capacity.max_cells_per_row * own.capacity.rows
@@ -46,7 +47,7 @@ class Fetcher:
 
     @property
     def most_cells(self) -> int:
-        return math.floor(min([self._federation.capacity, *self._bounds.values()]))
+        return math.floor(min([self._federation.sender.capacity, *self._bounds.values()]))
 
     def refusers(self, cells: float) -> list[str]:
         return sorted(site for site, bound in self._bounds.items() if bound < cells)
@@ -113,12 +114,8 @@ class Fetcher:
 
     def _summed(self, tables: Indices) -> Iterator[tuple[Indices, Integers]]:
         federation = self._federation
-        if not federation.offers(queries.PackedCounts):
-            for part in federation.split(queries.Counts(tables, True)):
-                yield part.columns, federation.sum(part)[0]
-            return
-        query = queries.PackedCounts(tables, True, self.rows.bit_length())
+        query = queries.Counts(tables, True, self.rows.bit_length())
         slots = query.slots(len(federation.roster))
-        for part in federation.split(query):
+        for part in federation.sender.split(query):
             cells = int(part.item_sizes(federation.schema, 1).sum())
-            yield part.columns, unpack(federation.sum(part)[0], query.bits, slots, cells)
+            yield part.columns, unpack(federation.sender.sum(part)[0], query.bits, slots, cells)

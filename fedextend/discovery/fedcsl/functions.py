@@ -6,8 +6,9 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
+from fedextend import catalogue
 from fedextend.arrays import Integers
-from fedextend.caveats import Caveat, how_to_exclude
+from fedextend.caveats import how_to_exclude
 from fedextend.federation.federation import Federation
 from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.search.posterior.sampling import Sampled
@@ -96,7 +97,11 @@ def drawn_without_echoes(
 def note_derived(federation: Federation, derived: dict[int, Derived]) -> None:
     """Name those that the sites have not, as when each is too small to be sure."""
     names = federation.schema.names
-    named = [set(c.variables) for c in federation.agreement.cautions if c.kind == "derived_column"]
+    named = [
+        set(c.variables)
+        for c in federation.agreement.cautions
+        if c.kind == catalogue.DERIVED_COLUMN.name
+    ]
     for column, (source, is_copy) in sorted(derived.items()):
         pair = names[source], names[column]
         if not any(set(pair) <= family for family in named):
@@ -104,4 +109,4 @@ def note_derived(federation: Federation, derived: dict[int, Derived]) -> None:
                 f"Column {pair[1]!r} is a {'recoding' if is_copy else 'grouping'} of {pair[0]!r} "
                 f"in the pooled rows, so it has that as its only parent. {how_to_exclude(pair[1])}."
             )
-            federation.note(Caveat("derived_column", pair, (), text))
+            federation.notes.add(catalogue.DERIVED_COLUMN(text, pair))

@@ -70,7 +70,9 @@ def learn_by_votes(
         required = queries.padded([[arc in knowledge.required] for arc in arcs])
         query = queries.OrientationVotes(queries.padded(arcs), required, *ballot, ess, search)
         step = bar.begin("FedCSL: directions", len(federation.sites))
-        votes = dict(zip(arcs, federation.sum(query, on_reply=step)[0].tolist(), strict=True))
+        votes = dict(
+            zip(arcs, federation.sender.sum(query, on_reply=step)[0].tolist(), strict=True)
+        )
     dag, turned = place_arcs(votes, knowledge.required)
     evidence: Evidence = {
         arc: {
@@ -91,8 +93,8 @@ def tally_neighbours(federation: Federation, ballot: Ballot, bar: Progress) -> N
     on_reply = bar.begin("FedCSL: neighbours", len(federation.sites))
     votes: dict[Arc, int] = {}
     sizes: list[int] = []
-    for part in federation.split(query):
-        totals = federation.sum(part, on_reply=on_reply)[0].reshape(len(part.columns), -1)
+    for part in federation.sender.split(query):
+        totals = federation.sender.sum(part, on_reply=on_reply)[0].reshape(len(part.columns), -1)
         rows, others = np.nonzero(totals[:, :n_columns])
         arcs = zip(part.columns[rows, 0].tolist(), others.tolist(), strict=True)
         votes.update(zip(arcs, totals[rows, others].tolist(), strict=True))

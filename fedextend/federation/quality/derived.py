@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import networkx as nx
 
+from fedextend import catalogue
 from fedextend.caveats import Caveat, how_to_exclude
 from fedextend.errors import listed
 from fedextend.federation.schema.matching import Matched
@@ -62,7 +63,7 @@ def derived_columns(
             "other and can hide its true ones. Give that variable as one categorical column, and "
             f"leave them out with exclude={list(names)!r} (--exclude)."
         )
-        yield Caveat("derived_column", names, _sites_of(names, dummies), text)
+        yield catalogue.DERIVED_COLUMN(text, names, _sites_of(names, dummies))
     for names, sites in sums.items():
         if names not in dummies:
             text = (
@@ -70,7 +71,7 @@ def derived_columns(
                 "get edges to each other and hide their true ones. Choose the one that was "
                 f"computed, say {names[-1]!r}. {how_to_exclude(names[-1])}."
             )
-            yield Caveat("derived_column", names, tuple(sorted(sites)), text)
+            yield catalogue.DERIVED_COLUMN(text, names, sorted(sites))
 
 
 def groups_of(links: Iterable[Collection[str]]) -> list[Names]:
@@ -94,7 +95,7 @@ def _family_caveat(family: Names, sentences: Mapping[Names, str], links: Shown) 
                 f"Column {name!r} {sentence.format(repr(source))}, so each hides the other's "
                 f"edges. {how_to_exclude(name)}."
             )
-    return Caveat("derived_column", family, _sites_of(family, links), " ".join(parts))
+    return catalogue.DERIVED_COLUMN(" ".join(parts), family, _sites_of(family, links))
 
 
 def _sites_of(group: Names, shown: Shown) -> Names:

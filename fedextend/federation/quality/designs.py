@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import msgspec
 
-from fedextend.caveats import Caveat, about_column
+from fedextend import catalogue
+from fedextend.caveats import Caveat
 from fedextend.federation.schema.levels import Labels
 from fedextend.federation.schema.matching import Matched
 from fedextend.protocol.messages import Description
@@ -46,14 +47,14 @@ def undeclared(
                 "members of a class. Rows are taken as independent, so expect false edges and "
                 f"intervals that are too narrow. Declare it with cluster={name!r} (--cluster)."
             )
-            yield about_column("undeclared_cluster", name, text, role="cluster")
+            yield catalogue.UNDECLARED_CLUSTER.of(name, text, role="cluster")
         if at := tuple(site for site, own in sorted(sites.items()) if own.withholds_repeating_id):
             text = (
                 f"The file of site {at[0]!r} has an ID that repeats, and the codebook leaves it "
                 "out. Rows are taken as independent, so expect false edges and intervals that are "
                 'too narrow. Ask the stewards to list it with role = "cluster".'
             )
-            yield Caveat("undeclared_cluster", (), at, text)
+            yield catalogue.UNDECLARED_CLUSTER(text, sites=at)
     if not roles.weights:
         named = [name for name in free if _WEIGHTS.fullmatch("".join(words_of(name)))]
         for name in dict.fromkeys([*_flagged(free, sites, "like_weights"), *named]):
@@ -61,7 +62,7 @@ def undeclared(
                 f"Column {name!r} looks like sampling weights, and the rows are not weighted by "
                 f"it. If that is what it is, declare it with weights={name!r} (--weights)."
             )
-            yield about_column("undeclared_weights", name, text, role="weights")
+            yield catalogue.UNDECLARED_WEIGHTS.of(name, text, role="weights")
     numbers = [name for name, own in free.items() if all(p.numeric for p in own.values())]
     flags = [name for name in free if name in columns and len(columns[name].levels) == 2]
     for outcome in times_to_events(numbers, flags):
@@ -73,7 +74,7 @@ def undeclared(
             f"Columns {time!r} and {event!r} look like a censored time to an event. As plain "
             f"columns they give false edges and effects. {remedy}"
         )
-        yield Caveat("undeclared_survival", outcome, (), text, {"survival": list(outcome)})
+        yield catalogue.UNDECLARED_SURVIVAL(text, outcome, survival=list(outcome))
 
 
 def outcome_name(outcome: Sequence[str]) -> str:

@@ -4,9 +4,9 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 
-from fedextend.caveats import Caveat, about_column, how_to_exclude
+from fedextend import catalogue
+from fedextend.caveats import Caveat, how_to_exclude
 from fedextend.errors import listed
-from fedextend.federation import releases
 from fedextend.federation.quality.derived import derived_columns, groups_of
 from fedextend.federation.schema.matching import Matched
 from fedextend.limits import ROWS_PER_CELL
@@ -34,8 +34,6 @@ def caveats_of(
 
 def rating_scales(columns: Iterable[Column], sites: Mapping[str, Description]) -> list[Caveat]:
     """Columns of whole numbers with so many levels that, as plain categories, they hide edges."""
-    if releases.too_old_for(releases.Feature.STATED_SIZE, sites):
-        return []
     rows = sum(own.capacity.rows for own in sites.values())
     names = tuple(
         name
@@ -52,7 +50,7 @@ def rating_scales(columns: Iterable[Column], sites: Mapping[str, Description]) -
         "plain categories most of their edges will be missed. If they are scores or counts, "
         f"declare them {kinds}; if not, declare them categorical."
     )
-    return [Caveat("many_levels", names, (), text)] if names else []
+    return [catalogue.MANY_LEVELS(text, names)] if names else []
 
 
 def _constant_columns(
@@ -85,7 +83,7 @@ def _constant_columns(
                 "'missing' in a codebook."
             )
         if sites:
-            yield about_column("constant_column", name, text, sites)
+            yield catalogue.CONSTANT_COLUMN.of(name, text, sites)
 
 
 def _surprises(
@@ -112,7 +110,7 @@ def _duplicate_sites(seen: Mapping[str, Oddities]) -> Iterator[Caveat]:
             f"Sites {listed(sites)} hold the same table. Its rows count more than once, which "
             "makes chance patterns look like edges. Keep only one of these sites."
         )
-        yield Caveat("duplicate_sites", (), sites, text)
+        yield catalogue.DUPLICATE_SITES(text, sites=sites)
 
 
 def _duplicate_rows(seen: Mapping[str, Oddities]) -> Iterator[Caveat]:
@@ -122,4 +120,4 @@ def _duplicate_rows(seen: Mapping[str, Oddities]) -> Iterator[Caveat]:
             "Each copy counts as new evidence, which makes chance patterns look like edges. "
             "Keep one row for each person."
         )
-        yield Caveat("duplicate_rows", (), sites, text)
+        yield catalogue.DUPLICATE_ROWS(text, sites=sites)

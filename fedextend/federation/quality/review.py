@@ -7,13 +7,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from fedextend.caveats import Caveat, about_column, how_to_exclude, of_kind
+from fedextend import catalogue
+from fedextend.caveats import Caveat, how_to_exclude, of_kind
 from fedextend.errors import PolicyError, SchemaError, listed, sites_named
-from fedextend.federation import releases
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import Sizes, sizes_of
 from fedextend.federation.quality.shapes import about_extremes, shapes_of
-from fedextend.protocol import codec
 from fedextend.protocol.messages import Hints, Inspect, Inspection
 from fedextend.protocol.spelling import label_key
 
@@ -26,7 +25,9 @@ _UNIT_FACTOR, _UNIT_SPREADS = 1.5, 2
 
 def review(federation: Federation) -> Iterator[Caveat]:
     sizes, hints = sizes_of(federation), _hints(federation)
-    found = of_kind(federation.agreement.caveats, "unusable_column", "undeclared_cluster")
+    found = of_kind(
+        federation.agreement.caveats, catalogue.UNUSABLE_COLUMN, catalogue.UNDECLARED_CLUSTER
+    )
     ids = {name for caveat in found for name in caveat.variables}
     names = [name for name in federation.variables if name not in ids]
     # A code such as 999 explains a column's extremes, and has a better mend than a range.
@@ -37,7 +38,7 @@ def review(federation: Federation) -> Iterator[Caveat]:
         own = {site: columns[name] for site, columns in hints.items() if name in columns}
         yield from _codes(name, own)
         yield from _units(name, own)
-        if sizes is not None and federation.types[name] != "unusable":
+        if federation.types[name] != "unusable":
             yield from _hardly_recorded(name, federation, sizes)
             gaps = {code for hint in own.values() for code in hint.gap_codes}
             yield from _shorter_scales(name, gaps, federation, sizes)
@@ -56,10 +57,9 @@ def gaps_by_site(federation: Federation, name: str) -> dict[str, float]:
 
 
 def _hints(federation: Federation) -> dict[str, dict[str, Hints]]:
-    """From the sites that know the request and whose policies allow it."""
-    old = releases.too_old_for(releases.Feature.INSPECTION, federation.descriptions)
-    able = [s for s, own in federation.descriptions.items() if s not in old and not own.codebook]
-    request, found = Inspect(codec.encode_schema(federation.schema)), {}
+    """From the sites whose policies allow it."""
+    able = [name for name, site in federation.descriptions.items() if not site.codebook]
+    request, found = Inspect(federation.sender.encoded_schema), {}
     # A cell that cannot be read is reported with the missing values.
     with contextlib.suppress(PolicyError, SchemaError):
         for site, reply in federation.channel.ask(request, Inspection, sites=able) if able else ():
@@ -74,7 +74,7 @@ def _shapes(federation: Federation, names: list[str]) -> Iterator[Caveat]:
             f"Column {listed(skewed)} is very skewed. FedBOSS and FedLRT put it on a log-like "
             "scale. Effects stay in its own units, where its largest values weigh most."
         )
-        yield Caveat("note", tuple(skewed), (), text)
+        yield catalogue.NOTE(text, skewed)
     others = {column: own for column, own in shapes.items() if not own.is_skewed}
     yield from about_extremes(federation.schema.names, others)
 
@@ -86,13 +86,13 @@ def _codes(name: str, hints: Mapping[str, Hints]) -> Iterator[Caveat]:
             f"{sites_named(sites, 'has', 'have')} {listed(codes)} in column {name!r}, well apart "
             "from the usual values. If that stands for a missing value, list it under 'missing'."
         )
-        yield about_column("hint", name, text, sites, missing=codes)
+        yield catalogue.HINT.of(name, text, sites, missing=codes)
     if 2 * sum(own.looks_like_codes for own in hints.values()) > len(hints):
         text = (
             f"Column {name!r} is read as a quantity, but looks like codes, such as postcodes or "
             "diagnoses. Are they categories? If so, declare that, and merge the rare ones."
         )
-        yield about_column("hint", name, text, type="categorical")
+        yield catalogue.HINT.of(name, text, type="categorical")
 
 
 def _units(name: str, hints: Mapping[str, Hints]) -> Iterator[Caveat]:
@@ -111,7 +111,7 @@ def _units(name: str, hints: Mapping[str, Hints]) -> Iterator[Caveat]:
                 f"The mean of column {name!r} is about {mean:g} at site {site!r}, and about "
                 f"{usual:g} elsewhere. If that is another unit, convert it in the site's file."
             )
-            yield about_column("hint", name, text, [site])
+            yield catalogue.HINT.of(name, text, [site])
 
 
 def _hardly_recorded(name: str, federation: Federation, sizes: Sizes) -> Iterator[Caveat]:
@@ -123,7 +123,7 @@ def _hardly_recorded(name: str, federation: Federation, sizes: Sizes) -> Iterato
             f"rest on the others. FedBOSS can use it all the same. {how_to_exclude(name)} for any "
             "other method."
         )
-        yield about_column("hint", name, text, sites)
+        yield catalogue.HINT.of(name, text, sites)
 
 
 def _shorter_scales(
@@ -149,7 +149,7 @@ def _shorter_scales(
                 "elsewhere. If the site uses a shorter scale, map the other levels onto it."
             )
             nearest = {str(k): min(ours, key=lambda v: abs(v - k)) for k in theirs if k not in ours}
-            yield about_column("hint", name, text, [site], aliases=nearest)
+            yield catalogue.HINT.of(name, text, [site], aliases=nearest)
 
 
 def _plain(number: float) -> float:

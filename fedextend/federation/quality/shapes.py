@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fedextend import catalogue
 from fedextend.arrays import Integers
-from fedextend.caveats import Caveat, about_column
+from fedextend.caveats import Caveat
 from fedextend.federation.federation import Federation
+from fedextend.federation.rounds import Task, alone, in_batches
 from fedextend.federation.spreads import wide_root
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed, from_wide
-from fedextend.protocol.queries.shapes import SHAPE_HEAD, SHAPE_SCORES
+from fedextend.protocol.queries.moments import SHAPE_HEAD, SHAPE_SCORES
 
 _SCORE_SPAN = SHAPE_SCORES[-1] - SHAPE_SCORES[0]
 # How much longer a tail is than the middle. A lognormal with a skewness of 3 has this ratio.
@@ -109,35 +111,25 @@ def _tails(percentiles: Iterable[float]) -> tuple[float, float]:
 
 
 def shapes_of(federation: Federation, columns: Iterable[int]) -> dict[int, Shape]:
+    return alone(fetch_shapes(federation, columns))
+
+
+def fetch_shapes(federation: Federation, columns: Iterable[int]) -> Task[dict[int, Shape]]:
     """Of the continuous ones, as far as the sites can tell. Each column is asked for once."""
-    return sum_with_shapes(federation, None, columns)[1]
-
-
-def sum_with_shapes(
-    federation: Federation, query: queries.Query | None, columns: Iterable[int]
-) -> tuple[Integers, dict[int, Shape]]:
-    """The total for `query`, and in the same round, if they fit, the shapes of these columns."""
-    known: dict[int, Shape | None] = federation.remember("shapes", dict)
-    schema, sites = federation.schema, len(federation.roster)
+    schema = federation.schema
     numeric = [
         c for c in columns if schema.columns[c].kind == "continuous" and not schema.is_survival(c)
     ]
-    can_tell = federation.offers(queries.Shapes) and not federation.is_private
-    wanted = [[column] for column in numeric if column not in known and can_tell]
-    shapes, total = queries.Shapes(queries.padded(wanted, 1)), np.empty(0, np.int64)
-    if (
-        query
-        and wanted
-        and query.size(schema, sites) + shapes.size(schema, sites) <= federation.capacity
-    ):
-        total, answers = federation.sum(query, shapes)
-    else:
-        parts = [federation.sum(part)[0] for part in federation.split(query)] if query else []
-        total = np.concatenate([total, *parts])
-        answers = federation.sum_rows(shapes) if wanted else total[:0]
-    for (column,), answer in zip(wanted, answers.reshape(-1, shapes.item_length), strict=True):
-        known[column] = _shape_from(answer)
-    return total, {column: shape for column in numeric if (shape := known.get(column))}
+    if not (numeric and federation.policies.offer("summary")):
+        return {}
+    known: dict[int, Shape | None] = federation.memory.remember("shapes", dict)
+    wanted = [column for column in numeric if column not in known]
+    if wanted:
+        totals = yield from in_batches(federation, queries.Shapes(queries.one_each(wanted)))
+        answers = np.concatenate(totals).reshape(len(wanted), -1)
+        known.update(zip(wanted, map(_shape_from, answers), strict=True))
+    federation.traffic.record([part.name for part in queries.Shapes.parts])
+    return {column: shape for column in numeric if (shape := known[column])}
 
 
 def _shape_from(answer: Integers) -> Shape | None:
@@ -170,4 +162,4 @@ def about_extremes(names: list[str], shapes: Mapping[int, Shape]) -> Iterator[Ca
             f"hide an edge or an effect. {cause}. Have the sites check its extreme values, or clip "
             f"it with a range in a codebook{example}."
         )
-        yield about_column("extreme_values", name, text, (), **mend)
+        yield catalogue.EXTREME_VALUES.of(name, text, (), **mend)

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fedextend.caveats import Caveat, about_column, of_kind
+from fedextend import catalogue
+from fedextend.caveats import Caveat, of_kind
 from fedextend.errors import LimitError, OptionError, PolicyError, SchemaError, listed
-from fedextend.federation import releases
 from fedextend.federation.channel import Channel
 from fedextend.federation.quality.designs import repeating_ids, undeclared
 from fedextend.federation.quality.oddities import caveats_of, rating_scales
-from fedextend.federation.releases import Feature
 from fedextend.federation.schema import kinds, labels, matching, roles
 from fedextend.federation.schema.captions import agree_captions
 from fedextend.federation.schema.levels import Labels
@@ -20,7 +19,7 @@ from fedextend.federation.schema.preparation import Bins, Preparation, declared
 from fedextend.protocol.codebook import Caption, Entry, column_of
 from fedextend.protocol.messages import Description
 from fedextend.protocol.schema import MISSING_LEVEL, Column, Schema
-from fedextend.protocol.spelling import alphabetical, name_key, told_by_spelling
+from fedextend.protocol.spelling import alphabetical, name_key
 
 Descriptions = Mapping[str, Description]
 
@@ -46,7 +45,11 @@ class Agreement(NamedTuple):
 def agree(channel: Channel, preparation: Preparation) -> Agreement:
     """Labels are asked for only once every site's profile says that a column is categorical."""
     sites = channel.describe()
-    found = [note for site, own in sites.items() for note in releases.notes_of(site, own)]
+    found = [
+        catalogue.KINDS[kind](f"Site {name!r}: {text}.", sites=[name])
+        for name, site in sites.items()
+        for kind, text in site.notes
+    ]
     everything = matching.match_columns(sites, found)
     named = roles.declared(preparation.roles, preparation.codebook, everything, sites)
     entries = roles.with_kinds(declared(preparation, everything, sites), named)
@@ -59,14 +62,17 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
     read = labels.unnamed_as_gaps(
         channel, [*columns.values()], listings, named.cluster or "", found
     )
-    _require_readable(read, sites)
     cast = roles.roles_of(named, {own.name: own for own in read}, found)
     columns = {own.name: own for own in read if own.name not in named.columns}
     listed_labels = {name: own.labels for name, own in listings.items()}
     designs = list(undeclared(everything, columns, listed_labels, cast, sites))
     # All that is fixed for a person follows from an ID, as an entry may from a time: no fault.
-    ids = {name for own in of_kind(designs, "undeclared_cluster") for name in own.variables}
-    ids |= {name for own in of_kind(designs, "undeclared_survival") for name in own.variables[:-2]}
+    ids = {name for own in of_kind(designs, catalogue.UNDECLARED_CLUSTER) for name in own.variables}
+    ids |= {
+        name
+        for own in of_kind(designs, catalogue.UNDECLARED_SURVIVAL)
+        for name in own.variables[:-2]
+    }
     plain = {name: own for name, own in columns.items() if name not in ids}
     found += designs + _cautions(plain, {name: matched[name] for name in plain}, entries, sites)
     matched, with_roles = roles.variables(matched, named), matched
@@ -201,15 +207,5 @@ def _clipped(matched: Matched, sites: Descriptions) -> list[Caveat]:
                 "clipped or read as missing. Its edges and effects may be false. Ask the steward "
                 "whether the site uses other units or codes."
             )
-            found.append(about_column("clipped", name, text, at))
+            found.append(catalogue.CLIPPED.of(name, text, at))
     return found
-
-
-def _require_readable(columns: list[Column], sites: Descriptions) -> None:
-    if ranged := [own.name for own in columns if own.range and own.cuts is None]:
-        purpose = f"to clip column {listed(ranged)}"
-        releases.require(Feature.CLIPPING, sites, purpose, "take the range out of the codebook")
-    if spelt := [own.name for own in columns if told_by_spelling(own.levels, own.aliases)]:
-        purpose = f"to tell the codes of column {listed(spelt)} apart by their spelling"
-        other_way = "map the spellings to one level in a codebook"
-        releases.require(Feature.SPELT_CODES, sites, purpose, other_way)

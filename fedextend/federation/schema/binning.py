@@ -5,12 +5,13 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 
-from fedextend.caveats import about_column
+from fedextend import catalogue
 from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
+from fedextend.federation.rounds import alone
 from fedextend.federation.schema.agreement import with_gap_level
 from fedextend.federation.schema.matching import study_name
-from fedextend.federation.spreads import SumRows, pooled_spreads
+from fedextend.federation.spreads import fetch_spreads
 from fedextend.protocol import queries
 from fedextend.protocol.schema import Schema
 
@@ -38,7 +39,7 @@ def binned(study: Federation) -> Federation:
         )
     if timed := [columns[index].name for index in counts if study.schema.is_survival(index)]:
         raise OptionError(f"The survival outcome {timed[0]!r} cannot be cut into bins.")
-    for index, cuts in (quantile_cuts(study.sum_rows, counts) if counts else {}).items():
+    for index, cuts in (quantile_cuts(study, counts) if counts else {}).items():
         column = msgspec.structs.replace(
             columns[index],
             kind="categorical",
@@ -51,19 +52,19 @@ def binned(study: Federation) -> Federation:
         columns[index] = with_gap_level(column, study.agreement.missing)
         points = ", ".join(f"{cut:.6g}" for cut in cuts) or "no point"
         text = f"Column {column.name!r} was cut at {points}."
-        study.agreement.caveats.append(about_column("note", column.name, text))
+        study.agreement.caveats.append(catalogue.NOTE.of(column.name, text))
     return study.reading(Schema(tuple(columns), study.schema.roles))
 
 
-def quantile_cuts(sum_rows: SumRows, bins: Mapping[int, int]) -> dict[int, tuple[float, ...]]:
+def quantile_cuts(study: Federation, bins: Mapping[int, int]) -> dict[int, tuple[float, ...]]:
     """Cut points that split each column's pooled rows as `pandas.qcut` would.
 
     A bracket around each quantile is narrowed until one end has just the right number of rows
     below it. Where ties make that impossible, bins that would be empty are merged.
     """
-    spreads = dict(zip(bins, pooled_spreads(sum_rows, list(bins)), strict=True))
+    spreads = dict(zip(bins, alone(fetch_spreads(study, list(bins))), strict=True))
     wanted = [(column, step) for column, count in bins.items() for step in range(1, count)]
-    columns = queries.padded([[column] for column, _ in wanted])
+    columns = queries.one_each([column for column, _ in wanted])
     rows, means, deviations = np.array([spreads[column][:3] for column, _ in wanted]).T
     counts = np.array([bins[column] for column, _ in wanted])
     targets = (rows - 1) * np.array([step for _, step in wanted]) // counts + 1
@@ -77,7 +78,10 @@ def quantile_cuts(sum_rows: SumRows, bins: Mapping[int, int]) -> dict[int, tuple
             break
         low, high = ends[unsettled, :1], ends[unsettled, 1:]
         grid = np.hstack([low, low + (high - low) * _GRID, high])
-        reached = np.cumsum(sum_rows(queries.Thresholds(columns[unsettled], grid))[:, :-1], axis=1)
+        counted = study.sender.sum_rows(queries.Histograms(columns[unsettled], grid))
+        # The rows up to each cut. The first bin holds those at the lower end, which are known.
+        reached = np.cumsum(np.roll(counted[:, :-2], 1, axis=1), axis=1)
+        reached[:, 0] = np.maximum(reached[:, 0], below[unsettled, 0])
         upper = np.clip((reached < targets[unsettled, None]).sum(axis=1), 1, grid.shape[1] - 1)
         bracket = np.column_stack([upper - 1, upper])
         ends[unsettled] = np.take_along_axis(grid, bracket, axis=1)

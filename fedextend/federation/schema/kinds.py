@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from fedextend.caveats import Caveat, about_column, how_to_exclude
+from fedextend import catalogue
+from fedextend.caveats import Caveat, how_to_exclude
 from fedextend.errors import listed
 from fedextend.federation.schema.levels import Labels
 from fedextend.limits import MAX_INFERRED_LEVELS
@@ -24,7 +25,7 @@ def agree_kind(
 ) -> Kind:
     def block(fault: str, remedy: str, *sites: str) -> Kind:
         text = f"Column {name!r} {fault}. {how_to_exclude(name)}{remedy}."
-        found.append(about_column("unusable_column", name, text, sites))
+        found.append(catalogue.UNUSABLE_COLUMN.of(name, text, sites))
         return "unusable"
 
     filled = {site: profile for site, profile in profiles.items() if profile.reading != "empty"}
@@ -32,7 +33,7 @@ def agree_kind(
         return block("is empty at every site", "", *profiles)
     if empty := [site for site in profiles if site not in filled]:
         text = f"Column {name!r} is empty at site {listed(empty)}."
-        found.append(about_column("reading", name, text, empty))
+        found.append(catalogue.READING.of(name, text, empty))
     if declared:
         return "continuous" if declared == "continuous" else "categorical"
     mend = "list its text under 'missing' in a codebook"
@@ -75,11 +76,11 @@ def as_counts(name: str, found: list[Caveat]) -> Kind:
         f"Column {name!r} has few values at each site, but they seldom repeat, so it is read as "
         "continuous. If they are codes, declare it categorical."
     )
-    found.append(about_column("note", name, text))
+    found.append(catalogue.NOTE.of(name, text))
     return "continuous"
 
 
 def as_id(name: str, found: list[Caveat]) -> Kind:
     text = f"Column {name!r} has too many labels to be a variable. Declare it as the cluster."
-    found.append(about_column("unusable_column", name, text))
+    found.append(catalogue.UNUSABLE_COLUMN.of(name, text))
     return "unusable"

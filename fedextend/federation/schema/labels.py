@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fedextend.caveats import Caveat, about_column
+from fedextend import catalogue
+from fedextend.caveats import Caveat
 from fedextend.errors import SchemaError, listed, sites_named
 from fedextend.federation.channel import Channel
 from fedextend.federation.schema.levels import (
@@ -70,7 +71,7 @@ def with_levels(
             "min_cell, so they are read as missing. Unless it is free text, list its levels in a "
             "codebook."
         )
-        found.append(about_column("reading", name, text))
+        found.append(catalogue.READING.of(name, text))
         return None
     if ordered or (listing.places and entry.type is None):
         ranked = in_order(name, levels, labels, listing.places or listing.sequences)
@@ -94,7 +95,7 @@ def _by_alphabet(name: str, levels: tuple[Label, ...]) -> list[Caveat]:
         f"Column {name!r} is ordinal in the order {listed(levels, 8)}, which is alphabetical. If "
         "that is not its true order, list its levels in a codebook."
     )
-    return [about_column("reading", name, text)]
+    return [catalogue.READING.of(name, text)]
 
 
 def _as_spelt(name: str, listing: Listing, entry: Entry, found: list[Caveat]) -> Labels:
@@ -108,14 +109,14 @@ def _as_spelt(name: str, listing: Listing, entry: Entry, found: list[Caveat]) ->
         )
         if typed := [s for s, own in written.items() if any(not isinstance(c, str) for c in own)]:
             text += f" Site {listed(typed)} gave numbers, which count as their shortest spelling."
-        found.append(about_column("reading", name, text, typed))
+        found.append(catalogue.READING.of(name, text, typed))
         return written
     if fractions := [own for number, own in groups.items() if listing.spellings and number % 1]:
         text = (
             f"In column {name!r}, {listed(fractions[0])} at different sites were read as one "
             "level. If they are different codes, list them as text in a codebook's levels."
         )
-        found.append(about_column("reading", name, text))
+        found.append(catalogue.READING.of(name, text))
     return listing.labels
 
 
@@ -143,6 +144,6 @@ def unnamed_as_gaps(
                 "rare to be named, under the rule min_cell. They are read as missing. To keep "
                 "them, list them in a codebook as levels or aliases."
             )
-            found.append(about_column("reading", name, text, holders))
+            found.append(catalogue.READING.of(name, text, holders))
             losing.add(name)
     return [replace(own, has_gaps=True) if own.name in losing else own for own in columns]

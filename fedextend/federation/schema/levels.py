@@ -8,7 +8,8 @@ from operator import itemgetter
 
 import networkx as nx
 
-from fedextend.caveats import Caveat, about_column
+from fedextend import catalogue
+from fedextend.caveats import Caveat
 from fedextend.errors import LimitError, listed
 from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS
 from fedextend.protocol.codebook import Entry
@@ -52,7 +53,7 @@ def agree_levels(
         levels.append(written[max(written, key=lambda spelling: (votes[spelling], spelling))])
         if len(written) > 1:
             text = f"In column {name!r}, {listed(written.values())} were read as {levels[-1]!r}."
-            found.append(about_column("reading", name, text))
+            found.append(catalogue.READING.of(name, text))
     if any(len(own) < len(levels) for own in labels.values()) or len(votes) > len(levels):
         _check_vocabularies(name, labels, entry, found, whole)
     return tuple(sorted(levels, key=_sorting_key))
@@ -72,13 +73,13 @@ def in_order(
     remedy = "List its levels in order in a codebook, or declare it categorical."
     if not nx.is_directed_acyclic_graph(before):
         text = f"Site {listed(sorted(places))} put the levels of {name!r} in different orders."
-        return about_column("disagreement", name, f"{text} {remedy}", places)
+        return catalogue.DISAGREEMENT.of(name, f"{text} {remedy}", places)
     if len(before) == len(levels):
         ordered = nx.lexicographical_topological_sort(before, lambda k: (place_of[k], str(k)))
         return tuple(level_for[key] for key in ordered)
     if words := [level_for[k] for k in level_for if isinstance(k, str) and k not in before]:
         text = f"Column {name!r} is ordinal, but no site gives the place of {listed(words, 6)}."
-        return about_column("disagreement", name, f"{text} {remedy}")
+        return catalogue.DISAGREEMENT.of(name, f"{text} {remedy}")
     return levels
 
 
@@ -104,7 +105,7 @@ def as_listed(
             f"Site {listed(ranked.sites)} list the levels of {name!r} in different orders, so they "
             "are sorted by alphabet. To choose the order, list them in a codebook."
         )
-        found.append(about_column("reading", name, text, ranked.sites))
+        found.append(catalogue.READING.of(name, text, ranked.sites))
         return levels
     return (*ranked, *(level for level in levels if label_key(level) not in placed))
 
@@ -144,14 +145,14 @@ def _check_vocabularies(
                 'aliases = { "0" = "no", "1" = "yes" }, '
                 "or list its levels there if they really differ."
             )
-            found.append(about_column("disagreement", name, text, (first, second)))
+            found.append(catalogue.DISAGREEMENT.of(name, text, (first, second)))
             return
     if all(numeric.values()) and len(union) > MAX_INFERRED_LEVELS and entry.type is None:
         text = (
             f"Column {name!r} has few values at each site but {len(union)} in all, and was read as "
             "categorical. If it is a measurement, declare it continuous."
         )
-        found.append(about_column("reading", name, text))
+        found.append(catalogue.READING.of(name, text))
     elif not whole:
         return
     elif (
@@ -162,7 +163,7 @@ def _check_vocabularies(
             f"In column {name!r} the sites use different labels, which were read as {len(union)} "
             "levels. If some mean the same, map them in a codebook; if not, list them there."
         )
-        found.append(about_column("reading", name, text))
+        found.append(catalogue.READING.of(name, text))
     elif len(keys) > 1 and not all(numeric.values()):
         _note_lone_labels(name, labels, found)
 
@@ -181,4 +182,5 @@ def _note_lone_labels(name: str, labels: Labels, found: list[Caveat]) -> None:
                 f"In column {name!r}, only site {site!r} has {listed(lone, 6)}. If that is a slip, "
                 "mend it or map it in a codebook."
             )
-            found.append(about_column("reading" if likely else "note", name, text, [site]))
+            kind = catalogue.READING if likely else catalogue.NOTE
+            found.append(kind.of(name, text, [site]))

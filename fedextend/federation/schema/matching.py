@@ -3,10 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from fedextend import options
-from fedextend.caveats import Caveat, about_column
+from fedextend import catalogue, options
+from fedextend.caveats import Caveat
 from fedextend.errors import SchemaError, listed
-from fedextend.federation import releases
 from fedextend.protocol.messages import Description, Profile
 from fedextend.protocol.spelling import name_key
 
@@ -35,7 +34,7 @@ def match_columns(descriptions: Mapping[str, Description], found: list[Caveat]) 
         name = spellings.most_common(1)[0][0]
         if len(spellings) > 1:
             text = f"Columns {listed(spellings)} were read as one, {name!r}."
-            found.append(about_column("reading", name, text))
+            found.append(catalogue.READING.of(name, text))
         matched[name] = profiles
     return matched
 
@@ -50,12 +49,9 @@ def keep_all(matched: Matched, sites: Mapping[str, Description], found: list[Cav
     """The union of the columns."""
     for site, names in _lacking_columns(matched, sites).items():
         text = f"Site {site!r} lacks column {listed(names)}"
-        purpose = f"for all_columns, and lacks column {listed(names)}"
-        other_way = "pass common_columns=True (--common-columns)"
-        releases.require(releases.Feature.LACKING_COLUMNS, {site: sites[site]}, purpose, other_way)
         if all(set(matched[name]) == {site} for name in matched.keys() - names):
             raise SchemaError(f"{text}, and shares none with another site: check its header.")
-        found.append(Caveat("note", (), (site,), f"{text}, which is read as missing there."))
+        found.append(catalogue.NOTE(f"{text}, which is read as missing there.", sites=[site]))
     return matched
 
 
@@ -71,14 +67,14 @@ def keep_common(
         )
         if len(partial) == len(matched):
             raise SchemaError(f"{text} The sites have no column in common: check their headers.")
-        kind, ending = "reading", "Only the columns in common are used."
+        kind, ending = catalogue.READING, "Only the columns in common are used."
         if not allowed:
-            kind = "disagreement"
+            kind = catalogue.DISAGREEMENT
             ending = (
                 "Rename or add columns, or pass common_columns=True (--common-columns) or "
                 "all_columns=True (--all-columns)."
             )
-        found.append(Caveat(kind, (), tuple(sorted(lacking)), f"{text} {ending}"))
+        found.append(kind(f"{text} {ending}", sites=sorted(lacking)))
     return {name: profiles for name, profiles in matched.items() if name not in partial}
 
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from fedextend.caveats import Caveat, about_column
+from fedextend import catalogue
+from fedextend.caveats import Caveat
 from fedextend.errors import OptionError, SchemaError, listed, sites_named
-from fedextend.federation import releases
 from fedextend.federation.schema.matching import Matched, study_name
 from fedextend.protocol.codebook import CodebookSource, Entry, load_codebook
 from fedextend.protocol.messages import Description, Profile
@@ -107,7 +107,6 @@ def _require_honoured(sites: Mapping[str, Description]) -> None:
             "unweighted row. Leave out cluster=, weights= and survival=, and keep one row for each "
             "person, with the outcome at a fixed time."
         )
-    releases.require(releases.Feature.ROLES, sites, "for cluster=, weights= and survival=")
 
 
 def _study_name(name: Any, matched: Matched, sites: Mapping[str, Description]) -> str:
@@ -173,7 +172,7 @@ def roles_of(roles: Named, columns: Mapping[str, Column], found: list[Caveat]) -
         start = columns[times[0]] if len(times) > 1 else None
         outcomes.append(Survival(name, start, columns[times[-1]], columns[flag], level))
         text = f"{name!r} is the {outcomes[-1].meaning}. Other rows are censored."
-        found.append(about_column("note", name, text))
+        found.append(catalogue.NOTE.of(name, text))
     return Roles(columns.get(roles.cluster), columns.get(roles.weights), tuple(outcomes))
 
 

@@ -1,67 +1,37 @@
-"""The questions whose answers are summed. Each answer is a vector of int64."""
+"""The questions whose answers are summed. Each answer is a vector of int64.
+
+A query is rows × statistic × release. Its class is the statistic, `Rows` describes the rows, and
+with `Noise` the release is private.
+"""
 
 # ruff: noqa: F401
-import functools
-import operator
-from typing import TYPE_CHECKING
-
-from fedextend.protocol.queries.base import PAD, Disclosure, Query, Seed, members_of, padded
-from fedextend.protocol.queries.counts import (
-    Completeness,
-    Counts,
-    Deviations,
-    Likelihoods,
-    Overlaps,
-    PackedCounts,
-    StratumCounts,
-    Tables,
-    TableScores,
-    TableTests,
-    Thresholds,
-)
-from fedextend.protocol.queries.moments import CorrelationTests, Moments, Spreads
+from fedextend.protocol.queries.base import PAD, Noise, Query, Seed, one_each, padded
+from fedextend.protocol.queries.counts import Counts, Deviations, Histograms, Presence, Tables
+from fedextend.protocol.queries.moments import Moments, Shapes, Spreads
 from fedextend.protocol.queries.ranks import (
-    CONDITIONAL_COPULA_ORDERS,
-    COPULA_ORDERS,
     MOMENTS,
     Bandwidths,
-    CanonicalMoments,
-    CopulaTests,
     FeatureCovariances,
-    LearnedMoments,
     RandomFeatures,
-    SiteMoments,
-    SubsetMoments,
-    WeightedMoments,
+    RankMoments,
 )
 from fedextend.protocol.queries.regression import (
     MOST_INTERVALS,
-    Arms,
-    CompleteMargins,
-    CompleteSizes,
-    HazardDrift,
-    Leverages,
     LifeTable,
-    Misfit,
-    NewtonStep,
+    ModelMargins,
     OnCompleteRows,
     OwnEffects,
     Regression,
-    Sandwich,
-    ScoreTests,
-    SiteInteraction,
+    Scores,
     level_numbers,
 )
-from fedextend.protocol.queries.shapes import Shapes
-from fedextend.protocol.queries.summary import (
-    MARGIN_HEAD,
-    BlockMoments,
-    Margins,
-    Masses,
-    NoisyHistograms,
-    NoisyMoments,
-    Spending,
+from fedextend.protocol.queries.rows import GAP, NUMBER, Bend, Filling, Rows, Term
+from fedextend.protocol.queries.site_tests import (
+    CONDITIONAL_COPULA_ORDERS,
+    COPULA_ORDERS,
+    SiteTests,
 )
+from fedextend.protocol.queries.summary import MARGIN_HEAD, Margins, Products
 from fedextend.protocol.queries.votes import (
     MAX_NEIGHBOURS,
     PVALUE_BINS,
@@ -71,8 +41,11 @@ from fedextend.protocol.queries.votes import (
     Weighting,
 )
 
-if TYPE_CHECKING:
-    AnyQuery = Query
-else:
-    # Every query of the modules above is on the wire, under its class name.
-    AnyQuery = functools.reduce(operator.or_, members_of(Query))
+# Each is on the wire under its class name.
+AnyQuery = (
+    (Counts | Deviations | Presence | Histograms | SiteTests)
+    | (Spreads | Moments | Shapes | Margins | Products)
+    | (ModelMargins | Scores | OwnEffects | LifeTable)
+    | (Bandwidths | FeatureCovariances | RankMoments)
+    | (SeparationVotes | NeighbourVotes | OrientationVotes)
+)

@@ -1,6 +1,6 @@
 """What all queries share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Annotated, ClassVar, NamedTuple, Self
 
 import msgspec
@@ -9,11 +9,15 @@ from msgspec import Meta
 
 from fedextend import limits
 from fedextend.arrays import Array, Indices, Reals
+from fedextend.protocol.parts import Part
 from fedextend.protocol.schema import Role, Schema
 
 PAD = -1
 Count = Annotated[int, Meta(ge=0, le=limits.MAX_COLUMNS)]
 Seed = Annotated[int, Meta(ge=0)]
+# The bounds also keep out infinities and NaN.
+Finite = Annotated[float, Meta(ge=-np.finfo(float).max.item(), le=np.finfo(float).max.item())]
+Positive = Annotated[float, Meta(gt=0, le=np.finfo(float).max.item())]
 
 
 def padded(rows: Sequence[Sequence[int]], width: int | None = None) -> Indices:
@@ -25,21 +29,27 @@ def padded(rows: Sequence[Sequence[int]], width: int | None = None) -> Indices:
     return np.array(flat, dtype=np.int32).reshape(len(rows), width)
 
 
-class Disclosure(NamedTuple):
-    """What an answer is and gives away, in words for a steward.
+def one_each(columns: Sequence[int] | Array) -> Indices:
+    """An item for each of the columns."""
+    return np.array(columns, np.int32).reshape(-1, 1)
 
-    They hold of one site's rows in the clear, and of all the sites' rows in a secure sum.
+
+def triangle(side: int) -> int:
+    """The numbers in the upper triangle of a square matrix."""
+    return side * (side + 1) // 2
+
+
+class Noise(NamedTuple):
+    """Asks for a statistic in its private release: bounded for each person, and noisy.
+
+    It costs `rho`, towards a summary that costs `whole`.
     """
 
-    sends: str
-    # What a curious analyst can learn from one answer, and from many.
-    alone: str
-    together: str
-    # Whether an item names all the columns that its answer joins.
-    has_width: bool = True
+    rho: Annotated[float, Meta(ge=1e-14, le=1e9)]
+    whole: Annotated[float, Meta(ge=0, le=1e9)]
 
 
-class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
+class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True, omit_defaults=True):
     """A self-contained batch. Each row of `columns` is an item, and answers follow in order.
 
     Every array in a query has two dimensions.
@@ -47,22 +57,55 @@ class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
 
     columns: Indices
 
-    # Each query states its own. A class without one is only a base for others.
-    discloses: ClassVar[Disclosure]
-    # Whether the analyst steers the weight of each row in the sums, as by a model's coefficients.
-    # Each new such query counts towards a site's `max_weightings`.
-    reweights: ClassVar[bool] = False
-    # The roles that its answer allows for. Under any other it is refused.
-    honours: ClassVar[frozenset[Role]] = frozenset()
-    # Whether answering is worth a thread for each site. If None, a long answer is.
-    heavy: ClassVar[bool | None] = None
-    # The fields that have one row for each item.
+    # The fields that have one row for each item, unless they are None.
     per_item: ClassVar[tuple[str, ...]] = ("columns",)
-    # Bounds the work in one request.
-    max_items: ClassVar[int] = 2**18
-    min_width: ClassVar[int] = 1
     # The numbers in the answer for each item, where that is fixed.
     item_length: ClassVar[int]
+
+    # A query whose fields do not change these simply sets them.
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        """What its answer holds. All are of one kind."""
+        raise NotImplementedError
+
+    @property
+    def honours(self) -> frozenset[Role]:
+        """The roles that its answer allows for. Under any other it is refused."""
+        return frozenset()
+
+    @property
+    def weightings(self) -> int:
+        """How many of its sums weight the rows as the analyst chooses, as by coefficients."""
+        return 0
+
+    @property
+    def heavy(self) -> bool | None:
+        """Whether answering is worth a thread for each site. If None, a long answer is."""
+        return None
+
+    @property
+    def is_of_tables(self) -> bool:
+        """Whether each item is a table over categorical columns, the first varying fastest."""
+        return False
+
+    @property
+    def min_width(self) -> int:
+        return 1
+
+    @property
+    def max_items(self) -> int:
+        """Bounds the work in one request."""
+        return limits.MAX_ITEMS
+
+    @property
+    def kind(self) -> str:
+        """The name by which a policy offers or withholds it."""
+        return self.parts[0].kind
+
+    def item_arrays(self) -> dict[str, Array]:
+        arrays = {name: getattr(self, name) for name in self.per_item}
+        return {name: array for name, array in arrays.items() if array is not None}
 
     def item_size(self, n_sites: int) -> int:
         return self.item_length
@@ -80,19 +123,9 @@ class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True):
 
     def take(self, items: slice | Array) -> Self:
         """The same query over some of the items."""
-        fields = {name: getattr(self, name)[items] for name in self.per_item}
+        fields = {name: array[items] for name, array in self.item_arrays().items()}
         return msgspec.structs.replace(self, **fields)
 
     def steps_per_row(self) -> float:
         """Nanoseconds of a core for an item: about half the true time, as sites refuse on it."""
         return 1
-
-
-def members_of(family: type[Query]) -> Iterator[type[Query]]:
-    """The queries below a class. None inherits its words, since each may give away more."""
-    for query in family.__subclasses__():
-        if "discloses" in vars(query):
-            yield query
-        elif not query.__subclasses__():
-            raise TypeError(f"{query.__name__} must say in `discloses` what it gives away.")
-        yield from members_of(query)

@@ -6,247 +6,324 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta
 
-from fedextend.arrays import Indices, Reals
+from fedextend.arrays import Reals
 from fedextend.protocol.fixed_point import WIDE_LIMBS
-from fedextend.protocol.queries.base import PAD, Count, Disclosure, Query
+from fedextend.protocol.parts import Part, part
+from fedextend.protocol.queries.base import PAD, Count, Finite, Positive, Query, triangle
+from fedextend.protocol.queries.rows import GAP, NUMBER, Rows
 from fedextend.protocol.schema import ROLES, Schema
 
-Positive = Annotated[float, Meta(gt=0)]
-
 _MOST_TERMS = 1_000
-_HIGHEST_DEGREE = 3
+# That a curve adds to a number.
+_CURVED_TERMS = 2
 MOST_INTERVALS = 20
 
-
-def _usable(item: Indices, schema: Schema) -> bool:
-    return all(c != PAD and schema.columns[c].kind != "unusable" for c in item.tolist())
+_COMPLETE_MARGINS = part(
+    "ModelMargins",
+    "regression",
+    "counts, means and spreads over a regression's complete rows",
+    "The complete rows, their people, events and total weight; the count of each level, however "
+    "rare; and whether a column varies.",
+    "Models whose complete rows differ by one patient show that patient's values, weight and "
+    "event. So do subgroups that together leave out one patient.",
+)
+_STEP = part(
+    "Scores.step",
+    "regression",
+    "the steps of a regression: weighted cross-products",
+    "Every two-way table and group mean of the model's columns. A level that one patient holds "
+    "shows that patient's values in them. A Cox step tells how those with an event differ from "
+    "those then at risk, and no time.",
+    "The analyst's coefficients weight the rows, so many steps can be solved for wider tables, and "
+    "about as many as there are rows for patients' values.",
+)
+# By the field that asks for each.
+_SECTIONS = {
+    "products": part(
+        "Scores.products",
+        "regression",
+        "cross-products of a regression's scores, and total risks",
+        "Two-way tables weighted by the residuals, which tell of three-way tables with the "
+        "outcome. A patient whom the model fits badly stands out, and where sites are compared, so "
+        "does such a site.",
+        _STEP.together,
+    ),
+    "interaction": part(
+        "Scores.interaction",
+        "regression",
+        "sums for the test of whether an effect differs by site",
+        _STEP.alone,
+        _STEP.together,
+    ),
+    "leverages": part(
+        "Scores.leverages",
+        "regression",
+        "how unevenly clusters weigh in a regression",
+        "Whether a few clusters, or a few heavily weighted rows, carry a term.",
+        "The analyst chooses the directions, so many answers tell of the most unusual cluster's "
+        "size and values.",
+    ),
+    "arms": part(
+        "Scores.arms",
+        "regression",
+        "each arm's total outcome and person-time",
+        "Each arm's mean or rate, as a regression's first step does.",
+        _STEP.together,
+    ),
+}
+_ADDED = {
+    "curves": part(
+        "Scores.curves",
+        "regression",
+        "sums for the test of whether a straight line fits",
+        "What a regression's step and scores do, with the numbers' curved terms too.",
+        _STEP.together,
+    ),
+    "drift": part(
+        "Scores.drift",
+        "regression",
+        "sums for the test of proportional hazards",
+        "Whether a level's events come early or late in a site's order of events. No time.",
+        _STEP.together,
+    ),
+}
+_OWN_EFFECTS = part(
+    "OwnEffects",
+    "per_site",
+    "each site's own effect",
+    "Each site's complete rows, degrees of freedom, estimates and errors. A secure sum cannot hide "
+    "them.",
+    "Effects under many models narrow down each site's own tables and correlations.",
+)
+_LIFE_TABLE = part(
+    "LifeTable",
+    "regression",
+    "events and people at risk in each arm, over coarse intervals of time",
+    "Each arm's events and losses in each interval, however few. No interval is under a twentieth "
+    "of the time since zero.",
+    "Models whose complete rows differ by one patient show in which interval that one left.",
+)
 
 
 def level_numbers(levels: Sequence[object]) -> list[float]:
     """What the levels of an outcome count as: themselves if all are numbers, or else 0 and 1."""
     numbers = [float(level) for level in levels if isinstance(level, int | float)]
-    return numbers if len(numbers) == len(levels) else [0.0, 1.0] * (len(levels) == 2)
+    if len(numbers) == len(levels):
+        return numbers
+    return [0.0, 1.0] if len(levels) == 2 else []
 
 
-class OnCompleteRows(Query, frozen=True, kw_only=True, omit_defaults=True):
-    """One item: the columns of a regression, the outcome first.
+class OnCompleteRows(Query, frozen=True):
+    """One item: the columns of a regression, the outcome first. Its complete rows count."""
 
-    With a `subgroup`, only the rows with that level of the last column count. Defaults are left
-    off the wire, so a site that lacks a field refuses just the requests that use it.
-    """
-
-    subgroup: Count | None = None
+    rows: Rows
     # The coefficients beyond one for each number and each level but the first, for the rules.
-    extra_terms: Count = 0
+    extra_terms: Count
     max_items = 1
     honours = ROLES
 
+    @property
+    def outcome(self) -> int:
+        return int(self.columns[0, 0])
+
     def is_sound(self, schema: Schema, n_sites: int) -> bool:
-        item = self.columns[0]
+        others = self.columns[0, 1:].tolist()
         return (
-            _usable(item, schema)
-            and not any(schema.is_survival(column) for column in item[1:].tolist())
-            and (
-                self.subgroup is None or (len(item) > 1 and self.subgroup < schema.levels[item[-1]])
-            )
+            PAD not in others
+            and schema.columns[self.outcome].kind != "unusable"
+            and not any(map(schema.is_survival, others))
+            and self.rows.are_sound(schema, others, "subgroup", "weight_unit")
         )
 
     def steps_per_row(self) -> float:
         return 9 * self.columns.shape[1]
 
 
-class CompleteMargins(OnCompleteRows, frozen=True):
-    """The site's rows, and those that are complete.
+class ModelMargins(OnCompleteRows, frozen=True):
+    """The site's rows; the complete ones; their people; and those with a survival outcome's event.
 
-    Then for each column, over the complete rows, the count of each level or, as wide numbers,
-    the rows times the site's mean, times its square, and times the variance. Of a survival
-    outcome they are those of its time.
+    Then for each column, over the complete rows: 1 if it varies, and the rows and the people at
+    each level. A number, or a survival outcome's time, has instead three wide numbers: the rows
+    times the site's mean, times its square, and times the variance. With weights, last comes their
+    sum, as a wide number.
     """
 
-    discloses = Disclosure(
-        "counts, means and spreads over a regression's complete rows",
-        "The complete rows, and among them the count of each level, however rare.",
-        "Models whose complete rows differ by one patient show that patient's values. So do "
-        "subgroups that together leave out one patient.",
-    )
+    parts = (_COMPLETE_MARGINS,)
+
+    def column_sizes(self, schema: Schema) -> list[int]:
+        return [1 + (2 * k or 3 * WIDE_LIMBS) for k in schema.levels[self.columns[0]].tolist()]
 
     def size(self, schema: Schema, n_sites: int) -> float:
-        levels = schema.levels[self.columns[0]]
-        return 2.0 + np.where(levels, levels, 3 * WIDE_LIMBS).sum()
+        return 4 + sum(self.column_sizes(schema)) + WIDE_LIMBS * schema.is_weighted
 
 
-class CompleteSizes(OnCompleteRows, frozen=True):
-    """Among the complete rows: the people, and those with an event of a survival outcome.
+class Regression(OnCompleteRows, frozen=True, kw_only=True):
+    """A model of the item's first column, at `coefficients` on the terms of its rows.
 
-    Then for each column whether it varies at the site, and the people at each level. With
-    weights, last comes their sum, as a wide number.
-    """
-
-    discloses = Disclosure(
-        "the people, events and total weight among a regression's complete rows",
-        "The people at each level and with an event, however few, and whether a column varies.",
-        "Models whose complete rows differ by one patient show that patient's weight and event.",
-    )
-
-    def size(self, schema: Schema, n_sites: int) -> float:
-        return 2.0 + (1 + schema.levels[self.columns[0]]).sum() + WIDE_LIMBS * schema.is_weighted
-
-
-class Regression(OnCompleteRows, frozen=True):
-    """A model of the item's first column, at `coefficients` on standardised terms.
-
-    A row of `terms` is a position in the item, and a level, or minus the degree for a number. A
-    row of `scaling` is a centre and a scale: the outcome's, then each term's. The first `exposed`
-    terms are an exposure's. After the terms' coefficients come the constant's, if there are no
-    site intercepts, and the spacing of the `thresholds`.
+    The first `exposed` terms are an exposure's. After the terms' coefficients come the constant's,
+    if there are no site intercepts, and the spacing of the `thresholds`.
     """
 
     family: Literal["linear", "logistic", "poisson", "ordinal", "cox"]
     site_intercepts: bool
-    terms: Indices
-    scaling: Reals
+    outcome_centre: Finite
+    outcome_scale: Positive
     coefficients: Reals
     exposed: Count
     # The levels of an ordinal outcome that start a new grade.
     thresholds: tuple[Count, ...] = ()
-    # The position of a count's person-time. At the outcome's, it is a survival outcome's own.
+    # The column of a count's person-time. If it is the outcome, that has its own follow-up.
     person_time: Count | None = None
-    # What person-time, weights and the products of clusters' scores are divided by.
+    # What person-time and the products of clusters' scores are divided by.
     time_unit: Positive = 1.0
-    weight_unit: Positive = 1.0
     cluster_size: Annotated[float, Meta(ge=1)] = 1.0
     # Whether all the site's rows are one cluster.
     one_cluster: bool = False
-    reweights = True
 
     @property
     def n_slopes(self) -> int:
-        return len(self.terms) + (not self.site_intercepts)
+        return len(self.rows.terms) + (not self.site_intercepts)
 
     @property
     def jumps(self) -> Reals:
         """For each coefficient, the height of its indicator, or zero."""
-        heights = np.divide(
-            1, self.scaling[1:, 1], where=self.terms[:, 1] >= 0, out=np.zeros(len(self.terms))
-        )
+        heights = [term.is_level / term.scale for term in self.rows.terms]
         return np.pad(heights, (0, len(self.coefficients) - len(heights)))
 
     @property
     def n_arms(self) -> int:
         """The levels of the exposure, or zero if it is a number."""
-        return (self.exposed + 1) * bool(self.exposed and self.terms[0, 1] >= 0)
-
-    @property
-    def n_risks(self) -> int:
-        """A risk for each level of the exposure, or one slope of the risk if it is a number."""
-        return (self.n_arms or 1) * (self.family == "logistic" and self.exposed > 0)
+        return self.exposed + 1 if self.exposed and self.rows.terms[0].is_level else 0
 
     @property
     def exposure_is_curved(self) -> bool:
         return self.exposed > 1 and not self.n_arms
 
-    @property
-    def straight(self) -> list[int]:
-        """The terms of the numbers that have no curve."""
-        places, chosen = self.terms.T
-        return np.flatnonzero((chosen == PAD) & (np.bincount(places)[places] == 1)).tolist()
-
     def is_sound(self, schema: Schema, n_sites: int) -> bool:
-        item, width = self.columns[0], len(self.terms)
-        spacings = max(len(self.thresholds) - 1, 0)
-        shapes = (self.terms.shape, self.scaling.shape, self.coefficients.shape)
-        expected = ((width, 2), (width + 1, 2), (self.n_slopes + spacings, 1))
-        if shapes != expected or not super().is_sound(schema, n_sites):
+        terms, spacings = self.rows.terms, max(len(self.thresholds) - 1, 0)
+        if not (0 < len(terms) <= _MOST_TERMS and super().is_sound(schema, n_sites)):
             return False
-        places, chosen = self.terms.T
-        if not (0 < width <= _MOST_TERMS and ((places > 0) & (places < len(item))).all()):
-            return False
-        levels = schema.levels[item[places]]
+        of_exposure = [term.column == terms[0].column for term in terms]
         return bool(
-            self._suits_outcome(schema)
-            and (np.where(levels, 0, -_HIGHEST_DEGREE) <= chosen).all()
-            and (chosen < levels).all()
-            and len(np.unique(self.terms, axis=0)) == width
-            and self.extra_terms == np.count_nonzero(chosen < PAD) + spacings
-            and np.isfinite([*self.scaling.flat, self.time_unit, self.weight_unit]).all()
-            and (self.scaling[:, 1] > 0).all()
+            self.coefficients.shape == (self.n_slopes + spacings, 1)
             and (np.abs(self.coefficients) < 1e30).all()
-            and self.exposed in (0, np.count_nonzero(places == places[0]))
-            and (places[: self.exposed] == places[0]).all()
+            and self._suits_outcome(schema)
+            and all(t.code != GAP and t.is_level == bool(schema.levels[t.column]) for t in terms)
+            and len({term[:2] for term in terms}) == len(terms)
+            and self.extra_terms == sum(term.is_curved for term in terms) + spacings
+            and self.exposed in (0, sum(of_exposure))
+            and all(of_exposure[: self.exposed])
         )
 
     def _suits_outcome(self, schema: Schema) -> bool:
-        item, place = self.columns[0], self.person_time
-        levels = schema.columns[item[0]].levels
+        levels, time = schema.columns[self.outcome].levels, self.person_time
         if (self.family == "ordinal") != bool(self.thresholds):
             return False
-        if place is not None and (self.family != "poisson" or place >= len(item)):
+        if time is not None and (self.family != "poisson" or time not in self.columns):
             return False
-        if schema.is_survival(item[0]):
-            return place == 0 or (self.family == "cox" and self.site_intercepts)
+        if schema.is_survival(self.outcome):
+            return time == self.outcome or (self.family == "cox" and self.site_intercepts)
         if self.thresholds:
             return bool((np.diff([0, *self.thresholds, len(levels)]) > 0).all())
         if self.family == "logistic":
             return len(levels) == 2
-        read = [levels, schema.columns[item[place or 0]].levels]
-        numeric = all(level_numbers(own) for own in read if own)
-        return numeric and self.family != "cox" and place != 0
+        read = [levels, () if time is None else schema.columns[time].levels]
+        are_numbers = all(level_numbers(each) for each in read if each)
+        return are_numbers and self.family != "cox" and time != self.outcome
 
     def steps_per_row(self) -> float:
         return 90 + 8 * self.n_slopes + self.n_slopes**2 / 20
 
 
-class NewtonStep(Regression, frozen=True):
-    """The upper triangle of the information, bordered by the gradient and the deviance."""
+class Scores(Regression, frozen=True, kw_only=True):
+    """Sums over the rows' scores and information. The answer has these `sections`:
 
-    discloses = Disclosure(
-        "the steps of a regression: weighted cross-products",
-        "Every two-way table and group mean of the model's columns. A level that one patient "
-        "holds shows that patient's values in them. A Cox step tells how those with an event "
-        "differ from those then at risk, and no time.",
-        "The analyst's coefficients weight the rows, so many steps can be solved for wider "
-        "tables, and about as many as there are rows for patients' values.",
-    )
-
-    def item_size(self, n_sites: int) -> int:
-        return (len(self.coefficients) + 1) * (len(self.coefficients) + 2) // 2
-
-
-class Sandwich(Regression, frozen=True):
-    """The triangle of the products of the rows' scores; then each risk's gradient and total.
-
-    For a curved exposure, last comes the total slope of each of its terms.
+    - step: the upper triangle of the information, bordered by the gradient and the deviance.
+    - products: the triangle of the products of the scores, and of each row's pull on each risk.
+    - risks: with the products, the gradient and the total of each risk.
+    - slopes: with the products, the total slope of each term of a curved exposure.
+    - interaction: the degrees of freedom of exposure × site, then the step and the part of it
+      that the site's own exposure explains.
+    - leverages: for each slope, three sums over the clusters that tell how few they are.
+    - arms: for each level of the exposure, three wide numbers: its rows' weight or person-time,
+      their total outcome, and the total that the model expects of all rows, had they that level.
     """
 
-    discloses = Disclosure(
-        "cross-products of a regression's scores, and total risks",
-        "Two-way tables weighted by the residuals, which tell of three-way tables with the "
-        "outcome. A patient whom the model fits badly stands out, and where sites are compared, "
-        "so does such a site.",
-        NewtonStep.discloses.together,
-    )
+    products: bool = False
+    interaction: bool = False
+    # For the leverages: about the inverse of the study's information on the slopes.
+    leverages: Reals | None = None
+    arms: bool = False
+    # For a score test: the step and the products of a model with more terms, which come first and
+    # have coefficients of zero. "curves" are those of each straight number, or zeros where the
+    # site would refuse one. "drift" is each of the exposure's terms, or else each term, times the
+    # rank of the time.
+    added: Literal["curves", "drift"] | None = None
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        if self.added:
+            return (_ADDED[self.added],)
+        sizes = self.sections()
+        return (_STEP, *(part for field, part in _SECTIONS.items() if sizes[field]))
+
+    @property
+    def weightings(self) -> int:
+        return len(self.parts)
+
+    @property
+    def straight(self) -> list[int]:
+        """The terms of the numbers that have no curve."""
+        terms = self.rows.terms
+        curved = {term.column for term in terms if term.is_curved}
+        return [k for k, t in enumerate(terms) if t.code == NUMBER and t.column not in curved]
+
+    @property
+    def n_added(self) -> int:
+        if self.added == "drift":
+            return self.exposed or len(self.rows.terms)
+        return _CURVED_TERMS * len(self.straight) if self.added else 0
+
+    @property
+    def n_risks(self) -> int:
+        """A risk for each level of the exposure, or one slope of the risk if it is a number."""
+        has_risks = self.products and self.family == "logistic" and self.exposed
+        return (self.n_arms or 1) if has_risks else 0
+
+    def sections(self) -> dict[str, int]:
+        """The length of each, in the order of the answer."""
+        width = self.n_added + len(self.coefficients)
+        return {
+            "step": triangle(width + 1),
+            "products": triangle(width + self.n_risks) if self.products or self.added else 0,
+            "risks": self.n_risks * (width + 1),
+            "slopes": self.exposed if self.products and self.exposure_is_curved else 0,
+            "interaction": 1 + 2 * triangle(width + 1) if self.interaction else 0,
+            "leverages": 0 if self.leverages is None else 3 * self.n_slopes,
+            "arms": 3 * WIDE_LIMBS * self.n_arms if self.arms else 0,
+        }
 
     def item_size(self, n_sites: int) -> int:
-        side = len(self.coefficients) + self.n_risks
-        risks = self.n_risks * (len(self.coefficients) + 1)
-        return side * (side + 1) // 2 + risks + self.exposed * self.exposure_is_curved
-
-
-class SiteInteraction(Regression, frozen=True):
-    """For the test of exposure × site: its degrees of freedom, then two triangles.
-
-    They are the bordered information, and the part of it that the site's own exposure explains.
-    """
-
-    discloses = NewtonStep.discloses._replace(
-        sends="sums for the test of whether an effect differs by site"
-    )
-
-    def item_size(self, n_sites: int) -> int:
-        return 1 + (len(self.coefficients) + 1) * (len(self.coefficients) + 2)
+        return sum(self.sections().values())
 
     def is_sound(self, schema: Schema, n_sites: int) -> bool:
-        return self.exposed > 0 and self.site_intercepts and super().is_sound(schema, n_sites)
+        if not super().is_sound(schema, n_sites):
+            return False
+        bread = self.leverages
+        if self.added:
+            stands_alone = not (self.products or self.interaction or self.arms) and bread is None
+            return stands_alone and (self.added == "curves" or self.family == "cox")
+        if bread is not None and not (
+            bread.shape == (self.n_slopes, self.n_slopes)
+            and (np.abs(bread) < 1e30).all()
+            and (np.diag(bread) > 1e-30).all()
+        ):
+            return False
+        can_interact = self.exposed > 0 and self.site_intercepts
+        return (can_interact or not self.interaction) and (self.n_arms > 0 or not self.arms)
+
+    def steps_per_row(self) -> float:
+        return super().steps_per_row() * (4 if self.added == "curves" else self.weightings)
 
 
 class OwnEffects(Regression, frozen=True):
@@ -255,13 +332,7 @@ class OwnEffects(Regression, frozen=True):
     Each is a slope, a difference and a log risk ratio, with their errors; zeros if there is none.
     """
 
-    reweights = False
-    discloses = Disclosure(
-        "each site's own effect",
-        "Each site's complete rows, degrees of freedom, estimates and errors. A secure sum cannot "
-        "hide them.",
-        "Effects under many models narrow down each site's own tables and correlations.",
-    )
+    parts = (_OWN_EFFECTS,)
 
     def item_size(self, n_sites: int) -> int:
         return n_sites * (2 + 6 * self.exposed)
@@ -271,97 +342,6 @@ class OwnEffects(Regression, frozen=True):
 
     def steps_per_row(self) -> float:
         return 4 * super().steps_per_row()
-
-
-class Leverages(Regression, frozen=True, kw_only=True):
-    """For each slope, three sums over the clusters that tell how few they effectively are."""
-
-    # About the inverse of the study's information on the slopes.
-    bread: Reals
-
-    discloses = Disclosure(
-        "how unevenly clusters weigh in a regression",
-        "Whether a few clusters, or a few heavily weighted rows, carry a term.",
-        "The analyst chooses the directions, so many answers tell of the most unusual cluster's "
-        "size and values.",
-    )
-
-    def item_size(self, n_sites: int) -> int:
-        return 3 * self.n_slopes
-
-    def is_sound(self, schema: Schema, n_sites: int) -> bool:
-        return bool(
-            self.bread.shape == (self.n_slopes, self.n_slopes)
-            and (np.abs(self.bread) < 1e30).all()
-            and (np.diag(self.bread) > 1e-30).all()
-            and super().is_sound(schema, n_sites)
-        )
-
-
-class Arms(Regression, frozen=True):
-    """For each level of the exposure, three wide numbers.
-
-    They are its rows' weight or person-time; their total outcome; and the total that the model
-    expects of all rows, had they that level.
-    """
-
-    discloses = Disclosure(
-        "each arm's total outcome and person-time",
-        "Each arm's mean or rate, as a regression's first step does.",
-        NewtonStep.discloses.together,
-    )
-
-    def item_size(self, n_sites: int) -> int:
-        return 3 * WIDE_LIMBS * self.n_arms
-
-    def is_sound(self, schema: Schema, n_sites: int) -> bool:
-        return super().is_sound(schema, n_sites) and self.n_arms > 0
-
-
-class ScoreTests(Regression, frozen=True):
-    """The triangles of a step and of the scores' products, for a model with more terms.
-
-    Those come first, and their coefficients are zero.
-    """
-
-    @property
-    def added(self) -> int:
-        raise NotImplementedError
-
-    def item_size(self, n_sites: int) -> int:
-        return (self.added + len(self.coefficients) + 1) ** 2
-
-
-class Misfit(ScoreTests, frozen=True):
-    """Adds the curved terms of each `straight` number. A site that would refuse one sends zeros."""
-
-    discloses = Sandwich.discloses._replace(
-        sends="sums for the test of whether a straight line fits",
-        alone="What a regression's step and scores do, with the numbers' curved terms too.",
-    )
-
-    @property
-    def added(self) -> int:
-        return (_HIGHEST_DEGREE - 1) * len(self.straight)
-
-    def steps_per_row(self) -> float:
-        return 4 * super().steps_per_row()
-
-
-class HazardDrift(ScoreTests, frozen=True):
-    """Adds each of the exposure's terms, or else each term, times the rank of the time."""
-
-    discloses = Sandwich.discloses._replace(
-        sends="sums for the test of proportional hazards",
-        alone="Whether a level's events come early or late in a site's order of events. No time.",
-    )
-
-    @property
-    def added(self) -> int:
-        return self.exposed or len(self.terms)
-
-    def is_sound(self, schema: Schema, n_sites: int) -> bool:
-        return self.family == "cox" and super().is_sound(schema, n_sites)
 
 
 class LifeTable(Regression, frozen=True, kw_only=True):
@@ -377,13 +357,8 @@ class LifeTable(Regression, frozen=True, kw_only=True):
     digit: Literal[1, 2, 5]
     power: Annotated[int, Meta(ge=-30, le=30)]
     intervals: Annotated[int, Meta(ge=1, le=MOST_INTERVALS)]
-
-    discloses = Disclosure(
-        "events and people at risk in each arm, over coarse intervals of time",
-        "Each arm's events and losses in each interval, however few. No interval is under a "
-        "twentieth of the time since zero.",
-        "Models whose complete rows differ by one patient show in which interval that one left.",
-    )
+    weightings = 1
+    parts = (_LIFE_TABLE,)
 
     @property
     def edges(self) -> Reals:
@@ -394,5 +369,5 @@ class LifeTable(Regression, frozen=True, kw_only=True):
         return 1 + 4 * self.n_arms * self.intervals
 
     def is_sound(self, schema: Schema, n_sites: int) -> bool:
-        survives = schema.is_survival(self.columns[0, 0])
+        survives = schema.is_survival(self.outcome)
         return super().is_sound(schema, n_sites) and survives and self.n_arms > 0

@@ -6,7 +6,8 @@ import numpy as np
 from msgspec import Meta
 
 from fedextend.arrays import Indices, Reals
-from fedextend.protocol.queries.base import Count, Disclosure, Query
+from fedextend.protocol.parts import part
+from fedextend.protocol.queries.base import Count, Query
 from fedextend.protocol.queries.counts import Tables
 from fedextend.protocol.schema import Schema
 
@@ -30,10 +31,14 @@ class SeparationVotes(Tables, frozen=True):
     bins: Indices
     min_width = 2
     per_item = ("columns", "groups", "bins")
-    discloses = Disclosure(
-        "votes on edges and separating sets",
-        "The sites' p-values, to 1/256, and the rows. A secure sum hides only whose they are.",
-        "The strength of each relation that is tested.",
+    parts = (
+        part(
+            "SeparationVotes",
+            "votes",
+            "votes on edges and separating sets",
+            "The sites' p-values, to 1/256, and the rows. A secure sum hides only whose they are.",
+            "The strength of each relation that is tested.",
+        ),
     )
 
     def size(self, schema: Schema, n_sites: int) -> float:
@@ -58,12 +63,16 @@ class NeighbourVotes(Query, frozen=True):
     max_conditioning: Count
     weighting: Weighting
     heavy = True
-    discloses = Disclosure(
-        "votes on each variable's neighbours",
-        "Which edges the sites found, and the rows. With few sites, unequal weights show each "
-        "site's votes even in a secure sum.",
-        "Votes at many levels of alpha give the sites' p-values.",
-        has_width=False,
+    parts = (
+        part(
+            "NeighbourVotes",
+            "votes",
+            "votes on each variable's neighbours",
+            "Which edges the sites found, and the rows. With few sites, unequal weights show each "
+            "site's votes even in a secure sum.",
+            "Votes at many levels of alpha give the sites' p-values.",
+            width=False,
+        ),
     )
 
     def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
@@ -90,12 +99,16 @@ class OrientationVotes(Query, frozen=True):
     min_width = 2
     per_item = ("columns", "required")
     item_length = 1
-    discloses = Disclosure(
-        "votes on the directions of edges",
-        "Which arrows the sites prefer. With few sites, unequal weights show each site's votes "
-        "even in a secure sum.",
-        "How the sites rank the graphs that the analyst proposes.",
-        has_width=False,
+    parts = (
+        part(
+            "OrientationVotes",
+            "votes",
+            "votes on the directions of edges",
+            "Which arrows the sites prefer. With few sites, unequal weights show each site's votes "
+            "even in a secure sum.",
+            "How the sites rank the graphs that the analyst proposes.",
+            width=False,
+        ),
     )
 
     def is_sound(self, schema: Schema, n_sites: int) -> bool:

@@ -10,18 +10,14 @@ from fedextend.protocol.messages import Capacity, Description, Profile
 from fedextend.protocol.oddities import Oddities
 from fedextend.protocol.spelling import label_key
 from fedextend.secure.keyring import Keyring
-from fedextend.site.answers.registry import all_records
 from fedextend.site.gate import rounding
-from fedextend.site.gate.policy import Policy
+from fedextend.site.gate.policy import STATISTICS, Policy
 from fedextend.site.quality import designs, rows
 from fedextend.site.quality.cells import cells_of
 from fedextend.site.quality.dummies import exclusive_sets
 from fedextend.site.quality.functions import functions
 from fedextend.site.quality.sums import linear_relations
 from fedextend.site.table.raw_table import RawTable
-
-# What this release knows besides its queries, as `federation.releases.Feature` names it.
-_FEATURES = ("LEDGER_IDENTITY", "ROLES")
 
 
 def describe(
@@ -47,8 +43,7 @@ def describe(
         paillier_modulus=moduli[0],
         own_modulus=moduli[1],
         capacity=capacity,
-        queries={query.__name__: policy.offers(own.kind) for query, own in all_records().items()}
-        | dict.fromkeys(_FEATURES, True),
+        withheld=tuple(kind for kind in STATISTICS if not policy.offers(kind)),
         study=keyring.masker.study_digest if keyring else b"",
         max_table_columns=policy.widest_table("counts", "Counts"),
         subsets=tuple(map(tuple, policy.subsets or ())),
@@ -71,8 +66,7 @@ def describe(
         columns=tuple(raw.profiles()),
         withholds_columns=raw.withholds_columns,
         names_digest=raw.names_digest(),
-        notes=tuple(note.message for note in raw.notes),
-        note_kinds=tuple(note.kind for note in raw.notes),
+        notes=tuple((note.kind, note.message) for note in raw.notes),
         captions={name: Caption(title) for name, title in raw.titles.items()},
         oddities=find_oddities(raw, keyring.masker.keys_for(b"twin tables") if keyring else None),
     )

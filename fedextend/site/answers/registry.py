@@ -1,4 +1,4 @@
-"""One record for each query. A query without one cannot be answered."""
+"""One record for each query and kind. A query without one cannot be answered."""
 
 import functools
 import importlib
@@ -17,31 +17,29 @@ Answer = TypeVar("Answer", bound=Callable[..., Integers])
 
 
 class Record(NamedTuple):
-    # The name by which a policy offers or withholds it.
-    kind: str
     rules: tuple[Rule, ...]
     answer: Callable[[Sample, Any, Seat], Integers]
     # What an answer must pass before it goes in the clear.
     in_clear: AnswerRule | None
 
 
-_RECORDS: dict[type[Query], Record] = {}
+_RECORDS: dict[tuple[type[Query], str], Record] = {}
 
 
 def answers(
     query: type[Query], kind: str, *rules: Rule, in_clear: AnswerRule | None = None
 ) -> Callable[[Answer], Answer]:
-    """Make the decorated function the answer to a query, under these rules."""
+    """Make the decorated function the answer to a query of this kind, under these rules."""
 
     def record(answer: Answer) -> Answer:
-        _RECORDS[query] = Record(kind, rules, answer, in_clear)
+        _RECORDS[query, kind] = Record(rules, answer, in_clear)
         return answer
 
     return record
 
 
 @functools.cache
-def all_records() -> dict[type[Query], Record]:
+def all_records() -> dict[tuple[type[Query], str], Record]:
     for module in pkgutil.iter_modules(families.__path__):
         importlib.import_module(f"{families.__name__}.{module.name}")
     return _RECORDS
@@ -49,6 +47,6 @@ def all_records() -> dict[type[Query], Record]:
 
 def record_of(query: Query) -> Record:
     """By exact type, so that no query inherits the rules of another."""
-    if type(query) not in all_records():
+    if (type(query), query.kind) not in all_records():
         raise SiteError(f"it has no statistic that answers {type(query).__name__}.")
-    return _RECORDS[type(query)]
+    return _RECORDS[type(query), query.kind]

@@ -8,7 +8,7 @@ from scipy.special import ndtr
 from fedextend.arrays import Integers, Reals
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed, to_wide
-from fedextend.protocol.queries.shapes import SHAPE_SCORES
+from fedextend.protocol.queries.moments import SHAPE_SCORES
 from fedextend.site.answers.registry import answers
 from fedextend.site.compute.moments import centred
 from fedextend.site.gate import rounding

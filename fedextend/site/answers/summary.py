@@ -5,12 +5,13 @@ from fractions import Fraction
 import numpy as np
 
 from fedextend.arrays import Integers, Reals, upper_triangle
-from fedextend.protocol import queries
-from fedextend.protocol.fixed_point import to_fixed
-from fedextend.site.answers.moments import wide
+from fedextend.protocol import queries, sensitivity
+from fedextend.protocol.fixed_point import to_fixed, wide
+from fedextend.protocol.sensitivity import MEAN_SHARE, UNIT
 from fedextend.site.answers.registry import answers
-from fedextend.site.compute import moments
-from fedextend.site.gate import rounding
+from fedextend.site.compute import clipping, moments
+from fedextend.site.compute.terms import terms_of
+from fedextend.site.gate import noise, rounding
 from fedextend.site.gate.query_rules import ON_COLUMNS, sound_scales
 from fedextend.site.gate.seat import Seat
 from fedextend.site.gate.small_cell_rules import no_summary
@@ -19,50 +20,68 @@ from fedextend.site.table.sample import Sample
 from fedextend.stats import curves
 from fedextend.stats.covariance import by_cluster
 
-_RULES = (*ON_COLUMNS, no_summary)
 
-
-@answers(queries.Margins, "summary", *_RULES)
+@answers(queries.Margins, "summary", *ON_COLUMNS, no_summary)
 def margins(sample: Sample, query: queries.Margins, seat: Seat) -> Integers:
     found: list[int] = []
     for column in query.columns[:, 0].tolist():
-        values = rounding.values_or_none(sample, column, seat)
+        values, levels = rounding.values_or_none(sample, column, seat), sample.schema.levels[column]
         seen = ~np.isnan(values)
         found += [sample.rows, int(seen.sum()), int(seen.any())]
-        if levels := sample.schema.levels[column]:
+        if levels:
             found += people_with_each(np.where(seen, values, -1), levels, sample.clusters).tolist()
         else:
             found += wide(rounding.rough_sums(values[seen]))
+        if query.people:
+            variances = moments.variance_components(values, levels, sample.clusters)
+            found += wide(map(rounding.leading_bits, variances))
+    if query.people:
+        of_rows = moments.weights_of(sample)
+        of_people = by_cluster(of_rows, sample.clusters)
+        totals = of_rows.sum(), of_people @ of_people, of_rows @ of_rows
+        found += [sample.size(), *wide(Fraction(float(total)) for total in totals)]
     return np.array(found, np.int64)
 
 
-@answers(queries.Masses, "summary", *_RULES)
-def masses(sample: Sample, query: queries.Masses, seat: Seat) -> Integers:
-    weights, clusters = moments.weights_of(sample), sample.clusters
-    of_people = by_cluster(weights, clusters)
-    totals = [weights.sum(), of_people @ of_people, weights @ weights]
-    found = [Fraction(float(total)) for total in totals]
-    for column in query.columns[:, 0].tolist() if clusters is not None else ():
-        values = rounding.values_or_none(sample, column, seat)
-        parts = moments.variance_components(values, sample.schema.levels[column], sample.clusters)
-        found += map(rounding.leading_bits, parts)
-    return np.array([sample.size(), *wide(found)], np.int64)
+@answers(queries.Products, "summary", *ON_COLUMNS, no_summary, sound_scales)
+def products(sample: Sample, query: queries.Products, seat: Seat) -> Integers:
+    rows = query.rows
 
+    def read() -> dict[int, Reals]:
+        named = query.columns[:, 0].tolist()
+        columns = {column: rounding.values_or_none(sample, column, seat) for column in named}
+        return columns | {
+            c: curves.bent(columns[c], origin, unit) for c, origin, unit in rows.bends
+        }
 
-@answers(queries.BlockMoments, "summary", *_RULES, sound_scales)
-def block_moments(sample: Sample, query: queries.BlockMoments, seat: Seat) -> Integers:
-    bends = {column: rest for column, *rest in query.bends}
-
-    def read(column: int) -> Reals:
-        values = rounding.values_or_none(sample, column, seat)
-        return curves.bent(values, *bends[column]) if column in bends else values
-
-    if query.covariance.size:
-        mean, within, overlaps = moments.expected(sample, query, read, seat.policy.fewest_rows)
+    if rows.filling:
+        mean, within, overlaps = moments.expected(sample, rows, read, seat.policy.fewest_rows)
     else:
-        (mean, within), overlaps = moments.observed(sample, query, read), np.empty(0, np.int64)
-    upper, mass = upper_triangle(len(mean)), moments.weights_of(sample).sum() / query.weight_unit
+        mean, within = moments.observed(sample, rows, read())
+        overlaps = np.empty(0, np.int64)
+    upper, mass = upper_triangle(len(mean)), moments.weights_of(sample).sum() / rows.weight_unit
     about_zero = within + mass * np.outer(mean, mean)
     rounded = rounding.within_products(within, sample.rows)
-    parts = (mass * mean, about_zero[upper], rounded[upper])
-    return np.concatenate([[sample.rows], *map(to_fixed, parts), overlaps])
+    sums = (mass * mean, about_zero[upper], rounded[upper])
+    return np.concatenate([[sample.rows], *map(to_fixed, sums), overlaps])
+
+
+@answers(queries.Products, "noisy", *ON_COLUMNS)
+def noisy_products(sample: Sample, query: queries.Products, seat: Seat) -> Integers:
+    """Nothing here may fail, or refuse, because of a row."""
+    assert query.noise
+    terms, rho = query.rows.terms, query.noise.rho
+    rows = terms_of(terms, {c: sample.values(c) for c in query.columns[:, 0].tolist()})
+    is_value = np.array([term.code != queries.GAP for term in terms])
+    marks = {term.column: place for place, term in enumerate(terms) if not is_value[place]}
+    gap_of = np.array([marks.get(term.column, -1) for term in terms])
+    mean, count = noise.noisy_mean(rows, is_value, gap_of, MEAN_SHARE * rho)
+    n_values = int(is_value.sum())
+    # A gap stays NaN here, and is clipped to zero: the site's own mean.
+    exact = clipping.products(rows - mean, n_values)
+    within = noise.with_own_part(
+        exact, sensitivity.of_products(n_values), (1 - MEAN_SHARE) * rho, seat
+    )
+    # The mean is private already, so what follows from it needs no more noise.
+    between = np.append(mean, np.outer(mean, mean)[np.triu_indices(len(mean))]) * count * UNIT
+    return np.concatenate([within, np.rint(between).clip(-(2.0**50), 2.0**50).astype(np.int64)])

@@ -13,9 +13,9 @@ def checked_size(query: queries.Query, schema: Schema, n_sites: int) -> float:
     items, width = query.columns.shape
     if items > query.max_items or width > limits.MAX_TEST_COLUMNS:
         raise LimitError("the query has too many items or columns. Send smaller batches.")
-    aligned = all(len(getattr(query, field)) == items for field in query.per_item)
+    aligned = all(len(array) == items for array in query.item_arrays().values())
     side = query.side if isinstance(query, queries.RandomFeatures) else 1
-    shape = query.min_width, side, isinstance(query, queries.Tables)
+    shape = query.min_width, side, query.is_of_tables
     placed = items and aligned and _indices_are_sound(query.columns, schema.levels, *shape)
     if not (placed and query.is_sound(schema, n_sites)):
         raise SiteError("the query is malformed.")

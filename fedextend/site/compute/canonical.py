@@ -27,7 +27,7 @@ from fedextend.site.table.sample import Sample
 _VARIATE_TIE = 1e-4
 
 
-def canonical_moments(sample: Sample, query: queries.CanonicalMoments, weights: Reals) -> Integers:
+def canonical_moments(sample: Sample, query: queries.RankMoments, weights: Reals) -> Integers:
     """Each item's moments times its weight, then the rows that took part."""
     found = np.zeros((len(query.columns), MOMENTS * (query.n_permutations + 1) + 1), np.int64)
     for answer, item, weight in until_halted(zip(found, query.columns, weights, strict=True)):
@@ -38,7 +38,7 @@ def canonical_moments(sample: Sample, query: queries.CanonicalMoments, weights: 
 
 
 def item_moments(
-    sample: Sample, query: queries.CanonicalMoments, item: Array, part: str, n_permutations: int
+    sample: Sample, query: queries.RankMoments, item: Array, part: str, n_permutations: int
 ) -> Reals:
     if n_permutations:
         return _compute(sample, query, item, part, n_permutations)
@@ -54,7 +54,7 @@ def item_moments(
 
 
 def _compute(
-    sample: Sample, query: queries.CanonicalMoments, item: Array, part: str, n_permutations: int
+    sample: Sample, query: queries.RankMoments, item: Array, part: str, n_permutations: int
 ) -> Reals:
     x, y, z = sides_of(item, query.side)
     rows = np.flatnonzero(np.min([codes_of(sample, column) for column in x + y + z], axis=0) >= 0)

@@ -6,43 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedextend.arrays import Integers, Reals
-from fedextend.protocol import queries, sensitivity
-from fedextend.protocol.sensitivity import BINS, GAP, UNIT
+from fedextend.protocol import sensitivity
+from fedextend.protocol.sensitivity import UNIT
 from fedextend.runtime import until_halted
-from fedextend.site.table.sample import Sample
 
 # Products of so many clipped rows stay below 2⁵³, so floats add them exactly.
 _BLOCK_ROWS = 2**14
-
-
-def histograms(sample: Sample, query: queries.NoisyHistograms) -> Integers:
-    found = []
-    for column, window in zip(query.columns[:, 0].tolist(), query.windows, strict=True):
-        values, cells = sample.values(column), int(sample.schema.levels[column])
-        places = values
-        if not cells:
-            cells, low, high = BINS + 2, window[0], window[1]
-            with np.errstate(all="ignore"):
-                places = np.nan_to_num((values - low) / (high - low) * BINS).clip(0, BINS - 1)
-            places = np.where(values < low, BINS, np.where(values > high, BINS + 1, places))
-        bins = np.where(np.isnan(values), cells, places).astype(int)
-        found.append(np.bincount(bins, minlength=cells + 1))
-    return UNIT * np.concatenate(found)
-
-
-def terms_of(sample: Sample, query: queries.NoisyMoments) -> Reals:
-    """As [row, term], with NaN for the value terms of a gap."""
-    found = []
-    fields = (getattr(query, field)[:, 0].tolist() for field in query.per_item)
-    for column, term, centre, scale in zip(*fields, strict=True):
-        values, kind = sample.values(column), sample.schema.columns[column]
-        if term == GAP:
-            values = np.isnan(values)
-        elif kind.levels and not kind.ordered:
-            values = np.where(np.isnan(values), np.nan, values == term)
-        with np.errstate(over="ignore"):
-            found.append((values - centre) / scale)
-    return np.array(found).T
 
 
 def clipped(rows: Reals, longest: int) -> Iterator[Reals]:

@@ -39,7 +39,7 @@ _ORDERS = np.array(COPULA_ORDERS)
 _CONDITIONAL_ORDERS = np.array(CONDITIONAL_COPULA_ORDERS)
 
 
-def copula_tests(sample: Sample, query: queries.CopulaTests) -> Reals:
+def copula_tests(sample: Sample, query: queries.SiteTests) -> Reals:
     found = np.zeros((len(query.columns), query.item_size(1)))
     for rows, tests in _by_complete_rows(sample, query.columns):
         if len(rows) >= FEWEST_ROWS:

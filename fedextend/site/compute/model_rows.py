@@ -7,9 +7,9 @@ import numpy as np
 from fedextend.arrays import Flags, Integers, Reals
 from fedextend.errors import SchemaError
 from fedextend.protocol import queries
+from fedextend.site.compute.terms import standardised, terms_of
 from fedextend.site.table.sample import Sample, columns_of
-from fedextend.stats import curves
-from fedextend.stats.families import FAMILIES, Family, Rows
+from fedextend.stats.families import FAMILIES, Family, Observations
 from fedextend.stats.risk_sets import RiskSets
 
 
@@ -24,8 +24,8 @@ class Complete(NamedTuple):
 
     kept: Flags
     eligible: int
-    # As [column, row]: numbers, the codes of levels, or a survival outcome's times.
-    values: Reals
+    # By column: numbers, the codes of levels, or a survival outcome's times.
+    values: dict[int, Reals]
     weights: Reals
     clusters: Integers | None
     follow_up: FollowUp | None
@@ -36,12 +36,22 @@ class Complete(NamedTuple):
         flags[flags] = chosen
         return flags
 
+    def z_of(self, term: queries.Term) -> Reals:
+        """The number behind a term, about the study's mean."""
+        return standardised(self.values[term.column], term.centre, term.scale)
 
-class Design(NamedTuple):
+    def arms(self, query: queries.Regression) -> Integers:
+        """For each row, 0 or one more than the exposure's term that it has."""
+        terms = query.rows.terms[: query.exposed]
+        has_level = self.values[terms[0].column][:, None] == [term.code for term in terms]
+        return has_level @ np.arange(1, query.n_arms)
+
+
+class ModelRows(NamedTuple):
     """The complete rows, standardised. A linear model's outcome is counted from `origin`."""
 
     family: type[Family]
-    rows: Rows
+    rows: Observations
     complete: Complete
     clusters: Integers | None
     origin: float
@@ -50,124 +60,107 @@ class Design(NamedTuple):
     def at(self, coefficients: Reals) -> Family:
         return self.family(self.rows, coefficients)
 
-    def with_terms(self, x: Reals) -> "Design":
+    def with_terms(self, x: Reals) -> "ModelRows":
         return self._replace(rows=self.rows._replace(x=x))
 
 
 def complete_rows(sample: Sample, query: queries.OnCompleteRows) -> Complete:
+    subgroup = query.rows.subgroup
+
     def read() -> Complete:
-        item = columns_of(query.columns[0])
-        values = np.array([sample.finite_values(column) for column in item])
-        eligible = np.full(sample.rows, True)
-        if query.subgroup is not None:
-            eligible = values[-1] == query.subgroup
-        kept, follow_up = eligible & ~np.isnan(values).any(axis=0), None
-        if sample.schema.is_survival(item[0]):
-            start, values[0], event = sample.follow_up(item[0])
+        values = {column: sample.finite_values(column) for column in columns_of(query.columns[0])}
+        eligible = values[subgroup[0]] == subgroup[1] if subgroup else np.full(sample.rows, True)
+        kept, follow_up = eligible & ~np.isnan([*values.values()]).any(axis=0), None
+        if sample.schema.is_survival(query.outcome):
+            start, stop, event = sample.follow_up(query.outcome)
+            values[query.outcome] = stop
             entry = None if start is None else start[kept]
-            follow_up = FollowUp(entry, values[0, kept], event[kept] > 0)
+            follow_up = FollowUp(entry, stop[kept], event[kept] > 0)
         weights = np.ones(sample.rows) if sample.weights is None else sample.weights
         clusters = None
         if sample.clusters is not None:
             clusters = np.unique(sample.clusters[kept], return_inverse=True)[1]
-        return Complete(
-            kept, int(eligible.sum()), values[:, kept], weights[kept], clusters, follow_up
-        )
+        values = {column: values[column][kept] for column in values}
+        return Complete(kept, int(eligible.sum()), values, weights[kept], clusters, follow_up)
 
-    return sample.remember_last(f"rows {query.subgroup}", query.columns.tobytes(), read)
+    return sample.remember_last(f"rows {subgroup}", query.columns.tobytes(), read)
 
 
-def design_of(sample: Sample, query: queries.Regression) -> Design:
-    arrays = (query.columns, query.terms, query.scaling)
-    key = (query.family, query.site_intercepts, query.thresholds, query.one_cluster)
-    units = (query.person_time, query.time_unit, query.weight_unit)
+def model_rows(sample: Sample, query: queries.Regression) -> ModelRows:
+    model = query.family, query.site_intercepts, query.thresholds, query.one_cluster
+    units = query.outcome_centre, query.outcome_scale, query.person_time, query.time_unit
+    key = query.columns.tobytes(), query.rows, model, units
+    return sample.remember_last(f"model {query.rows.subgroup}", key, lambda: _read(sample, query))
+
+
+def fitted(sample: Sample, query: queries.Regression) -> tuple[ModelRows, Family]:
+    model = model_rows(sample, query)
+    # What is kept holds the rows, so no others can take their id.
+    key = id(model), query.coefficients.tobytes()
     return sample.remember_last(
-        f"design {query.subgroup}",
-        (*key, *units, *(array.tobytes() for array in arrays)),
-        lambda: _design(sample, query),
+        f"step {query.rows.subgroup}", key, lambda: (model, model.at(query.coefficients[:, 0]))
     )
 
 
-def fitted(sample: Sample, query: queries.Regression) -> tuple[Design, Family]:
-    design = design_of(sample, query)
-    # What is kept holds the design, so no other can take its id.
-    key = id(design), query.coefficients.tobytes()
-    return sample.remember_last(
-        f"step {query.subgroup}", key, lambda: (design, design.at(query.coefficients[:, 0]))
-    )
-
-
-def standardised(complete: Complete, query: queries.Regression, term: int) -> Reals:
-    """The number behind a term, about the study's mean."""
-    return _scaled(complete.values[query.terms[term, 0]], *query.scaling[term + 1])
-
-
-def arms_of(complete: Complete, query: queries.Regression) -> Integers:
-    """For each row, 0 or one more than the exposure's term that it has."""
-    place, levels = query.terms[0, 0], query.terms[: query.exposed, 1]
-    return (complete.values[place, :, None] == levels) @ np.arange(1, query.n_arms)
-
-
-def _design(sample: Sample, query: queries.Regression) -> Design:
+def _read(sample: Sample, query: queries.Regression) -> ModelRows:
     complete, family = complete_rows(sample, query), FAMILIES[query.family]
-    own, follow_up = query.site_intercepts, complete.follow_up
     y, origin = _outcome(sample, query, complete), 0.0
     if family.is_least_squares:
-        origin = y[0] if own else query.scaling[0, 0]
-        y = _scaled(y, origin, query.scaling[0, 1])
+        origin = y[0] if query.site_intercepts else query.outcome_centre
+        y = standardised(y, origin, query.outcome_scale)
     elif family.is_count:
-        y = y / query.scaling[0, 1]
+        y = y / query.outcome_scale
+    # The site's intercept absorbs a shift, and about one of its own values no digits are lost.
+    terms = [
+        term._replace(centre=complete.values[term.column][0])
+        if query.site_intercepts and term.code == queries.NUMBER
+        else term
+        for term in query.rows.terms
+    ]
     x = np.ones((len(y), query.n_slopes))
-    for term, (place, level) in enumerate(query.terms.tolist()):
-        values, (centre, scale) = complete.values[place], query.scaling[term + 1]
-        if level >= 0:
-            x[:, term] = (values == level) / scale
-        else:
-            centre = values[0] if own and level == queries.PAD else centre
-            x[:, term] = curves.term_of(_scaled(values, centre, scale), -level)
+    x[:, : len(terms)] = terms_of(terms, complete.values)
     time = _person_time(sample, query, complete)
-    offset = np.log(time / query.time_unit) if query.person_time is not None else 0.0
-    risk_sets = RiskSets(*follow_up) if follow_up and family.has_baseline else None
-    rows = Rows(x, y, complete.weights / query.weight_unit, own, offset, risk_sets)
+    offset = 0.0 if query.person_time is None else np.log(time / query.time_unit)
+    risk_sets = (
+        RiskSets(*complete.follow_up) if complete.follow_up and family.has_baseline else None
+    )
+    weights = complete.weights / query.rows.weight_unit
+    rows = Observations(x, y, weights, query.site_intercepts, offset, risk_sets)
     clusters = np.zeros(len(y), np.int64) if query.one_cluster else complete.clusters
-    return Design(family, rows, complete, clusters, origin, time)
+    return ModelRows(family, rows, complete, clusters, origin, time)
 
 
-def _scaled(numbers: Reals, centre: float, scale: float) -> Reals:
-    # In halves, so that the difference of two huge numbers cannot overflow.
-    return (numbers / 2 - centre / 2) / scale * 2
-
-
-def _numbers(sample: Sample, query: queries.Regression, complete: Complete, place: int) -> Reals:
-    numbers = queries.level_numbers(sample.schema.columns[query.columns[0, place]].levels)
-    values = complete.values[place]
+def _numbers(sample: Sample, complete: Complete, column: int) -> Reals:
+    numbers = queries.level_numbers(sample.schema.columns[column].levels)
+    values = complete.values[column]
     return np.array(numbers)[values.astype(int)] if numbers else values
 
 
 def _outcome(sample: Sample, query: queries.Regression, complete: Complete) -> Reals:
-    family = FAMILIES[query.family]
+    family, codes = FAMILIES[query.family], complete.values[query.outcome]
     if complete.follow_up:
         return complete.follow_up.event.astype(float)
     if family.has_thresholds:
-        return np.searchsorted(query.thresholds, complete.values[0], "right").astype(float)
-    y = complete.values[0] if family.gives_risks else _numbers(sample, query, complete, 0)
+        return np.searchsorted(query.thresholds, codes, "right").astype(float)
+    y = codes if family.gives_risks else _numbers(sample, complete, query.outcome)
     if family.is_count and y.min() < 0:
         raise SchemaError(
-            f"column {sample.named(query.columns[0, :1])} has negative values, so it is no count. "
-            'Mend them, or use family="linear".'
+            f"column {sample.schema.names[query.outcome]!r} has negative values, so it is no "
+            'count. Mend them, or use family="linear".'
         )
     return y
 
 
 def _person_time(sample: Sample, query: queries.Regression, complete: Complete) -> Reals:
-    place = query.person_time
-    if follow_up := complete.follow_up:
-        time = follow_up.stop - (0 if follow_up.start is None else follow_up.start)
-    else:
-        time = _numbers(sample, query, complete, place) if place else np.ones(complete.kept.sum())
-    if place is not None and time.min() <= 0:
+    column, time = query.person_time, np.ones(len(complete.weights))
+    if complete.follow_up:
+        start, stop, _ = complete.follow_up
+        time = stop if start is None else stop - start
+    elif column is not None:
+        time = _numbers(sample, complete, column)
+    if column is not None and time.min() <= 0:
         raise SchemaError(
-            f"column {sample.named(query.columns[0, place : place + 1])} has person-time of zero "
-            "or less. Mend those cells, or make them missing."
+            f"column {sample.schema.names[column]!r} has person-time of zero or less. Mend those "
+            "cells, or make them missing."
         )
     return time

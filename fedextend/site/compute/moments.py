@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
@@ -11,12 +10,10 @@ from fedextend.errors import SiteError
 from fedextend.protocol import queries
 from fedextend.runtime import until_halted
 from fedextend.site.compute import filling
+from fedextend.site.compute.terms import terms_of
 from fedextend.site.table.sample import Sample
-from fedextend.stats import curves
 
 _BLOCK_NUMBERS = 2**22
-# Gives the values of the column of this index.
-Reader = Callable[[int], Reals]
 
 
 def centred(numbers: Reals) -> tuple[Reals, Fraction, float]:
@@ -34,11 +31,15 @@ def weights_of(sample: Sample) -> Reals:
     return weights if clusters is None else weights / np.bincount(clusters)[clusters]
 
 
-def variance_components(values: Reals, levels: int, clusters: Any) -> tuple[Fraction, Fraction]:
+def variance_components(
+    values: Reals, levels: int, clusters: Integers | None
+) -> tuple[Fraction, Fraction]:
     """Between clusters and within them, by analysis of variance, each times the clusters less one.
 
     Those of a categorical column are the totals over its levels' indicators.
     """
+    if clusters is None:
+        return Fraction(0), Fraction(0)
     seen = ~np.isnan(values)
     _, owners, sizes = np.unique(clusters[seen], return_inverse=True, return_counts=True)
     rows, count, unit = len(owners), len(sizes), 1.0
@@ -59,18 +60,19 @@ def variance_components(values: Reals, levels: int, clusters: Any) -> tuple[Frac
     return Fraction(between) * scale, Fraction(noise) * scale
 
 
-def observed(sample: Sample, query: queries.BlockMoments, read: Reader) -> tuple[Reals, Reals]:
+def observed(sample: Sample, rows: queries.Rows, columns: dict[int, Reals]) -> tuple[Reals, Reals]:
     """The terms' means, and their products about those."""
-    columns, width = {c: read(c) for c in np.unique(query.columns).tolist()}, len(query.columns)
+    width = len(rows.terms)
     # About the first row, so that a column that is constant here has no scatter at all.
-    origin = _terms(sample, query, columns, slice(1))[0]
+    origin = terms_of(rows.terms, columns, slice(1))[0]
     sums, products = np.zeros(width), np.zeros((width, width))
-    step, weights = max(1, _BLOCK_NUMBERS // width), weights_of(sample) / query.weight_unit
+    step, weights = max(1, _BLOCK_NUMBERS // width), weights_of(sample) / rows.weight_unit
     for start in until_halted(range(0, sample.rows, step)):
-        block = _terms(sample, query, columns, slice(start, start + step)) - origin
-        sums += weights[start : start + step] @ block
+        chosen = slice(start, start + step)
+        block = terms_of(rows.terms, columns, chosen) - origin
+        sums += weights[chosen] @ block
         if sample.schema.is_weighted or sample.schema.is_clustered:
-            block *= np.sqrt(weights[start : start + step, None])
+            block *= np.sqrt(weights[chosen, None])
         products += block.T @ block
     if np.isnan(sums).any():
         raise SiteError("it has missing values, and the query does not say how to fill them.")
@@ -78,55 +80,32 @@ def observed(sample: Sample, query: queries.BlockMoments, read: Reader) -> tuple
 
 
 def expected(
-    sample: Sample, query: queries.BlockMoments, read: Reader, fewest: int
+    sample: Sample, rows: queries.Rows, read: Callable[[], dict[int, Reals]], fewest: int
 ) -> tuple[Reals, Reals, Integers]:
     """As `observed` with gaps filled in, then the rows that have each pair of columns."""
+    assert rows.filling
+    covariance, means, covariance_of_means = rows.filling
+    weights = weights_of(sample) / rows.weight_unit
 
     def prepare() -> tuple[Flags, filling.Groups | None, Integers]:
-        columns = {c: read(c) for c in np.unique(query.columns).tolist()}
+        columns = read()
         seen = ~np.isnan(list(columns.values())) * 1.0
         overlaps = (seen @ seen.T)[np.triu_indices(len(seen))].astype(np.int64)
-        terms = _terms(sample, query, columns, slice(None))
+        terms = terms_of(rows.terms, columns)
         has = np.asarray(~np.isnan(terms).all(axis=0))
         if not has.any():
             return has, None, overlaps
         return has, filling.grouped(terms[:, has], fewest, weights, sample.clusters), overlaps
 
-    weights = weights_of(sample) / query.weight_unit
-    key = (
-        query.weight_unit,
-        query.bends,
-        *(getattr(query, field).tobytes() for field in query.per_item),
-    )
-    has, groups, overlaps = sample.remember_last("summary", key, prepare)
+    has, groups, overlaps = sample.remember_last("summary", rows.without_filling(), prepare)
     if groups is None:
-        return np.zeros(len(has)), weights.sum() * query.covariance, overlaps
-    mean, within = filling.expected(groups, query.covariance[np.ix_(has, has)])
-    slopes = _slopes(query.covariance, has)
-    unexplained = query.covariance - slopes @ query.covariance[has]
-    centre = query.means[:, 0]
-    mean = centre + _slopes(query.covariance_of_means, has) @ (mean - centre[has])
-    return (
-        mean,
-        slopes @ within @ slopes.T + weights.sum() * unexplained * np.outer(~has, ~has),
-        overlaps,
-    )
-
-
-def _terms(
-    sample: Sample, query: queries.BlockMoments, columns: dict[int, Reals], rows: slice
-) -> Reals:
-    """The terms of some rows as [row, term], NaN where their column has a gap."""
-    items = zip(*(getattr(query, field)[:, 0].tolist() for field in query.per_item), strict=True)
-    found = []
-    for column, term, centre, scale in items:
-        values, kind = columns[column][rows], sample.schema.columns[column]
-        if kind.levels and not kind.ordered:
-            values, term = np.where(np.isnan(values), np.nan, values == term), 1
-        # In halves, so that the difference of two huge numbers cannot overflow.
-        z = (values / 2 - centre / 2) / scale * 2
-        found.append(curves.term_of(z, term))
-    return np.array(found).T
+        return np.zeros(len(has)), weights.sum() * covariance, overlaps
+    mean, within = filling.expected(groups, covariance[np.ix_(has, has)])
+    # The terms of a column that the site lacks are predicted from the others.
+    slopes, centre = _slopes(covariance, has), means[:, 0]
+    unexplained = (covariance - slopes @ covariance[has]) * np.outer(~has, ~has)
+    mean = centre + _slopes(covariance_of_means, has) @ (mean - centre[has])
+    return mean, slopes @ within @ slopes.T + weights.sum() * unexplained, overlaps
 
 
 def _slopes(covariance: Reals, has: Flags) -> Reals:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedextend.arrays import Flags, Reals
 from fedextend.protocol import queries
-from fedextend.site.compute.model_rows import Design, arms_of, standardised
+from fedextend.site.compute.model_rows import ModelRows
 from fedextend.stats import covariance, curves, newton
 from fedextend.stats.families import Canonical, Family
 
@@ -15,14 +15,14 @@ from fedextend.stats.families import Canonical, Family
 _LEAST_VARIANCE = 0.01
 
 
-def exposure_slopes(design: Design, query: queries.Regression) -> Reals:
+def exposure_slopes(model: ModelRows, query: queries.Regression) -> Reals:
     """As [row, term]: how the terms of an exposure that is a number rise with it."""
     slopes = [
-        curves.slope_of(standardised(design.complete, query, term), -level)
-        for term, level in enumerate(query.terms[: query.exposed, 1].tolist())
-        if level < 0
+        curves.slope_of(model.complete.z_of(term), -term.code)
+        for term in query.rows.terms[: query.exposed]
+        if not term.is_level
     ]
-    return np.array(slopes).reshape(-1, len(design.rows.y)).T
+    return np.array(slopes).reshape(-1, len(model.rows.y)).T
 
 
 def _under_each_arm(fit: Family, jumps: Reals) -> Iterator[tuple[Reals, Reals]]:
@@ -33,16 +33,14 @@ def _under_each_arm(fit: Family, jumps: Reals) -> Iterator[tuple[Reals, Reals]]:
         yield x, fit.predictor + (x - fit.x) @ fit.slopes
 
 
-def sandwich(design: Design, fit: Family, jumps: Reals, slopes: Reals) -> tuple[Reals, Reals]:
+def sandwich(model: ModelRows, fit: Family, jumps: Reals, slopes: Reals) -> tuple[Reals, Reals]:
     """The `meat` and the `risks` of :func:`covariance.contrasts`.
 
     `jumps` has a height for each of the exposure's terms, and `slopes` is `exposure_slopes`.
     """
-    scores, weights = fit.row_scores, design.rows.weights
+    scores, weights = fit.row_scores, model.rows.weights
     if not (isinstance(fit, Canonical) and fit.gives_risks and len(jumps)):
-        return covariance.score_products(scores, design.clusters), np.zeros(
-            (0, scores.shape[1] + 1)
-        )
+        return covariance.score_products(scores, model.clusters), np.zeros((0, scores.shape[1] + 1))
     risks, pulls = [], []
     if jumps.any():
         for x, predictor in _under_each_arm(fit, jumps):
@@ -56,36 +54,36 @@ def sandwich(design: Design, fit: Family, jumps: Reals, slopes: Reals) -> tuple[
         gradient = bends @ fit.x
         gradient[: len(jumps)] += fit.weights @ slopes
         risks, pulls = [[*gradient, rises.sum()]], [bends.sum()]
-    through_intercept = np.array(pulls) * design.rows.own_intercept / (fit.weights.sum() or 1)
+    through_intercept = np.array(pulls) * model.rows.own_intercept / (fit.weights.sum() or 1)
     scores = np.hstack([scores, np.outer(fit.residuals, through_intercept)])
-    return covariance.score_products(scores, design.clusters), np.array(risks)
+    return covariance.score_products(scores, model.clusters), np.array(risks)
 
 
-def arms(design: Design, fit: Family, query: queries.Arms) -> Iterator[Reals]:
-    """Each row's part of each total of :class:`queries.Arms`."""
-    weights, of_row = design.rows.weights, arms_of(design.complete, query)
-    unit = query.scaling[0, 1] if fit.is_least_squares or fit.is_count else 1.0
+def arms(model: ModelRows, fit: Family, query: queries.Scores) -> Iterator[Reals]:
+    """Each row's part of each total of the section "arms" of :class:`queries.Scores`."""
+    weights, of_row = model.rows.weights, model.complete.arms(query)
+    unit = query.outcome_scale if fit.is_least_squares or fit.is_count else 1.0
     for arm, (_, predictor) in enumerate(_under_each_arm(fit, query.jumps[: query.exposed])):
-        own = of_row == arm
-        yield (weights * design.person_time)[own]
-        yield (weights * (design.origin + unit * fit.observed()))[own]
-        yield weights * (design.origin + unit * fit.expected(predictor))
+        in_arm = of_row == arm
+        yield (weights * model.person_time)[in_arm]
+        yield (weights * (model.origin + unit * fit.observed()))[in_arm]
+        yield weights * (model.origin + unit * fit.expected(predictor))
 
 
-def with_curves(design: Design, query: queries.Misfit, tested: Flags) -> Family:
+def with_curves(model: ModelRows, query: queries.Scores, tested: Flags) -> Family:
     """The fit, led by the curved terms of its straight numbers: zeros unless `tested`."""
     added = [
-        curves.term_of(standardised(design.complete, query, term), degree) * flag
+        curves.term_of(model.complete.z_of(query.rows.terms[term]), degree) * flag
         for term, flag in zip(query.straight, tested, strict=True)
         for degree in curves.CURVED_DEGREES
     ]
-    wider = design.with_terms(np.ascontiguousarray(np.hstack([np.transpose(added), design.rows.x])))
+    wider = model.with_terms(np.ascontiguousarray(np.hstack([np.transpose(added), model.rows.x])))
     return wider.at(np.pad(query.coefficients[:, 0], (len(added), 0)))
 
 
-def interaction(design: Design, fit: Family, exposed: int) -> tuple[int, Reals, Reals]:
+def interaction(model: ModelRows, fit: Family, exposed: int) -> tuple[int, Reals, Reals]:
     """The exposure's rank here, and the matrices of :func:`newton.interaction_statistic`."""
-    weights = design.rows.weights
+    weights = model.rows.weights
     # By its own weights and variance, so that a noisier site is not taken for another effect.
     whole = fit.step().bordered() * weights.sum() / (weights @ weights)
     if fit.is_least_squares:
@@ -96,44 +94,48 @@ def interaction(design: Design, fit: Family, exposed: int) -> tuple[int, Reals, 
     return int(varies.sum()), whole, root.T @ root
 
 
-def life_table(design: Design, query: queries.LifeTable) -> Iterator[tuple[Flags, Flags, Reals]]:
+def life_table(model: ModelRows, query: queries.LifeTable) -> Iterator[tuple[Flags, Flags, Reals]]:
     """For each arm and interval: the rows with an event, those followed to its end, and each
     row's share of it at risk.
     """
-    assert design.complete.follow_up
-    (start, stop, event), edges = design.complete.follow_up, query.edges
-    entry, of_row = -np.inf if start is None else start, arms_of(design.complete, query)
+    assert model.complete.follow_up
+    (start, stop, event), edges = model.complete.follow_up, query.edges
+    entry, of_row = -np.inf if start is None else start, model.complete.arms(query)
     for arm in range(query.n_arms):
-        own = of_row == arm
+        in_arm = of_row == arm
         for low, high in itertools.pairwise(edges):
-            ends = own & event & (stop <= high) & ((stop > low) | (not low))
+            ends = in_arm & event & (stop <= high) & ((stop > low) | (not low))
             followed = np.where(ends, high, np.minimum(stop, high)) - np.maximum(entry, low)
-            yield ends, own & (entry < high) & (stop >= high), own * followed.clip(0) / (high - low)
+            yield (
+                ends,
+                in_arm & (entry < high) & (stop >= high),
+                in_arm * followed.clip(0) / (high - low),
+            )
 
 
-def own_contrasts(design: Design, query: queries.OwnEffects) -> tuple[int, Reals]:
+def own_contrasts(model: ModelRows, query: queries.OwnEffects) -> tuple[int, Reals]:
     """The degrees of freedom and the contrasts of the site's own fit; zeros where it has none."""
-    exposed, family, spacing = query.exposed, design.family, np.zeros(0)
-    found, rows = np.zeros((exposed, 3, 2)), len(design.rows.y)
-    people = rows if design.clusters is None else int(design.clusters.max()) + 1
+    exposed, family, spacing = query.exposed, model.family, np.zeros(0)
+    found, rows = np.zeros((exposed, 3, 2)), len(model.rows.y)
+    people = rows if model.clusters is None else int(model.clusters.max()) + 1
     if family.has_thresholds:
-        _, grades, counts = np.unique(design.rows.y, return_inverse=True, return_counts=True)
-        design = design._replace(rows=design.rows._replace(y=grades.astype(float)))
+        _, grades, counts = np.unique(model.rows.y, return_inverse=True, return_counts=True)
+        model = model._replace(rows=model.rows._replace(y=grades.astype(float)))
         spacing = family.first_spacing(counts.astype(float))
-    shown, others = _estimable(design, np.pad(spacing, (query.n_slopes, 0)), exposed)
+    shown, others = _estimable(model, np.pad(spacing, (query.n_slopes, 0)), exposed)
     kept = shown + others
     whole_curve = len(shown) == exposed or not query.exposure_is_curved
     if not (shown and whole_curve) or people <= len(kept) + len(spacing) + 1:
         return 0, found
-    design, jumps = design.with_terms(design.rows.x[:, kept]), query.jumps[kept]
+    model, jumps = model.with_terms(model.rows.x[:, kept]), query.jumps[kept]
     start, jumps = np.pad(spacing, (len(kept), 0)), np.pad(jumps, (0, len(spacing)))
     bounded = jumps * (not family.is_least_squares)
-    best = newton.maximise(lambda at: design.at(at).step(), start, rows, bounded)
+    best = newton.maximise(lambda at: model.at(at).step(), start, rows, bounded)
     if best.unsettled[: len(shown)].any() or (best.unsettled & (jumps == 0)).any():
         return 0, found
-    fit, weights = design.at(best.coefficients), design.rows.weights
-    step, slopes = fit.step(), exposure_slopes(design, query)
-    meat, risks = sandwich(design, fit, jumps[: len(shown)], slopes)
+    fit, weights = model.at(best.coefficients), model.rows.weights
+    step, slopes = fit.step(), exposure_slopes(model, query)
+    meat, risks = sandwich(model, fit, jumps[: len(shown)], slopes)
     rows_are_alike = people == rows and not np.ptp(weights)
     if family.has_baseline and rows_are_alike:
         meat = step.information * weights[0]
@@ -142,7 +144,7 @@ def own_contrasts(design: Design, query: queries.OwnEffects) -> tuple[int, Reals
     dof = people - len(start) - 1
     if not rows_are_alike:
         bread = np.linalg.inv(step.information)[: len(kept), : len(kept)].astype(float)
-        sums = covariance.leverages(fit, design.clusters, bread)[: len(compared)]
+        sums = covariance.leverages(fit, model.clusters, bread)[: len(compared)]
         widening, dofs = covariance.allowance_for_clusters(sums)
         if not (enough := dofs >= covariance.LEAST_DOF).any():
             return 0, found
@@ -154,14 +156,14 @@ def own_contrasts(design: Design, query: queries.OwnEffects) -> tuple[int, Reals
     return dof, found
 
 
-def _estimable(design: Design, start: Reals, exposed: int) -> tuple[list[int], list[int]]:
+def _estimable(model: ModelRows, start: Reals, exposed: int) -> tuple[list[int], list[int]]:
     """The exposure's terms that have a slope at this site, and the others that do."""
-    information = design.at(start).information
+    information = model.at(start).information
 
     def independent(terms: list[int]) -> bool:
         return not newton.collinear_terms(information[np.ix_(terms, terms)]).any()
 
     shown, others = [term for term in range(exposed) if independent([term])], list[int]()
-    for term in range(exposed, design.rows.x.shape[1]):
+    for term in range(exposed, model.rows.x.shape[1]):
         others += [term] * independent([*others, term])
     return shown if shown and independent(shown + others) else [], others

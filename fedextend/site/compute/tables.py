@@ -17,15 +17,29 @@ _DENSE_CELLS = 2**16
 _BLOCK_CELLS = 2**21
 
 
-def counts(sample: Sample, query: queries.Counts | queries.PackedCounts) -> Integers:
-    cells = int(query.item_sizes(sample.schema, 1).sum())
-    return count_tables(sample.coded_as(query.with_gaps), query.columns, cells)
+def histograms(sample: Sample, query: queries.Histograms) -> list[Integers]:
+    found = []
+    for column, cuts in zip(query.columns[:, 0].tolist(), query.cuts, strict=True):
+        cells = int(sample.schema.levels[column]) if query.noise else 0
+        places = values = sample.values(column) if cells else sample.numbers(column)
+        if not cells:
+            cells = len(cuts) + 1
+            inside = np.searchsorted(cuts[1:-1], values)
+            places = np.select(
+                [values < cuts[0], values > cuts[-1]], [cells - 2, cells - 1], inside
+            )
+        bins = np.where(np.isnan(values), cells, places).astype(int)
+        found.append(np.bincount(bins, minlength=cells + 1))
+    return found
 
 
-def stratum_counts(sample: Sample, query: queries.StratumCounts) -> Integers:
-    coded = sample.coded_as(query.with_gaps)
-    columns, counted = query.columns[0], query.counted()[0]
-    fixed = columns[len(columns) - query.strata.shape[1] :]
+def counts(sample: Sample, query: queries.Counts) -> Integers:
+    """The cells of the tables, end to end."""
+    coded, size = sample.coded_as(query.with_gaps), int(query.item_sizes(sample.schema, 1).sum())
+    if query.strata is None:
+        return count_tables(coded, query.columns, size)
+    columns = query.columns[0]
+    free, fixed = np.split(columns, [len(columns) - query.strata.shape[1]])
     if ((query.strata < 0) | (query.strata >= coded.levels[fixed])).any():
         raise SiteError("a stratum names a level that does not exist.")
     codes = (
@@ -37,9 +51,9 @@ def stratum_counts(sample: Sample, query: queries.StratumCounts) -> Integers:
     asked[numbers[: len(query.strata)]] = np.arange(len(query.strata))
     cells = asked[numbers[len(query.strata) :]]
     wanted = cells >= 0
-    for column in counted[::-1]:
+    for column in free[::-1][: query.width]:
         cells = cells * coded.levels[column] + codes[column]
-    return np.bincount(cells[wanted], minlength=int(query.size(sample.schema, 1)))
+    return np.bincount(cells[wanted], minlength=size)
 
 
 def own_tables(sample: Sample, tests: Indices) -> Iterator[tuple[Integers, Integers, Integers]]:
@@ -75,18 +89,11 @@ def _shared_strata(sample: Sample, columns: list[int]) -> Integers:
     return np.bincount(cells, minlength=len(kept) * x_levels * y_levels)
 
 
-def own_tests(sample: Sample, tests: Indices, pearson: bool) -> Reals:
-    """One row of (statistic, dof, rows) for each test, on this site's rows alone."""
+def own_pvalues(sample: Sample, tests: Indices) -> Reals:
+    """Of G² on this site's rows alone. A conditional test that has no rows separates nothing."""
     outcomes = np.empty((len(tests), 3))
     for items, found, sizes in own_tables(sample, tests):
-        outcomes[items] = batch_statistics(found, sizes, tests[items], sample.coded.levels, pearson)
-    for item in until_halted(np.flatnonzero(sample.schema.cells(tests) > _DENSE_CELLS)):
-        outcomes[item, 2] = (sample.coded.codes[columns_of(tests[item])] >= 0).all(axis=0).sum()
-    return outcomes
-
-
-def own_pvalues(sample: Sample, tests: Indices) -> Reals:
-    """A conditional test that has no rows separates nothing."""
-    statistics, dofs, rows = own_tests(sample, tests, pearson=False).T
+        outcomes[items] = batch_statistics(found, sizes, tests[items], sample.coded.levels, False)
     conditional = (tests[:, 2:] != queries.PAD).any(axis=1)
-    return np.where(conditional & (rows == 0), 0, chi2_pvalues(statistics, dofs))
+    is_empty = conditional & (sample.complete_rows(tests) == 0)
+    return np.where(is_empty, 0, chi2_pvalues(outcomes[:, 0], outcomes[:, 1]))

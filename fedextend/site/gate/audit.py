@@ -16,9 +16,8 @@ from fedextend.arrays import Array
 from fedextend.errors import OptionError, SiteError
 from fedextend.protocol import messages
 from fedextend.protocol.codec import decode_schema
-from fedextend.protocol.queries import Query
+from fedextend.protocol.queries import Query, Rows
 from fedextend.protocol.schema import Column
-from fedextend.site.answers.registry import record_of
 from fedextend.site.gate import audit_chain as chain
 from fedextend.site.gate.audit_chain import sha256
 from fedextend.site.gate.policy import Policy
@@ -163,13 +162,18 @@ def _details(request: messages.Request | None) -> dict[str, Any]:
 def _query_details(query: Query, names: dict[int, str]) -> dict[str, Any]:
     settings = msgspec.structs.asdict(query)
     items = settings.pop("columns")[: query.max_items]
+    rows: Rows | None = settings.pop("rows", None)
+    if rows:
+        settings |= msgspec.structs.asdict(rows) | {"terms": np.array(rows.terms)}
+        settings["filling"] = rows.filling and np.concatenate(rows.filling, axis=None)
     for name, value in settings.items():
         if isinstance(value, np.ndarray):
-            roomy = name in query.per_item and value.dtype.kind == "f"
+            roomy = name in (*query.per_item, "terms") and value.dtype.kind == "f"
             settings[name] = _array_details(value, _MOST_ITEM_REALS if roomy else _MOST_NUMBERS)
     return {
         "query": type(query).__name__,
-        "statistic": record_of(query).kind,
+        "parts": [part.name for part in query.parts],
+        "statistic": query.kind,
         "items": [[names.get(column) for column in columns_of(item)] for item in items],
         **settings,
     }

@@ -119,11 +119,9 @@ class Gate:
             return
         if (keyring := self._keyring) is None:
             raise SiteError("it has no keys for secure sums. Serve it with a study file and a key.")
-        roster = keyring.roster
-        if request.study:
-            roster = tuple(sorted(set(roster) & set(request.roster)))
+        roster = tuple(sorted(set(keyring.roster) & set(request.roster)))
         if (
-            request.study not in (b"", keyring.masker.study_digest)
+            request.study != keyring.masker.study_digest
             or request.roster != roster
             or roster[position] != keyring.name
         ):
@@ -190,14 +188,14 @@ class Gate:
             return record_of(query).answer(sample, query, seat).ravel()
 
         # Counting needs no BLAS, and setting its limit would slow the many small rounds.
-        only_counts = all(isinstance(query, queries.Tables) for query in request.queries)
+        only_counts = all(query.is_of_tables for query in request.queries)
         with contextlib.nullcontext() if only_counts else one_blas_thread():
             for query, record in asked:
                 query_rules.check_roles(sample, query)
-                query_rules.check_width(sample, query, record.kind, self._policy)
+                query_rules.check_width(sample, query, self._policy)
                 for rule in record.rules:
                     rule(sample, query, seat)
-                check_no_lone_rows(sample, query, record.kind, self._policy)
+                check_no_lone_rows(sample, query, self._policy)
             if self.weightings:
                 has_totals = bool(_kinds(request) - plan.RESAMPLED_KINDS)
                 parts = self.weightings.release(request, has_totals, answer)
@@ -230,4 +228,4 @@ def _analyst(asker: str) -> str:
 
 
 def _kinds(request: wire.Sum) -> set[str]:
-    return {record_of(query).kind for query in request.queries}
+    return {query.kind for query in request.queries}

@@ -1,7 +1,6 @@
 """The privacy budget. Every noisy answer is paid for, on disk, before it leaves."""
 
 import contextlib
-import hashlib
 import math
 import secrets
 import sqlite3
@@ -11,9 +10,10 @@ import numpy as np
 
 from fedextend.arrays import Integers
 from fedextend.errors import PolicyError, SiteError
-from fedextend.protocol import codec
+from fedextend.protocol.codec import decode_schema
+from fedextend.protocol.ledger_keys import question_key, reading_key
 from fedextend.protocol.messages import Budget, Paid, Sum
-from fedextend.protocol.queries import Spending
+from fedextend.protocol.queries import Histograms, Products
 from fedextend.secure import noise
 from fedextend.secure.keyring import Keyring
 from fedextend.site.gate.policy import Policy
@@ -29,7 +29,7 @@ class Ledger:
 
     A site adds only a part of the noise. Were its stored part summed with a fresh one from a site
     that lost its ledger, it would cancel between the two totals. So a question includes the
-    identities of all the ledgers. Release 0.2 sends none, and there the study stands in for them.
+    identities of all the ledgers. A summary that was begun without them goes by the study instead.
     """
 
     def __init__(self, state: State, policy: Policy, keyring: Keyring | None = None) -> None:
@@ -45,11 +45,8 @@ class Ledger:
         with self._state.transaction() as database:
             rows = database.execute("SELECT reading, whole, rho FROM released ORDER BY whole")
             paid = tuple(Paid(reading.removesuffix(self._study), *cost) for reading, *cost in rows)
-            begun = {part.reading: part.whole for part in paid}
             more = (_identity(database), paid) if in_full else ()
-            return Budget(
-                epsilon, delta, noise.rho_of(epsilon, delta), _spent(database), begun, *more
-            )
+            return Budget(epsilon, delta, noise.rho_of(epsilon, delta), _spent(database), *more)
 
     @contextlib.contextmanager
     def spending(self) -> Iterator[dict[str, float] | None]:
@@ -74,35 +71,35 @@ class Ledger:
 
     def gave_exact_answers(self) -> bool:
         with self._state.transaction() as database:
-            # Release 0.2 noted none, but a masked answer that nothing was paid for had no noise.
+            # An older state has no such note, but a masked answer that cost nothing had no noise.
             masked = database.execute("SELECT 1 FROM masked").fetchone()
             return bool(_fact(database, "exact") or (masked and not _spent(database)))
 
     def release(self, request: Sum, position: int, compute: Callable[[], Integers]) -> Integers:
         query = request.queries[0]
         alone = len(request.queries) == 1 and request.resample is None
-        if not (isinstance(query, Spending) and alone):
+        if not (isinstance(query, Histograms | Products) and query.noise and alone):
             raise SiteError("a noisy query must come alone, and on all the rows.")
         if request.aggregation != "masked":
             raise PolicyError(
                 'it adds only its part of the noise, so it needs aggregation="masked".',
                 "aggregations",
             )
-        plain = codec.digest_of_reading(request.schema, request.roster, request.ledgers)
+        plain = reading_key(decode_schema(request.schema), request.roster, request.ledgers)
         reading = plain if request.ledgers else plain + self._study
-        # The second is where release 0.2 stored its answers.
-        keys = [hashlib.sha256(own + codec.encode(query)).digest() for own in (reading, plain)]
+        # A stored ledger may hold the answer without the study.
+        keys = [question_key(reading, query), question_key(plain, query)]
         with self._state.transaction() as database:
             if request.ledgers and request.ledgers[position:][:1] != (_identity(database),):
                 raise SiteError("its ledger is not the one that the request names. Start over.")
-            if (earlier := self._earlier(database, keys, query.rho)) is not None:
+            if (earlier := self._earlier(database, keys, query.noise.rho)) is not None:
                 return earlier
         answer = compute()
         with self._state.transaction() as database:
             # Another analyst may have asked, or spent, in the meantime.
-            if (earlier := self._earlier(database, keys, query.rho)) is not None:
+            if (earlier := self._earlier(database, keys, query.noise.rho)) is not None:
                 return earlier
-            row = keys[0], reading, query.rho, query.whole, answer.astype("<i8").tobytes()
+            row = keys[0], reading, *query.noise, answer.astype("<i8").tobytes()
             database.execute("INSERT INTO released VALUES (?, ?, ?, ?, ?)", row)
         return answer
 
@@ -133,7 +130,7 @@ def _identity(database: sqlite3.Connection) -> bytes:
 
 
 def _fact(database: sqlite3.Connection, name: str, first_value: bytes = b"") -> bytes:
-    """It keeps the first value that it is given. Release 0.2 can safely overlook this table."""
+    """It keeps the first value that it is given."""
     database.execute("CREATE TABLE IF NOT EXISTS ledger (fact TEXT PRIMARY KEY, value BLOB)")
     if first_value:
         database.execute("INSERT OR IGNORE INTO ledger VALUES (?, ?)", (name, first_value))

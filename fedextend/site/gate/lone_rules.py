@@ -17,8 +17,8 @@ from fedextend.site.quality.lone_rows import has_rare_value
 from fedextend.site.table.sample import Sample, columns_of
 
 
-def check_no_lone_rows(sample: Sample, query: queries.Query, kind: str, policy: Policy) -> None:
-    name, least = type(query).__name__, policy.min_cell
+def check_no_lone_rows(sample: Sample, query: queries.Query, policy: Policy) -> None:
+    kind, name, least = query.kind, type(query).__name__, policy.min_cell
     if policy.widest_table(kind, name) is None or least <= 1:
         return
     items = query.columns[(query.columns != PAD).sum(axis=1) > 1]

@@ -42,25 +42,25 @@ def _parameters(sample: Sample, query: queries.OnCompleteRows) -> int:
 
 def wide_curves(sample: Sample, query: queries.Regression, seat: Seat) -> None:
     """A narrow curve around one patient's value would pick that patient out."""
-    for term in np.flatnonzero(query.terms[:, 1] < queries.PAD).tolist():
-        if not _is_wide(sample, query, seat, term):
-            name = sample.named(query.columns[0, query.terms[term, :1]])
+    for term in query.rows.terms:
+        if term.is_curved and not _is_wide(sample, term, seat):
+            name = sample.schema.names[term.column]
             raise PolicyError(
-                f"the curve of column {name} could single out a row. If this site varies far more "
-                "than the others, check its units.",
+                f"the curve of column {name!r} could single out a row. If this site varies far "
+                "more than the others, check its units.",
                 "min_rows",
             )
 
 
-def may_curve(sample: Sample, query: queries.Misfit, seat: Seat) -> Flags:
+def may_curve(sample: Sample, query: queries.Scores, seat: Seat) -> Flags:
     """For each straight number, whether the rules would allow its curved terms."""
-    roomy = has_rows_for(sample, query, seat, _parameters(sample, query) + query.added)
-    return np.array([roomy and _is_wide(sample, query, seat, term) for term in query.straight])
+    roomy = has_rows_for(sample, query, seat, _parameters(sample, query) + query.n_added)
+    terms = (query.rows.terms[place] for place in query.straight)
+    return np.array([roomy and _is_wide(sample, term, seat) for term in terms])
 
 
-def _is_wide(sample: Sample, query: queries.Regression, seat: Seat, term: int) -> bool:
-    column = int(query.columns[0, query.terms[term, 0]])
-    return not seat.policy.min_rows or is_sound_scale(sample, column, *query.scaling[term + 1])
+def _is_wide(sample: Sample, term: queries.Term, seat: Seat) -> bool:
+    return not seat.policy.min_rows or is_sound_scale(sample, term)
 
 
 def spread_weights(sample: Sample, query: queries.Regression, seat: Seat) -> None:
@@ -70,13 +70,13 @@ def spread_weights(sample: Sample, query: queries.Regression, seat: Seat) -> Non
     """
     if not seat.policy.min_rows:
         return
-    design, fit = fitted(sample, query)
+    model, fit = fitted(sample, query)
     if fit.weights.any():
-        shares = by_cluster(fit.weights, design.complete.clusters) / fit.weights.sum()
+        shares = by_cluster(fit.weights, model.complete.clusters) / fit.weights.sum()
         few = 1 / (shares @ shares) < seat.policy.min_rows
     else:
         few = bool(np.isfinite(fit.predictor).all())
-    if few and (design.rows.x @ fit.slopes).std() > fit.steep:
+    if few and (model.rows.x @ fit.slopes).std() > fit.steep:
         raise PolicyError(
             f"the weights of this step rest on fewer than {seat.policy.min_rows} effective rows, "
             "as when the predictors all but determine the outcome. Drop the strongest predictor, "

@@ -1,7 +1,6 @@
 """The rules on what a query asks: how many columns, levels and cells, over how many rows."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -43,11 +42,11 @@ def enough_rows(sample: Sample, query: queries.Query, seat: Seat, share: float =
         _refuse(sample, query, broken, "min_rows", f"leave fewer than {least} complete rows")
 
 
-def enough_rows_in_each_part(sample: Sample, query: queries.CanonicalMoments, seat: Seat) -> None:
+def enough_rows_in_each_part(sample: Sample, query: queries.RankMoments, seat: Seat) -> None:
     enough_rows(sample, query, seat, min(query.train_fraction, 1 - query.train_fraction) or 1)
 
 
-def coarse_cells(sample: Sample, query: queries.Tables, seat: Seat) -> None:
+def coarse_cells(sample: Sample, query: queries.Query, seat: Seat) -> None:
     reason = "make a table with too many cells for the site's rows"
     _refuse(sample, query, _too_fine(sample, query, seat.policy), "max_cells_per_row", reason)
 
@@ -71,7 +70,7 @@ def bounded_search(
     _check_widest(seat.policy, sample.schema, np.arange(len(sample.schema.columns)))
 
 
-def few_bins(sample: Sample, query: queries.Thresholds, seat: Seat) -> None:
+def few_bins(sample: Sample, query: queries.Histograms, seat: Seat) -> None:
     """Each item seeks one cut point, so a column's items make its levels."""
     if (most := seat.policy.max_levels) is None:
         return
@@ -84,9 +83,9 @@ def few_bins(sample: Sample, query: queries.Thresholds, seat: Seat) -> None:
         )
 
 
-def check_width(sample: Sample, query: queries.Query, kind: str, policy: Policy) -> None:
+def check_width(sample: Sample, query: queries.Query, policy: Policy) -> None:
     """The plan's limit, which holds for every query."""
-    name = type(query).__name__
+    kind, name = query.kind, type(query).__name__
     if (most := policy.widest_table(kind, name)) is None:
         return
     wide = query.columns[(query.columns != PAD).sum(axis=1) > most]
@@ -102,34 +101,35 @@ def check_width(sample: Sample, query: queries.Query, kind: str, policy: Policy)
         )
 
 
-def sound_scales(sample: Sample, query: queries.Moments | queries.BlockMoments, seat: Seat) -> None:
+def sound_scales(sample: Sample, query: queries.Moments | queries.Products, seat: Seat) -> None:
     """A narrow curve around one patient's value would pick that patient out."""
     if not seat.policy.codebook:
         return
-    bends = {column: rest for column, *rest in getattr(query, "bends", ())}
-    for index in np.unique(query.columns[query.columns != PAD]).tolist():
-        own = query.columns == index
-        centres, scales = query.centres[own], query.scales[own]
-        is_sound = is_sound_scale(sample, index, centres, scales)
-        if index in bends:
+    bends = {bend.column: bend for bend in query.rows.bends}
+    scalings: dict[int, tuple[float, float]] = {}
+    for term in query.rows.terms:
+        column, scaling = term.column, (term.centre, term.scale)
+        is_sound = is_sound_scale(sample, term)
+        if column in bends:
+            _, origin, unit = bends[column]
+            spread = rounding.rough_spread(curves.bent(sample.numbers(column), origin, unit))
             # A bend is steep at its origin, so only zero may be that.
-            spread = rounding.rough_spread(curves.bent(sample.numbers(index), *bends[index]))
-            is_sound = bends[index][0] == 0 and scales.min() >= _SHARE_OF_SPREAD * spread
-        one_curve = sample.is_categorical(index) or np.ptp(centres) == np.ptp(scales) == 0
+            is_sound = origin == 0 and term.scale >= _SHARE_OF_SPREAD * spread
+        one_curve = sample.is_categorical(column) or scalings.setdefault(column, scaling) == scaling
         if not (is_sound and one_curve):
             raise PolicyError(
-                f"the centre or scale of column {sample.schema.names[index]!r} could single out a "
+                f"the centre or scale of column {sample.schema.names[column]!r} could single out a "
                 "row. Use one centre in its range and one scale near its spread. If this site "
                 "varies far more than the others, check its units or pin a narrower range.",
                 "codebook",
             )
 
 
-def is_sound_scale(sample: Sample, index: int, centres: Any, scales: Any) -> bool:
-    low, high, least = _bounds(sample, index)
+def is_sound_scale(sample: Sample, term: queries.Term) -> bool:
+    low, high, least = _bounds(sample, term.column)
     # Sums are rough, so an honest centre can lie a hair outside.
-    inside = (centres >= low - scales / 64) & (centres <= high + scales / 64)
-    return bool(np.all(inside & (scales >= least)))
+    hair = term.scale / 64
+    return low - hair <= term.centre <= high + hair and term.scale >= least
 
 
 def check_roles(sample: Sample, query: queries.Query) -> None:
@@ -168,8 +168,8 @@ def _check_widest(policy: Policy, schema: Schema, columns: Array) -> None:
         check_levels(policy, schema.names[widest], levels[widest])
 
 
-def _too_fine(sample: Sample, query: queries.Tables, policy: Policy) -> Flags:
-    if policy.max_cells_per_row is None:
+def _too_fine(sample: Sample, query: queries.Query, policy: Policy) -> Flags:
+    if policy.max_cells_per_row is None or not query.is_of_tables:
         return np.zeros(len(query.columns), bool)
     with_gaps = getattr(query, "with_gaps", False)
     sizes = policy.counted(sample.size() if with_gaps else sample.sizes(query.columns))

@@ -54,7 +54,7 @@ def blurred(present: Integers, rows: int, seat: Seat) -> Integers:
 def overlaps(sample: Sample, items: Indices, seat: Seat) -> Integers:
     """Fewer rows than the policy lets an answer rest on count as none."""
     enough = sample.sizes(items) >= seat.policy.fewest_rows
-    return blurred(sample.complete_rows(items) * enough, sample.rows, seat)
+    return sample.complete_rows(items) * enough
 
 
 def values_or_none(sample: Sample, column: int, seat: Seat) -> Reals:

@@ -48,8 +48,11 @@ def no_model_of_counts(sample: Sample, query: queries.Query, seat: Seat) -> None
 
 
 def no_small_counts(sample: Sample, query: queries.Query, seat: Seat, answer: Integers) -> None:
-    if (small := (answer > 0) & (answer < seat.smallest_cell)).any():
-        ends = np.cumsum(query.item_sizes(sample.schema, 1))
+    ends = np.cumsum(query.item_sizes(sample.schema, 1))
+    if isinstance(query, queries.Counts) and query.bits:
+        answer = unpack(answer, query.bits, query.slots(seat.n_sites), int(ends[-1]))
+    small = (answer > 0) & (answer < seat.smallest_cell)
+    if small.any():
         item = query.columns[np.searchsorted(ends, small.argmax(), side="right")]
         _refuse(
             f"the table over {sample.named(item)} has a cell under {seat.smallest_cell}, and would "
@@ -58,19 +61,13 @@ def no_small_counts(sample: Sample, query: queries.Query, seat: Seat, answer: In
         )
 
 
-def no_small_packed_counts(
-    sample: Sample, query: queries.PackedCounts, seat: Seat, answer: Integers
+def no_small_margins(
+    sample: Sample, query: queries.SiteTests, seat: Seat, answer: Integers
 ) -> None:
-    cells = int(query.item_sizes(sample.schema, 1).sum())
-    no_small_counts(
-        sample, query, seat, unpack(answer, query.bits, query.slots(seat.n_sites), cells)
-    )
-
-
-def no_small_margins(sample: Sample, query: queries.Query, seat: Seat, answer: Integers) -> None:
     """With the rows, a column's likelihood gives its rarer counts away."""
-    margins = queries.Counts(query.columns[:, :1].copy())
-    no_small_counts(sample, margins, seat, tables.counts(sample, margins))
+    if query.test == "likelihood":
+        margins = queries.Counts(query.columns[:, :1].copy())
+        no_small_counts(sample, margins, seat, tables.counts(sample, margins))
 
 
 def no_small_strata(sample: Sample, query: queries.Query, seat: Seat, answer: Integers) -> None:

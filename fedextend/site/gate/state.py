@@ -22,7 +22,7 @@ _TABLES = (
     "masked (request BLOB PRIMARY KEY, answer BLOB NOT NULL)",
     "released (query BLOB PRIMARY KEY, reading BLOB, rho REAL, whole REAL, answer BLOB)",
 )
-# Release 0.2 can safely overlook these, so they came without a new version.
+# A stored state of version 1 may lack these.
 _LATER_TABLES = (
     "weightings (question BLOB PRIMARY KEY, answer BLOB NOT NULL)",
     "answered_from (digest BLOB NOT NULL)",

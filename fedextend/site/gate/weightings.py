@@ -45,10 +45,17 @@ class Weightings:
         self, request: Sum, has_totals: bool, answer: Callable[[Query], Integers]
     ) -> list[Integers]:
         """The answer to each query. A request is counted whole, or not at all."""
-        keys = [self._key(request, own) if own.reweights else b"" for own in request.queries]
-        # A resample weights each row by 0 or 1, and does so alike for all the totals over it.
-        resample = [self._key(request, None)] * (request.resample is not None and has_totals)
-        if not (counted := {*keys, *resample} - {b""}):
+        keys = [self._key(request, query) if query.weightings else b"" for query in request.queries]
+        # Each weighting is a line of the table. A query's first holds its answer.
+        counted = {
+            key + bytes(extra)
+            for key, query in zip(keys, request.queries, strict=True)
+            for extra in range(query.weightings)
+        }
+        if request.resample is not None and has_totals:
+            # A resample weights each row by 0 or 1, and does so alike for all the totals over it.
+            counted.add(self._key(request, None))
+        if not counted:
             return list(map(answer, request.queries))
         with self._state.transaction() as database:
             stored = self._stored(database, counted)
@@ -56,7 +63,7 @@ class Weightings:
             np.frombuffer(stored[key], "<i8").astype(np.int64) if key in stored else answer(query)
             for key, query in zip(keys, request.queries, strict=True)
         ]
-        given = {key: own.astype("<i8").tobytes() for key, own in zip(keys, parts, strict=True)}
+        given = {key: part.astype("<i8").tobytes() for key, part in zip(keys, parts, strict=True)}
         with self._state.transaction() as database:
             # Another analyst may have asked in the meantime.
             new = counted - set(self._stored(database, counted))

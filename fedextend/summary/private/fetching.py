@@ -4,14 +4,15 @@ import math
 
 import numpy as np
 
-from fedextend.arrays import Array, Integers, Reals, symmetric
+from fedextend import catalogue
+from fedextend.arrays import Integers, Reals, symmetric
 from fedextend.caveats import Caveat
 from fedextend.errors import LimitError, listed
 from fedextend.federation.federation import Federation
 from fedextend.limits import MAX_PRIVATE_TERMS
 from fedextend.protocol import queries, sensitivity
 from fedextend.protocol.schema import Column
-from fedextend.protocol.sensitivity import DIAGONAL_WEIGHT, GAP, OTHER_WEIGHT, UNIT
+from fedextend.protocol.sensitivity import DIAGONAL_WEIGHT, OTHER_WEIGHT, UNIT
 from fedextend.runtime import one_blas_thread
 from fedextend.secure import noise
 from fedextend.stats.blocks import Scatter
@@ -19,7 +20,7 @@ from fedextend.summary.caveats import about_gaps
 from fedextend.summary.layout import Layout, Presence, Term, indicator_term, layout_of, ordinal_term
 from fedextend.summary.private import denoising, forecast
 from fedextend.summary.private.denoising import CLEAR, Noisy
-from fedextend.summary.private.spending import Purchase, windows_of
+from fedextend.summary.private.spending import Purchase, histograms_of, windows_of
 from fedextend.summary.summary import Privacy, Summary
 
 
@@ -38,7 +39,7 @@ def fetch_private(federation: Federation, epsilon: float | None, force: bool) ->
     drowned = denoising.drowned_terms(noisy, layout.columns[:, 0])
     for index in np.unique(layout.columns[drowned]):
         levels = layout.terms[drowned & (layout.columns[:, 0] == index), 0]
-        federation.note(_too_rare(columns[index], levels.tolist()))
+        federation.notes.add(_too_rare(columns[index], levels.tolist()))
     layout, noisy, means = layout.keeping(~drowned), noisy.keeping(~drowned), means[~drowned]
     with one_blas_thread():
         scatter = denoising.scatter_from(noisy, layout.starts(len(columns)), len(federation.roster))
@@ -55,8 +56,7 @@ def _histograms(
 ) -> tuple[list[Reals], float]:
     """Each column's noisy counts, and the standard deviation of the noise."""
     rho, n_sites = purchase.cost.histograms[step], len(federation.roster)
-    columns = np.arange(len(windows), dtype=np.int32)[:, None]
-    query = queries.NoisyHistograms(columns, rho, purchase.cost.whole, windows)
+    query = histograms_of(np.arange(len(windows)), windows, rho, purchase.cost.whole)
     ends = np.cumsum(query.item_sizes(federation.schema, n_sites)).astype(int)
     moved, parts = sensitivity.of_histograms(len(windows)), sensitivity.noisy_parts(n_sites)
     deviation = noise.part_scale(moved, rho, parts) * math.sqrt(n_sites) / UNIT
@@ -107,7 +107,7 @@ def _level_terms(
     rare = [level for level in others if counts[level] < deviation and len(shares) > 2]
     rare = rare[1:] if len(rare) == len(others) else rare
     if rare:
-        federation.note(_too_rare(column, rare))
+        federation.notes.add(_too_rare(column, rare))
     return [indicator_term(level, shares, least_scale) for level in others if level not in rare]
 
 
@@ -117,7 +117,7 @@ def _too_rare(column: Column, levels: list[int]) -> Caveat:
         "too rare to be seen through the noise, and is read as the commonest. Merge it with a "
         "like level in the codebook."
     )
-    return Caveat("rare_levels", (column.name,), (), text)
+    return catalogue.RARE_LEVELS.of(column.name, text)
 
 
 def _products(
@@ -125,17 +125,14 @@ def _products(
 ) -> tuple[Noisy, Reals]:
     """A column with gaps gets one more term that marks them, to count each pair's rows."""
     gappy = np.flatnonzero(presence.present < presence.rows)
-    marks = np.array([[column, GAP, 0, 1] for column in gappy]).reshape(-1, 4).T[:, :, None]
-    values_only: list[Array] = [layout.columns, layout.terms, layout.centres, layout.scales]
-    fields: list[Array] = [
-        np.vstack([own, mark]).astype(own.dtype)
-        for own, mark in zip(values_only, marks, strict=True)
-    ]
+    marks = [queries.Term(column, queries.GAP, 0.0, 1.0) for column in gappy.tolist()]
+    rows = queries.Rows((*layout.rows(federation.schema.columns).terms, *marks))
+    items = queries.one_each(np.union1d(layout.columns, gappy))
     total = purchase.products(
-        lambda rho: queries.NoisyMoments(fields[0], rho, purchase.cost.whole, *fields[1:]),
+        lambda rho: queries.Products(items, rows, queries.Noise(rho, purchase.cost.whole)),
         presence.rows,
     )
-    values, width = len(layout.columns), len(fields[0])
+    values, width = len(layout.columns), len(rows.terms)
     upper, sums, between = np.split(total, np.cumsum([width * (width + 1) // 2, width]))
     weights = np.where(np.eye(width), DIAGONAL_WEIGHT, OTHER_WEIGHT)
     products = symmetric(upper, width) / weights / UNIT**2
@@ -173,4 +170,4 @@ def _about_noise(
     )
     if faint := [names[index] for index in np.flatnonzero(np.median(worths, axis=0) < worth / 3)]:
         text += f" The edges of {listed(faint)} are harder still to see."
-    return Caveat("privacy_noise", (), (), text)
+    return catalogue.PRIVACY_NOISE(text)

@@ -64,4 +64,4 @@ def forecast(federation: Federation, rows: float, rho: float, epsilon: float, fo
             f"{float(f'{enough:.2g}'):,.0f} rows, or fewer columns, or a larger budget. To spend "
             "it all the same, use FedBOSS(force=True) (--force)."
         )
-    federation.say(text)
+    federation.notes.say(text)

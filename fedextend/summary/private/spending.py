@@ -6,15 +6,16 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from fedextend import catalogue
 from fedextend.arrays import Integers, Reals
-from fedextend.caveats import Caveat
 from fedextend.errors import PolicyError, sites_named
 from fedextend.federation.budgets import ledgers_now, rho_left
 from fedextend.federation.federation import Federation
 from fedextend.federation.sums import added
-from fedextend.protocol import codec, queries
+from fedextend.protocol import queries
+from fedextend.protocol.ledger_keys import reading_key
 from fedextend.protocol.messages import Budget, Share
-from fedextend.protocol.sensitivity import UNIT
+from fedextend.protocol.sensitivity import BINS, UNIT
 from fedextend.secure import noise
 from fedextend.summary.private.forecast import HISTOGRAM_SHARE, MOMENTS_SHARE, forecast
 
@@ -33,7 +34,7 @@ class Cost(NamedTuple):
     whole: float
     histograms: tuple[float, ...]
     products: float
-    # The identity of each site's ledger, or none for a summary that release 0.2 began.
+    # The identity of each site's ledger, or none for a summary that was begun without them.
     ledgers: tuple[bytes, ...]
 
     @property
@@ -56,10 +57,10 @@ class Purchase:
     def epsilon(self) -> float:
         return self._in_epsilon(self.cost.rho)
 
-    def total(self, query: queries.Spending) -> Integers:
+    def total(self, query: queries.Query) -> Integers:
         return self._total(query, self.cost.ledgers)
 
-    def products(self, query_at: Callable[[float], queries.Spending], rows: int) -> Integers:
+    def products(self, query_at: Callable[[float], queries.Query], rows: int) -> Integers:
         """The last part. If another analyst has spent since the first, it makes do with less."""
         while True:
             try:
@@ -70,12 +71,12 @@ class Purchase:
                 self._budgets = ledgers_now(self._federation.channel)
                 self._make_do(refusal, rows)
 
-    def _total(self, query: queries.Spending, ledgers: tuple[bytes, ...]) -> Integers:
+    def _total(self, query: queries.Query, ledgers: tuple[bytes, ...]) -> Integers:
         """The site with the least left pays first, and the others are asked only if it did.
 
         Or two analysts could each drain some of the sites, and neither would get a total.
         """
-        request, (size,) = self._federation.request_for(query)
+        request, (size,) = self._federation.sender.request_for(query)
         request = msgspec.structs.replace(request, ledgers=ledgers)
         first = min(self._budgets, key=lambda site: (rho_left([self._budgets[site]]), site))
         return added(self._federation.channel.ask(request, Share, heavy=True, first=first), size)
@@ -96,7 +97,7 @@ class Purchase:
             "The sites had begun this same summary before, and repeat their answers at no new "
             "cost. Changes to their rows since then are not in it."
         )
-        self._federation.note(Caveat("repeated_summary", (), (), text))
+        self._federation.notes.add(catalogue.REPEATED_SUMMARY(text))
         return max(begun, key=lambda cost: cost.rho)
 
     def _afresh(self, epsilon: float | None) -> Cost:
@@ -125,7 +126,7 @@ class Purchase:
             f"The summary was planned at epsilon {self._in_epsilon(planned.whole):g}, but another "
             f"run spent a part of that. It has what was left, which makes {self.epsilon:g}."
         )
-        self._federation.note(Caveat("privacy_noise", (), (), text))
+        self._federation.notes.add(catalogue.PRIVACY_NOISE(text))
 
     def _planned(self, whole: float, ledgers: tuple[bytes, ...]) -> Cost:
         # Numbers take two rounds. Their shares differ by a hair, or the sites would take the
@@ -138,13 +139,12 @@ class Purchase:
 
     def _begun(self) -> Iterator[Cost]:
         bound, unbound = self._reading(self._ledgers), self._reading(())
-        if self._ledgers:
-            paid = (part for own in self._budgets.values() for part in own.paid)
-            for whole in {part.whole for part in paid if part.reading == bound} - {0}:
-                yield self._as_paid(self._planned(whole, self._ledgers))
-        wholes = [own.begun.get(unbound, 0) for own in self._budgets.values()]
+        paid = [site.paid for site in self._budgets.values()]
+        for whole in {p.whole for parts in paid for p in parts if p.reading == bound} - {0}:
+            yield self._as_paid(self._planned(whole, self._ledgers))
+        wholes = {max([0, *(p.whole for p in parts if p.reading == unbound)]) for parts in paid}
         # Nothing binds these to the ledgers, and a site that lacks one may have lost its own.
-        if max(wholes) and (len(set(wholes)) == 1 or not self._ledgers):
+        if max(wholes) and len(wholes) == 1:
             yield self._as_paid(self._planned(max(wholes), ()))
 
     def _paid(self, site: Budget, cost: Cost) -> set[float]:
@@ -157,12 +157,10 @@ class Purchase:
         return cost._replace(products=max(paid - set(cost.histograms), default=cost.products))
 
     def _can_finish(self, cost: Cost) -> bool:
-        """A site without an identity does not list what it was paid, so it can only be tried."""
         parts = {*cost.histograms, cost.products}
         return all(
             sum(parts - self._paid(site, cost)) <= max(site.rho - site.rho_spent, 0)
             for site in self._budgets.values()
-            if site.identity
         )
 
     def _require_left(self, epsilon: float | None) -> None:
@@ -179,14 +177,14 @@ class Purchase:
         )
 
     def _counted_rows(self) -> float:
-        self._federation.say(
+        self._federation.notes.say(
             f"The sites do not state their rows, so a noisy count costs {_COUNT_SHARE:.1%} of the "
             "budget, once."
         )
         levels = self._federation.schema.levels
         narrowest = np.argmin(np.where(levels, levels, np.inf), keepdims=True)
-        columns, windows = narrowest[:, None].astype(np.int32), windows_of(self._federation)
-        query = queries.NoisyHistograms(columns, self._count_rho, 0.0, windows[narrowest])
+        windows = windows_of(self._federation)[narrowest]
+        query = histograms_of(narrowest, windows, self._count_rho, 0.0)
         return float(self._total(query, self._ledgers).sum() / UNIT)
 
     @property
@@ -195,18 +193,21 @@ class Purchase:
 
     @property
     def _ledgers(self) -> tuple[bytes, ...]:
-        known = {site: own.identity for site, own in self._budgets.items() if own.identity}
-        return tuple(known.get(site, b"") for site in self._federation.roster) if known else ()
+        return tuple(self._budgets[site].identity for site in self._federation.roster)
 
     def _reading(self, ledgers: tuple[bytes, ...]) -> bytes:
-        schema = codec.encode_schema(self._federation.schema)
-        return codec.digest_of_reading(schema, self._federation.roster, ledgers)
+        return reading_key(self._federation.schema, self._federation.roster, ledgers)
 
     def _reaches(self, rho: float, epsilon: float) -> bool:
         return epsilon <= self._in_epsilon(rho) * _THREE_DIGITS + _FOUR_DECIMALS
 
     def _in_epsilon(self, rho: float) -> float:
         return round(noise.epsilon_of(rho, self.delta), 4)
+
+
+def histograms_of(columns: Integers, windows: Reals, rho: float, whole: float) -> queries.Query:
+    cuts = np.linspace(windows[:, 0], windows[:, 1], BINS + 1, axis=1)
+    return queries.Histograms(queries.one_each(columns), cuts, queries.Noise(rho, whole))
 
 
 def windows_of(federation: Federation) -> Reals:

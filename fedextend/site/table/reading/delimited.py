@@ -11,7 +11,8 @@ import chardet
 import numpy as np
 import pandas as pd
 
-from fedextend.caveats import Caveat, about_file
+from fedextend import catalogue
+from fedextend.caveats import Caveat
 from fedextend.errors import SchemaError
 from fedextend.site.table.reading import grid, numbers
 
@@ -43,7 +44,7 @@ def decode(content: bytes, encoding: str | None, notes: list[Caveat]) -> str:
             "its file is not UTF-8 and was read as Windows-1252. If that garbles its labels, name "
             "its encoding with encoding= (--encoding)"
         )
-        notes.append(about_file(note))
+        notes.append(catalogue.READING(note))
     return text.replace("\ufeff", "")
 
 
@@ -110,7 +111,7 @@ def _emptied(body: bytes, mark: bytes, headers: set[bytes], notes: list[Caveat])
         body, repeats = re.subn(
             rb"\n(?:%b)(?=\n)" % b"|".join(map(re.escape, headers)), b"\n", body
         )
-        notes.append(about_file(f"skipped {repeats} repeated header line(s)"))
+        notes.append(catalogue.READING(f"skipped {repeats} repeated header line(s)"))
     return re.sub(rb'\n(?:[ \t%b]|"[ ]*"|\xc2\xa0)++(?=\n)' % re.escape(mark), b"\n", body)
 
 

@@ -6,7 +6,8 @@ from collections import Counter
 
 import pandas as pd
 
-from fedextend.caveats import Caveat, about_file
+from fedextend import catalogue
+from fedextend.caveats import Caveat
 from fedextend.errors import SchemaError
 from fedextend.protocol.spelling import number_in, tidy
 from fedextend.site.table.reading.numbers import is_missing_word
@@ -28,12 +29,12 @@ def find_header(head: list[list[str]], notes: list[Caveat]) -> tuple[int, int, l
         raise SchemaError("its file is empty. Give it a header and rows, or leave the site out.")
     start = _header_position(filled)
     if start:
-        notes.append(about_file(f"skipped {start} line(s) above the header"))
+        notes.append(catalogue.READING(f"skipped {start} line(s) above the header"))
     (first, header), *below = filled[start:]
     last = next((n for n, row in below[:2] if row[0].startswith(_SURVEY_MARKS)), first)
     if last > first:
         notes.append(
-            about_file(f"read without the survey tool's {last - first} extra header row(s)", "note")
+            catalogue.NOTE(f"read without the survey tool's {last - first} extra header row(s)")
         )
     body = [(number, row) for number, row in below if number > last and row != header]
     names = [tidy(cell) for cell in header]
@@ -62,7 +63,7 @@ def fitted(
         lines = zip(widths[::-1], filter(None, body.split(b"\n")[::-1]), strict=False)
         notes_below = (width == 1 and not _is_number(line.decode()) for width, line in lines)
         if below := sum(itertools.takewhile(bool, notes_below)):
-            notes.append(about_file(f"skipped {below} line(s) below the table"))
+            notes.append(catalogue.READING(f"skipped {below} line(s) below the table"))
             widths, filled = widths.iloc[:-below], filled.iloc[:-below]
     if (odd := (widths < named) | (filled > len(names))).any():
         raise SchemaError(
@@ -94,7 +95,7 @@ def without_unnamed(frame: pd.DataFrame, notes: list[Caveat]) -> pd.DataFrame:
             continue
         if kept or (not cells.is_unique and cells.nunique() * 20 <= len(cells)):
             raise SchemaError(_UNNAMED.format(f"column {position + 1}"))
-        notes.append(about_file("left out an unnamed first column as a saved index"))
+        notes.append(catalogue.READING("left out an unnamed first column as a saved index"))
     return frame if len(kept) == frame.shape[1] else frame.iloc[:, kept]
 
 

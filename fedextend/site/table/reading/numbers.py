@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fedextend import catalogue
 from fedextend.arrays import Array
-from fedextend.caveats import Caveat, about_file
+from fedextend.caveats import Caveat
 from fedextend.errors import SchemaError
 from fedextend.protocol.spelling import number_in, tidy
 
@@ -74,7 +75,7 @@ def with_numbers(
     needs_point = any(r.point is not None and r.comma is None for r in readings)
     needs_comma = any(r.point is None and r.comma is not None for r in readings)
     if needs_comma:
-        notes.append(about_file("read with decimal commas", "note"))
+        notes.append(catalogue.NOTE("read with decimal commas"))
     for position, (codes, point, comma) in sorted(found.items()):
         values = comma if point is None else point
         differing = np.zeros(0, bool)

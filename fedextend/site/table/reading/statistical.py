@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedextend.caveats import Caveat, about_file
+from fedextend import catalogue
+from fedextend.caveats import Caveat
 from fedextend.errors import SchemaError
 
 READERS = {"Stata": "dta", "SPSS": "sav", "SPSS portable": "por", "SAS": "sas7bdat"}
@@ -81,7 +82,7 @@ def _labelled(cells: pd.Series, labels: dict[Any, str], ordered: bool, notes: li
             f"column {cells.name!r} has labels for only some of its values, and keeps its codes. "
             "List any that stand for a missing value under 'missing' in a codebook"
         )
-        notes.append(about_file(note))
+        notes.append(catalogue.READING(note))
     return cells
 
 

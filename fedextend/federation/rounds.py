@@ -1,4 +1,4 @@
-"""Lets several models share each round.
+"""The scheduler, which lets several pieces of work share each round.
 
 Work that needs the sites is a `Task`: a generator that yields what it asks and is sent the totals.
 """
@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from fedextend.arrays import Integers
 from fedextend.errors import FedExtendError, PolicyError, SchemaError
-from fedextend.federation import releases
 from fedextend.federation.federation import Federation
+from fedextend.limits import MAX_QUERIES
 from fedextend.protocol.queries import Query
 
-Found = TypeVar("Found")
+Outcome = TypeVar("Outcome")
 
 
 class Ask(NamedTuple):
@@ -20,21 +20,21 @@ class Ask(NamedTuple):
     queries: Sequence[Query]
 
 
-Task = Generator[Ask, list[Integers], Found]
+Task = Generator[Ask, list[Integers], Outcome]
 Reply = list[Integers] | FedExtendError
 
 
-def alone(task: Task[Found]) -> Found:
+def alone(task: Task[Outcome]) -> Outcome:
     return together([task])[0]
 
 
-def together(tasks: Sequence[Task[Found]], same_sites: bool = False) -> list[Found]:
+def together(tasks: Sequence[Task[Any]], same_sites: bool = False) -> list[Any]:
     """Run tasks of one study side by side. Those that ask the same sites share a request.
 
     If that is refused, each asks again by itself. With `same_sites`, a refusal of the first
     request goes to them all, so that all leave out the same sites and go on sharing their rounds.
     """
-    found: dict[int, Found] = {}
+    outcomes: dict[int, Any] = {}
     replies: dict[int, Any] = dict.fromkeys(range(len(tasks)))
     while replies:
         asks = {}
@@ -43,46 +43,33 @@ def together(tasks: Sequence[Task[Found]], same_sites: bool = False) -> list[Fou
             try:
                 asks[place] = go_on(reply)
             except StopIteration as end:
-                found[place] = end.value
+                outcomes[place] = end.value
         replies = {}
         for batch in _batches(asks):
             replies |= zip(batch, _replies([asks[p] for p in batch], same_sites), strict=True)
         same_sites = False
-    return [found[place] for place in range(len(tasks))]
+    return [outcomes[place] for place in range(len(tasks))]
 
 
-def attempt(task: Task[Found]) -> Task[Found | PolicyError | SchemaError]:
-    """The same task, which ends with its error if the rows or the policies do not allow it."""
-    try:
-        return (yield from task)
-    except (PolicyError, SchemaError) as error:
-        return error
-
-
-def if_granted(task: Task[Found]) -> Task[Found | None]:
-    """The same task, which gives up at the first refusal and so never needs rounds of its own."""
-    try:
-        ask = next(task)
-        while True:
-            ask = task.send((yield ask))
-    except StopIteration as end:
-        return end.value
-    except (PolicyError, SchemaError):
-        return None
+def in_batches(federation: Federation, query: Query) -> Task[list[Integers]]:
+    """The totals for a query that may be too large for one round."""
+    totals = []
+    for batch in federation.sender.split(query):
+        totals += yield Ask(federation, [batch])
+    return totals
 
 
 def _batches(asks: dict[int, Ask]) -> Iterator[list[int]]:
     by_roster: dict[tuple[str, ...], list[int]] = {}
     for place, ask in asks.items():
         by_roster.setdefault(ask.federation.roster, []).append(place)
-    for roster, places in by_roster.items():
-        federation = asks[places[0]].federation
-        most = releases.most_queries(federation.descriptions)
+    for places in by_roster.values():
+        sender = asks[places[0]].federation.sender
         batch, count, numbers = list[int](), 0, 0.0
         for place in places:
             asked = asks[place].queries
-            size = sum(query.size(federation.schema, len(roster)) for query in asked)
-            if batch and (count + len(asked) > most or numbers + size > federation.capacity):
+            size = sum(map(sender.size, asked))
+            if batch and (count + len(asked) > MAX_QUERIES or numbers + size > sender.capacity):
                 yield batch
                 batch, count, numbers = [], 0, 0.0
             batch, count, numbers = [*batch, place], count + len(asked), numbers + size
@@ -91,7 +78,8 @@ def _batches(asks: dict[int, Ask]) -> Iterator[list[int]]:
 
 def _replies(asks: list[Ask], share_refusal: bool) -> list[Reply]:
     try:
-        totals = iter(asks[0].federation.sum(*(query for ask in asks for query in ask.queries)))
+        asked = (query for ask in asks for query in ask.queries)
+        totals = iter(asks[0].federation.sender.sum(*asked))
     except (PolicyError, SchemaError) as error:
         if len(asks) == 1 or (share_refusal and isinstance(error, PolicyError)):
             return [error] * len(asks)

@@ -1,0 +1,70 @@
+"""The tests that a site runs on its own rows, for the tests that condition on the site."""
+
+import numpy as np
+from scipy.special import xlogy
+
+from fedextend.arrays import Integers, Reals
+from fedextend.protocol import queries
+from fedextend.site.answers.registry import answers
+from fedextend.site.compute import copula, tables
+from fedextend.site.compute.moments import centred
+from fedextend.site.gate import rounding
+from fedextend.site.gate.query_rules import ON_TABLES
+from fedextend.site.gate.seat import Seat
+from fedextend.site.gate.small_cell_rules import no_small_margins
+from fedextend.site.table.sample import Sample, columns_of, complete
+from fedextend.stats.contingency import batch_statistics
+from fedextend.stats.correlation import fisher_z
+from fedextend.stats.shuffling import moment_weights
+from fedextend.stats.strata import batch_moments
+
+
+@answers(queries.SiteTests, "statistics", *ON_TABLES, in_clear=no_small_margins)
+def site_tests(sample: Sample, query: queries.SiteTests, seat: Seat) -> Integers:
+    """Each test gives its statistics, which are rounded, and then whole numbers."""
+    compute, n_statistics, step = _TESTS[query.test]
+    statistics, whole = np.hsplit(compute(sample, query), [n_statistics])
+    return np.hstack([rounding.coarse(statistics, seat, step), whole.astype(np.int64)])
+
+
+def _of_tables(sample: Sample, query: queries.SiteTests) -> Reals:
+    found = np.empty((len(query.columns), query.item_size(1)))
+    for items, counts, sizes in tables.own_tables(sample, query.columns):
+        block = counts, sizes, query.columns[items], sample.coded.levels, query.test == "chisq"
+        found[items, :3] = batch_statistics(*block)
+        moments = batch_moments(*block, moment_weights()) / query.step
+        # Upwards, so that no spread is lost. The slack keeps an exact value from going up a step.
+        moments[:, 2] = np.ceil(moments[:, 2] - 1e-6)
+        found[items, 3:] = np.rint(moments)
+    found[:, 2] = sample.complete_rows(query.columns)
+    return found
+
+
+def _likelihoods(sample: Sample, query: queries.SiteTests) -> Reals:
+    """Σ nₖ log(nₖ / n), over a column's levels."""
+    sizes = sample.schema.levels[query.columns[:, 0]]
+    counts = tables.counts(sample, queries.Counts(query.columns[:, :1].copy()))
+    starts = np.cumsum(sizes) - sizes
+    rows = np.add.reduceat(counts, starts)
+    likelihoods = np.add.reduceat(xlogy(counts, counts), starts) - xlogy(rows, rows)
+    return np.column_stack([likelihoods, rows > 0])
+
+
+def _of_correlations(sample: Sample, query: queries.SiteTests) -> Reals:
+    found = np.zeros((len(query.columns), 3))
+    for answer, item in zip(found, query.columns, strict=True):
+        numbers = complete([sample.finite_numbers(column) for column in columns_of(item)])
+        if rows := numbers.shape[1]:
+            deviations = np.array([centred(column)[0] for column in numbers])
+            z = fisher_z(deviations @ deviations.T, rows)
+            answer[:] = (0, 0, rows) if z is None else (z * z, 1, rows)
+    return found
+
+
+_TESTS = {
+    "gsq": (_of_tables, 1, rounding.STATISTIC_STEP),
+    "chisq": (_of_tables, 1, rounding.STATISTIC_STEP),
+    "likelihood": (_likelihoods, 1, rounding.LIKELIHOOD_STEP),
+    "fisher_z": (_of_correlations, 1, rounding.STATISTIC_STEP),
+    "copula": (copula.copula_tests, len(queries.COPULA_ORDERS), rounding.STATISTIC_STEP),
+}
