@@ -15,6 +15,7 @@ from scipy import linalg
 
 import fedextend as fx
 from fedextend.federation.federation import Federation
+from fedextend.federation.sender import Sender
 from fedextend.protocol import queries
 from fedextend.protocol.codec import encode
 from fedextend.protocol.fixed_point import from_fixed
@@ -30,20 +31,20 @@ Totals = list[tuple[queries.Query, np.ndarray]]
 def listening() -> Iterator[Totals]:
     """Collects every total that the analyst's side receives."""
     totals: Totals = []
-    add_up = Federation.sender.sum
+    add_up = Sender.sum
 
-    def listen(federation: Federation, *asked: Any, **options: Any) -> Any:
-        answers = add_up(federation, *asked, **options)
+    def listen(sender: Sender, *asked: Any, **options: Any) -> Any:
+        answers = add_up(sender, *asked, **options)
         totals.extend(zip(asked, map(np.copy, answers), strict=True))
         return answers
 
-    with mock.patch.object(Federation, "sum", listen):
+    with mock.patch.object(Sender, "sum", listen):
         yield totals
 
 
-def products_of(query: queries.BlockMoments, total: np.ndarray) -> np.ndarray:
+def products_of(query: queries.Products, total: np.ndarray) -> np.ndarray:
     """The cross-products of a constant and the summary's terms."""
-    side = len(query.columns) + 1
+    side = len(query.rows.terms) + 1
     products = np.zeros((side, side))
     products[np.triu_indices(side)] = from_fixed(total[: side * (side + 1) // 2])
     products[0, 0] = total[0]
@@ -71,11 +72,12 @@ def confirmed_by_resamples(rows: pd.DataFrame, preset: Preset, n_resamples: int)
         model.fit(federated(rows, preset))
     upper, spanning = np.triu_indices(rows.shape[1] + 1), []
     for query, total in totals:
-        if isinstance(query, queries.BlockMoments):
+        if isinstance(query, queries.Products):
             # From the terms back to a constant and each column's 0 or 1.
-            back = np.hstack([query.centres, np.diag(query.scales[:, 0])])
+            _, levels, centres, scales = np.transpose(query.rows.terms)
+            back = np.column_stack([centres, np.diag(scales)])
             constant = np.eye(1, back.shape[1])
-            back = np.vstack([constant, np.where(query.terms == 1, back, constant - back)])
+            back = np.vstack([constant, np.where(levels[:, None] == 1, back, constant - back)])
             spanning.append(np.rint(back @ products_of(query, total) @ back.T)[upper])
     basis = linalg.orth(np.transpose(spanning))
 
@@ -99,7 +101,7 @@ def weightings_by_regressions(rows: pd.DataFrame, preset: Preset) -> int:
             fx.regress(federation, outcome, predictors)
             if len(totals) > 2 * len(rows):
                 break
-    return min(len({encode(query) for query, _ in totals if query.reweights}), len(rows))
+    return min(sum({encode(query): query.weightings for query, _ in totals}.values()), len(rows))
 
 
 # Each of these gives what the analyst takes for the first patient's record, or is refused.

@@ -58,16 +58,15 @@ def received(rows: pd.DataFrame, method: str, preset: str) -> Received:
         METHODS[method](show_progress=False).fit(federation)
     schema, tables = federation.schema, {}
     for query, total in totals:
+        if isinstance(query, queries.Counts) and query.strata is not None:
+            raise NotImplementedError("Parts of tables are not read, so the share would be low.")
+        if isinstance(query, queries.Counts) and query.bits:
+            cells = int(query.item_sizes(schema, SITES).sum())
+            total = unpack(total, query.bits, query.slots(SITES), cells)
         if isinstance(query, queries.Counts | queries.Margins):
             tables |= _counted(query, total, schema.levels)
-        elif isinstance(query, queries.PackedCounts):
-            cells = int(query.item_sizes(schema, SITES).sum())
-            counts = unpack(total, query.bits, query.slots(SITES), cells)
-            tables |= _counted(query, counts, schema.levels)
-        elif isinstance(query, queries.BlockMoments):
+        elif isinstance(query, queries.Products):
             tables |= _summarised(query, total, schema.levels)
-        elif isinstance(query, queries.StratumCounts):
-            raise NotImplementedError("Parts of tables are not read, so the share would be low.")
     return Received(tables, {column.name: list(column.levels) for column in schema.columns})
 
 
@@ -82,19 +81,20 @@ def _counted(query: queries.Query, total: np.ndarray, levels: np.ndarray) -> Tab
     return tables
 
 
-def _summarised(query: queries.BlockMoments, total: np.ndarray, levels: np.ndarray) -> Tables:
+def _summarised(query: queries.Products, total: np.ndarray, levels: np.ndarray) -> Tables:
     """The two-way tables of the columns that have a term for all their levels but one."""
-    width = len(query.columns)
+    owners, codes, centres, scales = np.transpose(query.rows.terms)
+    width = len(owners)
     products = attempts.products_of(query, total)
     # Each indicator is its term's centre plus its scale times the term.
-    from_terms = np.hstack([query.centres, np.diag(query.scales[:, 0])])
+    from_terms = np.column_stack([centres, np.diag(scales)])
     indicators = {}
     for column in np.unique(query.columns).tolist():
-        own = query.columns[:, 0] == column
+        own = owners == column
         if own.sum() == levels[column] - 1:
             the_rest = np.eye(width + 1)[0] - from_terms[own].sum(axis=0)
             indicators[column] = np.tile(the_rest, (levels[column], 1))
-            indicators[column][query.terms[own, 0]] = from_terms[own]
+            indicators[column][codes[own].astype(int)] = from_terms[own]
     return {
         (a, b): np.rint(indicators[a] @ products @ indicators[b].T).astype(np.int64)
         for a, b in itertools.combinations(indicators, 2)

@@ -17,7 +17,7 @@ _CRUMB = 1e-6
 
 def budgets_now(channel: Channel) -> dict[str, Budget]:
     """One round, if any site is private. Other analysts may have spent since the first."""
-    private = [site for site, own in channel.descriptions.items() if own.budget]
+    private = [site for site, described in channel.descriptions.items() if described.budget]
     replies = dict(channel.ask(Describe(), Description, sites=private)) if private else {}
     return {site: budget for site in private if (budget := replies[site].budget)}
 
@@ -42,12 +42,12 @@ def rho_left(budgets: Iterable[Budget]) -> float:
 def budget_table(budgets: Mapping[str, Budget]) -> pd.DataFrame:
     rows = [
         (
-            own.epsilon,
-            own.delta,
-            round(noise.epsilon_of(own.rho_spent, own.delta), 4),
-            round(noise.epsilon_of(rho_left([own]), own.delta), 4),
+            budget.epsilon,
+            budget.delta,
+            round(noise.epsilon_of(budget.rho_spent, budget.delta), 4),
+            round(noise.epsilon_of(rho_left([budget]), budget.delta), 4),
         )
-        for own in budgets.values()
+        for budget in budgets.values()
     ]
     return pd.DataFrame(rows, list(budgets), ["epsilon", "delta", "spent", "left"])
 

@@ -144,9 +144,9 @@ class Federation:
     def cautions_for(self, names: Collection[str]) -> list[Caveat]:
         """Those that would spoil a model of these columns."""
         found = self.agreement.caveats
-        own = of_kind(found, catalogue.UNDECLARED_SURVIVAL, catalogue.CLIPPED)
+        of_columns = of_kind(found, catalogue.UNDECLARED_SURVIVAL, catalogue.CLIPPED)
         of_all = of_kind(found, catalogue.UNDECLARED_CLUSTER, catalogue.UNDECLARED_WEIGHTS)
-        return of_all + [caveat for caveat in own if set(caveat.variables) & set(names)]
+        return of_all + [caveat for caveat in of_columns if set(caveat.variables) & set(names)]
 
     def answers_as(self, other: "Federation") -> bool:
         same_rows = (self.channel, self.sender.resample) == (other.channel, other.sender.resample)
@@ -190,13 +190,17 @@ class Federation:
     @property
     def types(self) -> dict[str, str]:
         """For each variable: "categorical", "ordinal", "continuous", "survival" or "unusable"."""
-        kinds = {own.name: "ordinal" if own.ordered else own.kind for own in self._columns()}
-        return kinds | dict.fromkeys((own.name for own in self.schema.roles.survival), "survival")
+        kinds = {
+            column.name: "ordinal" if column.ordered else column.kind for column in self._columns()
+        }
+        return kinds | dict.fromkeys(
+            (outcome.name for outcome in self.schema.roles.survival), "survival"
+        )
 
     @property
     def levels(self) -> dict[str, list[Label]]:
         """The levels of each categorical or ordinal variable."""
-        return {own.name: list(own.levels) for own in self._columns() if own.levels}
+        return {column.name: list(column.levels) for column in self._columns() if column.levels}
 
     def _columns(self, variables: Sequence[object] | None = None) -> list[Column]:
         return [self.schema.columns[self.index_of(name)] for name in variables or self.profiles]
@@ -207,7 +211,7 @@ class Federation:
             return index
         if isinstance(variable, Integral) and 0 <= int(variable) < len(self.profiles):
             return self._indices[self.variables[int(variable)]]
-        if str(variable) in (own.name for own in self.schema.roles.columns):
+        if str(variable) in (column.name for column in self.schema.roles.columns):
             raise SchemaError(
                 f"Column {variable!r} has a role, so it is no variable. The variables are "
                 f"{listed(self.profiles)}."

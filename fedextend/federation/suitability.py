@@ -65,5 +65,5 @@ class Suitability:
 
     def refuse_blocking(self, names: set[str] | None = None) -> None:
         """Raise if any of these columns, by default all, must first be excluded or declared."""
-        if found := [own for own in self._blocking if names is None or own.variables[0] in names]:
+        if found := [c for c in self._blocking if names is None or c.variables[0] in names]:
             raise SchemaError(in_one_message(found))

@@ -50,7 +50,7 @@ class Survival(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        return tuple(own for own in (self.start, self.stop, self.event) if own)
+        return tuple(column for column in (self.start, self.stop, self.event) if column)
 
     @property
     def meaning(self) -> str:
@@ -74,7 +74,9 @@ class Roles(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     def columns(self) -> tuple[Column, ...]:
         """Each once."""
         timed = (column for outcome in self.survival for column in outcome.columns)
-        return tuple(dict.fromkeys(own for own in (self.cluster, self.weights, *timed) if own))
+        return tuple(
+            dict.fromkeys(column for column in (self.cluster, self.weights, *timed) if column)
+        )
 
     def with_each(self, change: Callable[[Column], Column]) -> "Roles":
         outcomes = (
@@ -83,12 +85,14 @@ class Roles(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
             )
             for o in self.survival
         )
-        cluster, weights = (own and change(own) for own in (self.cluster, self.weights))
+        cluster, weights = (column and change(column) for column in (self.cluster, self.weights))
         return Roles(cluster, weights, tuple(outcomes))
 
     def by_name(self) -> dict[str, str | dict[str, list[str]]]:
         """As the options of `federate` give them."""
-        outcomes = {own.name: [column.name for column in own.columns] for own in self.survival}
+        outcomes = {
+            outcome.name: [column.name for column in outcome.columns] for outcome in self.survival
+        }
         return {
             role: outcomes if role == "survival" else getattr(self, role).name
             for role in self.in_use
@@ -112,7 +116,7 @@ class Schema(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):
     @cached_property
     def outcomes(self) -> dict[int, Survival]:
         """The survival outcomes by index. Among `columns`, each stands as a continuous one."""
-        named = {own.name: own for own in self.roles.survival}
+        named = {outcome.name: outcome for outcome in self.roles.survival}
         return {index: named[name] for index, name in enumerate(self.names) if name in named}
 
     def is_survival(self, index: int) -> bool:

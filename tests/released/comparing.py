@@ -1,19 +1,10 @@
 """What a release stored, and how today's answer is held to it."""
 
-import gzip
 import json
 
 import pytest
-from msgspec.msgpack import decode, encode
 
-from tests.released.studies import COMMITS, STORED
-
-HEADER = b"FXT\x01"
-# For each release and run: the analyst's outcome, and each (site, request, reply).
-RECORDED = {
-    release: decode(gzip.decompress((STORED / release / "wire.msgpack.gz").read_bytes()))
-    for release in COMMITS
-}
+from tests.released.studies import STORED
 
 
 def stored_json(release, name):
@@ -42,21 +33,3 @@ def assert_holds(today, stored, tolerance=0, where=()):
         assert today == near, where
     else:
         assert today == stored, where
-
-
-def content(message):
-    assert message.startswith(HEADER)
-    return decode(message[len(HEADER) :])
-
-
-def request_in(message):
-    return decode(content(message)[0])
-
-
-def addressed(message, site, handle):
-    """The same request, with the fingerprint that the site gives today."""
-    body, position, fingerprint = content(message)
-    if fingerprint:
-        describe = HEADER + encode([encode({"type": "Describe"}), 0, b""])
-        fingerprint = content(handle(site, describe))["fingerprint"]
-    return HEADER + encode([body, position, fingerprint])

@@ -1,9 +1,9 @@
-"""Wrote stored/RELEASE. The files are evidence of a release: never record them from later code.
+"""Writes stored/RELEASE. The files are evidence of a release: never record them from later code.
 
-mkdir release && git archive b0f8707 fedextend | tar -x -C release
-cd release && PYTHONPATH=.. python -m tests.released.record 0.3
+To pin a new release, add it to `COMMITS`, and what it first stores to this file. Then run this
+from the release's own commit:
 
-To pin a new release, add it to `COMMITS` and `RUNS`, and what it first stores to this file.
+python -m tests.released.record 0.4
 """
 
 import contextlib
@@ -15,15 +15,13 @@ import sys
 import tempfile
 import warnings
 from pathlib import Path
-from typing import Literal, get_args, get_origin
 
-import msgspec
 import numpy as np
 import pandas as pd
 import tomli_w
 
 import fedextend as fx
-from fedextend.protocol import messages, queries
+from fedextend.protocol.parts import PARTS
 from fedextend.secure.study import read_study
 from tests.released import studies, surface
 from tests.released.studies import FILES, STORED, command
@@ -94,29 +92,6 @@ def write_study():
         shutil.copyfile(f"{name}.card", OUT / f"{name}.card")
 
 
-def write_wire():
-    def recorded(run):
-        Path(run).mkdir()
-        handle, exchanges = studies.open_sites(run, studies.study_of(run).rules), []
-
-        def recording(site, message):
-            exchanges.append((site, message, handle(site, message)))
-            return exchanges[-1][2]
-
-        return {"outcome": studies.analyse(run, recording), "exchanges": exchanges}
-
-    runs = msgspec.msgpack.encode({run: recorded(run) for run in studies.RUNS[RELEASE]})
-    (OUT / "wire.msgpack.gz").write_bytes(gzip.compress(runs, mtime=0))
-    grammar = {
-        form.__name__: {
-            field.name: get_args(field.type) if get_origin(field.type) is Literal else None
-            for field in msgspec.structs.fields(form)
-        }
-        for form in (*get_args(messages.Request), *get_args(queries.AnyQuery))
-    }
-    write_json("requests.json", grammar)
-
-
 def write_result(name, *arguments):
     command("discover", *arguments, "--out", name)
     shutil.copyfile(f"{name}/result.json", OUT / f"{name}.json")
@@ -161,9 +136,12 @@ def write_private_study():
 
 
 def write_states():
-    """What the sites remember of some recorded runs."""
-    for run in studies.STATES[RELEASE]:
-        shutil.copytree(run, OUT / "states" / run)
+    """What the sites remember of some runs, and the outcomes of those that were paid for."""
+    outcomes = {}
+    for run in studies.RUNS:
+        (OUT / "states" / run).mkdir(parents=True)
+        outcomes[run] = studies.analyse(run, OUT / "states" / run)
+    write_json("outcomes.json", {run: outcomes[run] for run in outcomes if "private" in run})
 
 
 def visits():
@@ -207,17 +185,15 @@ def write_every_query():
     """A site's log after every analysis, and the words in which the release described each."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", fx.FedExtendWarning)
-        for study in studies.STUDIES.values():
-            if not study.rules and study.analysis is not studies.STUDIES["check"].analysis:
-                options = {"aggregation": study.sums[-1], "audit_dir": "every"} | study.options
-                study.analysis(fx.federate(FILES, **options))
+        for options, analysis in studies.ANALYSES.values():
+            analysis(fx.federate(FILES, aggregation="masked", audit_dir="every", **options))
         design = {"cluster": "patient", "survival": {"death": ("days", "died")}}
         fed = fx.federate(dict(zip(FILES, visits(), strict=True)), audit_dir="every", **design)
         fx.estimate_effect(fed, "c", "death", adjust_for=["x"])
         fx.FedBOSS(show_progress=False).fit(fed)
     log = Path("every/north.jsonl").read_bytes()
     (OUT / "every_query.jsonl.gz").write_bytes(gzip.compress(log, mtime=0))
-    write_json("disclosures.json", messages.DISCLOSURES)
+    write_json("disclosures.json", {name: part[2:] for name, part in PARTS.items()})
 
 
 def write_effects():
@@ -227,8 +203,7 @@ def write_effects():
         "open": ["--exposure", "y", "--outcome", "z", "--graph", OUT / "boss.json"],
     }
     asked = {name: [*FILES.values(), *flags] for name, flags in asked.items()}
-    if RELEASE in studies.since("0.3"):
-        asked |= design_questions()
+    asked |= design_questions()
     for name, flags in asked.items():
         command("effect", *flags, "--out", name)
         shutil.copyfile(f"{name}/effect.json", OUT / f"{name}.effect.json")
@@ -255,17 +230,15 @@ if __name__ == "__main__":
         write_json("errors.json", surface.error_bases())
         write_json("commands.json", surface.commands())
         write_study()
-        write_wire()
         write_results()
         write_flower_app()
         fx.federate(FILES, audit_dir=".").completeness()
         shutil.copyfile("north.jsonl", OUT / "audit.jsonl")
-        if RELEASE in studies.since("0.2"):
-            write_result("boss", *FILES.values(), "--resamples", 3, "--policy", "strict")
-            write_plan()
-            write_private_study()
-            write_states()
-            write_effects()
-            write_views()
-        if RELEASE in studies.since("0.3"):
-            write_every_query()
+        write_result("boss", *FILES.values(), "--resamples", 3, "--policy", "strict")
+        write_plan()
+        write_private_study()
+        write_states()
+        write_effects()
+        write_views()
+        write_every_query()
+        write_json("answered.json", {p: studies.answered_under(p) for p in studies.POLICIES})

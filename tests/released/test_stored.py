@@ -1,32 +1,28 @@
 """Files that a release wrote or read open whole."""
 
+import contextlib
+import gzip
+import html
 import io
 import json
 import runpy
 import shutil
+import sqlite3
 import tomllib
 from types import SimpleNamespace
 
 import msgspec
 import pandas as pd
 import pytest
-from msgspec.msgpack import encode
 
 import fedextend as fx
 from fedextend.adapters import flower_app
+from fedextend.protocol.parts import part_named
 from fedextend.secure.study import read_keys, read_study
 from tests.flower_grid import Grid, as_under_flower
 from tests.helpers import command, fedcsl, fedpc
 from tests.released import studies, surface
-from tests.released.comparing import (
-    HEADER,
-    RECORDED,
-    addressed,
-    assert_holds,
-    content,
-    request_in,
-    stored_json,
-)
+from tests.released.comparing import assert_holds, stored_json
 from tests.released.studies import CATEGORIES, FILES, STORED, private_copy
 
 pytestmark = pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
@@ -35,7 +31,7 @@ since_the_second = pytest.mark.parametrize("stored", studies.since("0.2"), indir
 # The fields of an audit log's entry that belong to one run.
 VARYING = (
     *("time", "request_sha256", "answer_bytes", "answer_sha256"),
-    *("previous", "sha256", "policy_sha256"),
+    *("previous", "sha256", "policy_sha256", "schema_sha256", "queries"),
 )
 
 
@@ -199,41 +195,75 @@ def test_a_private_sites_audit_log(stored):
     assert "40 spent of 50" in said
 
 
-def restarted(stored, run, folder, files=FILES, **changes):
-    """Site north on the state that a recorded run left, as `ask`, and the sums asked of it then."""
+def test_a_log_keeps_the_words_of_its_queries(tmp_path):
+    log = tmp_path / "north.jsonl"
+    log.write_bytes(gzip.decompress((STORED / "0.3/every_query.jsonl.gz").read_bytes()))
+    entries = map(json.loads, log.read_text().splitlines())
+    logged = {query["query"] for entry in entries for query in entry.get("queries", ())}
+    said, words = " ".join(command("audit", log).stdout.split()), stored_json("0.3", "disclosures")
+    assert len(logged) > 35
+    assert all(text in said for name in logged for text in words[name][:3])
+    assert {name: list(part_named(name)[2:]) for name in words} == words
+
+
+def test_a_result_keeps_the_words_of_its_queries(tmp_path):
+    result, effect = fx.load(STORED / "0.3/roles.json"), STORED / "0.3/over_graphs.effect.json"
+    fx.report(result, tmp_path / "report.html", fx.load_effect(effect))
+    page, words = (
+        html.unescape((tmp_path / "report.html").read_text()),
+        stored_json("0.3", "disclosures"),
+    )
+    assert all(words[name][1] in page for name in ("BlockMoments", "Masses", "NewtonStep"))
+
+
+def restored(stored, run, folder):
+    """Puts back the states that a run left. Gives a function that counts a table's rows in one."""
     shutil.copytree(stored / "states" / run, folder, dirs_exist_ok=True)
-    handle = studies.open_sites(folder, studies.study_of(run).rules | changes, files)
-    exchanges = RECORDED[stored.name][run]["exchanges"]
-    sums = [m for site, m, _ in exchanges if site == "north" and request_in(m)["type"] == "Sum"]
-    return lambda message: content(handle("north", addressed(message, "north", handle))), sums
 
+    def count(table):
+        with contextlib.closing(sqlite3.connect(folder / "north.state.sqlite")) as database:
+            return database.execute(f"SELECT count(*) FROM {table}").fetchone()[0]
 
-def changed(message, **fields):
-    return HEADER + encode([encode(request_in(message) | fields), *content(message)[1:]])
+    return count
 
 
 @since_the_second
 def test_a_state_still_counts_the_answers_given(stored, tmp_path):
-    _, sums = restarted(stored, "guarded_cmh-masked", tmp_path / "counted")
-    ask, _ = restarted(stored, "guarded_cmh-masked", tmp_path / "capped", max_answers=len(sums) + 1)
-    assert ask(changed(sums[-1], nonce=b"the last"))["type"] == "Share"
-    assert ask(changed(sums[-1], nonce=b"too many"))["rule"] == "max_answers"
-    assert ask(sums[-1])["type"] == "Share"
+    given = restored(stored, "guarded_cmh-masked", tmp_path)("asked")
+    # Opening the federation takes one.
+    with studies.with_states(tmp_path, studies.GUARDED | {"max_answers": given + 2}) as fed:
+        fed.completeness()
+        with pytest.raises(fx.PolicyError, match="max_answers"):
+            fed.completeness()
+
+
+def test_a_state_still_counts_its_weightings(tmp_path):
+    used = restored(STORED / "0.3", "guarded_effect-masked", tmp_path)("weightings")
+    rules = studies.GUARDED | {"max_weightings": used}
+    with studies.with_states(tmp_path, rules) as fed, pytest.raises(fx.PolicyError, match="weigh"):
+        fx.regress(fed, "z", ["x"])
+    with studies.with_states(tmp_path, rules | {"max_weightings": 3 * used}) as fed:
+        assert fx.regress(fed, "z", ["x"]).n > 400
+
+
+def test_a_state_still_knows_its_rows(tmp_path):
+    restored(STORED / "0.3", "guarded_boss-masked", tmp_path)
+    fewer = FILES | {"north": pd.read_csv(FILES["north"]).iloc[5:]}
+    with pytest.raises(fx.SiteError, match="rows are not those"):
+        studies.with_states(tmp_path, studies.GUARDED, fewer).__enter__()
+    assert studies.analyse("guarded_boss-masked", tmp_path)
 
 
 @since_the_second
-def test_a_state_still_gives_one_answer_under_one_mask(stored, tmp_path):
-    fewer = {"north": pd.read_csv(FILES["north"]).iloc[5:]}
-    ask, sums = restarted(stored, "guarded_cmh-masked", tmp_path, fewer)
-    # Since 0.3 the state also knows the rows, and refuses sooner.
-    words = "this very request before" if stored.name == "0.2" else "rows are not those"
-    assert words in ask(sums[-1])["text"]
-
-
-@since_the_second
-def test_a_ledger_stays_spent(stored, tmp_path):
-    ask, sums = restarted(stored, "private_boss-masked", tmp_path)
-    (query,) = request_in(sums[-1])["queries"]
-    another = changed(sums[-1], queries=[query | {"rho": query["rho"] / 2}], nonce=b"another")
-    assert ask(another)["rule"] == "epsilon"
-    assert ask(sums[-1])["type"] == "Share"
+@pytest.mark.parametrize("run", ["private_boss-masked", "private_moments-masked"])
+def test_a_budget_stays_spent_and_what_it_paid_for_is_found(stored, run, tmp_path):
+    count = restored(stored, run, tmp_path)
+    paid = count("released")
+    outcome, was = studies.analyse(run, tmp_path), stored_json(stored.name, "outcomes")[run]
+    assert outcome.keys() == was.keys()
+    assert_holds(outcome, was, 1e-9)
+    with studies.with_states(tmp_path, studies.PRIVATE, exclude=[*"abcdx"]) as fed:
+        assert fed.budget.left.tolist() == [0, 0, 0]
+        with pytest.raises(fx.PolicyError, match="epsilon 0 left"):
+            fx.surrogate_rows(fed)
+    assert count("released") == paid

@@ -1,4 +1,4 @@
-"""Names, parameters, flags and choices may be added. None that was released may change."""
+"""Names, parameters, flags and choices may be added. None that the manual showed may change."""
 
 import functools
 

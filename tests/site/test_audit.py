@@ -7,7 +7,7 @@ import pytest
 
 import fedextend as fx
 from fedextend.protocol.messages import Failure
-from fedextend.protocol.queries import Thresholds, padded
+from fedextend.protocol.queries import Histograms, padded
 from tests.helpers import cut, discrete_table, normal_sites, record_messages
 
 
@@ -33,7 +33,12 @@ def test_answers_and_refusals_are_recorded(audited, tmp_path, monkeypatch):
         assert len(answered.pop(name)) == 64
     assert len(answered.pop("data_digest")) == 32
     assert [column["name"] for column in answered.pop("schema")] == list("abcde")
-    query = {"query": "TableScores", "statistic": "statistics", "items": [["a", "b", "c"]]}
+    query = {
+        "query": "SiteTests",
+        "parts": ["SiteTests.tables"],
+        "statistic": "statistics",
+        "items": [["a", "b", "c"]],
+    }
     assert answered == {
         "version": 2,
         "asker": "local",
@@ -41,7 +46,7 @@ def test_answers_and_refusals_are_recorded(audited, tmp_path, monkeypatch):
         "protection": "masked",
         "sites": ["site1", "site2", "site3"],
         "resample": None,
-        "queries": [query | {"pearson": False}],
+        "queries": [query | {"test": "gsq"}],
         "outcome": "answered",
         "answer_bytes": len(log[0][-1]),
         "answer_sha256": hashlib.sha256(log[0][-1]).hexdigest(),
@@ -88,7 +93,7 @@ def test_a_schema_is_written_when_it_changes_or_the_file_is_new(tmp_path):
 def test_cuts_are_visible_and_long_arrays_summarised(tmp_path):
     federation = fx.federate(normal_sites(), audit_dir=tmp_path)
     for cuts in ([0.25, 0.2501], np.arange(20_000.0)):
-        federation.sender.sum(Thresholds(padded([[0]]), np.array([cuts])))
+        federation.sender.sum(Histograms(padded([[0]]), np.array([cuts])))
     short, long = (entry["queries"][0]["cuts"] for entry in entries(tmp_path / "site1.jsonl")[-2:])
     assert short == [[0.25, 0.2501]]
     assert (long["shape"], long["min"], long["max"]) == ([1, 20_000], 0, 19_999)

@@ -50,7 +50,9 @@ def test_only_the_gate_refuses():
 
 
 def test_the_gate_is_short_enough_to_read():
-    assert sum(len(file.read_bytes().splitlines()) for file in FOLDER.glob("gate/*.py")) <= 2_500
+    """In statements and expressions, so that comments, long names and line breaks are free."""
+    nodes = (n for file in FOLDER.glob("gate/*.py") for n in ast.walk(ast.parse(file.read_bytes())))
+    assert sum(isinstance(node, ast.stmt | ast.expr) for node in nodes) <= 12_500
 
 
 @pytest.mark.parametrize(
@@ -64,7 +66,7 @@ def test_each_reading_of_the_analyst_counts_towards_the_cap(request_of, reply):
     site = Site(TABLE, fx.Policy(max_answers=2))
     assert [type(ask(site, request_of(n))) for n in (1, 2, 1)] == [reply] * 3
     assert ask(site, request_of(3)).rule == "max_answers"
-    assert ask(site, summed(queries.Completeness(queries.padded([[0]])))).rule == "max_answers"
+    assert ask(site, summed(queries.Presence(queries.padded([[0]])))).rule == "max_answers"
     assert isinstance(ask(site, wire.ListLevels(("arm",))), wire.Levels)
 
 
@@ -83,10 +85,13 @@ def test_each_reading_of_the_analyst_is_logged(tmp_path):
     ("rules", "request_"),
     [
         ({"min_rows": 10}, wire.Inspect(schema())),
-        ({"min_rows": 10}, summed(queries.Completeness(queries.padded([[0]])))),
+        ({"min_rows": 10}, summed(queries.Presence(queries.padded([[0]])))),
         ({"max_cells_per_row": 0.1}, summed(queries.Counts(queries.padded([[0]])))),
         ({"max_cells_per_row": 0.1}, summed(queries.Counts(queries.padded([[0]]), True))),
-        ({"max_cells_per_row": 0.1}, summed(queries.CompleteMargins(queries.padded([[1, 2]])))),
+        (
+            {"max_cells_per_row": 0.1},
+            summed(queries.ModelMargins(queries.padded([[1, 2]]), queries.Rows(), 0)),
+        ),
     ],
 )
 def test_rules_go_by_the_size_that_the_sample_states(rules, request_, monkeypatch):

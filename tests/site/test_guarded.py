@@ -96,7 +96,7 @@ def test_pinned_columns_can_be_excluded_but_not_added():
     assert federation.variables == ["smoker", "pressure", "stage"]
     extra = msgspec.structs.replace(federation.schema.columns[0], name="name")
     with refused("codebook"):
-        federation.reading(Schema((extra,))).sum(queries.Completeness(queries.padded([[0]])))
+        federation.reading(Schema((extra,))).sender.sum(queries.Presence(queries.padded([[0]])))
     with refused("codebook"):
         list(federation.channel.ask(messages.ListLevels(("smoker",)), messages.Levels))
 
@@ -146,7 +146,9 @@ def test_no_query_sees_inside_a_pinned_bin():
     book, table = {"age": {"cuts": [40, 65]}}, patients()[["age"]]
     moved = table.where((table < 41) | (table > 64), 50)
     ask = queries.Spreads(queries.padded([[0]]))
-    assert (guarded(table, book).sum(ask)[0] == guarded(moved, book).sum(ask)[0]).all()
+    assert (
+        guarded(table, book).sender.sum(ask)[0] == guarded(moved, book).sender.sum(ask)[0]
+    ).all()
 
 
 @pytest.mark.parametrize("aggregation", ["plain", "paillier"])
@@ -170,7 +172,7 @@ def test_records_cannot_be_rebuilt_from_wide_tables(monkeypatch):
         fedcsl(evidence="counts").fit(federation)
     with refused("max_table_columns"):
         federation.sender.sum(
-            queries.StratumCounts(queries.padded([[0, 1, 2]]), queries.padded([[0]]), 1)
+            queries.Counts(queries.padded([[0, 1, 2]]), strata=queries.padded([[0]]), width=1)
         )
     assert fx.FedGSq(federation).test("a", "b").n == 3000
     assert fx.FedGSq(federation, "stratified").test("a", "c", "b").n == 3000
@@ -195,9 +197,10 @@ def test_a_plan_can_name_the_method_that_needs_wide_tables():
 )
 def test_a_summary_cannot_be_aimed_at_one_patient(column, centres, scales):
     def summary(centres, scales):
-        items, none = np.full((len(centres), 1), column, np.int32), np.empty((0, 0))
-        curves = (np.array(values, float)[:, None] for values in (centres, scales))
-        return queries.BlockMoments(items, items * 0 + 2, *curves, none, np.empty((0, 1)), none)
+        terms = (
+            queries.Term(column, -2, *scaling) for scaling in zip(centres, scales, strict=True)
+        )
+        return queries.Products(queries.one_each([column]), queries.Rows(tuple(terms)))
 
     federation = guarded()
     assert federation.sender.sum(summary([55], [11]))[0][0] == 900

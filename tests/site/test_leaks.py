@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 import fedextend as fx
-from fedextend.federation.spreads import pooled_spreads
+from fedextend.federation.rounds import alone
+from fedextend.federation.spreads import fetch_spreads
 from fedextend.protocol import codec, messages, queries
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.secure.keyring import deal_keyrings
@@ -97,8 +98,8 @@ def test_a_row_number_goes_only_to_the_sites_own_log(caplog):
 @pytest.mark.parametrize(
     ("query", "step"),
     [
-        (queries.Likelihoods(FIRST), 0.5),
-        (queries.TableTests(queries.padded([[0, 1]]), False), 1 / 64),
+        (queries.SiteTests(FIRST, "likelihood"), 0.5),
+        (queries.SiteTests(queries.padded([[0, 1]]), "gsq"), 1 / 64),
     ],
 )
 def test_a_total_has_no_fraction_to_solve_for_the_shares(query, step):
@@ -113,7 +114,7 @@ def test_a_total_has_no_fraction_to_solve_for_the_shares(query, step):
 
 def test_rounding_the_sites_means_leaves_the_pooled_spread_exact():
     sites = [table + shift for shift, table in enumerate(normal_sites())]
-    ((exact,), (rounded,)) = (pooled_spreads(f(sites).sum_rows, [0]) for f in (fx.federate, strict))
+    ((exact,), (rounded,)) = (alone(fetch_spreads(f(sites), [0])) for f in (fx.federate, strict))
     assert rounded[:3] == exact[:3]
     assert exact.between_sites != rounded.between_sites == pytest.approx(exact[3], abs=1e-3)
 
@@ -136,18 +137,19 @@ def test_no_small_count_goes_in_the_clear():
     table = TABLE.assign(a=(TABLE.index == 5) * 1, b=TABLE.b.where(TABLE.index != 7))
     federation = strict([table], "plain", codebook={"a": {"levels": [0, 1]}})
     assert federation.completeness()["b"] == (597, 3)
-    assert federation.sender.sum(queries.Overlaps(queries.padded([[1, 2]])))[0] == 597
+    assert federation.sender.sum(queries.Presence(queries.padded([[1, 2]])))[0][0] == 597
     with pytest.raises(fx.PolicyError, match="min_cell"):
-        federation.sender.sum(queries.Likelihoods(FIRST))
+        federation.sender.sum(queries.SiteTests(FIRST, "likelihood"))
     clipped = strict(normal_sites(), "plain", codebook={"x": {"range": [2.2, 9]}})
     with pytest.raises(fx.PolicyError, match="min_cell"):
-        pooled_spreads(clipped.sum_rows, [clipped.index_of("x")])
+        alone(fetch_spreads(clipped, [clipped.index_of("x")]))
 
 
 def test_one_mask_never_hides_two_answers(tmp_path):
     keyring, schema = deal_keyrings("abc", None)["a"], fx.federate([TABLE]).schema
-    asked = (queries.Likelihoods(FIRST),)
-    body = codec.encode(messages.Sum(codec.encode(schema), asked, tuple("abc"), "masked", b"once"))
+    asked = (queries.SiteTests(FIRST, "likelihood"),)
+    secure = "masked", b"once", None, keyring.masker.study_digest
+    body = codec.encode(messages.Sum(codec.encode(schema), asked, tuple("abc"), *secure))
 
     def after_restart(table, policy, fingerprint=None):
         site = Site(table, policy, keyring=keyring, state=State(tmp_path / "state"))

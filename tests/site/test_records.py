@@ -2,49 +2,63 @@ import re
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import fedextend as fx
-from fedextend.protocol import messages, queries
+from fedextend.protocol import queries
+from fedextend.protocol.parts import PARTS
 from fedextend.site.answers import registry
 from fedextend.site.gate.policy import STATISTICS
 
 PAGE = (Path(__file__).parents[2] / "docs/privacy.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("query", get_args(queries.AnyQuery), ids=lambda query: query.__name__)
-def test_a_query_has_a_whole_record(query):
-    record = registry.all_records()[query]
-    assert record.kind in STATISTICS
-    assert record.rules
+QUERIES = get_args(queries.AnyQuery)
 
 
-@pytest.mark.parametrize("name", messages.DISCLOSURES)
-def test_the_words_fit_the_sentences_that_hold_them(name):
-    sends, alone, together, _ = messages.DISCLOSURES[name]
-    assert re.fullmatch(r"\w.+[^.]", sends)
-    assert all(re.fullmatch(r"[A-Z].+\.", text) for text in (alone, together))
+def test_the_queries_are_few_and_each_has_its_rules():
+    records = registry.all_records()
+    assert len(QUERIES) <= 22
+    assert {query for query, _ in records} == set(QUERIES)
+    assert all(kind in STATISTICS and record.rules for (_, kind), record in records.items())
 
 
-def test_a_query_cannot_go_without_words_of_its_own():
-    class Family:
-        discloses = queries.Counts.discloses
+def test_each_query_and_kind_has_words_and_no_others_do():
+    worded = {(name.partition(".")[0], part.kind) for name, part in PARTS.items() if part.kind}
+    assert worded == {(query.__name__, kind) for query, kind in registry.all_records()}
 
-    class Silent(Family):
-        pass
 
-    with pytest.raises(TypeError, match="Silent must say"):
-        list(queries.members_of(Family))
+@pytest.mark.parametrize("part", PARTS.values(), ids=PARTS)
+def test_the_words_fit_the_sentences_that_hold_them(part):
+    assert re.fullmatch(r"\w.+[^.]", part.sends)
+    assert all(re.fullmatch(r"[A-Z].+\.", text) for text in (part.alone, part.together))
+
+
+def test_a_statistic_refuses_rows_that_its_words_do_not_cover():
+    federation = fx.federate([pd.DataFrame({"a": [0, 1] * 20, "x": np.arange(40.5, step=1.02)})])
+    terms, both = (queries.Term(1, queries.NUMBER, 0.0, 1.0),), queries.padded([[0, 1]])
+    filling = queries.Filling(*np.ones((3, 1, 1)))
+    for query in (
+        queries.Products(queries.one_each([1]), queries.Rows(terms, subgroup=(0, 1))),
+        queries.Products(queries.one_each([1]), queries.Rows((terms[0]._replace(code=-4),))),
+        queries.Products(queries.one_each([0]), queries.Rows(terms)),
+        queries.Moments(queries.one_each([1]), queries.Rows(terms, weight_unit=2.0)),
+        queries.Moments(queries.one_each([1]), queries.Rows((terms[0]._replace(code=-2),))),
+        queries.ModelMargins(both, queries.Rows(terms, filling=filling), 0),
+    ):
+        with pytest.raises(fx.SiteError, match="malformed"):
+            federation.sender.sum(query)
+    assert federation.sender.sum(queries.ModelMargins(both, queries.Rows(terms), 0))[0][0] == 40
 
 
 def privacy_table():
     """Run this file to print the table for the privacy page."""
-    kinds = {query.__name__: f"`{own.kind}`" for query, own in registry.all_records().items()}
     rows = ["| Query | Policy kind | Sends | From one answer | From many |", "|---" * 5 + "|"]
-    for own, names in messages.disclosures_of(messages.DISCLOSURES).items():
-        (kind,) = {kinds.get(name, "not a sum") for name in names}
-        cells = ", ".join(f"`{name}`" for name in names), kind, own.sends, own.alone, own.together
-        rows.append(f"| {' | '.join(cells)} |")
+    for name, part in sorted(PARTS.items(), key=lambda item: (item[1].kind, item[0])):
+        kind = f"`{part.kind}`" if part.kind else "not a sum"
+        rows.append(f"| `{name}` | {kind} | {part.sends} | {part.alone} | {part.together} |")
     return "\n".join(rows)
 
 
@@ -53,8 +67,8 @@ def test_the_privacy_page_has_the_records_words():
 
 
 def test_a_query_without_a_record_is_not_answered(fed, monkeypatch):
-    monkeypatch.delitem(registry.all_records(), queries.Completeness)
-    with pytest.raises(fx.SiteError, match="no statistic that answers Completeness"):
+    monkeypatch.delitem(registry.all_records(), (queries.Presence, "statistics"))
+    with pytest.raises(fx.SiteError, match="no statistic that answers Presence"):
         fed.completeness()
 
 

@@ -32,7 +32,7 @@ def counts(*columns):
     [
         (b"", "malformed"),
         (counts(0, 1)[:-5], "malformed"),
-        (b"FXT\x02" + counts(0, 1)[4:], "version 2"),
+        (b"FXT\x03" + counts(0, 1)[4:], "steward must upgrade"),
         (counts(0, 12), "malformed"),
         (counts(0, -2), "malformed"),
         (counts(-1, 0), "malformed"),

@@ -34,7 +34,7 @@ def audited(folder):
 def test_the_cap_outlasts_a_restart_and_the_same_question_is_free(tmp_path):
     with listening() as totals:
         first = fx.regress(guarded(tmp_path), "x00", ["x01"])
-    cost = sum(query.reweights for query, _ in totals)
+    cost = sum(query.weightings for query, _ in totals)
     assert used(tmp_path) == cost > 1
     full = guarded(tmp_path, max_weightings=cost)
     assert fx.regress(full, "x00", ["x01"]).params.equals(first.params)
@@ -50,8 +50,8 @@ def test_a_repeated_question_is_not_worked_out_again(monkeypatch):
     with listening() as totals:
         fx.surrogate_rows(federation)
     query, total = totals[-1]
-    record = all_records()[queries.BlockMoments]
-    monkeypatch.setitem(all_records(), queries.BlockMoments, record._replace(answer=None))
+    record = all_records()[queries.Products, "summary"]
+    monkeypatch.setitem(all_records(), (queries.Products, "summary"), record._replace(answer=None))
     assert (federation.sender.sum(query)[0] == total).all()
 
 
@@ -59,7 +59,7 @@ def test_each_step_of_em_counts(tmp_path):
     rows = ROWS.mask(np.random.default_rng(0).random(ROWS.shape) < 0.2)
     with listening() as totals:
         fx.surrogate_rows(guarded(tmp_path, rows))
-    assert used(tmp_path) == sum(query.reweights for query, _ in totals) > 1
+    assert used(tmp_path) == sum(query.weightings for query, _ in totals) > 1
     assert f"'local' has used {len(totals)} of 10,000" in audited(tmp_path)
 
 
@@ -78,17 +78,23 @@ def test_only_the_plan_raises_the_cap(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "query", [queries.Counts, queries.Margins, queries.Spreads, queries.CompleteMargins]
+    "query",
+    [
+        queries.Counts,
+        queries.Margins,
+        queries.Spreads,
+        lambda item: queries.ModelMargins(item, queries.Rows(), 0),
+    ],
 )
 def test_no_totals_come_from_a_resample_unless_the_plan_names_them(query, tmp_path):
     asked = query(queries.padded([[0]]))
     with pytest.raises(fx.PolicyError, match='add "resamples" to the methods'):
-        guarded().resampled(1).sum(asked)
+        guarded().resampled(1).sender.sum(asked)
     named = guarded(tmp_path, methods=["resamples"], max_weightings=2)
     for seed in (1, 2, 1):
-        named.resampled(seed).sum(asked)
+        named.resampled(seed).sender.sum(asked)
     with pytest.raises(fx.PolicyError, match="rule max_weightings"):
-        named.resampled(3).sum(asked)
+        named.resampled(3).sender.sum(asked)
     assert "Resamples: 3 answers" in audited(tmp_path)
 
 

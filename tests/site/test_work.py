@@ -15,16 +15,16 @@ def items(count, width=5):
 
 
 def permuted(count, permutations):
-    return queries.CanonicalMoments(items(count), 1, 10, 0, 1.0, 0.0, "test", permutations)
+    return queries.RankMoments(items(count), 1, 10, 0, 1.0, 0.0, "test", permutations)
 
 
 @pytest.mark.parametrize(
     ("query", "rows"),
     [
         (queries.Counts(items(2**18)), 10**7),
-        (queries.CorrelationTests(items(2**18)), 10**5),
+        (queries.SiteTests(items(2**18), "fisher_z"), 10**5),
         (queries.NeighbourVotes(items(5000, 1), 0.01, 3, "size"), 10**7),
-        (queries.CopulaTests(items(2**13)), 10**5),
+        (queries.SiteTests(items(2**13), "copula"), 10**5),
         (permuted(2**10, 999), 5 * 10**4),
         (permuted(1, 999), 10**7),
     ],

@@ -20,6 +20,7 @@ from fedextend.secure.keyring import deal_keyrings
 from fedextend.site.gate.state import State
 from fedextend.site.site import Site
 from fedextend.summary.fetching import summary_of
+from fedextend.summary.private.spending import histograms_of
 from fedextend.transports.in_process import InProcessTransport
 from tests.helpers import command, cut
 from tests.released import studies
@@ -58,7 +59,7 @@ def break_off(before, folder, site="a", epsilon=None):
     def fail():
         raise fx.SiteError("down")
 
-    before(queries.NoisyMoments, site, fail)
+    before(queries.Products, site, fail)
     with pytest.raises(fx.SiteError, match="down"):
         summary_of(private(folder), epsilon)
 
@@ -80,16 +81,20 @@ def test_a_spent_study_gives_nothing_more_when_one_ledger_is_lost(tmp_path):
 
 
 def test_a_stored_answer_is_given_only_under_its_own_ledgers_or_study(tmp_path):
-    keyring, schema = deal_keyrings("abc", None)["a"], codec.encode_schema(private(None).schema)
-    query = queries.NoisyHistograms(queries.padded([[2]]), 0.01, 0, np.array([[0.0, 1]]))
+    keyring, schema = deal_keyrings("abc", None)["a"], codec.encode(private(None).schema)
+    query = histograms_of([2], np.array([[0.0, 1]]), 0.01, 0)
 
     def ask(request, state="kept", keyring=keyring):
         site = Site(TABLE, POLICY, keyring=keyring, state=State(tmp_path / state))
         envelope = codec.Envelope(codec.encode(request), 0, site.describe().fingerprint)
         return codec.decode_reply(site.handle(codec.frame(envelope)))
 
+    def summed(ledgers, keyring=keyring):
+        study = keyring.masker.study_digest
+        return Sum(schema, (query,), tuple("abc"), "masked", study=study, ledgers=ledgers)
+
     def answers_paid_after(ledgers, **options):
-        ask(Sum(schema, (query,), tuple("abc"), "masked", ledgers=ledgers), **options)
+        ask(summed(ledgers, **options), **options)
         return round(ask(Describe()).budget.rho_spent / 0.01)
 
     own = ask(Describe(ledger=True)).budget.identity
@@ -97,7 +102,7 @@ def test_a_stored_answer_is_given_only_under_its_own_ledgers_or_study(tmp_path):
     assert [answers_paid_after(ledgers) for ledgers in asked] == [1, 1, 2, 3, 3]
     assert answers_paid_after((), keyring=deal_keyrings("abc", None)["a"]) == 4
     # The very same request would meet fresh noise under the same mask.
-    old = Sum(schema, (query,), tuple("abc"), "masked", ledgers=asked[0])
+    old = summed(asked[0])
     assert "ledger is not the one" in ask(old, "fresh").text
     assert "ledger is not the one" in ask(msgspec.structs.replace(old, ledgers=(b"",))).text
 
@@ -117,7 +122,7 @@ def test_a_summary_of_release_0_2_is_repeated_unless_a_ledger_is_lost(tmp_path):
             return database.execute("SELECT sum(rho) FROM released").fetchone()[0]
 
     def repeat():
-        studies.analyse(run, studies.open_sites(tmp_path, studies.study_of(run).rules))
+        studies.analyse(run, tmp_path)
 
     was = spent()
     repeat()
@@ -159,7 +164,7 @@ def test_the_printed_remainder_can_be_asked_for_and_again(tmp_path, first, count
 
 
 @pytest.mark.parametrize(
-    ("query", "site"), [*itertools.product([queries.NoisyHistograms, queries.NoisyMoments], "ab")]
+    ("query", "site"), [*itertools.product([queries.Histograms, queries.Products], "ab")]
 )
 def test_of_two_analysts_at_once_one_gets_a_summary(before, tmp_path, query, site):
     bought = {}
@@ -179,7 +184,7 @@ def test_of_two_analysts_at_once_one_gets_a_summary(before, tmp_path, query, sit
 
 
 def test_a_run_makes_do_with_what_a_rival_leaves(before, tmp_path):
-    before(queries.NoisyMoments, "a", lambda: summary_of(private(tmp_path, exclude=["g"]), 1))
+    before(queries.Products, "a", lambda: summary_of(private(tmp_path, exclude=["g"]), 1))
     summary, again = (summary_of(private(tmp_path), 3) for _ in range(2))
     rest = noise.epsilon_of(noise.rho_of(3, 1e-6) - noise.rho_of(1, 1e-6), 1e-6)
     assert summary.privacy.epsilon == pytest.approx(rest, abs=1e-3)

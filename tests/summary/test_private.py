@@ -18,12 +18,13 @@ from fedextend.protocol.sensitivity import UNIT
 from fedextend.secure import noise
 from fedextend.secure.keyring import deal_keyrings
 from fedextend.site.compute import clipping
-from fedextend.site.compute.clipping import histograms
+from fedextend.site.compute.tables import histograms
 from fedextend.site.site import Site
 from fedextend.site.table.raw_table import RawTable
 from fedextend.site.table.sample import Sample
 from fedextend.summary.fetching import summary_of
 from fedextend.summary.private import denoising
+from fedextend.summary.private.spending import histograms_of
 from tests.helpers import command, cut, fedcsl, fedpc, marks
 from tests.served_study import ServedStudy
 
@@ -81,11 +82,12 @@ def test_the_stated_sensitivity_is_nearly_reached():
 @given(ANY_NUMBER, st.tuples(st.floats(-1e300, 0), st.floats(1e-300, 1e300)))
 def test_one_row_moves_one_bin_of_each_histogram(value, window):
     schema, table = SCHEMA, rows_of(5)
-    query = queries.NoisyHistograms(
-        queries.padded([[c] for c in range(5)]), 1, 1, np.tile(window, (5, 1))
-    )
+    query = histograms_of(range(5), np.tile(window, (5, 1)), 1, 1)
     table.loc[0, "x"] = value
-    with_row, without = (histograms(Sample(RawTable(t), schema), query) for t in (table, table[1:]))
+    with_row, without = (
+        UNIT * np.concatenate(histograms(Sample(RawTable(t), schema), query))
+        for t in (table, table[1:])
+    )
     assert np.linalg.norm(with_row - without) == pytest.approx(sensitivity.of_histograms(5))
 
 
@@ -107,7 +109,7 @@ def test_the_summed_noise_is_enough_without_any_one_site(n_sites):
     book = {"a": {"levels": list(range(999))}, "b": {"levels": list(range(999))}}
     sites = [pd.DataFrame({"a": [0], "b": [0]})] * n_sites
     federation = fx.federate(sites, aggregation="masked", policy=fx.Policy.guarded(book, 10))
-    query = queries.NoisyHistograms(queries.padded([[0], [1]]), 0.01, 0, np.array([[0.0, 1]] * 2))
+    query = histograms_of([0, 1], np.array([[0.0, 1]] * 2), 0.01, 0)
     variance = np.var(federation.sender.sum(query)[0].reshape(2, -1)[:, 1:] / UNIT)
     assert variance * (n_sites - 1) / n_sites == pytest.approx(2 / (2 * 0.01), rel=0.17)
 
@@ -122,28 +124,36 @@ def test_neighbouring_tables_get_the_same_replies_but_for_the_noisy_sums():
         message = codec.frame(codec.Envelope(codec.encode(request), 0, fingerprint))
         return {site.handle(message) for site in sites}
 
+    study = keyring.masker.study_digest
     (described,) = replies(Describe())
     fingerprint, schema = (
         codec.decode_reply(described).fingerprint,
-        codec.encode_schema(private().schema),
+        codec.encode(private().schema),
     )
     one, two, window = queries.padded([[2]]), queries.padded([[0, 1]]), np.array([[0.0, 1]])
     exact = [
-        queries.Completeness(one),
+        queries.Presence(one),
         queries.Margins(one),
         queries.Counts(two),
-        queries.CopulaTests(two),
+        queries.SiteTests(two, "copula"),
     ]
-    for query in [*exact, queries.NoisyHistograms(one, 5, 5, window)]:
-        (refusal,) = replies(Sum(schema, (query,), tuple("abc"), "masked", b"1"), fingerprint)
+    for query in [*exact, histograms_of([2], window, 5, 5)]:
+        (refusal,) = replies(
+            Sum(schema, (query,), tuple("abc"), "masked", b"1", None, study), fingerprint
+        )
         assert codec.decode_reply(refusal).rule == "epsilon"
     for column in range(5):
-        item, ones = queries.padded([[column]]), np.ones((1, 1))
+        read = codec.decode_schema(schema).columns[column]
+        term = queries.Term(column, 1 if read.levels and not read.ordered else -1, 1.0, 1e-300)
         for query in (
-            queries.NoisyHistograms(item, 0.001, 0, window),
-            queries.NoisyMoments(item, 0.001, 0, queries.padded([[1]]), ones, ones * 1e-300),
+            histograms_of([column], window, 0.001, 0),
+            queries.Products(
+                queries.one_each([column]), queries.Rows((term,)), queries.Noise(0.001, 0)
+            ),
         ):
-            shares = replies(Sum(schema, (query,), tuple("abc"), "masked", b"2"), fingerprint)
+            shares = replies(
+                Sum(schema, (query,), tuple("abc"), "masked", b"2", None, study), fingerprint
+            )
             assert {(type(codec.decode_reply(s)), len(s)) for s in shares} == {
                 (Share, len(min(shares)))
             }
@@ -231,11 +241,9 @@ def test_analysts_at_once_cannot_overspend(tmp_path):
     third = noise.rho_of(1, 1e-6) / 3.01
 
     def ask(number):
-        query = queries.NoisyHistograms(
-            queries.padded([[2]]), third, 0, np.array([[0.0, number + 1]])
-        )
+        query = histograms_of([2], np.array([[0.0, number + 1]]), third, 0)
         try:
-            return federations[number % 4].sum(query)
+            return federations[number % 4].sender.sum(query)
         except fx.PolicyError:
             return None
 

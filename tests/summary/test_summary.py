@@ -88,11 +88,8 @@ def test_a_sites_own_products_leave_in_coarse_steps_whatever_the_scale_asked(mon
     table = pd.DataFrame({"a": [0, 1, 1] * 33 + [0, 0]})
     federation, log = fx.federate([table]), record_messages(monkeypatch)
     for scale in (1.0, 2.0**-8):
-        one, none = np.ones((1, 1)), np.empty((0, 0))
-        index = np.zeros((1, 1), np.int32)
-        query = queries.BlockMoments(
-            index, index + 1, one / 2, one * scale, none, np.empty((0, 1)), none
-        )
+        rows = queries.Rows((queries.Term(0, 1, 0.5, scale),))
+        query = queries.Products(queries.one_each([0]), rows)
         within = from_fixed(federation.sender.sum(query)[0][-1]) * scale**2
         assert within == round(66 * 35 / 101 * 256) / 256
     assert len(log) == 2

@@ -160,8 +160,9 @@ class Histograms(Query, frozen=True):
     def is_sound(self, schema: Schema, n_sites: int) -> bool:
         if self.columns.shape[1] != 1 or self.cuts.shape[1] < 2:
             return False
-        is_even = self.cuts.shape[1] == BINS + 1 and bool(np.isfinite(self.cuts).all())
-        return is_even or not self.noise
+        # Among cuts out of order, one row's bin could depend on the row before it.
+        ascend = bool((self.cuts[:, 1:] >= self.cuts[:, :-1]).all())
+        return not self.noise or (ascend and self.cuts.shape[1] == BINS + 1)
 
     def steps_per_row(self) -> float:
         return 20

@@ -53,12 +53,12 @@ def describe(
             rules,
             columns=tuple(_pinned_profile(name, policy.codebook[name]) for name in raw.columns),
             withholds_columns=True,
-            codebook={name: own.reading() for name, own in columns_in(policy.codebook).items()},
+            codebook={name: entry.reading() for name, entry in columns_in(policy.codebook).items()},
             captions={n: c for n, e in policy.codebook.items() if (c := e.caption()) != Caption()},
             roles={
-                name: Entry(role=own.role, survival=own.survival)
-                for name, own in policy.codebook.items()
-                if own.role or own.survival
+                name: Entry(role=entry.role, survival=entry.survival)
+                for name, entry in policy.codebook.items()
+                if entry.role or entry.survival
             },
         )
     return msgspec.structs.replace(
@@ -73,7 +73,9 @@ def describe(
 
 
 def _pinned_profile(name: str, entry: Entry) -> Profile:
-    numeric = not entry.cuts and not any(isinstance(label_key(own), str) for own in entry.levels)
+    numeric = not entry.cuts and not any(
+        isinstance(label_key(level), str) for level in entry.levels
+    )
     return Profile(name, "categorical" if entry.levels else "continuous", numeric, has_gaps=True)
 
 

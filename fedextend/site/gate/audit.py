@@ -147,7 +147,7 @@ def _details(request: messages.Request | None) -> dict[str, Any]:
         agreed = {"agreed": list(map(_column_details, request.agreed))} if request.agreed else {}
         return {"protection": "plain", "columns": request.names, **agreed}
     if isinstance(request, messages.Inspect):
-        return {"protection": "plain", "columns": [own.name for own in _columns(request.schema)]}
+        return {"protection": "plain", "columns": [c.name for c in _columns(request.schema)]}
     if not isinstance(request, messages.Sum):
         return {"protection": "plain"}
     names = dict(enumerate(column.name for column in _columns(request.schema)))

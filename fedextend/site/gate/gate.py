@@ -134,13 +134,13 @@ class Gate:
 
     @functools.cached_property
     def _description(self) -> wire.Description:
-        own = describe(self._raw, self._policy, self._keyring, self._fingerprint)
+        described = describe(self._raw, self._policy, self._keyring, self._fingerprint)
         if self._policy.epsilon:
             # What follows depends on the rows, so a budget would have to pay for it.
-            return own
+            return described
         clipped = tuple(each.column for each in self._unfit.misfits if each.is_serious)
         withheld = bool(self._unfit.repeating_ids)
-        return msgspec.structs.replace(own, clipped=clipped, withholds_repeating_id=withheld)
+        return msgspec.structs.replace(described, clipped=clipped, withholds_repeating_id=withheld)
 
     def _share(self, envelope: codec.Envelope, request: wire.Sum) -> wire.Share:
         """The answers, plain, masked or encrypted."""
