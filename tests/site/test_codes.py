@@ -55,7 +55,7 @@ def test_numbers_merge_where_no_site_tells_spellings_apart(files):
     federation = fx.federate([*files(["1", "2"], ["1.0", "2.0"]), frame], DECLARED)
     assert counts(federation) == {1: 3, 2: 3}
     findings = fx.federate(files(["250.1", "3"], ["250.10", "3"]), DECLARED).findings
-    assert any("were read as one level" in finding.text for finding in findings)
+    assert any("were read as one level" in finding.message for finding in findings)
 
 
 def test_a_rare_spelling_is_not_named(files):

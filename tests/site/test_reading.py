@@ -170,6 +170,20 @@ def test_a_point_groups_thousands_where_commas_are_decimal(path):
     assert cells(path) == {"a": [1.5, 2.5], "b": [1250, 900]}
 
 
+def test_columns_with_different_marks_do_not_settle_a_third(path):
+    path.write_text("a\tb\tc\n1,5\t2.5\t1.250\n2,5\t3\t900\n")
+    assert cells(path) == {"a": [1.5, 2.5], "b": [2.5, 3], "c": [1.25, 900]}
+    path.write_text("a\tb\tc\n1,5\t2.5\t1,250\n2,5\t3\t900\n")
+    with pytest.raises(fx.SchemaError, match="'c', data row 1, the mark"):
+        cells(path)
+
+
+@pytest.mark.parametrize("code", [99, 999, 99999])
+def test_a_code_for_a_gap_does_not_make_a_scale_look_like_counts(code):
+    table = pd.DataFrame({"pain": [*range(11), code], "cells": [*range(11), 345]})
+    assert [profile.like_counts for profile in RawTable(table).profiles()] == [False, True]
+
+
 @pytest.mark.parametrize("first", ["BMI", "ID3", "MZ"])
 def test_a_first_name_is_no_file_signature(path, first):
     path.write_bytes(f"{first},pain\n1,légère\n2,no\n".encode("cp1252"))
@@ -180,11 +194,11 @@ def test_a_first_name_is_no_file_signature(path, first):
 def test_another_encoding_is_warned_of_until_it_is_named(path, encoding, words):
     pd.DataFrame({"smoker": words * 3, "stage": [1, 2, 3] * 2}).to_csv(path, encoding=encoding)
     findings = fx.federate([path], tolerant=True).findings
-    assert any(f.severity == "warning" and "encoding=" in f.text for f in findings)
+    assert any(f.severity == "warning" and "encoding=" in f.message for f in findings)
     for named in (encoding, {"north": encoding}):
         federation = fx.federate([path], encoding=named, tolerant=True)
         assert federation.levels["smoker"] == words
-        assert not any("encoding=" in finding.text for finding in federation.findings)
+        assert not any("encoding=" in finding.message for finding in federation.findings)
     with pytest.raises(fx.OptionError, match="encoding 'cp12' is unknown"):
         fx.federate([path], encoding="cp12")
 
@@ -241,7 +255,7 @@ def test_a_site_says_which_of_its_notes_lose_nothing(tmp_path):
     path = tmp_path / "north.csv"
     path.write_text("Export of 2020\n\nx;y\n" + "1,5;2,5\n3,5;4,25\n" * 5)
     federation = fx.federate([path], tolerant=True)
-    assert federation.descriptions["north"].note_kinds == ("reading", "note")
+    assert [kind for kind, _ in federation.descriptions["north"].notes] == ["reading", "note"]
     assert [finding.severity for finding in federation.findings[:2]] == ["warning", "note"]
 
 

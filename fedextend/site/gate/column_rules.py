@@ -49,7 +49,7 @@ def _most_names_are_no_cells(raw: RawTable) -> bool:
         if len(c.values) and (np.isfinite(c.numbers).all() or c.rows_of_values.min() > 1)
     )
     unlike = sum(not column.holds(column.name) for column in telling)
-    return unlike >= _WITNESSES_FOR_EACH * max(sum(own.holds(own.name) for own in columns), 1)
+    return unlike >= _WITNESSES_FOR_EACH * max(sum(each.holds(each.name) for each in columns), 1)
 
 
 def _offered(raw: RawTable, name: str, or_empty: bool) -> RawColumn:
@@ -84,8 +84,7 @@ def _check_is_category(raw: RawTable, policy: Policy, name: str) -> None:
 
 def check_schema(raw: RawTable, policy: Policy, schema: Schema) -> None:
     """The analyst's own levels and cuts are held to the same rules as the site's."""
-    variables = (own for k, own in enumerate(schema.columns) if not schema.is_survival(k))
-    for column in (*variables, *schema.roles.columns):
+    for column in decoding.columns_to_read(schema):
         _offered(raw, column.name, column.partial)
         if column.cuts is not None:
             check_levels(policy, column.name, len(column.cuts) + 1)
@@ -104,39 +103,40 @@ def list_levels(raw: RawTable, policy: Policy, request: wire.ListLevels) -> wire
     size = raw.rows if clusters is None else int(clusters.max()) + 1
     request_rules.check_size(policy, size)
 
-    def named(column: RawColumn) -> list[Label]:
-        return column.used_labels(people.people_of_values(column, clusters) >= policy.min_cell)
+    def named(name: str, column: RawColumn) -> tuple[Label, ...]:
+        check_levels(policy, name, column.n_labels, size)
+        _check_is_category(raw, policy, name)
+        is_common = people.people_of_values(column, clusters) >= policy.min_cell
+        return tuple(column.used_labels(is_common))
 
     if len(set(request.names)) < len(request.names):
         raise SiteError("the request names a column twice.")
     if request.agreed:
-        unnamed = [own.name for own in request.agreed if _loses_rows(raw, policy, own, clusters)]
+        unnamed = [
+            column.name for column in request.agreed if _loses_rows(raw, policy, column, clusters)
+        ]
         return wire.Levels((), withheld=tuple(unnamed))
     labels, withheld, spellings = [], [], {}
     places: dict[str, tuple[int, ...]] = {}
     sequences: dict[str, tuple[int, ...]] = {}
     for name in request.names:
         column = _offered(raw, name, request.partial)
-        held = len(column.used_labels())
-        check_levels(policy, name, held, size)
-        _check_is_category(raw, policy, name)
-        labels.append(own := named(column))
-        if order := column.places(own):
+        shown = named(name, column)
+        labels.append(shown)
+        if order := column.places(shown):
             (places if column.ordered else sequences)[name] = order
-        written = column.as_written if name in request.spelt else column
-        if written is not column:
-            check_levels(policy, name, held := len(written.used_labels()), size)
-            spellings[name] = tuple(own := named(written))
-        if len(own) < held:
+        if name in request.spelt and column.as_written is not column:
+            column = column.as_written
+            shown = spellings[name] = named(name, column)
+        if len(shown) < column.n_labels:
             withheld.append(name)
-    return wire.Levels(tuple(map(tuple, labels)), places, tuple(withheld), spellings, sequences)
+    return wire.Levels(tuple(labels), places, tuple(withheld), spellings, sequences)
 
 
 def _loses_rows(raw: RawTable, policy: Policy, column: Column, clusters: Integers | None) -> bool:
     _check_is_category(raw, policy, column.name)
-    own = decoding.as_needed(_offered(raw, column.name, column.partial), column)
-    unlisted = decoding.levels_of(own, column) == decoding.UNLISTED
-    return bool((unlisted & (people.people_of_values(own, clusters) < policy.min_cell)).any())
+    held = decoding.as_needed(_offered(raw, column.name, column.partial), column)
+    return bool(decoding.too_rare_to_name(held, column, clusters, policy.min_cell).any())
 
 
 def inspect(sample: Sample, policy: Policy) -> wire.Inspection:

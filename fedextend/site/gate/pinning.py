@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
-from fedextend.arrays import Flags
 from fedextend.errors import PolicyError, SchemaError, listed
 from fedextend.protocol.codebook import OTHER, Entry, columns_in, pinned_column
 from fedextend.protocol.schema import Column, Schema
@@ -40,16 +39,20 @@ class Misfits(NamedTuple):
         return self.unread + self.clipped > MOST_MISFITS * self.values
 
     def __str__(self) -> str:
-        unread = (
-            f"{self.unread:,} value(s) that the codebook does not allow are read as missing, the "
-            f"first in data row {self.first_unread}"
-        )
-        clipped = f"{self.clipped:,} value(s) are clipped to the range"
-        merged = f"{self.merged:,} value(s) that it does not list are read as {OTHER!r}"
-        parts = [unread] * bool(self.unread) + [clipped] * bool(self.clipped)
-        parts += [merged] * bool(self.merged)
-        share = f" That is {(self.unread + self.clipped) / self.values:.0%} of its values."
-        return f"In column {self.column!r}, {'; '.join(parts)}.{share * self.is_serious}"
+        parts = []
+        if self.unread:
+            parts.append(
+                f"{self.unread:,} value(s) that the codebook does not allow are read as missing, "
+                f"the first in data row {self.first_unread}"
+            )
+        if self.clipped:
+            parts.append(f"{self.clipped:,} value(s) are clipped to the range")
+        if self.merged:
+            parts.append(f"{self.merged:,} value(s) that it does not list are read as {OTHER!r}")
+        text = f"In column {self.column!r}, {'; '.join(parts)}."
+        if self.is_serious:
+            text += f" That is {(self.unread + self.clipped) / self.values:.0%} of its values."
+        return text
 
 
 class Unfit(NamedTuple):
@@ -64,7 +67,7 @@ def pinned_table(source: TableSource, policy: Policy) -> tuple[RawTable, Unfit]:
     """No value can then cause an error, which would tell the analyst of it."""
     keys = None if policy.columns is None else set(map(name_key, policy.columns))
     book = columns_in(policy.codebook or {})
-    entries = {name: own for name, own in book.items() if not keys or name_key(name) in keys}
+    entries = {name: entry for name, entry in book.items() if not keys or name_key(name) in keys}
     loaded = load(source)
     raw = RawTable(loaded, entries if keys != set() else ())
     if lacking := [name for name in entries if not raw.find(name)]:
@@ -73,29 +76,30 @@ def pinned_table(source: TableSource, policy: Policy) -> tuple[RawTable, Unfit]:
             "the columns that the site has under 'columns' in its policy."
         )
     ids = {name: _ids(raw.column(name)) for name, e in entries.items() if e.role == "cluster"}
-    columns = {name: pinned_column(name, e) for name, e in entries.items() if name not in ids}
-    held = [raw.column(name) for name in columns]
-    if text := loaded.written:
-        held = read_alone({name: text()[raw.column(name).name] for name in columns}, columns)
-    read = {name: _read(own, columns[name]) for name, own in zip(columns, held, strict=True)}
-    table = RawTable(pd.DataFrame({name: cells for name, (cells, _) in read.items()} | ids))
-    misfits = tuple(own for _, own in read.values() if own.unread or own.clipped or own.merged)
+    columns = [pinned_column(name, entry) for name, entry in entries.items() if name not in ids]
+    held = [raw.column(column.name) for column in columns]
+    if loaded.written:
+        written = loaded.written()
+        held = read_alone({column: written[raw.column(column.name).name] for column in columns})
+    read = list(map(_read, held, columns))
+    table = RawTable(pd.DataFrame({misfit.column: cells for cells, misfit in read} | ids))
+    misfits = tuple(each for _, each in read if each.unread or each.clipped or each.merged)
     repeating = () if ids or policy.epsilon else repeating_ids(RawTable(loaded))
     return table, Unfit(misfits, tuple(name for name in repeating if not raw.find(name)))
 
 
 def _ids(raw: RawColumn) -> pd.Series:
     """As text that no reader takes for a number."""
-    own = raw.as_written
-    ids = [None if blank else f"#{x}" for x, blank in zip(own.labels, own.blank, strict=True)]
-    return pd.Series(np.array([*ids, None], object)[own.codes])
+    written = raw.as_written
+    ids = np.array([f"#{label}" for label in written.labels], object)
+    ids[written.blank] = None
+    return pd.Series(written.by_row(ids, None))
 
 
 def pinned_reading(schema: Schema, codebook: Mapping[str, Entry]) -> Schema:
     """How to read the pinned table, if `schema` is the codebook's, or a part of it."""
     spelling, roles = {name_key(name): name for name in columns_in(codebook)}, schema.roles
-    variables = (own for k, own in enumerate(schema.columns) if not schema.is_survival(k))
-    for column in (*variables, *roles.columns):
+    for column in decoding.columns_to_read(schema):
         name = column.name if column.name in codebook else spelling.get(name_key(column.name))
         if name is None or _meaning(column) != _meaning(pinned_column(name, codebook[name])):
             raise PolicyError(
@@ -108,7 +112,7 @@ def pinned_reading(schema: Schema, codebook: Mapping[str, Entry]) -> Schema:
         if entry.role and (holder is None or name_key(holder.name) != name_key(name)):
             raise PolicyError(
                 f"its codebook makes {name!r} the {entry.role} of every analysis. Leave out "
-                f"{entry.role}=, and use fedextend 0.3 or later.",
+                f"{entry.role}=.",
                 "codebook",
             )
     return Schema(tuple(map(as_pinned, schema.columns)), roles.with_each(as_pinned))
@@ -116,11 +120,11 @@ def pinned_reading(schema: Schema, codebook: Mapping[str, Entry]) -> Schema:
 
 def as_pinned(column: Column) -> Column:
     """Aliases and codes were applied when the table was pinned, and a clipped value is no code."""
-    return msgspec.structs.replace(column, aliases=(), missing_labels=())
+    return replace(column, aliases=(), missing_labels=())
 
 
 def _meaning(column: Column) -> tuple[object, ...]:
-    bare = msgspec.structs.replace(column, name="", partial=False, aliases=(), missing_labels=())
+    bare = replace(as_pinned(column), name="", partial=False)
     return bare, set(column.aliases), set(column.missing_labels)
 
 
@@ -130,7 +134,7 @@ def _read(raw: RawColumn, column: Column) -> tuple[pd.Series, Misfits]:
         levels = decoding.levels_of(raw, column)
         unread = levels == decoding.UNLISTED
         merged = levels != decoding.listed_levels_of(raw, column)
-        codes = np.append(levels.clip(decoding.GAP), decoding.GAP)[raw.codes]
+        codes = raw.by_row(levels.clip(decoding.GAP), decoding.GAP)
         cells = pd.Series(pd.Categorical.from_codes(codes, pd.Index(column.levels, dtype=object)))
     else:
         numbers, unread = decoding.numbers_of(raw, column)
@@ -141,12 +145,10 @@ def _read(raw: RawColumn, column: Column) -> tuple[pd.Series, Misfits]:
             # One number stands for a whole bin, so that no query can see inside it.
             ends = np.append(column.cuts, np.nextafter(column.cuts[-1], np.inf))
             numbers = np.where(np.isnan(numbers), np.nan, ends[np.searchsorted(ends[:-1], numbers)])
-        cells = pd.Series(np.append(numbers, np.nan)[raw.codes])
-
-    def rows(values: Flags) -> int:
-        return int(raw.rows_of_values[values].sum())
-
-    values = int(cells.count()) + rows(unread)
-    return cells, Misfits(
-        column.name, rows(unread), raw.first_row(unread), rows(clipped), values, rows(merged)
+        cells = pd.Series(raw.by_row(numbers, np.nan))
+    n_unread, n_clipped, n_merged = (
+        int(raw.rows_of_values[flagged].sum()) for flagged in (unread, clipped, merged)
     )
+    first_unread = int(raw.by_row(unread, False).argmax()) + 1
+    n_values = int(cells.count()) + n_unread
+    return cells, Misfits(column.name, n_unread, first_unread, n_clipped, n_values, n_merged)

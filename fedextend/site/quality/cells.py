@@ -2,15 +2,15 @@
 
 import functools
 import hashlib
+import itertools
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
-from fedextend.arrays import Array, Flags, Integers, Reals
+from fedextend.arrays import Array, Integers, Reals
 from fedextend.protocol.oddities import Relation, RelationKind
-from fedextend.protocol.spelling import Label, alphabetical, label_key
+from fedextend.protocol.spelling import alphabetical, label_key
 from fedextend.runtime import kernel
 from fedextend.site.table.raw_table import RawTable
 from fedextend.site.table.reading.column import RawColumn
@@ -18,34 +18,32 @@ from fedextend.site.table.sample import complete
 
 SAMPLE_ROWS = 2048
 _YES_NO = {"yes": 1.0, "y": 1.0, "no": 0.0, "n": 0.0}
-_GAP = np.array([np.nan])
 
 
-@dataclass(frozen=True)
 class Cells:
     """Columns are numbered in alphabetical order, so that all sites break ties alike."""
 
-    names: list[str]
-    columns: list[RawColumn]
-    rows: int
-    # For each column, a number for each of its codes. A gap is NaN.
-    points: list[Reals]
-    # Where the numbers are only stand-ins for words.
-    worded: Flags
-    sampled_rows: Array | slice
-    # One line for each column. The fields below describe this sample.
-    sample: Reals
-    # For each column, the rows in rising order, gaps last.
-    order: Integers
-    filled: Integers
-    distinct: Integers
-    off_mode: Integers
-    entropy: Reals
-
-    @property
-    def beyond_chance(self) -> float:
-        """The surprise, in nats, that chance does not reach in any pair of columns."""
-        return 12 + 2 * math.log(len(self.names))
+    def __init__(self, raw: RawTable) -> None:
+        self.names, self.rows = alphabetical(raw.columns), raw.rows
+        self.columns = [raw.columns[name] for name in self.names]
+        # For each column, a number for each of its codes. A gap is NaN.
+        self.points, worded = zip(*map(_points, self.columns), strict=True)
+        # Where the numbers are only stand-ins for words.
+        self.worded = np.array(worded)
+        # The surprise, in nats, that chance does not reach in any pair of columns.
+        self.beyond_chance = 12 + 2 * math.log(len(self.names))
+        self.sampled_rows: Array | slice = slice(None)
+        if raw.rows > SAMPLE_ROWS:
+            drawn = np.random.default_rng(0).choice(raw.rows, SAMPLE_ROWS, replace=False)
+            self.sampled_rows = np.sort(drawn)
+        codes = [column.codes[self.sampled_rows] for column in self.columns]
+        # One line for each column. All that follows describes this sample.
+        self.sample = np.array(list(map(np.take, self.points, codes)))
+        # For each column, the rows in rising order, gaps last.
+        self.order = np.array(list(map(_rising, self.points, codes)))
+        tallies, self.entropy = np.zeros((3, len(codes)), np.int64), np.zeros(len(codes))
+        _tally(self.sample, self.order, tallies, self.entropy)
+        self.filled, self.distinct, self.off_mode = tallies
 
     def whole(self, column: int) -> Reals:
         return self.points[column].take(self.columns[column].codes)
@@ -59,35 +57,7 @@ class Cells:
 
 
 def cells_of(raw: RawTable) -> Cells:
-    names = alphabetical(raw.columns)
-    columns = [raw.columns[name] for name in names]
-    points, worded = zip(*map(_points, columns), strict=True)
-    chosen: Array | slice = slice(None)
-    if raw.rows > SAMPLE_ROWS:
-        chosen = np.sort(np.random.default_rng(0).choice(raw.rows, SAMPLE_ROWS, replace=False))
-    sample = np.empty((len(names), min(raw.rows, SAMPLE_ROWS)))
-    order = np.empty(sample.shape, np.int64)
-    for place, (own, column) in enumerate(zip(points, columns, strict=True)):
-        codes = column.codes[chosen]
-        own.take(codes, out=sample[place], mode="wrap")
-        order[place] = _rising(own, codes)
-    tallies, entropy = np.zeros((3, len(names)), np.int64), np.zeros(len(names))
-    _tally(sample, order, tallies, entropy)
-    filled, distinct, off_mode = tallies
-    return Cells(
-        names,
-        columns,
-        raw.rows,
-        list(points),
-        np.array(worded),
-        chosen,
-        sample,
-        order,
-        filled,
-        distinct,
-        off_mode,
-        entropy,
-    )
+    return Cells(raw)
 
 
 def _rising(points: Reals, codes: Array) -> Array:
@@ -104,26 +74,19 @@ def stand_in(text: str) -> int:
 
 
 def _points(column: RawColumn) -> tuple[Reals, bool]:
-    if column.values.dtype.kind in "biuf":
-        # Adding zero makes -0.0 and 0.0 one value.
-        points = np.concatenate((column.numbers, _GAP)) + 0.0
-        points[~np.isfinite(points)] = np.nan
-        return points, False
-    read = _few_label_points if len(column.values) <= 32 else _label_points
-    return read(tuple(column.labels), column.blank.tobytes())
-
-
-def _label_points(labels: tuple[Label, ...], blank: bytes) -> tuple[Reals, bool]:
-    keys = [np.nan if gap else label_key(label) for label, gap in zip(labels, blank, strict=True)]
-    words = {key for key in keys if isinstance(key, str)}
-    worded = not words <= _YES_NO.keys()
-    number_for = {word: float(stand_in(word)) for word in words} if worded else _YES_NO
-    points = np.array([number_for[k] if isinstance(k, str) else k + 0.0 for k in [*keys, np.nan]])
-    points[~np.isfinite(points)] = np.nan
+    """A number for each distinct value and then NaN, and whether they only stand in for words."""
+    numbers, worded = column.numbers, False
+    if not column.is_plain:
+        keys = list(map(label_key, column.labels))
+        words = {key for key in itertools.compress(keys, ~column.blank) if isinstance(key, str)}
+        worded = not words <= _YES_NO.keys()
+        number_for = {word: float(stand_in(word)) for word in words} if worded else _YES_NO
+        numbers = np.array([number_for.get(k, np.nan) if isinstance(k, str) else k for k in keys])
+        numbers[column.blank] = np.nan
+    # Adding zero makes -0.0 and 0.0 one value.
+    points = np.concatenate((numbers, [np.nan])) + 0.0
+    points[np.isinf(points)] = np.nan
     return points, worded
-
-
-_few_label_points = functools.lru_cache(maxsize=1024)(_label_points)
 
 
 @kernel

@@ -25,11 +25,11 @@ _WIDER_THAN_BODIES = 1.0
 
 
 def repeating_ids(raw: RawTable) -> tuple[str, ...]:
-    return tuple(name for name, own in raw.columns.items() if _is_repeating_id(own, raw))
+    return tuple(name for name, column in raw.columns.items() if _is_repeating_id(column, raw))
 
 
 def _is_repeating_id(column: RawColumn, raw: RawTable) -> bool:
-    distinct = int(np.count_nonzero(~column.blank))
+    distinct = column.n_labels
     if not _FEWEST_IDS <= distinct <= (1 - _REPEATED_SHARE) * raw.rows:
         return False
     numbers = column.numbers[np.isfinite(column.numbers)]
@@ -43,8 +43,10 @@ def _is_repeating_id(column: RawColumn, raw: RawTable) -> bool:
     starts = np.diff(column.codes) != 0
     if distinct < _FEWEST_NAMELESS_IDS or np.count_nonzero(starts) >= len(column.values):
         return False
-    changes = (np.diff(own.codes) != 0 for own in raw.columns.values() if own is not column)
-    fixed = sum(own.sum() > distinct / 4 and not (own & ~starts).any() for own in changes)
+    changes = (np.diff(other.codes) != 0 for other in raw.columns.values() if other is not column)
+    fixed = sum(
+        changed.sum() > distinct / 4 and not (changed & ~starts).any() for changed in changes
+    )
     return bool(fixed) or column.identifies
 
 
@@ -53,13 +55,13 @@ def like_weights(raw: RawTable) -> tuple[str, ...]:
     named = {"weight", "weights", "wt", "wts", "wght", "w"}
     return tuple(
         name
-        for name, own in raw.columns.items()
-        if "".join(words_of(own.name)) in named and _are_weights(own)
+        for name, column in raw.columns.items()
+        if "".join(words_of(column.name)) in named and _are_weights(column)
     )
 
 
 def _are_weights(column: RawColumn) -> bool:
-    values = np.append(column.numbers, np.nan)[column.codes]
+    values = column.by_row(column.numbers, np.nan)
     if not (values > 0).all():
         return False
     low, middle, high = np.quantile(values, [0.25, 0.5, 0.75])

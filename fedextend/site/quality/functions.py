@@ -50,7 +50,12 @@ def functions(cells: Cells, row_hashes: Array) -> list[Relation]:
 
 
 def _surprise(pair: Reals, ordered: bool) -> float:
-    """Minus the log of the chance that a shuffled column follows its source so well."""
+    """Minus the log of the chance that a shuffled column follows its source so well.
+
+    With n_k of the n rows at the derived value k, each tie in the source agrees with chance
+    n_k / n. If the values lie in one run each along an ordered source, the chance is at most
+    (orders of the runs) prod(n_k!) / n!, with 2 orders if they are monotone and K! if not.
+    """
     derived, source = pair[:, np.argsort(pair[1])]
     tied, steps = source[1:] == source[:-1], np.diff(derived)
     if steps[tied].any():
@@ -86,8 +91,7 @@ def _screen(
         if distinct[source] < 2:
             continue
         # A first look at all columns at once, without branches, rules out nearly all of them.
-        for derived in range(width):
-            faults[derived] = 0
+        faults[:] = 0
         for at in range(1, len(rows)):
             one, other = rows[at - 1], rows[at]
             if line[one] == line[other] and not (has_many and row_hashes[one] == row_hashes[other]):

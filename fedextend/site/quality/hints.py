@@ -7,17 +7,15 @@ import numpy as np
 from fedextend.arrays import Reals
 from fedextend.protocol.schema import Column
 from fedextend.protocol.spelling import label_key
+from fedextend.site.table.reading.numbers import MISSING_CODES
 
-# No other value is ever named.
-_CUSTOMARY = [-9999, -999, -888, -99, -88, -77, -9, -8, -7, -1, 0, 9, 77, 88, 97, 98, 99, 99.9]
-_CUSTOMARY += [777, 888, 997, 998, 999, 999.9, 9998, 9999, 99999, 999999]
 _CODE_NAME = re.compile(r"(^|[\W_])(zip|icd|dx|drg|cpt|atc|plz)\d*($|[\W_])|code$|diagnos", re.I)
 # Codes use few of the numbers in their range, and each of them many times.
 _SPARSE, _REPEATS = 20, 5
 
 
 def holds_numbers(column: Column) -> bool:
-    worded = not column.cuts and any(isinstance(label_key(own), str) for own in column.levels)
+    worded = not column.cuts and any(isinstance(label_key(level), str) for level in column.levels)
     return not worded and column.kind != "unusable"
 
 
@@ -30,7 +28,7 @@ def looks_like_codes(name: str, values: Reals, rows: int) -> bool:
 def gap_codes(numbers: Reals, continuous: bool) -> list[float]:
     """The customary codes that lie well outside the column's other values, or are all it has."""
     # Among categories, 0 and -1 are ordinary levels.
-    suspects = [code for code in _CUSTOMARY if continuous or code not in (0, -1)]
+    suspects = [code for code in MISSING_CODES if continuous or code not in (0, -1)]
     held = [float(code) for code in suspects if (numbers == code).any()]
     rest = numbers[~np.isin(numbers, held)]
     if not len(rest):

@@ -2,12 +2,12 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from fedextend.arrays import Reals
+from fedextend.arrays import Integers, Reals
 from fedextend.site.table.sample import Sample
 
 # Columns with fewer rows off their commonest value are alike merely by being nearly constant.
@@ -24,7 +24,7 @@ class LoneRows(NamedTuple):
 
 
 def lone_rows(sample: Sample, least: int) -> LoneRows:
-    names, varying = sample.schema.names, {}
+    names, varying = sample.schema.names, []
     found = LoneRows(least, [], [], [])
     for index, name in enumerate(names):
         values = sample.values(index)
@@ -33,36 +33,37 @@ def lone_rows(sample: Sample, least: int) -> LoneRows:
         if has_rare_value(values, sample.is_categorical(index), least):
             found.rare.append(name)
         if _off_commonest(values) >= _FEWEST_VARYING_ROWS:
-            varying[index, False] = np.nan_to_num(values, nan=np.inf)
+            varying.append((index, np.nan_to_num(values, nan=np.inf)))
             if sample.schema.levels[index] == 2:
-                varying[index, True] = np.nan_to_num(1 - values, nan=np.inf)
-    pairs = {(a, b) for (a, _), (b, _) in _near_copies(varying, least) if a != b}
+                varying.append((index, np.nan_to_num(1 - values, nan=np.inf)))
+    pairs = set(_near_copies(varying, least))
     found.near_copies.extend((names[a], names[b]) for a, b in sorted(pairs))
     return found
 
 
 def has_rare_value(values: Reals, categorical: bool, least: int) -> bool:
     """A level that few rows hold, or a number that is the same in all but a few."""
-    if not categorical:
-        return 0 < _off_commonest(values) < least
-    return bool((np.unique(values[~np.isnan(values)], return_counts=True)[1] < least).any())
+    if categorical:
+        return bool((_counts(values) < least).any())
+    return 0 < _off_commonest(values) < least
+
+
+def _counts(values: Reals) -> Integers:
+    return np.unique(values[~np.isnan(values)], return_counts=True)[1]
 
 
 def _off_commonest(values: Reals) -> int:
-    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+    counts = _counts(values)
     return int(counts.sum() - counts.max(initial=0))
 
 
-_Key = tuple[int, bool]
-
-
-def _near_copies(columns: Mapping[_Key, Reals], least: int) -> Iterator[tuple[_Key, _Key]]:
+def _near_copies(columns: list[tuple[int, Reals]], least: int) -> Iterator[tuple[int, int]]:
     """Columns that differ in fewer than `least` rows are equal in one of `least` parts."""
     for part in range(least):
-        alike: dict[bytes, list[_Key]] = defaultdict(list)
-        for key, values in columns.items():
-            alike[values[part::least].tobytes()].append(key)
+        alike = defaultdict(list)
+        for index, values in columns:
+            alike[values[part::least].tobytes()].append((index, values))
         for group in alike.values():
-            for first, second in itertools.combinations(group, 2):
-                if 0 < np.count_nonzero(columns[first] != columns[second]) < least:
+            for (first, these), (second, those) in itertools.combinations(group, 2):
+                if first != second and 0 < np.count_nonzero(these != those) < least:
                     yield first, second

@@ -6,15 +6,17 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from fedextend.arrays import Array, Integers
 from fedextend.protocol.oddities import Relation
 from fedextend.protocol.spelling import name_key
-from fedextend.runtime import kernel
 from fedextend.site.quality.cells import Cells, stand_in
 
 _FEWEST_REPEATS = 10
 _SMALLEST_SHARE = 0.02
+# Spreads a column's stand-in over all 64 bits.
+_GOLDEN = 0x9E3779B97F4A7C15
 
 
 class Patterns(NamedTuple):
@@ -68,8 +70,13 @@ def _has_spike(counts: Integers) -> bool:
 def _lacks_near_misses(cells: Cells, patterns: Patterns, relations: Iterable[Relation]) -> bool:
     """Where rows agree by chance, others agree in all columns but one."""
     # A derived column never differs alone, so it would hide the near misses.
-    derived = _derived(cells, relations)
-    columns = [c for c in patterns.columns if cells.distinct[c] > 1 and c not in derived]
+    derived: set[str] = set()
+    for relation in relations:
+        if relation.kind != "exclusive" and derived.isdisjoint(relation.columns):
+            derived.add(relation.columns[0])
+    columns = [
+        c for c in patterns.columns if cells.distinct[c] > 1 and cells.names[c] not in derived
+    ]
     if len(columns) < 2 or cells.entropy[columns].sum() < math.log(cells.rows) + 2:
         return False
     if derived:
@@ -82,15 +89,6 @@ def _lacks_near_misses(cells: Cells, patterns: Patterns, relations: Iterable[Rel
         rest = np.sort(patterns.hashes - _hashes(cells, [column]))
         room -= len(patterns.counts) - 1 - np.count_nonzero(rest[1:] != rest[:-1])
     return bool(room >= 0)
-
-
-def _derived(cells: Cells, relations: Iterable[Relation]) -> set[int]:
-    """One column of each relation that none of the others has broken up yet."""
-    names: set[str] = set()
-    for relation in relations:
-        if relation.kind != "exclusive" and names.isdisjoint(relation.columns):
-            names.add(relation.columns[0])
-    return {column for column, name in enumerate(cells.names) if name in names}
 
 
 def _is_identifier(cells: Cells, column: int) -> bool:
@@ -111,23 +109,13 @@ def _patterns(cells: Cells, columns: list[int]) -> Patterns:
 
 
 def _hashes(cells: Cells, columns: list[int]) -> Array:
-    """For each row, a sum over its cells, so that the order of the columns does not matter."""
+    """For each row, a sum over its cells, so that the order of the columns does not matter.
+
+    This only tells rows apart, and hides nothing.
+    """
     hashes = np.zeros(cells.rows, np.uint64)
-    salts = np.array([stand_in(name_key(cells.names[column])) for column in columns], np.uint64)
-    if cells.sample.shape[1] == cells.rows:
-        _add_hashes(cells.sample[columns].view(np.uint64), salts, hashes)
-    else:
-        for at, column in enumerate(columns):
-            _add_hashes(cells.whole(column)[None].view(np.uint64), salts[at : at + 1], hashes)
+    for column in columns:
+        salt = np.uint64(stand_in(name_key(cells.names[column])) * _GOLDEN % 2**64)
+        of_values = pd.util.hash_array(cells.points[column].view(np.uint64) + salt)
+        hashes += of_values.take(cells.columns[column].codes)
     return hashes
-
-
-@kernel
-def _add_hashes(bits: Array, salts: Array, hashes: Array) -> None:
-    """Scramble each cell with SplitMix64. This only tells rows apart, and hides nothing."""
-    for column in range(len(bits)):
-        for row in range(len(hashes)):
-            z = bits[column, row] + salts[column] * np.uint64(0x9E3779B97F4A7C15)
-            z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-            z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-            hashes[row] += z ^ (z >> np.uint64(31))

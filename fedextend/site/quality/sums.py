@@ -42,10 +42,10 @@ def _blocks(cells: Cells, usable: Integers) -> Iterator[Integers]:
     """All the columns if enough rows have them all, else each with its nearest neighbours."""
     lines = cells.sample[usable]
     gaps = np.isnan(lines)
-    complete = np.count_nonzero(~gaps.any(axis=0))
-    if complete >= len(usable) + _SPARE_ROWS:
+    shared_by_all = np.count_nonzero(~gaps.any(axis=0))
+    if shared_by_all >= len(usable) + _SPARE_ROWS:
         yield usable
-    if complete >= max(len(usable) + _SPARE_ROWS, lines.shape[1] / 2):
+    if shared_by_all >= max(len(usable) + _SPARE_ROWS, lines.shape[1] / 2):
         return
     scores, _ = _standardised(np.where(gaps, np.nanmean(lines, axis=1, keepdims=True), lines))
     precision = np.linalg.inv(scores @ scores.T + 0.05 * np.eye(len(usable)))
@@ -84,7 +84,11 @@ def _screen(cells: Cells, block: Integers) -> Iterator[tuple[int, ...]]:
 
 
 def _holds(cells: Cells, members: tuple[int, ...]) -> bool:
-    """Whether rounding explains what the other columns leave of the last, in every row."""
+    """Whether rounding explains what the other columns leave of the last, in every row.
+
+    With least-squares weights w and rounding steps h, a residual is at most sum(|w| h) / 2, and
+    its variance is sum((w h)²) / 12. The bounds allow 1.5 times the first and twice the second.
+    """
     scores, scales = _standardised(cells.complete(members))
     rows = scores.shape[1]
     surprise = (rows - len(members)) * cells.entropy[list(members)].max()
@@ -94,7 +98,6 @@ def _holds(cells: Cells, members: tuple[int, ...]) -> bool:
     weights = np.append(-np.linalg.lstsq(products[:-1, :-1], products[-1, :-1])[0], 1)
     residuals = weights @ scores
     slack = np.abs(weights) * [_step(cells, column) for column in members] / scales
-    # An error of rounding is at most half a step, with a variance of a twelfth of its square.
     return bool(
         residuals @ residuals <= min(slack @ slack / 6, _MOST_UNEXPLAINED)
         and np.abs(residuals).max() * math.sqrt(rows) <= 0.75 * slack.sum()

@@ -2,14 +2,21 @@
 
 import numpy as np
 
-from fedextend.arrays import Array, Flags, Reals
+from fedextend.arrays import Array, Flags, Integers, Reals
 from fedextend.protocol.codebook import OTHER
-from fedextend.protocol.schema import Column
+from fedextend.protocol.schema import Column, Schema
 from fedextend.protocol.spelling import code_key, label_key, told_by_spelling
+from fedextend.site.table.people import people_of_values
 from fedextend.site.table.reading.column import RawColumn
 
 GAP = -1
 UNLISTED = -2
+
+
+def columns_to_read(schema: Schema) -> list[Column]:
+    """Those that a file holds: the variables but the survival outcomes, and those with a role."""
+    variables = (column for k, column in enumerate(schema.columns) if not schema.is_survival(k))
+    return [*variables, *schema.roles.columns]
 
 
 def as_needed(raw: RawColumn, column: Column) -> RawColumn:
@@ -43,10 +50,17 @@ def listed_levels_of(raw: RawColumn, column: Column) -> Array:
     ]
     if spelt := told_by_spelling(column.levels, column.aliases):
         for position, label in enumerate(raw.labels):
-            if own := spelt.get(label_key(label)):
+            if meant := spelt.get(label_key(label)):
                 key = code_key(label)
-                codes[position] = exact.get(own[key], UNLISTED) if key in own else UNLISTED
+                codes[position] = exact.get(meant[key], UNLISTED) if key in meant else UNLISTED
     return np.array(codes, np.int16)
+
+
+def too_rare_to_name(
+    raw: RawColumn, column: Column, clusters: Integers | None, fewest: int
+) -> Flags:
+    """The distinct values that the schema does not list, and that under `fewest` people have."""
+    return (levels_of(raw, column) == UNLISTED) & (people_of_values(raw, clusters) < fewest)
 
 
 def numbers_of(raw: RawColumn, column: Column) -> tuple[Reals, Flags]:

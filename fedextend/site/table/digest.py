@@ -17,12 +17,12 @@ def digest_of_rows(raw: RawTable) -> bytes:
     """
     digest, cells = hashlib.sha256(), []
     for name in alphabetical(raw.columns):
-        labels, own = _canonical(raw.columns[name])
+        labels, line = _canonical(raw.columns[name])
         digest.update(repr((name, labels)).encode())
-        cells.append(own)
+        cells.append(line)
     order = np.lexsort(cells)
-    for own in cells:
-        digest.update(own[order].astype("<f8").tobytes())
+    for line in cells:
+        digest.update(line[order].astype("<f8").tobytes())
     return digest.digest()
 
 
@@ -32,4 +32,4 @@ def _canonical(column: RawColumn) -> tuple[list[str], Reals]:
     if np.isnan(values).any():
         distinct, places = np.unique(list(map(str, column.labels)), return_inverse=True)
         labels, values = distinct.tolist(), places.astype(float)
-    return labels, np.append(values, np.inf)[column.codes]
+    return labels, column.by_row(values, np.inf)

@@ -12,7 +12,7 @@ def clusters_of(column: RawColumn) -> Integers:
     """For each row, the number of its cluster from 0. The rows without an ID share the last."""
     # As numbers, the IDs 1.1 and 1.10 would be one.
     column = column.as_written
-    codes = np.where(np.append(column.blank, True)[column.codes], len(column.values), column.codes)
+    codes = np.where(column.by_row(column.blank, True), len(column.values), column.codes)
     return np.unique(codes, return_inverse=True)[1]
 
 

@@ -15,9 +15,10 @@ from fedextend.protocol.messages import Profile
 from fedextend.protocol.spelling import alphabetical, name_key, tidy
 from fedextend.site.table.reading.column import RawColumn
 from fedextend.site.table.reading.loading import TableSource, load
+from fedextend.site.table.reading.numbers import MISSING_CODES
 
 _FEWEST_COUNTS = 4
-_USUAL_CODES = (77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 9998, 9999)
+_LARGE_CODES = [code for code in MISSING_CODES if code > MAX_INFERRED_LEVELS]
 
 
 def ranks_of(names: Iterable[str]) -> dict[str, str]:
@@ -47,14 +48,12 @@ class RawTable:
         self.withholds_columns = len(columns) < len(names)
         self.real_names = [column.name for column in columns]
         self.hides_names = hide_names
+        self.columns = {column.name: column for column in columns}
+        self.titles = {n: tidy(title) for n, title in loaded.titles.items() if n in self.columns}
         if hide_names:
             ranks = ranks_of(self.real_names)
-            columns.sort(key=lambda column: ranks[column.name])
-            self.columns = {ranks[column.name]: column for column in columns}
-        else:
-            self.columns = {column.name: column for column in columns}
-        titled = {} if hide_names else loaded.titles
-        self.titles = {name: tidy(title) for name, title in titled.items() if name in self.columns}
+            self.columns = {rank: self.columns[name] for name, rank in ranks.items()}
+            self.titles = {}
 
     @cached_property
     def _by_key(self) -> dict[str, RawColumn]:
@@ -101,11 +100,11 @@ def _like_counts(column: RawColumn) -> bool:
         return False
     # Counts are often zero.
     kept = ~column.blank & (column.numbers != 0)
-    held, numbers = column.rows_of_values[kept], column.numbers[kept]
+    held, numbers = column.rows_of_values[kept], np.abs(column.numbers[kept])
     if 4 * np.count_nonzero(held == 1) < held.sum():
         return False
     # A scale has few steps of one, five or ten from zero, beside its codes for a missing value.
-    steps = np.abs(numbers[~np.isin(np.abs(numbers), _USUAL_CODES)]).clip(0, 2**53).astype(np.int64)
+    steps = numbers[~np.isin(numbers, _LARGE_CODES)].clip(0, 2**53).astype(np.int64)
     step = np.gcd.reduce(steps)
     return bool(steps.max(initial=0) > MAX_INFERRED_LEVELS * (step if step % 5 == 0 else 1))
 

@@ -16,7 +16,6 @@ from fedextend.runtime import raise_if_halted, until_halted
 from fedextend.site.compute.counting import Coded, coded_from, count_tables
 from fedextend.site.table import decoding, people
 from fedextend.site.table.raw_table import RawTable
-from fedextend.site.table.reading.column import RawColumn
 from fedextend.stats import martingale
 
 logger = logging.getLogger("fedextend.site")
@@ -48,11 +47,15 @@ class Sample:
     ) -> None:
         self._fewest_named, self._locates_faults = fewest_named, locates_faults
         self.schema, self._pinned = schema, pinned
-        # The columns with a role follow the variables, where no query can name them.
-        self._columns = (*schema.columns, *schema.roles.columns)
-        self._raw = [self._source(raw, index) for index in range(len(self._columns))]
-        read = [own for index, own in enumerate(self._raw) if not schema.is_survival(index)]
-        if len(set(map(id, read))) < len(read):
+        for index, outcome in schema.outcomes.items():
+            if schema.levels[index] or not 0 <= outcome.event_level < len(outcome.event.levels):
+                raise SiteError("the schema is malformed.")
+        read = decoding.columns_to_read(schema)
+        self._raw = {
+            column.name: decoding.as_needed(raw.column(column.name, column.partial), column)
+            for column in read
+        }
+        if len(set(self._raw.values())) < len(read):
             raise SchemaError("the schema names a column twice.")
         self._everyone = self._read_clusters(schema.roles.cluster)
         self._chosen = slice(None) if resample is None else _drawn(raw, self._everyone, resample)
@@ -60,7 +63,7 @@ class Sample:
         if int(schema.levels.sum()) * self.rows // 4 > MAX_ENCODED_BYTES:
             raise LimitError("the columns have too many levels to encode. Exclude the widest.")
         self._remembered: dict[Hashable, Any] = {}
-        self.weights = self._read_weights()
+        self.weights = self._read_weights(schema.roles.weights)
 
     # The rules learn how many a sample holds from these two alone. `rows` is for arithmetic.
 
@@ -87,15 +90,14 @@ class Sample:
             return None
         return np.unique(self._everyone[self._chosen], return_inverse=True)[1]
 
-    def _read_weights(self) -> Reals | None:
+    def _read_weights(self, column: Column | None) -> Reals | None:
         """Each row's sampling weight, on the scale of the site's file."""
-        if not (column := self.schema.roles.weights):
+        if column is None:
             return None
-        index = self._index_of_role(column)
-        numbers = self._number_of_each_value(index)[self._raw[index].codes]
+        numbers = self._all_numbers(column)
         sound = (numbers >= _LEAST_WEIGHT) & (numbers <= 1 / _LEAST_WEIGHT)
         fault = "has a weight that is missing, infinite or not positive"
-        self._refuse_rows(index, ~sound, fault, "Mend those cells, or delete their rows.")
+        self._refuse_rows(column, ~sound, fault, "Mend those cells, or delete their rows.")
         return numbers[self._chosen]
 
     def follow_up(self, index: int) -> tuple[Reals | None, Reals, Reals]:
@@ -130,9 +132,7 @@ class Sample:
         codes = np.full((len(self.schema.columns), self.rows), -1, np.int16)
         for index, column in enumerate(self.schema.columns):
             if column.levels:
-                codes[index] = self._level_of_each_value(index)[
-                    self._raw[index].codes[self._chosen]
-                ]
+                codes[index] = self._all_levels(column)[self._chosen]
         return coded_from(codes, self.schema.levels)
 
     @cached_property
@@ -151,14 +151,12 @@ class Sample:
 
     @cached_property
     def has_gaps(self) -> bool:
-        columns = self.schema.columns
-        return bool(self.schema.outcomes) or any(
-            raw.codes.min() < 0
-            or raw.blank.any()
-            or column.missing_labels
-            or self._unnamed(index).any()
-            for index, (raw, column) in enumerate(zip(self._raw, columns, strict=False))
-        )
+        return bool(self.schema.outcomes) or any(map(self._may_have_gaps, self.schema.columns))
+
+    def _may_have_gaps(self, column: Column) -> bool:
+        raw = self._raw[column.name]
+        is_marked = raw.codes.min() < 0 or raw.blank.any() or column.missing_labels
+        return bool(is_marked or self._unnamed(column).any())
 
     @cached_property
     def _present(self) -> Coded:
@@ -176,7 +174,8 @@ class Sample:
         return bool(self.schema.levels[index])
 
     def distinct_values(self, index: int) -> int:
-        raw, column = self._raw[index], self.schema.columns[index]
+        column, outcome = self.schema.columns[index], self.schema.outcomes.get(index)
+        raw = self._raw[outcome.stop.name if outcome else column.name]
         if column.range or column.missing_labels:
             return len(np.unique(decoding.numbers_of(raw, column)[0]))
         return len(raw.values)
@@ -187,8 +186,9 @@ class Sample:
         if self.is_categorical(index):
             codes = self.coded.codes[index]
             return np.where(codes < 0, np.nan, codes)
-        if self.schema.columns[index].kind != "continuous":
-            return np.where(self._raw[index].codes[self._chosen] < 0, np.nan, 0.0)
+        column = self.schema.columns[index]
+        if column.kind != "continuous":
+            return np.where(self._raw[column.name].codes[self._chosen] < 0, np.nan, 0.0)
         return self.numbers(index)
 
     def numbers(self, index: int) -> Reals:
@@ -199,7 +199,7 @@ class Sample:
         raise_if_halted()
         if self.schema.is_survival(index):
             return self.remember(("residuals", index), lambda: self._residuals(index))
-        return self._number_of_each_value(index)[self._raw[index].codes[self._chosen]]
+        return self._all_numbers(self.schema.columns[index])[self._chosen]
 
     def finite_numbers(self, index: int) -> Reals:
         numbers = self.numbers(index)
@@ -213,42 +213,31 @@ class Sample:
     def finite_values(self, index: int) -> Reals:
         return self.values(index) if self.is_categorical(index) else self.finite_numbers(index)
 
-    def _source(self, raw: RawTable, index: int) -> RawColumn:
-        column = self._columns[index]
-        if outcome := self.schema.outcomes.get(index):
-            if column.levels or not 0 <= outcome.event_level < len(outcome.event.levels):
-                raise SiteError("the schema is malformed.")
-            column = outcome.stop
-        return decoding.as_needed(raw.column(column.name, column.partial), column)
-
-    def _index_of_role(self, column: Column) -> int:
-        return self._columns.index(column, len(self.schema.columns))
-
     def _read_clusters(self, column: Column | None) -> Integers | None:
         if column is None:
             return None
-        index = self._index_of_role(column)
-        raw = self._raw[index]
-        lacking = np.append(decoding.marked_missing(raw, column), True)[raw.codes]
+        raw = self._raw[column.name]
+        lacking = raw.by_row(decoding.marked_missing(raw, column), True)
         remedy = "Fill it in. A row that stands alone needs an ID of its own."
-        self._refuse_rows(index, lacking, "does not say to which cluster a row belongs", remedy)
+        self._refuse_rows(column, lacking, "does not say to which cluster a row belongs", remedy)
         return people.clusters_of(raw)
 
     def _timed(self, outcome: Survival) -> tuple[Reals | None, Reals, Reals]:
-        *timed, flag = map(self._index_of_role, outcome.columns)
-        *entry, stop = (self._number_of_each_value(k)[self._raw[k].codes] for k in timed)
-        level = self._level_of_each_value(flag)[self._raw[flag].codes]
-        known = ~np.isnan([*entry, stop]).any(axis=0) & (level >= 0)
-        sound = np.isfinite([*entry, stop]).all(axis=0) & (stop > entry[0] if entry else stop >= 0)
+        # The time of entry, if there is one, and that of exit.
+        times = np.array([self._all_numbers(column) for column in outcome.columns[:-1]])
+        level = self._all_levels(outcome.event)
+        known = ~np.isnan(times).any(axis=0) & (level >= 0)
+        in_order = times[1] > times[0] if outcome.start else times[0] >= 0
+        sound = np.isfinite(times).all(axis=0) & in_order
         if not self._pinned:
-            fault = "not after the time of entry" if entry else "negative"
+            fault = "not after the time of entry" if outcome.start else "negative"
             remedy = "Mend those cells, or make them missing."
             self._refuse_rows(
-                timed[-1], known & ~sound, f"has a time that is infinite or {fault}", remedy
+                outcome.stop, known & ~sound, f"has a time that is infinite or {fault}", remedy
             )
         *entry, stop, event = (
-            np.where(known & sound, own, np.nan)[self._chosen]
-            for own in (*entry, stop, level == outcome.event_level)
+            np.where(known & sound, line, np.nan)[self._chosen]
+            for line in (*times, level == outcome.event_level)
         )
         return entry[0] if entry else None, stop, event
 
@@ -262,53 +251,50 @@ class Sample:
         # The summary takes the mean of a person's rows, and it is their sum that has mean zero.
         return found if self.clusters is None else found * np.bincount(self.clusters)[self.clusters]
 
-    def _unnamed(self, index: int) -> Flags:
+    def _unnamed(self, column: Column) -> Flags:
         """The values that are too rare for the site to name, and that the schema does not list."""
-        raw, column = self._raw[index], self._columns[index]
+        raw = self._raw[column.name]
         if self._fewest_named <= 1 or not column.levels or column.cuts is not None:
             return np.zeros(len(raw.values), bool)
-        unlisted = decoding.levels_of(raw, column) == decoding.UNLISTED
-        return unlisted & (people.people_of_values(raw, self._everyone) < self._fewest_named)
+        return decoding.too_rare_to_name(raw, column, self._everyone, self._fewest_named)
 
-    def _number_of_each_value(self, index: int) -> Reals:
-        """Ends with NaN, which the code -1 selects."""
-        numbers, is_text = decoding.numbers_of(self._raw[index], self._columns[index])
-        unnamed = self._unnamed(index)
+    def _all_numbers(self, column: Column) -> Reals:
+        """For each row of the whole table, its number or NaN."""
+        raw = self._raw[column.name]
+        numbers, is_text = decoding.numbers_of(raw, column)
         remedy = "Mend the cells, or list the text under 'missing' in a codebook."
-        self._refuse_any(index, is_text & ~unnamed, "has text among its numbers", remedy)
-        return np.append(np.where(unnamed, np.nan, numbers), np.nan)
+        self._refuse_values(column, is_text, "has text among its numbers", remedy)
+        return raw.by_row(np.where(self._unnamed(column), np.nan, numbers), np.nan)
 
-    def _level_of_each_value(self, index: int) -> Array:
-        """Ends with the code of a missing value, which the code -1 selects."""
-        column = self._columns[index]
+    def _all_levels(self, column: Column) -> Array:
+        """For each row of the whole table, the code of its level or of a missing value."""
+        raw = self._raw[column.name]
         gap = len(column.levels) - 1 if column.gap_level else -1
         if column.cuts is not None:
             if len(column.cuts) + 1 + column.gap_level != len(column.levels):
                 raise SchemaError(f"the bins of column {column.name!r} do not match its levels.")
-            numbers = self._number_of_each_value(index)
+            numbers = self._all_numbers(column)
             return np.where(np.isnan(numbers), gap, np.searchsorted(column.cuts, numbers))
-        codes = decoding.levels_of(self._raw[index], column)
-        if min(codes.tolist(), default=0) >= 0:
-            return np.array([*codes.tolist(), gap])
-        self._refuse_any(
-            index,
-            (codes == decoding.UNLISTED) & ~self._unnamed(index),
+        codes = decoding.levels_of(raw, column)
+        self._refuse_values(
+            column,
+            codes == decoding.UNLISTED,
             "has a label that is not among the agreed levels",
             "Add it to the codebook as a level, an alias or a missing value.",
         )
-        return np.append(np.where(codes < 0, gap, codes), gap)
+        return raw.by_row(np.where(codes < 0, gap, codes), gap)
 
-    def _refuse_any(self, index: int, values: Flags, fault: str, remedy: str) -> None:
+    def _refuse_values(self, column: Column, values: Flags, fault: str, remedy: str) -> None:
+        """`values` flags distinct values. One that is too rare to name is missing, and no fault."""
         if values.any():
-            self._refuse_rows(
-                index, np.append(values, False)[self._raw[index].codes], fault, remedy
-            )
+            rows = self._raw[column.name].by_row(values & ~self._unnamed(column), False)
+            self._refuse_rows(column, rows, fault, remedy)
 
-    def _refuse_rows(self, index: int, rows: Flags, fault: str, remedy: str) -> None:
+    def _refuse_rows(self, column: Column, rows: Flags, fault: str, remedy: str) -> None:
         """`rows` flags the whole table's."""
         if not rows.any():
             return
-        text = f"column {self._columns[index].name!r} {fault}"
+        text = f"column {column.name!r} {fault}"
         located = f"{text}, first in data row {rows.argmax() + 1}"
         if self._locates_faults:
             raise SchemaError(f"{located}. {remedy}")

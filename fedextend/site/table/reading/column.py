@@ -4,8 +4,9 @@ import datetime
 import hashlib
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,6 @@ from fedextend.arrays import Array, Reals
 from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS
 from fedextend.protocol.messages import Profile, Reading
 from fedextend.protocol.spelling import Label, label_key, number_in, tidy
-from fedextend.runtime import kernel
 from fedextend.site.table.reading.numbers import is_missing_word
 
 _DATE = re.compile(
@@ -42,18 +42,22 @@ class RawColumn:
         self.name = name
         self._written = written
         self._from_text = from_text
-        dtype = series.dtype
-        self.declared = isinstance(dtype, pd.CategoricalDtype)
-        self._order = np.fromiter(dtype.categories, object) if self.declared else None
-        self.ordered = self.declared and bool(dtype.ordered)
+        self.declared = isinstance(series.dtype, pd.CategoricalDtype)
+        self._order = np.fromiter(series.dtype.categories, object) if self.declared else None
+        self.ordered = self.declared and bool(series.dtype.ordered)
         codes, self.values = _factorise(series, self._order)
         self.codes: Array = codes.astype(np.int16 if len(self.values) < 2**15 else np.int32)
+        # Whether the values came as numbers or booleans, so that none needs reading.
+        self.is_plain = self.values.dtype.kind in "biuf"
+
+    def by_row(self, of_values: Array, missing: Any) -> Array:
+        """From an entry for each distinct value to one for each row."""
+        return np.append(of_values, missing)[self.codes]
 
     @cached_property
     def as_written(self) -> "RawColumn":
         """The same rows with numbers as their file spells them, so that 250.10 is not 250.1."""
-        is_plain = self.values.dtype.kind in "iuf"
-        if self._written is None or not is_plain or not 0 < len(self.values) <= MAX_LEVELS:
+        if self._written is None or not self.is_plain or not 0 < len(self.values) <= MAX_LEVELS:
             return self
         cells = self._written().str.replace(",", ".").where(self.codes >= 0)
         written = RawColumn(self.name, cells, True)
@@ -68,7 +72,7 @@ class RawColumn:
     @cached_property
     def numbers(self) -> Reals:
         """The distinct values as numbers, NaN where one is not a number."""
-        if self.values.dtype.kind in "biuf":
+        if self.is_plain:
             return self.values.astype(np.float64)
         keys = (label_key(label) for label in self.labels)
         return np.array([np.nan if isinstance(key, str) else key for key in keys])
@@ -76,13 +80,11 @@ class RawColumn:
     @cached_property
     def blank(self) -> Array:
         """Which distinct values are words for a missing value."""
-        if self.values.dtype.kind in "biuf":
+        if self.is_plain:
             return np.zeros(len(self.values), bool)
         words = np.array([isinstance(v, str) and is_missing_word(v) for v in self.labels], bool)
-        if not np.count_nonzero(words) and "" not in self.labels:
-            return words
         # A frame has its own mark for missing, so there "NA" among other words is a level.
-        if self._from_text or np.isnan(self.numbers[~words]).sum() == 0:
+        if self._from_text or not words.any() or not np.isnan(self.numbers[~words]).any():
             return words
         return np.array([label == "" for label in self.labels], bool)
 
@@ -92,21 +94,22 @@ class RawColumn:
         return hashlib.sha256(self.codes.data).digest()
 
     def content(self) -> bytes:
-        is_plain = self.values.dtype.kind in "biuf"
-        return self.digest + (self.numbers.tobytes() if is_plain else repr(self.labels).encode())
+        """Equal for two columns with the same cells. State files hold a digest of it."""
+        cells = self.numbers.tobytes() if self.is_plain else repr(self.labels).encode()
+        return self.digest + cells
+
+    @property
+    def n_labels(self) -> int:
+        """How many distinct values are not words for a missing one."""
+        return int(np.count_nonzero(~self.blank))
 
     def present_rows(self) -> int:
-        if self.blank.any():
-            return int(np.append(~self.blank, False)[self.codes].sum())
-        return int(np.count_nonzero(self.codes >= 0))
+        present = self.by_row(~self.blank, False) if self.blank.any() else self.codes >= 0
+        return int(np.count_nonzero(present))
 
     @cached_property
     def rows_of_values(self) -> Array:
         return np.bincount(self.codes[self.codes >= 0], minlength=len(self.values))
-
-    def first_row(self, values: Array) -> int:
-        """The number of the first data row that has one of the flagged values."""
-        return int(np.argmax(np.append(values, False)[self.codes])) + 1
 
     def used_labels(self, among: Array | bool = True) -> list[Label]:
         """The labels in sorted order, which says nothing about the order of the rows."""
@@ -122,9 +125,9 @@ class RawColumn:
         key = label_key(text)
         if not isinstance(key, str):
             return bool((self.numbers == key).any())
-        return self.values.dtype.kind not in "biuf" and tidy(text) in self.labels
+        return not self.is_plain and tidy(text) in self.labels
 
-    def places(self, labels: list[Label]) -> tuple[int, ...]:
+    def places(self, labels: Iterable[Label]) -> tuple[int, ...]:
         """Where each label stands in the column's own order, or nothing if it has none."""
         if self._order is None:
             return ()
@@ -148,12 +151,12 @@ class RawColumn:
     def _reading(self, numbers: Reals, numeric: bool) -> Reading:
         if not len(numbers):
             return "empty"
-        if self.declared and len(numbers) <= MAX_LEVELS and numeric:
-            return "categorical"
         if numeric:
-            few = len(set(numbers.tolist())) if self.values.dtype == object else len(numbers)
-            whole = few <= MAX_INFERRED_LEVELS and bool((np.modf(numbers)[0] == 0).all())
-            return "categorical" if whole and np.isfinite(numbers).all() else "continuous"
+            if self.declared and len(numbers) <= MAX_LEVELS:
+                return "categorical"
+            distinct = len(numbers) if self.is_plain else len(set(numbers.tolist()))
+            is_coded = distinct <= MAX_INFERRED_LEVELS and _are_whole(numbers)
+            return "categorical" if is_coded else "continuous"
         texts = [label for label in self.used_labels() if isinstance(label, str)]
         dates = sum(bool(_DATE.fullmatch(text)) for text in texts[:1000])
         if 2 * dates > len(texts[:1000]) and 2 * len(texts) > len(numbers):
@@ -172,7 +175,7 @@ class RawColumn:
         return "categorical"
 
     def _is_serial(self, numbers: Reals) -> bool:
-        if not np.isfinite(numbers).all() or np.modf(numbers)[0].any():
+        if not _are_whole(numbers):
             return False
         unique = len(numbers) == len(self.codes)
         named = _MAYBE_SERIAL_NAME.search(self.name)
@@ -180,14 +183,17 @@ class RawColumn:
         return bool(_SERIAL_NAME.search(self.name) or (unique and (named or dense)))
 
 
+def _are_whole(numbers: Reals) -> bool:
+    return bool(np.isfinite(numbers).all() and not np.modf(numbers)[0].any())
+
+
 def _factorise(series: pd.Series, categories: Array | None) -> tuple[Array, Array]:
-    dtype = series.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+    """Each row's code, and the distinct values. The first two cases only save time."""
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
         return pd.factorize(series.to_numpy())
-    if categories is not None:
-        codes, used = series.array.codes.astype(np.int32), np.empty(len(categories), np.int32)
-        if count := _renumber(codes, used):
-            return codes, categories[used[:count]]
+    if categories is not None and not series.hasnans:
+        codes, used = pd.factorize(series.array.codes)
+        return codes, categories[used]
     try:
         codes, values = series.factorize()
     except TypeError:
@@ -195,21 +201,6 @@ def _factorise(series: pd.Series, categories: Array | None) -> tuple[Array, Arra
     if pd.api.types.is_timedelta64_dtype(values):
         values = values.total_seconds()
     return codes, np.asarray(values.astype(object) if values.dtype.kind == "M" else values)
-
-
-@kernel
-def _renumber(codes: Array, used: Array) -> int:
-    """Number the codes by first appearance and list the old ones. Gives how many, or 0 at a gap."""
-    renumbered, count = np.full(len(used), -1, np.int32), 0
-    for row in range(len(codes)):
-        old = codes[row]
-        if old < 0:
-            return 0
-        if renumbered[old] < 0:
-            renumbered[old], used[count] = count, old
-            count += 1
-        codes[row] = renumbered[old]
-    return count
 
 
 def _as_label(value: object, from_text: bool) -> Label:

@@ -3,7 +3,6 @@
 import functools
 import io
 import re
-import string
 from collections.abc import Callable
 from typing import Any
 
@@ -19,26 +18,25 @@ from fedextend.site.table.reading import grid, numbers
 # Gives the cells as text, on demand, since few studies need the spelling of a number.
 Written = Callable[[], pd.DataFrame]
 
-_UTF = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
-_ENCODINGS = ["utf-8", "utf-8-sig", *_UTF, "cp1252"]
+# Free detection misreads short Windows-1252 files.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
+              "utf-32", "utf-32-le", "utf-32-be", "cp1252"]  # fmt: skip
 # In order of preference: a comma inside a cell is far more common than a tab or a semicolon.
 _SEPARATORS = (b"\t", b";", b"|", b",")
-NOT_TEXT = "its text is not in {}. Name its encoding with encoding= (--encoding), or use UTF-8."
 
 
 def decode(content: bytes, encoding: str | None, notes: list[Caveat]) -> str:
-    used = encoding
-    if used is None:
-        # chardet takes a first word such as BMI for the signature of a picture.
-        rest = content.lstrip(string.ascii_letters.encode()) if content[:2].isalpha() else content
-        found = chardet.detect(rest, max_bytes=len(rest) + 1, include_encodings=_ENCODINGS)
-        used = found["encoding"] or "utf-8"
-    try:
-        text = content.decode(used).rstrip("\x1a\x00")
-    except UnicodeError:
-        text = "\x00"
-    if "\x00" in text:
-        raise SchemaError(NOT_TEXT.format(encoding or "UTF-8, UTF-16 or Windows-1252"))
+    """The text of a file. Raises `UnicodeError` if it is none."""
+    used = (
+        encoding
+        or chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)[
+            "encoding"
+        ]
+    )
+    # DOS ends a file with Ctrl-Z, and some exports pad theirs with NUL.
+    text = content.decode(used).rstrip("\x1a\x00") if used else ""
+    if not used or "\x00" in text:
+        raise UnicodeError
     if not (encoding or text.isascii() or used.lower().startswith("utf")):
         note = (
             "its file is not UTF-8 and was read as Windows-1252. If that garbles its labels, name "
@@ -50,12 +48,11 @@ def decode(content: bytes, encoding: str | None, notes: list[Caveat]) -> str:
 
 def read_text(text: str, notes: list[Caveat], separator: str = "") -> tuple[pd.DataFrame, Written]:
     """The table, indexed by the rows' numbers in the file. Each step is linear in its size."""
-    data = ("\n" + text + "\n").encode()
-    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+    data = f"\n{text}\n".encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if not separator and (declared := re.match(rb'\n"?sep=([\t -~])"?\n', data)):
         separator, data = declared[1].decode(), b"\n" + data[declared.end() - 1 :]
     mark = separator.encode() or _find_separator(data[: 2**21])
-    data = _trimmed(data) if mark == b" " else data
+    data = _trimmed(data, mark)
     head, ends = _head(data, mark)
     header, last, names = grid.find_header(head, notes)
     spellings = {data[ends[header - 1] + 1 : ends[header]]}
@@ -70,12 +67,20 @@ def read_text(text: str, notes: list[Caveat], separator: str = "") -> tuple[pd.D
     names, rows = grid.fitted(names, widths, filled, body, notes)
 
     def parse(**settings: Any) -> pd.DataFrame:
-        settings |= {"skipinitialspace": True, "keep_default_na": False, "low_memory": False}
-        shape = {"sep": mark.decode(), "names": range(len(names)), "nrows": len(rows)}
-        return pd.read_csv(io.BytesIO(body), **shape, **settings).set_axis(rows)
+        return pd.read_csv(
+            io.BytesIO(body),
+            sep=mark.decode(),
+            names=range(len(names)),
+            nrows=len(rows),
+            skipinitialspace=True,
+            keep_default_na=False,
+            low_memory=False,
+            **settings,
+        ).set_axis(rows)
 
     cells = parse(na_values=numbers.COMMON_GAPS)
-    if worded := [column for column, kind in cells.dtypes.items() if kind.kind not in "iuf"]:
+    worded = [column for column, dtype in cells.dtypes.items() if dtype.kind not in "iuf"]
+    if worded:
         # Among words, a codebook may make a level of NA. So these are read as they stand.
         as_text = parse(dtype=object, na_filter=False, usecols=worded if filled is widths else None)
         cells[worded] = as_text[worded]
@@ -101,8 +106,9 @@ def _head(data: bytes, mark: bytes) -> tuple[list[list[str]], list[int]]:
     return rows, ends
 
 
-def _trimmed(data: bytes) -> bytes:
-    return b"\n".join(line.strip() for line in data.split(b"\n"))
+def _trimmed(data: bytes, mark: bytes) -> bytes:
+    """Where spaces separate the cells, those at the ends of a line separate none."""
+    return b"\n".join(map(bytes.strip, data.split(b"\n"))) if mark == b" " else data
 
 
 def _emptied(body: bytes, mark: bytes, headers: set[bytes], notes: list[Caveat]) -> bytes:
@@ -122,9 +128,7 @@ def _widths(body: bytes, mark: bytes, first: int = 0, named: int = 0) -> pd.Seri
     bare = quoted.sub(b"q", body) if b'"' in body else body
     if named and bare is not body and bare.count(b"\n") < body.count(b"\n"):
         for cell in quoted.finditer(body):
-            if b"\n" in cell[1] and _holds_rows(
-                cell[1], body[cell.end() : cell.end() + 1], mark, named
-            ):
+            if _holds_rows(cell[1], body[cell.end() : cell.end() + 1], mark, named):
                 row = first + quoted.sub(b"q", body[: cell.start()]).count(b"\n")
                 raise SchemaError(
                     f"row {row} of its file opens a quote that is not closed. Close or remove it."
@@ -138,6 +142,8 @@ def _widths(body: bytes, mark: bytes, first: int = 0, named: int = 0) -> pd.Seri
 
 def _holds_rows(cell: bytes, follower: bytes, mark: bytes, named: int) -> bool:
     """A quote that never closes swallows the lines after it, separators and all."""
+    if b"\n" not in cell:
+        return False
     lines = cell.split(b"\n")
     whole = {line.count(mark) + 1 for line in lines[1:-1] if line} == {named}
     in_step = cell.count(mark) == (named - 1) * (len(lines) - 1)
@@ -149,10 +155,10 @@ def _find_separator(sample: bytes) -> bytes:
     lines = b"\n".join(sample.split(b"\n", 999)[:999])
 
     def agreement(mark: bytes) -> float:
-        widths = _widths((_trimmed(lines) if mark == b" " else lines) + b"\n", mark).to_numpy()[
-            :200
-        ]
+        widths = _widths(_trimmed(lines, mark) + b"\n", mark).to_numpy()[:200]
         return np.bincount(widths)[2:].max(initial=0) / max(len(widths), 1)
 
     best = max(_SEPARATORS, key=agreement)
-    return b" " if agreement(best) < 0.5 < agreement(b" ") else best if agreement(best) else b","
+    if agreement(best) < 0.5 < agreement(b" "):
+        return b" "
+    return best if agreement(best) else b","

@@ -85,28 +85,33 @@ def read_file(
         if form == "Excel or zip":
             content = _unzipped(content)
             form = _form_of(content, _READ)
-        if form == "Excel or zip":
-            text = workbook.sheet_as_text(content, file.sheet)
-        elif form in statistical.READERS:
+        if form in statistical.READERS:
             frame, titles = statistical.read_statistical(form, content, file.encoding, notes)
             return frame, None, titles
-        elif form:
+        if form in ("Parquet", "Feather"):
             frame = (pd.read_parquet if form == "Parquet" else pd.read_feather)(io.BytesIO(content))
             named = [name for name in frame.index.names if name is not None and name not in frame]
             return frame.reset_index(named) if named else frame, None, {}
+        if refused := _form_of(content, _REFUSED):
+            raise SchemaError(_NOT_READ.format(refused))
+        if form:
+            text = workbook.sheet_as_text(content, file.sheet)
+        else:
+            text = delimited.decode(content, file.encoding, notes)
     except FedExtendError:
         raise
     except ImportError:
         raise SchemaError(f"reading {form} needs the 'files' extra of fedextend.") from None
     except UnicodeError:
-        raise SchemaError(delimited.NOT_TEXT.format(file.encoding or "UTF-8")) from None
+        tried = file.encoding or ("UTF-8" if form else "UTF-8, UTF-16 or Windows-1252")
+        raise SchemaError(
+            f"its text is not in {tried}. Name its encoding with encoding= (--encoding), or use "
+            "UTF-8."
+        ) from None
     except Exception:
         # The readers raise many types, and their messages can quote cells.
         remedy = "Export it again, or if it is whole, try encoding= (--encoding)"
-        raise SchemaError(f"its file is not readable as {form}. {remedy}.") from None
-    if refused := _form_of(content, _REFUSED):
-        raise SchemaError(_NOT_READ.format(refused))
-    text = text if form else delimited.decode(content, file.encoding, notes)
+        raise SchemaError(f"its file is not readable as {form or 'text'}. {remedy}.") from None
     return *delimited.read_text(text, notes, "\t" if form else ""), {}
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections import Counter
+import statistics
 
 import pandas as pd
 
@@ -19,15 +19,15 @@ _UNNAMED = "{} has values but no name. Name or delete it."
 # Qualtrics puts the questions below the header, and then a row that starts like this.
 _SURVEY_MARKS = ('{"ImportId"', "{'ImportId'")
 
-Row = tuple[int, list[str]]
+Rows = list[list[str]]
 
 
-def find_header(head: list[list[str]], notes: list[Caveat]) -> tuple[int, int, list[str]]:
+def find_header(head: Rows, notes: list[Caveat]) -> tuple[int, int, list[str]]:
     """From a file's first rows: the numbers of the header's first and last row, and its names."""
     filled = [(number, row) for number, row in enumerate(head, 1) if "".join(row).strip()]
     if not filled:
         raise SchemaError("its file is empty. Give it a header and rows, or leave the site out.")
-    start = _header_position(filled)
+    start = _header_position([row for _, row in filled])
     if start:
         notes.append(catalogue.READING(f"skipped {start} line(s) above the header"))
     (first, header), *below = filled[start:]
@@ -36,16 +36,19 @@ def find_header(head: list[list[str]], notes: list[Caveat]) -> tuple[int, int, l
         notes.append(
             catalogue.NOTE(f"read without the survey tool's {last - first} extra header row(s)")
         )
-    body = [(number, row) for number, row in below if number > last and row != header]
+    numbered = {number: row for number, row in below if number > last and row != header}
+    body = list(numbered.values())
     names = [tidy(cell) for cell in header]
     if _has_row_names(body, len(names)):
         names.insert(0, "")
     # Column names leave the site, so a row of values must never be taken for them.
     if _is_data(names, body):
         raise SchemaError("its first row looks like data. Add a header row of column names.")
-    rows = [row for _, row in body if len(row) == len(body[0][1])]
+    rows = [row for row in body if len(row) == len(body[0])]
     if len(rows) > 1 and _is_units(rows[0], rows[1:]):
-        raise SchemaError(f"row {body[0][0]} looks like units, questions or a header. Delete it.")
+        raise SchemaError(
+            f"row {min(numbered)} looks like units, questions or a header. Delete it."
+        )
     return first, last, names
 
 
@@ -65,21 +68,27 @@ def fitted(
         if below := sum(itertools.takewhile(bool, notes_below)):
             notes.append(catalogue.READING(f"skipped {below} line(s) below the table"))
             widths, filled = widths.iloc[:-below], filled.iloc[:-below]
-    if (odd := (widths < named) | (filled > len(names))).any():
+    odd = (widths < named) | (filled > len(names))
+    if odd.any():
         raise SchemaError(
             f"row {odd.idxmax()} has {widths[odd.idxmax()]} cells and the header has {len(names)}. "
             "Mend the row, and quote any cell that holds the separator."
         )
-    if (odd := filled > named).any():
+    odd = filled > named
+    if odd.any():
         raise SchemaError(_UNNAMED.format(f"column {filled[odd.idxmax()]}, at row {odd.idxmax()},"))
     return names[:named], widths.index
 
 
 def refuse_total(cells: pd.DataFrame) -> None:
-    if len(cells) > 1 and (row := cells.iloc[-1][_has_content(cells.iloc[-1])]).size:
-        cell = str(row.iat[0]).strip()
-        is_remark = cells.shape[1] > 2 and len(row) == 1 and " " in cell
-        if (is_remark or _TOTAL.fullmatch(cell)) and (cells[row.index[0]] == row.iat[0]).sum() == 1:
+    """Stop at a last row that starts with "Total" or the like, or that is one remark."""
+    if len(cells) < 2:
+        return
+    row = cells.iloc[-1].loc[_has_content]
+    for column, cell in row.head(1).items():
+        text = str(cell).strip()
+        is_remark = cells.shape[1] > 2 and len(row) == 1 and " " in text
+        if (is_remark or _TOTAL.fullmatch(text)) and (cells[column] == cell).sum() == 1:
             raise SchemaError(f"row {row.name} looks like a total or a footnote. Delete it.")
 
 
@@ -105,61 +114,59 @@ def _has_content(cells: pd.Series) -> pd.Series:
     return cells.notna() & (cells.astype(str).str.strip() != "")
 
 
-def _filled_cells(row: list[str]) -> int:
-    return len(list(filter(str.strip, row)))
-
-
-def _header_position(rows: list[Row]) -> int:
+def _header_position(rows: Rows) -> int:
     """The first row that is about as full as the rows of the table."""
-    fullness = [_filled_cells(row) for _, row in rows]
-    usual = max(Counter(fullness).items(), key=lambda item: (item[1], item[0]))[0]
-    width = Counter(len(row) for _, row in rows).most_common(1)[0][0]
-    for position, (_, row) in enumerate(rows):
+    fullness = [len(list(filter(str.strip, row))) for row in rows]
+    usual = max(statistics.multimode(fullness))
+    width = statistics.mode(map(len, rows))
+    for position, row in enumerate(rows):
         # Only a saved index, at the left, may go without a name.
         lacks_first = not row[0].strip() or len(row) == width - 1 > 1
         is_comment = row[0].startswith("#") and len(row) != width
         if fullness[position] >= usual - lacks_first and not is_comment:
-            follower = rows[position + 1][1] if position + 1 < len(rows) else row
-            rows_have_names = all(len(other) == width for _, other in rows[position + 1 :][:50])
-            if len(row) != width - 1 or not rows_have_names or not _is_header(follower, rows):
+            below = rows[position + 1 :][:50]
+            # A row that is one cell short is a title, if a full header follows it.
+            is_short = len(row) == width - 1 and all(len(other) == width for other in below)
+            if not (is_short and _is_header(below[0] if below else row, rows)):
                 return position
     return 0
 
 
-def _is_header(row: list[str], rows: list[Row]) -> bool:
+def _is_header(row: list[str], rows: Rows) -> bool:
     """Whether a row is all text that no other row repeats in the same column."""
-    others = [other for _, other in rows if other is not row]
+    others = [other for other in rows if other is not row]
     repeated = any(a == b for other in others for a, b in zip(row, other, strict=False))
     return not repeated and not any(map(_is_number, row))
 
 
-def _has_row_names(body: list[Row], named: int) -> bool:
+def _has_row_names(rows: Rows, named: int) -> bool:
     """R writes row names with no header cell above them."""
-    rows = [row for _, row in body]
     one_longer = all(len(row) == named + 1 for row in rows) and any(row[-1].strip() for row in rows)
     return one_longer and len({row[0] for row in rows}) == len(rows)
 
 
-def _is_data(names: list[str], body: list[Row]) -> bool:
+def _is_data(names: list[str], body: Rows) -> bool:
     """Whether most names are numbers, or come again below. 0, 1, 2… are names all the same."""
     named = {column: name for column, name in enumerate(names) if name}
     numbers = {c for c, name in named.items() if _is_number(name)}
     counted = [int(name) for name in named.values() if name.isdecimal()]
     if len(named) - 1 <= len(counted) == len(numbers) > 1 and counted == sorted(set(counted)):
         return False
-    columns = itertools.zip_longest(*(map(str.strip, row) for _, row in body), fillvalue="")
+    columns = itertools.zip_longest(*(map(str.strip, row) for row in body), fillvalue="")
     repeated = {c for c, cells in enumerate(columns) if named.get(c) in cells}
     return 2 * len(numbers | repeated) > len(named)
 
 
-def _is_units(row: list[str], below: list[list[str]]) -> bool:
+def _is_units(row: list[str], below: Rows) -> bool:
     """Whether no cell comes again below, and words stand over numbers or a question over levels."""
     columns = zip(row, zip(*below, strict=True), strict=True)
     filled = [(cell, column) for cell, column in columns if not is_missing_word(cell)]
     asked = {cell for cell, _ in filled if _QUESTION.search(cell)}
     if any(c in column or (c.strip()[-1].isdigit() and c not in asked) for c, column in filled):
         return False
-    over_levels = all(cell in asked and 2 * len(set(own)) <= len(own) for cell, own in filled)
+    over_levels = all(
+        cell in asked and 2 * len(set(column)) <= len(column) for cell, column in filled
+    )
     over_numbers = any(2 * sum(map(_is_number, column)) > len(below) for _, column in filled)
     return over_numbers or (over_levels and len(filled) > 1)
 

@@ -55,7 +55,9 @@ def is_one_table(source: object) -> bool:
 def integer_names(sources: Iterable[TableSource]) -> list[int]:
     frames = (source.frame if isinstance(source, Loaded) else source for source in sources)
     names = (frame.columns.tolist() for frame in frames if isinstance(frame, pd.DataFrame))
-    return sorted({int(name) for own in names for name in own if pd.api.types.is_integer(name)})
+    return sorted(
+        {int(name) for labels in names for name in labels if pd.api.types.is_integer(name)}
+    )
 
 
 def load(source: Any) -> Loaded:
@@ -84,8 +86,8 @@ def split_by_site(source: TableSource, name: object) -> dict[str, Loaded]:
     """The rows of each value of a column, without that column."""
     pooled = load(source)
     frame, written = pooled.frame, pooled.written
-    found = [own for own in frame.columns if name_key(str(own)) == name_key(str(name))]
-    found = [own for own in found if len(found) == 1 or own == name]
+    found = [label for label in frame.columns if name_key(str(label)) == name_key(str(name))]
+    found = [label for label in found if len(found) == 1 or label == name]
     if len(found) != 1:
         raise SchemaError(f"site_column must be one of {listed(frame.columns)}; got {name!r}.")
     column = pooled.column(frame[found[0]])
@@ -99,7 +101,7 @@ def split_by_site(source: TableSource, name: object) -> dict[str, Loaded]:
     rest = frame.drop(columns=found)
 
     def part(rows: Array) -> Loaded:
-        own = None if written is None else functools.cache(lambda: written().iloc[rows])
-        return pooled._replace(frame=rest.iloc[rows], written=own)
+        spelt = None if written is None else functools.cache(lambda: written().iloc[rows])
+        return pooled._replace(frame=rest.iloc[rows], written=spelt)
 
     return {site: part(rows) for site, rows in sorted(rest.groupby(sites).indices.items())}

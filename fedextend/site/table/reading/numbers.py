@@ -4,13 +4,12 @@ import re
 import string
 from collections.abc import Callable
 from itertools import takewhile
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fedextend import catalogue
-from fedextend.arrays import Array
+from fedextend.arrays import Array, Reals
 from fedextend.caveats import Caveat
 from fedextend.errors import SchemaError
 from fedextend.protocol.spelling import number_in, tidy
@@ -20,6 +19,9 @@ COMMON_GAPS = ["", "NA", "N/A", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "\
 _EXCEL_ERRORS = ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"]
 _STATA_GAPS = [f".{letter}" for letter in string.ascii_lowercase + "_"]
 _MISSING_WORDS = frozenset(map(str.casefold, ["n.a.", *COMMON_GAPS, *_EXCEL_ERRORS, *_STATA_GAPS]))
+# The numbers that customarily stand for a missing value. A site's hints name no other value.
+MISSING_CODES = [-9999, -999, -888, -99, -88, -77, -9, -8, -7, -1, 0, 9, 77, 88, 97, 98, 99, 99.9,
+                 777, 888, 997, 998, 999, 999.9, 9998, 9999, 99999, 999999]  # fmt: skip
 _DASHES = frozenset(["-", "--", "–", "—"])
 _UNIT = re.compile(r"^([+-]?)[$€£] ?| ?[$€£%]$")
 _STYLES = {
@@ -30,80 +32,100 @@ _STYLES = {
     for mark, group in ((".", ","), (",", "."))
 }
 _TO_PYTHON = {".": str.maketrans("", "", ",' \u2019"), ",": str.maketrans(",", ".", ".' \u2019")}
+# Most distinct cells look like this, and are read far sooner for knowing it.
+_PLAIN_DECIMAL = re.compile(r"-?\d+[.,](?:\d{4,}|\d\d?)", re.A)
+_POINT, _COMMA = -1, 1
+
+# A cell's number under a decimal point and under a decimal comma: None if it is none, and NaN if
+# the cell is missing.
+Pair = tuple[float | None, float | None]
+NO_NUMBER: Pair = None, None
 
 
-class _Readings(NamedTuple):
-    """A column's distinct values under each decimal mark, None where one does not parse."""
+class Readings:
+    """A column's distinct texts, read under each decimal mark. `codes` gives each row's text."""
 
-    codes: Array
-    point: Array | None
-    comma: Array | None
+    def __init__(self, codes: Array, texts: Array, pairs: list[Pair]) -> None:
+        self.codes, self.texts = codes, texts
+        self.point: Reals
+        self.comma: Reals
+        self.point, self.comma = np.array(pairs, float).T
+        # The texts, such as 1,234, that are a different number under each mark.
+        self.doubtful = (self.point < self.comma) | (self.point > self.comma)
+        # For each row, the only mark under which its cell is a number, or 0.
+        self.leanings = (np.isnan(self.point).astype(np.int32) - np.isnan(self.comma))[codes]
+        # By how many rows the comma is ahead.
+        self.lead = int(self.leanings.sum())
 
-    def has_commas(self) -> bool:
-        if self.point is None or self.comma is None:
-            return self.comma is not None
-        return not np.array_equal(self.point, self.comma, equal_nan=True)
+    def numbers(self, name: object, lead_in_file: int, margin: int, trusts_point: bool) -> Reals:
+        """The number of each text. This is the one place that settles a doubtful mark.
+
+        The column's other cells decide, or else the file's. A lead of `margin` or less overturns
+        nothing, and leaves the mark in doubt. With no lead at all, a comma stays in doubt, and a
+        point is decimal if `trusts_point`.
+        """
+        mark = _POINT
+        for lead in filter(None, (lead_in_file, self.lead)):
+            mark = np.sign(lead) if abs(lead) > margin or np.sign(lead) == mark else 0
+        is_plain = trusts_point and "," not in "".join(self.texts[self.doubtful])
+        if self.doubtful.any() and not (mark and (self.lead or lead_in_file or is_plain)):
+            raise SchemaError(
+                f"in column {name!r}, data row {self.doubtful[self.codes].argmax() + 1}, the mark "
+                "before three digits could be a decimal mark or a thousands separator. Save the "
+                "file with decimal points, commas between cells and no grouping."
+            )
+        by_comma = np.isnan(self.point) | (self.doubtful & (mark == _COMMA))
+        return np.where(by_comma, self.comma, self.point)
 
 
 def is_missing_word(text: str) -> bool:
     return tidy(text).casefold() in _MISSING_WORDS
 
 
-def both_readings(text: str) -> tuple[float | None, float | None]:
-    """A cell's number under a decimal point and under a decimal comma. NaN if it is missing."""
+def both_readings(text: str) -> Pair:
+    if _PLAIN_DECIMAL.fullmatch(text):
+        return (None, float(text.replace(",", "."))) if "," in text else (float(text), None)
     plain = _plain(text)
     return _number(plain, "."), _number(plain, ",")
 
 
 def needs_decimal_comma(text: str) -> bool:
-    return "," in text and [own is None for own in both_readings(text)] == [True, False]
+    return "," in text and [number is None for number in both_readings(text)] == [True, False]
 
 
 def with_numbers(
     table: pd.DataFrame, written: Callable[[], pd.DataFrame], separator: str, notes: list[Caveat]
 ) -> pd.DataFrame:
     """Turn each column of text that holds only numbers into floats, in place."""
-    kinds = [kind.kind for kind in table.dtypes]
-    columns = {at: table.iloc[:, at].to_numpy() for at, kind in enumerate(kinds) if kind == "O"}
-    found = {at: _read_both_ways(cells) for at, cells in columns.items()}
-    if "f" in kinds and (separator == ";" or any(r.has_commas() for r in found.values())):
+    kinds = np.array([dtype.kind for dtype in table.dtypes])
+    found = _numeric_columns(table, kinds == "O")
+    has_commas = any(
+        each.lead > 0 or (not each.lead and each.doubtful.any()) for each in found.values()
+    )
+    if "f" in kinds and (separator == ";" or has_commas):
         # Here a point that pandas took for a decimal mark may group thousands.
-        for at in (at for at, kind in enumerate(kinds) if kind == "f"):
-            columns[at] = written().iloc[:, at].to_numpy()
-            found[at] = _read_both_ways(columns[at])
-    readings = found.values()
-    needs_point = any(r.point is not None and r.comma is None for r in readings)
-    needs_comma = any(r.point is None and r.comma is not None for r in readings)
-    if needs_comma:
+        found |= _numeric_columns(written(), kinds == "f")
+    marks = {np.sign(readings.lead) for readings in found.values()}
+    if _COMMA in marks:
         notes.append(catalogue.NOTE("read with decimal commas"))
-    for position, (codes, point, comma) in sorted(found.items()):
-        values = comma if point is None else point
-        differing = np.zeros(0, bool)
-        if point is not None and comma is not None:
-            differing = (point != comma) & ~np.isnan(point)
-        if differing.any() and needs_comma and not needs_point:
-            values = comma
-        elif differing.any() and needs_point == needs_comma:
-            # Only a point, in a file whose cells are not split by semicolons, can be trusted.
-            has_comma = any("," in cell for cell in columns[position])
-            if separator == ";" or has_comma:
-                raise SchemaError(
-                    f"in column {table.columns[position]!r}, data row "
-                    f"{differing[codes].argmax() + 1}, the mark before three digits could be a "
-                    "decimal mark or a thousands separator. Save the file with decimal points, "
-                    "commas between cells and no grouping."
-                )
-        if values is not None:
-            table.isetitem(position, values[codes])
+    for position, readings in sorted(found.items()):
+        # Columns with different marks cancel, and semicolons hint at decimal commas.
+        numbers = readings.numbers(table.columns[position], sum(marks), 0, separator != ";")
+        table.isetitem(position, numbers[readings.codes])
     return table
 
 
-def _read_both_ways(cells: Array) -> _Readings:
-    codes, distinct = pd.factorize(cells)
-    texts = [_plain(text) for text in distinct]
-    if not any(texts):
-        return _Readings(codes, None, None)
-    return _Readings(codes, _read(texts, "."), _read(texts, ","))
+def _numeric_columns(table: pd.DataFrame, among: Array) -> dict[int, Readings]:
+    """By position, the flagged columns whose cells are all numbers under one and the same mark."""
+    found = {}
+    for position in np.flatnonzero(among).tolist():
+        codes, texts = pd.factorize(table.iloc[:, position].to_numpy())
+        pairs = list(takewhile(lambda pair: pair != NO_NUMBER, map(both_readings, texts)))
+        if len(pairs) == len(texts) and any(map(_plain, texts)):
+            readings = Readings(codes, texts, pairs)
+            if np.ptp(readings.leanings) < _COMMA - _POINT:
+                found[position] = readings
+    return found
 
 
 def _plain(text: str) -> str:
@@ -118,11 +140,6 @@ def _plain(text: str) -> str:
     elif text[-1] == "-" and text[0].isdigit():
         text = "-" + text[:-1]
     return _UNIT.sub(lambda match: match[1] or "", text)
-
-
-def _read(texts: list[str], mark: str) -> Array | None:
-    values = list(takewhile(lambda own: own is not None, (_number(t, mark) for t in texts)))
-    return np.array(values) if len(values) == len(texts) else None
 
 
 def _number(text: str, mark: str) -> float | None:

@@ -11,8 +11,13 @@ from fedextend import catalogue
 from fedextend.caveats import Caveat
 from fedextend.errors import SchemaError
 
-READERS = {"Stata": "dta", "SPSS": "sav", "SPSS portable": "por", "SAS": "sas7bdat"}
-READERS["SAS transport"] = "xport"
+READERS = {
+    "Stata": "dta",
+    "SPSS": "sav",
+    "SPSS portable": "por",
+    "SAS": "sas7bdat",
+    "SAS transport": "xport",
+}
 _DAY = 86_400
 _ORIGINS = {"Stata": "1960-01-01", "SPSS": "1582-10-14", "SAS": "1960-01-01"}
 # For each package, its formats of dates, with the seconds in their unit, and their precision.
@@ -39,9 +44,9 @@ def read_statistical(
     # Latin-1 keeps each byte, so that Python can decode it: iconv has other names for encodings.
     as_bytes = {"encoding": "ISO-8859-1"} if encoding and READERS[form] != "por" else {}
 
-    def text(own: Any) -> Any:
-        recode = as_bytes and isinstance(own, str)
-        return own.encode("latin-1").decode(encoding or "") if recode else own
+    def text(value: Any) -> Any:
+        recode = as_bytes and isinstance(value, str)
+        return value.encode("latin-1").decode(encoding or "") if recode else value
 
     read = getattr(pyreadstat, f"read_{READERS[form]}")
     frame, about = read(io.BytesIO(content), disable_datetime_conversion=True, **as_bytes)
@@ -56,14 +61,16 @@ def read_statistical(
             ordered = about.variable_measure.get(name) == "ordinal"
             cells = _labelled(cells.rename(text(name)), labels, ordered, notes)
         columns[text(name)] = cells
-    titles = {text(name): text(own) for name, own in about.column_names_to_labels.items() if own}
+    titles = {
+        text(name): text(title) for name, title in about.column_names_to_labels.items() if title
+    }
     return pd.DataFrame(columns), titles
 
 
 def _as_shown(cells: pd.Series, package: str, shown: str) -> pd.Series:
     """Dates become text, which has no last year."""
-    for own, like, unit, precision in _DATES:
-        if own == package and re.match(like, shown):
+    for owner, like, unit, precision in _DATES:
+        if owner == package and re.match(like, shown):
             seconds = (cells.fillna(0) * float(unit)).clip(-1e15, 1e15).to_numpy().astype("m8[s]")
             moments = (np.datetime64(_ORIGINS[package]) + seconds).astype(f"M8[{precision}]")
             return pd.Series(moments.astype(str)).where(cells.notna())

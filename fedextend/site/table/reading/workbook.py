@@ -15,7 +15,9 @@ from fedextend.site.table.reading.numbers import needs_decimal_comma
 def sheet_as_text(content: bytes, sheet: str | int | None) -> str:
     """A sheet as delimited text, in which a numeric cell can be read in only one way."""
     columns = [cells.tolist() for _, cells in _sheet(content, sheet).items()]
-    commas = [any(isinstance(c, str) and needs_decimal_comma(c) for c in own) for own in columns]
+    commas = [
+        any(isinstance(c, str) and needs_decimal_comma(c) for c in cells) for cells in columns
+    ]
 
     def spelt(cell: Any, comma: bool) -> str:
         if not isinstance(cell, float):
@@ -44,7 +46,8 @@ def _sheet(content: bytes, chosen: str | int | None) -> pd.DataFrame:
         named = dict(enumerate(visible)) | {sheet.title: sheet for sheet in book.worksheets}
         if chosen in named:
             return cells(named[chosen])
-        filled = {s.title: own for s in visible if (own := cells(s)).notna().any(axis=None)}
+        tables = {sheet.title: cells(sheet) for sheet in visible}
+    filled = {title: table for title, table in tables.items() if table.notna().any(axis=None)}
     if chosen is not None or len(filled) > 1:
         fault = f"{len(filled)} sheets with data" if chosen is None else f"no sheet {chosen!r}"
         raise SchemaError(
