@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from fedextend import storage
 from fedextend.errors import LimitError, OptionError, listed
@@ -33,14 +34,14 @@ class Caption(msgspec.Struct, frozen=True, omit_defaults=True):
         return (self.label or name) + (f" ({self.unit})" if self.unit else "")
 
     def of_level(self, level: Label) -> str:
-        by_key = {label_key(own): label for own, label in self.labels.items()}
+        by_key = {label_key(code): label for code, label in self.labels.items()}
         return self.labels.get(str(level)) or by_key.get(label_key(level)) or str(level)
 
 
 class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     type: Literal["categorical", "ordinal", "continuous"] | None = None
     levels: tuple[Label, ...] = ()
-    aliases: dict[str, Label] = msgspec.field(default_factory=dict)
+    aliases: dict[str, Label] = {}
     missing: tuple[Label, ...] = ()
     range: tuple[float, float] | None = None
     # The upper ends of all bins but the last. `levels` may name the bins.
@@ -56,10 +57,14 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
     def caption(self) -> Caption:
         return Caption(self.label, self.unit, self.labels, self.scale)
 
+    @property
+    def has_categories(self) -> bool:
+        return bool(self.levels) or self.type in ("categorical", "ordinal")
+
     def reading(self) -> "Entry":
         """Without its caption and role, which change no cell."""
-        plain = msgspec.structs.asdict(Caption())
-        return msgspec.structs.replace(self, role=None, survival=(), **plain)
+        plain = asdict(Caption())
+        return replace(self, role=None, survival=(), **plain)
 
 
 class _Codebook(msgspec.Struct, forbid_unknown_fields=True):
@@ -72,12 +77,12 @@ def load_codebook(source: CodebookSource) -> dict[str, Entry]:
     if source is None:
         return {}
     if isinstance(source, Mapping):
-        columns = {str(name): _with_text_keys(entry) for name, entry in source.items()}
-        codebook = storage.convert({"columns": columns}, _Codebook, "codebook")
+        codebook = storage.convert({"columns": _plain(source)}, _Codebook, "codebook")
     else:
         codebook = storage.read_toml(source, _Codebook, "codebook")
     for role in ("cluster", "weights"):
-        if len(holders := [n for n, own in codebook.columns.items() if own.role == role]) > 1:
+        holders = [name for name, entry in codebook.columns.items() if entry.role == role]
+        if len(holders) > 1:
             raise OptionError(f"The codebook gives {listed(holders)} the role {role!r}. Keep one.")
     return {name: _completed(name, entry) for name, entry in codebook.columns.items()}
 
@@ -116,18 +121,18 @@ def pinned_column(name: str, entry: Entry) -> Column:
     return column_of(name, kind, entry.levels, entry, has_gaps=True)
 
 
+def bin_names(cuts: tuple[float, ...]) -> tuple[str, ...]:
+    return tuple(f"bin{number + 1}" for number in range(len(cuts) + 1))
+
+
 def with_cuts(name: str, entry: Entry, cuts: tuple[float, ...]) -> Entry:
     return _completed(name, Entry(missing=entry.missing, range=entry.range, cuts=cuts))
 
 
-def _with_text_keys(entry: Any) -> Any:
-    if isinstance(entry, Entry):
-        return msgspec.to_builtins(entry)
-    return _plain(entry)
-
-
 def _plain(value: Any) -> Any:
     """NumPy's arrays and numbers as Python's, and keys as text."""
+    if isinstance(value, Entry):
+        return msgspec.to_builtins(value)
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -141,16 +146,16 @@ def _measured(where: str, entry: Entry) -> Entry:
         if not all(map(math.isfinite, points)) or list(points) != sorted(set(points)):
             raise OptionError(f"{where} needs finite, rising numbers as {field}; got {points}.")
     if not entry.cuts:
-        if entry.type not in (None, "continuous") or entry.levels:
+        if entry.has_categories:
             raise OptionError(f"{where} has a range, so it must be continuous or have cuts.")
-        return msgspec.structs.replace(entry, type="continuous")
+        return replace(entry, type="continuous")
     if entry.range and not entry.range[0] <= entry.cuts[0] <= entry.cuts[-1] < entry.range[1]:
         raise OptionError(f"{where} has a cut outside its range.")
-    bins = tuple(f"bin{number + 1}" for number in range(len(entry.cuts) + 1))
+    bins = bin_names(entry.cuts)
     if entry.aliases or len(entry.levels) not in (0, len(bins)):
         raise OptionError(f"{where} has cuts, so it takes no aliases, and {len(bins)} levels.")
     kind = "ordinal" if entry.type == "ordinal" else "categorical"
-    return msgspec.structs.replace(entry, type=kind, levels=entry.levels or bins)
+    return replace(entry, type=kind, levels=entry.levels or bins)
 
 
 def _completed(name: str, entry: Entry) -> Entry:
@@ -163,9 +168,9 @@ def _completed(name: str, entry: Entry) -> Entry:
             '["start", "stop", "event"].'
         )
     if entry.role:
-        if entry.levels or entry.cuts or entry.type not in (None, "continuous"):
+        if entry.cuts or entry.has_categories:
             raise OptionError(f"{where} has a role, so it takes no type, levels or cuts.")
-        entry = msgspec.structs.replace(entry, type="continuous")
+        entry = replace(entry, type="continuous")
     if entry.range or entry.cuts:
         entry = _measured(where, entry)
     if len(entry.levels) > MAX_LEVELS:
@@ -180,12 +185,12 @@ def _completed(name: str, entry: Entry) -> Entry:
             raise OptionError(
                 f"{where} maps {alias!r} to {level!r}, which is not among its levels."
             )
-    if strangers := [own for own in entry.labels if keys and label_key(own) not in keys]:
+    if strangers := [code for code in entry.labels if keys and label_key(code) not in keys]:
         raise OptionError(
             f"{where} has a label for {strangers[0]!r}, which is not among its levels."
         )
-    if entry.scale and (entry.levels or entry.type not in (None, "continuous")):
+    if entry.scale and entry.has_categories:
         raise OptionError(f"{where} has a scale, so it must be continuous.")
     if entry.type is None and (entry.levels or entry.aliases):
-        return msgspec.structs.replace(entry, type="categorical")
+        return replace(entry, type="categorical")
     return entry

@@ -42,7 +42,8 @@ def label_key(label: Label) -> float | str:
         return float(label)
     text = tidy(label)
     folded = text.casefold()
-    if (number := _TRUTH.get(folded, number_in(text))) is not None:
+    number = _TRUTH.get(folded, number_in(text))
+    if number is not None:
         return number
     # In the genotypes AA, Aa and aa the case is the meaning.
     is_genotype = len(folded) == 2 and folded[0] == folded[1]
@@ -61,21 +62,22 @@ def spelt_apart(labels: Iterable[Label]) -> dict[float, list[str]]:
     for text in sorted({tidy(str(label)) for label in labels}):
         if (number := number_in(text)) is not None:
             spellings.setdefault(number, []).append(text)
-    return {number: own for number, own in spellings.items() if len(own) > 1}
+    return {number: texts for number, texts in spellings.items() if len(texts) > 1}
 
 
 def told_by_spelling(
     levels: Iterable[Label], aliases: Iterable[tuple[Label, Label]]
 ) -> dict[float | str, dict[float | str, Label]]:
     """For each number whose spellings stand for different levels, the level of each spelling."""
-    pairs = [*((own, own) for own in levels), *aliases]
+    pairs = [*((level, level) for level in levels), *aliases]
     if len({label_key(label) for label, _ in pairs}) == len(pairs):
         return {}
     meaning = {code_key(label): to for label, to in pairs}
     spelt = spelt_apart(key for key in meaning if isinstance(key, str))
-    found = {number: {text: meaning[text] for text in own} for number, own in spelt.items()}
     return {
-        number: dict(own.items()) for number, own in found.items() if len(set(own.values())) > 1
+        number: {text: meaning[text] for text in texts}
+        for number, texts in spelt.items()
+        if len({meaning[text] for text in texts}) > 1
     }
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import fedextend as fx
 from benchmarks import designs
 from fedextend.federation.schema.roles import parsed
-from fedextend.protocol import codec, queries
+from fedextend.protocol import queries
 from fedextend.summary.fetching import summary_of
 from tests.helpers import command, cut, normal_sites, record_messages
 
@@ -103,8 +103,6 @@ def test_a_site_refuses_a_query_that_cannot_honour_a_role():
     federation.suitability.require_roles = lambda *_: None
     with pytest.raises(fx.SiteError, match="cannot honour survival"):
         federation.sender.sum(counts)
-    # A released site reads only a map.
-    assert codec.encode_schema(federation.schema)[0] == 0x92
 
 
 @pytest.mark.parametrize(

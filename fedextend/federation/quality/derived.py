@@ -28,7 +28,7 @@ def derived_columns(
     """One caveat for each family of copies, each sum and each set of dummies."""
     shown = _shown(seen, matched)
     copies = _copies(matched)
-    linear = _upheld(_joined(shown["linear"], shown["dummies"]), rows, matched)
+    linear = _upheld(shown["linear"], rows, matched)
     pairs: Shown = {names: sites for names, sites in linear.items() if len(names) == 2}
     follows = _upheld(shown["follows"], rows, matched)
     # Each sentence is about its first column. Of those that say the same, the first is kept.
@@ -40,15 +40,16 @@ def derived_columns(
     for names in sorted(follows, reverse=True):
         both_ways = names[::-1] in follows
         sentences.setdefault(names, f"is a {'recoding' if both_ways else 'grouping'} of {{}}")
-    links = _joined(copies, pairs, follows)
     families = groups_of(sentences)
     for family in families:
-        yield _family_caveat(family, sentences, links)
+        text = _about_family(family, sentences)
+        yield catalogue.DERIVED_COLUMN(text, family, _sites_of(family, copies, pairs, follows))
 
     sums = {names: sites for names, sites in linear.items() if len(names) > 2}
     exclusive = _upheld(shown["exclusive"], rows, matched)
     # Two dummies that add up to one have been named as copies.
-    dummies = {n: sites for n, sites in exclusive.items() if n not in links}
+    named = copies | pairs | follows
+    dummies = {names: sites for names, sites in exclusive.items() if names not in named}
     dummies |= {
         names: sites
         for names, sites in sums.items()
@@ -82,32 +83,23 @@ def groups_of(links: Iterable[Collection[str]]) -> list[Names]:
     return sorted(tuple(alphabetical(group)) for group in groups.to_sets())
 
 
-def _family_caveat(family: Names, sentences: Mapping[Names, str], links: Shown) -> Caveat:
-    parts = []
-    sources: dict[str, str] = {}
+def _about_family(family: Names, sentences: Mapping[Names, str]) -> str:
+    """A sentence for each column but one, so that leaving them all out keeps that one."""
+    parts: dict[str, str] = {}
+    joined = nx.utils.UnionFind()
     for (name, source), sentence in sentences.items():
-        root = source
-        while root in sources:
-            root = sources[root]
-        if name in family and name not in sources and root != name:
-            sources[name] = source
-            parts.append(
+        if name in family and name not in parts and joined[name] != joined[source]:
+            joined.union(name, source)
+            parts[name] = (
                 f"Column {name!r} {sentence.format(repr(source))}, so each hides the other's "
                 f"edges. {how_to_exclude(name)}."
             )
-    return catalogue.DERIVED_COLUMN(" ".join(parts), family, _sites_of(family, links))
+    return " ".join(parts.values())
 
 
-def _sites_of(group: Names, shown: Shown) -> Names:
-    return tuple(sorted({site for names in shown if names[0] in group for site in shown[names]}))
-
-
-def _joined(*parts: Shown) -> Shown:
-    joined: Shown = defaultdict(set)
-    for part in parts:
-        for names, sites in part.items():
-            joined[names] |= sites
-    return dict(joined)
+def _sites_of(group: Names, *parts: Shown) -> list[str]:
+    shown = (sites for part in parts for names, sites in part.items() if names[0] in group)
+    return sorted(set().union(*shown))
 
 
 def _copies(matched: Matched) -> Shown:
@@ -124,25 +116,26 @@ def _copies(matched: Matched) -> Shown:
 def _shown(seen: Mapping[str, Oddities], matched: Matched) -> dict[str, Shown]:
     """Each kind's relations under the study's names, without those that need an excluded column."""
     shown: dict[str, Shown] = defaultdict(lambda: defaultdict(set))
-    for site, own in seen.items():
-        if not own.relations:
+    for site, oddities in seen.items():
+        if not oddities.relations:
             continue
         study = {profiles[site].name: n for n, profiles in matched.items() if site in profiles}
-        found: list[tuple[str, Collection[str]]] = []
         sums = []
-        for relation in own.relations:
-            if relation.kind == "follows":
-                found.append((relation.kind, relation.columns))
-            elif relation.kind == "exclusive":
+        found: list[tuple[str, Collection[str]]] = []
+        for relation in oddities.relations:
+            if relation.kind == "exclusive":
                 found += [(relation.kind, p) for p in itertools.combinations(relation.columns, 2)]
-            else:
+            elif relation.kind != "follows":
                 sums.append((relation.kind, frozenset(relation.columns)))
+            elif len(relation.columns) == 2:
+                found.append((relation.kind, relation.columns))
         for kind, columns in [*found, *_eliminated(sums, study)]:
-            if len(set(columns)) > 1 and all(column in study for column in columns):
+            if len(set(columns)) > 1 and set(columns) <= study.keys():
                 names = [study[column] for column in columns]
-                if kind == "follows" and len(names) != 2:
-                    continue
-                shown[kind][tuple(names if kind == "follows" else alphabetical(names))].add(site)
+                key = tuple(names if kind == "follows" else alphabetical(names))
+                shown[kind][key].add(site)
+                if kind == "dummies":
+                    shown["linear"][key].add(site)
     return shown
 
 
@@ -178,7 +171,8 @@ def _upheld(shown: Shown, rows: Mapping[str, int], matched: Matched) -> Shown:
         is_part = any(set(names) < set(other) and sites <= upheld[other] for other in wholes)
         if support >= _SHARE_OF_ROWS * (support + against) and not is_part:
             upheld[names] = sites
-            wholes += [names] if len(names) > 2 else []
+            if len(names) > 2:
+                wholes.append(names)
     return upheld
 
 

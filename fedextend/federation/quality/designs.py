@@ -2,18 +2,16 @@
 
 import itertools
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import msgspec
 
 from fedextend import catalogue
 from fedextend.caveats import Caveat
-from fedextend.federation.schema.levels import Labels
-from fedextend.federation.schema.matching import Matched
-from fedextend.protocol.messages import Description
+from fedextend.federation.schema.levels import Labels, sites_per_label
+from fedextend.federation.schema.matching import Matched, Sites
 from fedextend.protocol.schema import Column, Roles
-from fedextend.protocol.spelling import label_key, words_of
+from fedextend.protocol.spelling import words_of
 
 _WEIGHTS = re.compile(
     r"(sampl(e|ing)|samp|survey|svy|design|final|person|p|s|ip|ipt|ipc|poststrat)(weights?|wt|wgt)"
@@ -27,8 +25,6 @@ _FILLER = re.compile(r"to|of|in|at|until|follow|up|obs|last|overall|os|pfs|dfs|v
 # Labels are groups within sites if there are so many, and this share is at one site alone.
 _FEWEST_GROUPS, _AT_ONE_SITE = 21, 0.9
 
-Sites = Mapping[str, Description]
-
 
 def undeclared(
     everything: Matched,
@@ -38,17 +34,22 @@ def undeclared(
     sites: Sites,
 ) -> Iterator[Caveat]:
     """`everything` has the excluded columns too, and `columns` only the variables."""
-    free = {n: own for n, own in everything.items() if n not in {c.name for c in roles.columns}}
+    free = {
+        n: profiles
+        for n, profiles in everything.items()
+        if n not in {c.name for c in roles.columns}
+    }
     if not roles.cluster:
-        nested = [name for name, own in labels.items() if name in free and _is_nested(own)]
-        for name in dict.fromkeys([*repeating_ids(free, sites), *nested]):
+        nested = [name for name, held in labels.items() if name in free and _is_nested(held)]
+        for name in dict.fromkeys([*flagged(free, sites, "repeating_ids"), *nested]):
             text = (
                 f"Column {name!r} looks like an ID that repeats, as with a patient's visits or the "
                 "members of a class. Rows are taken as independent, so expect false edges and "
                 f"intervals that are too narrow. Declare it with cluster={name!r} (--cluster)."
             )
             yield catalogue.UNDECLARED_CLUSTER.of(name, text, role="cluster")
-        if at := tuple(site for site, own in sorted(sites.items()) if own.withholds_repeating_id):
+        at = [site for site in sorted(sites) if sites[site].withholds_repeating_id]
+        if at:
             text = (
                 f"The file of site {at[0]!r} has an ID that repeats, and the codebook leaves it "
                 "out. Rows are taken as independent, so expect false edges and intervals that are "
@@ -57,18 +58,18 @@ def undeclared(
             yield catalogue.UNDECLARED_CLUSTER(text, sites=at)
     if not roles.weights:
         named = [name for name in free if _WEIGHTS.fullmatch("".join(words_of(name)))]
-        for name in dict.fromkeys([*_flagged(free, sites, "like_weights"), *named]):
+        for name in dict.fromkeys([*flagged(free, sites, "like_weights"), *named]):
             text = (
                 f"Column {name!r} looks like sampling weights, and the rows are not weighted by "
                 f"it. If that is what it is, declare it with weights={name!r} (--weights)."
             )
             yield catalogue.UNDECLARED_WEIGHTS.of(name, text, role="weights")
-    numbers = [name for name, own in free.items() if all(p.numeric for p in own.values())]
+    numbers = [name for name, profiles in free.items() if all(p.numeric for p in profiles.values())]
     flags = [name for name in free if name in columns and len(columns[name].levels) == 2]
     for outcome in times_to_events(numbers, flags):
         *_, time, event = outcome
         remedy = f"Declare them with survival={{'outcome': {outcome!r}}} (--survival)."
-        if any(own.codebook for own in sites.values()):
+        if any(site.codebook for site in sites.values()):
             remedy = f"Ask the stewards to add {survival_entry(outcome)} to their codebook."
         text = (
             f"Columns {time!r} and {event!r} look like a censored time to an event. As plain "
@@ -83,29 +84,27 @@ def outcome_name(outcome: Sequence[str]) -> str:
 
 def survival_entry(outcome: Sequence[str]) -> str:
     """As a line under a codebook's [columns]. JSON's strings are TOML's too."""
-    name, columns = (msgspec.json.encode(own).decode() for own in (outcome_name(outcome), outcome))
+    name, columns = (
+        msgspec.json.encode(part).decode() for part in (outcome_name(outcome), outcome)
+    )
     return f"{name} = {{ survival = {columns} }}"
 
 
-def repeating_ids(columns: Matched, sites: Sites) -> list[str]:
-    return _flagged(columns, sites, "repeating_ids")
-
-
-def _flagged(free: Matched, sites: Sites, field: str) -> list[str]:
-    """By the sites that hold a third of the rows."""
-    rows = {site: max(own.capacity.rows, 1) for site, own in sites.items()}
-    said = {site: getattr(own.oddities, field, ()) for site, own in sites.items()}
+def flagged(free: Matched, sites: Sites, field: str) -> list[str]:
+    """The columns that sites with a third of the rows list in this field of their oddities."""
+    rows = {site: max(described.capacity.rows, 1) for site, described in sites.items()}
+    said = {site: getattr(described.oddities, field, ()) for site, described in sites.items()}
     return [
         name
         for name, profiles in free.items()
-        if 3 * sum(rows[s] for s, own in profiles.items() if own.name in said[s])
+        if 3 * sum(rows[s] for s, profile in profiles.items() if profile.name in said[s])
         >= sum(rows.values())
     ]
 
 
 def _is_nested(labels: Labels) -> bool:
-    holders = Counter(key for own in labels.values() for key in set(map(label_key, own)))
-    alone = sum(count == 1 for count in holders.values())
+    holders = sites_per_label(labels)
+    alone = list(holders.values()).count(1)
     several = len(labels) > 2 and len(holders) >= max(_FEWEST_GROUPS, 2 * len(labels))
     return several and alone >= _AT_ONE_SITE * len(holders)
 
@@ -136,4 +135,6 @@ def _is_entry(name: str) -> bool:
 
 
 def _telling(words: Collection[str], *usual: re.Pattern[str]) -> set[str]:
-    return {word for word in words if not any(own.fullmatch(word) for own in (*usual, _FILLER))}
+    return {
+        word for word in words if not any(pattern.fullmatch(word) for pattern in (*usual, _FILLER))
+    }

@@ -8,9 +8,9 @@ from fedextend import catalogue
 from fedextend.caveats import Caveat, how_to_exclude
 from fedextend.errors import listed
 from fedextend.federation.quality.derived import derived_columns, groups_of
-from fedextend.federation.schema.matching import Matched
+from fedextend.federation.schema.matching import Matched, Sites
 from fedextend.limits import ROWS_PER_CELL
-from fedextend.protocol.messages import Description, Profile
+from fedextend.protocol.messages import Profile
 from fedextend.protocol.oddities import Oddities
 from fedextend.protocol.schema import Column
 from fedextend.protocol.spelling import Label, alphabetical, label_key
@@ -19,31 +19,30 @@ _LEVELS_OF_A_SCALE = 5
 
 
 def caveats_of(
-    sites: Mapping[str, Description], matched: Matched, levels: Mapping[str, tuple[Label, ...]]
+    sites: Sites, matched: Matched, levels: Mapping[str, tuple[Label, ...]]
 ) -> list[Caveat]:
-    """A site that sends no oddities speaks by its profiles alone."""
-    seen = {site: own.oddities for site, own in sorted(sites.items()) if own.oddities}
+    """A guarded site sends no oddities, and speaks by its profiles alone."""
+    seen = {site: said.oddities for site, said in sorted(sites.items()) if said.oddities}
     rows = {site: sites[site].capacity.rows for site in seen}
     return [
         *_constant_columns(seen, rows, matched, levels),
         *derived_columns(seen, rows, matched),
-        *_duplicate_sites(seen),
-        *_duplicate_rows(seen),
+        *_duplicates(seen),
     ]
 
 
-def rating_scales(columns: Iterable[Column], sites: Mapping[str, Description]) -> list[Caveat]:
+def rating_scales(columns: Iterable[Column], sites: Sites) -> list[Caveat]:
     """Columns of whole numbers with so many levels that, as plain categories, they hide edges."""
-    rows = sum(own.capacity.rows for own in sites.values())
+    rows = sum(site.capacity.rows for site in sites.values())
     names = tuple(
         name
-        for name, own in sorted((own.name, own.levels) for own in columns if not own.ordered)
-        if len(own) >= _LEVELS_OF_A_SCALE
-        and rows < ROWS_PER_CELL * len(own) ** 3
-        and not any(isinstance(label_key(level), str) for level in own)
+        for name, levels in sorted((c.name, c.levels) for c in columns if not c.ordered)
+        if len(levels) >= _LEVELS_OF_A_SCALE
+        and rows < ROWS_PER_CELL * len(levels) ** 3
+        and not any(isinstance(label_key(level), str) for level in levels)
     )
     kinds = "ordinal or continuous in types= (--ordinal, --continuous)"
-    if any(own.capacity.max_cells_per_row for own in sites.values()):
+    if any(site.capacity.max_cells_per_row for site in sites.values()):
         kinds = "continuous in types= (--continuous), which also keeps small sites in"
     text = (
         f"Column {listed(names)} holds whole numbers with many levels for so few rows, and as "
@@ -100,7 +99,9 @@ def _surprises(
     }
 
 
-def _duplicate_sites(seen: Mapping[str, Oddities]) -> Iterator[Caveat]:
+def _duplicates(seen: Mapping[str, Oddities]) -> Iterator[Caveat]:
+    """Sites that hold the same table, and sites whose rows repeat."""
+
     def are_same(one: str, other: str) -> bool:
         tag = seen[one].pair_tags.get(other, seen[one].tag)
         return bool(tag) and tag == seen[other].pair_tags.get(one, seen[other].tag)
@@ -111,10 +112,8 @@ def _duplicate_sites(seen: Mapping[str, Oddities]) -> Iterator[Caveat]:
             "makes chance patterns look like edges. Keep only one of these sites."
         )
         yield catalogue.DUPLICATE_SITES(text, sites=sites)
-
-
-def _duplicate_rows(seen: Mapping[str, Oddities]) -> Iterator[Caveat]:
-    if sites := tuple(site for site, own in seen.items() if own.repeats_rows):
+    sites = tuple(site for site, oddities in seen.items() if oddities.repeats_rows)
+    if sites:
         text = (
             f"Site {listed(sites)} has far more duplicated rows than chance gives, IDs aside. "
             "Each copy counts as new evidence, which makes chance patterns look like edges. "

@@ -13,6 +13,7 @@ from fedextend.errors import PolicyError, SchemaError, listed, sites_named
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import Sizes, sizes_of
 from fedextend.federation.quality.shapes import about_extremes, shapes_of
+from fedextend.figures import number
 from fedextend.protocol.messages import Hints, Inspect, Inspection
 from fedextend.protocol.spelling import label_key
 
@@ -31,16 +32,16 @@ def review(federation: Federation) -> Iterator[Caveat]:
     ids = {name for caveat in found for name in caveat.variables}
     names = [name for name in federation.variables if name not in ids]
     # A code such as 999 explains a column's extremes, and has a better mend than a range.
-    coded = {name for columns in hints.values() for name, own in columns.items() if own.gap_codes}
+    coded = {name for columns in hints.values() for name, hint in columns.items() if hint.gap_codes}
     with contextlib.suppress(PolicyError, SchemaError):
         yield from _shapes(federation, [name for name in names if name not in coded])
     for name in names:
-        own = {site: columns[name] for site, columns in hints.items() if name in columns}
-        yield from _codes(name, own)
-        yield from _units(name, own)
+        by_site = {site: columns[name] for site, columns in hints.items() if name in columns}
+        yield from _codes(name, by_site)
+        yield from _units(name, by_site)
         if federation.types[name] != "unusable":
             yield from _hardly_recorded(name, federation, sizes)
-            gaps = {code for hint in own.values() for code in hint.gap_codes}
+            gaps = {code for hint in by_site.values() for code in hint.gap_codes}
             yield from _shorter_scales(name, gaps, federation, sizes)
 
 
@@ -69,25 +70,25 @@ def _hints(federation: Federation) -> dict[str, dict[str, Hints]]:
 
 def _shapes(federation: Federation, names: list[str]) -> Iterator[Caveat]:
     shapes = shapes_of(federation, map(federation.index_of, names))
-    if skewed := [federation.schema.names[c] for c, own in shapes.items() if own.is_skewed]:
+    if skewed := [federation.schema.names[c] for c, shape in shapes.items() if shape.is_skewed]:
         text = (
             f"Column {listed(skewed)} is very skewed. FedBOSS and FedLRT put it on a log-like "
             "scale. Effects stay in its own units, where its largest values weigh most."
         )
         yield catalogue.NOTE(text, skewed)
-    others = {column: own for column, own in shapes.items() if not own.is_skewed}
+    others = {column: shape for column, shape in shapes.items() if not shape.is_skewed}
     yield from about_extremes(federation.schema.names, others)
 
 
 def _codes(name: str, hints: Mapping[str, Hints]) -> Iterator[Caveat]:
-    if sites := [site for site, own in hints.items() if own.gap_codes]:
+    if sites := [site for site, hint in hints.items() if hint.gap_codes]:
         codes = sorted({_plain(code) for site in sites for code in hints[site].gap_codes})
         text = (
             f"{sites_named(sites, 'has', 'have')} {listed(codes)} in column {name!r}, well apart "
             "from the usual values. If that stands for a missing value, list it under 'missing'."
         )
         yield catalogue.HINT.of(name, text, sites, missing=codes)
-    if 2 * sum(own.looks_like_codes for own in hints.values()) > len(hints):
+    if 2 * sum(hint.looks_like_codes for hint in hints.values()) > len(hints):
         text = (
             f"Column {name!r} is read as a quantity, but looks like codes, such as postcodes or "
             "diagnoses. Are they categories? If so, declare that, and merge the rare ones."
@@ -96,20 +97,22 @@ def _codes(name: str, hints: Mapping[str, Hints]) -> Iterator[Caveat]:
 
 
 def _units(name: str, hints: Mapping[str, Hints]) -> Iterator[Caveat]:
-    known = {s: (own.mean, own.spread) for s, own in hints.items() if own.mean and own.spread}
+    known = {s: (hint.mean, hint.spread) for s, hint in hints.items() if hint.mean and hint.spread}
     for site, (mean, spread) in list(known.items())[: 1 if len(known) == 2 else None]:
-        if not (others := [figures for other, figures in known.items() if other != site]):
+        others = [figures for other, figures in known.items() if other != site]
+        if not others:
             return
         # With its own mean counted, one odd site among three does not make the others look odd.
         usual = (
             others[0][0] if len(others) == 1 else statistics.median(m for m, _ in known.values())
         )
-        narrow = min(spread, statistics.median(own for _, own in others))
+        narrow = min(spread, statistics.median(width for _, width in others))
         factor = abs(mean / usual) if usual else 1
         if max(factor, 1 / factor) >= _UNIT_FACTOR and abs(mean - usual) > _UNIT_SPREADS * narrow:
             text = (
-                f"The mean of column {name!r} is about {mean:g} at site {site!r}, and about "
-                f"{usual:g} elsewhere. If that is another unit, convert it in the site's file."
+                f"The mean of column {name!r} is about {number(mean, 2)} at site {site!r}, and "
+                f"about {number(usual, 2)} elsewhere. If that is another unit, convert it in the "
+                "site's file."
             )
             yield catalogue.HINT.of(name, text, [site])
 
@@ -141,9 +144,9 @@ def _shorter_scales(
     }
     usual = math.ceil(statistics.median(map(len, keys.values()))) if keys else 0
     widest = max(keys.values(), key=len, default=set())
-    for site, own in keys.items():
-        if len(own) > 1 and 2 * len(own) <= (len(widest) if len(keys) == 2 else usual):
-            ours, theirs = ([_plain(key) for key in sorted(each)] for each in (own, widest))
+    for site, held in keys.items():
+        if len(held) > 1 and 2 * len(held) <= (len(widest) if len(keys) == 2 else usual):
+            ours, theirs = ([_plain(key) for key in sorted(each)] for each in (held, widest))
             text = (
                 f"Column {name!r} is {listed(ours)} at site {site!r} but {listed(theirs)} "
                 "elsewhere. If the site uses a shorter scale, map the other levels onto it."
@@ -152,5 +155,5 @@ def _shorter_scales(
             yield catalogue.HINT.of(name, text, [site], aliases=nearest)
 
 
-def _plain(number: float) -> float:
-    return int(number) if number.is_integer() else number
+def _plain(code: float) -> float:
+    return int(code) if code.is_integer() else code

@@ -101,7 +101,7 @@ class Shape(NamedTuple):
             start, end = min(start, 0), max(end, 0)
         step = 10.0 ** math.floor(math.log10((end - start) / 5))
         ends = math.floor(max(start, 0) / step if low > 0 else start / step), math.ceil(end / step)
-        return [float(f"{own * step:.12g}") for own in ends]
+        return [float(f"{multiple * step:.12g}") for multiple in ends]
 
 
 def _tails(percentiles: Iterable[float]) -> tuple[float, float]:
@@ -156,7 +156,7 @@ def about_extremes(names: list[str], shapes: Mapping[int, Shape]) -> Iterator[Ca
         name = names[column]
         cause = "It is very skewed" if shape.is_skewed else "They may be typos, or in another unit"
         mend = {"range": shape.usual_range()} if 1e-300 < shape.deviation < 1e300 else {}
-        example = "".join(f", such as range = [{low:g}, {high:g}]" for low, high in mend.values())
+        example = ", such as range = [{:g}, {:g}]".format(*mend["range"]) if mend else ""
         text = (
             f"A few rows hold most of the spread of column {name!r}, and they alone can make or "
             f"hide an edge or an effect. {cause}. Have the sites check its extreme values, or clip "

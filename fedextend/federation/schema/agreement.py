@@ -6,22 +6,19 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fedextend import catalogue
-from fedextend.caveats import Caveat, of_kind
+from fedextend.caveats import Caveat
 from fedextend.errors import LimitError, OptionError, PolicyError, SchemaError, listed
 from fedextend.federation.channel import Channel
-from fedextend.federation.quality.designs import repeating_ids, undeclared
+from fedextend.federation.quality.designs import flagged, undeclared
 from fedextend.federation.quality.oddities import caveats_of, rating_scales
 from fedextend.federation.schema import kinds, labels, matching, roles
 from fedextend.federation.schema.captions import agree_captions
 from fedextend.federation.schema.levels import Labels
-from fedextend.federation.schema.matching import Matched
+from fedextend.federation.schema.matching import Matched, Sites
 from fedextend.federation.schema.preparation import Bins, Preparation, declared
 from fedextend.protocol.codebook import Caption, Entry, column_of
-from fedextend.protocol.messages import Description
 from fedextend.protocol.schema import MISSING_LEVEL, Column, Schema
-from fedextend.protocol.spelling import alphabetical, name_key
-
-Descriptions = Mapping[str, Description]
+from fedextend.protocol.spelling import alphabetical
 
 
 class Agreement(NamedTuple):
@@ -52,37 +49,36 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
     ]
     everything = matching.match_columns(sites, found)
     named = roles.declared(preparation.roles, preparation.codebook, everything, sites)
-    entries = roles.with_kinds(declared(preparation, everything, sites), named)
+    entries = declared(preparation, everything, sites)
+    roles.set_kinds(entries, named)
     matched = _wanted(everything, sites, preparation, named, found)
     columns = {name: _column(name, matched, entries[name], len(sites), found) for name in matched}
-    columns, listings = _labelled(channel, columns, matched, entries, named.cluster or "", found)
-    matched = {name: matched[name] for name in columns}
+    cluster = named.cluster or ""
+    columns, listings = _labelled(channel, columns, matched, entries, cluster, found)
     if not columns:
         raise SchemaError(" ".join(c.message for c in found if listings.keys() & c.variables))
-    read = labels.unnamed_as_gaps(
-        channel, [*columns.values()], listings, named.cluster or "", found
-    )
-    cast = roles.roles_of(named, {own.name: own for own in read}, found)
-    columns = {own.name: own for own in read if own.name not in named.columns}
-    listed_labels = {name: own.labels for name, own in listings.items()}
-    designs = list(undeclared(everything, columns, listed_labels, cast, sites))
-    # All that is fixed for a person follows from an ID, as an entry may from a time: no fault.
-    ids = {name for own in of_kind(designs, catalogue.UNDECLARED_CLUSTER) for name in own.variables}
-    ids |= {
-        name
-        for own in of_kind(designs, catalogue.UNDECLARED_SURVIVAL)
-        for name in own.variables[:-2]
-    }
-    plain = {name: own for name, own in columns.items() if name not in ids}
-    found += designs + _cautions(plain, {name: matched[name] for name in plain}, entries, sites)
-    matched, with_roles = roles.variables(matched, named), matched
+    labels.unnamed_as_gaps(channel, columns, listings, cluster, found)
+    matched = {name: matched[name] for name in columns}
+    cast = roles.roles_of(named, columns, found)
+    columns = {name: column for name, column in columns.items() if name not in named.columns}
+    site_labels = {name: listing.labels for name, listing in listings.items()}
+    designs = list(undeclared(everything, columns, site_labels, cast, sites))
+    found += designs + _cautions(columns, matched, entries, sites, designs)
+
     columns |= {name: Column(name, "continuous", has_gaps=True) for name in named.survival}
     if not columns:
         raise OptionError("Every column has a role, which leaves no variable.")
     agreed = (with_gap_level(columns[name], preparation.missing) for name in alphabetical(columns))
-    captions = agree_captions(with_roles | matched, sites, preparation.codebook)
-    choices = preparation.missing, preparation.bins
-    return Agreement(Schema(tuple(agreed), cast), matched, found, *choices, listed_labels, captions)
+    variables = roles.variables(matched, named)
+    return Agreement(
+        Schema(tuple(agreed), cast),
+        variables,
+        found,
+        preparation.missing,
+        preparation.bins,
+        site_labels,
+        agree_captions(matched | variables, sites, preparation.codebook),
+    )
 
 
 def with_gap_level(column: Column, missing: str) -> Column:
@@ -95,16 +91,13 @@ def with_gap_level(column: Column, missing: str) -> Column:
 
 def _wanted(
     matched: Matched,
-    sites: Descriptions,
+    sites: Sites,
     preparation: Preparation,
     cast: roles.Named,
     found: list[Caveat],
 ) -> Matched:
     """Without the excluded columns, or what was noticed of them."""
-    pinned = any(own.codebook for own in sites.values())
-    # A guarded site has left out all that its codebook does not list.
-    known = set(map(name_key, matched))
-    named = [name for name in preparation.exclude if not pinned or name_key(str(name)) in known]
+    named = [n for n in preparation.exclude if not matching.is_unpinned(n, matched, sites)]
     excluded = {matching.study_name(name, matched, "exclude") for name in named}
     # To give a column a role is to leave it out of the variables.
     excluded -= set(cast.columns)
@@ -121,13 +114,15 @@ def _column(name: str, matched: Matched, entry: Entry, n_sites: int, found: list
     """As far as the profiles and the codebook settle it."""
     profiles = matched[name]
     kind, partial = kinds.agree_kind(name, profiles, entry.type, found), len(profiles) < n_sites
-    has_gaps = partial or bool(entry.missing) or any(own.has_gaps for own in profiles.values())
+    has_gaps = (
+        partial or bool(entry.missing) or any(profile.has_gaps for profile in profiles.values())
+    )
     return replace(column_of(name, kind, entry.levels, entry, has_gaps), partial=partial)
 
 
 def _labelled(
     channel: Channel,
-    columns: Mapping[str, Column],
+    columns: dict[str, Column],
     matched: Matched,
     entries: Mapping[str, Entry],
     cluster: str,
@@ -143,14 +138,20 @@ def _labelled(
             else:
                 del read[name]
     except (LimitError, PolicyError) as error:
-        ids = {
-            name: replace(columns[name], kind=kinds.as_id(name, found))
-            for name in repeating_ids(matched, channel.descriptions)
+        ids = [
+            name
+            for name in flagged(matched, channel.descriptions, "repeating_ids")
             if columns[name].kind == "categorical" and not entries[name].type
-        }
+        ]
         if not ids or getattr(error, "rule", "max_levels") != "max_levels":
             raise
-        return _labelled(channel, {**columns, **ids}, matched, entries, cluster, found)
+        for name in ids:
+            columns[name] = replace(columns[name], kind="unusable")
+            text = (
+                f"Column {name!r} has too many labels to be a variable. Declare it as the cluster."
+            )
+            found.append(catalogue.UNUSABLE_COLUMN.of(name, text))
+        return _labelled(channel, columns, matched, entries, cluster, found)
     found += noticed
     return read, listings
 
@@ -167,19 +168,24 @@ def _listings(
     sites = channel.descriptions
     doubtful = [
         name
-        for name, own in columns.items()
-        if own.kind == "categorical" and not entries[name].type
+        for name, column in columns.items()
+        if column.kind == "categorical" and not entries[name].type
         if kinds.may_be_counts(matched[name], sites)
     ]
     # Under a policy such values are too rare to be listed, so the sites' word must do.
     listable = not any(
-        own.capacity.min_cell > 1 or own.capacity.max_cells_per_row for own in sites.values()
+        site.capacity.min_cell > 1 or site.capacity.max_cells_per_row for site in sites.values()
     )
-    asked = {name: own for name, own in columns.items() if listable or name not in doubtful}
+    asked = {name: column for name, column in columns.items() if listable or name not in doubtful}
     listings = labels.ask_labels(channel, asked, entries, cluster)
     for name in doubtful:
         if not listable or kinds.are_counts(listings[name].labels, sites):
-            columns[name] = replace(columns[name], kind=kinds.as_counts(name, found))
+            columns[name] = replace(columns[name], kind="continuous")
+            text = (
+                f"Column {name!r} has few values at each site, but they seldom repeat, so it is "
+                "read as continuous. If they are codes, declare it categorical."
+            )
+            found.append(catalogue.NOTE.of(name, text))
             listings.pop(name, None)
     return listings
 
@@ -188,20 +194,32 @@ def _cautions(
     columns: Mapping[str, Column],
     matched: Matched,
     entries: Mapping[str, Entry],
-    sites: Descriptions,
+    sites: Sites,
+    designs: list[Caveat],
 ) -> list[Caveat]:
-    oddities = caveats_of(sites, matched, {name: own.levels for name, own in columns.items()})
+    # All that is fixed for a person follows from an ID, as an entry may from a time: no fault.
+    columns = dict(columns)
+    for caveat in designs:
+        is_id = caveat.kind == catalogue.UNDECLARED_CLUSTER.name
+        # Of a survival outcome's columns, the last two are its time and its event.
+        for name in caveat.variables if is_id else caveat.variables[:-2]:
+            columns.pop(name, None)
+    matched = {name: matched[name] for name in columns}
+    oddities = caveats_of(sites, matched, {name: column.levels for name, column in columns.items()})
     # A site that is constant in a column with codes for a gap most likely holds only such a code.
     coded = {(name,) for name in columns if entries[name].missing}
-    kept = [own for own in oddities if own.variables not in coded or len(own.sites) == len(sites)]
-    untyped = [own for n, own in columns.items() if not (entries[n].type or entries[n].levels)]
+    kept = [odd for odd in oddities if odd.variables not in coded or len(odd.sites) == len(sites)]
+    untyped = [
+        column for n, column in columns.items() if not (entries[n].type or entries[n].levels)
+    ]
     return kept + rating_scales(untyped, sites) + _clipped(matched, sites)
 
 
-def _clipped(matched: Matched, sites: Descriptions) -> list[Caveat]:
+def _clipped(matched: Matched, sites: Sites) -> list[Caveat]:
     found = []
     for name, profiles in matched.items():
-        if at := [site for site, own in profiles.items() if own.name in sites[site].clipped]:
+        at = [site for site, profile in profiles.items() if profile.name in sites[site].clipped]
+        if at:
             text = (
                 f"At site {listed(at)}, many values of {name!r} lie outside the codebook, and are "
                 "clipped or read as missing. Its edges and effects may be false. Ask the steward "

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from fedextend import catalogue
 from fedextend.errors import OptionError
@@ -13,6 +13,7 @@ from fedextend.federation.schema.agreement import with_gap_level
 from fedextend.federation.schema.matching import study_name
 from fedextend.federation.spreads import fetch_spreads
 from fedextend.protocol import queries
+from fedextend.protocol.codebook import bin_names
 from fedextend.protocol.schema import Schema
 
 _GRID = np.arange(1, 16) / 16
@@ -23,8 +24,8 @@ def binned(study: Federation) -> Federation:
     """The study with the chosen columns made categorical. The cuts are noted."""
     columns, bins = list(study.schema.columns), study.agreement.bins
     if not isinstance(bins, Mapping):
-        variables = (own for k, own in enumerate(columns) if not study.schema.is_survival(k))
-        bins = {own.name: int(bins or 0) for own in variables if own.kind == "continuous"}
+        variables = (column for k, column in enumerate(columns) if not study.schema.is_survival(k))
+        bins = {column.name: int(bins or 0) for column in variables if column.kind == "continuous"}
     index_of = {name: index for index, name in enumerate(study.schema.names)}
     counts = {
         index_of[study_name(name, index_of, "bins")]: k
@@ -40,13 +41,13 @@ def binned(study: Federation) -> Federation:
     if timed := [columns[index].name for index in counts if study.schema.is_survival(index)]:
         raise OptionError(f"The survival outcome {timed[0]!r} cannot be cut into bins.")
     for index, cuts in (quantile_cuts(study, counts) if counts else {}).items():
-        column = msgspec.structs.replace(
+        column = replace(
             columns[index],
             kind="categorical",
-            levels=tuple(f"bin{number + 1}" for number in range(len(cuts) + 1)),
+            levels=bin_names(cuts),
             cuts=cuts,
-            gap_level=False,
             ordered=False,
+            gap_level=False,
             has_gaps=columns[index].has_gaps or columns[index].gap_level,
         )
         columns[index] = with_gap_level(column, study.agreement.missing)

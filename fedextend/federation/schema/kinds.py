@@ -1,16 +1,15 @@
 """Decides from the sites' profiles whether a column is categorical, continuous or unusable."""
 
-from collections import Counter
 from collections.abc import Mapping
 
 from fedextend import catalogue
 from fedextend.caveats import Caveat, how_to_exclude
 from fedextend.errors import listed
-from fedextend.federation.schema.levels import Labels
+from fedextend.federation.schema.levels import Labels, sites_per_label
+from fedextend.federation.schema.matching import Sites
 from fedextend.limits import MAX_INFERRED_LEVELS
-from fedextend.protocol.messages import Description, Profile
+from fedextend.protocol.messages import Profile
 from fedextend.protocol.schema import Kind
-from fedextend.protocol.spelling import label_key
 
 _UNUSABLE = {
     "identifier": "looks like an ID",
@@ -55,32 +54,19 @@ def agree_kind(
     return "continuous"
 
 
-def may_be_counts(profiles: Mapping[str, Profile], sites: Mapping[str, Description]) -> bool:
+def may_be_counts(profiles: Mapping[str, Profile], sites: Sites) -> bool:
     """Whether the whole numbers seldom repeat at the sites that hold half the rows."""
     rows = {site: max(sites[site].capacity.rows, 1) for site in profiles}
     seldom = sum(rows[site] for site, profile in profiles.items() if profile.like_counts)
-    return 2 * seldom >= sum(rows.values()) and all(own.numeric for own in profiles.values())
+    return 2 * seldom >= sum(rows.values()) and all(
+        profile.numeric for profile in profiles.values()
+    )
 
 
-def are_counts(labels: Labels, sites: Mapping[str, Description]) -> bool:
+def are_counts(labels: Labels, sites: Sites) -> bool:
     """Codes come again from site to site, and counts go on taking new values."""
-    holders = Counter(key for own in labels.values() for key in set(map(label_key, own)))
-    at_one_site = sum(count == 1 for count in holders.values())
-    rows = sum(own.capacity.rows for own in sites.values())
+    holders = sites_per_label(labels)
+    at_one_site = list(holders.values()).count(1)
+    rows = sum(site.capacity.rows for site in sites.values())
     rows_per_value = 4 if 3 * at_one_site >= len(holders) else 3
     return len(holders) > min(MAX_INFERRED_LEVELS, rows / rows_per_value)
-
-
-def as_counts(name: str, found: list[Caveat]) -> Kind:
-    text = (
-        f"Column {name!r} has few values at each site, but they seldom repeat, so it is read as "
-        "continuous. If they are codes, declare it categorical."
-    )
-    found.append(catalogue.NOTE.of(name, text))
-    return "continuous"
-
-
-def as_id(name: str, found: list[Caveat]) -> Kind:
-    text = f"Column {name!r} has too many labels to be a variable. Declare it as the cluster."
-    found.append(catalogue.UNUSABLE_COLUMN.of(name, text))
-    return "unusable"

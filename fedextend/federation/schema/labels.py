@@ -22,7 +22,7 @@ from fedextend.federation.schema.levels import (
 from fedextend.protocol.codebook import Entry, column_of
 from fedextend.protocol.messages import Levels, ListLevels
 from fedextend.protocol.schema import Column
-from fedextend.protocol.spelling import Label, spelt_apart
+from fedextend.protocol.spelling import spelt_apart
 
 
 class Listing(NamedTuple):
@@ -39,18 +39,28 @@ def ask_labels(
     channel: Channel, columns: Mapping[str, Column], entries: Mapping[str, Entry], cluster: str
 ) -> dict[str, Listing]:
     """Of the categorical columns that have no levels yet."""
-    names = tuple(n for n, own in columns.items() if own.kind == "categorical" and not own.levels)
+    names = tuple(
+        n for n, column in columns.items() if column.kind == "categorical" and not column.levels
+    )
     spelt = tuple(name for name in names if entries[name].type == "categorical")
-    partial = any(own.partial for own in columns.values())
+    partial = any(column.partial for column in columns.values())
     request = ListLevels(names, partial, spelt=spelt, cluster=cluster)
     replies = dict(channel.ask(request, Levels)) if names else {}
     return {
         name: Listing(
             {site: replies[site].labels[position] for site in channel.sites},
-            {site: own.spellings[name] for site, own in replies.items() if name in own.spellings},
-            {site: own.places[name] for site, own in replies.items() if name in own.places},
-            not any(name in own.withheld for own in replies.values()),
-            {site: own.sequences[name] for site, own in replies.items() if name in own.sequences},
+            {
+                site: reply.spellings[name]
+                for site, reply in replies.items()
+                if name in reply.spellings
+            },
+            {site: reply.places[name] for site, reply in replies.items() if name in reply.places},
+            not any(name in reply.withheld for reply in replies.values()),
+            {
+                site: reply.sequences[name]
+                for site, reply in replies.items()
+                if name in reply.sequences
+            },
         )
         for position, name in enumerate(names)
     }
@@ -80,22 +90,17 @@ def with_levels(
             found.append(ranked if ordered else replace(ranked, kind="reading"))
         else:
             levels, ordered = ranked, True
-            found += _by_alphabet(name, levels) if not listing.places else []
+            # pandas and Stata sort the labels that nobody has put in order.
+            if not listing.places and len(levels) > 2 and is_alphabetical(levels):
+                text = (
+                    f"Column {name!r} is ordinal in the order {listed(levels, 8)}, which is "
+                    "alphabetical. If that is not its true order, list its levels in a codebook."
+                )
+                found.append(catalogue.READING.of(name, text))
     elif places := {**listing.sequences, **listing.places}:
         levels = as_listed(name, levels, listing.labels, places, found)
     agreed = column_of(name, column.kind, levels, entry, column.has_gaps)
     return replace(agreed, ordered=ordered, partial=column.partial)
-
-
-def _by_alphabet(name: str, levels: tuple[Label, ...]) -> list[Caveat]:
-    """pandas and Stata sort the labels that nobody has put in order."""
-    if len(levels) < 3 or not is_alphabetical(levels):
-        return []
-    text = (
-        f"Column {name!r} is ordinal in the order {listed(levels, 8)}, which is alphabetical. If "
-        "that is not its true order, list its levels in a codebook."
-    )
-    return [catalogue.READING.of(name, text)]
 
 
 def _as_spelt(name: str, listing: Listing, entry: Entry, found: list[Caveat]) -> Labels:
@@ -107,11 +112,13 @@ def _as_spelt(name: str, listing: Listing, entry: Entry, found: list[Caveat]) ->
             f"In column {name!r}, {listed(next(iter(groups.values())))} and the like are different "
             "codes. If they are one, map them in a codebook."
         )
-        if typed := [s for s, own in written.items() if any(not isinstance(c, str) for c in own)]:
+        typed = [site for site, held in written.items() if set(map(type, held)) - {str}]
+        if typed:
             text += f" Site {listed(typed)} gave numbers, which count as their shortest spelling."
         found.append(catalogue.READING.of(name, text, typed))
         return written
-    if fractions := [own for number, own in groups.items() if listing.spellings and number % 1]:
+    fractions = [texts for number, texts in groups.items() if number % 1]
+    if fractions and listing.spellings:
         text = (
             f"In column {name!r}, {listed(fractions[0])} at different sites were read as one "
             "level. If they are different codes, list them as text in a codebook's levels."
@@ -122,21 +129,24 @@ def _as_spelt(name: str, listing: Listing, entry: Entry, found: list[Caveat]) ->
 
 def unnamed_as_gaps(
     channel: Channel,
-    columns: list[Column],
+    columns: dict[str, Column],
     listings: Mapping[str, Listing],
     cluster: str,
     found: list[Caveat],
-) -> list[Column]:
-    """Ask which columns have rare labels outside the agreed levels, and give those gaps."""
+) -> None:
+    """Ask which columns have rare labels outside the agreed levels, and mark their gaps."""
     whole = {name for name, listing in listings.items() if listing.whole}
-    asked = tuple(own for own in columns if own.levels and not own.cuts and own.name not in whole)
+    asked = tuple(
+        column
+        for column in columns.values()
+        if column.levels and not column.cuts and column.name not in whole
+    )
     described = channel.descriptions.items()
-    sites = [site for site, own in described if own.capacity.min_cell > 1 and not own.codebook]
+    sites = [site for site, said in described if said.capacity.min_cell > 1 and not said.codebook]
     if not (asked and sites):
-        return columns
+        return
     request = ListLevels(tuple(column.name for column in asked), agreed=asked, cluster=cluster)
     replies = dict(channel.ask(request, Levels, sites=sites))
-    losing = set()
     for name in request.names:
         if holders := [site for site in sites if name in replies[site].withheld]:
             text = (
@@ -145,5 +155,4 @@ def unnamed_as_gaps(
                 "them, list them in a codebook as levels or aliases."
             )
             found.append(catalogue.READING.of(name, text, holders))
-            losing.add(name)
-    return [replace(own, has_gaps=True) if own.name in losing else own for own in columns]
+            columns[name] = replace(columns[name], has_gaps=True)

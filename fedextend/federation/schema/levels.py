@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from operator import itemgetter
 
 import networkx as nx
+import numpy as np
 
 from fedextend import catalogue
 from fedextend.caveats import Caveat
@@ -21,15 +22,20 @@ Labels = Mapping[str, Sequence[Label]]
 Places = Mapping[str, Sequence[int]]
 
 
+def sites_per_label(labels: Labels) -> Counter[Key]:
+    """How many sites hold each label, however they spell it."""
+    return Counter(key for held in labels.values() for key in set(map(label_key, held)))
+
+
 def keeps_spelling(labels: Labels, entry: Entry) -> bool:
     """Whether a declared column has codes that only their spelling tells apart."""
     aliased = bool(told_by_spelling((), entry.aliases.items()))
-    unmapped = ([c for c in own if str(c) not in entry.aliases] for own in labels.values())
+    unmapped = ([c for c in held if str(c) not in entry.aliases] for held in labels.values())
     return entry.type == "categorical" and (aliased or any(map(spelt_apart, unmapped)))
 
 
 def agree_levels(
-    name: str, labels: Labels, entry: Entry, found: list[Caveat], whole: bool = True
+    name: str, labels: Labels, entry: Entry, found: list[Caveat], whole: bool
 ) -> tuple[Label, ...]:
     """Sorted levels, each in the spelling that most sites use. Unless `whole`, sites hold more."""
     key_of = code_key if keeps_spelling(labels, entry) else label_key
@@ -37,12 +43,12 @@ def agree_levels(
     missing = {label_key(label) for label in entry.missing}
     labels = {
         site: [
-            aliases.get(key_of(label), label) for label in own if label_key(label) not in missing
+            aliases.get(key_of(label), label) for label in held if label_key(label) not in missing
         ]
-        for site, own in labels.items()
+        for site, held in labels.items()
     }
     # Counted by repr, since 1 and True are equal and yet are different spellings.
-    votes = Counter(repr(label) for own in labels.values() for label in own)
+    votes = Counter(repr(label) for held in labels.values() for label in held)
     spellings: dict[Key, dict[str, Label]] = {}
     for label in itertools.chain(*labels.values()):
         spellings.setdefault(key_of(label), {})[repr(label)] = label
@@ -54,7 +60,7 @@ def agree_levels(
         if len(written) > 1:
             text = f"In column {name!r}, {listed(written.values())} were read as {levels[-1]!r}."
             found.append(catalogue.READING.of(name, text))
-    if any(len(own) < len(levels) for own in labels.values()) or len(votes) > len(levels):
+    if any(len(held) < len(levels) for held in labels.values()) or len(votes) > len(levels):
         _check_vocabularies(name, labels, entry, found, whole)
     return tuple(sorted(levels, key=_sorting_key))
 
@@ -66,10 +72,13 @@ def in_order(
     level_for = {label_key(level): level for level in levels}
     before = nx.DiGraph()
     place_of: dict[Key, int] = {}
-    for site, own in sorted(places.items()):
-        ranked = sorted(zip(own, map(label_key, labels[site]), strict=True), key=lambda p: p[0])
-        place_of |= {key: place for place, key in ranked if key in level_for}
-        nx.add_path(before, dict.fromkeys(key for _, key in ranked if key in level_for))
+    for site in sorted(places):
+        keys = sorted(
+            zip(map(label_key, labels[site]), places[site], strict=True), key=itemgetter(1)
+        )
+        ranked = {key: place for key, place in keys if key in level_for}
+        place_of |= ranked
+        nx.add_path(before, ranked)
     remedy = "List its levels in order in a codebook, or declare it categorical."
     if not nx.is_directed_acyclic_graph(before):
         text = f"Site {listed(sorted(places))} put the levels of {name!r} in different orders."
@@ -88,15 +97,13 @@ def as_listed(
 ) -> tuple[Label, ...]:
     """Unordered levels as the sites' files list them, which settles the reference and the event."""
     orders = {
-        site: tuple(
-            label for _, label in sorted(zip(own, labels[site], strict=True), key=itemgetter(0))
-        )
-        for site, own in places.items()
+        site: tuple(labels[site][at] for at in np.argsort(places[site], kind="stable"))
+        for site in places
     }
     first, *others = set(orders.values())
     if not others and list(map(repr, sorted(first, key=_sorting_key))) == list(map(repr, levels)):
         return levels if is_alphabetical(first) else first
-    listing = {site: places[site] for site, own in orders.items() if not is_alphabetical(own)}
+    listing = {site: places[site] for site, order in orders.items() if not is_alphabetical(order)}
     placed = {label_key(label) for site in listing for label in labels[site]}
     known = tuple(level for level in levels if label_key(level) in placed)
     ranked = in_order(name, known, labels, listing) if known else ()
@@ -128,12 +135,12 @@ def _check_vocabularies(
     name: str, labels: Labels, entry: Entry, found: list[Caveat], whole: bool
 ) -> None:
     """Catch sites that code the same thing differently."""
-    keys = {site: {label_key(label) for label in own} for site, own in labels.items() if own}
+    keys = {site: {label_key(label) for label in held} for site, held in labels.items() if held}
     union: set[Key] = set().union(*keys.values())
-    numeric = {site: not any(isinstance(key, str) for key in own) for site, own in keys.items()}
+    numeric = {site: not any(isinstance(key, str) for key in held) for site, held in keys.items()}
     for first, second in itertools.combinations(keys, 2):
         if keys[first] & keys[second] or any(
-            own & keys[first] and own & keys[second] for own in keys.values()
+            held & keys[first] and held & keys[second] for held in keys.values()
         ):
             continue
         both_vary = min(len(keys[first]), len(keys[second])) > 1
@@ -156,7 +163,7 @@ def _check_vocabularies(
     elif not whole:
         return
     elif (
-        all(1 < len(own) < len(union) for own in keys.values())
+        all(1 < len(held) < len(union) for held in keys.values())
         and len(set(map(len, keys.values()))) == 1
     ):
         text = (
@@ -170,10 +177,10 @@ def _check_vocabularies(
 
 def _note_lone_labels(name: str, labels: Labels, found: list[Caveat]) -> None:
     """A label at only one site may be a slip, above all a near miss or a word among numbers."""
-    users = Counter(key for own in labels.values() for key in set(map(label_key, own)))
+    users = sites_per_label(labels)
     shared = [key for key, count in users.items() if count > 1 and isinstance(key, str)]
-    for site, own in labels.items():
-        if lone := [label for label in own if users[label_key(label)] == 1]:
+    for site, held in labels.items():
+        if lone := [label for label in held if users[label_key(label)] == 1]:
             words = [key for key in map(label_key, lone) if isinstance(key, str)]
             # A word that is like several others is one of a series, such as stage 1, 2 and 3.
             nearest = [get_close_matches(word, shared, 2, 0.85) for word in words]

@@ -1,7 +1,7 @@
 """Lines up the sites' columns by name."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from fedextend import catalogue, options
 from fedextend.caveats import Caveat
@@ -11,9 +11,11 @@ from fedextend.protocol.spelling import name_key
 
 # For each study column, its profile at each site that has it.
 Matched = dict[str, dict[str, Profile]]
+# What each site says of itself.
+Sites = Mapping[str, Description]
 
 
-def match_columns(descriptions: Mapping[str, Description], found: list[Caveat]) -> Matched:
+def match_columns(descriptions: Sites, found: list[Caveat]) -> Matched:
     """Columns in the first site's order, under the spelling that most sites use."""
     _check_hidden_names(descriptions)
     # Where one site has both "x" and "X", the spelling is what tells them apart.
@@ -39,13 +41,12 @@ def match_columns(descriptions: Mapping[str, Description], found: list[Caveat]) 
     return matched
 
 
-def _lacking_columns(matched: Matched, sites: Iterable[str]) -> dict[str, list[str]]:
-    return {
-        site: names for site in sites if (names := [n for n in matched if site not in matched[n]])
-    }
+def _lacking_columns(matched: Matched, sites: Sites) -> dict[str, list[str]]:
+    lacking = {site: [name for name in matched if site not in matched[name]] for site in sites}
+    return {site: names for site, names in lacking.items() if names}
 
 
-def keep_all(matched: Matched, sites: Mapping[str, Description], found: list[Caveat]) -> Matched:
+def keep_all(matched: Matched, sites: Sites, found: list[Caveat]) -> Matched:
     """The union of the columns."""
     for site, names in _lacking_columns(matched, sites).items():
         text = f"Site {site!r} lacks column {listed(names)}"
@@ -55,9 +56,7 @@ def keep_all(matched: Matched, sites: Mapping[str, Description], found: list[Cav
     return matched
 
 
-def keep_common(
-    matched: Matched, sites: Iterable[str], allowed: bool, found: list[Caveat]
-) -> Matched:
+def keep_common(matched: Matched, sites: Sites, allowed: bool, found: list[Caveat]) -> Matched:
     """The columns that every site has. Any other is an error, unless `allowed`."""
     lacking = _lacking_columns(matched, sites)
     partial = {name for names in lacking.values() for name in names}
@@ -78,6 +77,12 @@ def keep_common(
     return {name: profiles for name, profiles in matched.items() if name not in partial}
 
 
+def is_unpinned(name: object, matched: Matched, sites: Sites) -> bool:
+    """Whether a column is absent because guarded sites keep only what their codebook lists."""
+    pinned = any(site.codebook for site in sites.values())
+    return pinned and name_key(str(name)) not in map(name_key, matched)
+
+
 def study_name(name: object, names: Mapping[str, object], where: str) -> str:
     """The study's spelling of a column name that the user gave."""
     text = str(name)
@@ -90,7 +95,7 @@ def study_name(name: object, names: Mapping[str, object], where: str) -> str:
     return alike[0]
 
 
-def _check_hidden_names(descriptions: Mapping[str, Description]) -> None:
+def _check_hidden_names(descriptions: Sites) -> None:
     first, *others = descriptions
     for site in others:
         if descriptions[site].names_digest != descriptions[first].names_digest:

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from fedextend import catalogue
 from fedextend.caveats import Caveat
 from fedextend.errors import OptionError, SchemaError, listed, sites_named
-from fedextend.federation.schema.matching import Matched, study_name
+from fedextend.federation.schema.matching import Matched, Sites, is_unpinned, study_name
 from fedextend.protocol.codebook import CodebookSource, Entry, load_codebook
-from fedextend.protocol.messages import Description, Profile
+from fedextend.protocol.messages import Profile
 from fedextend.protocol.schema import Column, Roles, Survival
 from fedextend.protocol.spelling import label_key, name_key
 
@@ -32,14 +32,16 @@ class Named(NamedTuple):
     @property
     def columns(self) -> list[Any]:
         """Each once, but for a time that several outcomes share."""
-        times = {name: 0 for own in self.survival.values() for name in own[:-1]}
-        events = [own[-1] for own in self.survival.values()]
+        times = {name: 0 for columns in self.survival.values() for name in columns[:-1]}
+        events = [columns[-1] for columns in self.survival.values()]
         return [name for name in (*self[:2], *times, *events) if name is not None]
 
     def renamed(self, rename: Any) -> "Named":
         cluster, weights = (None if name is None else rename(name) for name in self[:2])
         return Named(
-            cluster, weights, {n: tuple(map(rename, own)) for n, own in self.survival.items()}
+            cluster,
+            weights,
+            {n: tuple(map(rename, columns)) for n, columns in self.survival.items()},
         )
 
 
@@ -66,13 +68,16 @@ def named(cluster: Any, weights: Any, survival: Outcomes) -> Named:
             raise OptionError(f"{option} is the name of one column; got a {type(name).__name__}.")
     survival = {} if survival is None else survival
     if not isinstance(survival, Mapping) or not all(
-        isinstance(own, list | tuple) and len(own) in (2, 3) for own in survival.values()
+        isinstance(columns, list | tuple) and len(columns) in (2, 3)
+        for columns in survival.values()
     ):
         raise OptionError(
             'survival names each outcome and its columns, as in {"death": ("days", "died")} or '
             f'{{"death": ("start", "stop", "died")}}; got {survival!r}.'
         )
-    return Named(cluster, weights, {str(name).strip(): own for name, own in survival.items()})
+    return Named(
+        cluster, weights, {str(name).strip(): columns for name, columns in survival.items()}
+    )
 
 
 def _in_codebook(codebook: Mapping[str, Entry]) -> Named:
@@ -81,37 +86,29 @@ def _in_codebook(codebook: Mapping[str, Entry]) -> Named:
     return Named(holders.get("cluster"), holders.get("weights"), outcomes)
 
 
-def declared(
-    given: Named, codebook: CodebookSource, matched: Matched, sites: Mapping[str, Description]
-) -> Named:
+def declared(given: Named, codebook: CodebookSource, matched: Matched, sites: Sites) -> Named:
     """Each role from the options, else the analyst's codebook, else the sites' own."""
     books = [load_codebook(codebook), *(sites[site].roles for site in sorted(sites))]
     layers = [given, *map(_in_codebook, books)]
-    cluster, weights = (
-        next((own[k] for own in layers if own[k] is not None), None) for k in (0, 1)
-    )
+    cluster = next((layer.cluster for layer in layers if layer.cluster is not None), None)
+    weights = next((layer.weights for layer in layers if layer.weights is not None), None)
     # An outcome that the options rename is still one outcome.
-    by_event = {str(c[-1]): (n, c) for own in reversed(layers) for n, c in own.survival.items()}
+    by_event = {str(c[-1]): (n, c) for layer in reversed(layers) for n, c in layer.survival.items()}
     roles = Named(cluster, weights, dict(by_event.values()) | dict(given.survival))
     if roles.columns:
-        _require_honoured(sites)
+        if private := [name for name, site in sites.items() if site.budget]:
+            raise OptionError(
+                f"{sites_named(private, 'has', 'have')} a privacy budget, whose guarantee is for "
+                "one unweighted row. Leave out cluster=, weights= and survival=, and keep one row "
+                "for each person, with the outcome at a fixed time."
+            )
         roles = roles.renamed(lambda name: _study_name(name, matched, sites))
         _check(roles, matched, sites)
     return roles
 
 
-def _require_honoured(sites: Mapping[str, Description]) -> None:
-    if private := [site for site, own in sites.items() if own.budget]:
-        raise OptionError(
-            f"{sites_named(private, 'has', 'have')} a privacy budget, whose guarantee is for one "
-            "unweighted row. Leave out cluster=, weights= and survival=, and keep one row for each "
-            "person, with the outcome at a fixed time."
-        )
-
-
-def _study_name(name: Any, matched: Matched, sites: Mapping[str, Description]) -> str:
-    pinned = any(own.codebook for own in sites.values())
-    if pinned and name_key(str(name)) not in set(map(name_key, matched)):
+def _study_name(name: Any, matched: Matched, sites: Sites) -> str:
+    if is_unpinned(name, matched, sites):
         raise OptionError(
             f"The sites' pinned codebook has no column {name!r}. Ask the stewards to list it with "
             'its role, as in role = "cluster".'
@@ -119,9 +116,9 @@ def _study_name(name: Any, matched: Matched, sites: Mapping[str, Description]) -
     return study_name(name, matched, "cluster, weights or survival")
 
 
-def _check(roles: Named, matched: Matched, sites: Mapping[str, Description]) -> None:
-    for own in (roles.columns, *roles.survival.values()):
-        if twice := [name for name in own if own.count(name) > 1]:
+def _check(roles: Named, matched: Matched, sites: Sites) -> None:
+    for names in (roles.columns, *roles.survival.values()):
+        if twice := [name for name in names if names.count(name) > 1]:
             raise OptionError(f"Column {twice[0]!r} is given two roles. Give it one.")
     for name in roles.columns:
         if lacking := [site for site in sites if site not in matched[name]]:
@@ -136,32 +133,31 @@ def _check(roles: Named, matched: Matched, sites: Mapping[str, Description]) -> 
 
 def variables(matched: Matched, roles: Named) -> Matched:
     """Without the columns that have a role. An outcome stands where its event did."""
-    outcomes = {own[-1]: (name, own[-2]) for name, own in roles.survival.items()}
+    outcomes = {columns[-1]: (name, columns[-2]) for name, columns in roles.survival.items()}
     found = {}
     for name, profiles in matched.items():
         if name in outcomes:
             outcome, time = outcomes[name]
             found[outcome] = {
                 site: Profile(
-                    outcome, "continuous", True, own.has_gaps or matched[time][site].has_gaps
+                    outcome, "continuous", True, flag.has_gaps or matched[time][site].has_gaps
                 )
-                for site, own in profiles.items()
+                for site, flag in profiles.items()
             }
         elif name not in roles.columns:
             found[name] = profiles
     return found
 
 
-def with_kinds(entries: Mapping[str, Entry], roles: Named) -> dict[str, Entry]:
+def set_kinds(entries: dict[str, Entry], roles: Named) -> None:
     """Events are labels. The other roles' values never leave a site, so none is listed."""
-    events = {own[-1] for own in roles.survival.values()}
-    entries = dict(entries)
+    events = {columns[-1] for columns in roles.survival.values()}
     for name in roles.columns:
         entry = entries[name]
-        entries[name] = Entry("continuous", missing=entry.missing, range=entry.range)
-        if name in events:
-            entries[name] = replace(entry, type=entry.type if entry.levels else "categorical")
-    return entries
+        if name not in events:
+            entries[name] = Entry("continuous", missing=entry.missing, range=entry.range)
+        elif not entry.levels:
+            entries[name] = replace(entry, type="categorical")
 
 
 def roles_of(roles: Named, columns: Mapping[str, Column], found: list[Caveat]) -> Roles:
