@@ -14,9 +14,9 @@ from fedextend.arrays import Array
 from fedextend.callers import frames_in
 from fedextend.caveats import caveat_table
 from fedextend.citests.hosted import HostedTest
+from fedextend.citests.registry import TESTS, make_test
 from fedextend.discovery.constraint.skeleton import PValueJudge, learn_skeleton
 from fedextend.discovery.hosted import RECORD_KEY, HostedSearch
-from fedextend.discovery.registry import TESTS, make_test
 from fedextend.errors import OptionError, SchemaError, listed, warn
 from fedextend.federation.federation import Federation, require_federation
 from fedextend.graphs.knowledge import resolve_knowledge
@@ -76,15 +76,12 @@ class FederatedCIT(CIT_Base):
         self._variables = federation.variables
         _check_columns(data, self._variables, search.get("node_names"))
         self._indices = [federation.index_of(name) for name in self._variables]
-        depth = search.get("max_k", search.get("depth"))
-        self._depth = int(depth) if isinstance(depth, Integral) and int(depth) >= 0 else None
-        # An unbounded fci would try every subset of its large sets, in vain past the sites' limit.
-        self._stops_at_limit = "depth" in search and self._depth is None
+        # Larger sets go straight to the sites, whose refusal ends the search.
+        self._largest_set: int | None = None
         self._hosted = None
         # The search's record, until its graph exists to carry it.
         self._record = None
         if "alpha" in search:
-            self.test.check_alpha(search["alpha"])
             self._hosted = HostedTest(self.test, search["alpha"])
             federation.check_before_search()
             self._record = self._record_of(self._hosted, search)
@@ -114,20 +111,25 @@ class FederatedCIT(CIT_Base):
         """
         federation = self.test.federation
         names = federation.schema.names
+        depth = search.get("max_k", search.get("depth"))
+        depth = int(depth) if isinstance(depth, Integral) and int(depth) >= 0 else None
+        if "depth" in search and depth is None:
+            # An unbounded fci would try every subset of its large sets, in vain past the limit.
+            self._largest_set = hosted.federation.max_conditioning
         if not search.get("stable", True) or search.get("background_knowledge") is not None:
             federation.sender.expect(0, requests=len(names) * (len(names) - 1) / 2)
             return
         judge = PValueJudge(
             lambda items: np.nan_to_num(hosted.outcomes(items)), search["alpha"], ()
         )
-        learn_skeleton(judge, resolve_knowledge(None, names), self._depth)
+        learn_skeleton(judge, resolve_knowledge(None, names), depth)
         hosted.warn()
 
     def __call__(self, X: Any, Y: Any, condition_set: Iterable[int] | None = None) -> float:
         if self._record is not None:
             self._leave_record()
         given = [] if condition_set is None else list(condition_set)
-        limit = self._hosted.max_conditioning if self._hosted and self._stops_at_limit else None
+        limit = self._largest_set
         if self._hosted is None or (limit is not None and len(given) > limit):
             return self.test.test(self._named(X), self._named(Y), self._named(given)).pvalue
         index = self._indices

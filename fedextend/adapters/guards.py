@@ -53,7 +53,8 @@ def review_knowledge(
 
     `search` holds its arguments. Knowledge that does not fit the variables is not kept.
     """
-    if (source := search.get("background_knowledge")) is None:
+    source = search.get("background_knowledge")
+    if source is None:
         return None, []
     is_fci, named = "depth" in search, search.get("node_names") is not None
     names = (

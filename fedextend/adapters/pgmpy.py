@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,10 @@ from fedextend.citests.base import CITestResult, FederatedTest
 from fedextend.citests.hosted import HostedTest
 from fedextend.errors import OptionError, listed
 from fedextend.federation.federation import Federation, require_federation
+
+
+def _of_last_result(field: str) -> property:
+    return property(attrgetter(f"_last.result.{field}"))
 
 
 class _PgmpyTest:
@@ -78,21 +83,10 @@ class _PgmpyTest:
         """What the search has skipped or doubts, as in an estimator's `caveats_`."""
         return caveat_table(c for hosted in self._hosted.values() for c in hosted.caveats())
 
-    @property
-    def statistic_(self) -> float:
-        return self._last.result.statistic
-
-    @property
-    def p_value_(self) -> float:
-        return self._last.result.pvalue
-
-    @property
-    def dof_(self) -> int | None:
-        return self._last.result.dof
-
-    @property
-    def n_(self) -> int:
-        return self._last.result.n
+    statistic_ = _of_last_result("statistic")
+    p_value_ = _of_last_result("pvalue")
+    dof_ = _of_last_result("dof")
+    n_ = _of_last_result("n")
 
     @property
     def effect_size_(self) -> float:

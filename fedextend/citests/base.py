@@ -76,20 +76,22 @@ class FederatedTest:
     def test_many(self, hypotheses: Iterable[Sequence[Any]]) -> list[CITestResult]:
         """Test each (x, y) or (x, y, given), asking the sites for all of them together."""
         keys = [self._canonical(hypothesis) for hypothesis in hypotheses]
-        found = {key: self._cache.get(key) for key in keys}
-        if fresh := [key for key, result in found.items() if result is None]:
+        found: dict[Hypothesis, Any] = {key: self._cache.get(key) for key in keys}
+        fresh = [key for key in found if found[key] is None]
+        if fresh:
             side = max(max(len(x), len(y)) for x, y, _ in fresh)
             filler = (PAD,) * side
             items = padded([(x + filler)[:side] + (y + filler)[:side] + z for x, y, z in fresh])
             outcomes = self.evaluate(items, side)
-            if (blank := tells_nothing(items, outcomes, side)).any():
+            blank = tells_nothing(items, outcomes, side)
+            if blank.any():
                 self._note_blank(items[blank], outcomes[blank], side)
             results = dict(zip(fresh, map(self._result, outcomes.tolist()), strict=True))
             if len(self._cache) > _MOST_CACHED:
                 self._cache.clear()
-            self._cache.update(results)
-            found.update(results)
-        return [result for key in keys if (result := found[key])]
+            self._cache |= results
+            found |= results
+        return [found[key] for key in keys]
 
     def evaluate(self, items: Indices, side: int = 1) -> Reals:
         """Uncached outcomes for rows of schema indices: `side` of X, `side` of Y, then Z."""
@@ -100,12 +102,7 @@ class FederatedTest:
             )
         if items.shape[1] > MAX_TEST_COLUMNS:
             raise LimitError(f"A test may involve at most {MAX_TEST_COLUMNS} variables.")
-        used = (
-            set(items[0].tolist())
-            if len(items) == 1
-            else np.flatnonzero(np.bincount(items.ravel() + 1)) - 1
-        )
-        columns = sorted(int(column) for column in used if column != PAD)
+        columns = np.flatnonzero(np.bincount(items.ravel() - PAD)[1:]).tolist()
         self.federation.suitability.require(self.suits, columns, type(self).__name__)
         self._prepare(columns)
         return self._compute(items, side)
@@ -114,7 +111,7 @@ class FederatedTest:
         """Refuse a level at which the test could never reject."""
 
     def effect_size(self, result: CITestResult, x: Any, y: Any) -> float:
-        """A strength of dependence that does not grow with the rows."""
+        """A strength of dependence that does not grow with the rows: √(statistic / n)."""
         return math.sqrt(result.statistic / max(result.n, 1))
 
     def taking_part(self) -> Federation:
@@ -153,8 +150,7 @@ class FederatedTest:
         raise NotImplementedError
 
     def _result(self, row: list[float]) -> CITestResult:
-        dof = None if math.isnan(row[DOF]) else int(row[DOF])
-        return CITestResult(row[STATISTIC], row[PVALUE], round(row[ROWS]), dof)
+        return result_of(row)
 
     def _canonical(self, hypothesis: Sequence[Any]) -> Hypothesis:
         if isinstance(hypothesis, str) or len(hypothesis) not in (2, 3):
@@ -184,7 +180,8 @@ class FederatedTest:
     @classmethod
     def describe(cls, recorded: str) -> str:
         """For the report. A result records its test as the `repr` below."""
-        return cls.title + " (stratified by site)" * ("sites='stratified'" in recorded)
+        stratified = "sites='stratified'" in recorded
+        return f"{cls.title} (stratified by site)" if stratified else cls.title
 
     def __repr__(self) -> str:
         shown = {k: v for k, v in vars(self).items() if not k.startswith("_") and k != "federation"}
@@ -192,10 +189,19 @@ class FederatedTest:
 
 
 def outcomes_of(statistics: Any, pvalues: Any, dofs: Any, rows: Any) -> Reals:
-    outcomes = np.empty((len(statistics), 4))
-    outcomes[:, STATISTIC], outcomes[:, PVALUE] = statistics, pvalues
-    outcomes[:, DOF], outcomes[:, ROWS] = dofs, rows
+    """A row for each test, with the columns STATISTIC, PVALUE, DOF and ROWS."""
+    outcomes = np.empty((len(pvalues), 4))
+    for column, values in enumerate((statistics, pvalues, dofs, rows)):
+        outcomes[:, column] = values
     return outcomes
+
+
+def result_of(outcome: list[float]) -> CITestResult:
+    """From one row of outcomes."""
+    statistic, pvalue, dof, rows = outcome[: ROWS + 1]
+    return CITestResult(
+        statistic, pvalue, round(rows) if rows > 0 else 0, None if math.isnan(dof) else int(dof)
+    )
 
 
 def tells_nothing(items: Indices, outcomes: Reals, side: int = 1) -> Flags:

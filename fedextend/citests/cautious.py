@@ -1,5 +1,6 @@
 """Stands between a search and its test, so that "could not tell" never reads as "independent"."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -33,15 +34,16 @@ class CautiousTest:
         self._test = test
         self._federation = federation
         self._alpha = alpha
-        # For each dependent pair, its rows and the chi-square that its p-value stands for.
-        self._marginals: dict[Pair, tuple[float, float]] = {}
+        # For each dependent pair, the rows under which a conditional test cannot separate it.
+        self._rows_needed: dict[Pair, float] = {}
         self._refusers: set[str] = set()
         # By whether a policy was the cause, and whether the test was marginal.
-        self._skipped: dict[tuple[bool, bool], set[Pair]] = {}
+        self._skipped: dict[tuple[bool, bool], set[Pair]] = defaultdict(set)
 
     def outcomes(self, items: Indices) -> Reals:
         """For rows (a, b, *set) with a < b. A pair's marginal test should come first."""
-        limit, widths = self._federation.max_conditioning, (items != PAD).sum(axis=1)
+        limit = self._federation.max_conditioning
+        widths = (items != PAD).sum(axis=1)
         asked = np.arange(len(items)) if limit is None else np.flatnonzero(widths <= limit + 2)
         outcomes = np.full((len(items), ROWS + 1), np.nan)
         kept, found = without_refused(items[asked], self._evaluate, self._refusers)
@@ -52,9 +54,8 @@ class CautiousTest:
         if self._federation.schema.has_gaps:
             blank |= self._too_thin(items, outcomes, marginal)
         outcomes[blank, PVALUE] = np.nan
-        for item in np.flatnonzero(refused | blank).tolist():
-            reason = bool(refused[item]), bool(marginal[item])
-            self._skipped.setdefault(reason, set()).add((int(items[item, 0]), int(items[item, 1])))
+        for item in np.flatnonzero(refused | blank):
+            self._skipped[refused[item], marginal[item]].add(tuple(items[item, :2].tolist()))
         return outcomes
 
     def caveats(self, joined: Callable[[Pair], bool], for_untested: str) -> list[Caveat]:
@@ -63,7 +64,7 @@ class CautiousTest:
         `for_untested` says what became of the pairs that had no test at all.
         """
         schema, found = self._federation.schema, []
-        untested = set().union(*(pairs for key, pairs in self._skipped.items() if key[1]))
+        untested = self._skipped[False, True] | self._skipped[True, True]
         for (refused, marginal), pairs in sorted(self._skipped.items()):
             sites = sorted(self._refusers) if refused else []
             cause = "had too few rows that are complete and vary"
@@ -97,22 +98,25 @@ class CautiousTest:
         ]
         found = [(r.pvalue, getattr(r, "n", 0) or np.nan) for r in self._test.test_many(asked)]
         pvalues, rows = np.array(found, float).T
-        return outcomes_of(np.full(len(items), np.nan), pvalues, np.nan, rows)
+        return outcomes_of(np.nan, pvalues, np.nan, rows)
 
     def _too_thin(self, items: Indices, outcomes: Reals, marginal: Flags) -> Flags:
         """The tests that passed, perhaps only because their set's gaps took most of the rows."""
         passed = outcomes[:, PVALUE] > self._alpha
         dependent = marginal & ~passed
+        # The chi-square that a p-value stands for grows in step with the rows.
         strengths = chdtri(1, np.maximum(outcomes[dependent, PVALUE], 1e-300))
-        known = zip(outcomes[dependent, ROWS].tolist(), strengths.tolist(), strict=True)
-        self._marginals.update(zip(map(tuple, items[dependent, :2].tolist()), known, strict=True))
-        needed = _POWER_MARGIN * chdtri(1, self._alpha)
-        thin = np.zeros(len(items), bool)
-        for item in np.flatnonzero(passed & ~marginal).tolist():
-            rows, strength = self._marginals.get(tuple(items[item, :2].tolist()), (np.nan, 0))
-            share = outcomes[item, ROWS] / rows
-            thin[item] = share < _FEW_ROWS and share * strength < needed
+        shares = np.minimum(_FEW_ROWS, _POWER_MARGIN * chdtri(1, self._alpha) / strengths)
+        needed = shares * outcomes[dependent, ROWS]
+        self._rows_needed.update(zip(_pairs(items[dependent]), needed.tolist(), strict=True))
+        thin = passed & ~marginal
+        fewest = [self._rows_needed.get(pair, 0) for pair in _pairs(items[thin])]
+        thin[thin] = outcomes[thin, ROWS] < fewest
         return thin
+
+
+def _pairs(items: Indices) -> list[Pair]:
+    return list(map(tuple, items[:, :2].tolist()))
 
 
 def asks_sites_directly(test: object) -> bool:

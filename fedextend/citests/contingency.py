@@ -67,18 +67,13 @@ class _ContingencyTest(TableTest):
     def _pooled(self, items: Indices) -> Reals:
         """One row of (statistic, dof, rows, whether too sparse) for each item."""
         dense = self._tables.is_dense(items)
-        if dense.all():
-            return self._from_dense_tables(items)
         found = np.empty((len(items), 4))
         if dense.any():
-            found[dense] = self._from_dense_tables(items[dense])
-        found[~dense] = [self._from_occupied_strata(item) for item in items[~dense]]
-        return found
-
-    def _from_dense_tables(self, items: Indices) -> Reals:
-        found = np.empty((len(items), 4))
-        for positions, counts, sizes in self._tables.dense_in_any_order(items):
-            found[positions] = self._from_counts(items[positions], counts, sizes)
+            places = np.flatnonzero(dense)
+            for part, counts, sizes in self._tables.dense_in_any_order(items[dense]):
+                found[places[part]] = self._from_counts(items[places[part]], counts, sizes)
+        for place in np.flatnonzero(~dense):
+            found[place] = self._from_occupied_strata(items[place])
         return found
 
     def _from_occupied_strata(self, item: Indices) -> tuple[float, float, int, bool]:

@@ -61,7 +61,10 @@ class FedCopula(RankTest):
 
 
 def _cauchy(pvalues: Reals, weights: Reals) -> Reals:
-    """The Cauchy combination of each row (Liu and Xie 2020), accurate for tiny p-values."""
+    """The Cauchy combination of each row (Liu and Xie 2020), accurate for tiny p-values.
+
+    T = Σ w cot(π p) / Σ w is about standard Cauchy, so the joint p-value is arccot(T) / π.
+    """
     # A single p-value next to 1 would otherwise outweigh any evidence in the others.
     terms = 1 / np.tan(np.pi * np.clip(pvalues, 1e-300, 0.999))
     mean = (weights * terms).sum(axis=1) / np.maximum(weights.sum(axis=1), 1)

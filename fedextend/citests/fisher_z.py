@@ -51,27 +51,24 @@ class FedFisherZ(FederatedTest):
         return math.tanh(z / math.sqrt(max(result.n - 3, 1)))
 
     def _prepare(self, columns: list[int]) -> None:
-        unknown = [column for column in columns if column not in self._spreads]
+        fresh = sorted(set(columns) - self._looked_at)
+        if not fresh:
+            return
         federation = self.federation
-
-        if unknown and self.sites == "pooled":
-            tasks = fetch_spreads(federation, unknown), fetch_shapes(federation, unknown)
+        if self.sites == "pooled":
+            tasks = fetch_spreads(federation, fresh), fetch_shapes(federation, fresh)
             spreads, _ = together(tasks)
-            self._spreads.update(zip(unknown, spreads, strict=True))
-            self._compare_sites(unknown)
-        if unseen := sorted(set(columns) - self._looked_at):
-            self._looked_at.update(unseen)
-            federation.notes.add(
-                *about_extremes(federation.schema.names, shapes_of(federation, unseen))
-            )
+            self._spreads.update(zip(fresh, spreads, strict=True))
+            self._compare_sites(fresh)
+        self._looked_at.update(fresh)
+        federation.notes.add(*about_extremes(federation.schema.names, shapes_of(federation, fresh)))
 
     def _compute(self, items: Indices, side: int) -> Reals:
         if self.sites == "stratified":
-            query: queries.Query = queries.SiteTests(items, "fisher_z")
-            squares, dofs, rows = self.federation.sender.sum_rows(query).T
-            return outcomes_of(
-                from_fixed(squares), chi2_pvalues(from_fixed(squares), dofs), dofs, rows
-            )
+            query = queries.SiteTests(items, "fisher_z")
+            totals, dofs, rows = self.federation.sender.sum_rows(query).T
+            squares = from_fixed(totals)
+            return outcomes_of(squares, chi2_pvalues(squares, dofs), dofs, rows)
         # Standardised at the sites, the moments fit fixed point whatever the columns' units.
         used = np.unique(items[items != queries.PAD]).tolist()
         spreads = map(self._spreads.__getitem__, used)
@@ -79,8 +76,8 @@ class FedFisherZ(FederatedTest):
             queries.Term(column, queries.NUMBER, spread.mean, spread.deviation or 1.0)
             for column, spread in zip(used, spreads, strict=True)
         )
-        query = queries.Moments(items, queries.Rows(terms))
-        products = symmetric(from_fixed(self.federation.sender.sum_rows(query)), items.shape[1] + 1)
+        totals = self.federation.sender.sum_rows(queries.Moments(items, queries.Rows(terms)))
+        products = symmetric(from_fixed(totals), items.shape[1] + 1)
         scores = np.array([_z_score(product) for product in products])
         return outcomes_of(scores, 2 * ndtr(-np.abs(scores)), np.nan, products[:, 0, 0])
 
@@ -100,6 +97,7 @@ class FedFisherZ(FederatedTest):
 
 
 def _z_score(products: Reals) -> float:
+    """From the summed cross-products of (1, x, y, *given). Zero where there is no test."""
     rows, sums = products[0, 0], products[0, 1:]
     scatter = products[1:, 1:] - np.outer(sums, sums) / max(rows, 1)
     # What is left of a constant column is the rounding of the sums.

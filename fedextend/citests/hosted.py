@@ -8,7 +8,7 @@ import numpy as np
 
 from fedextend.arrays import Indices, Reals
 from fedextend.caveats import Caveat
-from fedextend.citests.base import DOF, PVALUE, ROWS, STATISTIC, CITestResult, FederatedTest
+from fedextend.citests.base import PVALUE, CITestResult, FederatedTest, result_of
 from fedextend.citests.cautious import CautiousTest, Pair
 from fedextend.federation.federation import Federation
 
@@ -17,6 +17,7 @@ class HostedTest:
     """Settles once which sites take part. A test that could not tell counts as dependent."""
 
     def __init__(self, test: FederatedTest, alpha: float) -> None:
+        test.check_alpha(alpha)
         self._test = test
         self._alpha = alpha
         self._known: dict[tuple[int, ...], list[float]] = {}
@@ -30,13 +31,8 @@ class HostedTest:
     def federation(self) -> Federation:
         return self._test.taking_part()
 
-    @property
-    def max_conditioning(self) -> int | None:
-        return self.federation.max_conditioning
-
     @cached_property
     def _cautious(self) -> CautiousTest:
-        self._test.check_alpha(self._alpha)
         return CautiousTest(self._test.on(self.federation), self.federation, self._alpha)
 
     def outcomes(self, items: Indices) -> Reals:
@@ -51,12 +47,7 @@ class HostedTest:
     def result(self, x: int, y: int, given: Iterable[int]) -> CITestResult:
         """For variables given by their schema index."""
         row = self._row(x, y, given)
-        if math.isnan(row[PVALUE]):
-            return CITestResult(math.inf, 0.0, 0)
-        dof = None if math.isnan(row[DOF]) else int(row[DOF])
-        return CITestResult(
-            row[STATISTIC], row[PVALUE], int(row[ROWS]) if row[ROWS] > 0 else 0, dof
-        )
+        return CITestResult(math.inf, 0.0, 0) if math.isnan(row[PVALUE]) else result_of(row)
 
     def pvalue(self, x: int, y: int, given: Iterable[int]) -> float:
         """As `result(...).pvalue`, which would cost more than the look-up itself."""

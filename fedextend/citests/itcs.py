@@ -4,8 +4,9 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
-from fedextend import limits, options
+from fedextend import figures, limits, options
 from fedextend.arrays import Indices, Integers, Reals
 from fedextend.citests.base import ROWS, CITestResult, outcomes_of
 from fedextend.citests.copula import RankTest
@@ -106,10 +107,11 @@ class FedITCS(RankTest):
             warn(f"With {n_permutations} permutations, no p-value can be as small as 0.05.")
 
     def check_alpha(self, alpha: float) -> None:
-        if alpha < 1 / (self.n_permutations + 1):
+        smallest = 1 / (self.n_permutations + 1)
+        if alpha < smallest:
             raise OptionError(
                 f"With {self.n_permutations} permutations the smallest possible p-value is "
-                f"{1 / (self.n_permutations + 1):.3g}, so no test can reject at alpha={alpha}. "
+                f"{figures.number(smallest)}, so no test can reject at alpha={alpha}. "
                 f"Use n_permutations={int(np.ceil(2 / alpha)) - 1} or more, or FedCopula."
             )
 
@@ -117,18 +119,16 @@ class FedITCS(RankTest):
         return abs(result.statistic)
 
     def _compute(self, items: Indices, side: int) -> Reals:
-        final = self._settings(side, "test", self.n_permutations)
-        n_sites = len(self.federation.roster)
+        query = queries.RankMoments(items, **self._settings(side, "test", self.n_permutations))
         if self.variant == "S":
-            weights = np.ones((len(items), n_sites))
-            query = queries.RankMoments(items, **final)
+            weights = np.ones((len(items), len(self.federation.roster)))
         elif self.variant == "ML" and self.training is None:
             weights = np.empty((len(items), 0))
             history = self._gradient_rounds(items, side)
-            query = queries.RankMoments(items, **final, history=history, step_size=self._step_size)
+            query = replace(query, history=history, step_size=self._step_size)
         else:
             weights = self._disclosed_weights(items, side)
-            query = queries.RankMoments(items, **final, weights=weights)
+            query = replace(query, weights=weights)
         correlations, rows = self._correlations(query)
         pvalues = stacking.permutation_pvalue(correlations)
         return np.hstack([outcomes_of(correlations[:, 0], pvalues, np.nan, rows), weights])
@@ -168,9 +168,8 @@ class FedITCS(RankTest):
             query = queries.RankMoments(
                 items, **settings, history=history, step_size=self._step_size
             )
-            history = np.hstack(
-                [history, from_fixed(self.federation.sender.sum_rows(query)[:, :-1])]
-            )
+            totals = self.federation.sender.sum_rows(query)
+            history = np.hstack([history, from_fixed(totals[:, :-1])])
         return history
 
     def _disclosed_weights(self, items: Indices, side: int) -> Reals:
@@ -183,24 +182,19 @@ class FedITCS(RankTest):
             ]
             items = queries.padded(moved)
         draws = self.n_permutations if self.variant == "MB" else 0
-        settings = self._settings(side, "train", draws)
+        query = queries.RankMoments(items, **self._settings(side, "train", draws), by="site")
+        n_sites = len(source.roster)
         if self.variant == "M" and can_hide_moments(source):
-            subsets = stacking.subsets_of(len(source.roster))
-            found = subset_correlations(
-                source, queries.RankMoments(items, **settings, by="subset"), subsets
-            )
-            return subsets[[stacking.leader(subsets, own) for own in found]].astype(np.float64)
-        totals = source.sender.sum_rows(queries.RankMoments(items, **settings, by="site"))
-        by_site = from_fixed(totals.reshape(len(items), len(source.roster), -1)[:, :, :-1])
-        moments = by_site.reshape(len(items), len(source.roster), draws + 1, MOMENTS)
-        if self.variant == "ML":
-            return np.array(
-                [
-                    stacking.ascend_weights(own[:, 0].copy(), self._step_size, self.n_iterations)
-                    for own in moments
-                ]
-            )
-        return np.array([stacking.best_subset(own) for own in moments])
+            subsets = stacking.subsets_of(n_sites)
+            found = subset_correlations(source, replace(query, by="subset"), subsets)
+            best = [stacking.leader(subsets, correlations) for correlations in found]
+            return subsets[best].astype(np.float64)
+        totals = source.sender.sum_rows(query).reshape(len(items), n_sites, -1)
+        moments = from_fixed(totals[:, :, :-1]).reshape(len(items), n_sites, -1, MOMENTS)
+        if self.variant != "ML":
+            return np.array(list(map(stacking.best_subset, moments)))
+        steps = self._step_size, self.n_iterations
+        return np.array([stacking.ascend_weights(by_site, *steps) for by_site in moments[:, :, 0]])
 
     def _result(self, row: list[float]) -> CITestResult:
         result, weights = super()._result(row), row[ROWS + 1 :]

@@ -34,7 +34,7 @@ class TableTest(FederatedTest):
         self._sparsely_separated: set[int] = set()
 
     def effect_size(self, result: CITestResult, x: Any, y: Any) -> float:
-        """Cramér's V."""
+        """Cramér's V: √(statistic / (n · the smaller of the two sides' degrees of freedom))."""
         fewest = min(self._degrees(self.federation.index_of(v)) for v in (x, y))
         return super().effect_size(result, x, y) / math.sqrt(max(fewest, 1))
 

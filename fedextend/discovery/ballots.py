@@ -1,5 +1,7 @@
 """What votes cannot see. Each site learns alone, so it is the size of the sites that counts."""
 
+import itertools
+
 import numpy as np
 
 from fedextend import catalogue
@@ -30,9 +32,9 @@ def note_what_votes_miss(
     )
     federation.notes.add(*catalogue.UNTESTED_PAIRS.of_pairs(pairs, federation.schema.names, doubt))
     sizes = _sizes(federation, rows).rows
-    middle = sizes[_middle_voter(sizes, by_size)]
+    middle = _middle_voters_rows(sizes, by_size)
     if are_too_small(sizes, by_size):
-        small = [site for site, own in zip(federation.roster, sizes, strict=True) if own <= middle]
+        small = [federation.roster[at] for at in np.flatnonzero(sizes <= middle)]
         text = (
             f"{sites_named(small)} can decide every vote, and each has too few rows to see most "
             f"edges: at most about {middle:,.0f} of the study's {rows:,}. {remedy}"
@@ -42,7 +44,7 @@ def note_what_votes_miss(
 
 
 def are_too_small(sizes: Reals, by_size: bool = False) -> bool:
-    middle = sizes[_middle_voter(sizes, by_size)]
+    middle = _middle_voters_rows(sizes, by_size)
     outvoted = middle < _MODEST_ROWS and sizes.max() >= _UNEVEN * middle
     return len(sizes) > 1 and bool(middle < _SMALL_ROWS or outvoted)
 
@@ -50,7 +52,7 @@ def are_too_small(sizes: Reals, by_size: bool = False) -> bool:
 def beyond_most_sites(federation: Federation, rows: int, by_size: bool = False) -> list[Arc]:
     """The pairs whose table has too few rows for each cell at the middle voter."""
     sizes, levels = _sizes(federation, rows), federation.schema.levels
-    middle = sizes.rows[_middle_voter(sizes.rows, by_size)]
+    middle = _middle_voters_rows(sizes.rows, by_size)
     filled = sizes.rows @ sizes.filled / sizes.rows.sum()
     needed = ROWS_PER_CELL * levels * (levels > 1)
     least = sizes.filled.min(axis=0)
@@ -72,7 +74,7 @@ def beyond_most_sites(federation: Federation, rows: int, by_size: bool = False) 
     able = sizes.rows[:, None] * sizes.filled[:, items].min(axis=2) >= least_rows
     share_able = np.average(able, axis=0, weights=sizes.rows if by_size else None)
     too_few = (least_rows > middle * shares) | (share_able <= 0.5)
-    return [pair for pair, flag in zip(pairs, too_few, strict=True) if flag]
+    return list(itertools.compress(pairs, too_few))
 
 
 def _sizes(federation: Federation, rows: int) -> Sizes:
@@ -81,8 +83,8 @@ def _sizes(federation: Federation, rows: int) -> Sizes:
     return sizes_of(federation) or Sizes(np.full(shape[0], rows / shape[0]), np.ones(shape))
 
 
-def _middle_voter(sizes: Reals, by_size: bool) -> int:
-    """The largest site that, with those above it, holds more than half the vote."""
-    order = np.argsort(-sizes, kind="stable")
-    weights = np.cumsum(sizes[order] if by_size else np.ones(len(sizes)))
-    return int(order[np.searchsorted(weights, weights[-1] / 2, "right")])
+def _middle_voters_rows(sizes: Reals, by_size: bool) -> float:
+    """The rows of the largest site that, with those above it, holds more than half the vote."""
+    descending = np.sort(sizes)[::-1]
+    weights = np.cumsum(descending if by_size else np.ones(len(sizes)))
+    return descending[np.searchsorted(weights, weights[-1] / 2, "right")]

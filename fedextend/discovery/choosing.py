@@ -1,12 +1,12 @@
-"""Which estimator, and which test, suits a study. Nothing else makes that choice."""
+"""Which estimator suits a study. Nothing else makes that choice."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fedextend.arrays import Reals
+from fedextend.citests.registry import default_test_name as default_test_name
 from fedextend.discovery.ballots import are_too_small
-from fedextend.discovery.registry import TESTS, method_named, test_named
+from fedextend.discovery.registry import method_named
 from fedextend.errors import listed
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import sizes_of
@@ -35,7 +35,8 @@ def choose(federation: Federation, evidence: str | None, names_test: bool, tuned
     """Given evidence, a test, or a `tuned` level or depth, only among the methods that test."""
     if names_test or evidence == "tests":
         return Choice("pc", "a test was chosen", evidence)
-    if (roles := federation.schema.roles.in_use) and not evidence:
+    roles = federation.schema.roles.in_use
+    if roles and not evidence:
         return Choice("pc" if tuned else "boss", f"it can allow for {listed(roles)}")
     categorical = federation.schema.levels.all()
     choice = Choice("pc", "some columns are continuous", evidence)
@@ -46,34 +47,28 @@ def choose(federation: Federation, evidence: str | None, names_test: bool, tuned
     on_votes = choice.method == "fedcsl" and not evidence and choice.evidence != "counts"
     if on_votes and federation.policies.offer("counts") and not federation.policies.offer("votes"):
         choice = Choice("fedcsl", f"{_CATEGORICAL} and a site offers counts but no votes", "counts")
-    # The table of a categorical study has always had the columns of the votes.
+    # Whichever method is chosen, a categorical study's table has the columns of the votes.
     voted = ("support", "direction_support") if categorical and not evidence else ()
     return choice._replace(kept_columns=voted)
 
 
-def default_test_name(federation: Federation, variables: list[str] | None = None) -> str:
-    """The first test that suits the variables, and that uses the order of any that have one."""
-    if federation.schema.roles.in_use:
-        return "fed_lrt"
-    return next(name for name in TESTS if federation.suits(test_named(name).suits, variables))
-
-
 def _most_accurate(federation: Federation, by_types: Choice) -> Choice:
     """Of the methods that suit the columns and that the sites offer."""
-    if federation.policies.are_private:
+    policies = federation.policies
+    if policies.are_private:
         return Choice("boss", "private sites give only the summary")
     method, types = by_types[:2]
     no_summary = _against_the_summary(federation)
     if not federation.schema.levels.all():
         return Choice(method, f"{types} and {no_summary}") if no_summary else Choice("boss", types)
-    on_counts = not (federation.channel.is_remote or federation.policies.bar_small_cells)
-    on_counts &= federation.policies.offer("counts") and federation.policies.give_tables(
-        len(federation.profiles)
+    on_counts = (
+        not (federation.channel.is_remote or policies.bar_small_cells)
+        and policies.offer("counts")
+        and policies.give_tables(len(federation.profiles))
     )
-    if not no_summary and (
-        reason := _against_tables(federation, sizes_of(federation).rows, on_counts)
-    ):
-        return Choice("boss", reason)
+    no_tables = "" if no_summary else _against_tables(federation, on_counts)
+    if no_tables:
+        return Choice("boss", no_tables)
     if on_counts:
         return Choice(method, f"{types} and the tables are on this machine", "counts")
     return Choice(method, f"{types}, and votes keep the counts at the sites", "votes")
@@ -90,13 +85,15 @@ def _against_the_summary(federation: Federation) -> str:
     return ""
 
 
-def _against_tables(federation: Federation, rows: Reals, on_counts: bool) -> str:
+def _against_tables(federation: Federation, on_counts: bool) -> str:
+    """Why a categorical study is better learned from the summary, or nothing."""
     if any(column.ordered and len(column.levels) > 2 for column in federation.schema.columns):
         return "some columns are ordinal"
     if not federation.policies.offer("votes"):
         return "a site does not offer votes"
     # A family of three typical columns, as a search meets at once.
     cells = np.exp(3 * np.log(federation.schema.levels).mean())
+    rows = sizes_of(federation).rows
     if rows.sum() < ROWS_PER_CELL * cells:
         return "there are too few rows for tables over so many levels"
     if not on_counts and are_too_small(rows):

@@ -2,36 +2,31 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from fedextend import callers, catalogue, options
+from fedextend import catalogue, options
 from fedextend.caveats import Caveat, warn_of
 from fedextend.discovery.probabilities import with_probabilities
 from fedextend.discovery.progress import Progress
-from fedextend.discovery.registry import parameters_of
 from fedextend.discovery.result import EdgeRecord, GraphType, GraphViews, Learned
+from fedextend.discovery.scikit import ScikitEstimator
 from fedextend.discovery.study_record import StudyRecord, record_of
 from fedextend.errors import OptionError, counted
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import for_resamples
 from fedextend.federation.suitability import Suits
 from fedextend.graphs.knowledge import Knowledge, describe_knowledge, resolve_knowledge
-from fedextend.graphs.marked import Edge
 from fedextend.opening.federating import Tables, as_federation
 from fedextend.protocol.spelling import name_key
-
-if TYPE_CHECKING or not callers.is_the_command:
-    from sklearn.base import BaseEstimator
-else:
-    # The command has no use for scikit-learn, whose import would take a third of a run.
-    BaseEstimator = object
 
 # Rows are too few if they are under both of these, or fewer than the columns.
 _ROWS_A_COLUMN = 3
 _ENOUGH_ROWS = 100
+_NOT_SAVED = ("show_progress", "significance_level", "return_type")
 
 
 class _Default(float):
@@ -51,7 +46,7 @@ class Account(NamedTuple):
     on_missing: str = ""
 
 
-class FederatedEstimator(GraphViews, BaseEstimator):
+class FederatedEstimator(GraphViews, ScikitEstimator):
     """Base of the estimators. A subclass supplies `_validate`, `_learn` and `describe`."""
 
     # A result stores it as its `method`, and is described by it, so it never changes.
@@ -76,25 +71,27 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         before: list[Caveat] = []
         federation = as_federation(X).noting(before, quiet=not self.show_progress)
         federation.check_before_search()
-        names = federation.schema.names
-        federation.suitability.require(self.suits, range(len(names)), type(self).__name__)
-        knowledge = resolve_knowledge(self.expert_knowledge, names, federation.schema.outcomes)
+        schema, class_name = federation.schema, type(self).__name__
+        federation.suitability.require(self.suits, range(len(schema.names)), class_name)
+        knowledge = resolve_knowledge(self.expert_knowledge, schema.names, schema.outcomes)
         if self.n_resamples:
             federation = for_resamples(federation)
         federation = self._taking_part(federation)
         warn_of(before)
+
         during: list[Caveat] = []
-        with Progress(type(self).__name__, shown=self.show_progress) as bar:
+        with Progress(class_name, shown=self.show_progress) as bar:
             learned = self._learn(federation.noting(during), knowledge, bar)
         edges = learned.edges
         if self.n_resamples:
             edges = self._with_stability(edges, federation.noting([]), knowledge, seed)
+
         settings = self._settings(federation) | named_in_pgmpy | learned.settings
-        learned = msgspec.structs.replace(learned, edges=edges, settings=settings)
+        learned = replace(learned, edges=edges, settings=settings)
         study = record_of(federation, self._exact_rows(learned, federation))
         during += too_few_rows(study)
         caveats = (*federation.caveats, *before, *during)
-        self._set_learned(msgspec.structs.replace(learned, caveats=caveats, study=study))
+        self._set_learned(replace(learned, caveats=caveats, study=study))
         warn_of(during)
         return self
 
@@ -185,43 +182,29 @@ class FederatedEstimator(GraphViews, BaseEstimator):
         self, edges: tuple[EdgeRecord, ...], federation: Federation, knowledge: Knowledge, seed: int
     ) -> tuple[EdgeRecord, ...]:
         """Add the share of resamples that find each edge, and that find its marks too."""
-        pairs: Counter[object] = Counter()
-        marked: Counter[object] = Counter()
+        # Counts each pair, and each pair with its marks.
+        times_found: Counter[object] = Counter()
         seeds = np.random.default_rng(seed).integers(2**63, size=self.n_resamples).tolist()
         with Progress("Resampling", len(seeds), self.show_progress) as bar:
             for resample in seeds:
-                found = list(self._refit(federation.resampled(resample), knowledge))
-                pairs.update(_identity(edge)[0] for edge in found)
-                marked.update(_identity(edge) for edge in found)
+                for edge in self._refit(federation.resampled(resample), knowledge):
+                    times_found.update(_pair_and_marks(edge))
                 bar.update()
-        return tuple(
-            msgspec.structs.replace(
-                edge,
-                stability=pairs[_identity(edge)[0]] / len(seeds),
-                direction_stability=marked[_identity(edge)] / len(seeds),
-            )
-            for edge in edges
-        )
+
+        def with_shares(edge: EdgeRecord) -> EdgeRecord:
+            of_pair, of_marks = (times_found[key] / len(seeds) for key in _pair_and_marks(edge))
+            return replace(edge, stability=of_pair, direction_stability=of_marks)
+
+        return tuple(map(with_shares, edges))
 
     def _settings(self, federation: Federation) -> dict[str, Any]:
-        names = set(parameters_of(type(self))) - {
-            "show_progress",
-            "significance_level",
-            "return_type",
+        settings = {
+            name: value for name, value in self.get_params().items() if name not in _NOT_SAVED
         }
-        settings = {name: getattr(self, name) for name in sorted(names)}
         settings["expert_knowledge"] = describe_knowledge(
             self.expert_knowledge, federation.schema.names
         )
         return as_saved(settings | federation.settings)
-
-    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
-        if "_learned" not in vars(self):
-            return super()._repr_mimebundle_(**kwargs)
-        return {"text/plain": repr(self), "text/html": self._as_html()}
-
-    def _repr_html_(self) -> str:
-        return self._repr_mimebundle_().get("text/html", "")
 
 
 def as_saved(settings: dict[str, Any]) -> dict[str, Any]:
@@ -234,7 +217,8 @@ def as_saved(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def too_few_rows(study: StudyRecord) -> list[Caveat]:
-    stated, columns = [site.rows or 0 for site in study.sites], len(study.types)
+    stated = [site.rows or 0 for site in study.sites]
+    columns = len(study.types)
     rows = study.rows or (sum(stated) if all(stated) else None)
     if rows is None or rows >= min(_ROWS_A_COLUMN * columns, max(_ENOUGH_ROWS, columns)):
         return []
@@ -257,6 +241,6 @@ def briefly(setting: object) -> str:
     return f"{setting:.3g}" if isinstance(setting, int | float) else str(setting)
 
 
-def _identity(record: EdgeRecord) -> tuple[frozenset[str], frozenset[tuple[str, int]]]:
-    edge = Edge(record.source, record.target, record.kind)
+def _pair_and_marks(record: EdgeRecord) -> tuple[object, object]:
+    edge = record.edge
     return edge.pair, frozenset(edge.marks().items())

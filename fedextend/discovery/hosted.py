@@ -12,7 +12,7 @@ from fedextend.discovery.result import EdgeRecord, GraphViews, Learned, Result
 from fedextend.discovery.study_record import budget_spent, record_of
 from fedextend.errors import OptionError
 from fedextend.graphs.knowledge import resolve_knowledge
-from fedextend.graphs.marked import CIRCLE, MARKS, as_marked, general_graph_in
+from fedextend.graphs.marked import as_marked, general_graph_in
 
 # The key of a search's record among the attributes of its GeneralGraph.
 RECORD_KEY = "fedextend"
@@ -75,13 +75,14 @@ def as_result(model: Any, taker: str) -> GraphViews:
     """A fitted estimator or a Result as it is, or a Result made of a graph of causal-learn's."""
     if isinstance(model, GraphViews):
         return model
-    if (graph := general_graph_in(model)) is None:
+    graph = general_graph_in(model)
+    if graph is None:
         raise OptionError(
             f"{taker}() takes a fitted estimator of this package, a Result from load(), or what "
             f"causal-learn's pc or fci returned; got a {type(model).__name__}."
         )
     marked = as_marked(graph)
-    is_pag = graph.is_pag() or any(CIRCLE in MARKS[edge.kind] for edge in marked.edges)
+    is_pag = graph.is_pag() or marked.has_circles
     learned = Learned(
         method="causal-learn",
         graph_type="pag" if is_pag else "pdag",

@@ -1,5 +1,6 @@
 """Conditional probability tables from summed counts."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,15 +11,15 @@ from pgmpy.models import DiscreteBayesianNetwork
 
 from fedextend import catalogue, options
 from fedextend.arrays import Indices, Integers
-from fedextend.caveats import Caveat
+from fedextend.caveats import Caveat, of_kind
 from fedextend.discovery.result import GraphViews
 from fedextend.errors import LimitError, PolicyError, listed
 from fedextend.federation.federation import Federation
-from fedextend.federation.refusals import without_refusers
-from fedextend.federation.tables import PooledTables
+from fedextend.federation.refusals import among_the_large_enough
+from fedextend.federation.rounds import alone
 from fedextend.graphs.convert import to_networkx
 from fedextend.opening.federating import Tables, as_federation
-from fedextend.protocol.queries import padded
+from fedextend.protocol.queries import Counts, padded
 
 
 def fit_parameters(
@@ -29,6 +30,9 @@ def fit_parameters(
     Each table uses the rows that are complete for its family. Parent levels that no row has get a
     uniform distribution, as in pgmpy. A site that is too small for some table is left out of all,
     with a warning.
+
+    With counts N, r levels, q configurations of the parents and a prior of strength a,
+    P(level | parents) = (N[level, parents] + a / rq) / (N[parents] + a / q).
 
     Parameters
     ----------
@@ -59,7 +63,7 @@ def fit_parameters(
     # The first column of a table varies fastest, and in pgmpy the last does.
     items = padded([[index[node] for node in reversed(family)] for family in families])
     searched = dag.learned.caveats if isinstance(dag, GraphViews) else ()
-    tables = _family_tables(federation, items, searched)
+    tables = _family_tables(_among_the_searched(federation, searched), items)
     for (node, *parents), table in zip(families, tables, strict=True):
         counts = table.reshape(len(states[node]), -1) + prior / table.size
         counts[:, counts.sum(axis=0) == 0] = 1
@@ -76,35 +80,33 @@ def fit_parameters(
     return network
 
 
-def _family_tables(
-    federation: Federation, items: Indices, searched: Sequence[Caveat]
-) -> list[Integers]:
-    """Every table comes from the same sites: all but those that are too small for one of them.
-
-    A site that the search left out stays out, or the two sets of totals would give it away.
-    """
+def _among_the_searched(federation: Federation, searched: Sequence[Caveat]) -> Federation:
+    """A site that the search left out stays out, or the two sets of totals would give it away."""
     left_out = [
-        c
-        for c in searched
-        if c.kind == catalogue.SITE_LEFT_OUT.name and c not in federation.caveats
+        caveat
+        for caveat in of_kind(searched, catalogue.SITE_LEFT_OUT)
+        if caveat not in federation.caveats
     ]
     staying = set(federation.sites) - {site for caveat in left_out for site in caveat.sites}
-    if len(staying) < len(federation.sites) and staying:
-        federation = federation.among(staying)
-    else:
-        left_out = []
-    while True:
-        try:
-            parts = list(PooledTables(federation, None).dense(items))
-        except PolicyError as refusal:
-            advice = _about_missing_values(federation, refusal)
-            channel, caveats = without_refusers(federation.channel, refusal, advice)
-            federation, left_out = federation.among(channel.sites), left_out + caveats
-        else:
-            federation.notes.add(*left_out)
-            return [
-                t for _, counts, sizes in parts for t in np.split(counts, np.cumsum(sizes)[:-1])
-            ]
+    if not 0 < len(staying) < len(federation.sites):
+        return federation
+    federation.notes.add(*left_out)
+    return federation.among(staying)
+
+
+def _family_tables(federation: Federation, items: Indices) -> list[Integers]:
+    """Every table comes from the same sites: all but those that are too small for one of them."""
+    advice = functools.partial(_about_missing_values, federation)
+    totals: list[Integers] = []
+    for batch in federation.sender.split(Counts(items)):
+        able, counts = alone(among_the_large_enough(federation, [batch], advice))
+        if totals and able.sites != federation.sites:
+            # The earlier tables hold the rows of a site that is now left out.
+            return _family_tables(able, items)
+        federation = able
+        totals += counts
+    ends = federation.schema.cells(items).cumsum(dtype=int)
+    return np.split(np.concatenate(totals), ends[:-1])
 
 
 def _about_missing_values(federation: Federation, refusal: PolicyError) -> str:

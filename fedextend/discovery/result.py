@@ -10,14 +10,17 @@ import msgspec
 import networkx as nx
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
+from fedextend import figures
+from fedextend.arrays import Array
 from fedextend.caveats import Caveat, caveat_table
 from fedextend.discovery.study_record import StudyRecord
 from fedextend.errors import OptionError, counted
 from fedextend.graphs.claims import in_form
 from fedextend.graphs.convert import pgmpy_graph, to_causallearn
 from fedextend.graphs.draws import Draws
-from fedextend.graphs.marked import ARROW, MARKS, Edge, MarkedGraph
+from fedextend.graphs.marked import Arc, Edge, MarkedGraph
 from fedextend.version import VERSION
 
 # The probability from which a link or an arrow counts as well supported.
@@ -52,6 +55,10 @@ class EdgeRecord(msgspec.Struct, frozen=True):
     direction_probability: float | None = None
     # Its kind if hidden causes are allowed, or "absent".
     if_hidden: str | None = None
+
+    @property
+    def edge(self) -> Edge:
+        return Edge(self.source, self.target, self.kind)
 
 
 class SiteEffect(msgspec.Struct, frozen=True):
@@ -99,7 +106,7 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def has_knowledge(self) -> bool:
         stated = self.settings.get("expert_knowledge") or {}
-        return any(own for key, own in stated.items() if key != "version")
+        return any(value for key, value in stated.items() if key != "version")
 
     def directed_by_data(self) -> list[tuple[str, str]]:
         """The arrows that no knowledge settles."""
@@ -118,7 +125,6 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
         def each(group: Iterable[str]) -> tuple[str, ...]:
             return tuple(names[name] for name in group)
 
-        replace = msgspec.structs.replace
         return replace(
             self,
             settings=_renamed_settings(self.settings, names),
@@ -139,12 +145,12 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
 def _renamed_settings(settings: dict[str, Any], names: Mapping[str, str]) -> dict[str, Any]:
     def within(value: Any) -> Any:
         if isinstance(value, dict):
-            return {names.get(key, key): within(own) for key, own in value.items()}
+            return {names.get(key, key): within(part) for key, part in value.items()}
         if isinstance(value, list | tuple):
             return list(map(within, value))
         return names.get(value, value) if isinstance(value, str) else value
 
-    return {key: within(own) if key in _NAMING_SETTINGS else own for key, own in settings.items()}
+    return settings | {key: within(settings[key]) for key in _NAMING_SETTINGS if key in settings}
 
 
 class GraphViews:
@@ -166,7 +172,7 @@ class GraphViews:
         """Add to the settings that are saved, and to the columns that `edges_` always has."""
         learned = self.learned
         self._set_learned(
-            msgspec.structs.replace(
+            replace(
                 learned,
                 settings=learned.settings | dict(settings),
                 kept_columns=(*learned.kept_columns, *kept_columns),
@@ -183,11 +189,12 @@ class GraphViews:
     def named(self) -> Learned:
         """`learned` under the tables' own names, which may be integers. It is never saved."""
         learned = self.learned
-        if not (integers := learned.settings.get("integer_names")):
+        integers = learned.settings.get("integer_names")
+        if not integers:
             return learned
         names: dict[str, Any] = {name: name for name in learned.variables}
         names |= {str(name): name for name in integers}
-        return msgspec.structs.replace(learned, caveats=()).renamed(names)
+        return replace(learned, caveats=()).renamed(names)
 
     @cached_property
     def edges_(self) -> pd.DataFrame:
@@ -229,8 +236,7 @@ class GraphViews:
 
     @cached_property
     def skeleton_(self) -> nx.Graph:
-        skeleton = nx.Graph()
-        skeleton.add_nodes_from(self.named.variables)
+        skeleton = nx.empty_graph(self.variables_)
         skeleton.add_edges_from((edge.source, edge.target) for edge in self.named.edges)
         skeleton.add_edges_from(self.named.unused_pairs)
         return skeleton
@@ -238,26 +244,28 @@ class GraphViews:
     @cached_property
     def adjacency_matrix_(self) -> pd.DataFrame:
         """1 from parent (row) to child (column), and both ways for an edge with no direction."""
-        position = {name: index for index, name in enumerate(self.named.variables)}
-        matrix = np.zeros((len(position), len(position)), int)
-        for edge in self._returned.edges:
-            tail, head = MARKS[edge.kind]
-            matrix[position[edge.source], position[edge.target]] = 1
-            matrix[position[edge.target], position[edge.source]] = head != ARROW or tail == ARROW
-        return pd.DataFrame(matrix, self.variables_, self.variables_, copy=False)
+        cells = {}
+        for source, target, kind in self._returned.edges:
+            cells[source, target] = True
+            cells[target, source] = kind not in ("directed", "partially_directed")
+        return self._square(cells, int)
 
     @cached_property
     def arrow_probabilities_(self) -> pd.DataFrame:
         """For every pair, the probability that the row is a direct cause of the column."""
-        if (draws := self.named.draws) is None:
+        if self.named.draws is None:
             raise NotFitted(
                 f"This result of {self.learned.method} has no probabilities. Fit FedBOSS, or "
                 'FedCSL with evidence="counts".'
             )
-        position = {name: index for index, name in enumerate(self.named.variables)}
-        matrix = np.zeros((len(position), len(position)))
-        for arrow in draws.arrows:
-            matrix[position[arrow.source], position[arrow.target]] = arrow.probability
+        return self._square(self.named.draws.probabilities(), float)
+
+    def _square(self, cells: Mapping[Arc, float], dtype: type) -> pd.DataFrame:
+        """A row and a column for each variable, with zero outside these cells."""
+        position = {name: index for index, name in enumerate(self.variables_)}
+        matrix: Array = np.zeros((self.n_features_in_, self.n_features_in_), dtype)
+        for (row, column), value in cells.items():
+            matrix[position[row], position[column]] = value
         return pd.DataFrame(matrix, self.variables_, self.variables_, copy=False)
 
     @cached_property
@@ -271,16 +279,17 @@ class GraphViews:
         return {pair: given for pair, given in sets.items() if given is not None}
 
     def _marked(self) -> MarkedGraph:
-        edges = (Edge(edge.source, edge.target, edge.kind) for edge in self.named.edges)
-        return MarkedGraph(self.named.variables, tuple(edges))
+        return MarkedGraph(self.named.variables, tuple(record.edge for record in self.named.edges))
 
-    def _as_html(self) -> str:
+    def _repr_html_(self) -> str:
         # Imported here because matplotlib is slow to load.
         from fedextend.plotting.figure import inline_image
 
+        if "_learned" not in vars(self):
+            return html.escape(repr(self))
         learned = self.learned
         picture = inline_image(self) if len(learned.variables) <= _MOST_NODES_INLINE else ""
-        table = self.edges_.to_html(index=False, max_rows=30, float_format="{:.3g}".format)
+        table = self.edges_.to_html(index=False, max_rows=30, float_format=figures.number)
         caveats = "".join(f"<p>Caveat: {html.escape(c.message)}</p>" for c in learned.caveats)
         return f"<div><p><b>{html.escape(learned.summary())}</b></p>{picture}{caveats}{table}</div>"
 
@@ -299,9 +308,6 @@ class Result(GraphViews):
         self._set_learned(learned)
         self.method = learned.method
         self.package_version = learned.package_version
-
-    def _repr_html_(self) -> str:
-        return self._as_html()
 
     def __repr__(self) -> str:
         return f"<{self.learned.summary()}>"

@@ -9,7 +9,7 @@ from fedextend.discovery.hosted import as_result
 from fedextend.discovery.result import RESULT_VERSION, GraphViews, Learned, Result
 from fedextend.errors import SchemaError
 from fedextend.graphs.knowledge import resolve_knowledge
-from fedextend.graphs.marked import MARKS, Edge, MarkedGraph
+from fedextend.graphs.marked import MARKS, MarkedGraph
 from fedextend.site.table.raw_table import RawTable, ranks_of
 
 
@@ -35,14 +35,12 @@ class _Checked(Learned, frozen=True):
     format: Literal["fedextend result"] = "fedextend result"
 
     def __post_init__(self) -> None:
-        variables, edges = (
-            set(self.variables),
-            [Edge(e.source, e.target, e.kind) for e in self.edges],
-        )
+        variables = set(self.variables)
+        edges = tuple(record.edge for record in self.edges)
         named = [
-            *(e.pair for e in edges),
+            *(edge.pair for edge in edges),
             *self.unused_pairs,
-            [e.variable for e in self.site_effects],
+            [effect.variable for effect in self.site_effects],
         ]
         named += [(x, y, *(given or ())) for x, y, given in self.separating_sets]
         if len(variables) < len(self.variables) or not all(map(variables.issuperset, named)):
@@ -52,7 +50,7 @@ class _Checked(Learned, frozen=True):
         if len({e.pair for e in edges}) < len(edges):
             raise ValueError("it has an edge twice")
         needs_dag = "dag" in (self.graph_type, self.settings.get("return_type"))
-        if needs_dag and (cycle := MarkedGraph(self.variables, tuple(edges)).cycle()):
+        if needs_dag and (cycle := MarkedGraph(self.variables, edges).cycle()):
             raise ValueError(f"it has a cycle through {cycle}")
         if self.study and not self.study.fits(len(variables)):
             raise ValueError("it has a record of its study that does not fit it")

@@ -28,7 +28,7 @@ class SiteRecord(msgspec.Struct, frozen=True):
     # A character for each variable, or nothing if the site has no gaps.
     filled: Annotated[str, msgspec.Meta(pattern=r"^[-.?0-9a-f]*\Z")] = ""
     rules: dict[str, Any] = msgspec.field(default_factory=dict)
-    # The kinds of answer that it does not offer. An older result has the queries here.
+    # The kinds of answer that it does not offer. A stored record may name queries instead.
     barred: tuple[str, ...] = ()
     withholds_columns: bool = False
     # Whether it answers only under a codebook of its own. It then says nothing of its gaps.
@@ -60,17 +60,17 @@ class StudyRecord(msgspec.Struct, frozen=True):
 
 def record_of(federation: Federation, exact_rows: int | None) -> StudyRecord:
     """Asks the sites nothing."""
+    position = {name: at for at, name in enumerate(federation.variables)}
     captions, levels = federation.agreement.captions, federation.levels
-    pairs = {at: levels.get(name, ()) for at, name in enumerate(federation.variables)}
     return StudyRecord(
         tuple(_site(site, federation) for site in federation.roster),
-        tuple(map(federation.types.__getitem__, federation.variables)),
+        tuple(map(federation.types.__getitem__, position)),
         exact_rows,
         federation.channel.is_remote,
         federation.traffic.so_far(),
         dict(_library_versions()),
-        {at: captions[name] for at, name in enumerate(federation.variables) if name in captions},
-        {at: str(own[1]) for at, own in pairs.items() if len(own) == 2},
+        {at: captions[name] for name, at in position.items() if name in captions},
+        {position[name]: str(labels[1]) for name, labels in levels.items() if len(labels) == 2},
     )
 
 
@@ -86,7 +86,8 @@ def _site(site: str, federation: Federation) -> SiteRecord:
     capacity = description.capacity
 
     def filled(name: str) -> str:
-        if (profile := federation.profiles[name].get(site)) is None:
+        profile = federation.profiles[name].get(site)
+        if profile is None:
             return ABSENT
         if profile.name in capacity.filled:
             return f"{capacity.filled[profile.name]:x}"
@@ -108,8 +109,8 @@ def _site(site: str, federation: Federation) -> SiteRecord:
 def _rules(description: Description) -> dict[str, Any]:
     rules: dict[str, Any] = {"max_conditioning": description.max_conditioning}
     rules |= {rule: getattr(description.capacity, rule) for rule in _RULES_ON_SIZE}
-    if (widest := description.max_table_columns) is not None:
-        rules["max_table_columns"] = widest
+    if description.max_table_columns is not None:
+        rules["max_table_columns"] = description.max_table_columns
     return rules
 
 

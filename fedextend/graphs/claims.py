@@ -25,7 +25,8 @@ class Claims(NamedTuple):
 
 
 def claims_of(graph: Any) -> Claims:
-    if (learned := getattr(graph, "named", None)) is None:
+    learned = getattr(graph, "named", None)
+    if learned is None:
         return Claims()
     known = frozenset((e.source, e.target) for e in learned.edges if e.by_knowledge)
     free = frozenset((e.source, e.target) for e in learned.edges if not e.compelled)
@@ -68,12 +69,12 @@ def class_of(graph: Any) -> MarkedGraph:
 def _is_admg(graph: Any, edges: list[Edge]) -> bool:
     """Whether a person drew it, so that an arrow hides no common cause unless they said so."""
     if isinstance(graph, nx.Graph):
-        is_drawn = not any("marks" in own for *_, own in graph.edges(data=True))
+        is_drawn = not any("marks" in attributes for *_, attributes in graph.edges(data=True))
     elif isinstance(graph, pd.DataFrame):
         is_drawn = "compelled" not in graph
     else:
         is_drawn = isinstance(graph, list | tuple | set | frozenset) and all(
-            isinstance(own, list | tuple) for own in graph
+            isinstance(edge, list | tuple) for edge in graph
         )
     return is_drawn and all(edge.kind in ("directed", "bidirected") for edge in edges)
 
@@ -96,7 +97,8 @@ def in_form(graph: Any, return_type: str) -> MarkedGraph:
         return _leaving_open(marked, claims_of(graph))
     if len(marked.arcs()) == len(marked.edges):
         return marked
-    if (member := any_member(marked)) is None:
+    member = any_member(marked)
+    if member is None:
         warn(
             "No DAG has exactly the learned edges and colliders, so this one has further "
             'colliders, which the data do not support. Use return_type="pdag" or edges_ for what '
@@ -115,7 +117,8 @@ def _leaving_open(marked: MarkedGraph, claims: Claims) -> MarkedGraph:
 
 def _warn_of(arcs: list[Arc]) -> None:
     named = ", ".join(f"{a!r} --> {b!r}" for a, b in arcs[:_MOST_ARROWS_NAMED])
-    if (more := len(arcs) - _MOST_ARROWS_NAMED) > 0:
+    more = len(arcs) - _MOST_ARROWS_NAMED
+    if more > 0:
         named += f" and {more:,} more (see compelled in edges_)"
     warn(
         f"The data does not settle the direction of {named}: an equivalent graph has the opposite. "

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedextend.errors import OptionError
 from fedextend.graphs.claims import for_export
-from fedextend.graphs.marked import CIRCLE, MARKS, SYMBOLS, MarkedGraph, as_marked
+from fedextend.graphs.marked import MARKS, SYMBOLS, MarkedGraph, as_marked
 
 
 def to_causallearn(graph: Any) -> Any:
@@ -30,7 +30,7 @@ def to_causallearn(graph: Any) -> Any:
     general.dpath = np.eye(len(nodes), dtype=int)
     for name in arcs:
         general.dpath[position[name], [position[a] for a in nx.ancestors(arcs, name)]] = 1
-    general.set_pag(any(CIRCLE in MARKS[edge.kind] for edge in marked.edges))
+    general.set_pag(marked.has_circles)
     return general
 
 

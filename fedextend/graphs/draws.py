@@ -6,6 +6,7 @@ from typing import Annotated
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from fedextend.arrays import Flags
 
@@ -53,8 +54,8 @@ class Draws(msgspec.Struct, frozen=True):
 
     def renamed(self, names: Mapping[str, str]) -> "Draws":
         arrows = (
-            DrawnArrow(names[own.source], names[own.target], own.probability, own.drawn_in)
-            for own in self.arrows
+            replace(arrow, source=names[arrow.source], target=names[arrow.target])
+            for arrow in self.arrows
         )
         return Draws(self.count, tuple(arrows))
 

@@ -30,6 +30,13 @@ def by_meeks_rules(graph: MarkedGraph) -> MarkedGraph:
 
 
 def _implied(graph: MarkedGraph) -> Iterator[Arc]:
+    """Meek's rules turn a --- b into a --> b wherever one of these holds.
+
+    1. c --> a, with c and b apart.
+    2. a --> c --> b.
+    3. a --- c --> b and a --- d --> b, with c and d apart.
+    4. a --- d --> c --> b, with d and b apart, but not a and c.
+    """
     parents, loose, apart = defaultdict(set), defaultdict(set), graph.apart
     for a, b, kind in graph.edges:
         if kind == "directed":
@@ -73,11 +80,12 @@ def _compelled_by_colliders(order: Iterable[Any], parents: dict[Any, set[Any]]) 
     place = {node: at for at, node in enumerate(order)}
     compelled: dict[Any, set[Any]] = defaultdict(set)
     for child in place:
-        if own := parents[child]:
-            last = max(own, key=place.__getitem__)
-            shielded = compelled[last] <= own and own - parents[last] == {last}
-            compelled[child] = compelled[last] if shielded else own
-    return {(parent, child) for child, own in compelled.items() for parent in own}
+        causes = parents[child]
+        if causes:
+            last = max(causes, key=place.__getitem__)
+            shielded = compelled[last] <= causes and causes - parents[last] == {last}
+            compelled[child] = compelled[last] if shielded else causes
+    return {(parent, child) for child in compelled for parent in compelled[child]}
 
 
 def any_member(graph: MarkedGraph, add_colliders: bool = False) -> nx.DiGraph | None:
@@ -104,7 +112,8 @@ def any_member(graph: MarkedGraph, add_colliders: bool = False) -> nx.DiGraph | 
         left.remove(sink)
         dag.add_edges_from((other, sink) for other in left & set(loose[sink]))
 
-    while before := len(left):
+    while left:
+        before = len(left)
         for node in filter(is_sink, sorted(left, key=str)):
             settle(node)
         if len(left) == before:

@@ -60,15 +60,14 @@ def to_dot(graph: Any, *, equivalence_class: bool | None = None) -> str:
     In a class, knowledge is green.
     """
     marked, claims = for_export(graph, equivalence_class)
-    lines = [
-        _dot_id(node)
-        + _attributes(
-            _dot_label(node)
-            + ["peripheries=2"] * (node in claims.differing)
-            + ["style=dashed"] * (node in marked.latents)
-        )
-        for node in marked.nodes
-    ]
+    lines = []
+    for node in marked.nodes:
+        style = _dot_label(node)
+        if node in claims.differing:
+            style.append("peripheries=2")
+        if node in marked.latents:
+            style.append("style=dashed")
+        lines.append(_dot_id(node) + _attributes(style))
     for source, target, kind in marked.edges:
         tail, head = (_DOT_MARKS[mark] for mark in MARKS[kind])
         style = [] if kind == "directed" else ["dir=both", f"arrowtail={tail}", f"arrowhead={head}"]
@@ -101,16 +100,13 @@ def to_dagitty(graph: Any, *, equivalence_class: bool | None = None) -> str:
     }
     """
     marked, claims = for_export(graph, equivalence_class)
-    kinds = {edge.kind for edge in marked.edges}
-    form = "pdag" if "undirected" in kinds else "dag"
-    if any(CIRCLE in MARKS[kind] for kind in kinds):
+    form = "pdag" if any(edge.kind == "undirected" for edge in marked.edges) else "dag"
+    if marked.has_circles:
         form = "pag"
     ids = _dagitty_ids(marked.nodes)
+    holders = {"differs_by_site": claims.differing, "latent": marked.latents}
     lines = [
-        ids[node]
-        + _attributes(
-            ["differs_by_site"] * (node in claims.differing) + ["latent"] * (node in marked.latents)
-        )
+        ids[node] + _attributes([name for name in holders if node in holders[name]])
         for node in marked.nodes
     ]
     lines += [f"{ids[a]} {_DAGITTY_EDGES[kind]} {ids[b]}" for a, b, kind in marked.edges]

@@ -45,7 +45,7 @@ def by_fci_rules(
 
 
 def _circles(pag: MarkedGraph) -> list[Arc]:
-    return [(a, b) for a, own in pag.marks.items() for b, mark in own.items() if mark == CIRCLE]
+    return [(a, b) for a in pag.marks for b, mark in pag.marks[a].items() if mark == CIRCLE]
 
 
 def _away_from_arrows(pag: MarkedGraph) -> Iterator[Step]:

@@ -29,7 +29,7 @@ class _Statement(msgspec.Struct, forbid_unknown_fields=True):
     required: NamedArcs = ()
     search_space: NamedArcs = ()
     version: int = 1
-    # Unset ones are not written, so knowledge without them is saved as it always was.
+    # Unset ones are not written, so saved knowledge names only what was stated.
     randomised: Sequence[Name] | msgspec.UnsetType = msgspec.UNSET
     randomized: Sequence[Name] | msgspec.UnsetType = msgspec.UNSET
 
@@ -98,32 +98,28 @@ def resolve_knowledge(
     def arcs(named: NamedArcs) -> list[Arc]:
         return [(index_of(parent), index_of(child)) for parent, child in named]
 
-    tier: dict[int, int] = {}
+    tiers = np.full(len(names), np.nan)
     for rank, members in enumerate(statement.tiers):
         for member in members:
-            if tier.setdefault(index_of(member), rank) != rank:
+            if tiers[index_of(member)] < rank:
                 raise OptionError(f"The background knowledge puts {member!r} in two tiers.")
+            tiers[index_of(member)] = rank
     allowed = np.full((len(names), len(names)), not statement.search_space)
     for arc in arcs(statement.search_space):
         allowed[arc] = True
     for arc in arcs(statement.forbidden):
         allowed[arc] = False
-    tiered, ranks = np.array(list(tier), int), np.array(list(tier.values()))
-    allowed[np.ix_(tiered, tiered)] &= ranks[:, None] <= ranks
+    for index in np.flatnonzero(tiers > 0):
+        allowed[index, tiers < tiers[index]] = False
     np.fill_diagonal(allowed, False)
     required = frozenset(arcs(statement.required))
     randomised = frozenset(map(index_of, statement.randomised or ()))
     allowed[:, sorted(randomised)] = False
     allowed[list(outcomes)] = False
-    if late := [names[parent] for parent, _ in required if parent in outcomes]:
-        raise OptionError(
-            f"{late[0]!r} is a time to an event, so no required edge can start there."
-        )
-    _check_required(required, allowed, tier, randomised, names)
+    _check_required(required, allowed, tiers, randomised, outcomes, names)
     for parent, child in required:
         allowed[child, parent] = False
-    tiers = np.array([tier.get(index, np.nan) for index in range(len(names))]) if tier else None
-    return Knowledge(allowed, required, tiers, randomised)
+    return Knowledge(allowed, required, tiers if any(statement.tiers) else None, randomised)
 
 
 def describe_knowledge(source: Any, names: Sequence[str]) -> dict[str, Any] | None:
@@ -136,8 +132,9 @@ def describe_knowledge(source: Any, names: Sequence[str]) -> dict[str, Any] | No
 def _check_required(
     required: frozenset[Arc],
     allowed: Flags,
-    tier: Mapping[int, int],
+    tiers: Reals,
     randomised: frozenset[int],
+    outcomes: Collection[int],
     names: Sequence[str],
 ) -> None:
     graph = nx.DiGraph(sorted(required))
@@ -145,21 +142,26 @@ def _check_required(
         cycle = listed(names[parent] for parent, _ in nx.find_cycle(graph))
         raise OptionError(f"The required edges form a cycle through {cycle}. Drop one.")
     for parent, child in sorted(required):
+        cause, effect = names[parent], names[child]
+        if parent in outcomes:
+            raise OptionError(
+                f"{cause!r} is a time to an event, so no required edge can start there."
+            )
         if child in randomised:
             raise OptionError(
-                f"The edge {names[parent]!r} --> {names[child]!r} is required, but "
-                f"{names[child]!r} is randomised, so nothing causes it. Drop one of the two."
+                f"The edge {cause!r} --> {effect!r} is required, but {effect!r} is randomised, so "
+                "nothing causes it. Drop one of the two."
             )
         if not allowed[parent, child]:
             raise OptionError(
-                f"The edge {names[parent]!r} --> {names[child]!r} is required, but is also "
-                "forbidden, against the tiers or outside the search space. Drop one of the two."
+                f"The edge {cause!r} --> {effect!r} is required, but is also forbidden, against "
+                "the tiers or outside the search space. Drop one of the two."
             )
-    for cause in sorted(set(graph) & set(tier)):
-        for effect in sorted(nx.descendants(graph, cause)):
-            if tier.get(effect, tier[cause]) < tier[cause]:
+    for start in sorted(graph):
+        for end in sorted(nx.descendants(graph, start)):
+            if tiers[end] < tiers[start]:
                 raise OptionError(
-                    f"Required edges lead from {names[cause]!r} to {names[effect]!r}, which is in "
+                    f"Required edges lead from {names[start]!r} to {names[end]!r}, which is in "
                     "an earlier tier. Drop an edge or change the tiers."
                 )
 
@@ -210,6 +212,6 @@ def _from_causallearn(source: Any, names: Sequence[str]) -> _Statement:
     }
     forbidden = arcs(source.forbidden_rules_specs, source.forbidden_pattern_rules_specs)
     for rank in sorted(getattr(source, "forbidden_within_tiers", ())):
-        forbidden += [(a, b) for a, b in itertools.permutations(tiers[rank], 2)]
+        forbidden += itertools.permutations(tiers[rank], 2)
     required = arcs(source.required_rules_specs, source.required_pattern_rules_specs)
     return _Statement([tiers[rank] for rank in sorted(tiers)], forbidden, required)

@@ -94,6 +94,10 @@ class MarkedGraph:
         digraph.add_nodes_from(self.nodes)
         return digraph
 
+    @property
+    def has_circles(self) -> bool:
+        return any(CIRCLE in MARKS[edge.kind] for edge in self.edges)
+
     def arcs(self) -> list[Arc]:
         return [(a, b) for a, b, kind in self.edges if kind == "directed"]
 
@@ -128,13 +132,15 @@ class MarkedGraph:
 
         Where they contradict each other or close a directed cycle, the edge joins `conflicts`.
         """
-        marks, blank, wanted = self.marks, CIRCLE if self.is_pag else TAIL, defaultdict(set)
+        marks = self.marks
+        blank = CIRCLE if self.is_pag else TAIL
+        wanted = defaultdict(set)
         for step in steps:
             fits = all(marks[a][b] in (blank, mark) for (a, b), mark in step.items())
             if fits and self.conflicts.isdisjoint(map(frozenset, step)):
                 for end, mark in step.items():
                     wanted[end].add(mark)
-        new = {(a, b): min(own) for (a, b), own in wanted.items() if own != {marks[a][b]}}
+        new = {(a, b): min(asked) for (a, b), asked in wanted.items() if asked != {marks[a][b]}}
         if not new:
             return self
 
@@ -168,12 +174,13 @@ def as_marked(graph: Any) -> MarkedGraph:
         return as_marked(graph.causal_graph_)
     if isinstance(graph, nx.Graph):
         return _from_networkx(graph)
-    if (inner := general_graph_in(graph)) is not None:
+    inner = general_graph_in(graph)
+    if inner is not None:
         names, marks = inner.get_node_names(), inner.graph
         joined = np.argwhere(np.triu((marks != 0) | (marks.T != 0), 1))
         edges = (Edge.with_marks(names[i], names[j], marks[i, j], marks[j, i]) for i, j in joined)
         hidden = (
-            own.get_name() for own in inner.get_nodes() if own.get_node_type().name == "LATENT"
+            node.get_name() for node in inner.get_nodes() if node.get_node_type().name == "LATENT"
         )
         return MarkedGraph(tuple(names), tuple(edges), latents=frozenset(hidden))
     if isinstance(graph, pd.DataFrame) and {"source", "target"} <= set(graph.columns):
@@ -205,16 +212,17 @@ def _from_networkx(graph: nx.Graph) -> MarkedGraph:
     symbols = {"-": TAIL, ">": ARROW, "o": CIRCLE}
     edges: dict[tuple[frozenset[Any], bool], Edge] = {}
     for first, second, attributes in graph.edges(data=True):
+        is_bidirected = attributes.get("type") == "bidirected"
         if "marks" in attributes:
             marks = [symbols[attributes["marks"][node]] for node in (first, second)]
-        elif attributes.get("type") == "bidirected":
+        elif is_bidirected:
             marks = [ARROW, ARROW]
         else:
             both_ways = graph.has_edge(second, first) and not graph.is_multigraph()
             marks = [TAIL, TAIL if both_ways else ARROW]
         edge = Edge.with_marks(first, second, *marks)
         # In an ADMG a hidden common cause may lie beside an arrow.
-        key = edge.pair, attributes.get("type") == "bidirected"
+        key = edge.pair, is_bidirected
         if first == second or edges.setdefault(key, edge).marks() != edge.marks():
             raise OptionError(f"{first!r} and {second!r} are joined by a loop or by two edges.")
     latents = frozenset(getattr(graph, "latents", None) or ())

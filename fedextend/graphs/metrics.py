@@ -61,15 +61,12 @@ def compare(learned: Any, truth: Any) -> Comparison:
 
 def edge_verdicts(learned: MarkedGraph, truth: MarkedGraph) -> dict[Edge, str]:
     """Each learned edge as right, reversed, unoriented or extra; each other true one as missing."""
-    only_ours, only_theirs = (
-        sorted(set(a.nodes) - set(b.nodes), key=str)
-        for a, b in ((learned, truth), (truth, learned))
-    )
+    ours, theirs = (sorted(graph.nodes, key=str) for graph in (learned, truth))
     # A list of edges leaves out isolated nodes, so one graph may lack some of the other's.
-    if only_ours and only_theirs and not set(learned.nodes) & set(truth.nodes):
+    if ours and theirs and set(ours).isdisjoint(theirs):
         raise OptionError(
-            f"The graphs name their nodes differently: {listed(only_ours, 4)} against "
-            f"{listed(only_theirs, 4)}. With causal-learn, pass node_names=fed.variables."
+            f"The graphs name their nodes differently: {listed(ours, 4)} against "
+            f"{listed(theirs, 4)}. With causal-learn, pass node_names=fed.variables."
         )
     unmatched = {edge.pair: edge for edge in truth.edges}
     verdicts = {}

@@ -30,7 +30,9 @@ def possible_descendants(
 
 def is_visible(pag: MarkedGraph, source: Any, target: Any) -> bool:
     """Whether the edge is an arrow that cannot hide a common cause of its ends (Zhang, 2008)."""
-    seen, waiting = {source, target}, [source] * pag.has_arc(source, target)
+    if not pag.has_arc(source, target):
+        return False
+    seen, waiting = {source, target}, [source]
     for node in waiting:
         for other in set(pag.into(node, ARROW)) - seen:
             if other not in pag.marks[target]:

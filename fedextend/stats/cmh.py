@@ -66,6 +66,8 @@ def cmh_statistics(
 ) -> tuple[Reals, Integers, Flags]:
     """For each row of sums: the statistic, the covariance's rank, and whether a cell is too rare.
 
+    The statistic is dᵀ V⁻ d, for the summed deviations d and their covariance V, as in R's
+    `mantelhaen.test(correct=FALSE)`.
     `rounding` is the size of the error in one sum. A variance that it could explain is none.
     """
     size = x_width * y_width

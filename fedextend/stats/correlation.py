@@ -11,6 +11,7 @@ _COLLINEAR = 1e-11
 def fisher_z(scatter: Reals, rows: float) -> float | None:
     """The z-score of the first two variables given the rest, from centred cross-products.
 
+    z = √(n − |Z| − 3) · atanh(r), for the partial correlation r.
     None where there is no test: too few rows, or x or y is constant given the rest.
     """
     left = scatter.copy()

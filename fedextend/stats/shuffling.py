@@ -62,33 +62,36 @@ def margin_sums(margin: Integers, total: int, floor: float, sums: Reals) -> None
         if count:
             eigenvalue, share = min(count / floor, 1.0), count / total
             cubes += eigenvalue**3
-            m1, m2, m3 = (
-                m1 + share * eigenvalue,
-                m2 + share * eigenvalue**2,
-                m3 + share * eigenvalue**3,
-            )
+            m1 += share * eigenvalue
+            m2 += share * eigenvalue**2
+            m3 += share * eigenvalue**3
     # Sums over the rows, of powers of the diagonal (d) and of the shift (g).
-    d1 = d2 = d3 = g1 = g2 = g3 = dg = dgg = own2 = own_d = own3 = own_dd = 0.0
+    d1 = d2 = d3 = g1 = g2 = g3 = dg = dgg = level2 = level_d = level3 = level_dd = 0.0
     for count in margin:
         if count:
             inverse = 1 / max(count, floor)
             g = (inverse * count - m1 / 2) / total
             d = inverse - 2 * g
-            d1, d2, d3 = d1 + count * d, d2 + count * d**2, d3 + count * d**3
-            g1, g2, g3 = g1 + count * g, g2 + count * g**2, g3 + count * g**3
-            dg, dgg = dg + count * d * g, dgg + count * d * g**2
+            d1 += count * d
+            d2 += count * d**2
+            d3 += count * d**3
+            g1 += count * g
+            g2 += count * g**2
+            g3 += count * g**3
+            dg += count * d * g
+            dgg += count * d * g**2
             # What the pairs of rows within this level add.
             pairs = float(count) ** 2
-            own2 += pairs * (d**2 - 4 * g**2)
-            own_d += pairs * (d**2 - 4 * g**2) * d
-            own3 += pairs * (d**3 + 8 * g**3)
-            own_dd += pairs * d**2 * inverse
-    squares = 2 * total * g2 + 2 * g1**2 + own2
+            level2 += pairs * (d**2 - 4 * g**2)
+            level_d += pairs * (d**2 - 4 * g**2) * d
+            level3 += pairs * (d**3 + 8 * g**3)
+            level_dd += pairs * d**2 * inverse
+    squares = 2 * total * g2 + 2 * g1**2 + level2
     sums[0], sums[1], sums[2], sums[3] = d1, d2, d1**2, squares
     sums[4], sums[5] = d3, d1 * d2
-    sums[6] = total * dgg + 2 * dg * g1 + d1 * g2 + own_d
-    sums[7] = own3 - 2 * total * g3 - 6 * g1 * g2
-    sums[8] = own_dd - 2 * d1 * dg
+    sums[6] = total * dgg + 2 * dg * g1 + d1 * g2 + level_d
+    sums[7] = level3 - 2 * total * g3 - 6 * g1 * g2
+    sums[8] = level_dd - 2 * d1 * dg
     sums[9], sums[10] = d1**3, d1 * squares
     sums[11] = cubes - 3 * m3 + 3 * m1 * m2 - m1**3
 

@@ -15,7 +15,10 @@ _TIE = 1e-8
 
 
 def correlation(moments: Reals) -> Reals:
-    """Equations 10 and 11 of the paper, along the last axis. Zero where a side is constant."""
+    """Equations 10 and 11 of the paper, along the last axis. Zero where a side is constant.
+
+    r = (nΣxy − ΣxΣy) / √((nΣx² − (Σx)²)(nΣy² − (Σy)²))
+    """
     n, x, y, xx, yy, xy = np.moveaxis(moments, -1, 0)
     x_spread, y_spread = n * xx - x * x, n * yy - y * y
     varies = np.minimum(x_spread, y_spread) > 1e-7 * n * n
@@ -28,34 +31,35 @@ def permutation_pvalue(correlations: Reals) -> Reals:
 
 
 @kernel
-def weight_gradient(own: Reals, total: Reals) -> float:
+def weight_gradient(site: Reals, total: Reals) -> float:
     """Equations 21 and 22: the slope of the weighted correlation in one site's weight."""
-    n, x, y, xx, yy, xy = total[0], total[1], total[2], total[3], total[4], total[5]
+    n, x, y, xx, yy, xy = total
+    site_n, site_x, site_y, site_xx, site_yy, site_xy = site
     x_spread, y_spread = n * xx - x * x, n * yy - y * y
     if min(x_spread, y_spread) <= 1e-7 * n * n:
         return 0.0
-    cross_slope = own[0] * xy + n * own[5] - own[1] * y - x * own[2]
-    x_slope = own[0] * xx + n * own[3] - 2 * x * own[1]
-    y_slope = own[0] * yy + n * own[4] - 2 * y * own[2]
+    cross_slope = site_n * xy + n * site_xy - site_x * y - x * site_y
+    x_slope = site_n * xx + n * site_xx - 2 * x * site_x
+    y_slope = site_n * yy + n * site_yy - 2 * y * site_y
     spread_slope = (n * xy - x * y) / 2 * (x_slope / x_spread + y_slope / y_spread)
     return (cross_slope - spread_slope) / math.sqrt(x_spread * y_spread)
 
 
 @kernel
-def replay_weight(own: Reals, history: Reals, step_size: float) -> float:
+def replay_weight(site: Reals, history: Reals, step_size: float) -> float:
     """A site's weight after one gradient step for each past total, which lie end to end."""
     weight = _FIRST_WEIGHT
     for start in range(0, len(history), 6):
-        weight += step_size * weight_gradient(own, history[start : start + 6])
+        weight += step_size * weight_gradient(site, history[start : start + 6])
         weight = min(max(weight, _LEAST_WEIGHT), 1.0)
     return weight
 
 
 def ascend_weights(site_moments: Reals, step_size: float, n_iterations: int) -> Reals:
     """The same gradient steps in one place, for moments that the sites have disclosed."""
-    history = np.empty(0)
+    history, site_moments = np.empty(0), np.ascontiguousarray(site_moments)
     for _ in range(n_iterations + 1):
-        weights = np.array([replay_weight(own, history, step_size) for own in site_moments])
+        weights = np.array([replay_weight(site, history, step_size) for site in site_moments])
         history = np.append(history, weights @ site_moments)
     return weights
 

@@ -47,6 +47,7 @@ def _seen_and_rarest(margin: Integers, total: int) -> tuple[int, int]:
 
 @part_of_kernel
 def _williams_factor(margin: Integers, total: int) -> float:
+    """n Σ 1/count − 1. Williams divides G² by 1 + the two margins' product / (6 n dof)."""
     factor = -1.0
     for count in margin:
         if count:
@@ -58,6 +59,7 @@ def _williams_factor(margin: Integers, total: int) -> float:
 def _damped_pearson(
     cells: Integers, xs: Integers, ys: Integers, total: int, x_floor: float, y_floor: float
 ) -> float:
+    """n Σ (O − E)² / (X's margin × Y's), with each margin raised to its floor."""
     value = 0.0
     for y in range(len(ys)):
         share, row = ys[y] / total, 0.0
@@ -117,7 +119,10 @@ def batch_moments(
 
 
 def moment_pvalues(moments: Reals, dofs: Integers) -> Reals:
-    """Upper tails of the shifted gamma with these moments, which for chi-square's is chi-square."""
+    """Upper tails of the shifted gamma with these moments, which for chi-square's is chi-square.
+
+    With z the standardised score and a = 4 / skewness², p = Q(a, a + z √a).
+    """
     scores, means, variances, thirds = moments.T
     varies = (dofs > 0) & (variances > 0)
     spreads = np.sqrt(np.where(varies, variances, 1))

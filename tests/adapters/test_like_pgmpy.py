@@ -1,6 +1,8 @@
 """The estimators answer the calls that users make of pgmpy's."""
 
 import pickle
+import subprocess
+import sys
 import warnings
 from functools import partial
 
@@ -14,6 +16,8 @@ from pgmpy.base import DAG, PDAG
 from pgmpy.causal_discovery import PC
 from pgmpy.metrics import CorrelationScore
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 import fedextend as fx
 from fedextend.discovery.result import EdgeRecord, Learned, Result
@@ -128,3 +132,19 @@ def test_what_a_fit_cannot_give_names_the_remedy(fed, study):
         _ = model.ci_test_
     with pytest.raises(fx.OptionError, match="Call fit"):
         fedpc().score(pd.DataFrame())
+
+
+def test_scikit_learn_takes_the_estimators(fed):
+    model = fx.FedPC(alpha=0.05, show_progress=False)
+    assert repr(model) == "FedPC(alpha=0.05, show_progress=False)"
+    with pytest.raises(ValueError, match="got 'alpah'"):
+        model.set_params(alpah=0.1)
+    with pytest.raises(NotFittedError):
+        check_is_fitted(model)
+    check_is_fitted(model.fit(fed))
+
+
+def test_an_estimator_imports_neither_scikit_learn_nor_its_registry():
+    code = "import sys, fedextend as fx; fx.FedPC, fx.FedCSL, fx.FedBOSS; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"sklearn", "fedextend.discovery.registry"} & set(loaded)

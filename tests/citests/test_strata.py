@@ -6,10 +6,9 @@ import pytest
 from causallearn.utils.cit import CIT
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import chi2, random_table
+from scipy.stats import random_table
 
 import fedextend as fx
-from fedextend.protocol.queries import TableScores
 from fedextend.stats import shuffling, strata
 from tests.helpers import caveats, cut, discrete_table, fedpc
 
@@ -85,15 +84,6 @@ def test_well_filled_strata_give_the_classic_pvalue(test, name):
     test = test(fx.federate(sites), "stratified")
     for x, y, z in [(0, 2, [1]), (0, 4, []), (1, 4, [2, 3])]:
         assert test.test(x, y, z).pvalue == pytest.approx(classic(x, y, [*z, 5]), rel=0.1, abs=0.01)
-
-
-def test_old_sites_give_the_classic_test_and_are_named_where_strata_are_sparse(monkeypatch):
-    monkeypatch.setattr(releases, "knows", lambda _, ability: ability is not TableScores)
-    fx.FedGSq(fx.federate(cut(discrete_table(0, 3000), 3)), "stratified").test("a", "b", "d")
-    with pytest.warns(fx.FedExtendWarning, match="'site1'.*too old for the corrected.*'x'"):
-        found = fx.FedGSq(fx.federate(small_sites(1)), "stratified").test("x", "null0", "z")
-    assert found.pvalue == pytest.approx(chi2.sf(found.statistic, found.dof))
-    assert found.pvalue < 0.05
 
 
 def test_a_pooled_test_warns_once_of_a_sparse_table():

@@ -42,8 +42,8 @@ def test_best_subset_equals_brute_force():
 def test_weight_gradient_equals_finite_differences():
     _, moments = site_moments(1, 3)
     total = np.array([0.2, 0.5, 0.9]) @ moments
-    for own in moments:
+    for site in moments:
         slope = (
-            stacking.correlation(total + 1e-6 * own) - stacking.correlation(total - 1e-6 * own)
+            stacking.correlation(total + 1e-6 * site) - stacking.correlation(total - 1e-6 * site)
         ) / 2e-6
-        assert stacking.weight_gradient(own, total) == pytest.approx(slope, rel=1e-5)
+        assert stacking.weight_gradient(site, total) == pytest.approx(slope, rel=1e-5)

@@ -7,7 +7,7 @@ from typing import Any
 from fedextend import options
 from fedextend.citests.base import FederatedTest
 from fedextend.citests.cautious import asks_sites_directly
-from fedextend.discovery.choosing import default_test_name
+from fedextend.citests.registry import TESTS, default_test_name, make_test, test_of
 from fedextend.discovery.constraint.colliders import RULES
 from fedextend.discovery.constraint.search import Search
 from fedextend.discovery.constraint.skeleton import Skeleton
@@ -18,7 +18,6 @@ from fedextend.discovery.estimator import (
     level_and_depth,
 )
 from fedextend.discovery.progress import Progress
-from fedextend.discovery.registry import TESTS, make_test, test_of
 from fedextend.discovery.result import EdgeRecord, Learned, NotFitted
 from fedextend.discovery.study_record import budget_spent
 from fedextend.errors import OptionError
@@ -81,26 +80,24 @@ class ConstraintEstimator(FederatedEstimator):
         test.check_alpha(self._level)
         return test.on(federation).taking_part()
 
-    def _max_depth(self, federation: Federation) -> int | None:
-        limits = [self.max_cond_vars, federation.max_conditioning]
+    def _max_depth(self, federation: Federation, most: int | None = None) -> int | None:
+        limits = [self.max_cond_vars, federation.max_conditioning, most]
         return min((limit for limit in limits if limit is not None), default=None)
 
     def _test_on(self, federation: Federation) -> Any:
-        test = self.ci_test
+        test = default_test_name(federation) if self.ci_test is None else self.ci_test
+        settings = self.test_options or {}
         if isinstance(test, FederatedTest):
             # A copy notes its caveats with this fit, but a subclass may keep state of its own.
             keep = not asks_sites_directly(test) and test.federation.answers_as(federation)
             return test if keep else test.on(federation)
         if isinstance(test, type):
-            return test(federation, **self.test_options or {})
-        if isinstance(test, str) and test in _PGMPY_TESTS:
-            settings = {"yates": True, **(self.test_options or {})}
-            return make_test(_PGMPY_TESTS[test], federation, settings)
-        if test is None or isinstance(test, str):
-            return make_test(
-                test or default_test_name(federation), federation, self.test_options or {}
-            )
-        return test
+            return test(federation, **settings)
+        if not isinstance(test, str):
+            return test
+        if test in _PGMPY_TESTS:
+            return make_test(_PGMPY_TESTS[test], federation, {"yates": True, **settings})
+        return make_test(test, federation, settings)
 
     def _search(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Search:
         test, depth = self._test_on(federation), self._max_depth(federation)

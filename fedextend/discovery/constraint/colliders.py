@@ -1,7 +1,6 @@
 """Which unshielded triples are colliders."""
 
 import itertools
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedextend.arrays import Flags
-from fedextend.discovery.constraint.skeleton import Skeleton
+from fedextend.discovery.constraint.skeleton import Given, Skeleton
 from fedextend.graphs.knowledge import Arc, Knowledge
 
 RULES = ("majority", "separating_set", "causal-learn")
@@ -19,7 +18,6 @@ LARGEST_VOTING_SET = 3
 _MOST_SETS = 300
 
 Triple = tuple[int, int, int]
-Given = tuple[int, ...]
 # For each test (a, b, *set) its p-value, which is NaN if it could not tell.
 Ask = Callable[[list[tuple[int, ...]]], list[float]]
 
@@ -90,14 +88,11 @@ def _untried(skeleton: Skeleton, knowledge: Knowledge, pair: Arc, largest: int) 
     """The skeleton has tried every size up to its separator's, but keeps no marginal p-value."""
     tried = len(skeleton.separators.get(pair, ()))
     sizes = range(tried + 1 if tried else 0, largest + 1)
-    usable = knowledge.may_separate(*pair)
-    sides = [np.flatnonzero(skeleton.adjacent[end] & usable).tolist() for end in pair]
-    draws = [(side, n) for side in sides for n in sizes if math.comb(len(side), n) <= _MOST_SETS]
-    return sorted({given for side, n in draws for given in itertools.combinations(side, n)})
+    return skeleton.neighbour_sets(pair, knowledge, sizes, _MOST_SETS)
 
 
 def _count_votes(middle: int, passed: Mapping[Given, float], skipped: list[Given]) -> Verdict:
-    """A tie goes to the largest p-value."""
+    """A collider if most sets that passed lack the middle. A tie goes to the largest p-value."""
     holding = [pvalue for given, pvalue in passed.items() if middle in given]
     lacking = [pvalue for given, pvalue in passed.items() if middle not in given]
     margin = len(lacking) - len(holding)

@@ -54,10 +54,8 @@ class FedFCI(ConstraintEstimator):
 
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         search = self._search(federation, knowledge, bar)
-        skeleton = search.skeleton()
-        search.thin_by_possible_d_sep(skeleton)
-        verdicts = search.verdicts(skeleton)
-        names = federation.schema.names
-        edges = orient_pag(skeleton, verdicts, search.discriminator(skeleton), knowledge, names)
-        search.note_skipped(skeleton)
+        search.thin_by_possible_d_sep()
+        skeleton, names = search.skeleton, federation.schema.names
+        edges = orient_pag(skeleton, search.verdicts(), search.discriminator(), knowledge, names)
+        search.note_skipped()
         return self._result(edges, skeleton, federation, knowledge, search.test)

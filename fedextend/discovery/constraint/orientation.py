@@ -19,12 +19,8 @@ def orient(
 ) -> list[EdgeRecord]:
     """Knowledge first, then the colliders, then Meek's rules."""
     pairs, unsure = skeleton.edges_under(knowledge)
-    kept = {*pairs, *(pair[::-1] for pair in pairs)}
-    colliders = {
-        (a, middle, b): verdict
-        for (a, middle, b), verdict in verdicts.items()
-        if verdict.collider and {(a, middle), (b, middle)} <= kept
-    }
+    triples = _within(verdicts, pairs)
+    colliders = {triple: verdict for triple, verdict in triples.items() if verdict.collider}
 
     def oriented(known: list[Arc]) -> MarkedGraph:
         graph = MarkedGraph.skeleton(pairs, unsure)
@@ -40,17 +36,24 @@ def orient(
     records = []
     for pair in pairs:
         arc = pair[::-1] if pair[::-1] in arcs else pair
+        is_arrow = arc in arcs
         record = EdgeRecord(
             names[arc[0]],
             names[arc[1]],
-            "directed" if arc in arcs else "undirected",
-            compelled=arc in arcs and arc in compelled,
-            by_knowledge=arc in arcs and (arc in settled or arc not in compelled),
-            conflict=frozenset(pair) in final.conflicts or (arc in arcs and arc[::-1] in insisted),
+            "directed" if is_arrow else "undirected",
+            compelled=is_arrow and arc in compelled,
+            by_knowledge=is_arrow and (arc in settled or arc not in compelled),
+            conflict=frozenset(pair) in final.conflicts or (is_arrow and arc[::-1] in insisted),
             **skeleton.evidence.get(pair, {}),
         )
         records.append(record)
     return records
+
+
+def _within(verdicts: Verdicts, pairs: list[Arc]) -> Verdicts:
+    """Those of the triples whose two edges are both among the pairs."""
+    edges = {*pairs, *(pair[::-1] for pair in pairs)}
+    return {triple: verdicts[triple] for triple in verdicts if {triple[:2], triple[1:]} <= edges}
 
 
 def _strongest_first(colliders: Verdicts, known: Iterable[Arc]) -> list[Arc]:
@@ -77,9 +80,9 @@ def orient_pag(
     knowledge: Knowledge,
     names: list[str],
 ) -> list[EdgeRecord]:
+    """Knowledge first, then the colliders, then Zhang's (2008) rules."""
     pairs, unsure = skeleton.edges_under(knowledge)
-    ends = {*pairs, *(pair[::-1] for pair in pairs)}
-    triples = {t: v for t, v in verdicts.items() if {t[:2], t[1:]} <= ends}
+    triples = _within(verdicts, pairs)
     known = knowledge.marks_of(pairs)
     blank = MarkedGraph.skeleton(pairs, unsure, is_pag=True)
     colliders = [triple for triple, verdict in triples.items() if verdict.collider]

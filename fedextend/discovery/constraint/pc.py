@@ -84,13 +84,13 @@ class FedPC(ConstraintEstimator):
     def _validate(self) -> None:
         options.one_of("evidence", self.evidence, ("tests", "counts", "votes"))
         super()._validate()
-        if self.evidence == "votes" and (
-            self.ci_test not in (None, "fed_gsq") or self.test_options
-        ):
+        if self.evidence != "votes":
+            return
+        if self.ci_test not in (None, "fed_gsq") or self.test_options:
             raise OptionError(
                 'With evidence="votes" each site runs its own G² tests; drop ci_test.'
             )
-        if self.evidence == "votes" and self.collider_rule == "causal-learn":
+        if self.collider_rule == "causal-learn":
             raise OptionError(
                 'With evidence="votes" the sites vote on one separating set; drop collider_rule.'
             )
@@ -109,17 +109,16 @@ class FedPC(ConstraintEstimator):
             verdicts = by_separators(skeleton, skeleton.separators)
         else:
             search = self._search(federation, knowledge, bar)
-            test, skeleton = search.test, search.skeleton()
-            verdicts = search.verdicts(skeleton)
-            search.note_skipped(skeleton)
+            test, skeleton = search.test, search.skeleton
+            verdicts = search.verdicts()
+            search.note_skipped()
         edges = orient(skeleton, verdicts, knowledge, federation.schema.names)
         return self._result(edges, skeleton, federation, knowledge, test)
 
     def _skeleton_by_votes(
         self, federation: Federation, knowledge: Knowledge, bar: Progress
     ) -> Skeleton:
-        max_depth = self._max_depth(federation)
-        depth = min(votes.MAX_DEPTH, votes.MAX_DEPTH if max_depth is None else max_depth)
+        depth = self._max_depth(federation, votes.MAX_DEPTH) or 0
         judge = votes.VoteJudge(federation, self._level)
         skeleton = learn_skeleton(judge, knowledge, depth, bar.begin_batch)
         remedy = 'Use evidence="counts" (--evidence counts), which tests on all the rows.'

@@ -33,9 +33,9 @@ def confirmed(
         for given in [skeleton.separators.get((a, b), ())]
         if all(knowledge.may_separate(end, m, list(given)).all() for end in (a, b))
     }
-    tests = sorted({test for own in checks.values() for test in own})
+    tests = sorted({test for needed in checks.values() for test in needed})
     dependent = {test for test, pvalue in zip(tests, ask(tests), strict=True) if pvalue <= alpha}
-    return [triple for triple, own in checks.items() if dependent.issuperset(own)]
+    return [triple for triple, needed in checks.items() if dependent.issuperset(needed)]
 
 
 def possible_d_sep(
@@ -47,8 +47,7 @@ def possible_d_sep(
     """
     graph = nx.Graph(skeleton.pairs())
     closed = {triple for triple, verdict in verdicts.items() if not verdict.collider}
-    may_cause = _may_cause(graph, sure)
-    ancestors = {node: nx.ancestors(may_cause, node) for node in graph}
+    _, ancestors = _possible_causes(graph, sure)
 
     def reached(start: int, among: set[int]) -> frozenset[int]:
         steps = {(start, node) for node in graph[start] if node in among}
@@ -73,8 +72,8 @@ def possible_d_sep(
 def neighbours_and_spouses(skeleton: Skeleton, verdicts: Verdicts, knowledge: Knowledge) -> Pools:
     """What causal-learn takes for possible-d-sep. It stops at the first collider of a path."""
     graph = nx.Graph(skeleton.pairs())
-    may_cause = _may_cause(graph, (t for t, verdict in verdicts.items() if verdict.collider))
-    ancestors = {node: nx.ancestors(may_cause, node) for node in graph}
+    colliders = (triple for triple, verdict in verdicts.items() if verdict.collider)
+    may_cause, ancestors = _possible_causes(graph, colliders)
 
     def pool(end: int, other: int) -> frozenset[int]:
         near = set(graph[end]) - {other}
@@ -91,10 +90,13 @@ def neighbours_and_spouses(skeleton: Skeleton, verdicts: Verdicts, knowledge: Kn
     return {(a, b): (pool(a, b), pool(b, a)) for a, b in skeleton.pairs()}
 
 
-def _may_cause(graph: nx.Graph, colliders: Iterable[Triple]) -> nx.DiGraph:
+def _possible_causes(
+    graph: nx.Graph, colliders: Iterable[Triple]
+) -> tuple[nx.DiGraph, dict[int, set[int]]]:
+    """The arcs that no collider rules out, and each node's ancestors along them."""
     arcs = graph.to_directed()
     arcs.remove_edges_from((middle, end) for a, middle, b in colliders for end in (a, b))
-    return arcs
+    return arcs, {node: nx.ancestors(arcs, node) for node in graph}
 
 
 class UntriedSets:
@@ -103,6 +105,7 @@ class UntriedSets:
     def __init__(self, skeleton: Skeleton, pools: Pools) -> None:
         self._pools = dict(sorted(pools.items()))
         self._beside = [frozenset(np.flatnonzero(row).tolist()) for row in skeleton.adjacent]
+        self.largest = max(map(len, itertools.chain(*pools.values())), default=0)
 
     def count(self, size: int, pairs: Iterable[Arc] | None = None) -> int:
         """By inclusion and exclusion: in either pool, and beside neither end."""
@@ -115,9 +118,6 @@ class UntriedSets:
                 whole, both, one, other = (math.comb(n, size) for n in sizes)
                 total += sign * (whole + both - one - other)
         return total
-
-    def largest(self) -> int:
-        return max((len(pool) for pools in self._pools.values() for pool in pools), default=0)
 
     def left_after(self, size: int) -> list[Arc]:
         """The edges that have larger sets."""

@@ -7,9 +7,9 @@ from typing import Any
 from fedextend import catalogue
 from fedextend.citests.base import PVALUE
 from fedextend.citests.cautious import CautiousTest
-from fedextend.discovery.constraint import colliders, possible_d_sep, skeleton
+from fedextend.discovery.constraint import colliders, possible_d_sep
 from fedextend.discovery.constraint.colliders import Verdicts
-from fedextend.discovery.constraint.skeleton import PValueJudge, Skeleton, learn_skeleton
+from fedextend.discovery.constraint.skeleton import BY_POLICY, UNTESTED, PValueJudge, learn_skeleton
 from fedextend.discovery.progress import Progress
 from fedextend.federation.federation import Federation
 from fedextend.graphs.fci_rules import Discriminate, Path
@@ -23,7 +23,7 @@ MOST_D_SEP_TESTS = 1_000_000
 
 @dataclass
 class Search:
-    """One fit's tests, all through one `CautiousTest`."""
+    """One fit's tests, all through one `CautiousTest`. Making it runs the skeleton phase."""
 
     test: Any
     federation: Federation
@@ -36,49 +36,52 @@ class Search:
     def __post_init__(self) -> None:
         self._cautious = CautiousTest(self.test, self.federation, self.alpha)
         self._judge = PValueJudge(self._cautious.outcomes, self.alpha, self.knowledge.required)
+        self.skeleton = learn_skeleton(
+            self._judge, self.knowledge, self.max_depth, self.bar.begin_batch
+        )
 
-    def skeleton(self) -> Skeleton:
-        return learn_skeleton(self._judge, self.knowledge, self.max_depth, self.bar.begin_batch)
-
-    def thin_by_possible_d_sep(self, found: Skeleton) -> None:
+    def thin_by_possible_d_sep(self) -> None:
         """Remove the edges that a subset of possible-d-sep separates."""
-        verdicts = colliders.by_separators(found, self._separators(found))
+        skeleton, knowledge = self.skeleton, self.knowledge
+        verdicts = colliders.by_separators(skeleton, self._separators())
         if self.rule == "causal-learn":
-            pools = possible_d_sep.neighbours_and_spouses(found, verdicts, self.knowledge)
+            pools = possible_d_sep.neighbours_and_spouses(skeleton, verdicts, knowledge)
         else:
-            sure = possible_d_sep.confirmed(found, verdicts, self.knowledge, self._ask, self.alpha)
-            pools = possible_d_sep.possible_d_sep(found, verdicts, sure, self.knowledge)
-        required = {(min(arc), max(arc)) for arc in self.knowledge.required}
-        tests = possible_d_sep.UntriedSets(found, {p: pools[p] for p in pools.keys() - required})
-        allowed = tests.largest() if self.max_depth is None else self.max_depth
+            sure = possible_d_sep.confirmed(skeleton, verdicts, knowledge, self._ask, self.alpha)
+            pools = possible_d_sep.possible_d_sep(skeleton, verdicts, sure, knowledge)
+        removable = pools.keys() - {(min(arc), max(arc)) for arc in knowledge.required}
+        tests = possible_d_sep.UntriedSets(skeleton, {pair: pools[pair] for pair in removable})
+        allowed = tests.largest if self.max_depth is None else self.max_depth
         # A pair that one variable separates does not outlive the skeleton phase.
         size, count = 1, 0
-        while size < min(allowed, tests.largest(), MAX_TEST_COLUMNS - 2):
-            if count + (more := tests.count(size + 1)) > MOST_D_SEP_TESTS:
+        while size < min(allowed, tests.largest, MAX_TEST_COLUMNS - 2):
+            with_next_size = count + tests.count(size + 1)
+            if with_next_size > MOST_D_SEP_TESTS:
                 break
-            size, count = size + 1, count + more
+            size, count = size + 1, with_next_size
         if count:
             self.bar.begin_batch("possible-d-sep", count)
-            found.remove(self._judge.separated(found, tests.blocks(range(2, size + 1))))
+            skeleton.remove(self._judge.separated(skeleton, tests.blocks(range(2, size + 1))))
         by_policy = size >= allowed and allowed == self.federation.max_conditioning
         if size < allowed or by_policy:
-            cause = skeleton.BY_POLICY if by_policy else "Give tiers, or fewer variables."
+            cause = BY_POLICY if by_policy else "Give tiers, or fewer variables."
             self._note(
-                (pair for pair in tests.left_after(size) if found.adjacent[pair]),
+                (pair for pair in tests.left_after(size) if skeleton.adjacent[pair]),
                 f"Possible-d-sep tried no set of over {min(size, allowed)} variables, so some "
                 f"edges may be indirect. {cause}",
             )
 
-    def _separators(self, found: Skeleton) -> Mapping[Arc, Iterable[int]]:
+    def _separators(self) -> Mapping[Arc, Iterable[int]]:
         """What the collider rule takes to have separated each pair, without further tests."""
-        united = self.rule == "causal-learn"
-        return colliders.united_separators(found) if united else found.separators
+        if self.rule == "causal-learn":
+            return colliders.united_separators(self.skeleton)
+        return self.skeleton.separators
 
-    def verdicts(self, found: Skeleton) -> Verdicts:
+    def verdicts(self) -> Verdicts:
         if self.rule != "majority":
-            return colliders.by_separators(found, self._separators(found))
+            return colliders.by_separators(self.skeleton, self._separators())
         verdicts = colliders.by_majority(
-            found, self.knowledge, self.max_depth, self._ask, self.alpha
+            self.skeleton, self.knowledge, self.max_depth, self._ask, self.alpha
         )
         self._note(
             ((a, b) for (a, _, b), verdict in verdicts.items() if verdict.doubtful),
@@ -88,9 +91,9 @@ class Search:
         )
         return verdicts
 
-    def discriminator(self, found: Skeleton) -> Discriminate:
+    def discriminator(self) -> Discriminate:
         """Whether the last but one of a discriminating path is a collider."""
-        separators = self._separators(found)
+        separators = self._separators()
         pvalues: dict[tuple[int, ...], float] = {}
 
         def separator(path: Path) -> set[int]:
@@ -124,9 +127,9 @@ class Search:
             return as_causal_learn
         return lambda paths: list(map(by_separator, paths))
 
-    def note_skipped(self, found: Skeleton) -> None:
+    def note_skipped(self) -> None:
         self.federation.notes.add(
-            *self._cautious.caveats(found.adjacent.__getitem__, skeleton.UNTESTED)
+            *self._cautious.caveats(self.skeleton.adjacent.__getitem__, UNTESTED)
         )
 
     def _note(self, pairs: Iterable[Arc], doubt: str) -> None:

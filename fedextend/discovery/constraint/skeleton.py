@@ -1,4 +1,8 @@
-"""The skeleton phase of PC-stable: one batch of tests for each depth."""
+"""The skeleton phase of PC-stable: one batch of tests for each depth.
+
+At depth d, an edge a – b goes if a ⊥ b given some d neighbours of a or of b. The neighbours are
+those at the start of that depth, so the order of the variables has no say.
+"""
 
 import functools
 import itertools
@@ -20,16 +24,20 @@ from fedextend.protocol.queries import PAD
 # The search ends before a depth that would need more conditional tests than this.
 MOST_TESTS_AT_A_DEPTH = 20_000_000
 _BLOCK_TESTS = 2**20
+_MOST_CHOICES_KEPT = 2**12
 
 UNTESTED = "they have no edge, though they may be dependent"
 BY_POLICY = "The sites allow no larger set, under their rule max_conditioning. Ask their stewards."
+
+# A conditioning set, in ascending order.
+Given = tuple[int, ...]
 
 
 @dataclass
 class Skeleton:
     adjacent: Flags
     # For pairs (a < b) that a non-empty set separated, that set.
-    separators: dict[Arc, tuple[int, ...]] = field(default_factory=dict)
+    separators: dict[Arc, Given] = field(default_factory=dict)
     # For pairs (a < b) that have an edge, the fields of its record.
     evidence: dict[Arc, dict[str, Any]] = field(default_factory=dict)
     depth: int = -1
@@ -58,24 +66,39 @@ class Skeleton:
         pairs = [(a, b) for a, b in found if knowledge.allowed[a, b] or knowledge.allowed[b, a]]
         return pairs, sorted((set(found) | self.untested) - set(pairs))
 
+    def neighbour_sets(
+        self, pair: Arc, knowledge: Knowledge, sizes: range, most: float = math.inf
+    ) -> list[Given]:
+        """The sets of either end's neighbours, but no size of which an end has over `most`."""
+        usable = knowledge.may_separate(*pair)
+        sets: set[Given] = set()
+        for end in pair:
+            neighbours = np.flatnonzero(self.adjacent[end] & usable).tolist()
+            for size in sizes:
+                if math.comb(len(neighbours), size) <= most:
+                    sets.update(itertools.combinations(neighbours, size))
+        return sorted(sets)
+
     def caveats(self, names: list[str], by_policy: bool) -> list[Caveat]:
         """Of a search that ended early, unless at a depth that its user chose."""
-        too_many = f"The next would need over {MOST_TESTS_AT_A_DEPTH:,} tests. Use FedCSL."
-        if self.gave_up or (self.bounded and by_policy):
-            return cut_short(
-                self.pairs(), self.depth, names, too_many if self.gave_up else BY_POLICY
-            )
-        return []
+        if self.gave_up:
+            cause = f"The next would need over {MOST_TESTS_AT_A_DEPTH:,} tests. Use FedCSL."
+        elif self.bounded and by_policy:
+            cause = BY_POLICY
+        else:
+            return []
+        return cut_short(self.pairs(), self.depth, names, cause)
 
-    def sets_that_passed(self, pairs: Iterable[Arc]) -> dict[Arc, dict[tuple[int, ...], float]]:
+    def sets_that_passed(self, pairs: Iterable[Arc]) -> dict[Arc, dict[Given, float]]:
         """For each pair, the sets of its separator's size that passed, with their p-values."""
-        found: dict[Arc, dict[tuple[int, ...], float]] = {pair: {} for pair in pairs}
+        found: dict[Arc, dict[Given, float]] = {pair: {} for pair in pairs}
         keys = [a << 32 | b for a, b in found]
         for tests, pvalues in self.passes:
             wanted = np.isin(_pair_keys(tests), keys)
             rows = zip(tests[wanted].tolist(), pvalues[wanted].tolist(), strict=True)
             for (a, b, *given), pvalue in rows:
-                if len(members := _unpadded(given)) == len(self.separators[a, b]):
+                members = _unpadded(given)
+                if len(members) == len(self.separators[a, b]):
                     found[a, b][members] = pvalue
         return found
 
@@ -98,7 +121,8 @@ def learn_skeleton(
     """
     skeleton = Skeleton(~np.eye(len(knowledge.allowed), dtype=bool) if start is None else start)
     for depth in itertools.count():
-        if not (count := _count_tests(skeleton.adjacent, depth, knowledge)):
+        count = _count_tests(skeleton.adjacent, depth, knowledge)
+        if not count:
             break
         skeleton.bounded = max_depth is not None and depth > max_depth
         degrees = skeleton.adjacent.sum(axis=1).tolist()
@@ -149,7 +173,9 @@ def tests_at(adjacent: Flags, depth: int, knowledge: Knowledge) -> Iterator[Indi
         neighbours = np.flatnonzero(row).astype(np.int32)
         if len(neighbours) <= depth:
             continue
-        chosen = neighbours[_one_and_others(len(neighbours), depth)]
+        is_small = math.comb(len(neighbours), depth + 1) < _MOST_CHOICES_KEPT
+        choices = _kept_choices if is_small else _choices
+        chosen = neighbours[choices(len(neighbours), depth)]
         other, given = chosen[:, :1], chosen[:, 1:]
         # A set that lies beside both ends is taken from the lower end only.
         fresh = (other[:, 0] > node) | ~adjacent[other, given].all(axis=1)
@@ -163,19 +189,14 @@ def tests_at(adjacent: Flags, depth: int, knowledge: Knowledge) -> Iterator[Indi
         yield np.concatenate(block)
 
 
-def _one_and_others(count: int, depth: int) -> Indices:
-    """Every way to choose one of `count` things and `depth` of the rest."""
-    small = math.comb(count, depth + 1) < 2**12
-    return (_small_choices if small else _choices)(count, depth)
-
-
 def _choices(count: int, depth: int) -> Indices:
+    """Every way to choose one of `count` things and `depth` of the rest."""
     subsets = np.fromiter(itertools.combinations(range(count), depth + 1), (np.int32, (depth + 1,)))
     orders = [[one, *range(one), *range(one + 1, depth + 1)] for one in range(depth + 1)]
     return subsets[:, orders].reshape(-1, depth + 1)
 
 
-_small_choices = functools.lru_cache(maxsize=256)(_choices)
+_kept_choices = functools.lru_cache(maxsize=256)(_choices)
 
 
 class PValueJudge:
@@ -193,9 +214,10 @@ class PValueJudge:
         for block in tests:
             outcomes = self._evaluate(block)
             answered = ~np.isnan(outcomes[:, PVALUE])
+            passing = outcomes[:, PVALUE] > self._alpha
             if block.shape[1] == 2:
                 untested.append(block[~answered])
-            elif (passing := outcomes[:, PVALUE] > self._alpha).any():
+            else:
                 skeleton.passes.append((block[passing], outcomes[passing, PVALUE]))
             leaders.append(self._best_of_each_pair(block[answered], outcomes[answered]))
         best, outcomes = leaders[0]
@@ -225,7 +247,7 @@ class PValueJudge:
         return tests[best], outcomes[best]
 
 
-def _unpadded(given: list[int]) -> tuple[int, ...]:
+def _unpadded(given: list[int]) -> Given:
     return tuple(node for node in given if node != PAD)
 
 

@@ -1,13 +1,12 @@
 """The published FedPC (Huang et al. 2023): sites prune on their own rows, and vote."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from fedextend.arrays import Array, Indices, Integers
-from fedextend.discovery.constraint.skeleton import Skeleton
+from fedextend.discovery.constraint.skeleton import Given, Skeleton
 from fedextend.federation.federation import Federation
 from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.limits import MAX_ITEMS
@@ -29,7 +28,7 @@ class VoteJudge:
         items = np.concatenate(list(tests))
         items = items[np.lexsort((items[:, 1], items[:, 0]))]
         pairs, groups = np.unique(items[:, :2], axis=0, return_inverse=True)
-        answers = self._ask(items, groups.ravel(), "kept", np.zeros(len(items)))
+        answers = self._ask(items, groups.ravel(), "kept")
         kept = np.concatenate([answer[:-1] for answer in answers])
         n_sites, self.rows = len(self._federation.roster), int(answers[0][-1])
         for (a, b), count in zip(pairs[kept > 0].tolist(), kept[kept > 0].tolist(), strict=True):
@@ -38,7 +37,7 @@ class VoteJudge:
 
     def separators(
         self, skeleton: Skeleton, knowledge: Knowledge, pairs: Sequence[Arc], depth: int
-    ) -> dict[Arc, tuple[int, ...]]:
+    ) -> dict[Arc, Given]:
         """For each pair, the set with the largest p-value at any site, to within 1/256.
 
         A maximum is not a sum. So one round finds the highest bin that any site reaches, and in a
@@ -46,23 +45,26 @@ class VoteJudge:
         """
         if not pairs:
             return {}
-        choices = [_candidate_sets(skeleton, knowledge, pair, depth) for pair in pairs]
+        sizes = range(depth + 1)
+        choices = [sorted(skeleton.neighbour_sets(p, knowledge, sizes), key=len) for p in pairs]
         items = queries.padded(
             [pair + given for pair, sets in zip(pairs, choices, strict=True) for given in sets]
         )
         groups = np.repeat(np.arange(len(pairs)), [len(sets) for sets in choices])
-        histograms = np.concatenate(self._ask(items, groups, "histogram", np.zeros(len(items))))
+        histograms = np.concatenate(self._ask(items, groups, "histogram"))
         reached = histograms.reshape(len(pairs), -1) > 0
         highest = queries.PVALUE_BINS - 1 - reached[:, ::-1].argmax(axis=1)
         votes = np.concatenate(self._ask(items, groups, "winner", highest[groups]))
         by_pair = np.split(votes, np.flatnonzero(np.diff(groups)) + 1)
         return {
-            pair: sets[own.argmax()]
-            for pair, sets, own in zip(pairs, choices, by_pair, strict=True)
+            pair: sets[tally.argmax()]
+            for pair, sets, tally in zip(pairs, choices, by_pair, strict=True)
         }
 
-    def _ask(self, items: Indices, groups: Array, report: Any, bins: Array) -> list[Integers]:
+    def _ask(self, items: Indices, groups: Array, report: Any, bins: Any = 0) -> list[Integers]:
         """Splits a large batch between groups, never within one."""
+        numbers = groups.astype(np.int32)[:, None]
+        bins = np.full(len(items), bins, np.int32)[:, None]
         starts = np.append(np.flatnonzero(np.diff(groups, prepend=-1)), len(groups))
         capacity = self._federation.sender.capacity - 1
         most_groups = capacity // (queries.PVALUE_BINS if report == "histogram" else 1)
@@ -72,22 +74,10 @@ class VoteJudge:
             fitting = np.searchsorted(starts, starts[first] + most_items, "right") - 1
             last = int(np.clip(fitting, first + 1, first + most_groups))
             part = slice(starts[first], starts[last])
-            numbers, levels = (
-                a.astype(np.int32)[:, None] for a in (groups[part] - first, bins[part])
-            )
             answers += self._federation.sender.sum(
-                queries.SeparationVotes(items[part], numbers, report, self._alpha, levels)
+                queries.SeparationVotes(
+                    items[part], numbers[part] - first, report, self._alpha, bins[part]
+                )
             )
             first = last
         return answers
-
-
-def _candidate_sets(
-    skeleton: Skeleton, knowledge: Knowledge, pair: Arc, depth: int
-) -> list[tuple[int, ...]]:
-    usable = knowledge.may_separate(*pair)
-    sides = [np.flatnonzero(skeleton.adjacent[node] & usable).tolist() for node in pair]
-    sets = {
-        s for side in sides for size in range(depth + 1) for s in itertools.combinations(side, size)
-    }
-    return sorted(sets, key=lambda given: (len(given), given))
