@@ -71,7 +71,8 @@ class FedCMH(TableTest):
     def _test_tables(self, items: Indices) -> tuple[Reals, Flags]:
         trend = self._scored[items[:, :2]]
         for index in np.unique(items[:, :2][trend]).tolist():
-            if (column := self.federation.schema.columns[index]).gap_level:
+            column = self.federation.schema.columns[index]
+            if column.gap_level:
                 raise OptionError(
                     f"Column {column.name!r} has a level for missing values, which has no place in "
                     'a trend. Leave it out of trend=, or federate without missing="category".'

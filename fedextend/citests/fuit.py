@@ -44,8 +44,9 @@ class FUIT(FederatedTest):
 
     def _prepare(self, columns: list[int]) -> None:
         """Each bandwidth is the geometric mean, by rows, of the sites' median distances."""
-        if unknown := [column for column in columns if np.isnan(self._bandwidths[column])]:
-            query = queries.Bandwidths(queries.padded([[column] for column in unknown]))
+        unknown = [column for column in columns if np.isnan(self._bandwidths[column])]
+        if unknown:
+            query = queries.Bandwidths(queries.one_each(unknown))
             logs, rows = self.federation.sender.sum_rows(query).T
             self._bandwidths[unknown] = np.exp(from_fixed(logs) / np.maximum(rows, 1))
 

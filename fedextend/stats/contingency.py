@@ -27,6 +27,7 @@ def table_statistic(
 ) -> tuple[float, int, int]:
     """The statistic, degrees of freedom and rows of a table laid out as [stratum, y, x].
 
+    G² = 2 Σ O log(O / E), and Pearson's is Σ (O − E)² / E, with E from the stratum's margins.
     Each stratum adds (non-empty rows − 1) × (non-empty columns − 1) degrees of freedom.
     `margins` is scratch space for `x_levels + y_levels` numbers.
     """

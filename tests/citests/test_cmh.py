@@ -78,7 +78,7 @@ def test_a_batch_of_any_shapes_is_one_round_and_can_be_split(fed, monkeypatch):
     hypotheses, before = [(0, y, [9]) for y in range(1, 9)], fed.traffic.rounds
     together = fx.FedCMH(fed).test_many(hypotheses)
     assert fed.traffic.rounds - before == 1
-    monkeypatch.setattr("fedextend.federation.sender.sums.OpenSums.capacity", 20)
+    monkeypatch.setattr("fedextend.federation.sums.OpenSums.capacity", 20)
     assert fx.FedCMH(fed).test_many(hypotheses) == together
 
 

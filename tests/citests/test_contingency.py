@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy.stats import chi2
 
 import fedextend as fx
-from benchmarks.attempts import listening
-from tests.helpers import codes, cut, discrete_table
+from fedextend.protocol.messages import Sum
+from tests.helpers import codes, cut, discrete_table, record_messages
 
 PEERS = [(fx.FedGSq, "gsq"), (fx.FedChiSq, "chisq")]
 
@@ -112,7 +112,7 @@ def test_a_batch_is_one_round_and_repeats_are_free(fed):
 def test_a_batch_too_large_for_one_answer_is_split(fed, monkeypatch):
     hypotheses = [(0, y, [z]) for y in range(1, 5) for z in range(5, 10)]
     expected = fx.FedGSq(fed).test_many(hypotheses)
-    monkeypatch.setattr("fedextend.federation.sender.sums.OpenSums.capacity", 100)
+    monkeypatch.setattr("fedextend.federation.sums.OpenSums.capacity", 100)
     before = fed.traffic.rounds
     assert fx.FedGSq(fed).test_many(hypotheses) == expected
     assert fed.traffic.rounds - before == 3
@@ -162,9 +162,11 @@ def test_tests_of_the_same_columns_share_one_table(seed, cells_at_once):
         for own in itertools.combinations(range(5), width)
         for a, b in itertools.combinations(own, 2)
     ]
-    with pytest.MonkeyPatch.context() as patch, listening() as totals:
+    with pytest.MonkeyPatch.context() as patch:
+        log = record_messages(patch)
         patch.setattr("fedextend.federation.tables._CELLS_AT_ONCE", cells_at_once)
         found = fx.FedGSq(fx.federate(cut(table, 3))).test_many(asked)
     peer = CIT(codes(table), "gsq")
     assert [own.pvalue for own in found] == pytest.approx([peer(*own) for own in asked], abs=1e-9)
-    assert len(totals[0][0].columns) == 10 + 10 + 5
+    first = next(message[1] for message in log if isinstance(message[1], Sum))
+    assert len(first.queries[0].columns) == 10 + 10 + 5

@@ -202,6 +202,6 @@ def test_resamples_from_python_and_the_command_line(fed, study, tmp_path):
         table.to_csv(tmp_path / f"{name}.csv", index=False)
     files, out = sorted(tmp_path.glob("*.csv")), tmp_path / "out"
     command("discover", *files, "--method", "fci", "--resamples", 2, "--out", out)
-    saved = fx.load(next(out.glob("*.json")))
+    saved = fx.load(out / "result.json")
     assert saved.method == "FCI"
     assert saved.edges_.equals(model.edges_)

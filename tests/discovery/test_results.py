@@ -93,3 +93,13 @@ def test_notebook_display_escapes_names(study):
     assert "<img" in page
     assert "&lt;script&gt;" in page
     assert "<script>" not in page
+
+
+def test_a_site_that_refuses_a_later_batch_of_tables_is_left_out_of_all(monkeypatch):
+    *large, small = cut(discrete_table(0, 3000, (2, 2, 4, 4)), 3)
+    dag = [("a", "b"), ("b", "d"), ("c", "d")]
+    fed = fx.federate([*large, small[:40]], policy=fx.Policy(max_cells_per_row=0.5))
+    expected = fx.fit_parameters(dag, large).get_cpds()
+    monkeypatch.setattr("fedextend.federation.sums.OpenSums.capacity", 32)
+    with pytest.warns(fx.FedExtendWarning, match="'site3' is left out"):
+        assert fx.fit_parameters(dag, fed).get_cpds() == expected

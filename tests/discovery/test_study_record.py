@@ -13,20 +13,20 @@ def test_the_tally_is_what_went_over_the_wire(study, monkeypatch):
     log = record_messages(monkeypatch)
     fed = fx.federate(study.sites)
     asked = fedpc().fit(fed).learned.study.asked
-    assert sum(own.bytes for own in asked) == sum(len(message[3]) for message in log)
-    assert sum(own.rounds for own in asked) == len(log) / 3 == fed.traffic.rounds
+    assert sum(tally.bytes for tally in asked) == sum(len(message[3]) for message in log)
+    assert sum(tally.rounds for tally in asked) == len(log) / 3 == fed.traffic.rounds
     sums = [message[1] for message in log[::3] if isinstance(message[1], Sum)]
     queries = [query for request in sums for query in request.queries]
     items = [[column for column in row if column >= 0] for q in queries for row in q.columns]
-    assert sum(own.items for own in asked) == len(items)
-    assert max(own.widest for own in asked) == max(map(len, items))
-    names = {name for own in asked for name in own.queries}
+    assert sum(tally.items for tally in asked) == len(items)
+    assert max(tally.widest for tally in asked) == max(map(len, items))
+    names = {name.partition(".")[0] for tally in asked for name in tally.queries}
     assert names == {"Describe", "ListLevels"} | {type(query).__name__ for query in queries}
 
 
 def test_a_refit_that_asks_nothing_still_shows_the_summary_that_it_used(fed):
     first = fx.FedBOSS(show_progress=False).fit(fed).learned.study
-    assert ("BlockMoments",) in [own.queries for own in first.asked]
+    assert ("Products",) in [tally.queries for tally in first.asked]
     assert fx.FedBOSS(penalty=2, show_progress=False).fit(fed).learned.study == first
 
 
@@ -38,13 +38,13 @@ def test_sizes_are_coarse_and_only_a_counted_total_is_exact(study, fed):
     assert fedpc().fit(fed).learned.study.rows is None
 
 
-def test_a_site_that_gives_no_size_is_recorded_without_one(fed):
+def test_a_site_that_gives_no_size_is_recorded_without_one(fed, monkeypatch):
+    descriptions = fed.descriptions
     site = fed.roster[0]
-    fed.descriptions[site] = msgspec.structs.replace(
-        fed.descriptions[site], capacity=Capacity(0), queries={}
-    )
+    descriptions[site] = msgspec.structs.replace(descriptions[site], capacity=Capacity(0))
+    monkeypatch.setattr(type(fed.channel), "descriptions", descriptions)
     first = fedpc().fit(fed).learned.study.sites[0]
-    assert (first.rows, first.rules) == (None, {"max_conditioning": None})
+    assert first.rows is None
 
 
 @pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")

@@ -217,7 +217,7 @@ class PValueJudge:
             passing = outcomes[:, PVALUE] > self._alpha
             if block.shape[1] == 2:
                 untested.append(block[~answered])
-            else:
+            elif passing.any():
                 skeleton.passes.append((block[passing], outcomes[passing, PVALUE]))
             leaders.append(self._best_of_each_pair(block[answered], outcomes[answered]))
         best, outcomes = leaders[0]
