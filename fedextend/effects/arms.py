@@ -50,9 +50,9 @@ def _grid(design: Design) -> dict[str, int]:
     margins, arms = design.margins, design.exposed + 1
     most = margins.events / arms / max(_EVENTS_PER_CELL, design.federation.policies.smallest_cell)
     capacities = design.federation.policies.capacities
-    rows = np.array([own.rows for own in capacities], float)
+    rows = np.array([site.rows for site in capacities], float)
     people = rows * min(margins.people / max(rows.sum(), 1), 1)
-    cells = np.maximum(people, 1) * [own.max_cells_per_row or np.inf for own in capacities]
+    cells = np.maximum(people, 1) * [site.max_cells_per_row or np.inf for site in capacities]
     shares = [1 - _SHARE_OF_ROWS, 0.5]
     by_most, by_half = np.quantile(cells, shares, weights=rows + 1, method="inverted_cdf")
     allowed = max(by_most, min(by_half, _FEWEST_INTERVALS * arms))
@@ -70,7 +70,10 @@ def _grid(design: Design) -> dict[str, int]:
 def _curves(
     design: Design, query: queries.LifeTable, answer: Integers
 ) -> list[tuple[CurvePoint, ...]]:
-    """By the life-table method. No point rests on a count that the policies call small."""
+    """By the life-table method: survival is Π (1 - events / people at risk) over the intervals.
+
+    No point rests on a count that the policies call small.
+    """
     least, found = max(design.federation.policies.smallest_cell, 1), []
     for table in answer[1:].reshape(query.n_arms, -1, 4):
         weight, at_risk = from_fixed(table[:, 2:]).T
@@ -83,7 +86,8 @@ def _curves(
                 points.append(CurvePoint(float(time), float(survival), followed, events))
                 events = 0
         found.append(tuple(points))
-    if (shown := int(answer[0])) < design.margins.people:
+    shown = int(answer[0])
+    if shown < design.margins.people:
         text = (
             f"The survival curves rest on {shown:,} of the {design.margins.people:,} people. The "
             "other sites are too small for that grid, under their rule max_cells_per_row. So the "

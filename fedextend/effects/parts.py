@@ -1,9 +1,16 @@
 """The figures that an effect is made of."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
+import numpy as np
+
+from fedextend.figures import number
+from fedextend.protocol.spelling import Label
+
+Names = tuple[str, ...]
+Status = Literal["estimated", "no path", "open", "not identified"]
 
 
 class Interval(msgspec.Struct, frozen=True):
@@ -14,14 +21,30 @@ class Interval(msgspec.Struct, frozen=True):
     high: float
     pvalue: float
 
-    def __str__(self) -> str:
-        # Enough digits to tell the ends apart, as of an odds ratio for one small unit.
+    @classmethod
+    def around(
+        cls, estimate: float, error: float, null: Any, unit: float, is_ratio: bool = False
+    ) -> "Interval":
+        """Wald's: (estimate ± q error) unit, where q is the 97.5% point of the `null` distribution.
+
+        A ratio is the exponential of that.
+        """
+        points = estimate * unit + np.array([0, -1, 1]) * null.isf(0.025) * error * abs(unit)
+        point, low, high = (np.exp(points.clip(-700, 700)) if is_ratio else points).tolist()
+        return cls(point, low, high, float(2 * null.sf(abs(estimate) / error)))
+
+    @property
+    def points(self) -> tuple[float, float, float]:
+        return self.estimate, self.low, self.high
+
+    @property
+    def digits(self) -> int:
+        """Enough to tell the ends apart, as of an odds ratio for one small unit."""
         narrowness = abs(self.estimate) / (self.high - self.low or math.inf)
-        digits = 2 + math.ceil(math.log10(narrowness if 10 < narrowness < 1e15 else 10))
-        estimate, low, high = (
-            f"{x:#.{digits}g}".rstrip(".") for x in (self.estimate, self.low, self.high)
-        )
-        return f"{estimate} (95% CI {low} to {high})"
+        return 2 + math.ceil(math.log10(narrowness)) if 10 < narrowness < 1e15 else 3
+
+    def __str__(self) -> str:
+        return "{} (95% CI {} to {})".format(*(number(x, self.digits) for x in self.points))
 
 
 UNKNOWN = Interval(math.nan, math.nan, math.nan, math.nan)
@@ -38,7 +61,7 @@ class Contrast(msgspec.Struct, frozen=True):
     # Of hazards or of rates.
     ratio: Interval | None = None
     # The level that is compared with the reference.
-    level: bool | int | float | str | None = None
+    level: Label | None = None
 
     @property
     def main(self) -> Interval:
@@ -69,7 +92,7 @@ class Arm(msgspec.Struct, frozen=True):
     `adjusted` is what the model expects of all rows, had they that level.
     """
 
-    level: bool | int | float | str | None
+    level: Label | None
     n: int
     observed: float
     adjusted: float | None = None
@@ -79,9 +102,9 @@ class Arm(msgspec.Struct, frozen=True):
 class Estimate(msgspec.Struct, frozen=True):
     """What one adjustment set gives. A figure that could not be had is None."""
 
-    adjusted_for: tuple[str, ...]
+    adjusted_for: Names
     n: int
-    sites: tuple[str, ...]
+    sites: Names
     contrasts: tuple[Contrast, ...]
     heterogeneity_pvalue: float | None = None
     i_squared: float | None = None
@@ -90,11 +113,10 @@ class Estimate(msgspec.Struct, frozen=True):
     assuming: str = ""
     # Whether it is zero because the graph has no path from exposure to outcome, and is no fit.
     by_graph: bool = False
-    # From version 2 on.
     clusters: int | None = None
     compares_sites: bool = False
     weighted: bool = False
-    curved: tuple[str, ...] = ()
+    curved: Names = ()
     # Of a curved exposure: a value on each side of its mean, against the mean.
     along_curve: tuple[Contrast, ...] = ()
     # The reference comes first.
@@ -105,7 +127,7 @@ class Estimate(msgspec.Struct, frozen=True):
 
 
 class Subgroup(msgspec.Struct, frozen=True):
-    level: bool | int | float | str
+    level: Label
     estimate: Estimate
 
 
@@ -120,5 +142,5 @@ class Leaning(msgspec.Struct, frozen=True):
     probability: float
     change: Literal["reversed", "absent"]
     estimate: float
-    adjusted_for: tuple[str, ...] | None
+    adjusted_for: Names | None
     contrast: Contrast | None

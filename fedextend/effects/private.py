@@ -4,23 +4,31 @@ import numpy as np
 from scipy import stats
 
 from fedextend import catalogue
+from fedextend.arrays import Integers
 from fedextend.caveats import Caveat
 from fedextend.effects.parts import Contrast, Estimate, Interval
 from fedextend.effects.sensitivity import robustness_value
 from fedextend.errors import SchemaError, listed
 from fedextend.federation.federation import Federation
+from fedextend.figures import round_number
+from fedextend.protocol.schema import Column
 from fedextend.protocol.sensitivity import DIAGONAL_WEIGHT, OTHER_WEIGHT
 from fedextend.summary.fetching import summary_of
-from fedextend.summary.summary import Summary
+from fedextend.summary.layout import Layout
 
 # The estimate is biased where noise makes up more than this share of what tells the terms apart.
 _NOISY_SHARE = 0.1
 
 
 def from_summary(federation: Federation, columns: tuple[int, ...]) -> Estimate:
-    """`columns` are the outcome, the exposure, and then the adjustment set."""
+    """`columns` are the outcome, the exposure, and then the adjustment set.
+
+    The slopes are S⁻¹ s, for the noisy covariances S of the terms and s with the outcome. Their
+    variance is that of sampling, plus that of the noise by the delta method.
+    """
     schema, names = federation.schema, [federation.schema.names[column] for column in columns]
-    if len((outcome := schema.columns[columns[0]]).levels) > 2 and not outcome.ordered:
+    outcome, exposure = schema.columns[columns[0]], schema.columns[columns[1]]
+    if len(outcome.levels) > 2 and not outcome.ordered:
         raise SchemaError(
             f"At private sites the outcome {outcome.name!r} must be continuous, ordinal or of two "
             "levels. Change its entry in the plan's codebook."
@@ -51,14 +59,16 @@ def from_summary(federation: Federation, columns: tuple[int, ...]) -> Estimate:
     for place, term in enumerate(exposed.tolist(), 1):
         unit = signs[columns[0]] * (signs[columns[1]] or 1) * layout.scales[terms[0], 0]
         unit /= layout.scales[term, 0]
-        interval = _interval(slopes[place] * unit, errors[place] * abs(unit))
-        levels = schema.columns[columns[1]].levels
-        comparison = _comparison(federation, summary, columns[1], term)
-        contrasts.append(
-            Contrast(comparison, interval, level=levels[1] if len(levels) == 2 else None)
-        )
+        interval = Interval.around(slopes[place], errors[place], stats.norm, unit)
+        if len(exposure.levels) == 2:
+            reference, level = exposure.levels
+            contrasts.append(Contrast(f"{level!r} against {reference!r}", interval, level=level))
+        else:
+            contrasts.append(Contrast(_comparison(exposure, layout, exposed, term), interval))
     blurred = noise.max() * np.linalg.eigvalsh(inverse).max() > _NOISY_SHARE
-    federation.notes.add(_about_noise(summary, names, bool(outcome.levels), blurred))
+    federation.notes.add(
+        _about_noise(summary.privacy.epsilon, names, bool(outcome.levels), blurred)
+    )
     return Estimate(
         tuple(names[2:]),
         round(rows.min()),
@@ -68,28 +78,18 @@ def from_summary(federation: Federation, columns: tuple[int, ...]) -> Estimate:
     )
 
 
-def _interval(estimate: float, error: float) -> Interval:
-    reach = stats.norm.isf(0.025) * error
-    pvalue = 2 * stats.norm.sf(abs(estimate) / error)
-    return Interval(*map(float, (estimate, estimate - reach, estimate + reach, pvalue)))
+def _comparison(exposure: Column, layout: Layout, terms: Integers, term: int) -> str:
+    levels = exposure.levels
+    if exposure.ordered or not levels:
+        return "per level" if levels else "per unit"
+    others = [level for code, level in enumerate(levels) if code not in layout.terms[terms, 0]]
+    return f"{levels[layout.terms[term, 0]]!r} against {' or '.join(map(repr, others))}"
 
 
-def _comparison(federation: Federation, summary: Summary, exposure: int, term: int) -> str:
-    column, layout = federation.schema.columns[exposure], summary.layout
-    if len(column.levels) == 2:
-        return f"{column.levels[1]!r} against {column.levels[0]!r}"
-    if column.ordered or not column.levels:
-        return "per level" if column.levels else "per unit"
-    with_terms = layout.terms[layout.columns == exposure].tolist()
-    others = [level for code, level in enumerate(column.levels) if code not in with_terms]
-    return f"{column.levels[layout.terms[term, 0]]!r} against {' or '.join(map(repr, others))}"
-
-
-def _about_noise(summary: Summary, names: list[str], has_levels: bool, blurred: bool) -> Caveat:
-    assert summary.privacy is not None
+def _about_noise(epsilon: float, names: list[str], has_levels: bool, blurred: bool) -> Caveat:
     text = (
         f"The effect is a straight-line fit to the private summary, at epsilon "
-        f"{summary.privacy.epsilon:g}, and its interval counts that noise but not the clipping of "
+        f"{round_number(epsilon)}, and its interval counts that noise but not the clipping of "
         "extreme rows. Its rows are a noisy count, and missing values are "
         "taken to be completely at random."
     )

@@ -1,37 +1,19 @@
 """An estimated effect, and the forms in which it can be had."""
 
 import html
-import math
-from typing import Literal
+from typing import Any
 
 import msgspec
 import pandas as pd
 
-from fedextend.caveats import Caveat, caveat_table
-from fedextend.effects import sensitivity, wording
-from fedextend.effects.parts import (
-    UNKNOWN,
-    Arm,
-    Contrast,
-    CurvePoint,
-    Estimate,
-    Interval,
-    Leaning,
-    Subgroup,
-)
-from fedextend.protocol.codebook import Caption
-from fedextend.stats.families import Measure
-from fedextend.version import VERSION
-
-EFFECT_VERSION = 2
-
-Status = Literal["estimated", "no path", "open", "not identified"]
+from fedextend.caveats import caveat_table
+from fedextend.effects import wording
+from fedextend.effects.parts import UNKNOWN, Arm, CurvePoint, Interval
+from fedextend.effects.record import EffectRecord
+from fedextend.figures import number
 
 
-_NO_ESTIMATE = Estimate((), 0, (), (Contrast("", UNKNOWN),))
-
-
-class Effect(msgspec.Struct, frozen=True, kw_only=True):
+class Effect(EffectRecord, frozen=True):
     """The effect of an exposure on an outcome, as :func:`estimate_effect` gives it.
 
     Attributes
@@ -74,142 +56,33 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
         With `by`: a table of the effect in each subgroup, and the p-value of their difference.
     """
 
-    format: Literal["fedextend effect"] = "fedextend effect"
-    version: int = EFFECT_VERSION
-    package_version: str = VERSION
-    exposure: str
-    outcome: str
-    measure: Measure
-    # The values of the outcome whose risk, odds or hazard is meant.
-    event: str | None = None
-    status: Status = "estimated"
-    reason: str = ""
-    estimates: tuple[Estimate, ...] = ()
-    caveats: tuple[Caveat, ...] = ()
-    # From version 2 on.
-    reference: bool | int | float | str | None = None
-    person_time: str | None = None
-    by: str | None = None
-    by_level: tuple[Subgroup, ...] = ()
-    by_pvalue: float | None = None
-    randomised: bool = False
-    over_graphs: tuple[float, float] | None = None
-    leanings: tuple[Leaning, ...] = ()
-    # What a codebook or a file calls the study's columns, and a survival outcome's time.
-    captions: dict[str, Caption] = {}
-    time: str = ""
-    # What the sites were asked for it.
-    queries: tuple[str, ...] = ()
-
-    @property
-    def is_ratio(self) -> bool:
-        return self.measure.endswith("ratio")
-
-    @property
-    def ci_over_graphs(self) -> tuple[float, float]:
-        return self.over_graphs or (math.nan, math.nan)
-
     @property
     def leans_on(self) -> pd.DataFrame:
-        single = [own for own in self.leanings if len(own.arrows) == 1]
-        rows = [(*o.arrows[0], o.probability, o.estimate, o.change, o.adjusted_for) for o in single]
-        named = ["source", "target", "probability", "estimate_otherwise", "otherwise"]
-        table = pd.DataFrame(rows, columns=[*named, "adjusted_for"])
+        single = [leaning for leaning in self.leanings if len(leaning.arrows) == 1]
+        rows = [(*s.arrows[0], s.probability, s.estimate, s.change, s.adjusted_for) for s in single]
+        columns = ["source", "target", "probability", "estimate_otherwise", "otherwise"]
+        table = pd.DataFrame(rows, columns=[*columns, "adjusted_for"])
         if self.measure == "risk difference":
-            ratios = (own.contrast and own.contrast.odds_ratio for own in single)
-            table["odds_ratio_otherwise"] = [(own or UNKNOWN).estimate for own in ratios]
+            ratios = (leaning.contrast and leaning.contrast.odds_ratio for leaning in single)
+            table["odds_ratio_otherwise"] = [(ratio or UNKNOWN).estimate for ratio in ratios]
         return table
-
-    @property
-    def e_values(self) -> tuple[float, float]:
-        """For the estimate, and for the end of its interval that is nearer to no effect."""
-        return sensitivity.e_values(_NO_ESTIMATE if self.randomised else self._only, self.measure)
-
-    @property
-    def e_value(self) -> float:
-        return self.e_values[0]
-
-    @property
-    def robustness_value(self) -> float:
-        return _or_nan(None if self.randomised else self._only.robustness_value)
-
-    @property
-    def _only(self) -> Estimate:
-        return self.estimates[0] if self.status == "estimated" and self.estimates else _NO_ESTIMATE
-
-    @property
-    def _first(self) -> Contrast:
-        return self._only.contrasts[0]
-
-    @property
-    def comparison(self) -> str:
-        return self.estimates[0].contrasts[0].comparison if self.estimates else ""
-
-    @property
-    def estimate(self) -> float:
-        return float(self.is_ratio) if self.status == "no path" else self._first.main.estimate
-
-    @property
-    def ci(self) -> tuple[float, float]:
-        return _ends(self._first.main)
-
-    @property
-    def pvalue(self) -> float:
-        return self._first.main.pvalue
-
-    @property
-    def odds_ratio(self) -> float:
-        return (self._first.odds_ratio or UNKNOWN).estimate
-
-    @property
-    def odds_ratio_ci(self) -> tuple[float, float]:
-        return _ends(self._first.odds_ratio)
-
-    @property
-    def risk_ratio(self) -> float:
-        return (self._first.risk_ratio or UNKNOWN).estimate
-
-    @property
-    def risk_ratio_ci(self) -> tuple[float, float]:
-        return _ends(self._first.risk_ratio)
-
-    @property
-    def n(self) -> int:
-        return max((estimate.n for estimate in self.estimates), default=0)
-
-    @property
-    def adjusted_for(self) -> list[str]:
-        return list(self._only.adjusted_for)
-
-    @property
-    def heterogeneity_pvalue(self) -> float:
-        return _or_nan(self._only.heterogeneity_pvalue)
-
-    @property
-    def i_squared(self) -> float:
-        return _or_nan(self._only.i_squared)
 
     @property
     def contrasts(self) -> pd.DataFrame:
         settled = self._only.contrasts if self.status == "estimated" else ()
-        return _table([], [({}, contrast) for contrast in settled])
+        return _table([(contrast,) for contrast in settled])
 
     @property
     def possible(self) -> pd.DataFrame:
-        rows: list[tuple[dict[str, object], Contrast]] = [
-            ({"assuming": e.assuming, "adjusted_for": e.adjusted_for, "n": e.n}, contrast)
-            for e in self.estimates
-            for contrast in e.contrasts
-        ]
-        table = _table(["assuming", "adjusted_for", "n"], rows)
-        by_graph = [e.by_graph for e in self.estimates for _ in e.contrasts]
+        rows = [(e.assuming, e.adjusted_for, e.n, c) for e in self.estimates for c in e.contrasts]
+        table = _table(rows, "assuming", "adjusted_for", "n")
+        by_graph = [estimate.by_graph for estimate in self.estimates for _ in estimate.contrasts]
         table.loc[by_graph, "estimate"] = float(self.is_ratio)
         return table
 
     @property
     def per_site(self) -> pd.DataFrame:
-        rows = [({"site": own.site, "n": own.n}, own.contrast) for own in self._only.by_site]
-        return _table(["site", "n"], rows)
+        return _table([*map(msgspec.structs.astuple, self._only.by_site)], "site", "n")
 
     @property
     def caveats_(self) -> pd.DataFrame:
@@ -223,21 +96,17 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def curves(self) -> pd.DataFrame:
         arms = self._only.arms
-        rows = [(arm.level, *msgspec.structs.astuple(own)) for arm in arms for own in arm.curve]
+        rows = [(arm.level, *msgspec.structs.astuple(point)) for arm in arms for point in arm.curve]
         return pd.DataFrame(rows, columns=["level", *CurvePoint.__struct_fields__])
 
     @property
     def subgroups(self) -> pd.DataFrame:
-        rows: list[tuple[dict[str, object], Contrast]] = [
-            ({"level": own.level, "n": own.estimate.n}, contrast)
-            for own in self.by_level
-            for contrast in own.estimate.contrasts
+        rows = [
+            (subgroup.level, subgroup.estimate.n, contrast)
+            for subgroup in self.by_level
+            for contrast in subgroup.estimate.contrasts
         ]
-        return _table(["level", "n"], rows)
-
-    @property
-    def subgroup_pvalue(self) -> float:
-        return _or_nan(self.by_pvalue)
+        return _table(rows, "level", "n")
 
     def sentences(self) -> list[str]:
         """The result in words, without its caveats. The first is a heading."""
@@ -249,30 +118,22 @@ class Effect(msgspec.Struct, frozen=True, kw_only=True):
 
     def _repr_html_(self) -> str:
         heading, *rest = map(html.escape, repr(self).splitlines())
-        table = self.per_site if self._only.by_site else None
-        sites = "" if table is None else table.to_html(index=False, float_format="{:.3g}".format)
+        sites = (
+            self.per_site.to_html(index=False, float_format=number) if self._only.by_site else ""
+        )
         body = "".join(f"<p>{line}</p>" for line in rest)
         return f"<div><p><b>{heading}</b></p>{body}{sites}</div>"
 
 
-def _ends(interval: Interval | None) -> tuple[float, float]:
-    return (interval or UNKNOWN).low, (interval or UNKNOWN).high
-
-
-def _or_nan(value: float | None) -> float:
-    return math.nan if value is None else value
-
-
-def _table(leading: list[str], rows: list[tuple[dict[str, object], Contrast]]) -> pd.DataFrame:
-    """The ratios have columns only if some row has them."""
+def _table(rows: list[Any], *leading: str) -> pd.DataFrame:
+    """A row has its `leading` values and then a contrast. Only ratios that occur get columns."""
     records = []
-    for head, contrast in rows:
-        record = head | {"comparison": contrast.comparison}
+    for *head, contrast in rows:
+        record = dict(zip(leading, head, strict=True), comparison=contrast.comparison)
         record |= msgspec.structs.asdict(contrast.main)
         for name in ("odds_ratio", "risk_ratio"):
             if ratio := getattr(contrast, name):
-                record |= {name: ratio.estimate, f"{name}_low": ratio.low}
-                record[f"{name}_high"] = ratio.high
+                record.update(zip([name, f"{name}_low", f"{name}_high"], ratio.points, strict=True))
         records.append(record)
     empty = [*leading, "comparison", *Interval.__struct_fields__]
     return pd.DataFrame(records, columns=None if records else empty)

@@ -1,29 +1,25 @@
 """Effects on disk."""
 
-from typing import Literal
-
 import msgspec
 
 from fedextend import outputs, storage
-from fedextend.effects.result import EFFECT_VERSION, Effect
+from fedextend.effects.record import EFFECT_VERSION
+from fedextend.effects.result import Effect
 
 
 class _Checked(Effect, frozen=True):
     """An effect from a file, whose parts must fit each other."""
 
-    format: Literal["fedextend effect"] = "fedextend effect"
-
     def __post_init__(self) -> None:
-        estimates = [*self.estimates, *(own.estimate for own in self.by_level)]
-        if not all(own.contrasts for own in estimates) or not all(
-            own.arrows for own in self.leanings
-        ):
+        estimates = [*self.estimates, *(subgroup.estimate for subgroup in self.by_level)]
+        needed = [each.contrasts for each in estimates] + [each.arrows for each in self.leanings]
+        if not all(needed):
             raise ValueError("it has an estimate without a comparison, or a doubt without an arrow")
         if self.status in ("estimated", "no path") and len(self.estimates) != 1:
             raise ValueError(f"its status is {self.status!r}, which needs one estimate")
-        contrasts = [each for own in estimates for each in own.contrasts]
-        ratios = [own for c in contrasts for own in (c.odds_ratio, c.risk_ratio, c.ratio) if own]
-        if any(min(own.estimate, own.low, own.high) <= 0 for own in ratios):
+        contrasts = [contrast for estimate in estimates for contrast in estimate.contrasts]
+        ratios = [ratio for c in contrasts for ratio in (c.odds_ratio, c.risk_ratio, c.ratio)]
+        if any(ratio and min(ratio.points) <= 0 for ratio in ratios):
             raise ValueError("it has a ratio that is not positive")
 
 

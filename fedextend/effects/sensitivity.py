@@ -2,31 +2,36 @@
 
 import math
 
-from fedextend.effects.parts import Contrast, Estimate, Interval
+from fedextend.effects.parts import Contrast, Estimate
 
 # Below this share of events, odds and hazard ratios pass for risk ratios.
 _RARE = 0.15
 
 
 def e_values(estimate: Estimate, measure: str) -> tuple[float, float]:
-    """VanderWeele and Ding's (2017), for the first comparison and for its interval's near end."""
-    if (found := _as_risk_ratio(estimate.contrasts[0], measure, estimate.event_share)) is None:
+    """VanderWeele and Ding's (2017) RR + √(RR (RR - 1)), with the risk ratio RR taken above 1.
+
+    For the first comparison, and for the end of its interval that is nearer to 1.
+    """
+    found = _as_risk_ratio(estimate.contrasts[0], measure, estimate.event_share)
+    if found is None:
         return math.nan, math.nan
     point, low, high = found
     return _e_value(point), 1.0 if low <= 1 <= high else _e_value(low if low > 1 else high)
 
 
 def robustness_value(slope_over_error: float, dof: float) -> float:
-    """Cinelli and Hazlett's (2020), from the model's own t and its degrees of freedom."""
+    """Cinelli and Hazlett's (2020) (√(f⁴ + 4 f²) - f²) / 2, where f = |t| / √dof."""
     f = abs(slope_over_error) / math.sqrt(dof)
     return float(2 * f / (math.sqrt(f * f + 4) + f))
 
 
 def _as_risk_ratio(contrast: Contrast, measure: str, share: float | None) -> list[float] | None:
-    own: Interval | None = contrast.risk_ratio or contrast.odds_ratio or contrast.ratio
-    if own is None:
+    """For a common event, √OR, or (1 - 0.5^√HR) / (1 - 0.5^√(1 / HR))."""
+    ratio = contrast.risk_ratio or contrast.odds_ratio or contrast.ratio
+    if ratio is None:
         return None
-    points = [own.estimate, own.low, own.high]
+    points = list(ratio.points)
     if contrast.risk_ratio or measure == "rate ratio" or (share is not None and share < _RARE):
         return points
     if contrast.odds_ratio:

@@ -1,12 +1,16 @@
 """An exposure's straight-line slope under any adjustment set, from the summary."""
 
+import functools
 from collections.abc import Collection
 
 import numpy as np
 
-from fedextend.arrays import Reals
+from fedextend.arrays import Integers, Reals
+from fedextend.effects.parts import Names
 from fedextend.federation.federation import Federation
+from fedextend.models.model import Model
 from fedextend.protocol.queries import level_numbers
+from fedextend.protocol.schema import Column
 from fedextend.stats.blocks import RIDGE
 from fedextend.summary.fetching import summary_of
 
@@ -15,56 +19,51 @@ _WITHIN_SHARE = 1e-6
 
 
 class Slopes:
-    """For the effect's first comparison, in the columns' own units."""
+    """For the effect's first comparison, in the columns' units."""
 
-    def __init__(
-        self,
-        federation: Federation,
-        exposure: str,
-        outcome: str,
-        reference: int | None,
-        curved: Collection[str] | None,
-    ) -> None:
+    def __init__(self, federation: Federation, model: Model, curved: Collection[str]) -> None:
         summary, self._federation = summary_of(federation), federation
-        x, y = self._pair = federation.index_of(exposure), federation.index_of(outcome)
-        bent = [name in (curved or ()) for name in federation.schema.names]
-        bent[x] = bent[y] = False
-        kept = ~summary.scatter.curved | np.array(bent)[summary.scatter.owners()]
+        x, y = self._pair = model.predictors[0], model.outcome
+        bent = np.array([name in curved for name in federation.schema.names])
+        bent[[x, y]] = False
+        kept = ~summary.scatter.curved | bent[summary.scatter.owners()]
         self._scatter, self._layout = summary.scatter.keeping(kept), summary.layout.keeping(kept)
-        self._known: dict[tuple[str, ...] | None, tuple[float, float]] = {None: (0.0, 0.0)}
-        self._comparison, self._outcome = self._compared(x, reference or 0), self._as_number(y)
-        self.in_own_units = not {x, y} & {column for column, *_ in summary.layout.bends}
-        self.is_usable = bool(self._comparison.any() and self._outcome.any())
+        self._comparison = self._compared(x, model.references.get(x, 0))
+        self._outcome = self._as_number(y)
+        self.in_column_units = not {x, y} & {column for column, *_ in summary.layout.bends}
+        self.is_usable = self._comparison.any() and self._outcome.any()
+        self.given = functools.cache(self._slope)
 
-    def given(self, names: tuple[str, ...] | None) -> tuple[float, float]:
-        """The slope and its standard error. Both are zero for None."""
-        if names not in self._known:
-            self._known[names] = self._slope(names or ())
-        return self._known[names]
+    def _slope(self, names: Names | None) -> tuple[float, float]:
+        """The least-squares slope cᵀ S⁻¹ s, and its error √(residual variance cᵀ S⁻¹ c / dof).
 
-    def _slope(self, names: tuple[str, ...]) -> tuple[float, float]:
+        S is the covariance of the terms, s that with the outcome, and c the comparison. Both
+        figures are zero for None.
+        """
+        if names is None:
+            return 0.0, 0.0
         scatter, (x, y) = self._scatter, self._pair
-        terms, own = (
-            scatter.columns([x, *map(self._federation.index_of, names)]),
-            scatter.columns([y]),
-        )
+        terms = scatter.columns([x, *map(self._federation.index_of, names)])
+        of_outcome = scatter.columns([y])
         by_site = scatter.within[terms[0], terms[0]] <= _WITHIN_SHARE * scatter.rows
         matrix = (scatter.total if by_site else scatter.within) / scatter.rows
         inverse = np.linalg.inv(matrix[np.ix_(terms, terms)] + RIDGE * np.eye(len(terms)))
-        shared = matrix[np.ix_(terms, own)] @ self._outcome
-        noise = self._outcome @ matrix[np.ix_(own, own)] @ self._outcome - shared @ inverse @ shared
+        with_outcome = matrix[:, of_outcome] @ self._outcome
+        shared = with_outcome[terms]
+        noise = self._outcome @ with_outcome[of_outcome] - shared @ inverse @ shared
         compared = np.pad(self._comparison, (0, len(terms) - len(self._comparison)))
         variance = max(float(noise), RIDGE) * (compared @ inverse @ compared)
         rows = max(scatter.rows_of_pairs()[x, y] - len(terms), 1)
         return float(compared @ inverse @ shared), float(np.sqrt(variance / rows))
 
-    def _terms_of(self, variable: int) -> tuple[Reals, Reals]:
-        """Each term's level, and its scale."""
-        own = self._scatter.columns([variable])
-        return self._layout.terms[own, 0] * 1.0, self._layout.scales[own, 0]
+    def _terms_of(self, variable: int) -> tuple[Column, Integers, Reals]:
+        """The column, and the level and the scale of each of its terms."""
+        terms = self._scatter.columns([variable])
+        column = self._federation.schema.columns[variable]
+        return column, self._layout.terms[terms, 0].astype(int), self._layout.scales[terms, 0]
 
     def _compared(self, x: int, reference: int) -> Reals:
-        column, (levels, scales) = self._federation.schema.columns[x], self._terms_of(x)
+        column, levels, scales = self._terms_of(x)
         first = int(reference == 0)
         if column.levels and not column.ordered:
             return ((levels == first) * 1.0 - (levels == reference)) / scales
@@ -72,11 +71,11 @@ class Slopes:
 
     def _as_number(self, y: int) -> Reals:
         """The outcome as a combination of its terms."""
-        column, (levels, scales) = self._federation.schema.columns[y], self._terms_of(y)
+        column, levels, scales = self._terms_of(y)
         if not column.levels or column.ordered or not len(levels):
             return scales
         values = np.array(level_numbers(column.levels) if len(column.levels) > 2 else [0, 1])
         if not len(values):
             return 0 * scales
-        without_term = np.delete(values, levels.astype(int)).mean()
-        return np.asarray((values[levels.astype(int)] - without_term) * scales)
+        without_term = np.delete(values, levels).mean()
+        return (values[levels] - without_term) * scales

@@ -1,6 +1,8 @@
 """Settles a regression before it is fitted: its sites, its terms, their scales and its errors."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -64,7 +66,7 @@ class Design:
     @property
     def exposed(self) -> int:
         """How many of the terms are the exposure's."""
-        return sum(term.place == 1 for term in self.terms) * self.model.has_exposure
+        return sum(term.place == 1 for term in self.terms) if self.model.has_exposure else 0
 
     @property
     def n_slopes(self) -> int:
@@ -92,16 +94,32 @@ class Design:
         return not (self.is_clustered or self.federation.schema.is_weighted)
 
     @property
+    def has_model_errors(self) -> bool:
+        """Whether an effect takes its errors from the likelihood, and not from a sandwich."""
+        return self.family.has_baseline and self.rows_are_alike
+
+    @property
+    def outcome_unit(self) -> float:
+        """One unit of the linear predictor, in the outcome's units or on the log scale."""
+        return self.scale if self.family.is_least_squares else 1.0
+
+    @property
+    def units(self) -> Reals:
+        """What turns each standardised term's coefficient into a slope in the columns' units."""
+        return self.outcome_unit / np.array([term.scale for term in self.terms])
+
+    def variables(self, chosen: Iterable[object]) -> tuple[str, ...]:
+        """The columns of the terms that are flagged, each once."""
+        return tuple(dict.fromkeys(term.variable for term in compress(self.terms, chosen)))
+
+    @property
     def time_place(self) -> int | None:
         """Where among the columns a rate's person-time is."""
         model = self.model
         if model.person_time is not None:
             return model.columns.index(model.person_time)
-        return (
-            0
-            if self.family.is_count and self.federation.schema.is_survival(model.outcome)
-            else None
-        )
+        is_rate = self.family.is_count and self.federation.schema.is_survival(model.outcome)
+        return 0 if is_rate else None
 
     @property
     def time_unit(self) -> float:
@@ -142,7 +160,8 @@ class Design:
 def design_of(federation: Federation, model: Model) -> Task[Design]:
     margins = yield from margins_of(federation, model)
     by_site = _set_by_site(model, margins)
-    if compares_sites := bool(by_site) and len(margins.federation.roster) >= FEWEST_COMPARED_SITES:
+    compares_sites = bool(by_site) and len(margins.federation.roster) >= FEWEST_COMPARED_SITES
+    if compares_sites:
         model = _comparing_sites(model, margins, by_site)
     elif by_site:
         _too_few_sites(model, margins, by_site)
@@ -168,7 +187,7 @@ def design_of(federation: Federation, model: Model) -> Task[Design]:
 
 
 def _set_by_site(model: Model, margins: ModelMargins) -> tuple[str, ...]:
-    """The predictors whose own effect is wanted, and that are constant within sites."""
+    """The predictors whose effect is wanted, and that are constant within sites."""
     wanted = margins.of[1 : 2 if model.has_exposure else len(model.predictors) + 1]
     return tuple(margin.column.name for margin in wanted if margin.is_set_by_site)
 
@@ -231,19 +250,17 @@ def _outcome_scale(model: Model, margins: ModelMargins) -> tuple[float, float, t
     if not spread:
         within = model.site_intercepts and not (column.levels or survives)
         raise SchemaError(f"The outcome {does_not_vary(column.name, within)} Choose another.")
-    return mean, family.outcome_scale(mean, spread), grades * family.has_thresholds
+    return mean, family.outcome_scale(mean, spread), grades if family.has_thresholds else ()
 
 
 def _grades(margins: ModelMargins) -> tuple[int, ...]:
     """A level that is too rare to be shown joins its neighbour."""
-    column, people, fewest = (
-        margins.of[0].column,
-        margins.of[0].people,
-        margins.federation.policies.fewest_shown,
-    )
+    column, people = margins.of[0].column, margins.of[0].people
+    fewest = margins.federation.policies.fewest_shown
     grades = [0]
     for code in np.flatnonzero(people >= fewest).tolist():
-        grades += [code] * bool(people[grades[-1] : code].sum() >= fewest)
+        if people[grades[-1] : code].sum() >= fewest:
+            grades.append(code)
     if len(grades) < np.count_nonzero(people):
         rare = listed(column.levels[c] for c in np.flatnonzero((people > 0) & (people < fewest)))
         text = (
@@ -256,9 +273,11 @@ def _grades(margins: ModelMargins) -> tuple[int, ...]:
 
 def _note_lost_rows(design: Design) -> None:
     margins, sites = design.margins, len(design.federation.roster)
-    if margins.dropped > _NOTABLE_LOSS * (everyone := margins.rows + margins.dropped):
-        outcomes = {own.name: own.columns for own in design.federation.schema.roles.survival}
-        read = (part for own in margins.of for part in outcomes.get(own.column.name, [own.column]))
+    everyone = margins.rows + margins.dropped
+    if margins.dropped > _NOTABLE_LOSS * everyone:
+        survival = design.federation.schema.outcomes.get(design.model.outcome)
+        outcome, *others = (margin.column for margin in margins.of)
+        read = [*(survival.columns if survival else [outcome]), *others]
         gappy = tuple(column.name for column in read if column.has_gaps)
         text = (
             f"{margins.dropped:,} of {everyone:,} rows have a missing value in {listed(gappy)} and "

@@ -1,12 +1,15 @@
 """Finds a regression's coefficients, a Newton step to a round."""
 
 import dataclasses
+from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from fedextend import catalogue
 from fedextend.arrays import Flags, Reals
+from fedextend.caveats import of_kind
 from fedextend.errors import SchemaError, listed
 from fedextend.federation.federation import Federation
 from fedextend.federation.rounds import Ask, Task
@@ -46,40 +49,28 @@ def fit_of(federation: Federation, model: Model, near: Fit | None = None) -> Tas
     if design.family.is_least_squares:
         return (yield from _least_squares(design, first.move()))
     jumps = design.query(queries.Scores, start).jumps
-    climber = newton.climb(start, first, design.rows, jumps)
-    try:
-        trial = next(climber)
-        while True:
-            trial = climber.send((yield from _step_at(design, trial)))
-    except StopIteration as end:
-        return _checked(design, end.value, jumps)
-
-
-def _checked(design: Design, best: newton.Optimum, jumps: Reals) -> Fit:
+    best = yield from newton.climb(partial(_step_at, design), start, first, design.rows, jumps)
     if best.outcome == "stopped":
         raise SchemaError(
             f"The model of {design.outcome!r} did not converge in {newton.MOST_STEPS} steps. "
             "Look for extreme values, or use fewer predictors."
         )
-    found = Fit(design, best.coefficients, best.unsettled, best.information)
     if best.outcome == "separated":
-        width = len(design.terms)
-        # Where only some levels determine the outcome, the other slopes still have their limits.
-        fatal = best.unsettled & ((jumps == 0) | (np.arange(len(jumps)) < design.exposed))
-        if best.unsettled[:width].all() or fatal[:width].any():
-            raise SchemaError(_separation(found))
-        text = f"{_separation(found)} The other estimates stand."
-        variables = tuple(_variables(design, best.unsettled))
-        design.federation.notes.add(catalogue.SEPARATION(text, variables))
-    return found
+        _check_separation(design, best.unsettled[: len(design.terms)], jumps[: len(design.terms)])
+    return Fit(design, best.coefficients, best.unsettled, best.information)
 
 
-def _separation(fit: Fit) -> str:
-    names = [term.name for term, flag in zip(fit.design.terms, fit.infinite, strict=False) if flag]
-    return (
-        f"Separation: {listed(names)} can predict {fit.design.outcome!r} perfectly for some rows, "
-        "and so has no finite estimate. Merge its levels, or leave it out."
+def _check_separation(design: Design, infinite: Flags, jumps: Reals) -> None:
+    """Where only some levels determine the outcome, the other slopes still have their limits."""
+    text = (
+        f"Separation: {listed(term.name for term in compress(design.terms, infinite))} can predict "
+        f"{design.outcome!r} perfectly for some rows, and so has no finite estimate. Merge its "
+        "levels, or leave it out."
     )
+    if infinite.all() or infinite[: design.exposed].any() or infinite[jumps == 0].any():
+        raise SchemaError(text)
+    text += " The other estimates stand."
+    design.federation.notes.add(catalogue.SEPARATION(text, design.variables(infinite)))
 
 
 def _step_at(design: Design, coefficients: Reals) -> Task[newton.Step]:
@@ -101,26 +92,27 @@ def _least_squares(design: Design, coefficients: Reals) -> Task[Fit]:
         coefficients = (coefficients + move) / shrink
         if left > 2.0**-5:
             return Fit(design, coefficients, np.zeros(design.width, bool), step.information)
+    causes = "The predictors and the site" if design.model.site_intercepts else "The predictors"
     raise SchemaError(
-        f"The predictors{' and the site' * design.model.site_intercepts} give {design.outcome!r} "
-        "exactly, so there is no error to estimate. Leave out the columns that it comes from."
+        f"{causes} give {design.outcome!r} exactly, so there is no error to estimate. Leave out "
+        "the columns that it comes from."
     )
 
 
 def _check_collinearity(design: Design, first: newton.Step) -> None:
-    where = " within sites" * design.model.site_intercepts
+    where = " within sites" if design.model.site_intercepts else ""
     if not design.family.is_least_squares and design.model.site_intercepts:
         if not first.information.any() and not first.deviance:
             raise SchemaError(
                 f"The outcome {design.outcome!r} does not vary within any site. Choose another."
             )
         where += " whose outcomes vary"
-    if names := _variables(design, newton.collinear_terms(first.information)):
+    if names := design.variables(newton.collinear_terms(first.information)):
         raise SchemaError(
             f"The terms of {listed(names)} are constant or collinear{where}, so their effects "
             "cannot be told apart. Leave one out, or merge levels."
         )
-    if names := _variables(design, newton.collinear_terms(first.information, _NEARLY_COLLINEAR)):
+    if names := design.variables(newton.collinear_terms(first.information, _NEARLY_COLLINEAR)):
         text = (
             f"The terms of {listed(names)} are nearly collinear{where}, so their own estimates "
             "are unstable. Leave one out, or centre a column before taking its powers."
@@ -128,21 +120,17 @@ def _check_collinearity(design: Design, first: newton.Step) -> None:
         design.federation.notes.add(catalogue.COLLINEAR(text, names))
 
 
-def _variables(design: Design, chosen: Flags) -> list[str]:
-    named = (term.variable for term, flag in zip(design.terms, chosen, strict=False) if flag)
-    return list(dict.fromkeys(named))
-
-
 def _note_constant_numbers(design: Design) -> None:
     """A measurement that never varies at one site is most likely that site's missing value."""
     federation = design.federation
     if design.compares_sites:
         return
-    measured = {design.model.columns[term.place] for term in design.terms}
-    measured |= {design.model.outcome} if design.family.is_least_squares else set()
-    names = {(federation.schema.names[c],) for c in measured if not federation.schema.levels[c]}
-    for caution in federation.agreement.cautions:
-        if caution.kind == catalogue.CONSTANT_COLUMN.name and caution.variables in names:
+    used = {term.variable for term in design.terms}
+    if design.family.is_least_squares:
+        used.add(design.outcome)
+    numbers = {(name,) for name in used - federation.levels.keys()}
+    for caution in of_kind(federation.agreement.cautions, catalogue.CONSTANT_COLUMN):
+        if caution.variables in numbers:
             text = (
                 f"Column {caution.variables[0]!r} is constant at site {listed(caution.sites)}. If "
                 "that value stands for a missing one, the estimates are wrong: list it under "

@@ -10,9 +10,10 @@ from fedextend import catalogue
 from fedextend.arrays import Integers, Reals
 from fedextend.errors import SchemaError, listed
 from fedextend.federation.rounds import Ask, Task
+from fedextend.figures import number
 from fedextend.models.design import Design
 from fedextend.models.fitting import Fit
-from fedextend.models.scores import Scores, read_scores
+from fedextend.models.scores import ScoreTotals, read_scores
 from fedextend.protocol import queries
 from fedextend.stats import covariance
 from fedextend.stats.covariance import LEAST_DOF, Allowance
@@ -27,17 +28,17 @@ _FEW_DOF = 10
 
 
 class Errors(NamedTuple):
-    scores: Scores
+    scores: ScoreTotals
     # With clusters or weights.
     allowance: Allowance | None
-    # The answers to the caller's own queries.
+    # The answers to the caller's further queries.
     more: list[Integers]
 
 
 def errors_of(
     fit: Fit, more: Sequence[queries.Query] = (), checked: bool = True, **sections: bool
 ) -> Task[Errors]:
-    """`sections` are those of `Scores`. If `checked`, a model that misfits gets a caveat."""
+    """`sections` are those of `queries.Scores`. If `checked`, a misfit gets a caveat."""
     design, bread = fit.design, None
     if not design.rows_are_alike:
         bread = np.linalg.inv(fit.information)[: design.n_slopes, : design.n_slopes]
@@ -55,24 +56,21 @@ def errors_of(
 def _allowance(fit: Fit, leverages: Reals) -> Allowance:
     design = fit.design
     allowance = covariance.allowance_for_clusters(leverages)
-    wanted = list(enumerate(design.terms[: design.exposed or None]))
+    wanted = slice(design.exposed or len(design.terms))
+    dofs = np.where(fit.infinite[wanted], np.inf, allowance.dof[wanted])
     units = "sites" if design.compares_sites else "clusters" if design.is_clustered else "rows"
-
-    def under(dof: float) -> tuple[str, ...]:
-        few = (t.variable for k, t in wanted if allowance.dof[k] < dof and not fit.infinite[k])
-        return tuple(dict.fromkeys(few))
-
-    if design.exposed and under(LEAST_DOF):
+    guessed, rough = design.variables(dofs < LEAST_DOF), design.variables(dofs < _FEW_DOF)
+    if design.exposed and guessed:
         raise SchemaError(
-            f"The effect of {listed(under(LEAST_DOF))} rests on too few {units} for its error to "
+            f"The effect of {listed(guessed)} rests on too few {units} for its error to "
             f"be estimated. Each of its levels needs several {units} of like weight."
         )
-    if names := under(_FEW_DOF):
+    if rough:
         text = (
-            f"The estimate for {listed(names)} rests on few {units}. Its interval is widened for "
+            f"The estimate for {listed(rough)} rests on few {units}. Its interval is widened for "
             "that, and is rough."
         )
-        design.federation.notes.add(catalogue.FEW_CLUSTERS(text, names))
+        design.federation.notes.add(catalogue.FEW_CLUSTERS(text, rough))
     return allowance
 
 
@@ -111,7 +109,7 @@ def _note_drift(design: Design, query: queries.Scores, answer: Integers) -> None
     for name, pvalue in _failing(query, answer, widths, _CLEAR_DRIFT).items():
         text = (
             f"The hazards of {design.outcome!r} are not proportional in {name!r} (p = "
-            f"{pvalue:.2g}): its hazard ratio changes with time, and the estimate is an average "
-            "over this follow-up. Compare the survival curves."
+            f"{number(pvalue, 2)}): its hazard ratio changes with time, and the estimate is an "
+            "average over this follow-up. Compare the survival curves."
         )
         design.federation.notes.add(catalogue.NOT_PROPORTIONAL(text, (name, design.outcome)))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from fedextend import options
+from fedextend import catalogue, options
 from fedextend.errors import OptionError, SchemaError, listed
 from fedextend.federation.federation import Federation
 from fedextend.protocol import queries
@@ -49,13 +49,21 @@ def model_of(
     person_time: object = None,
 ) -> Model:
     options.one_of("family", family, ("auto", *FAMILIES))
-    schema, timed = federation.schema, person_time is not None
-    first, *others = columns_named(federation, [outcome, *predictors, *[person_time] * timed])
+    schema = federation.schema
+    timed = [] if person_time is None else [person_time]
+    first, *others = columns_named(federation, [outcome, *predictors, *timed])
     check_predictors(schema, others)
     time = others.pop() if timed else None
     chosen = _family_of(schema, first, "poisson" if timed and family == "auto" else family)
     if time is not None:
         _check_person_time(schema, first, schema.columns[time], chosen)
+    if family == "auto" and chosen.is_least_squares and schema.levels[first]:
+        text = (
+            f"The levels of the outcome {schema.names[first]!r} are read as numbers, in a linear "
+            'model. If they are grades, use family="ordinal". If they are only codes, merge them '
+            "into two in a codebook."
+        )
+        federation.notes.add(catalogue.LEVELS_AS_NUMBERS.of(schema.names[first], text))
     if chosen.has_baseline and not site_intercepts:
         raise OptionError(
             "A Cox model has a baseline hazard for each site, since no risk set may leave one. "
@@ -65,7 +73,8 @@ def model_of(
     check_curved(schema, bent, others)
     references = {}
     for name, level in (reference or {}).items():
-        if (column := federation.index_of(name)) not in others:
+        column = federation.index_of(name)
+        if column not in others:
             raise OptionError(f"reference names {name!r}, which is not among the predictors.")
         references[column] = _code_of(schema.columns[column], level)
     return Model(
@@ -89,9 +98,9 @@ def check_curved(schema: Schema, curved: Iterable[int], predictors: Collection[i
 def event_of(schema: Schema, model: Model) -> str | None:
     """The value of the outcome whose risk, rate or hazard is meant."""
     column = schema.columns[model.outcome]
-    if own := schema.outcomes.get(model.outcome):
-        return f"{own.event.name!r} being {own.event.levels[own.event_level]!r}"
-    counts_words = model.family.is_count and any(isinstance(own, str) for own in column.levels)
+    if survival := schema.outcomes.get(model.outcome):
+        return f"{survival.event.name!r} being {survival.event.levels[survival.event_level]!r}"
+    counts_words = model.family.is_count and _has_words(column)
     return repr(column.levels[1]) if model.family.gives_risks or counts_words else None
 
 
@@ -152,16 +161,20 @@ def _check_person_time(schema: Schema, outcome: int, time: Column, family: type[
         )
     if not family.is_count:
         raise OptionError(f"person_time is for rates, and does not go with a {family.name} model.")
-    if time.cuts is not None or any(isinstance(level, str) for level in time.levels):
+    if time.cuts is not None or _has_words(time):
         raise SchemaError(
             f"The person-time {time.name!r} must be a number. Declare it continuous, without bins."
         )
 
 
+def _has_words(column: Column) -> bool:
+    return any(isinstance(level, str) for level in column.levels)
+
+
 def _code_of(column: Column, level: object) -> int:
     for spelt in (str, label_key):
         keys = list(map(spelt, column.levels))
-        if (key := spelt(str(level))) in keys:
-            return keys.index(key)
+        if spelt(str(level)) in keys:
+            return keys.index(spelt(str(level)))
     has = f"has the levels {listed(column.levels)}" if column.levels else "is continuous"
     raise OptionError(f"The reference {level!r} is no level of {column.name!r}, which {has}.")

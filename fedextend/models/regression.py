@@ -1,9 +1,9 @@
 """Regression over the sites."""
 
 import html
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,21 +11,23 @@ from scipy import stats
 
 from fedextend import catalogue, options
 from fedextend.arrays import Reals
-from fedextend.caveats import Caveat, caveat_table, of_kind, warn_of
+from fedextend.caveats import Caveat, caveat_table
 from fedextend.errors import OptionError, counted
 from fedextend.federation.federation import Federation
-from fedextend.federation.quality.shapes import about_extremes, shapes_of
 from fedextend.federation.rounds import alone
+from fedextend.figures import number
 from fedextend.models.design import Design
 from fedextend.models.fitting import Fit, fit_of
 from fedextend.models.inference import errors_of
-from fedextend.models.model import Model, as_names, model_of
-from fedextend.opening.federating import Tables, as_federation
+from fedextend.models.model import as_names, model_of
+from fedextend.models.noting import collecting_caveats, keep_caveats_on
+from fedextend.opening.federating import Tables
 from fedextend.protocol.spelling import Label
-from fedextend.stats.covariance import Allowance, model_covariance, sandwich_covariance
+from fedextend.stats.covariance import Allowance
 from fedextend.stats.families import FAMILIES
 from fedextend.stats.newton import Step
 
+_in_a_table = partial(number, digits=4)
 # Of the deviance over its degrees of freedom.
 _OVERDISPERSED = 1.5
 
@@ -65,10 +67,10 @@ class Regression:
     df_resid: int
     sites: list[str]
     caveats: tuple[Caveat, ...]
-    event: str | None = None
-    references: dict[str, Label | None] = field(default_factory=dict)
-    n_clusters: int | None = None
-    allowance: Allowance | None = None
+    event: str | None
+    references: dict[str, Label | None]
+    n_clusters: int | None
+    allowance: Allowance | None
 
     @property
     def nobs(self) -> int:
@@ -116,8 +118,8 @@ class Regression:
 
     def _heading(self) -> str:
         family = FAMILIES[self.family]
-        own = "a baseline hazard" if family.has_baseline else "an intercept"
-        intercepts = f"{own} for each site" if self.site_intercepts else "one intercept"
+        level = "a baseline hazard" if family.has_baseline else "an intercept"
+        intercepts = f"{level} for each site" if self.site_intercepts else "one intercept"
         clusters = f" ({counted(self.n_clusters, 'cluster')})" if self.n_clusters else ""
         text = (
             f"{self.family.capitalize()} regression of {self.outcome!r} on {self.n:,} complete "
@@ -129,14 +131,14 @@ class Regression:
         elif self.event:
             text += f" The event is {self.event}."
         named = [f"{level!r} for {name!r}" for name, level in self.references.items()]
-        return text + f" The reference is {', '.join(named)}." * bool(named)
+        return f"{text} The reference is {', '.join(named)}." if named else text
 
     def __repr__(self) -> str:
-        table = self.summary().to_string(float_format="{:.4g}".format)
+        table = self.summary().to_string(float_format=_in_a_table)
         return "\n".join([self._heading(), table, *(f"Caveat: {c.message}" for c in self.caveats)])
 
     def _repr_html_(self) -> str:
-        table = self.summary().to_html(float_format="{:.4g}".format)
+        table = self.summary().to_html(float_format=_in_a_table)
         caveats = "".join(f"<p>Caveat: {html.escape(c.message)}</p>" for c in self.caveats)
         return f"<div><p><b>{html.escape(self._heading())}</b></p>{table}{caveats}</div>"
 
@@ -185,7 +187,8 @@ def regress(
     """
     options.one_of("errors", errors, ("model", "sandwich"))
     options.one_of("site_intercepts", site_intercepts, (True, False))
-    if not (names := as_names("predictors", predictors)):
+    names = as_names("predictors", predictors)
+    if not names:
         raise OptionError("predictors must name at least one column.")
     if not isinstance(reference, Mapping | None):
         raise OptionError(f"reference must map columns to levels; got {reference!r}.")
@@ -200,14 +203,13 @@ def regress(
             reference=reference,
             person_time=person_time,
         )
-        keep_own_caveats(federation, caveats, [federation.schema.names[c] for c in model.columns])
-        note_levels_as_numbers(federation, model, family)
+        keep_caveats_on(federation, caveats, model.columns)
         fit = alone(fit_of(federation, model))
         design, clustered = fit.design, fit.design.is_clustered or federation.schema.is_clustered
         robust = errors == "sandwich" or clustered or not design.rows_are_alike
         (step, meat, *_), allowance, _ = alone(errors_of(fit, products=robust))
-        covariance = sandwich_covariance(step, meat) if robust else _by_the_model(design, step)
-    params, bse, correlations = _in_own_units(fit, fit.coefficients + step.move(), covariance)
+        covariance = step.sandwich(meat) if robust else _by_the_model(design, step)
+    params, bse, correlations = _in_column_units(fit, fit.coefficients + step.move(), covariance)
     if allowance and not design.model.site_intercepts:
         allowance = Allowance(*np.roll(allowance, 1, axis=1))
     return Regression(
@@ -230,53 +232,8 @@ def regress(
     )
 
 
-@contextmanager
-def collecting_caveats(source: Federation | Tables) -> Iterator[tuple[Federation, list[Caveat]]]:
-    """The federation, and the list of its caveats. The new ones are warned of at the end."""
-    federation = as_federation(source)
-    caveats = list(federation.caveats)
-    federation = federation.noting(caveats)
-    federation.notes.add(
-        *of_kind(federation.agreement.caveats, catalogue.DUPLICATE_SITES, catalogue.DUPLICATE_ROWS)
-    )
-    yield federation, caveats
-    warn_of([caveat for caveat in caveats if caveat not in federation.caveats])
-
-
-def keep_own_caveats(
-    federation: Federation, caveats: list[Caveat], names: Sequence[object]
-) -> None:
-    """Of what was noticed while the sites agreed their columns, keep what bears on these.
-
-    Also notes any of them whose spread lies in a few rows.
-    """
-    columns = sorted(set(map(federation.index_of, names)))
-    used = {federation.schema.names[column] for column in columns}
-    for own in filter(None, map(federation.schema.outcomes.get, columns)):
-        used |= {column.name for column in own.columns}
-    caveats[:] = [
-        own
-        for own in caveats
-        if own.kind != catalogue.READING.name
-        or not own.variables
-        or used.intersection(own.variables)
-    ]
-    federation.notes.add(*federation.cautions_for(used))
-    federation.notes.add(*about_extremes(federation.schema.names, shapes_of(federation, columns)))
-
-
-def note_levels_as_numbers(federation: Federation, model: Model, asked_family: str) -> None:
-    outcome = federation.schema.columns[model.outcome]
-    if asked_family == "auto" and model.family.is_least_squares and outcome.levels:
-        text = (
-            f"The levels of the outcome {outcome.name!r} are read as numbers, in a linear model. "
-            'If they are grades, use family="ordinal". If they are only codes, merge them into two '
-            "in a codebook."
-        )
-        federation.notes.add(catalogue.LEVELS_AS_NUMBERS.of(outcome.name, text))
-
-
 def _by_the_model(design: Design, step: Step) -> Reals:
+    """The dispersion times the inverse information."""
     counts = design.family.is_count and design.time_place != 0
     if counts and step.deviance * design.scale > max(
         _OVERDISPERSED * design.dof, stats.chi2.isf(1e-3, design.dof)
@@ -287,14 +244,15 @@ def _by_the_model(design: Design, step: Step) -> Reals:
         )
         design.federation.notes.add(catalogue.OVERDISPERSED.of(design.outcome, text))
     dispersion = step.deviance / design.dof if design.family.is_least_squares else 1 / design.scale
-    return model_covariance(step, dispersion)
+    return dispersion * step.bread
 
 
-def _in_own_units(
+def _in_column_units(
     fit: Fit, coefficients: Reals, covariance: Reals
 ) -> tuple[pd.Series, pd.Series, Reals]:
+    """The coefficients, their errors and their correlations. An intercept comes first."""
     design, linear = fit.design, fit.design.family.is_least_squares
-    names, unit = [term.name for term in design.terms], design.scale if linear else 1.0
+    names, unit = [term.name for term in design.terms], design.outcome_unit
     units = [unit if term.is_curved else unit / term.scale for term in design.terms]
     mixing, infinite = np.eye(design.n_slopes, design.width), fit.infinite[: design.n_slopes]
     shifts = np.zeros(design.n_slopes)

@@ -10,7 +10,7 @@ from fedextend.protocol.fixed_point import from_fixed, from_wides
 from fedextend.stats.newton import Step
 
 
-class Scores(NamedTuple):
+class ScoreTotals(NamedTuple):
     """What was not asked for is empty."""
 
     step: Step
@@ -27,11 +27,11 @@ class Scores(NamedTuple):
     arms: Reals
 
 
-def read_scores(query: queries.Scores, answer: Integers) -> Scores:
+def read_scores(query: queries.Scores, answer: Integers) -> ScoreTotals:
     ends = np.cumsum(list(query.sections().values()))
     step, products, risks, slopes, interaction, leverages, arms = np.split(answer, ends[:-1])
     width = query.n_added + len(query.coefficients)
-    return Scores(
+    return ScoreTotals(
         Step.of(symmetric(from_fixed(step), width + 1)),
         symmetric(from_fixed(products), width + query.n_risks if len(products) else 0)
         * query.cluster_size,

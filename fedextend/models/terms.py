@@ -52,7 +52,7 @@ def terms_of(model: Model, margins: ModelMargins, place: int) -> list[Term]:
     else:
         # A curve is one for the whole study, so it must span the differences between sites.
         mean, spread = margin.moments(within and index not in model.curved)
-        degrees = (1, *CURVED_DEGREES * (index in model.curved))
+        degrees = (1, *CURVED_DEGREES) if index in model.curved else (1,)
         terms = [Term(column.name, place, mean, spread, -degree) for degree in degrees]
     if not terms and (np.count_nonzero(margin.sums) < 2 or not column.levels):
         text = f"Column {does_not_vary(column.name, within and not column.levels)}"
@@ -63,7 +63,7 @@ def terms_of(model: Model, margins: ModelMargins, place: int) -> list[Term]:
 
 
 def does_not_vary(name: str, within: bool) -> str:
-    return f"{name!r} does not vary among the complete rows{' of any site' * within}."
+    return f"{name!r} does not vary among the complete rows{' of any site' if within else ''}."
 
 
 def _level_terms(margins: ModelMargins, place: int, reference: int | None) -> list[Term]:

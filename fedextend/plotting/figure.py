@@ -3,34 +3,34 @@
 import base64
 import io
 import textwrap
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PatchCollection, PolyCollection
+from matplotlib.collections import LineCollection, PatchCollection
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
-from matplotlib.patches import FancyBboxPatch, Patch
+from matplotlib.patches import FancyBboxPatch, Patch, Polygon
 from matplotlib.textpath import text_to_path
 
 from fedextend.arrays import Reals
-from fedextend.errors import listed, warn
 from fedextend.graphs.claims import claims_of
 from fedextend.graphs.export import printable
 from fedextend.graphs.marked import ARROW, CIRCLE, MARKS, TAIL, Edge, as_marked
 from fedextend.graphs.metrics import edge_verdicts
 from fedextend.plotting.fonts import fonts_for, without_glyph_warnings
-from fedextend.plotting.layout import Layout, extent, lay_out
-from fedextend.plotting.looks import Look, looks_of
+from fedextend.plotting.layout import Placement, extent, lay_out
+from fedextend.plotting.looks import POINTED, Look, Looks, looks_of
 
 _FONT_SIZE = 9.0
 _MARGIN = 14.0
 _LEGEND_HEIGHT = 26.0
 _MOST_PIXELS = 6000
 _INK = "#33415c"
+_TEXT: dict[str, Any] = {"ha": "center", "parse_math": False}
 # From Okabe and Ito's palette, which stays distinct for colour-blind readers.
 _STYLES: dict[str, tuple[str, Any]] = {
     "right": (_INK, "solid"),
@@ -67,18 +67,6 @@ class GraphFigure(Figure):
         return content.getvalue()
 
 
-class _Canvas(NamedTuple):
-    """Axes in the layout's units, and how many points on the page one such unit is."""
-
-    ax: Axes
-    scale: float
-    families: list[str]
-
-    def write(self, x: float, y: float, text: str, size: float, **style: Any) -> None:
-        style |= {"size": size * self.scale, "family": self.families}
-        self.ax.text(x, y, text, ha="center", parse_math=False, **style)
-
-
 def plot(
     graph: Any, truth: Any = None, *, title: str | None = None, ax: Axes | None = None
 ) -> Figure:
@@ -102,49 +90,32 @@ def plot(
     -------
     matplotlib Figure
     """
-    figure, illegible = _draw(graph, truth, title, ax)
-    if illegible:
-        warn(
-            f"No installed font has all the characters of {listed(illegible, 5)}, so the picture "
-            "shows boxes in their place. Install one that does, such as a Noto font."
-        )
-    return figure
-
-
-def _draw(graph: Any, truth: Any, title: str | None, ax: Axes | None) -> tuple[Figure, list[str]]:
-    """The figure, and the texts that no font can show."""
     marked = as_marked(graph)
     true_graph = marked if truth is None else as_marked(truth)
-    verdicts = edge_verdicts(marked, true_graph)
-    looks = looks_of(graph)
-    if truth is None:
-        verdicts = {edge: looks.of.get(edge, Look()).style for edge in verdicts}
+    looks, differing = looks_of(graph), claims_of(graph).differing
+    edges = {}
+    for edge, verdict in edge_verdicts(marked, true_graph).items():
+        look = looks.of.get(edge, Look())
+        edges[edge] = look if truth is None else look._replace(style=verdict)
     nodes = sorted({*marked.nodes, *true_graph.nodes}, key=str)
     labels = [textwrap.fill(printable(" ".join(str(n).split())), 40, max_lines=2) for n in nodes]
-    texts = [*labels, title or ""]
-    fonts, differing = fonts_for(texts), claims_of(graph).differing
     number = {node: position for position, node in enumerate(nodes)}
-    pairs = {edge: (number[edge.source], number[edge.target]) for edge in verdicts}
-    pointed = {
-        e: e.kind in ("directed", "partially_directed") and verdicts[e] != "missing" for e in pairs
-    }
-    layout = lay_out(
-        [_text_width(label, fonts.families) + 14 for label in labels],
-        sorted(pairs[edge] for edge in pairs if pointed[edge]),
-        sorted(pairs[edge] for edge in pairs if not pointed[edge]),
-    )
-    legend = _legend(set(verdicts.values()), truth is not None, looks.meaning, bool(differing))
-    opacities = {edge: look.opacity for edge, look in looks.of.items()}
-    if looks.fade:
-        legend.append(Line2D([], [], color=_INK, alpha=0.4, label="fainter: less probable"))
-    canvas = _canvas_for(layout, ax, title, legend, fonts.families)
-    _draw_nodes(canvas, layout, labels, [node in differing for node in nodes])
-    widths = [canvas.scale * (0.5 + 1.5 * looks.of.get(edge, Look()).width) for edge in pairs]
-    routes = {edge: layout.routes[pair] for edge, pair in pairs.items()}
-    _draw_edges(canvas, routes, verdicts, widths, opacities)
-    figure = canvas.ax.get_figure(root=True)
+    pairs = {edge: (number[edge.source], number[edge.target]) for edge in edges}
+    pointed = {edge for edge in marked.edges if edge.kind in POINTED}
+    with fonts_for([*labels, title or ""]):
+        layout = lay_out(
+            [_text_width(label) + 14 for label in labels],
+            sorted(pairs[edge] for edge in pointed),
+            sorted(pairs[edge] for edge in pairs.keys() - pointed),
+        )
+        styles = {look.style for look in edges.values()}
+        legend = _legend(styles - {"right"} if truth is None else styles, looks, bool(differing))
+        ax, scale = _axes_for(layout, ax, title, legend)
+        _draw_nodes(ax, scale, layout, labels, [node in differing for node in nodes])
+    _draw_edges(ax, scale, edges, [layout.routes[pair] for pair in pairs.values()])
+    figure = ax.get_figure(root=True)
     assert figure is not None
-    return figure, [text for text in texts if not fonts.lacking.isdisjoint(text)]
+    return figure
 
 
 def png_of(graph: Any, truth: Any = None) -> bytes:
@@ -158,97 +129,85 @@ def inline_image(graph: Any) -> str:
     return f'<img alt="The graph" style="max-width:100%" src="data:image/png;base64,{encoded}">'
 
 
-def _legend(
-    shown: set[str], compared: bool, support_name: str | None, any_differ: bool
-) -> list[Artist]:
+def _legend(shown: set[str], looks: Looks, any_differ: bool) -> list[Artist]:
     entries: list[Artist] = [
         Line2D([], [], color=colour, linestyle=style, label=name)
         for name, (colour, style) in _STYLES.items()
-        if name in shown and (compared or name != "right")
+        if name in shown
     ]
-    if support_name:
-        entries.append(Line2D([], [], color=_INK, linewidth=2.2, label=f"thicker: {support_name}"))
+    if looks.meaning:
+        entries.append(Line2D([], [], color=_INK, linewidth=2.2, label=f"thicker: {looks.meaning}"))
     if any_differ:
         entries.append(Patch(facecolor=_FILLS[True], edgecolor=_INK, label="differs by site"))
+    if looks.fade:
+        entries.append(Line2D([], [], color=_INK, alpha=0.4, label="fainter: less probable"))
     return entries
 
 
-def _text_width(label: str, families: list[str]) -> float:
-    font = FontProperties(family=families, size=_FONT_SIZE)
-    with without_glyph_warnings():
-        measure = text_to_path.get_text_width_height_descent
-        return max(measure(line, font, ismath=False)[0] for line in label.splitlines() or [" "])
+def _text_width(label: str) -> float:
+    font, measure = FontProperties(size=_FONT_SIZE), text_to_path.get_text_width_height_descent
+    return max(measure(line, font, ismath=False)[0] for line in label.splitlines() or [" "])
 
 
-def _canvas_for(
-    layout: Layout, ax: Axes | None, title: str | None, legend: list[Artist], families: list[str]
-) -> _Canvas:
+def _axes_for(
+    layout: Placement, ax: Axes | None, title: str | None, legend: list[Artist]
+) -> tuple[Axes, float]:
+    """Axes in the layout's units, and how many points on the page one such unit is."""
     low, high = extent(layout)
-    legend_width = sum(_text_width(str(entry.get_label()), families) + 42 for entry in legend)
-    title_width = 1.3 * _text_width(title or " ", families)
-    spare = max(max(legend_width, title_width) - (high - low)[0], 0) / 2
-    low = low - (_MARGIN + spare, _MARGIN + _LEGEND_HEIGHT * bool(title))
-    high = high + np.array([_MARGIN + spare, _MARGIN + _LEGEND_HEIGHT * bool(legend)])
+    legend_width = sum(_text_width(str(entry.get_label())) + 42 for entry in legend)
+    title_width = 1.3 * _text_width(title or " ")
+    margin = _MARGIN + max(max(legend_width, title_width) - (high - low)[0], 0) / 2
+    low -= margin, _MARGIN + (_LEGEND_HEIGHT if title else 0)
+    high += margin, _MARGIN + (_LEGEND_HEIGHT if legend else 0)
     inches = (high - low) / 72
     if ax is None:
-        ax = GraphFigure(tuple(inches), dpi=min(130, _MOST_PIXELS / inches.max())).add_axes(
-            (0, 0, 1, 1)
-        )
+        figure = GraphFigure(tuple(inches), dpi=min(130, _MOST_PIXELS / inches.max()))
+        ax = figure.add_axes((0, 0, 1, 1))
     ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]), aspect="equal")
     ax.set_axis_off()
-    scale = float(min(np.divide(ax.bbox.size, inches * ax.figure.dpi)))
-    canvas = _Canvas(ax, scale, families)
+    scale = min(ax.bbox.size / (inches * ax.figure.dpi))
     if title:
-        canvas.write((low[0] + high[0]) / 2, low[1] + _MARGIN, title, 11, va="top")
+        ax.text((low[0] + high[0]) / 2, low[1] + _MARGIN, title, size=11 * scale, va="top", **_TEXT)
     if legend:
         ax.legend(
             handles=legend, loc="lower center", ncols=len(legend), frameon=False, fontsize=8 * scale
         )
-    return canvas
+    return ax, scale
 
 
-def _draw_nodes(canvas: _Canvas, layout: Layout, labels: list[str], differs: list[bool]) -> None:
+def _draw_nodes(
+    ax: Axes, scale: float, layout: Placement, labels: list[str], differs: list[bool]
+) -> None:
     frames, shape = [], "round,pad=0,rounding_size=4"
     for node, (x, y, width, height) in layout.boxes.items():
-        frames.append(FancyBboxPatch((x, y - height / 2), width, height, shape))
-        canvas.write(x + width / 2, y, labels[node], _FONT_SIZE, va="center", linespacing=0.95)
-    fills = [_FILLS[differs[node]] for node in layout.boxes]
-    outlines = [canvas.scale * _OUTLINES[differs[node]] for node in layout.boxes]
-    canvas.ax.add_collection(
-        PatchCollection(frames, facecolor=fills, edgecolor=_INK, linewidth=outlines, zorder=2)
-    )
+        fill, outline = _FILLS[differs[node]], scale * _OUTLINES[differs[node]]
+        corner = x, y - height / 2
+        frames.append(FancyBboxPatch(corner, width, height, shape, fc=fill, ec=_INK, lw=outline))
+        size = _FONT_SIZE * scale
+        ax.text(x + width / 2, y, labels[node], size=size, va="center", linespacing=0.95, **_TEXT)
+    ax.add_collection(PatchCollection(frames, match_original=True, zorder=2))
 
 
-def _draw_edges(
-    canvas: _Canvas,
-    routes: dict[Edge, Reals],
-    verdicts: dict[Edge, str],
-    widths: list[float],
-    opacities: dict[Edge, float],
-) -> None:
-    ax, scale, _ = canvas
-    lines, outlines, fills, rims = [], [], [], []
-    colours = [to_rgba(_STYLES[verdicts[edge]][0], opacities.get(edge, 1)) for edge in routes]
-    for (edge, route), colour in zip(routes.items(), colours, strict=True):
-        line = _curved(route)
+def _draw_edges(ax: Axes, scale: float, edges: dict[Edge, Look], routes: list[Reals]) -> None:
+    lines, colours, ends = [], [], []
+    for (edge, look), route in zip(edges.items(), routes, strict=True):
+        line, colour = _curved(route), to_rgba(_STYLES[look.style][0], look.opacity)
         for end, inner, mark in zip((0, -1), (1, -2), MARKS[edge.kind], strict=True):
             if mark != TAIL:
                 heading = np.sign(route[end, 0] - route[inner, 0])
-                outlines.append(route[end] + heading * _SHAPES[mark])
-                fills.append(to_rgba("white") if mark == CIRCLE else colour)
-                rims.append(colour)
+                outline = route[end] + heading * _SHAPES[mark]
+                fill = "white" if mark == CIRCLE else colour
+                ends.append(Polygon(outline, fc=fill, ec=colour, lw=0.8 * scale))
                 line[end, 0] -= 6 * heading
         lines.append(line)
+        colours.append(colour)
     if lines:
-        styles = [_STYLES[verdicts[edge]][1] for edge in routes]
+        styles = [_STYLES[look.style][1] for look in edges.values()]
+        widths = [scale * (0.5 + 1.5 * look.width) for look in edges.values()]
         ax.add_collection(
             LineCollection(lines, colors=colours, linestyles=styles, linewidths=widths, zorder=1)
         )
-        ax.add_collection(
-            PolyCollection(
-                outlines, facecolors=fills, edgecolors=rims, linewidths=0.8 * scale, zorder=3
-            )
-        )
+        ax.add_collection(PatchCollection(ends, match_original=True, zorder=3))
 
 
 def _curved(route: Reals) -> Reals:

@@ -1,7 +1,7 @@
 """A layered layout from left to right (after Sugiyama), in points."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import networkx as nx
@@ -27,7 +27,7 @@ class Box(NamedTuple):
     height: float
 
 
-class Layout(NamedTuple):
+class Placement(NamedTuple):
     boxes: dict[int, Box]
     # For each pair, a line from its first node to its second, in runs of two points that
     # are joined by curves.
@@ -40,20 +40,24 @@ def lay_out(
     others: Sequence[Pair],
     tiers: Sequence[Sequence[int]] = (),
     height: float = _NODE_HEIGHT,
-) -> Layout:
+) -> Placement:
     """Arrows point to the right wherever that closes no cycle; `others` may lie either way.
 
     Each of the `tiers` lies to the right of those before it.
     """
     ordered = _acyclic(len(widths), arrows, others, [tier for tier in tiers if tier])
-    parts = sorted(nx.weakly_connected_components(ordered), key=lambda own: (-len(own), min(own)))
-    pieces = [_lay_out_connected(_ordered_subgraph(ordered, own), widths, height) for own in parts]
+    parts = sorted(
+        nx.weakly_connected_components(ordered), key=lambda part: (-len(part), min(part))
+    )
+    pieces = [
+        _lay_out_connected(_ordered_subgraph(ordered, part), widths, height) for part in parts
+    ]
     layout = _packed(pieces)
     routes = {
         pair: layout.routes[pair] if pair in layout.routes else layout.routes[pair[::-1]][::-1]
         for pair in (*arrows, *others)
     }
-    return Layout(layout.boxes, routes)
+    return Placement(layout.boxes, routes)
 
 
 def _ordered_subgraph(dag: nx.DiGraph, nodes: set[int]) -> nx.DiGraph:
@@ -88,7 +92,7 @@ def _layers(dag: nx.DiGraph) -> dict[int, int]:
     return {node: layer[node] for node in sorted(order)}
 
 
-def _lay_out_connected(dag: nx.DiGraph, widths: Sequence[float], height: float) -> Layout:
+def _lay_out_connected(dag: nx.DiGraph, widths: Sequence[float], height: float) -> Placement:
     # A long edge gets a lane, a node of no size, in each layer that it crosses.
     layer, lanes = _layers(dag), itertools.count(len(widths))
     dag.remove_nodes_from([node for node in dag if node < 0])
@@ -129,7 +133,7 @@ def _lay_out_connected(dag: nx.DiGraph, widths: Sequence[float], height: float) 
         points = [(boxes[a].x + boxes[a].width, start), (spans[a][1] + 9, start)]
         points += [(edge, y[lane]) for lane in chain[1:-1] for edge in spans[lane]]
         routes[a, b] = np.array([*points, (spans[b][0] - 9, end), (boxes[b].x, end)])
-    return Layout(boxes, routes)
+    return Placement(boxes, routes)
 
 
 def _untangled(graph: nx.DiGraph, layer: Mapping[int, int]) -> list[list[int]]:
@@ -146,17 +150,17 @@ def _untangled(graph: nx.DiGraph, layer: Mapping[int, int]) -> list[list[int]]:
         for sweep in range(_SWEEPS):
             beside = (graph.pred, graph.succ, undirected.adj)[2 if sweep % 4 == 3 else sweep % 2]
             for column in columns[:: -1 if sweep % 2 else 1]:
-                pull = {
-                    n: sum(map(place.__getitem__, beside[n])) / len(beside[n])
-                    for n in column
-                    if beside[n]
-                }
+                pull = {node: _mean_over(beside[node], place) for node in column if beside[node]}
                 column.sort(key=(place | pull).__getitem__)
                 place |= {node: i / len(column) for i, node in enumerate(column)}
             attempts.append(
                 (_crossings(graph, columns, place), [list(column) for column in columns])
             )
     return [column for column in min(attempts, key=lambda attempt: attempt[0])[1] if column]
+
+
+def _mean_over(nodes: Collection[int], places: Mapping[int, float]) -> float:
+    return sum(map(places.__getitem__, nodes)) / len(nodes)
 
 
 def _crossings(graph: nx.DiGraph, columns: list[list[int]], place: Mapping[int, float]) -> int:
@@ -177,40 +181,36 @@ def _vertical_positions(
         for column in columns[:: -1 if sweep % 2 else 1]:
             room = np.array([heights[node] + _ROW_GAP for node in column])
             offsets = np.cumsum(room) - room / 2
-            wanted = np.array(
-                [sum(y[other] for other in beside[n]) / len(beside[n]) for n in column]
-            )
+            wanted = [_mean_over(beside[node], y) for node in column]
             weights = [len(beside[node]) for node in column]
             fitted = isotonic_regression(wanted - offsets, weights=weights).x + offsets
             y |= dict(zip(column, fitted.tolist(), strict=True))
     return y
 
 
-def extent(layout: Layout) -> tuple[Reals, Reals]:
+def extent(layout: Placement) -> tuple[Reals, Reals]:
     """The lowest and the highest (x, y)."""
     corners = [
         [(box.x, box.y - box.height / 2), (box.x + box.width, box.y + box.height / 2)]
         for box in layout.boxes.values()
     ]
-    points = np.vstack([*corners, *layout.routes.values(), np.empty((0, 2))])
-    return (points.min(axis=0), points.max(axis=0)) if len(points) else (np.zeros(2), np.zeros(2))
+    points = np.vstack([*corners, *layout.routes.values()] or [[0.0, 0.0]])
+    return points.min(axis=0), points.max(axis=0)
 
 
-def _packed(pieces: list[Layout]) -> Layout:
+def _packed(pieces: list[Placement]) -> Placement:
     """The connected parts on shelves, the largest first."""
     extents = [extent(piece) for piece in pieces]
-    sizes = np.array([high - low + 2.5 * _ROW_GAP for low, high in extents]).reshape(-1, 2)
-    shelf_width = max(sizes[:, 0].max(initial=0), 1.3 * np.sqrt(sizes.prod(axis=1).sum()))
-    packed, x, y, shelf_height = Layout({}, {}), 0.0, 0.0, 0.0
+    sizes = [high - low + 2.5 * _ROW_GAP for low, high in extents]
+    shelf_width = max([1.3 * np.sqrt(sum(map(np.prod, sizes))), *(width for width, _ in sizes)])
+    packed, x, y, shelf_height = Placement({}, {}), 0.0, 0.0, 0.0
     for piece, (low, _), (width, height) in zip(pieces, extents, sizes, strict=True):
         if x + width > shelf_width:
             x, y, shelf_height = 0.0, y + shelf_height, 0.0
-        dx, dy = x - low[0], y - low[1]
-        packed.boxes.update(
-            {n: box._replace(x=box.x + dx, y=box.y + dy) for n, box in piece.boxes.items()}
-        )
-        packed.routes.update(
-            {pair: route + np.array([dx, dy]) for pair, route in piece.routes.items()}
-        )
+        shift = np.array([x, y]) - low
+        for node, box in piece.boxes.items():
+            packed.boxes[node] = box._replace(x=box.x + shift[0], y=box.y + shift[1])
+        for pair, route in piece.routes.items():
+            packed.routes[pair] = route + shift
         x, shelf_height = x + width, max(shelf_height, height)
     return packed

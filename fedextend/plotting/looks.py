@@ -7,6 +7,8 @@ import numpy as np
 from fedextend.graphs.claims import claims_of
 from fedextend.graphs.marked import Edge
 
+# The kinds of edge that are drawn from left to right.
+POINTED = ("directed", "partially_directed")
 # The opacity of an edge of no probability.
 _FAINTEST = 0.2
 # What a thicker line means, by the first of these figures that a method gives.
@@ -26,6 +28,7 @@ class Look(NamedTuple):
 
 
 class Looks(NamedTuple):
+    # In the order of the fit's edges.
     of: dict[Edge, Look]
     # Of the widths, if they differ.
     meaning: str = ""
@@ -36,7 +39,8 @@ class Looks(NamedTuple):
 
 
 def looks_of(graph: Any) -> Looks:
-    if (learned := getattr(graph, "named", None)) is None:
+    learned = getattr(graph, "named", None)
+    if learned is None:
         return Looks({})
     claims, (meaning, widths), looks = claims_of(graph), _widths(learned.edges), {}
     for edge, width in zip(learned.edges, widths, strict=True):
@@ -59,7 +63,8 @@ def _widths(edges: Any) -> tuple[str, list[float]]:
     for name, meaning in _WIDTHS.items():
         values = np.array([getattr(edge, name) for edge in edges], float)
         values *= -1 if name == "pvalue" else 1
-        if len(levels := np.unique(values[~np.isnan(values)])) > 1:
+        levels = np.unique(values[~np.isnan(values)])
+        if len(levels) > 1:
             ranks = np.searchsorted(levels, np.nan_to_num(values, nan=-np.inf))
             return meaning, (ranks / (len(levels) - 1)).tolist()
     return "", [Look().width] * len(edges)

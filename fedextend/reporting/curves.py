@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from fedextend.effects.result import Effect
 from fedextend.effects.wording import level_of, limit_of_curves
+from fedextend.figures import round_number
 from fedextend.reporting.wording import round_steps
 
 # The plot's edges in the SVG's units.
@@ -37,10 +38,10 @@ def curves_of(effect: Effect) -> Curves | None:
     curves = [
         Curve(
             level_of(effect, effect.exposure, arm.level),
-            [(LEFT, TOP), *((across(own.time), down(own.survival)) for own in arm.curve)],
+            [(LEFT, TOP), *((across(point.time), down(point.survival)) for point in arm.curve)],
         )
         for arm in arms
     ]
-    times = [(across(time), f"{time:g}") for time in round_steps(0, last)]
+    times = [(across(time), round_number(time)) for time in round_steps(0, last)]
     shares = [(down(k / 4), f"{25 * k}%") for k in range(5)]
     return Curves(curves, times, shares, limit_of_curves(effect))

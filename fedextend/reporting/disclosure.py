@@ -34,13 +34,14 @@ _SUMS = {
 
 def queries_of(learned: Learned, effects: Sequence[Effect]) -> list[str]:
     """An effect of format version 1 recorded none, but shows that it was fitted and by whom."""
-    names = [
-        query for own in (learned.study.asked if learned.study else ()) for query in own.queries
-    ]
+    asked = learned.study.asked if learned.study else ()
+    names = [query for entry in asked for query in entry.queries]
     for effect in effects:
-        is_fitted = effect.n and not budget_of(learned)
-        names += effect.queries or ["CompleteMargins", "NewtonStep", "Sandwich"] * bool(is_fitted)
-        names += ["OwnEffects"] * any(estimate.by_site for estimate in effect.estimates)
+        names += effect.queries
+        if effect.n and not (effect.queries or budget_of(learned)):
+            names += ["CompleteMargins", "NewtonStep", "Sandwich"]
+        if any(estimate.by_site for estimate in effect.estimates):
+            names.append("OwnEffects")
     return list(dict.fromkeys(names))
 
 
@@ -54,28 +55,27 @@ def what_was_sent(learned: Learned, effects: Sequence[Effect]) -> str:
     sums = by_words(
         name for name in queries_of(learned, ()) if part_named(name).kind or name not in PARTS
     )
-    briefs = (
-        "; ".join(dict.fromkeys(own.sends for own in sums)) or "nothing more on this connection"
-    )
-    text, asked = (
-        f"Each site sent {said}. For the graph it sent {briefs}.",
-        queries_of(learned, effects),
-    )
+    briefs = "; ".join(dict.fromkeys(part.sends for part in sums))
+    text = f"Each site sent {said}. For the graph it sent "
+    text += f"{briefs or 'nothing more on this connection'}."
+    asked = queries_of(learned, effects)
     if any(part_named(name).kind == "regression" for name in asked):
         text += " For the effects it sent counts and the sums that a regression needs."
-    return text + " Sites also sent their own estimates of them." * ("OwnEffects" in asked)
+    return f"{text} Sites also sent their own estimates of them." if "OwnEffects" in asked else text
 
 
 def who_saw_it(learned: Learned, effects: Sequence[Effect]) -> str:
     """It claims no protection that the sums did not give."""
-    if (aggregation := learned.settings.get("aggregation")) not in _SUMS:
+    aggregation = learned.settings.get("aggregation")
+    if aggregation not in _SUMS:
         return ""
     if len(learned.settings.get("sites", ())) == 1:
         return "With one site, the totals are that site's own statistics."
     asked = queries_of(learned, effects)
     shown = in_words(what for query, what in _NOT_HIDDEN.items() if query in asked)
-    exception = f", apart from each site's own {shown}" if shown else ""
-    return _SUMS[aggregation] + exception * (aggregation != "plain") + "."
+    if shown and aggregation != "plain":
+        return f"{_SUMS[aggregation]}, apart from each site's own {shown}."
+    return f"{_SUMS[aggregation]}."
 
 
 def risk_to_patients(learned: Learned, study: StudyRecord) -> str:
@@ -119,8 +119,8 @@ def asked_table(study: StudyRecord) -> Table:
     rows = []
     for asked in study.asked:
         known = by_words(asked.queries)
-        has_width = asked.widest and all(own.has_width for own in known)
-        sends = "; ".join(own.sends for own in known)
+        has_width = asked.widest and all(part.has_width for part in known)
+        sends = "; ".join(part.sends for part in known)
         rows.append(
             [
                 Cell(sends[:1].upper() + sends[1:]),

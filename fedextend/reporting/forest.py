@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from fedextend.effects.parts import Arm, Contrast, Interval
+from matplotlib.ticker import LogLocator
+
+from fedextend.effects.parts import UNKNOWN, Arm, Contrast, Interval
 from fedextend.effects.result import Effect
-from fedextend.effects.wording import OF_AN_ARM, level_of, title_of
+from fedextend.effects.wording import OF_AN_ARM, figure_of_arm, level_of, title_of
+from fedextend.figures import round_number
 from fedextend.reporting.wording import number, pvalue, round_steps
 
 # In percent of the plot's width. It leaves room for the labels of the outer ticks.
 _MARGIN = 9
-_MOST_DECIMALS = 8
 
 
 class Row(NamedTuple):
@@ -40,71 +42,54 @@ class Forest:
     """Places are in percent of the plot's width."""
 
     def __init__(self, effect: Effect, by_site: bool = False) -> None:
-        self.effect, self.by_site = effect, by_site
+        self.effect = effect
         self.rows = list(_of_sites(effect) if by_site else _rows(effect))
+        self.exposure = "Site" if by_site else title_of(effect, effect.exposure)
         self.is_binary = effect.measure == "risk difference"
         self._unit = 100 if self.is_binary else 1
         shown = [row.interval for row in self.rows if row.interval]
-        # A small site's wide interval runs off the axis, and does not squeeze the rest.
-        spans = [own.estimate for own in shown]
-        spans += effect.ci if by_site else [end for own in shown for end in (own.low, own.high)]
+        spans = [point for interval in shown for point in interval.points]
+        if by_site:
+            # A small site's wide interval runs off the axis, and does not squeeze the rest.
+            spans = [*effect.ci, *(interval.estimate for interval in shown)]
         ends = [0.0, *filter(math.isfinite, map(self._scaled, spans))]
         self._low, self._high = (min(ends), max(ends)) if any(ends) else (-1.0, 1.0)
         self.no_effect = self._place(float(effect.is_ratio))
-        self._decimals = _decimals(shown, self._unit, 2 if effect.is_ratio else 0)
-
-    @property
-    def exposure(self) -> str:
-        return "Site" if self.by_site else title_of(self.effect, self.effect.exposure)
+        # What describes the arms, if there are any.
+        has_arms = any(row.arm for row in self.rows)
+        self.of_an_arm = OF_AN_ARM[effect.measure].capitalize() if has_arms else ""
+        what = effect.measure.split()[0]
+        self.sides = f"← lower {what}", f"higher {what} →"
 
     @property
     def ratios(self) -> list[str]:
         """The further measures that some row has."""
-        contrasts = [row.contrast for row in self.rows if row.contrast]
-        return [n for n in ("risk_ratio", "odds_ratio") if any(getattr(c, n) for c in contrasts)]
+        names = "risk_ratio", "odds_ratio"
+        return [name for name in names if any(self.ratio(row, name) for row in self.rows)]
 
     @property
     def heading(self) -> str:
         caption = self.effect.captions.get(self.effect.outcome)
         unit = caption.unit if caption and not self.effect.is_ratio else ""
         unit = "percentage points" if self.is_binary else unit
-        return self.effect.measure.capitalize() + f", {unit}" * bool(unit)
-
-    @property
-    def of_an_arm(self) -> str:
-        """What describes the arms, if there are any."""
-        return OF_AN_ARM[self.effect.measure].capitalize() * any(row.arm for row in self.rows)
-
-    @property
-    def sides(self) -> tuple[str, str]:
-        measure = self.effect.measure
-        what = "mean" if measure == "mean difference" else measure.split()[0]
-        return f"← lower {what}", f"higher {what} →"
+        return self.effect.measure.capitalize() + (f", {unit}" if unit else "")
 
     def figures(self, row: Row) -> str:
-        return row.remark or _written(row.interval, self._unit, self._decimals)
+        return row.remark or _written(row.interval, self._unit)
 
     def ratio(self, row: Row, name: str) -> str:
-        ratios = [getattr(own.contrast, name) for own in self.rows if own.contrast]
-        own = getattr(row.contrast, name) if row.contrast else None
-        return _written(own, 1, _decimals([own for own in ratios if own], 1, 2))
+        return _written(getattr(row.contrast, name, None))
 
     def observed(self, row: Row) -> str:
-        if row.arm is None:
-            return ""
-        if self.of_an_arm in ("Risk", "Share"):
-            return f"{row.arm.observed:.1%}"
-        is_mean = self.of_an_arm == "Mean"
-        return _fixed(row.arm.observed, self._decimals) if is_mean else number(row.arm.observed)
+        return figure_of_arm(self.effect, row.arm.observed).replace("-", "−") if row.arm else ""
 
     def p(self, row: Row) -> str:
-        known = row.interval and row.look != "aside" and math.isfinite(row.interval.pvalue)
-        return pvalue(row.interval.pvalue) if row.interval and known else ""
+        if row.interval and row.look != "aside" and math.isfinite(row.interval.pvalue):
+            return pvalue(row.interval.pvalue)
+        return ""
 
     def mark(self, row: Row) -> Mark | None:
-        if (own := row.interval) is None:
-            return None
-        low, dot, high = (self._place(end) for end in (own.low, own.estimate, own.high))
+        dot, low, high = map(self._place, (row.interval or UNKNOWN).points)
         if math.isnan(low + high):
             low = high = dot
         if math.isnan(low):
@@ -113,14 +98,14 @@ class Forest:
         return Mark(min(max(low, 1), 99), max(min(high, 99), 1), shown, low < 1, high > 99)
 
     def ticks(self) -> list[tuple[float, str]]:
-        values = round_steps(self._low, self._high)
+        low, high = self._low, self._high
         if self.effect.is_ratio:
-            low, high = math.exp(self._low), math.exp(self._high)
-            decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+            low, high = math.exp(low), math.exp(high)
+        values: Any = round_steps(low, high)
+        if self.effect.is_ratio and high >= 4 * low:
             steps = (1, 2, 5) if high < 50 * low else (1,)
-            by_logs = [step * 10.0**power for power in decades for step in steps]
-            values = round_steps(low, high) if high < 4 * low else by_logs[:: len(decades) // 6 + 1]
-        ticks = ((self._place(v), f"{v * self._unit:.6g}".replace("-", "−")) for v in values)
+            values = LogLocator(subs=steps, numticks=6).tick_values(low, high)
+        ticks = ((self._place(v), round_number(v * self._unit).replace("-", "−")) for v in values)
         return [tick for tick in ticks if _MARGIN / 2 < tick[0] < 100 - _MARGIN / 2]
 
     def _scaled(self, value: float) -> float:
@@ -133,27 +118,14 @@ class Forest:
         return round(_MARGIN + (100 - 2 * _MARGIN) * share, 2)
 
 
-def _decimals(intervals: list[Interval], unit: float, least: int) -> int:
-    """The same for a whole column: two digits of its narrowest interval."""
-    widths = (unit * (own.high - own.low) for own in intervals)
-    narrowest = min((width for width in widths if 0 < width < math.inf), default=1)
-    return max(1 - math.floor(math.log10(narrowest)), least)
-
-
-def _fixed(value: float, decimals: int) -> str:
-    if decimals > _MOST_DECIMALS or not abs(value) < 1e9:
-        return number(value)
-    return f"{round(value, decimals) + 0:,.{decimals}f}".replace("-", "−")
-
-
-def _written(own: Interval | None, unit: float, decimals: int) -> str:
-    if own is None:
+def _written(interval: Interval | None, unit: float = 1) -> str:
+    if interval is None:
         return ""
-    estimate, low, high = (_fixed(unit * x, decimals) for x in (own.estimate, own.low, own.high))
-    if math.isnan(own.low):
+    estimate, low, high = (number(unit * point, interval.digits) for point in interval.points)
+    if math.isnan(interval.low):
         return f"about {estimate}"
-    ends = "\N{NO-BREAK SPACE}".join([low, "to", high])
-    return ends if math.isnan(own.estimate) else f"{estimate} ({ends})"
+    ends = f"{low}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{high}"
+    return ends if math.isnan(interval.estimate) else f"{estimate} ({ends})"
 
 
 def _arm(effect: Effect, level: object) -> str:
@@ -177,52 +149,51 @@ def _rows(effect: Effect) -> Iterator[Row]:
     arms = {arm.level: arm for arm in effect.estimates[0].arms if effect.status == "estimated"}
     if effect.reference is not None:
         arm, label = arms.get(effect.reference), _arm(effect, effect.reference)
-        yield Row(label, "reference", None, None, arm.n if arm else None, arm, "reference")
+        yield Row(label, "reference", n=arm.n if arm else None, arm=arm, remark="reference")
     for estimate in effect.estimates:
-        condition = f"if {estimate.assuming.replace(' --> ', ' → ')}" * bool(estimate.assuming)
+        arrows = estimate.assuming.replace(" --> ", " → ")
         if estimate.by_graph:
-            yield Row(condition or "any change", "none", remark="no effect, by the graph")
+            label = f"if {arrows}" if arrows else "any change"
+            yield Row(label, "none", remark="no effect, by the graph")
             continue
-        for own in estimate.contrasts:
-            label, arm = (
-                ", ".join(filter(None, [_label(effect, own), condition])),
-                arms.get(own.level),
-            )
-            yield Row(label, effect.status, own.main, own, arm.n if arm else None, arm)
-            if effect.status == "estimated":
-                yield from _of_other_graphs(effect) if own is estimate.contrasts[0] else ()
-                yield from _of_subgroups(effect, own.comparison)
+        for contrast in estimate.contrasts:
+            label = _label(effect, contrast) + (f", if {arrows}" if arrows else "")
+            arm = arms.get(contrast.level)
+            yield Row(label, effect.status, contrast.main, contrast, arm.n if arm else None, arm)
+            if effect.status == "estimated" and contrast is estimate.contrasts[0]:
+                yield from _of_other_graphs(effect)
+            yield from _of_subgroups(effect, contrast.comparison)
     if effect.status != "estimated":
         yield from _of_other_graphs(effect)
 
 
 def _of_other_graphs(effect: Effect) -> Iterator[Row]:
     if effect.over_graphs:
+        ends = Interval(math.nan, *effect.over_graphs, math.nan)
+        yield Row("over all graphs that fit", "aside", ends)
+    for leaning in effect.leanings:
+        arrows = (" → ".join(title_of(effect, name) for name in arc) for arc in leaning.arrows)
+        rough = Interval(leaning.estimate, math.nan, math.nan, math.nan)
         yield Row(
-            "over all graphs that fit", "aside", Interval(math.nan, *effect.over_graphs, math.nan)
-        )
-    for own in effect.leanings:
-        arrows = " and ".join(" → ".join(title_of(effect, n) for n in arc) for arc in own.arrows)
-        rough = Interval(own.estimate, math.nan, math.nan, math.nan)
-        yield Row(
-            f"with {arrows} {own.change}",
+            f"with {' and '.join(arrows)} {leaning.change}",
             "aside",
-            own.contrast.main if own.contrast else rough,
-            own.contrast,
-            remark="no effect" * (own.adjusted_for is None),
+            leaning.contrast.main if leaning.contrast else rough,
+            leaning.contrast,
+            remark="no effect" if leaning.adjusted_for is None else "",
         )
 
 
 def _of_subgroups(effect: Effect, comparison: str) -> Iterator[Row]:
-    for own in effect.by_level:
-        for contrast in (c for c in own.estimate.contrasts if c.comparison == comparison):
-            by = effect.by or ""
-            label = f"where {title_of(effect, by)} is {level_of(effect, by, own.level)}"
-            yield Row(label, "subgroup", contrast.main, contrast, own.estimate.n)
+    by = effect.by or ""
+    for group in effect.by_level:
+        label = f"where {title_of(effect, by)} is {level_of(effect, by, group.level)}"
+        for contrast in group.estimate.contrasts:
+            if contrast.comparison == comparison:
+                yield Row(label, "subgroup", contrast.main, contrast, group.estimate.n)
 
 
 def _of_sites(effect: Effect) -> Iterator[Row]:
     estimate = effect.estimates[0]
-    for own in estimate.by_site:
-        which = f": {_label(effect, own.contrast)}" * (len(estimate.contrasts) > 1)
-        yield Row(own.site + which, "site", own.contrast.main, own.contrast, own.n)
+    for at in estimate.by_site:
+        which = f": {_label(effect, at.contrast)}" if len(estimate.contrasts) > 1 else ""
+        yield Row(at.site + which, "site", at.contrast.main, at.contrast, at.n)

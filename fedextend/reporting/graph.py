@@ -1,7 +1,7 @@
 """What the report says of the edges: how sure each is, and its evidence."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from fedextend.discovery.result import SURE, EdgeRecord, Learned
@@ -57,9 +57,11 @@ def captions_of(learned: Learned) -> dict[str, Caption]:
 
 def titles_of(learned: Learned) -> dict[str, str]:
     """Variables that share a label keep their names beside it."""
-    titles = {name: own.title(name) for name, own in captions_of(learned).items()}
+    titles = {name: caption.title(name) for name, caption in captions_of(learned).items()}
     shared = Counter(titles.values())
-    return {name: own if shared[own] == 1 else f"{own} [{name}]" for name, own in titles.items()}
+    return {
+        name: title if shared[title] == 1 else f"{title} [{name}]" for name, title in titles.items()
+    }
 
 
 def link_of(edge: EdgeRecord, learned: Learned) -> str:
@@ -111,27 +113,26 @@ def edge_table(learned: Learned, titles: Mapping[str, str]) -> Table:
     """The best supported first, with the figures that the method gives."""
     edges = [learned.edges[at] for at in best_first(learned)]
     given = {
-        name for name in (*_FIGURES, "if_hidden") for e in edges if getattr(e, name) is not None
+        name for e in edges for name in (*_FIGURES, "if_hidden") if getattr(e, name) is not None
     }
-    figures = {name: figure for name, figure in _FIGURES.items() if name in given}
-    worded: dict[Heading, Callable[[EdgeRecord], str]] = {}
+    columns = {
+        Heading("A"): [Cell(titles[edge.source]) for edge in edges],
+        Heading("Edge"): [Cell(LINKS[link_of(edge, learned)][0]) for edge in edges],
+        Heading("B"): [Cell(titles[edge.target]) for edge in edges],
+    }
+    for name, (title, meaning, written) in _FIGURES.items():
+        if name in given:
+            values = (getattr(edge, name) for edge in edges)
+            cells = [Cell("" if value is None else written(value), value) for value in values]
+            columns[Heading(title, meaning, True)] = cells
     if "gain" in given:
-        worded[Heading("Trend", "given B's other causes")] = _Trends(learned).of
-    worded[Heading("Direction", "where the direction comes from")] = lambda e: _origin(e, learned)
+        columns[Heading("Trend", "given B's other causes")] = [*map(Cell, _trends(edges, learned))]
+    heading = Heading("Direction", "where the direction comes from")
+    columns[heading] = [Cell(_origin(edge, learned)) for edge in edges]
     if "if_hidden" in given and learned.graph_type != "pag":
         heading = Heading("If causes are hidden", "what remains if unmeasured causes are allowed")
-        worded[heading] = _if_hidden
-    headings = [Heading("A"), Heading("Edge"), Heading("B")]
-    headings += [Heading(title, meaning, True) for title, meaning, _ in figures.values()]
-    rows = []
-    for edge in edges:
-        sign = LINKS[link_of(edge, learned)][0]
-        row = [Cell(titles[edge.source]), Cell(sign), Cell(titles[edge.target])]
-        for name, (_, _, written) in figures.items():
-            value = getattr(edge, name)
-            row.append(Cell("" if value is None else written(value), value))
-        rows.append(row + [Cell(words(edge)) for words in worded.values()])
-    return Table([*headings, *worded], rows)
+        columns[heading] = [Cell(_if_hidden(edge)) for edge in edges]
+    return Table(list(columns), list(zip(*columns.values(), strict=True)))
 
 
 def _if_hidden(edge: EdgeRecord) -> str:
@@ -141,31 +142,31 @@ def _if_hidden(edge: EdgeRecord) -> str:
     return _IF_HIDDEN.get(edge.if_hidden or "", "direction open")
 
 
-class _Trends:
-    def __init__(self, learned: Learned) -> None:
-        study, captions = learned.study, captions_of(learned)
-        self._curved = set(learned.settings.get("curved", ()))
-        self._types = dict(zip(learned.variables, study.types, strict=True)) if study else {}
-        self._second = {
-            learned.variables[at]: captions[learned.variables[at]].of_level(level)
-            for at, level in (study.second_levels if study else {}).items()
-        }
-
-    def of(self, edge: EdgeRecord) -> str:
-        ends = edge.source, edge.target
-        unordered = [self._types.get(n) == "categorical" and n not in self._second for n in ends]
+def _trends(edges: list[EdgeRecord], learned: Learned) -> Iterator[str]:
+    study, captions, names = learned.study, captions_of(learned), learned.variables
+    types = dict(zip(names, study.types, strict=True)) if study else {}
+    second = {
+        names[at]: captions[names[at]].of_level(level)
+        for at, level in (study.second_levels if study else {}).items()
+    }
+    unordered = {name for name in types if types[name] == "categorical"} - second.keys()
+    for edge in edges:
+        a, b = edge.source, edge.target
         if edge.sign is None:
-            curved = not self._curved.isdisjoint(ends)
-            return "levels have no order" if any(unordered) else "curved" if curved else "unclear"
-        cause = "A's second level" if unordered[0] else "higher A"
-        effect = "chance of B's second level" if unordered[1] else "B"
-        if edge.source in self._second:
-            cause = f"A = {self._second[edge.source]}"
-        if edge.target in self._second:
-            effect = f"chance of B = {self._second[edge.target]}"
-        if self._types.get(edge.target) == "survival":
+            curved = {a, b}.intersection(learned.settings.get("curved", ()))
+            yield (
+                "levels have no order" if unordered & {a, b} else "curved" if curved else "unclear"
+            )
+            continue
+        cause = "A's second level" if a in unordered else "higher A"
+        effect = "chance of B's second level" if b in unordered else "B"
+        if a in second:
+            cause = f"A = {second[a]}"
+        if b in second:
+            effect = f"chance of B = {second[b]}"
+        if types.get(b) == "survival":
             effect = "hazard of B"
-        return f"{effect} {'rises' if edge.sign > 0 else 'falls'} with {cause}"
+        yield f"{effect} {'rises' if edge.sign > 0 else 'falls'} with {cause}"
 
 
 def _origin(edge: EdgeRecord, learned: Learned) -> str:
@@ -180,7 +181,7 @@ def _origin(edge: EdgeRecord, learned: Learned) -> str:
         origin = "not recorded"
     else:
         origin = "data"
-    return origin + ", turned to avoid a cycle" * edge.turned
+    return f"{origin}, turned to avoid a cycle" if edge.turned else origin
 
 
 def differing_table(learned: Learned, titles: Mapping[str, str]) -> Table:

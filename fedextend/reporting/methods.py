@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from fedextend import catalogue
+from fedextend.caveats import of_kind
 from fedextend.discovery.estimator import Account
 from fedextend.discovery.hosted import HostedSearch
 from fedextend.discovery.registry import method_of
@@ -35,8 +36,9 @@ def settings_of(learned: Learned) -> list[tuple[str, str]]:
         if isinstance(value, list) and all(isinstance(item, str) for item in value):
             value = ", ".join(value) or None
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        cut = len(text) > _LONGEST_SETTING
-        return "none" if value is None else text[:_LONGEST_SETTING] + " …" * cut
+        if len(text) > _LONGEST_SETTING:
+            return f"{text[:_LONGEST_SETTING]} …"
+        return "none" if value is None else text
 
     return [(name, written(value)) for name, value in learned.settings.items()]
 
@@ -75,7 +77,8 @@ def paragraph(learned: Learned, effects: Sequence[Effect]) -> str:
 
 
 def _effects(effects: Sequence[Effect], private: bool) -> Iterator[str]:
-    if not (fitted := [effect for effect in effects if effect.n]):
+    fitted = [effect for effect in effects if effect.n]
+    if not fitted:
         return
     estimates = [estimate for effect in fitted for estimate in effect.estimates]
     if private:
@@ -86,11 +89,11 @@ def _effects(effects: Sequence[Effect], private: bool) -> Iterator[str]:
     else:
         models = in_words(dict.fromkeys(_MODELS[effect.measure] for effect in fitted))
         yield f"Effects were estimated by {models}, each on its complete records."
-    compared = any(own.compares_sites for own in estimates)
+    compared = any(estimate.compares_sites for estimate in estimates)
     yield "They were adjusted for the covariates given with each, and for the site" + (
         " unless the exposure was set by site." if compared else "."
     )
-    if any(own.clusters for own in estimates):
+    if any(estimate.clusters for estimate in estimates):
         yield "Standard errors were cluster-robust."
     if any(effect.over_graphs for effect in effects):
         yield "Only the intervals over graphs count the uncertainty of the graph."
@@ -110,10 +113,10 @@ def _data(learned: Learned) -> str:
         variables += f" ({kinds if len(groups) > 1 else 'all ' + in_words(groups)})"
         if rows := total_rows(learned):
             where = f" from {rows} records{where}"
-    left_out = {
-        site for c in learned.caveats if c.kind == catalogue.SITE_LEFT_OUT.name for site in c.sites
-    }
-    rest = f" We left out {counted(len(left_out), 'further site')} as too small." * bool(left_out)
+    left_out = {site for c in of_kind(learned.caveats, catalogue.SITE_LEFT_OUT) for site in c.sites}
+    rest = (
+        f" We left out {counted(len(left_out), 'further site')} as too small." if left_out else ""
+    )
     return f"We analysed {variables}{where} with fedextend {learned.package_version}.{rest}"
 
 
@@ -139,8 +142,7 @@ def _gaps(learned: Learned, account: Account) -> str:
         )
     if learned.settings.get("missing") != "category":
         return others
-    has_numbers = learned.study is not None and "continuous" in learned.study.types
-    own_level = "A missing value of a categorical variable counted as a level of its own."
-    return (
-        own_level + f" As for continuous variables: {others[0].lower()}{others[1:]}" * has_numbers
-    )
+    text = "A missing value of a categorical variable counted as a level of its own."
+    if learned.study and "continuous" in learned.study.types:
+        text += f" As for continuous variables: {others[0].lower()}{others[1:]}"
+    return text

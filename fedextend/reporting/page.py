@@ -19,7 +19,7 @@ from fedextend.reporting import disclosure, graph, methods, study, wording
 from fedextend.reporting.advice import advice_on
 from fedextend.reporting.curves import curves_of
 from fedextend.reporting.forest import Forest
-from fedextend.reporting.picture import Line, lines_of, picture_of
+from fedextend.reporting.picture import Line, picture_of
 from fedextend.version import VERSION
 
 _HELPERS = Forest, Line, advice_on, beside_figures, curves_of
@@ -53,17 +53,18 @@ def render(learned: Learned, effects: Sequence[Effect] = ()) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"counted": counted, "in_words": wording.in_words}
-    environment.globals |= {own.__name__: own for own in _HELPERS}
+    environment.globals |= {helper.__name__: helper for helper in _HELPERS}
     style, script, titles = _asset("report.css"), _asset("report.js"), graph.titles_of(learned)
+    picture = picture_of(learned, titles)
     return environment.get_template("report.html").render(
         learned=learned,
         effects=effects,
         titles=titles,
-        picture=picture_of(learned, titles),
-        edge_data=_edge_data(learned),
+        picture=picture,
+        edge_data=_edge_data(learned, picture.every_line),
         links=Counter(graph.link_of(edge, learned) for edge in learned.edges),
-        differing={own.variable for own in learned.site_effects if own.differs},
-        advice=advice_on([*learned.caveats, *(own for e in effects for own in e.caveats)]),
+        differing=picture.differing,
+        advice=advice_on([*learned.caveats, *(c for effect in effects for c in effect.caveats)]),
         graph=graph,
         study=study,
         disclosure=disclosure,
@@ -79,14 +80,14 @@ def render(learned: Learned, effects: Sequence[Effect] = ()) -> str:
     )
 
 
-def _edge_data(learned: Learned) -> list[dict[str, object]]:
+def _edge_data(learned: Learned, lines: list[Line]) -> list[dict[str, object]]:
     """For each row of the table, what the script needs to draw its edge."""
-    place, lines = {name: at for at, name in enumerate(learned.variables)}, lines_of(learned)
+    place = {name: at for at, name in enumerate(learned.variables)}
     found = []
     for at in graph.best_first(learned):
         edge = learned.edges[at]
-        own = {"a": place[edge.source], "b": place[edge.target], "probability": edge.probability}
-        found.append({f"data-{key}": value for key, value in (own | lines[at]._asdict()).items()})
+        ends = {"a": place[edge.source], "b": place[edge.target], "probability": edge.probability}
+        found.append({f"data-{key}": value for key, value in (ends | lines[at]._asdict()).items()})
     return found
 
 

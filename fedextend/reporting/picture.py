@@ -6,16 +6,15 @@ import unicodedata
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import msgspec
 import networkx as nx
 import numpy as np
 
 from fedextend.arrays import Reals
 from fedextend.discovery.result import Learned, Result
 from fedextend.graphs.export import printable
-from fedextend.graphs.marked import ARROW, CIRCLE, MARKS, Edge
-from fedextend.plotting.layout import Box, Layout, extent, lay_out
-from fedextend.plotting.looks import Look, looks_of
+from fedextend.graphs.marked import ARROW, CIRCLE, MARKS
+from fedextend.plotting.layout import Box, Placement, extent, lay_out
+from fedextend.plotting.looks import POINTED, Look, Looks, looks_of
 
 MOST_DRAWN = 150
 FONT_SIZE = 12
@@ -58,18 +57,14 @@ class Picture(NamedTuple):
     lines: list[tuple[int, Line, str]]
     # The left edge and the width of each tier, by its number from 1.
     bands: dict[int, tuple[float, float]]
-    thicker: str
-    fades: bool
+    looks: Looks
+    differing: set[str]
+    # For each edge of the result, whether it is drawn or not.
+    every_line: list[Line]
 
     @property
     def prints(self) -> bool:
         return bool(np.divide(_PAGE, self.view[2:]).min() >= _LEAST_SCALE)
-
-
-def lines_of(learned: Learned) -> list[Line]:
-    """For each edge."""
-    looks = looks_of(_named(learned)).of
-    return [_line(looks[Edge(e.source, e.target, e.kind)], e.kind) for e in learned.edges]
 
 
 def picture_of(learned: Learned, titles: Mapping[str, str]) -> Picture:
@@ -77,9 +72,9 @@ def picture_of(learned: Learned, titles: Mapping[str, str]) -> Picture:
     names = sorted(_core(learned) if len(learned.variables) > MOST_DRAWN else learned.variables)
     at = {name: place for place, name in enumerate(names)}
     labels = [textwrap.wrap(printable(titles[name]), 22, max_lines=2) or [""] for name in names]
-    drawn = {k: e for k, e in enumerate(learned.edges) if e.source in at and e.target in at}
-    pairs = {k: (at[edge.source], at[edge.target]) for k, edge in drawn.items()}
-    pointed = {k for k, edge in drawn.items() if edge.kind in ("directed", "partially_directed")}
+    drawn = [(k, e) for k, e in enumerate(learned.edges) if e.source in at and e.target in at]
+    pairs = {k: (at[edge.source], at[edge.target]) for k, edge in drawn}
+    pointed = {k for k, edge in drawn if edge.kind in POINTED}
     stated = (learned.settings.get("expert_knowledge") or {}).get("tiers", ())
     tiers = [[at[name] for name in map(str, tier) if name in at] for tier in stated]
     layout = lay_out(
@@ -89,26 +84,25 @@ def picture_of(learned: Learned, titles: Mapping[str, str]) -> Picture:
         tiers,
         30 if any(len(lines) > 1 for lines in labels) else 22,
     )
-    differing = {own.variable for own in learned.site_effects if own.differs}
-    number = {name: place for place, name in enumerate(learned.variables)}
+    differing = {effect.variable for effect in learned.site_effects if effect.differs}
     tiered, bands = set(itertools.chain(*tiers)), _bands(layout, tiers)
     nodes = [
-        Node(number[name], labels[k], box, name in differing, bool(tiered) and k not in tiered)
+        Node(
+            learned.variables.index(name),
+            labels[k],
+            Box(*np.round(layout.boxes[k], 1)),
+            name in differing,
+            bool(tiered) and k not in tiered,
+        )
         for k, name in enumerate(names)
-        for box in [Box(*np.round(layout.boxes[k], 1).tolist())]
     ]
     low, high = extent(layout)
-    low -= _MARGIN, _MARGIN + _BAND_TITLE * bool(bands)
+    low -= _MARGIN, _MARGIN + (_BAND_TITLE if bands else 0)
     view = [*low.astype(int).tolist(), *(high + _MARGIN - low).astype(int).tolist()]
-    every, looks = lines_of(learned), looks_of(_named(learned))
+    looks = looks_of(Result(learned))
+    every = [_line(look, edge.kind) for edge, look in looks.of.items()]
     lines = [(k, every[k], _path(layout.routes[pair])) for k, pair in pairs.items()]
-    return Picture(view, nodes, lines, bands, looks.meaning, looks.fade)
-
-
-def _named(learned: Learned) -> Result:
-    """With its names as text, as `learned` has them."""
-    settings = {key: own for key, own in learned.settings.items() if key != "integer_names"}
-    return Result(msgspec.structs.replace(learned, settings=settings))
+    return Picture(view, nodes, lines, bands, looks, differing, every)
 
 
 def _line(look: Look, kind: str) -> Line:
@@ -131,7 +125,7 @@ def _text_width(text: str) -> float:
     return FONT_SIZE * (0.56 * len(text) + 0.12 * sum(map(str.isupper, text)) + 0.44 * wide)
 
 
-def _bands(layout: Layout, tiers: list[list[int]]) -> dict[int, tuple[float, float]]:
+def _bands(layout: Placement, tiers: list[list[int]]) -> dict[int, tuple[float, float]]:
     bands = {}
     for number, tier in enumerate(tiers, 1):
         if boxes := [layout.boxes[node] for node in tier]:

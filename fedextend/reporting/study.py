@@ -12,8 +12,17 @@ from fedextend.reporting.wording import at_least
 
 MOST_GAP_COLUMNS = 40
 
-# From the fewest filled sixteenths that a shade stands for.
-_SHADES = {15: "up to 6%", 12: "up to 25%", 8: "up to 50%", 1: "over 50%", 0: "nearly all"}
+# By a site's mark for a column. A hexadecimal one counts the sixteenths that are filled.
+_SHADES = {
+    FULL: ("full", "none"),
+    "f": ("filled15", "up to 6%"),
+    **dict.fromkeys("edc", ("filled12", "up to 25%")),
+    **dict.fromkeys("ba98", ("filled8", "up to 50%")),
+    **dict.fromkeys("7654321", ("filled1", "over 50%")),
+    "0": ("filled0", "nearly all"),
+    ABSENT: ("absent", "no such column"),
+    SOME_GAPS: ("some", "some, share not said"),
+}
 _UNSAID = ("unsaid", "not said")
 _CONSTANT = ("constant", "one value in every row, which may stand for missing")
 
@@ -29,7 +38,8 @@ class Gaps(NamedTuple):
 
 def exact_rows(learned: Learned) -> int | None:
     """Where no value is missing, a test's rows are the study's."""
-    if (study := learned.study) is None or study.rows is not None:
+    study = learned.study
+    if study is None or study.rows is not None:
         return study.rows if study else None
     whole = not any(site.filled or site.guarded for site in study.sites)
     tested = max((edge.n or 0 for edge in learned.edges), default=0)
@@ -64,9 +74,7 @@ def gaps_of(learned: Learned, study: StudyRecord) -> Gaps:
     """The emptiest columns come first. One value in all a site's rows often stands for none."""
     variables, flat = learned.variables, of_kind(learned.caveats, catalogue.CONSTANT_COLUMN)
     place = {name: at for at, name in enumerate(variables)}
-    constant = {
-        (s, place[n]) for own in flat for s in own.sites for n in own.variables if n in place
-    }
+    constant = {(s, place[n]) for c in flat for s in c.sites for n in c.variables if n in place}
     missing: Counter[int] = Counter()
     for site in study.sites:
         missing.update({at: 16 * (site.rows or 1) for name, at in constant if name == site.name})
@@ -80,7 +88,7 @@ def gaps_of(learned: Learned, study: StudyRecord) -> Gaps:
     def cell(site: SiteRecord, at: int) -> tuple[str, str]:
         if (site.name, at) in constant:
             return _CONSTANT
-        return _UNSAID if site.guarded else _shade(site.filled[at] if site.filled else FULL)
+        return _UNSAID if site.guarded else _SHADES[site.filled[at] if site.filled else FULL]
 
     rows = [
         (
@@ -90,19 +98,8 @@ def gaps_of(learned: Learned, study: StudyRecord) -> Gaps:
         )
         for site in sorted(study.sites, key=lambda site: -(site.rows or 0))
     ]
-    used = {own for _, _, cells in rows for own in cells}
-    every = dict.fromkeys(map(_shade, FULL + "fedcba9876543210" + ABSENT + SOME_GAPS))
-    legend = [own for own in (*every, _CONSTANT, _UNSAID) if own in used]
+    used = {shade for _, _, cells in rows for shade in cells}
+    legend = [
+        shade for shade in dict.fromkeys([*_SHADES.values(), _CONSTANT, _UNSAID]) if shade in used
+    ]
     return Gaps([variables[at] for at in shown], rows, len(missing), legend)
-
-
-def _shade(mark: str) -> tuple[str, str]:
-    special = {
-        FULL: ("full", "none"),
-        ABSENT: ("absent", "no such column"),
-        SOME_GAPS: ("some", "some, share not said"),
-    }
-    if mark in special:
-        return special[mark]
-    least = next(least for least in _SHADES if int(mark, 16) >= least)
-    return f"filled{least}", _SHADES[least]

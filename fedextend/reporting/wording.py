@@ -1,8 +1,9 @@
 """Numbers and lists as a reader expects them, and the tables that hold them."""
 
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+from matplotlib.ticker import MaxNLocator
 
 from fedextend import figures
 
@@ -21,7 +22,7 @@ class Heading(NamedTuple):
 
 class Table(NamedTuple):
     headings: list[Heading]
-    rows: list[list[Cell]]
+    rows: Sequence[Sequence[Cell]]
 
 
 def in_words(items: Iterable[object], most: int = 40) -> str:
@@ -47,12 +48,9 @@ def at_least(rows: int) -> str:
 
 
 def round_steps(low: float, high: float) -> list[float]:
-    """Three to six round numbers between the two, for an axis."""
-    if not 1e-300 < high - low < 1e300:
-        return []
-    power = 10.0 ** math.floor(math.log10((high - low) / 5))
-    step = next(k * power for k in (1, 2, 5, 10) if (high - low) / (k * power) <= 5.5)
-    return [k * step for k in range(math.ceil(low / step), math.floor(high / step + 1e-9) + 1)]
+    """Round numbers for an axis from the one to the other."""
+    ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
+    return [tick for tick in ticks if low <= tick <= high]
 
 
 def size(n_bytes: float) -> str:

@@ -22,19 +22,11 @@ class Allowance(NamedTuple):
     widening: Reals
     dof: Reals
 
-    @classmethod
-    def alike(cls, terms: int, widening: float = 1.0, dof: float = np.inf) -> "Allowance":
-        return cls(np.full(terms, widening), np.full(terms, dof))
-
     def null(self, term: Any = slice(None)) -> Any:
         # Sites import this module too, and scipy.stats would add half a second to their start.
         from scipy import stats
 
         return stats.t(self.dof[term], scale=self.widening[term])
-
-
-def model_covariance(step: Step, dispersion: float) -> Reals:
-    return dispersion * np.linalg.inv(step.information)
 
 
 def by_cluster(values: Reals, clusters: Integers | None) -> Reals:
@@ -47,11 +39,6 @@ def score_products(scores: Reals, clusters: Integers | None) -> Reals:
     return scores.T @ scores
 
 
-def sandwich_covariance(step: Step, meat: Reals) -> Reals:
-    bread = np.linalg.inv(step.information)
-    return bread @ meat @ bread
-
-
 def leverages(fit: Family, clusters: Integers | None, bread: Reals) -> Reals:
     """For each slope, three sums over a site's clusters, were their rows independent.
 
@@ -61,7 +48,8 @@ def leverages(fit: Family, clusters: Integers | None, bread: Reals) -> Reals:
     x, weights, found = fit.x, fit.weights, np.zeros((len(bread), 3))
     of_intercept = fit.rows.own_intercept / (weights.sum() or np.inf)
     for term, direction in enumerate(bread / np.sqrt(np.diag(bread))[:, None]):
-        pulls = weights * (along := x @ direction)
+        along = x @ direction
+        pulls = weights * along
         pulled, shifts = by_cluster(x * pulls[:, None], clusters), by_cluster(pulls, clusters)
         fitted = (pulled @ bread * pulled).sum(axis=1) + shifts**2 * of_intercept
         lost = np.minimum(fitted / np.maximum(pulled @ direction, 1e-300), 1)
@@ -81,14 +69,18 @@ def allowance_for_clusters(sums: Reals) -> Allowance:
 
 
 def score_pvalues(step: Step, meat: Reals, widths: list[int]) -> list[float]:
-    """Robust score tests of the leading coefficients, in groups of these widths, which are zero."""
+    """Robust score tests of the leading coefficients, in groups of these widths, which are zero.
+
+    The statistic is Uᵀ V⁻ U, for a group's score U with the other coefficients projected out, and
+    its sandwich variance V. It is χ² on the rank of V.
+    """
     added, information = sum(widths), step.information
     through = np.linalg.solve(information[added:, added:], information[added:, :added])
     found = []
-    for own in np.split(np.hstack([np.eye(added), -through.T]), np.cumsum(widths)[:-1]):
-        variances, vectors = np.linalg.eigh(own @ meat @ own.T)
-        told = variances > max(COLLINEAR * (own**2 @ np.diag(meat)).max(), 1e-6)
-        statistic = ((vectors.T @ own @ step.gradient)[told] ** 2 / variances[told]).sum()
+    for group in np.split(np.hstack([np.eye(added), -through.T]), np.cumsum(widths)[:-1]):
+        variances, vectors = np.linalg.eigh(group @ meat @ group.T)
+        told = variances > max(COLLINEAR * (group**2 @ np.diag(meat)).max(), 1e-6)
+        statistic = ((vectors.T @ group @ step.gradient)[told] ** 2 / variances[told]).sum()
         found.append(float(special.chdtrc(told.sum(), max(statistic, 0))) if told.any() else 1.0)
     return found
 
@@ -102,7 +94,7 @@ def contrasts(
     risk, then that total. `meat` has the products of the rows' scores, and after those of their
     pull on each risk through the site's intercept.
     """
-    width, bread = len(coefficients), np.linalg.inv(step.information)
+    width, bread = len(coefficients), step.bread
     found, exposed = np.zeros((len(compared), 3, 2)), compared.shape[1]
 
     def with_errors(estimates: Reals, loadings: Reals) -> Reals:

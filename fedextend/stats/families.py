@@ -68,7 +68,7 @@ class Family(ABC):
 
     @cached_property
     def centre(self) -> Reals:
-        total = self.weights.sum() * self.rows.own_intercept
+        total = self.weights.sum() if self.rows.own_intercept else 0
         return self.weights @ self.rows.x / total if total else np.zeros(len(self.slopes))
 
     @cached_property
@@ -125,7 +125,10 @@ class Family(ABC):
 
 
 class Canonical(Family):
-    """A generalised linear model with its canonical link."""
+    """A generalised linear model with its canonical link.
+
+    For weights w and means μ, the gradient is Σ w (y - μ) x and the information Σ w V(μ) x xᵀ.
+    """
 
     def _fit(self) -> None:
         y, weights = self.rows.y, self.rows.weights
@@ -225,6 +228,7 @@ class Poisson(Canonical):
 class Ordinal(Family):
     """Proportional odds of being at a level or above it. All sites share the thresholds.
 
+    logit P(y ≥ k) = predictor - threshold k.
     The first threshold is zero, and `spacing` has the logs of the gaps to the next ones. Its part
     of the information leaves out a term that is zero at the optimum.
     """
@@ -285,7 +289,8 @@ class Ordinal(Family):
         """The gradients of the predictor less the lower threshold, and less the upper one."""
         passed = self.rows.y[:, None] - np.arange(len(self._gaps))
         lower, upper = (np.hstack([self.rows.x, -self._gaps * (passed > k)]) for k in (1, 0))
-        if total := self.weights.sum() * self.rows.own_intercept:
+        total = self.weights.sum()
+        if total and self.rows.own_intercept:
             centre = (self._bends[0] @ lower + self._bends[1] @ upper) / total
             return lower - centre, upper - centre
         return lower, upper
@@ -308,6 +313,7 @@ class Ordinal(Family):
 class Cox(Family):
     """Proportional hazards, by the partial likelihood. `y` flags the events.
 
+    Each event adds its predictor η less log Σ exp(η) over its risk set, with Efron's ties.
     A row's `weights` are its expected events. Tied events share their mean sampling weight.
     """
 
@@ -321,15 +327,15 @@ class Cox(Family):
         sets = self._sets = self.rows.risk_sets
         self.predictor = np.maximum(self.predictor - self.predictor.max(), _LOWEST_LOG_HAZARD)
         self._hazards = self.rows.weights * np.exp(self.predictor)
-        own = self.rows.weights[sets.rows, None]
-        self._mass = sets.shared_by_ties(own)
+        of_events = self.rows.weights[sets.rows, None]
+        self._mass = sets.shared_by_ties(of_events)
         # With late entries the totals are differences, which rounding can take below zero.
         least = sets.shared_by_ties(self._hazards[sets.rows, None])
         self._at_risk = np.maximum(sets.at_risk(self._hazards[:, None]), least)
         self._baseline = self._mass / self._at_risk
         self.weights = np.maximum(self._expected(1.0), 0)
-        logs = own[:, 0] @ self.predictor[sets.rows] + (self._mass * np.log(self._baseline)).sum()
-        self.deviance = -2 * logs
+        of_baseline = (self._mass * np.log(self._baseline)).sum()
+        self.deviance = -2 * (of_events[:, 0] @ self.predictor[sets.rows] + of_baseline)
         if not len(sets.rows):
             self.predictor -= np.inf
 
@@ -361,9 +367,10 @@ class Cox(Family):
         The drifts come first, and are zero. Their scores are those of Schoenfeld's residuals.
         """
         ranks = self._sets.ranks[:, None]
-        cross, own = self._information(ranks)[:terms], self._information(ranks**2)[:terms, :terms]
+        cross = self._information(ranks)[:terms]
+        of_drifts = self._information(ranks**2)[:terms, :terms]
         scores = np.hstack([self._row_scores(ranks)[:, :terms], self.row_scores])
-        information = np.block([[own, cross], [cross.T, self.information]])
+        information = np.block([[of_drifts, cross], [cross.T, self.information]])
         return Step(information, scores.sum(axis=0), float(self.deviance)), scores
 
     # `timing` weights each event.
@@ -376,11 +383,11 @@ class Cox(Family):
         sets = self._sets
         scores = sets.while_at_risk(self._means * (self._baseline * timing))
         scores *= self._hazards[:, None]
-        own = self.rows.weights[sets.rows, None] * timing
+        of_events = self.rows.weights[sets.rows, None] * timing
         pull = -self._expected(timing)[:, None]
-        pull[sets.rows] += own
+        pull[sets.rows] += of_events
         scores += self.x * pull
-        scores[sets.rows] -= sets.shared_by_ties(self._means) * own
+        scores[sets.rows] -= sets.shared_by_ties(self._means) * of_events
         return scores
 
 

@@ -1,7 +1,7 @@
 """Newton's method on summed likelihoods, and the score test of a slope at each site."""
 
 from collections.abc import Callable, Generator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -21,6 +21,8 @@ _SEPARATED_ROWS = 0.01
 
 
 class Step(NamedTuple):
+    """A log-likelihood at some coefficients: minus its Hessian, its gradient, and -2 times it."""
+
     information: Reals
     gradient: Reals
     deviance: float
@@ -34,7 +36,17 @@ class Step(NamedTuple):
         return np.block([[self.information, edge], [edge.T, self.deviance]])
 
     def move(self) -> Reals:
+        """Newton's: information⁻¹ gradient."""
         return np.asarray(np.linalg.solve(self.information, self.gradient), float)
+
+    @property
+    def bread(self) -> Any:
+        """The inverse information, which is the covariance if the model is right."""
+        return np.linalg.inv(self.information)
+
+    def sandwich(self, meat: Reals) -> Reals:
+        """The robust covariance, where `meat` sums the products of the rows' scores."""
+        return self.bread @ meat @ self.bread
 
 
 class Optimum(NamedTuple):
@@ -49,15 +61,22 @@ class Optimum(NamedTuple):
 
 def collinear_terms(information: Reals, below: float = COLLINEAR) -> Flags:
     """The terms that do not vary, or else those that take part in a linear relation."""
-    if (flat := np.diag(information) < _NO_INFORMATION).any():
+    flat = np.diag(information) < _NO_INFORMATION
+    if flat.any():
         return flat
     spreads = np.sqrt(np.diag(information))
     values, vectors = np.linalg.eigh(information / np.outer(spreads, spreads))
     return np.asarray((vectors[:, values < below] ** 2).sum(axis=1) > 1e-4)
 
 
-def climb(start: Reals, first: Step, rows: int, jumps: Reals) -> Generator[Reals, Step, Optimum]:
-    """Newton's method from `start`, where `first` was evaluated. It yields each point to evaluate.
+def climb(
+    evaluate: Callable[[Reals], Generator[Any, Any, Step]],
+    start: Reals,
+    first: Step,
+    rows: int,
+    jumps: Reals,
+) -> Generator[Any, Any, Optimum]:
+    """Newton's method from `start`, where `first` was evaluated. It yields what `evaluate` does.
 
     `jumps` has the height of each term that is an indicator, and zero for the others.
     """
@@ -73,14 +92,15 @@ def climb(start: Reals, first: Step, rows: int, jumps: Reals) -> Generator[Reals
             return Optimum(at, np.ones(len(at), bool), "separated", here.information)
         move = here.move()
         if kept * rows < _SEPARATED_ROWS:
-            before, after = (np.diag(np.linalg.inv(step.information)) for step in (first, here))
+            before, after = (np.diag(first.bread), np.diag(here.bread))
             running = (after > rows * before) | (abs(move) > 1e-3)
             return Optimum(at + move, running, "separated", here.information)
         if size(move) < _SMALL_STEP:
             return Optimum(at + move, np.zeros(len(at), bool), "converged", here.information)
         excess = size(move) / max(_LONGEST_STEP, size(at - start))
         excess = max(1, excess, np.abs(move * jumps).max() / _LONGEST_STEP_OF_A_LEVEL)
-        there = yield (trial := at + share * move / excess)
+        trial = at + share * move / excess
+        there = yield from evaluate(trial)
         if there.deviance <= here.deviance + 1e-6 * (abs(here.deviance) + 1):
             at, here, share = trial, there, 1.0
         else:
@@ -90,17 +110,23 @@ def climb(start: Reals, first: Step, rows: int, jumps: Reals) -> Generator[Reals
 
 def maximise(evaluate: Callable[[Reals], Step], start: Reals, rows: int, jumps: Reals) -> Optimum:
     """:func:`climb`, where the likelihood is at hand."""
-    climber = climb(start, evaluate(start), rows, jumps)
+
+    def at_once(coefficients: Reals) -> Generator[Any, Any, Step]:
+        yield from ()
+        return evaluate(coefficients)
+
     try:
-        trial = next(climber)
-        while True:
-            trial = climber.send(evaluate(trial))
+        return next(climb(at_once, start, evaluate(start), rows, jumps))
     except StopIteration as end:
         return end.value
 
 
 def interaction_statistic(whole: Reals, explained: Reals, exposed: int) -> float:
-    """The score statistic of exposure × site: what a slope at each site gains over a shared one."""
+    """The score statistic of exposure × site: what a slope at each site gains over a shared one.
+
+    A gain is gradientᵀ information⁻¹ gradient. `explained` is the part of the bordered matrix
+    `whole` that the sites' separate slopes account for.
+    """
     rest = Step.of((whole - explained)[exposed:, exposed:])
     shared = Step.of(whole)
     # A covariate can be collinear with the exposure within every site.

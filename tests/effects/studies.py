@@ -1,3 +1,4 @@
+import msgspec
 import numpy as np
 import pandas as pd
 from scipy.special import expit
@@ -32,3 +33,8 @@ def hospitals(seed=0, sizes=(150, 220, 300)):
 
 def pooled(sites):
     return pd.concat([rows.assign(site=name) for name, rows in sites.items()], ignore_index=True)
+
+
+def with_terms(query, terms):
+    rows = msgspec.structs.replace(query.rows, terms=tuple(terms))
+    return msgspec.structs.replace(query, rows=rows)

@@ -9,8 +9,8 @@ import pytest
 from causallearn.search.ConstraintBased.FCI import fci
 
 from fedextend.discovery.result import EdgeRecord, Learned, Result
-from fedextend.effects.adjusters import Adjusters
-from fedextend.effects.adjustment import adjustment_for
+from fedextend.effects.covariates import Covariates
+from fedextend.effects.identification import identify
 from fedextend.graphs.claims import class_of
 from fedextend.graphs.marked import Edge, MarkedGraph
 
@@ -66,7 +66,7 @@ def check_class(seed, nodes="abcde"):
     graph = class_of(MarkedGraph(tuple(nodes), tuple(edges)))
     models = [Model(rng, nodes, sorted(dag)) for dag in dags]
     for x, y in itertools.permutations(nodes[:3], 2):
-        adjustment = adjustment_for(graph, Adjusters(x, y, nodes))
+        adjustment = identify(graph, Covariates(x, y, set(nodes)))
         right = np.array(
             [[m.is_right(x, y, o.adjust_for) for o in adjustment.options] for m in models]
         )
@@ -90,7 +90,7 @@ def check_hidden(seed, nodes="abcdefghi", hidden="hi"):
     pag = class_of(fci(np.zeros((50, len(seen))), "d_separation", **oracle))
     drawn = class_of(MarkedGraph(tuple(nodes), tuple(Edge(*arc) for arc in arcs)))
     for x, y in itertools.permutations(sorted(seen), 2):
-        adjustments = [adjustment_for(graph, Adjusters(x, y, seen)) for graph in (drawn, pag)]
+        adjustments = [identify(graph, Covariates(x, y, set(seen))) for graph in (drawn, pag)]
         assert all(
             model.is_right(x, y, o.adjust_for)
             for adjustment in adjustments
@@ -116,7 +116,7 @@ def test_dags_and_pags_with_hidden_causes():
 
 def adjustment(edges, x="x", y="y"):
     graph = class_of(edges)
-    return adjustment_for(graph, Adjusters(x, y, graph.marks))
+    return identify(graph, Covariates(x, y, set(graph.marks)))
 
 
 def test_no_mediator_or_collider_is_adjusted_for():

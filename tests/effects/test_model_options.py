@@ -1,6 +1,5 @@
 """Rates, curves, references, subgroups and ordered outcomes, and models that share their rounds."""
 
-import msgspec
 import numpy as np
 import pytest
 import statsmodels.formula.api as smf
@@ -11,12 +10,12 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 import fedextend as fx
 from fedextend.cli import main
 from fedextend.discovery.result import EdgeRecord, Learned
-from fedextend.effects.adjusted import by_regression
+from fedextend.effects.regression import by_regression
 from fedextend.federation.rounds import alone, together
 from fedextend.models.design import design_of
 from fedextend.models.model import model_of
 from fedextend.protocol import queries
-from tests.effects.studies import STRICT, hospitals, pooled
+from tests.effects.studies import STRICT, hospitals, pooled, with_terms
 
 pytestmark = pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
 
@@ -126,9 +125,11 @@ def test_a_straight_line_that_misfits_gets_a_caveat_and_a_graph_brings_its_curve
 def test_a_narrow_curve_is_refused():
     federation = fx.federate(hospitals(), **STRICT)
     design = alone(design_of(federation, model_of(federation, "level", ["age"], curved="age")))
-    query = design.query(queries.NewtonStep, design.start())
+    query = design.query(queries.Scores, design.start())
     with pytest.raises(fx.PolicyError, match="single out a row"):
-        federation.sender.sum(msgspec.structs.replace(query, scaling=query.scaling / [1, 100]))
+        federation.sender.sum(
+            with_terms(query, [t._replace(scale=t.scale / 100) for t in query.rows.terms])
+        )
 
 
 def test_subgroups_are_the_effects_of_their_own_rows():
@@ -176,17 +177,6 @@ def test_an_effect_carries_only_the_caveats_of_its_own_columns():
     federation = fx.federate(sites)
     of_arm, of_age = (fx.estimate_effect(federation, x, "died", None, []) for x in ("arm", "age"))
     assert (set(of_arm.caveats_.kind), set(of_age.caveats_.kind)) == ({"reading"}, set())
-
-
-def test_a_released_site_serves_what_it_could_and_is_named_otherwise():
-    federation = fx.federate(hospitals())
-    own = federation.descriptions["s1"]
-    later = ("CompleteSizes", "Arms", "Misfit", "Leverages", "HazardDrift", "LifeTable")
-    known = {name: offered for name, offered in own.queries.items() if name not in later}
-    federation.descriptions["s1"] = msgspec.structs.replace(own, queries=known)
-    assert fx.estimate_effect(federation, "arm", "died", None, [], reference="b").arms.empty
-    with pytest.raises(fx.SiteError, match=r"'s1' runs a release .* too old for curved terms"):
-        fx.regress(federation, "died", "age", curved="age")
 
 
 @pytest.mark.parametrize(

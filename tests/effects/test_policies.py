@@ -8,13 +8,15 @@ from fedextend.models.design import design_of
 from fedextend.models.model import model_of
 from fedextend.protocol import queries
 from fedextend.protocol.messages import Sum
-from tests.effects.studies import STRICT, hospitals
+from tests.effects.studies import STRICT, hospitals, with_terms
 from tests.helpers import record_messages
+
+AGE = queries.Term(fx.federate(hospitals()).index_of("age"), queries.NUMBER, 0.0, 1.0)
 
 
 def step(federation, outcome, family, coefficient):
     design = alone(design_of(federation, model_of(federation, outcome, ["age"], family)))
-    return design.query(queries.NewtonStep, np.array([coefficient]))
+    return design.query(queries.Scores, np.array([coefficient]))
 
 
 def test_small_sites_are_left_out_of_every_round(monkeypatch):
@@ -83,16 +85,16 @@ def test_a_rare_level_gets_no_term_under_a_policy():
 def test_a_share_is_rounded_whatever_scale_is_asked_for():
     federation = fx.federate([hospitals()["s0"]])
     query = step(federation, "died", "logistic", 0.0)
-    magnified = msgspec.structs.replace(query, scaling=query.scaling / [[1, 1], [1, 1024]])
+    magnified = with_terms(query, [t._replace(scale=t.scale / 1024) for t in query.rows.terms])
     assert federation.sender.sum(magnified)[0][0] == federation.sender.sum(query)[0][0] * 1024**2
 
 
 @pytest.mark.parametrize(
     "change",
     [
-        {"terms": np.array([[2, -1]], np.int32)},
-        {"terms": np.array([[1, 0]], np.int32)},
-        {"scaling": np.zeros((2, 2))},
+        {"rows": queries.Rows((queries.Term(99, queries.NUMBER, 0.0, 1.0),))},
+        {"rows": queries.Rows((AGE._replace(code=0),))},
+        {"rows": queries.Rows((AGE._replace(scale=0.0),))},
         {"coefficients": np.array([[np.nan]])},
         {"coefficients": np.zeros((2, 1))},
         {"exposed": 2},
@@ -104,15 +106,6 @@ def test_a_malformed_model_is_refused(change):
     query = msgspec.structs.replace(step(federation, "level", "linear", 0.0), **change)
     with pytest.raises(fx.SiteError, match="malformed"):
         federation.sender.sum(query)
-
-
-def test_a_site_of_the_first_release_is_too_old():
-    federation = fx.federate(hospitals())
-    federation.descriptions["s1"] = msgspec.structs.replace(
-        federation.descriptions["s1"], queries={}
-    )
-    with pytest.raises(fx.SiteError, match=r"'s1' runs a release .* too old"):
-        fx.estimate_effect(federation, "treated", "died", adjust_for=[])
 
 
 def test_guarded_sites_answer_if_their_plan_names_effects():

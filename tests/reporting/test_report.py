@@ -1,6 +1,5 @@
 import json
 import re
-from pathlib import Path
 
 import msgspec
 import networkx as nx
@@ -9,6 +8,7 @@ import pandas as pd
 import pytest
 
 import fedextend as fx
+from fedextend.catalogue import KINDS
 from fedextend.caveats import Caveat
 from fedextend.discovery.result import EdgeRecord, Learned
 from fedextend.effects.parts import Contrast, Estimate, Interval, SiteContrast
@@ -149,7 +149,7 @@ def test_an_effect_has_a_row_for_its_reference_and_one_for_each_comparison(tmp_p
         "over all graphs that fit",
         labels["M"],
     )
-    assert low[4].startswith(f"{100 * found.estimate:.1f} (")
+    assert low[4].startswith(f"{100 * found.estimate:.2f} (")
     assert "percentage points" in text(forest.find("thead"))
     assert axis[1].endswith("← lower riskhigher risk →")
     assert {"Heparin", "Age (y)"} <= drawn_names(page)
@@ -158,7 +158,7 @@ def test_an_effect_has_a_row_for_its_reference_and_one_for_each_comparison(tmp_p
     assert "chance of B" not in text(part(page, "edge-table"))
     assert "levels have no order" in text(part(page, "edge-table"))
     steward = text(part(page, "disclosure"))
-    for words in ("own estimates", "share of missing values", "every record can be", "NewtonStep"):
+    for words in ("own estimates", "share of missing values", "every record can be", "Scores"):
         assert words in steward
     assert "logistic regression, each on its complete records" in text(part(page, "methods"))
 
@@ -244,11 +244,10 @@ def test_the_commands_put_effects_in_the_report(study, tmp_path):
 
 
 def test_every_kind_of_caveat_has_advice():
-    sources = "".join(map(Path.read_text, Path(fx.__file__).parent.rglob("*.py")))
-    kinds = set(re.findall(r'(?:Caveat|about_column|about_pairs)\(\s*"(\w+)"', sources))
     in_check_only = {"note", "hint", "disagreement", "unusable_column"}
     titles = {
-        kind: advice_on([Caveat(kind, (), (), "")])[0].title for kind in kinds - in_check_only
+        kind: advice_on([Caveat(kind, (), (), "")])[0].title
+        for kind in KINDS.keys() - in_check_only
     }
     assert len(titles) > 30
     assert [kind for kind, title in titles.items() if title == "Other points"] == []
@@ -306,6 +305,23 @@ def test_the_folder_has_a_report_and_the_class(tmp_path):
 )
 def test_numbers_are_written_plainly(value, written):
     assert wording.number(value) == written
+
+
+@pytest.mark.parametrize(
+    ("measure", "interval", "ticks"),
+    [
+        ("mean difference", (1540, 900, 2100), ["0", "500", "1,000", "1,500", "2,000"]),
+        ("rate ratio", (0.7, 0.6, 0.8), ["0.6", "0.7", "0.8", "0.9", "1"]),
+        ("rate ratio", (3, 0.45, 12), ["0.5", "1", "2", "5", "10"]),
+        ("rate ratio", (300, 20, 5000), ["1", "10", "100", "1,000"]),
+    ],
+)
+def test_an_axis_has_round_ticks_and_no_figure_has_an_exponent(measure, interval, ticks):
+    field = "ratio" if measure == "rate ratio" else "difference"
+    contrast = Contrast("per unit", **{field: Interval(*interval, 0.01)})
+    found = effect("a", "b", Estimate((), 9, (), (contrast,)), measure=measure)
+    assert [label for _, label in Forest(found).ticks()] == ticks
+    assert "e+" not in str(found)
 
 
 def test_the_ends_of_a_narrow_interval_can_be_told_apart():

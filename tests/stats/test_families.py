@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from statsmodels.tools.numdiff import approx_fprime
 
-from fedextend.stats.families import FAMILIES, Rows
+from fedextend.stats.families import FAMILIES, Observations
 from fedextend.stats.risk_sets import RiskSets
 
 
@@ -20,7 +20,9 @@ def test_derivatives_equal_numerical_ones(family, own_intercept, seed):
         y, at = np.arange(40) % 4.0, rng.normal(0, 0.3, 5)
     stop = rng.integers(3, 9, 40) * 1.0
     risk_sets = RiskSets(stop - rng.integers(1, 9, 40), stop, y > 0)
-    rows = Rows(x, y, rng.uniform(0.5, 2, 40), own_intercept, rng.normal(size=40), risk_sets)
+    rows = Observations(
+        x, y, rng.uniform(0.5, 2, 40), own_intercept, rng.normal(size=40), risk_sets
+    )
 
     def fit(coefficients):
         return family(rows, coefficients)

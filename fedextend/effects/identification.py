@@ -1,13 +1,14 @@
 """What to adjust for, by the generalised adjustment criterion (Perković et al., 2018)."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import networkx as nx
 
-from fedextend.effects.adjusters import Adjusters
-from fedextend.effects.result import Status
+from fedextend.effects.covariates import Covariates
+from fedextend.effects.parts import Names, Status
 from fedextend.errors import listed
 from fedextend.graphs.equivalence import any_member, by_meeks_rules
 from fedextend.graphs.marked import ARROW, SYMBOLS, TAIL, Arc, MarkedGraph
@@ -19,11 +20,11 @@ _MOST_CASES = 64
 class Option(NamedTuple):
     """An adjustment set, or None where the graph itself says that there is no effect."""
 
-    adjust_for: tuple[str, ...] | None
+    adjust_for: Names | None
     assuming: str = ""
 
 
-class Adjustment(NamedTuple):
+class Identification(NamedTuple):
     """What a graph says of an effect: one option if it is settled, and several if it is open."""
 
     status: Status
@@ -31,19 +32,22 @@ class Adjustment(NamedTuple):
     reason: str = ""
 
     @property
-    def sets(self) -> list[tuple[str, ...]]:
+    def sets(self) -> list[Names]:
         return [option.adjust_for for option in self.options if option.adjust_for is not None]
 
 
-def adjustment_for(graph: MarkedGraph, adjusters: Adjusters) -> Adjustment:
-    question = _Question(graph, adjusters)
-    return question.in_pag() if graph.is_pag else question.in_class()
+def adjusting_for(names: Names, reason: str = "") -> Identification:
+    return Identification("estimated", (Option(names),), reason)
 
 
-class _Question:
-    def __init__(self, graph: MarkedGraph, adjusters: Adjusters) -> None:
-        self.graph, self.adjusters, self.measured = graph, adjusters, adjusters.measured
-        self.x, self.y = adjusters.pair
+def identify(graph: MarkedGraph, covariates: Covariates) -> Identification:
+    return _Criterion(graph, covariates).identify()
+
+
+class _Criterion:
+    def __init__(self, graph: MarkedGraph, covariates: Covariates) -> None:
+        self.graph, self.covariates = graph, covariates
+        self.x, self.y = covariates.x, covariates.y
         # Where tests conflicted, a graph is no equivalence class: its open edges may go any way.
         self.is_class = (
             not graph.is_pag
@@ -51,10 +55,13 @@ class _Question:
             and any_member(graph) is not None
         )
 
-    def in_class(self) -> Adjustment:
-        x, whole = self.x, self.graph
-        if self.y not in self._reach(whole):
+    def identify(self) -> Identification:
+        if self.y not in self._reach(self.graph):
             return self._without_path()
+        return self._in_pag() if self.graph.is_pag else self._in_class()
+
+    def _in_class(self) -> Identification:
+        x, whole = self.x, self.graph
         open_ends = [
             node
             for node in _undirected_at(whole, x)
@@ -67,46 +74,44 @@ class _Question:
             "that with expert_knowledge, or give adjust_for."
         )
         if len(cases) > _MOST_CASES:
-            return Adjustment("open", (), reason)
-        if (shared := self._set_for([case for _, case in cases])) is not None:
-            return Adjustment("estimated", (Option(shared),))
-        by_set: dict[tuple[str, ...] | None, list[str]] = {}
+            return Identification("open", (), reason)
+        shared = self._set_for([case for _, case in cases])
+        if shared is not None:
+            return adjusting_for(shared)
+        ways: dict[Names | None, list[str]] = defaultdict(list)
         for arrows, case in cases:
-            chosen = None
-            if self.y in self._reach(case) and (chosen := self._set_for([case])) is None:
+            has_path = self.y in self._reach(case)
+            chosen = self._set_for([case]) if has_path else None
+            if has_path and chosen is None:
                 return self._confounded()
-            by_set.setdefault(chosen, []).append(
-                " and ".join(f"{a!r} --> {b!r}" for a, b in arrows)
-            )
-        if len(by_set) == 1:
-            (only,) = by_set
-            return (
-                self._without_path() if only is None else Adjustment("estimated", (Option(only),))
-            )
-        options = (Option(chosen, ", or ".join(ways)) for chosen, ways in by_set.items())
-        return Adjustment("open", tuple(options), reason)
+            ways[chosen].append(" and ".join(f"{a!r} --> {b!r}" for a, b in arrows))
+        if len(ways) == 1:
+            return self._without_path() if chosen is None else adjusting_for(chosen)
+        options = (Option(names, ", or ".join(words)) for names, words in ways.items())
+        return Identification("open", tuple(options), reason)
 
-    def in_pag(self) -> Adjustment:
+    def _in_pag(self) -> Identification:
         x, pag = self.x, self.graph
-        if self.y not in self._reach(pag):
-            return self._without_path()
-        starts = [
+        # Each causal path must start with an arrow that cannot hide a common cause.
+        doubtful = [
             node
             for node in possible_children(pag, x)
-            if self.y in possible_descendants(pag, node, x)
+            if self.y in possible_descendants(pag, node, x) and not is_visible(pag, x, node)
         ]
-        doubtful = {frozenset((x, node)) for node in starts if not is_visible(pag, x, node)}
-        if edges := [e for e in pag.edges if e.pair in doubtful or e.kind == "undirected"]:
+        pairs = [{x, node} for node in doubtful]
+        edges = [edge for edge in pag.edges if edge.pair in pairs or edge.kind == "undirected"]
+        if edges:
             shown = ", ".join(f"{a!r} {SYMBOLS[kind]} {b!r}" for a, b, kind in edges)
-            arrows = ", ".join(f"{x!r} --> {n!r}" for n in starts if frozenset((x, n)) in doubtful)
-            remedy = f"Knowing that {arrows} holds with no hidden common cause would settle that. "
-            reason = (
-                f"The effect is not identified: {shown} may stand for hidden causes. "
-                f"{remedy * bool(arrows)}Give a DAG of what you know, or adjust_for."
-            )
-            return Adjustment("not identified", (), reason)
+            reason = f"The effect is not identified: {shown} may stand for hidden causes. "
+            if doubtful:
+                arrows = ", ".join(f"{x!r} --> {node!r}" for node in doubtful)
+                reason += (
+                    f"Knowing that {arrows} holds with no hidden common cause would settle that. "
+                )
+            reason += "Give a DAG of what you know, or adjust_for."
+            return Identification("not identified", (), reason)
         chosen = self._set_for([pag])
-        return self._confounded() if chosen is None else Adjustment("estimated", (Option(chosen),))
+        return self._confounded() if chosen is None else adjusting_for(chosen)
 
     def _reach(self, case: MarkedGraph) -> set[str]:
         return possible_descendants(case, self.x, shielded=not self.is_class)
@@ -125,42 +130,45 @@ class _Question:
                 narrower = by_meeks_rules(narrower) if self.is_class else narrower
                 yield from self._cases(narrower, open_ends, (*arrows, arrow))
 
-    def _set_for(self, cases: list[MarkedGraph]) -> tuple[str, ...] | None:
+    def _set_for(self, cases: list[MarkedGraph]) -> Names | None:
         """A set that is valid in all these cases, if there is one.
 
         Where every causal path starts with a settled arrow, one member stands for its whole class.
         """
-        x, y = self.x, self.y
-        allowed = self.measured.difference([y], *map(self._reach, cases))
+        barred = {self.y}.union(*map(self._reach, cases))
         if not (self.is_class or self.graph.is_pag):
-            first, *others = (set(case.digraph.pred[x]) for case in cases)
-            agreed = all(first == other for other in others) and first <= allowed
+            first, *others = (set(case.digraph.pred[self.x]) for case in cases)
+            agreed = (
+                all(first == other for other in others)
+                and first <= self.covariates.measured - barred
+            )
             return tuple(sorted(first)) if agreed else None
         dags = [any_member(case) for case in cases]
-        return None if None in dags else self.adjusters.best(dags, self.measured - allowed)
+        return None if None in dags else self.covariates.best(dags, barred)
 
-    def _without_path(self) -> Adjustment:
+    def _without_path(self) -> Identification:
         x, y, whole = self.x, self.y, self.graph
         reason = f"In the graph no path leads from {x!r} to {y!r}"
         unsure = not (self.is_class or whole.is_pag) and _undirected_at(whole, x)
-        if nx.has_path(whole.digraph, y, x) or unsure or (chosen := self._set_for([whole])) is None:
+        chosen = None if unsure or nx.has_path(whole.digraph, y, x) else self._set_for([whole])
+        if chosen is None:
             reason += (
                 ", so it says that there is no effect. That zero is no estimate from the data."
             )
-            return Adjustment("no path", (Option(None),), reason)
+            return Identification("no path", (Option(None),), reason)
         reason += ". A search can miss a weak edge, so the effect is estimated all the same."
-        return Adjustment("estimated", (Option(chosen),), reason)
+        return adjusting_for(chosen, reason)
 
-    def _confounded(self) -> Adjustment:
-        hidden = sorted(set(self.graph.marks) - self.measured - self.graph.latents)
+    def _confounded(self) -> Identification:
+        hidden = sorted(set(self.graph.marks) - self.covariates.measured - self.graph.latents)
         lacking = f" The sites have no column {listed(hidden)}." if hidden else ""
-        if latents := sorted(self.graph.latents):
-            lacking += f" The graph has {listed(latents)} as unmeasured."
+        if self.graph.latents:
+            lacking += f" The graph has {listed(sorted(self.graph.latents))} as unmeasured."
         reason = (
             "The effect is not identified by adjustment: no set of columns is sure to block every "
             f"back-door path from {self.x!r} to {self.y!r}.{lacking} Measure their common causes."
         )
-        return Adjustment("not identified", (), reason)
+        return Identification("not identified", (), reason)
 
 
 def _undirected_at(graph: MarkedGraph, node: str) -> list[str]:

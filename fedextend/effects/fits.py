@@ -1,0 +1,75 @@
+"""Carries out a plan: by regressions at the sites, or from the private summary."""
+
+from typing import Any, NamedTuple
+
+from fedextend import catalogue
+from fedextend.effects.parts import Estimate, Names, Subgroup
+from fedextend.effects.plan import Plan
+from fedextend.effects.private import from_summary
+from fedextend.effects.question import Question
+from fedextend.effects.regression import Fitted, by_regression
+from fedextend.effects.subgroups import subgroups_of
+from fedextend.federation.federation import Federation
+from fedextend.federation.refusals import if_granted
+from fedextend.federation.rounds import alone, together
+from fedextend.models.margins import margins_of
+from fedextend.models.model import event_of
+from fedextend.protocol.spelling import Label
+from fedextend.stats.families import Measure
+
+
+class Fits(NamedTuple):
+    # In the plan's order. A set of another graph is absent if the sites refused it.
+    estimates: dict[Names, Estimate]
+    # As in `Effect`.
+    measure: Measure
+    event: str | None
+    reference: Label | None = None
+    by_level: tuple[Subgroup, ...] = ()
+    by_pvalue: float | None = None
+
+
+def fit_to_summary(federation: Federation, question: Question, plan: Plan) -> Fits:
+    levels = federation.levels.get(question.exposure, [])
+    return Fits(
+        {names: from_summary(federation, model.columns) for names, model in plan.models.items()},
+        question.model.family.measure,
+        event_of(federation.schema, question.model),
+        levels[0] if len(levels) == 2 else None,
+    )
+
+
+def fit_at_sites(federation: Federation, question: Question, plan: Plan, per_site: bool) -> Fits:
+    sets = plan.identification.sets
+    is_settled = plan.identification.status == "estimated"
+    fitted = _regressions(federation, plan, per_site and is_settled)
+    estimates = {names: fit.estimate for names, fit in fitted.items()}
+    if question.by and not is_settled:
+        text = (
+            f"There is no single fitted effect, so none is given within levels of {question.by!r}."
+        )
+        federation.notes.add(catalogue.NO_SUBGROUP.of(question.by, text))
+    if not sets:
+        model = question.model
+        return Fits(estimates, model.family.measure, event_of(federation.schema, model))
+    first = fitted[sets[0]]
+    design = first.design
+    subgroups = subgroups_of(first, question.by) if question.by and is_settled else ((), None)
+    return Fits(
+        estimates, design.family.measure, design.event, design.terms[0].reference, *subgroups
+    )
+
+
+def _regressions(federation: Federation, plan: Plan, per_site: bool) -> dict[Names, Fitted]:
+    """The models of other graphs share the rounds and the sites of the effect's first model."""
+    sets, capacities = plan.identification.sets, federation.policies.capacities
+    may_leave = any(site.min_rows and site.min_sites < len(capacities) for site in capacities)
+    if may_leave and 0 < len(sets) < len(plan.models):
+        federation = alone(margins_of(federation, plan.models[sets[0]])).federation
+    tasks: list[Any] = [
+        by_regression(federation, model, per_site)
+        if names in sets
+        else if_granted(by_regression(federation.noting([]), model, described=False))
+        for names, model in plan.models.items()
+    ]
+    return {names: fit for names, fit in zip(plan.models, together(tasks), strict=True) if fit}

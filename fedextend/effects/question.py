@@ -1,0 +1,132 @@
+"""What was asked of `estimate_effect`, checked and typed before any site hears of it."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+from fedextend import options
+from fedextend.errors import OptionError, SchemaError, listed
+from fedextend.federation.federation import Federation
+from fedextend.graphs.claims import class_of
+from fedextend.graphs.draws import Draws
+from fedextend.graphs.marked import MarkedGraph
+from fedextend.models.model import Model, as_names, columns_named, model_of
+from fedextend.stats.families import Linear, Logistic
+
+MOST_SUBGROUPS = 12
+
+
+class GivenGraph(NamedTuple):
+    """All that an effect takes from a graph. One that comes from no search has only `marked`."""
+
+    marked: MarkedGraph
+    # What the search was told, and the columns that it found to act along a curve.
+    knowledge: Mapping[str, Any] | None = None
+    curved: Collection[str] = ()
+    # Other DAGs that fit the data.
+    draws: Draws | None = None
+
+
+class Question(NamedTuple):
+    exposure: str
+    outcome: str
+    # Of the outcome on the exposure alone.
+    model: Model
+    graph: GivenGraph | None
+    by: str | None
+    # The columns that act along a curve, where a model has them.
+    curved: frozenset[int]
+
+    @property
+    def pair(self) -> tuple[str, str]:
+        return self.exposure, self.outcome
+
+    @property
+    def is_randomised(self) -> bool:
+        knowledge = self.graph and self.graph.knowledge
+        return self.exposure in map(str, (knowledge or {}).get("randomised", ()))
+
+
+def question_of(
+    federation: Federation,
+    exposure: str,
+    outcome: str,
+    graph: Any,
+    *,
+    reference: object,
+    by: str | None,
+    curved: object,
+    person_time: str | None,
+    family: str,
+) -> Question:
+    schema = federation.schema
+    cause, result = columns_named(federation, [exposure, outcome])
+    exposure, outcome = schema.names[cause], schema.names[result]
+    if federation.policies.are_private:
+        _refuse_at_private_sites(
+            reference=reference,
+            person_time=person_time,
+            by=by,
+            curved=curved,
+            family=None if family == "auto" else family,
+        )
+        chosen = Logistic if schema.levels[result] == 2 else Linear
+        model = Model(result, (cause,), chosen, has_exposure=True)
+    else:
+        model = model_of(
+            federation,
+            outcome,
+            [exposure],
+            family,
+            has_exposure=True,
+            reference=None if reference is None else {exposure: reference},
+            person_time=person_time,
+        )
+    given = None if graph is None else _read_graph(graph, exposure, outcome)
+    if curved is None:
+        found = given.curved if given else ()
+        curved = [c.name for c in schema.columns if c.name in found and not c.levels]
+    bent = frozenset(map(federation.index_of, as_names("curved", curved)))
+    by = None if by is None else _subgroup_column(federation, by, model)
+    return Question(exposure, outcome, model, given, by, bent)
+
+
+def _refuse_at_private_sites(**settings: object) -> None:
+    for name, setting in settings.items():
+        if setting is not None and setting != []:
+            raise OptionError(
+                "At private sites an effect is a straight-line fit to the summary, and cannot "
+                f"take {name}. Leave it out."
+            )
+
+
+def _read_graph(graph: Any, *needed: str) -> GivenGraph:
+    marked = class_of(graph)
+    for name in needed:
+        if name not in marked.marks:
+            raise OptionError(
+                f"The graph has no variable {name!r}.{options.suggestion(name, marked.marks)} "
+                f"It has {listed(marked.marks)}."
+            )
+    if not hasattr(graph, "learned"):
+        return GivenGraph(marked)
+    learned = graph.learned
+    return GivenGraph(
+        marked,
+        learned.settings.get("expert_knowledge"),
+        learned.settings.get("curved") or (),
+        None if learned.graph_type == "pag" else learned.draws,
+    )
+
+
+def _subgroup_column(federation: Federation, by: str, model: Model) -> str:
+    index = federation.index_of(by)
+    column = federation.schema.columns[index]
+    if index in model.columns:
+        raise OptionError(f"The model names {column.name!r} twice. Give each column one role.")
+    if not 1 < len(column.levels) <= MOST_SUBGROUPS:
+        has = f"has {len(column.levels)}" if column.levels else "is continuous"
+        raise SchemaError(
+            f"by needs a column of 2 to {MOST_SUBGROUPS} levels, and {column.name!r} {has}. Cut "
+            "or merge it in a codebook."
+        )
+    return column.name

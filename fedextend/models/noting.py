@@ -1,0 +1,41 @@
+"""Which caveats go with a regression or an effect."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from fedextend import catalogue
+from fedextend.caveats import Caveat, of_kind, warn_of
+from fedextend.federation.federation import Federation
+from fedextend.federation.quality.shapes import about_extremes, shapes_of
+from fedextend.opening.federating import Tables, as_federation
+
+
+@contextmanager
+def collecting_caveats(source: Federation | Tables) -> Iterator[tuple[Federation, list[Caveat]]]:
+    """The federation, and the list of its caveats. The new ones are warned of at the end."""
+    federation = as_federation(source)
+    caveats = list(federation.caveats)
+    federation = federation.noting(caveats)
+    federation.notes.add(
+        *of_kind(federation.agreement.caveats, catalogue.DUPLICATE_SITES, catalogue.DUPLICATE_ROWS)
+    )
+    yield federation, caveats
+    warn_of([caveat for caveat in caveats if caveat not in federation.caveats])
+
+
+def keep_caveats_on(
+    federation: Federation, caveats: list[Caveat], columns: Collection[int]
+) -> None:
+    """Of what was noticed while the sites agreed their columns, keep what bears on these.
+
+    Also notes any of them whose spread lies in a few rows.
+    """
+    schema = federation.schema
+    used = {schema.names[column] for column in columns}
+    for survival in filter(None, map(schema.outcomes.get, columns)):
+        used |= {column.name for column in survival.columns}
+    for caveat in of_kind(caveats, catalogue.READING):
+        if caveat.variables and used.isdisjoint(caveat.variables):
+            caveats.remove(caveat)
+    federation.notes.add(*federation.cautions_for(used))
+    federation.notes.add(*about_extremes(schema.names, shapes_of(federation, sorted(columns))))
