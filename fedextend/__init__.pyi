@@ -15,13 +15,13 @@ from .citests.lrt import FedLRT as FedLRT
 from .discovery.boss.estimator import FedBOSS as FedBOSS
 from .discovery.constraint.fci import FedFCI as FedFCI
 from .discovery.constraint.pc import FedPC as FedPC
+from .discovery.discover import discover as discover
 from .discovery.fedcsl.estimator import FedCSL as FedCSL
 from .discovery.parameters import fit_parameters as fit_parameters
 from .discovery.result import Result as Result
 from .discovery.saving import load as load
 from .discovery.saving import reveal_names as reveal_names
 from .discovery.saving import save as save
-from .discovery.settings import discover as discover
 from .effects.estimation import estimate_effect as estimate_effect
 from .effects.result import Effect as Effect
 from .effects.saving import load_effect as load_effect

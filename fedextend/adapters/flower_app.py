@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from flwr.app import Message
 from flwr.clientapp import ClientApp
 from flwr.serverapp import ServerApp
 
 from fedextend.errors import FedExtendError, OptionError
+from fedextend.flags import key_of, values_in_config
+from fedextend.opening.site_options import SiteOptions
 from fedextend.protocol import codec
 from fedextend.protocol.messages import Failure
 from fedextend.secure.study import read_keys, read_study
@@ -29,33 +30,12 @@ def answer(message: Any, context: Any) -> Any:
     return Message(content_of(reply), reply_to=message)
 
 
-class _NodeConfig(msgspec.Struct, rename="kebab"):
-    """The options of `fedextend serve`. Other apps on the node may have keys of their own."""
-
-    data: str
-    key: str | None = None
-    study: str | None = None
-    encoding: str | None = None
-    sheet: str | int | None = None
-    policy: str | None = None
-    codebook: str | None = None
-    audit_log: str | None = None
-    state: str | None = None
-    accept_new_data: bool = False
-    accept_clipped: str = ""
-    hide_names: bool = False
-    n_jobs: int | None = None
-
-
-def _node_config(config: Mapping[str, Any]) -> _NodeConfig:
-    given = {key.replace("_", "-"): value for key, value in config.items() if value != ""}
-    try:
-        # Not strict, so that "false" in quotes is false.
-        node = msgspec.convert(given, _NodeConfig, strict=False)
-    except msgspec.ValidationError as error:
-        raise OptionError(f"The node config is not valid: {error}.") from None
-    if bool(node.key) != bool(node.study):
-        raise OptionError("The node config needs both key and study, or neither.")
+def _options_of_node(config: Mapping[str, Any]) -> SiteOptions:
+    """Other apps on the node may have keys of their own."""
+    given = {key_of(key): value for key, value in config.items()}
+    node = SiteOptions(**values_in_config(SiteOptions, given))
+    if not config.get("data") or bool(node.key) != bool(node.study):
+        raise OptionError("The node config needs data, and either both key and study or neither.")
     return node
 
 
@@ -64,7 +44,7 @@ def reply_of_node(request: bytes, config: Mapping[str, Any], unnamed: str, asker
     name = str(config.get("name", unnamed))
     text = "it cannot open its data, key, policy or audit log. Check its node config and its log."
     try:
-        node, keyring, plan = _node_config(config), None, None
+        node, keyring, plan = _options_of_node(config), None, None
         if node.key and node.study:
             study = read_study(node.study)
             keyring, plan = study.keyring(read_keys(node.key)), study.plan
@@ -72,26 +52,12 @@ def reply_of_node(request: bytes, config: Mapping[str, Any], unnamed: str, asker
         if not request:
             return name.encode()
         # Imported here: Flower starts a new process for every message, the greeting included.
-        from fedextend.opening.served_site import NO_RULES, open_site, policy_in_force
-        from fedextend.site.table.reading.files import TableFile
+        from fedextend.opening.served_site import NO_RULES, open_with_options
 
         if plan is None and not (node.policy or node.codebook):
             # These words hold no path, so the coordinator may have them too.
             text = NO_RULES
-        site = open_site(
-            name,
-            TableFile(node.data, node.encoding, node.sheet),
-            policy_in_force(node.policy, plan, node.codebook),
-            keyring,
-            node.audit_log,
-            node.hide_names,
-            node.n_jobs,
-            node.state,
-            node.key,
-            logger.warning,
-            node.accept_new_data,
-            node.accept_clipped.split(","),
-        )
+        site = open_with_options(name, str(config["data"]), node, plan, keyring, logger.warning)
         for misfits in site.misfits:
             logger.warning("%s", misfits)
         return site.handle(request, asker)
@@ -109,28 +75,27 @@ def coordinate(grid: Any, context: Any) -> None:
     from fedextend import options, outputs, storage
     from fedextend.adapters.flower_config import preparation_of, settings_of
     from fedextend.adapters.flower_effect import asks_for_effect, write_effect
+    from fedextend.discovery.discover import fit_with
     from fedextend.federation.setup import open_federation
     from fedextend.reporting.folder import save_folder
     from fedextend.summary.private.storing import save_summary
 
     config = context.run_config
     settings, preparation = settings_of(config), preparation_of(config)
-    for_effect = asks_for_effect(config)
-    outputs.check_folder(
-        config["out"], outputs.EFFECT_FILES if for_effect else outputs.RESULT_FILES
-    )
-    storage.make_folder(config["out"])
-    transport = FlowerTransport(
-        grid, options.whole_number("sites", config["sites"], 1), config["timeout"]
-    )
+    for_effect, out = asks_for_effect(config), config["out"]
+    outputs.check_folder(out, outputs.EFFECT_FILES if for_effect else outputs.RESULT_FILES)
+    storage.make_folder(out)
+    n_sites = options.whole_number("sites", config["sites"], 1)
+    transport = FlowerTransport(grid, n_sites, config["timeout"])
+    transport.sites = tuple(options.all_but(dict.fromkeys(transport.sites), preparation.without))
     with open_federation(transport, config["aggregation"], preparation) as federation:
         if federation.policies.are_private:
-            outputs.check_folder(config["out"], ["summary.json"])
+            outputs.check_folder(out, ["summary.json"])
         if for_effect:
             print(write_effect(federation, config))
         else:
-            model = settings.fit(federation, print)
-            save_folder(model, config["out"])
-            print(f"fedextend: {len(model.edges_)} edges written to {config['out']}")
+            model = fit_with(settings, federation, print)
+            save_folder(model, out)
+            print(f"fedextend: {len(model.edges_)} edges written to {out}")
         if federation.policies.are_private:
-            save_summary(federation, Path(config["out"], "summary.json"))
+            save_summary(federation, Path(out, "summary.json"))

@@ -1,43 +1,36 @@
 """A Flower run that asks for an effect."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from fedextend.adapters.flower_config import EFFECT_KEYS, EFFECT_OPTIONS, names_in, settings_of
+from fedextend.adapters.flower_config import Config, settings_of
 from fedextend.discovery.saving import load
+from fedextend.effects.effect_options import EffectOptions
 from fedextend.effects.estimation import estimate_effect
 from fedextend.effects.saving import save_effect
 from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
+from fedextend.flags import values_in_config
 from fedextend.summary.fetching import summary_of
 
 
-def asks_for_effect(config: Mapping[str, Any]) -> bool:
-    given = {key for key in EFFECT_KEYS if config.get(key)}
-    if given and not {"exposure", "outcome"} <= given:
+def asks_for_effect(config: Config) -> bool:
+    question = EffectOptions(**values_in_config(EffectOptions, config))
+    if question.exposure and question.outcome:
+        return True
+    if question != EffectOptions():
         raise OptionError("An effect needs both exposure and outcome in the run config.")
-    return bool(given)
+    return False
 
 
-def write_effect(federation: Federation, config: Mapping[str, Any]) -> str:
+def write_effect(federation: Federation, config: Config) -> str:
     """Estimate the effect, write it to the out folder, and give it in words."""
-    exposure, outcome, graph, adjust_for, curved, *_ = (config.get(key) for key in EFFECT_KEYS)
-    given = {key.replace("-", "_"): config.get(key, "") for key in EFFECT_OPTIONS}
-    learned, names = load(graph) if graph else None, names_in(adjust_for or "")
+    question = values_in_config(EffectOptions, config)
+    if "graph" in question:
+        question["graph"] = load(question["graph"])
     settings = settings_of(config)
     if settings.epsilon or (settings.force and federation.policies.are_private):
         # The effect is then read from this summary. A misspelt name must not cost it.
-        for name in (str(exposure), str(outcome), *names):
+        for name in (question["exposure"], question["outcome"], *question.get("adjust_for", ())):
             federation.index_of(name)
-        summary_of(federation, settings.epsilon, bool(settings.force))
-    effect = estimate_effect(
-        federation,
-        str(exposure),
-        str(outcome),
-        learned,
-        names if adjust_for else None,
-        curved=names_in(curved) if curved else None,
-        **{key: value for key, value in given.items() if value != ""},
-    )
+        summary_of(federation, settings.epsilon, settings.force)
+    effect = estimate_effect(federation, **question)
     save_effect(effect, config["out"])
     return f"{effect}\nfedextend: effect.json and effect.txt written to {config['out']}"

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from fedextend import storage
-from fedextend.adapters.flower_config import DEFAULTS
-from fedextend.discovery.registry import METHODS, method_named, parameters_of
+from fedextend.discovery.settings import Settings
+from fedextend.effects.effect_options import EffectOptions
 from fedextend.errors import OptionError
+from fedextend.federation.schema.study_options import StudyOptions
+from fedextend.flags import flags_of, key_of
 
 _MODULE = '''"""Runs a fedextend study. fedextend must be installed on every host."""
 
@@ -21,15 +23,15 @@ def write_app(
     files = [Path(folder, "pyproject.toml"), Path(folder, "fedextend_study.py")]
     if any(file.exists() for file in files):
         raise OptionError(f"{folder} already holds an app, which is kept. Choose another folder.")
-    config = {
+    # Flower lets a run override only the keys that its app lists. "" leaves one at its default.
+    keys = [key_of(flag.name) for flag in flags_of(StudyOptions, Settings, EffectOptions)]
+    config = dict.fromkeys(["types", *keys], "") | {
         "sites": n_sites,
         "method": method,
         "aggregation": aggregation,
         "out": str(Path(out).absolute()),
-        **DEFAULTS,
+        "timeout": 600,
     }
-    if method in METHODS and "alpha" in parameters_of(method_named(method)):
-        config["alpha"] = 0.01
     components = {
         "serverapp": "fedextend_study:server_app",
         "clientapp": "fedextend_study:client_app",

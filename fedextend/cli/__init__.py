@@ -16,7 +16,6 @@ from typing import Any
 
 import click
 
-from fedextend import callers
 from fedextend.cli import analysis, deployment, effects
 from fedextend.errors import FedExtendError, FedExtendWarning
 from fedextend.version import VERSION
@@ -80,7 +79,6 @@ def main() -> None:
 
 def run() -> None:
     """The command, in a process of its own."""
-    callers.is_the_command = True
     # Most objects are those of the imports, which live to the end. Looking them over is slow.
     gc.set_threshold(100_000)
     try:

@@ -8,27 +8,12 @@ import click
 
 import fedextend as fx
 from fedextend.cli.printing import BEFORE_PUBLISHING, note, print_columns, print_edges, print_table
-from fedextend.cli.sources import ENCODING, SHEET, Names, Source, names_in, source_options
-from fedextend.discovery.registry import METHODS, TESTS
+from fedextend.cli.sources import EXISTING_FILE, Names, Source, source_command, source_in
+from fedextend.discovery.settings import Settings, SettingsOfTest
 from fedextend.errors import counted, listed
-
-
-def _test_options(command: Any) -> Any:
-    for option in (
-        click.option(
-            "--seed", type=int, help="Seeds fedit_cs, fuit and the resamples.  [default: 0]"
-        ),
-        click.option("--permutations", type=int, help="For fedit_cs.  [default: 999]"),
-        click.option("--variant", type=click.Choice(["S", "M", "ML", "MB"]), help="For fedit_cs."),
-        click.option(
-            "--sites",
-            type=click.Choice(["pooled", "stratified"]),
-            help="For G², chi-square, Fisher's z, fed_lrt and boss.",
-        ),
-        click.option("--test", type=click.Choice(TESTS), help="[default: by the column types]"),
-    ):
-        command = option(command)
-    return command
+from fedextend.figures import number
+from fedextend.flags import flags_of, names_in, values_of
+from fedextend.opening.site_options import FileOptions
 
 
 @click.command()
@@ -71,23 +56,10 @@ def demo(out: str | None) -> None:
         storage.write_atomically(path, content)
 
 
-@click.command()
+@source_command(Settings)
 @click.option(
     "--out", metavar="DIR", help="Also write an HTML report, the result, a PNG and the exports."
 )
-@click.option("--method", type=click.Choice(METHODS), help="[default: the best for the study]")
-@click.option(
-    "--evidence",
-    type=click.Choice(["votes", "counts", "tests"]),
-    help="Votes, or sums of counts or tests.",
-)
-@click.option("--alpha", type=float, help="The level of each test.  [default: 0.01]")
-@click.option("--max-cond-vars", type=int, help="The largest conditioning set.")
-@click.option(
-    "--knowledge", metavar="FILE", help="Tiers and forbidden and required edges, as TOML."
-)
-@click.option("--resamples", default=0, help="Refit this many times, to add each edge's stability.")
-@click.option("--hidden-causes", is_flag=True, help="Allow for unmeasured common causes.")
 @click.option(
     "--effect",
     "questions",
@@ -95,32 +67,27 @@ def demo(out: str | None) -> None:
     metavar="EXPOSURE:OUTCOME",
     help="Also estimate this effect under the graph, and put it in the report.",
 )
-@click.option("--epsilon", type=float, help="At private sites, the most to spend.  [default: all]")
-@click.option(
-    "--force", is_flag=True, help="Spend a privacy budget that is too small to show much."
-)
-@_test_options
-@source_options
-def discover(source: Source, out: str | None, questions: Names, **chosen: Any) -> None:
+def discover(out: str | None, questions: Names, **given: Any) -> None:
     """Learn a graph from one file for each site, and print its edges."""
     from fedextend import options, outputs, storage
-    from fedextend.discovery.settings import Settings
+    from fedextend.discovery.discover import fit_with
     from fedextend.effects.saving import save_effect
 
-    settings = Settings(**chosen, n_jobs=source.n_jobs, show_progress=True)
+    settings = Settings(**values_of(Settings, given), show_progress=True)
     if settings.alpha is not None:
         options.fraction("--alpha", settings.alpha)
     questions = list(dict.fromkeys(questions))
+    effect_folders = [f"effect{place}" for place, _ in enumerate(questions, 1)]
     if out:
         outputs.check_folder(out, outputs.RESULT_FILES)
-        for number in range(1, len(questions) + 1):
-            outputs.check_folder(Path(out, f"effect{number}"), outputs.EFFECT_FILES)
-    with source.open() as federation:
+        for folder in effect_folders:
+            outputs.check_folder(Path(out, folder), outputs.EFFECT_FILES)
+    with source_in(given).open() as federation:
         if out and federation.policies.are_private:
             outputs.check_folder(out, ["summary.json"])
             storage.make_folder(out)
         pairs = [_pair_in(text, federation) for text in questions]
-        model, effects = settings.fit(federation, note), []
+        model = fit_with(settings, federation, note)
         if out and federation.policies.are_private:
             fx.save_summary(federation, Path(out, "summary.json"))
         edges, caveats = counted(len(model.edges_), "edge"), counted(len(model.caveats_), "caveat")
@@ -136,13 +103,15 @@ def discover(source: Source, out: str | None, questions: Names, **chosen: Any) -
             )
         elif arrows := [f"{a} --> {b}" for a, b in model.learned.directed_by_data()]:
             note(f"Your knowledge does not settle {listed(arrows)}. Check that each is possible.")
+        effects = []
         try:
-            for number, pair in enumerate(pairs, 1):
-                effects.append(effect := fx.estimate_effect(federation, *pair, graph=model))
+            for folder, pair in zip(effect_folders, pairs, strict=True):
+                effect = fx.estimate_effect(federation, *pair, graph=model)
+                effects.append(effect)
                 # What is piped stays one table.
                 click.echo("\n".join(["", *effect.sentences()]), err=not sys.stdout.isatty())
                 if out:
-                    save_effect(effect, Path(out, f"effect{number}"))
+                    save_effect(effect, Path(out, folder))
         finally:
             # An effect that is refused must not cost the graph.
             if out:
@@ -154,7 +123,7 @@ def _pair_in(text: str, federation: "fx.Federation") -> tuple[str, str]:
     splits = [(text[:at].strip(), text[at + 1 :].strip()) for at, c in enumerate(text) if c == ":"]
     if not splits:
         raise click.UsageError(f"--effect takes EXPOSURE:OUTCOME; got {text!r}.")
-    pair = next((own for own in splits if set(own) <= set(federation.variables)), splits[0])
+    pair = next((split for split in splits if set(split) <= set(federation.variables)), splits[0])
     for name in pair:
         federation.index_of(name)
     return pair
@@ -168,21 +137,20 @@ def _write(model: Any, folder: str, truth: Any = None, effects: Any = ()) -> Non
     note(BEFORE_PUBLISHING)
 
 
-@click.command()
+@source_command(SettingsOfTest)
 @click.option("-x", multiple=True, required=True, metavar="COLUMN", help="The first variable.")
 @click.option("-y", multiple=True, required=True, metavar="COLUMN", help="The second variable.")
 @click.option("--given", multiple=True, metavar="COLUMNS", help="The conditioning variables.")
-@_test_options
-@source_options
-def test(source: Source, x: Names, y: Names, given: Names, **chosen: Any) -> None:
+def test(x: Names, y: Names, given: Names, **chosen: Any) -> None:
     """Test whether X and Y are independent."""
     import pandas as pd
 
-    from fedextend.discovery.settings import Settings
+    from fedextend.discovery.discover import make_test
 
-    with source.open() as federation:
+    settings = SettingsOfTest(**values_of(SettingsOfTest, chosen))
+    with source_in(chosen).open() as federation:
         x, y, given = (_columns_in(values, federation.variables) for values in (x, y, given))
-        made = Settings(**chosen).make_test(federation, [*x, *y, *given])
+        made = make_test(settings, federation, [*x, *y, *given])
         result = made.test(x, y, given)
     row = {"test": made.name, "x": ", ".join(x), "y": ", ".join(y), "given": ", ".join(given)}
     numbers = {name: getattr(result, name) for name in ("statistic", "pvalue", "dof", "n")}
@@ -190,7 +158,9 @@ def test(source: Source, x: Names, y: Names, given: Names, **chosen: Any) -> Non
     if result.site_weights:
         note(
             "Site weights: "
-            + ", ".join(f"{site!r} {weight:.3g}" for site, weight in result.site_weights.items())
+            + ", ".join(
+                f"{site!r} {number(weight)}" for site, weight in result.site_weights.items()
+            )
         )
 
 
@@ -201,16 +171,16 @@ def _columns_in(values: Names, variables: Names) -> list[str]:
     ]
 
 
-@click.command()
+@source_command()
 @click.option("--write-codebook", metavar="FILE", help="Draft a codebook from a site's own file.")
-@source_options
-def check(source: Source, write_codebook: str | None) -> None:
+def check(write_codebook: str | None, **given: Any) -> None:
     """Show how each column was read, and where the sites disagree.
 
     The exit status is 2 if something must be settled before a search.
     """
     from fedextend.cli.checking import print_report
 
+    source = Source(**given)
     if write_codebook:
         _draft_codebook(source, write_codebook)
         return
@@ -226,24 +196,20 @@ def _draft_codebook(source: Source, path: str) -> None:
     if len(source.files) != 1 or source.study:
         raise click.UsageError("--write-codebook takes one file, and runs at the site that has it.")
     file = TableFile(source.files[0], source.encoding, source.sheet)
-    left_out = names_in(source.exclude) + ([source.site_column] if source.site_column else [])
-    for remark in write_draft(file, path, source.types, left_out):
+    left_out = [*source.exclude, source.site_column] if source.site_column else source.exclude
+    for remark in write_draft(file, path, source.declared_types, left_out):
         note(remark)
     note(f"Wrote {path}. Read it before you share it: its names and labels come from your rows.")
 
 
-@click.command()
+@click.command(params=flags_of(FileOptions))
 @click.argument("result")
-@click.argument("file", type=click.Path(exists=True, dir_okay=False))
+@click.argument("file", type=EXISTING_FILE)
 @click.option(
     "--policy", default="open", metavar="FILE", help="The site's policy, if it withholds columns."
 )
 @click.option("--out", metavar="DIR", help="Also write the result and its exports.")
-@ENCODING
-@SHEET
-def reveal(
-    result: str, file: str, policy: str, out: str | None, encoding: str | None, sheet: str | None
-) -> None:
+def reveal(result: str, file: str, policy: str, out: str | None, **reading: Any) -> None:
     """Put a site's own column names back on a result."""
     from fedextend import outputs
     from fedextend.site.table.raw_table import RawTable
@@ -251,7 +217,7 @@ def reveal(
 
     if out:
         outputs.check_folder(out, outputs.RESULT_FILES)
-    table = RawTable(TableFile(file, encoding, sheet), fx.Policy.load(policy).columns)
+    table = RawTable(TableFile(file, **reading), fx.Policy.load(policy).columns)
     named = fx.reveal_names(fx.load(result), table.real_names)
     for message in named.caveats_.message:
         note(f"Warning: {message}")

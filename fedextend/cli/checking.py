@@ -44,14 +44,14 @@ def print_report(federation: Federation) -> bool:
         present, absent = completeness.get(name, (1, 0))
         share = f"{absent / (present + absent):.1%}" if absent else ""
         worst = list(gaps_by_site(federation, name).items())[:_MOST_SITES_SHOWN]
-        gaps = ", ".join(f"{site} {own:.0%}" for site, own in worst)
+        gaps = ", ".join(f"{site} {bound:.0%}" for site, bound in worst)
         lines.append((name, kind, share, gaps, listed(levels.get(name, ()), 8)))
-    print_columns(
-        [(*line[:2], line[-1]) for line in lines] if federation.policies.are_private else lines
-    )
+    if federation.policies.are_private:
+        lines = [(name, kind, levels) for name, kind, *_, levels in lines]
+    print_columns(lines)
     caveats += review(federation)
     for severity, heading in _HEADINGS.items():
-        _print_list(heading, [own.message for own in caveats if own.severity == severity])
+        _print_list(heading, [caveat.message for caveat in caveats if caveat.severity == severity])
     _print_mends(caveats)
     severities = {caveat.severity for caveat in caveats}
     if severities & {"error", "blocks"}:

@@ -1,14 +1,19 @@
 """The commands that set up, run and audit real sites."""
 
+import contextlib
 import signal
 import sys
 import threading
+from typing import Any
 
 import click
 
 from fedextend.cli.printing import note, print_columns, print_wrapped
-from fedextend.cli.sources import AGGREGATION, ENCODING, HOST, SHEET, names_in
+from fedextend.cli.sources import EXISTING_FILE, RemoteOptions
 from fedextend.discovery.registry import METHODS
+from fedextend.federation.schema.study_options import AGGREGATIONS
+from fedextend.flags import flags_of
+from fedextend.opening.site_options import SiteOptions
 
 
 @click.command()
@@ -33,7 +38,7 @@ def keys(name: str, address: str, analyst: bool, folder: str, key_bits: int) -> 
 
 
 @click.command()
-@click.argument("drafts", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False))
+@click.argument("drafts", nargs=-1, required=True, type=EXISTING_FILE)
 @click.option("--out", default="codebook.toml", metavar="FILE", help="The codebook to write.")
 def codebook(drafts: tuple[str, ...], out: str) -> None:
     """Merge the stewards' draft codebooks, and list what people must settle."""
@@ -45,7 +50,7 @@ def codebook(drafts: tuple[str, ...], out: str) -> None:
 
 
 @click.command()
-@click.argument("cards", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False))
+@click.argument("cards", nargs=-1, required=True, type=EXISTING_FILE)
 @click.option("--out", default="study.toml", metavar="FILE", help="The study file to write.")
 @click.option("--plan", metavar="FILE", help="A policy file that every site is to enforce.")
 def study(cards: tuple[str, ...], out: str, plan: str | None) -> None:
@@ -77,10 +82,8 @@ def study(cards: tuple[str, ...], out: str, plan: str | None) -> None:
         )
 
 
-@click.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False))
-@click.option("--study", "study_path", metavar="FILE", help="The study file.")
-@click.option("--key", metavar="FILE", help="This site's key file.")
+@click.command(params=flags_of(SiteOptions))
+@click.argument("file", type=EXISTING_FILE)
 @click.option("--host", default="127.0.0.1", help="The address to listen on.")
 @click.option(
     "--port",
@@ -88,83 +91,42 @@ def study(cards: tuple[str, ...], out: str, plan: str | None) -> None:
     help="[default: the port on this site's card; with none there, the site calls the analysts]",
 )
 @click.option("--insecure", is_flag=True, help="No TLS. For trials, and on loopback only.")
-@click.option(
-    "--policy",
-    metavar="guarded|strict|open|FILE",
-    help="What the site releases. Needed unless the study file has a plan, which always holds.",
-)
-@click.option("--codebook", metavar="FILE", help="The codebook that a guarded site pins.")
 @click.option("--dry-run", is_flag=True, help="Show what the site would send, and exit.")
 @click.option(
     "--analyst", "analysts", multiple=True, help="Admit only these of the study's analysts."
 )
-@click.option("--audit-log", metavar="FILE", help="[default: NAME.audit.jsonl]")
-@click.option("--state", metavar="FILE", help="[default: NAME.state.sqlite, beside the key]")
-@click.option("--accept-new-data", is_flag=True, help="Answer although the rows have changed.")
-@click.option(
-    "--accept-clipped",
-    multiple=True,
-    metavar="COLUMNS",
-    help="Serve although the codebook clips or drops many of these columns' values.",
-)
-@click.option("--hide-names", is_flag=True, help="Show only the alphabetical ranks of the columns.")
-@click.option("--n-jobs", type=int, help="The most threads for one request.  [default: all cores]")
-@ENCODING
-@SHEET
 def serve(
     file: str,
-    encoding: str | None,
-    sheet: str | None,
-    study_path: str | None,
-    key: str | None,
     host: str,
     port: int | None,
     insecure: bool,
-    policy: str | None,
-    codebook: str | None,
     dry_run: bool,
-    state: str | None,
     analysts: tuple[str, ...],
-    audit_log: str | None,
-    accept_new_data: bool,
-    accept_clipped: tuple[str, ...],
-    hide_names: bool,
-    n_jobs: int | None,
+    **site_options: Any,
 ) -> None:
     """Be a site: answer a study's analysts until stopped."""
     from fedextend.cli.offer import print_dry_run, print_offer
     from fedextend.opening.federating import site_name_of
-    from fedextend.opening.served_site import NO_RULES, open_site, policy_in_force, standing_of
+    from fedextend.opening.served_site import open_with_options
     from fedextend.runtime import one_blas_thread
     from fedextend.secure.study import read_keys, read_study, split_address
-    from fedextend.site.site import Site
-    from fedextend.site.table.reading.files import TableFile
     from fedextend.transports.grpc_caller import SiteCaller, analysts_to_call
     from fedextend.transports.grpc_server import Door, SiteServer, require_tls_off_loopback
 
-    if not dry_run and (bool(study_path) != bool(key) or not (key or insecure)):
+    chosen = SiteOptions(**site_options)
+    if not dry_run and (bool(chosen.study) != bool(chosen.key) or not (chosen.key or insecure)):
         raise click.UsageError("Give --study and --key, or --port and --insecure for a trial.")
-    members = read_study(study_path) if study_path else None
-    plan = members.plan if members else None
-    door, keyring = None, None
-    if members and key:
-        own_keys = read_keys(key)
-        keyring = members.keyring(own_keys)
-        if port is None and (address := members.card_of(own_keys, "site").address):
+    members = read_study(chosen.study) if chosen.study else None
+    name, door, keyring = site_name_of(file), None, None
+    if members and chosen.key:
+        site_keys = read_keys(chosen.key)
+        name, keyring = site_keys.name, members.keyring(site_keys)
+        address = members.card_of(site_keys, "site").address
+        if port is None and address:
             port = split_address(address)[1]
-        door = None if insecure else Door(members, own_keys, analysts)
-    data = TableFile(file, encoding, sheet)
-    name = keyring.name if keyring else site_name_of(file)
+        door = None if insecure else Door(members, site_keys, analysts)
     if dry_run:
-        if plan is None and not (policy or codebook):
-            note(f"{NO_RULES}\nWhat follows is what --policy strict would release.")
-            policy = "strict"
-        rules = policy_in_force(policy, plan, codebook)
-        site = Site(data, rules, keyring=keyring, hide_names=hide_names)
-        if key or state:
-            note("\n".join(standing_of(name, rules, audit_log, state, key)))
-        print_offer(site, members)
-        print_dry_run(site)
+        print_dry_run(name, file, chosen, members, keyring)
         return
     door = door or Door(None, None, analysts)
     require_tls_off_loopback(door, host)
@@ -172,11 +134,8 @@ def serve(
     if port is None:
         if insecure or members is None:
             raise click.UsageError("Give --port. A site calls the analysts only with TLS.")
-        called = analysts_to_call(members, own_keys, door.admitted)
-    rules = policy_in_force(policy, plan, codebook)
-    files = audit_log, hide_names, n_jobs, state, key
-    accepted = accept_new_data, names_in(accept_clipped)
-    site = open_site(name, data, rules, keyring, *files, note, *accepted)
+        called = analysts_to_call(members, site_keys, door.admitted)
+    site = open_with_options(name, file, chosen, members.plan if members else None, keyring, note)
     # This can take long, and a site that listens must be able to stop at once.
     site.describe()
     stopping = threading.Event()
@@ -189,7 +148,7 @@ def serve(
             whom = ", ".join(f"{card.name!r} at {card.address}" for card in called)
             note(f"Site {name!r} is serving, and opens no port. It calls {whom}, {protection}.")
             print_offer(site, members)
-            server = SiteCaller(site, members, own_keys, called, note)
+            server = SiteCaller(site, members, site_keys, called, note)
         else:
             server = SiteServer(site, door, host, port or 0)
             note(f"Site {name!r} is serving on {server.address}, {protection}.")
@@ -200,32 +159,27 @@ def serve(
     note("Stopped.")
 
 
-@click.command()
-@click.option("--study", "study_path", required=True, metavar="FILE", help="The study file.")
-@click.option("--key", metavar="FILE", help="Your key, if it is not beside the study file.")
-@click.option("--insecure", is_flag=True, help="Reach the sites on loopback without TLS.")
-@HOST
-def status(study_path: str, key: str | None, insecure: bool, host: str | None) -> None:
-    """Check the health and privacy budgets of a study's sites. Exits with 1 if any is down."""
-    from fedextend.federation.budgets import budget_lines
+@click.command(params=flags_of(RemoteOptions))
+@click.option("--study", required=True, metavar="FILE", help="The study file.")
+def status(**remote: Any) -> None:
+    """Check the health and privacy budgets of a study's sites.
+
+    Exits with 1 if any is down, or gives answers that cannot be used.
+    """
     from fedextend.opening.connecting import open_transport
+    from fedextend.opening.health import health_of
 
-    transport = open_transport(study_path, key, insecure, timeout=5, retry_for=0, host=host)
-    serving = {site: transport.is_serving(site) for site in transport.sites}
-    budgets = budget_lines(transport, [site for site in serving if serving[site]])
-    transport.close()
-    print_columns(
-        (site, "serving" if up else "unreachable", budgets.get(site, ""))
-        for site, up in serving.items()
-    )
-    for site, line in transport.lines.items():
-        if not serving[site]:
-            note(f"Site {site!r} {line.why_silent()}")
-    sys.exit(0 if all(serving.values()) else 1)
+    with contextlib.closing(open_transport(timeout=5, retry_for=0, **remote)) as transport:
+        found = {site: health_of(site, transport) for site in transport.sites}
+    print_columns((site, health.state, health.budget) for site, health in found.items())
+    faults = [health.fault for health in found.values() if health.fault]
+    for fault in faults:
+        note(fault)
+    sys.exit(1 if faults else 0)
 
 
 @click.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False))
+@click.argument("file", type=EXISTING_FILE)
 @click.option("--head", metavar="DIGEST", help="A head noted earlier, which must be in the chain.")
 def audit(file: str, head: str | None) -> None:
     """Check a site's audit log, and say who asked what.
@@ -247,7 +201,12 @@ def audit(file: str, head: str | None) -> None:
 @click.option(
     "--method", type=click.Choice([*METHODS, "auto"]), default="fedcsl", help="The estimator."
 )
-@click.option("--aggregation", type=AGGREGATION, default="masked", help="How sums are protected.")
+@click.option(
+    "--aggregation",
+    type=click.Choice(AGGREGATIONS),
+    default="masked",
+    help="How sums are protected.",
+)
 @click.option(
     "--out", default="result", metavar="DIR", help="The result's folder on the SuperLink's host."
 )

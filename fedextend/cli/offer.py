@@ -1,20 +1,23 @@
 """What a steward is told of a site as it starts, and in a dry run."""
 
-import contextlib
 from collections.abc import Iterator
 
 import click
 
 from fedextend.cli.printing import note, print_columns, print_wrapped
 from fedextend.errors import FedExtendError, PolicyError, listed
+from fedextend.opening.served_site import NO_RULES, policy_in_force, standing_of
+from fedextend.opening.site_options import SiteOptions
 from fedextend.protocol.codebook import Entry
 from fedextend.protocol.messages import Description, ListLevels, Profile
 from fedextend.protocol.oddities import Oddities
 from fedextend.protocol.parts import PARTS
-from fedextend.secure.study import Study
+from fedextend.secure.keyring import Keyring
+from fedextend.secure.study import StudyFile
 from fedextend.site.gate.policy import Policy
 from fedextend.site.gate.request_rules import check_aggregation, check_inspection
 from fedextend.site.site import Site
+from fedextend.site.table.reading.files import TableFile
 from fedextend.steward.audit_account import given_away
 from fedextend.steward.exposure import exposure_of
 from fedextend.steward.plan_words import in_words, too_few_sites
@@ -33,17 +36,17 @@ _RELATIONS = {
 }
 
 
-def print_plan(policy: Policy, study: Study | None) -> None:
+def print_plan(policy: Policy, study: StudyFile | None) -> None:
     print_wrapped(in_words(policy), hanging=2, err=True)
     if study and (warning := too_few_sites(policy, len(study.sites))):
         print_wrapped([f"Warning: {warning}"], hanging=2, err=True)
 
 
-def print_offer(site: Site, study: Study | None) -> None:
+def print_offer(site: Site, study: StudyFile | None) -> None:
     if study:
         plan = ", and its plan is in force" if study.plan is not None else ""
         note(f"The study's checksum is {study.checksum}{plan}.")
-    columns = (f"{own.name!r} ({own.reading})" for own in site.describe().columns)
+    columns = (f"{column.name!r} ({column.reading})" for column in site.describe().columns)
     note(f"Columns on offer: {', '.join(columns)}.")
     print_plan(site.policy, study)
     for misfits in site.misfits:
@@ -53,34 +56,52 @@ def print_offer(site: Site, study: Study | None) -> None:
         note(_UNGUARDED)
 
 
-def print_dry_run(site: Site) -> None:
+def print_dry_run(
+    name: str, file: str, chosen: SiteOptions, study: StudyFile | None, keyring: Keyring | None
+) -> None:
+    """What the site would tell its steward, and what it would send. No file is made."""
+    preset, plan = chosen.policy, study.plan if study else None
+    if plan is None and not (preset or chosen.codebook):
+        note(f"{NO_RULES}\nWhat follows is what --policy strict would release.")
+        preset = "strict"
+    policy = policy_in_force(preset, plan, chosen.codebook)
+    table = TableFile(file, chosen.encoding, chosen.sheet)
+    site = Site(table, policy, keyring=keyring, hide_names=chosen.hide_names)
+    if chosen.key or chosen.state:
+        note("\n".join(standing_of(name, policy, chosen.audit_log, chosen.state, chosen.key)))
+    print_offer(site, study)
+    _print_releases(site)
+
+
+def _print_releases(site: Site) -> None:
     """All that the site would say of itself, and then what its answers give away."""
-    own = site.describe()
-    if own.codebook:
+    description = site.describe()
+    if description.codebook:
         click.echo("\nThe site would send its codebook, and no label or range from its rows:")
-        print_columns((f"  {name}", _entry(entry)) for name, entry in own.codebook.items())
+        print_columns((f"  {name}", _entry(entry)) for name, entry in description.codebook.items())
     else:
         click.echo("\nThe site would describe its columns so:")
-        print_columns((f"  {column.name}", _profile(column, own)) for column in own.columns)
+        print_columns(
+            (f"  {column.name}", _profile(column, description)) for column in description.columns
+        )
         click.echo("\nAsked for labels, it would send:")
-        print_columns((f"  {column.name}", _labels(site, column.name)) for column in own.columns)
+        print_columns(
+            (f"  {column.name}", _labels(site, column.name)) for column in description.columns
+        )
     click.echo("\nOf itself it would say:")
-    print_wrapped(f"  - {fact}" for fact in _facts(own))
+    print_wrapped(f"  - {fact}" for fact in _facts(description))
     click.echo("\nAs far as its rules allow, the site would answer the following.")
-    offered = _other_requests(site.policy)
-    sums = [name for name, part in PARTS.items() if part.kind not in own.withheld]
-    print_wrapped(given_away(name for name in sums if offered.get(name, True)))
-
-
-def _other_requests(policy: Policy) -> dict[str, bool]:
-    offered = dict.fromkeys(("Inspect", "Decrypt", "Correlate"), False)
-    with contextlib.suppress(PolicyError):
-        check_inspection(policy)
-        offered["Inspect"] = True
-    with contextlib.suppress(PolicyError):
-        check_aggregation(policy, "paillier")
-        offered["Decrypt"] = offered["Correlate"] = True
-    return offered
+    barred = set()
+    try:
+        check_inspection(site.policy)
+    except PolicyError:
+        barred.add("Inspect")
+    try:
+        check_aggregation(site.policy, "paillier")
+    except PolicyError:
+        barred |= {"Decrypt", "Correlate"}
+    offered = [name for name, part in PARTS.items() if part.kind not in description.withheld]
+    print_wrapped(given_away(name for name in offered if name not in barred))
 
 
 def _entry(entry: Entry) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from fedextend.errors import listed
+from fedextend.figures import number
 
 BEFORE_PUBLISHING = "The report names the sites, and may name rare levels. Ask before you share it."
 
@@ -44,7 +45,7 @@ def print_table(table: Any) -> None:
         click.echo(to_csv(table), nl=False)
         return
     cells = table.astype(object).where(table.notna(), "")
-    rows = cells.map(lambda cell: f"{cell:.3g}" if isinstance(cell, float) else cell)
+    rows = cells.map(lambda cell: number(cell) if isinstance(cell, float) else cell)
     print_columns([list(table.columns), *rows.itertuples(index=False)])
 
 

@@ -1,22 +1,22 @@
 """The options by which a command finds its sites and prepares their columns."""
 
-import functools
 import os
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
 
 import fedextend as fx
+from fedextend.federation.schema.study_options import AGGREGATIONS, TYPES, StudyOptions
+from fedextend.flags import choice, flags_of, key_of, option, several, values_of
+from fedextend.opening.site_options import FileOptions
 
-AGGREGATION = click.Choice(["plain", "masked", "paillier"])
-ENCODING = click.option("--encoding", metavar="NAME", help="Of a file that is not UTF, as cp1251.")
-SHEET = click.option("--sheet", metavar="NAME", help="The sheet to read, in a workbook of several.")
-HOST = click.option(
-    "--host", metavar="ADDRESS", help="Where to listen for sites that call.  [default: loopback]"
-)
+Names = Sequence[str]
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False)
+_WITH_SUMMARY = ("summary", "timeout", "missing", "n_jobs")
 
 
 class _SiteFile(click.Path):
@@ -29,140 +29,81 @@ class _SiteFile(click.Path):
         return super().convert(value, param, ctx)
 
 
-_OPTIONS = [
-    click.argument("files", nargs=-1, type=_SiteFile(exists=True, dir_okay=False)),
-    ENCODING,
-    SHEET,
-    click.option("--site-column", metavar="COLUMN", help="Split one pooled file into sites."),
-    click.option("--study", metavar="FILE", help="Ask the served sites of this study, not files."),
-    click.option("--summary", metavar="FILE", help="Use a saved private summary, and ask no site."),
-    click.option("--key", metavar="FILE", help="Your key, if it is not beside the study file."),
-    click.option(
-        "--insecure", is_flag=True, help="Reach the study's sites on loopback without TLS."
-    ),
-    HOST,
-    click.option("--timeout", default=600.0, help="Seconds that a served site may take to answer."),
-    click.option(
-        "--aggregation", type=AGGREGATION, help="[default: plain for files, masked for a study]"
-    ),
-    click.option(
-        "--policy", metavar="guarded|strict|open|FILE", help="Apply a site policy to the files."
-    ),
-    click.option("--without", multiple=True, metavar="SITES", help="Leave these sites out."),
-    click.option("--exclude", multiple=True, metavar="COLUMNS", help="Leave these columns out."),
-    click.option(
-        "--categorical", multiple=True, metavar="COLUMNS", help="Read these as categories."
-    ),
-    click.option(
-        "--ordinal", multiple=True, metavar="COLUMNS", help="Read these as ordered levels."
-    ),
-    click.option("--continuous", multiple=True, metavar="COLUMNS", help="Read these as numbers."),
-    click.option(
-        "--cluster", metavar="COLUMN", help="The ID that a patient's or group's rows share."
-    ),
-    click.option("--weights", metavar="COLUMN", help="Sampling weights."),
-    click.option(
-        "--survival", multiple=True, metavar="NAME=[START,]TIME,EVENT", help="A time to an event."
-    ),
-    click.option(
-        "--common-columns", is_flag=True, help="Use only the columns that all sites have."
-    ),
-    click.option("--all-columns", is_flag=True, help="Use every column that any site has."),
-    click.option("--codebook", metavar="FILE", help="Types, levels, ranges and cuts, as TOML."),
-    click.option(
-        "--missing",
-        type=click.Choice(["drop", "category"]),
-        default="drop",
-        help="How missing values count.",
-    ),
-    click.option("--bins", type=int, help="Cut continuous columns into this many quantile bins."),
-    click.option("--n-jobs", type=int, help="The most threads to use.  [default: all cores]"),
-]
+@dataclass(kw_only=True)
+class _LocalOptions(FileOptions):
+    """Each goes to the parameter of `federate` that has its name."""
+
+    site_column: str | None = option(None, "Split one pooled file into sites.", "COLUMN")
+    n_jobs: int | None = option(None, "The most threads to use.  [default: all cores]", type=int)
 
 
-Names = Sequence[str]
+@dataclass(kw_only=True)
+class RemoteOptions:
+    """Each goes to the parameter of `connect` that has its name."""
 
-_WITH_SUMMARY = ("summary", "timeout", "missing", "n_jobs")
+    key: str | None = option(None, "Your key, if it is not beside the study file.", "FILE")
+    insecure: bool = option(False, "Reach the study's sites on loopback without TLS.")
+    host: str | None = option(
+        None, "Where to listen for sites that call.  [default: loopback]", "ADDRESS"
+    )
 
 
-@dataclass(frozen=True)
-class Source:
+@dataclass(kw_only=True)
+class Source(RemoteOptions, _LocalOptions, StudyOptions):
+    """Files, served sites or a saved summary, with all that is said of how to read them."""
+
     files: Names
-    encoding: str | None
-    sheet: str | None
-    site_column: str | None
-    study: str | None
-    summary: str | None
-    key: str | None
-    insecure: bool
-    host: str | None
-    timeout: float
-    aggregation: str | None
-    policy: str | None
-    without: Names
-    exclude: Names
-    categorical: Names
-    ordinal: Names
-    continuous: Names
-    cluster: str | None
-    weights: str | None
-    survival: Names
-    common_columns: bool
-    all_columns: bool
-    codebook: str | None
-    missing: str
-    bins: int | None
-    n_jobs: int | None
+    categorical: Names = several((), "Read these as categories.")
+    ordinal: Names = several((), "Read these as ordered levels.")
+    continuous: Names = several((), "Read these as numbers.")
+    study: str | None = option(None, "Ask the served sites of this study, not files.", "FILE")
+    summary: str | None = option(None, "Use a saved private summary, and ask no site.", "FILE")
+    timeout: float = option(600.0, "Seconds that a served site may take to answer.")
+    aggregation: str | None = choice(
+        None, "[default: plain for files, masked for a study]", AGGREGATIONS
+    )
+    policy: str | None = option(
+        None, "Apply a site policy to the files.", "guarded|strict|open|FILE"
+    )
 
     @property
-    def types(self) -> dict[str, str]:
-        kinds = ("categorical", "ordinal", "continuous")
-        return {name: kind for kind in kinds for name in names_in(getattr(self, kind))}
+    def declared_types(self) -> dict[str, str]:
+        return {name: kind for kind in TYPES for name in getattr(self, kind)}
 
     def open(self, tolerant: bool = False) -> "fx.Federation":
-        from fedextend.federation.schema.roles import parsed
-
+        given = vars(self)
         if self.summary:
-            others = [field.name for field in fields(self) if field.name not in _WITH_SUMMARY]
-            if given := [name for name in others if getattr(self, name)]:
-                shown = "Files" if given[0] == "files" else f"--{given[0].replace('_', '-')}"
-                raise click.UsageError(f"{shown} cannot go with --summary.")
+            self._refuse([name for name in given if name not in _WITH_SUMMARY], "--summary")
             return fx.load_summary(self.summary)
         if bool(self.files) == bool(self.study):
             raise click.UsageError("Give either one file for each site, or --study.")
-        local = ("n_jobs", "encoding", "sheet", "site_column")
-        foreign = ("policy", *local) if self.study else ("key", "insecure", "host")
-        if given := [name for name in foreign if getattr(self, name)]:
-            mode = "--study" if self.study else "files"
-            raise click.UsageError(f"--{given[0].replace('_', '-')} does not go with {mode}.")
-        types = self.types
-        shared = self._named("common_columns", "all_columns", "codebook", "missing", "bins")
-        shared |= {"exclude": names_in(self.exclude), "without": names_in(self.without)}
-        shared |= self._named("cluster", "weights") | {"survival": parsed(self.survival)}
-        shared["tolerant"] = tolerant
+        local = values_of(_LocalOptions, given)
+        remote = values_of(RemoteOptions, given)
+        shared = values_of(StudyOptions, given)
+        shared.update(types=self.declared_types, tolerant=tolerant)
         if self.study:
-            remote = self._named("aggregation", "key", "insecure", "host", "timeout")
-            return fx.connect(self.study, types, **remote, **shared)
+            self._refuse(["policy", *local], "--study")
+            return fx.connect(
+                self.study, aggregation=self.aggregation, timeout=self.timeout, **remote, **shared
+            )
+        self._refuse(list(remote), "files")
         policy = fx.Policy.load(self.policy, self.codebook) if self.policy else None
         aggregation = self.aggregation or ("masked" if policy and policy.codebook else "plain")
-        return fx.federate(self.files, types, aggregation, policy, **self._named(*local), **shared)
+        return fx.federate(self.files, aggregation=aggregation, policy=policy, **local, **shared)
 
-    def _named(self, *options: str) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in options}
-
-
-def source_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options, and hand them to the command as one `Source`."""
-
-    @functools.wraps(command)
-    def with_source(**given: object) -> None:
-        own: Any = {field.name: given.pop(field.name) for field in fields(Source)}
-        command(Source(**own), **given)
-
-    return functools.reduce(lambda wrapped, add: add(wrapped), reversed(_OPTIONS), with_source)
+    def _refuse(self, options: Names, source: str) -> None:
+        """Stop if any of these options is given, since the source would ignore it."""
+        for name in options:
+            if getattr(self, name):
+                shown = "A file" if name == "files" else f"--{key_of(name)}"
+                raise click.UsageError(f"{shown} does not go with {source}.")
 
 
-def names_in(values: Iterable[str]) -> list[str]:
-    r"""Column names from repeated or comma-separated options. `\,` is a comma in a name."""
-    parts = (part for value in values for part in value.replace("\\,", "\0").split(","))
-    return [part.replace("\0", ",").strip() for part in parts if part.strip()]
+def source_command(*groups: type) -> Any:
+    """Makes a command that takes the flags of these classes of options, and those of `Source`."""
+    files = click.Argument(["files"], nargs=-1, type=_SiteFile(exists=True, dir_okay=False))
+    return click.command(params=[files, *flags_of(*groups, Source)])
+
+
+def source_in(given: dict[str, Any]) -> Source:
+    return Source(**values_of(Source, given))

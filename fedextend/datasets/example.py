@@ -46,5 +46,5 @@ def example_study(n: int = 6000, rng: options.Seed = 0) -> Study:
     # As a text file would give them, so that the demo's files have the very same results.
     rows["age"] = rows.age.cat.reorder_categories(sorted(network.states["age"]))
     tables = split_uneven(rows, len(_SITES))
-    sites = {name: own.reset_index(drop=True) for name, own in zip(_SITES, tables, strict=True)}
+    sites = {name: table.reset_index(drop=True) for name, table in zip(_SITES, tables, strict=True)}
     return Study(sites, network.graph)

@@ -28,7 +28,9 @@ class Network:
     @property
     def graph(self) -> nx.DiGraph:
         graph = nx.empty_graph(self.states, nx.DiGraph)
-        graph.add_edges_from((p, child) for child, own in self.parents.items() for p in own)
+        graph.add_edges_from(
+            (parent, child) for child in self.parents for parent in self.parents[child]
+        )
         return graph
 
 
@@ -60,7 +62,8 @@ def read_bif(path: FilePath) -> Network:
         text = (gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content).decode()
     except (OSError, EOFError, UnicodeDecodeError) as error:
         raise OptionError(f"Cannot read the BIF file {path}: {error}.") from error
-    if network := _read_plain_bif(text):
+    network = _read_plain_bif(text)
+    if network:
         return network
     # pgmpy reads every dialect, but takes seconds to import and longer to parse.
     from pgmpy.readwrite import BIFReader

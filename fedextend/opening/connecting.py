@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 from fedextend import options
 from fedextend.errors import OptionError, listed
-from fedextend.federation.federation import AGGREGATIONS, Federation
-from fedextend.federation.schema.preparation import Bins, Preparation, Types
-from fedextend.federation.schema.roles import Outcomes, named
+from fedextend.federation.federation import Federation
+from fedextend.federation.schema.preparation import Preparation
+from fedextend.federation.schema.study_options import StudyOptions, Types
 from fedextend.federation.setup import open_federation
-from fedextend.protocol.codebook import CodebookSource
+from fedextend.flags import taking
 from fedextend.secure.identity import Keys, require_both_directions
-from fedextend.secure.study import Study, read_keys, read_study, split_address
+from fedextend.secure.study import StudyFile, read_keys, read_study, split_address
 from fedextend.storage import FilePath
 from fedextend.transports.proxies import is_loopback
 
 if TYPE_CHECKING:
-    from fedextend.transports.grpc_client import GrpcTransport, Line
+    from fedextend.transports.grpc_client import GrpcTransport, SiteLine
 
 Sites = FilePath | Sequence[str] | Mapping[str, str]
 
@@ -27,6 +27,7 @@ Sites = FilePath | Sequence[str] | Mapping[str, str]
 _HOST = r"[\w.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*"
 
 
+@taking(StudyOptions)
 def connect(
     study: Sites,
     types: Types = None,
@@ -36,27 +37,17 @@ def connect(
     insecure: bool = False,
     timeout: float = 600,
     retry_for: float = 15,
-    exclude: Collection[Any] = (),
-    common_columns: bool = False,
-    codebook: CodebookSource = None,
-    missing: str = "drop",
-    bins: Bins = None,
-    tolerant: bool = False,
-    without: Collection[str] = (),
-    all_columns: bool = False,
     host: str | None = None,
-    cluster: Any = None,
-    weights: Any = None,
-    survival: Outcomes = None,
+    **study_options: Any,
 ) -> Federation:
     """Reach sites that run `fedextend serve`. The result is a context manager.
-
-    Parameters that are not listed here are those of :func:`federate`.
 
     Parameters
     ----------
     study : path, or list or dict of "host:port"
         The study file. Bare addresses need `insecure=True`.
+    types : "categorical", "ordinal", "continuous" or dict by column, optional
+        As for :func:`federate`.
     aggregation : "plain", "masked" or "paillier", optional
         By default "masked" with a study file of three sites or more, and "plain" otherwise.
     key : path, optional
@@ -68,26 +59,26 @@ def connect(
     retry_for : float
         Seconds for which a site that cannot be reached is tried again, each time that its
         connection breaks. A site that calls has 20 seconds more for its first call.
-    without : list of str
-        Sites of the study to leave out. They are asked nothing.
     host : str, optional
         Where to listen for sites that call, on the port of your card. By default this machine
         alone can call; "0.0.0.0" lets other machines in.
     """
-    roles = named(cluster, weights, survival)
-    preparation = Preparation(
-        types, exclude, common_columns, codebook, missing, bins, tolerant, all_columns, roles
-    )
-    if aggregation is not None:
-        options.one_of("aggregation", aggregation, AGGREGATIONS)
-    transport = open_transport(study, key, insecure, timeout, retry_for, without, host)
-    stated = read_study(study) if isinstance(study, str | os.PathLike) else None
-    members, plan = (stated.sites, stated.plan or {}) if stated else ((), {})
-    # By the whole study, so that leaving sites out never turns the masks off.
-    default = "masked" if len(members) > 2 or plan.get("require_secure") else "plain"
-    if default not in (modes := plan.get("aggregations") or [default]):
-        default = modes[0]
-    return open_federation(transport, aggregation or default, preparation)
+    preparation = Preparation(types=types, **study_options)
+    transport = open_transport(study, key, insecure, timeout, retry_for, preparation.without, host)
+    if aggregation is None:
+        aggregation = _default_aggregation(study)
+    return open_federation(transport, aggregation, preparation)
+
+
+def _default_aggregation(path: Sites) -> str:
+    """It goes by the whole study, so that leaving sites out never turns the masks off."""
+    if not isinstance(path, str | os.PathLike):
+        return "plain"
+    study = read_study(path)
+    plan = study.plan or {}
+    usual = "masked" if len(study.sites) > 2 or plan.get("require_secure") else "plain"
+    offered = plan.get("aggregations") or [usual]
+    return usual if usual in offered else offered[0]
 
 
 def open_transport(
@@ -129,14 +120,15 @@ def open_transport(
             raise OptionError(
                 f"insecure=True is for loopback only, and {address!r} is not loopback."
             )
-    lines = _calling_lines([n for n in addresses if n not in dialled], members, analyst, host)
+    calling = [name for name in addresses if name not in dialled]
+    lines = _calling_lines(calling, members, analyst, host)
     lines |= {name: DialledLine(name, at, cards.get(name), analyst) for name, at in dialled.items()}
     return GrpcTransport({name: lines[name] for name in addresses}, timeout, retry_for)
 
 
 def _calling_lines(
-    sites: list[str], study: Study | None, analyst: Keys | None, host: str | None
-) -> dict[str, "Line"]:
+    sites: list[str], study: StudyFile | None, analyst: Keys | None, host: str | None
+) -> dict[str, "SiteLine"]:
     from fedextend.transports.grpc_switchboard import CallingLine
 
     if not sites:
@@ -144,7 +136,8 @@ def _calling_lines(
     lacking = f"The study gives no address for site {listed(sites)}"
     if study is None or analyst is None:
         raise OptionError(f"{lacking}, and a site calls only with TLS. Add one, or drop insecure.")
-    if not (own := study.card_of(analyst, "analyst")).address:
+    analysts_card = study.card_of(analyst, "analyst")
+    if not analysts_card.address:
         raise OptionError(
             f"{lacking}, nor one at which to call you. Add the site's, or make your card with "
             "`fedextend keys NAME --analyst --address HOST:PORT` and assemble the study again."
@@ -154,11 +147,11 @@ def _calling_lines(
             f"host is an address of this machine, such as 0.0.0.0; got {host!r}. The port is that "
             "of your card."
         )
-    require_both_directions([own, *(card for card in study.sites if card.name in sites)])
+    require_both_directions([analysts_card, *(card for card in study.sites if card.name in sites)])
     return {site: CallingLine(site, sites, study, analyst, host) for site in sites}
 
 
-def _key_beside(path: FilePath, study: Study) -> Path:
+def _key_beside(path: FilePath, study: StudyFile) -> Path:
     candidates = [Path(path).parent / f"{card.name}.key" for card in study.analysts]
     found = [candidate for candidate in candidates if candidate.exists()]
     if len(found) != 1:

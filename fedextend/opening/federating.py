@@ -11,21 +11,20 @@ from fedextend import options
 from fedextend.errors import FedExtendError, LimitError, OptionError, SchemaError, listed, warn
 from fedextend.federation.federation import AGGREGATIONS, Federation
 from fedextend.federation.schema.matching import study_name
-from fedextend.federation.schema.preparation import Bins, Preparation, Types
-from fedextend.federation.schema.roles import Outcomes, named
+from fedextend.federation.schema.preparation import Preparation
+from fedextend.federation.schema.study_options import StudyOptions, Types
 from fedextend.federation.setup import open_federation
+from fedextend.flags import taking
 from fedextend.limits import MAX_SITES
 from fedextend.opening.changed_rows import settle_changed_rows
-from fedextend.opening.spent import Past
-from fedextend.protocol.codebook import CodebookSource
-from fedextend.protocol.messages import Failure
+from fedextend.opening.served_site import named_site
+from fedextend.opening.spent import review_spending
 from fedextend.runtime import thread_count
 from fedextend.secure import paillier
 from fedextend.secure.keyring import deal_keyrings
 from fedextend.site.gate.audit import AuditLog
 from fedextend.site.gate.policy import Policy
 from fedextend.site.gate.state import State, state_path
-from fedextend.site.site import Site
 from fedextend.site.table.raw_table import ranks_of
 from fedextend.site.table.reading.files import TableFile
 from fedextend.site.table.reading.loading import (
@@ -39,35 +38,39 @@ from fedextend.transports.in_process import InProcessTransport
 
 Tables = Mapping[Any, TableSource] | Iterable[TableSource]
 
-_FILE_ENDINGS = (".gz", ".zip", ".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".feather")
-_STATISTICAL_ENDINGS = (".dta", ".sav", ".zsav", ".sas7bdat", ".xpt")
+_FILE_ENDINGS = (
+    ".gz",
+    ".zip",
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".xlsx",
+    ".parquet",
+    ".feather",
+    ".dta",
+    ".sav",
+    ".zsav",
+    ".sas7bdat",
+    ".xpt",
+)
 
 
+@taking(StudyOptions)
 def federate(
     tables: Tables | TableSource,
     types: Types = None,
     aggregation: str = "plain",
     policy: Policy | Mapping[str, Policy] | None = None,
     *,
-    exclude: Collection[Any] = (),
-    common_columns: bool = False,
-    codebook: CodebookSource = None,
-    missing: str = "drop",
-    bins: Bins = None,
-    tolerant: bool = False,
     hide_names: bool = False,
     audit_dir: FilePath | None = None,
     key_bits: int = paillier.MIN_KEY_BITS,
     n_jobs: int | None = None,
-    without: Collection[str] = (),
-    all_columns: bool = False,
     encoding: str | Mapping[str, str] | None = None,
     sheet: str | int | Mapping[str, str | int] | None = None,
     site_column: Any = None,
     accept_new_data: bool = False,
-    cluster: Any = None,
-    weights: Any = None,
-    survival: Outcomes = None,
+    **study_options: Any,
 ) -> Federation:
     """Make a site of each table, in this process, and have the sites agree a schema.
 
@@ -81,20 +84,6 @@ def federate(
         How each site's share of a sum is protected. The results are identical.
     policy : Policy or dict by site name, optional
         What the sites will release. By default, everything.
-    exclude : list of str
-        Columns to leave out.
-    common_columns : bool
-        Use the columns that every site has, where a missing column would be an error.
-    codebook : path or dict, optional
-        Types, levels, aliases, ranges, cut points and missing-value codes by column. By default,
-        the one that guarded sites have pinned.
-    missing : "drop" or "category"
-        Whether a test drops its incomplete rows, or a missing category is one more level.
-    bins : int or dict by column, optional
-        Cut continuous columns into this many levels, at quantiles of the whole study. For one
-        column, a list gives the points at which to cut.
-    tolerant : bool
-        Go on where the sites disagree, and only list it in the result's `findings`.
     hide_names : bool
         Show the coordinator only the alphabetical ranks of the column names.
     audit_dir : path, optional
@@ -103,10 +92,6 @@ def federate(
         The size of the Paillier key.
     n_jobs : int, optional
         The most threads to use. By default, one for each core.
-    without : list of str
-        Sites to leave out.
-    all_columns : bool
-        Use the union of the sites' columns. One that a site lacks is missing in all its rows.
     encoding : str or dict by site name, optional
         Of the files, such as "cp1251". By default UTF, or else Windows-1252 with a warning.
     sheet : str, int or dict by site name, optional
@@ -115,12 +100,6 @@ def federate(
         Split one pooled table into a site for each value of this column, which is no variable.
     accept_new_data : bool
         Let guarded sites answer from other rows than those that `audit_dir` remembers.
-    cluster : str, optional
-        The column whose equal values, within a site, mark one patient's visits or one group's rows.
-    weights : str, optional
-        The column of sampling weights. Only their ratios matter.
-    survival : dict, optional
-        For each time to an event, its name and its columns: (time, event) or (start, stop, event).
 
     Examples
     --------
@@ -130,10 +109,7 @@ def federate(
     >>> federate({"north": north, "south": south}).levels
     {'smoker': ['no', 'yes'], 'cough': [0, 1]}
     """
-    roles = named(cluster, weights, survival)
-    preparation = Preparation(
-        types, exclude, common_columns, codebook, missing, bins, tolerant, all_columns, roles
-    )
+    preparation = Preparation(types=types, **study_options)
     options.one_of("aggregation", aggregation, AGGREGATIONS)
     key_bits = options.whole_number(
         "key_bits", key_bits, paillier.MIN_KEY_BITS, paillier.MAX_KEY_BITS
@@ -147,34 +123,34 @@ def federate(
     if pooled:
         sources = _split(sources, site_column)
     policies = _for_each(sources, "policy", policy or {})
-    if not all(isinstance(own, Policy) for own in policies.values()):
+    if not all(isinstance(rules, Policy) for rules in policies.values()):
         raise OptionError(f"policy must be a Policy, or a dict of them by site; got {policy!r}.")
-    sources = options.all_but(sources, without)
+    sources = options.all_but(sources, preparation.without)
     threads = thread_count(n_jobs)
     keyrings = {}
     if aggregation != "plain":
         keyrings = deal_keyrings(list(sources), key_bits if aggregation == "paillier" else None)
+    has_budget = any(rules.epsilon for rules in policies.values())
     sites = {}
     for name, source in sources.items():
-        audit_log = _audit_log(audit_dir, name)
-        _review_past(audit_dir, name, policies.get(name))
-        state = _state(audit_dir, name, policies)
-        try:
-            sites[name] = Site(
-                source,
-                policies.get(name),
-                keyring=keyrings.get(name),
-                audit_log=audit_log,
-                hide_names=hide_names,
-                threads=max(1, threads // len(sources)),
-                state=state,
-            )
-        except FedExtendError as error:
-            raise Failure.of(error).as_error(name) from None
-        accept = accept_new_data, "accept_new_data=True"
-        if state and (changed := settle_changed_rows(name, sites[name], state, *accept)):
-            warn(changed)
-        if unread := [str(found) for found in sites[name].misfits if found.unread]:
+        rules = policies.get(name, Policy())
+        audit_log, state = None, None
+        if audit_dir is not None:
+            audit_log, state = _records_in(audit_dir, name, rules, has_budget)
+        site = sites[name] = named_site(
+            name,
+            source,
+            rules,
+            keyring=keyrings.get(name),
+            audit_log=audit_log,
+            hide_names=hide_names,
+            threads=max(1, threads // len(sources)),
+            state=state,
+        )
+        if state:
+            settle_changed_rows(name, site, state, accept_new_data, "accept_new_data=True", warn)
+        unread = [str(misfit) for misfit in site.misfits if misfit.unread]
+        if unread:
             warn(f"Site {name!r}: {' '.join(unread)}")
     if hide_names:
         ranks = ranks_of(next(iter(sites.values())).real_names)
@@ -216,7 +192,7 @@ def _for_each(sites: Collection[str], option: str, choice: Any) -> dict[str, Any
         return dict.fromkeys(sites, choice)
     if unknown := [name for name in map(str, choice) if name not in sites]:
         raise OptionError(f"{option} names site {listed(unknown)}; the sites are {listed(sites)}.")
-    return {str(name): own for name, own in choice.items()}
+    return {str(name): value for name, value in choice.items()}
 
 
 def _split(sources: dict[str, TableSource], column: Any) -> dict[str, TableSource]:
@@ -230,44 +206,40 @@ def _split(sources: dict[str, TableSource], column: Any) -> dict[str, TableSourc
 
 def _names_for(sources: list[TableSource]) -> list[str]:
     """A file's site is named after the file, or after its path where file names repeat."""
-    files = {n: own for n, own in enumerate(sources) if isinstance(own, str | os.PathLike)}
-    names = [site_name_of(files[n]) if n in files else f"site{n + 1}" for n in range(len(sources))]
-    repeated = {n for n in files if names.count(names[n]) > 1}
-    return [os.fspath(files[n]) if n in repeated else name for n, name in enumerate(names)]
+    files = {
+        place: source
+        for place, source in enumerate(sources)
+        if isinstance(source, str | os.PathLike)
+    }
+    names = [
+        site_name_of(files[place]) if place in files else f"site{place + 1}"
+        for place in range(len(sources))
+    ]
+    return [
+        os.fspath(files[place]) if place in files and names.count(name) > 1 else name
+        for place, name in enumerate(names)
+    ]
 
 
 def site_name_of(path: FilePath) -> str:
     name = Path(path).name
-    for ending in _FILE_ENDINGS + _STATISTICAL_ENDINGS:
+    for ending in _FILE_ENDINGS:
         name = name[: -len(ending)] if name.lower().endswith(ending) else name
     return name
 
 
-def _state(folder: FilePath | None, site: str, policies: Mapping[str, Policy]) -> State | None:
-    """Keys are fresh in every process, so only a cap or a ledger has to outlast one.
+def _records_in(
+    folder: FilePath, site: str, policy: Policy, study_has_budget: bool
+) -> tuple[AuditLog, State | None]:
+    """A site's audit log, and its state if it needs one.
 
-    If any site has a budget, all keep a ledger.
+    Keys are fresh in every process, so only a cap or a ledger has to outlast one. If any site has
+    a budget, all keep a ledger.
     """
-    has_cap = site in policies and policies[site].has_caps
-    if folder is None or not (has_cap or any(own.epsilon for own in policies.values())):
-        return None
-    return State(state_path(folder, site))
-
-
-def _audit_log(folder: FilePath | None, site: str) -> AuditLog | None:
-    if folder is None:
-        return None
     make_folder(folder)
-    return AuditLog(_log_path(folder, site))
-
-
-def _log_path(folder: FilePath, site: str) -> Path:
-    return Path(folder, f"{quote(site, safe='')}.jsonl")
-
-
-def _review_past(folder: FilePath | None, site: str, policy: Policy | None) -> None:
-    if folder is not None and policy and policy.epsilon:
-        past = Past(site, policy, state_path(folder, site), _log_path(folder, site))
-        past.require_whole_ledger()
-        if outside := past.outside_budget():
-            warn(outside)
+    log_file = Path(folder, f"{quote(site, safe='')}.jsonl")
+    state_file = state_path(folder, site)
+    audit_log = AuditLog(log_file)
+    if policy.epsilon:
+        review_spending(site, policy, state_file, log_file, warn)
+    return audit_log, State(state_file) if policy.has_caps or study_has_budget else None

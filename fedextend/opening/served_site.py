@@ -1,11 +1,12 @@
 """Opens a site that is to answer other machines."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from fedextend.errors import FedExtendError, OptionError, SiteError
 from fedextend.opening.changed_rows import settle_changed_rows
-from fedextend.opening.spent import Past, unusable_state
+from fedextend.opening.site_options import SiteOptions
+from fedextend.opening.spent import review_spending, unusable_state
 from fedextend.opening.state_place import StatePlace, find_state
 from fedextend.protocol.codebook import load_codebook
 from fedextend.protocol.messages import Failure
@@ -16,6 +17,8 @@ from fedextend.site.gate.audit import AuditLog
 from fedextend.site.gate.policy import Policy
 from fedextend.site.gate.state import State
 from fedextend.site.site import Site
+from fedextend.site.table.reading.files import TableFile
+from fedextend.site.table.reading.loading import TableSource
 from fedextend.storage import FilePath
 
 NO_RULES = (
@@ -38,13 +41,46 @@ def policy_in_force(
     source = source or "guarded"
     if planned and not codebook and source == "guarded":
         return planned
-    own = Policy.load(source, codebook or (planned.codebook if planned else None))
-    if codebook and own.codebook != load_codebook(codebook):
-        raise OptionError("--codebook goes only with a guarded policy that has none of its own.")
-    if planned and planned.is_guarded and planned.max_weightings is None and own.max_weightings:
+    local = Policy.load(source, codebook or (planned.codebook if planned else None))
+    if codebook and local.codebook != load_codebook(codebook):
+        raise OptionError("--codebook goes only with a guarded policy that has none of its local.")
+    if planned and planned.is_guarded and planned.max_weightings is None and local.max_weightings:
         # The plan's cap then follows the rows, and cannot be compared with a number.
         raise OptionError("Set max_weightings in the plan. A site's policy can then lower it.")
-    return planned.within(own) if planned else own
+    return planned.within(local) if planned else local
+
+
+def named_site(name: str, data: TableSource, policy: Policy, **settings: Any) -> Site:
+    """A site, or an error that names it."""
+    try:
+        return Site(data, policy, **settings)
+    except FedExtendError as error:
+        raise Failure.of(error).as_error(name) from None
+
+
+def open_with_options(
+    name: str,
+    file: FilePath,
+    chosen: SiteOptions,
+    plan: Mapping[str, Any] | None,
+    keyring: Keyring | None,
+    tell: Callable[[str], object],
+) -> Site:
+    """The site of `fedextend serve`, or of a Flower node."""
+    return open_site(
+        name,
+        TableFile(file, chosen.encoding, chosen.sheet),
+        policy_in_force(chosen.policy, plan, chosen.codebook),
+        keyring,
+        chosen.audit_log,
+        chosen.hide_names,
+        chosen.n_jobs,
+        chosen.state,
+        chosen.key,
+        tell,
+        chosen.accept_new_data,
+        chosen.accept_clipped,
+    )
 
 
 def open_site(
@@ -69,20 +105,18 @@ def open_site(
     audit_path = audit_path or _default_log(name)
     audit_log = AuditLog(audit_path)
     place = find_state(name, key_file, audit_path, state_file)
-    standing = list(_standing(name, policy, place, audit_path))
+    standing = _standing(name, policy, place, audit_path)
     state = State(place.path)
-    try:
-        site = Site(
-            data,
-            policy,
-            keyring=keyring,
-            audit_log=audit_log,
-            hide_names=hide_names,
-            threads=threads,
-            state=state,
-        )
-    except FedExtendError as error:
-        raise Failure.of(error).as_error(name) from None
+    site = named_site(
+        name,
+        data,
+        policy,
+        keyring=keyring,
+        audit_log=audit_log,
+        hide_names=hide_names,
+        threads=threads,
+        state=state,
+    )
     _require_fit(name, site, accept_clipped)
     try:
         audit_log.check_writable()
@@ -94,8 +128,14 @@ def open_site(
             place.mark()
             for line in standing:
                 tell(line)
-            if changed := settle_changed_rows(name, site, state, accept_new_data):
-                tell(f"Warning: {changed}")
+            settle_changed_rows(
+                name,
+                site,
+                state,
+                accept_new_data,
+                "--accept-new-data",
+                lambda text: tell(f"Warning: {text}"),
+            )
     except SiteError as error:
         raise unusable_state(name, place.path, error) from None
     return site
@@ -103,7 +143,12 @@ def open_site(
 
 def _require_fit(name: str, site: Site, accepted: Collection[str]) -> None:
     keys = set(map(name_key, accepted))
-    if unfit := [m for m in site.misfits if m.is_serious and name_key(m.column) not in keys]:
+    unfit = [
+        misfit
+        for misfit in site.misfits
+        if misfit.is_serious and name_key(misfit.column) not in keys
+    ]
+    if unfit:
         raise OptionError(
             f"Site {name!r} does not serve: the codebook does not fit its file. "
             f"{' '.join(map(str, unfit))} Look for other units or codes, and mend the file or the "
@@ -117,23 +162,19 @@ def standing_of(
     audit_path: FilePath | None,
     state_file: FilePath | None,
     key_file: FilePath | None,
-) -> Iterator[str]:
+) -> list[str]:
     """What `open_site` would tell the steward, or refuse. No file is made."""
     audit_path = audit_path or _default_log(name)
     return _standing(name, policy, find_state(name, key_file, audit_path, state_file), audit_path)
 
 
-def _standing(name: str, policy: Policy, place: StatePlace, audit_path: FilePath) -> Iterator[str]:
+def _standing(name: str, policy: Policy, place: StatePlace, audit_path: FilePath) -> list[str]:
     new = "" if place.path.exists() else ", which is new"
-    yield f"Its state is kept in {place.path}{new}."
-    if place.warning:
-        yield f"Warning: {place.warning}"
+    lines = [f"Its state is kept in {place.path}{new}."]
+    warnings = [place.warning] if place.warning else []
     if policy.epsilon:
-        past = Past(name, policy, place.path, audit_path)
-        past.require_whole_ledger()
-        yield past.spending()
-        if outside := past.outside_budget():
-            yield f"Warning: {outside}"
+        lines.append(review_spending(name, policy, place.path, audit_path, warnings.append))
+    return lines + [f"Warning: {warning}" for warning in warnings]
 
 
 def _default_log(name: str) -> str:

@@ -46,12 +46,13 @@ def find_state(
     if signpost.exists():
         named = Path(storage.read_toml(signpost, _Signpost, "note of the state file").state)
     places = (by_key, named, by_log)
-    found = list(dict.fromkeys(own.resolve() for own in places if own and own.exists()))
+    found = list(dict.fromkeys(place.resolve() for place in places if place and place.exists()))
     can_write = os.access(by_key.parent, os.W_OK)
     if not wanted:
         _require_no_doubt(name, found, named, signpost)
     path = wanted or (found[0] if found else by_key if can_write else by_log)
-    if others := [str(own) for own in found if own != path]:
+    others = [str(other) for other in found if other != path]
+    if others:
         warning = f"{' and '.join(others)} also holds answers of this site, which are not counted."
         return StatePlace(path, warning=warning)
     if path == (named or by_key.resolve()):

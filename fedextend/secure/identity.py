@@ -87,7 +87,8 @@ def certificate_digest(pem: str | bytes) -> bytes:
 
 def require_both_directions(cards: Iterable[Card]) -> None:
     """A stored key may have a certificate that can only listen, or only dial."""
-    if old := [card.name for card in cards if _USAGES not in _extensions_of(card)]:
+    old = [card.name for card in cards if _USAGES not in _extensions_of(card)]
+    if old:
         raise OptionError(
             f"The keys of {listed(old)} were made by an earlier release, in which sites could not "
             "call analysts. Make them anew with `fedextend keys` and assemble the study again, or "

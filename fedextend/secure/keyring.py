@@ -28,25 +28,30 @@ class Keyring:
     paillier_key: PaillierPrivateKey | None = field(default=None, repr=False)
 
 
-def digest_key_of(mask_key: X25519PrivateKey) -> bytes:
-    return HKDF(SHA256(), 32, None, b"fedextend digests 1").derive(mask_key.private_bytes_raw())
+def keyring_of(
+    name: str,
+    mask_key: X25519PrivateKey,
+    public_keys: Mapping[str, bytes],
+    study_id: str,
+    packings: Mapping[str, paillier.Packing],
+    paillier_key: PaillierPrivateKey | None,
+) -> Keyring:
+    """`public_keys` are the public halves of the mask keys of all sites, this one included."""
+    masker = Masker(name, mask_key, public_keys, study_id)
+    secret = mask_key.private_bytes_raw()
+    digest_key = HKDF(SHA256(), 32, None, b"fedextend digests 1").derive(secret)
+    return Keyring(name, tuple(sorted(public_keys)), masker, digest_key, packings, paillier_key)
 
 
 def deal_keyrings(names: Sequence[str], paillier_bits: int | None) -> dict[str, Keyring]:
     """Fresh keys for sites that all live in this process, and so can share a Paillier key."""
-    roster = tuple(sorted(names))
-    keys = {name: X25519PrivateKey.generate() for name in roster}
+    keys = {name: X25519PrivateKey.generate() for name in sorted(names)}
     public = {name: key.public_key().public_bytes_raw() for name, key in keys.items()}
-    paillier_key = paillier.generate_key(paillier_bits) if paillier_bits else None
-    packing = paillier_key and paillier.Packing(paillier_key.public_key.n)
+    paillier_key, packings = None, {}
+    if paillier_bits:
+        paillier_key = paillier.generate_key(paillier_bits)
+        packings = dict.fromkeys(keys, paillier.Packing(paillier_key.public_key.n))
     return {
-        name: Keyring(
-            name,
-            roster,
-            Masker(name, key, public, study="in process"),
-            digest_key_of(key),
-            dict.fromkeys(roster, packing) if packing else {},
-            paillier_key,
-        )
+        name: keyring_of(name, key, public, "in process", packings, paillier_key)
         for name, key in keys.items()
     }

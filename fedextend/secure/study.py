@@ -18,11 +18,10 @@ from fedextend import options, storage
 from fedextend.errors import OptionError, listed
 from fedextend.secure import paillier
 from fedextend.secure.identity import Card, Keys, Role, certificate_digest, make_identity
-from fedextend.secure.keyring import Keyring, digest_key_of
-from fedextend.secure.masks import Masker
+from fedextend.secure.keyring import Keyring, keyring_of
 
 
-class Study(
+class StudyFile(
     msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True
 ):
     """Who takes part, and under what plan. It holds no secret, and all keep the same copy."""
@@ -56,21 +55,21 @@ class Study(
         )
 
     def keyring(self, keys: Keys) -> Keyring:
-        own = self.card_of(keys, "site")
+        card = self.card_of(keys, "site")
+        name = card.name
         mask_key = X25519PrivateKey.from_private_bytes(bytes.fromhex(keys.mask_key))
         primes = [int(prime, 16) for prime in keys.paillier_primes]
         public_keys = (mask_key.public_key().public_bytes_raw().hex(), f"{math.prod(primes):x}")
-        if public_keys != (own.mask_key, own.paillier_modulus):
+        if public_keys != (card.mask_key, card.paillier_modulus):
             raise OptionError(
-                f"The study's card of {own.name!r} was altered. Assemble the study file again."
+                f"The study's card of {name!r} was altered. Assemble the study file again."
             )
-        name, cards = own.name, {card.name: card for card in self.sites}
-        roster = tuple(sorted(cards))
-        public = {site: bytes.fromhex(card.mask_key) for site, card in cards.items()}
-        masker = Masker(name, mask_key, public, self.id)
-        packings = {site: paillier.Packing(int(cards[site].paillier_modulus, 16)) for site in cards}
+        public = {site.name: bytes.fromhex(site.mask_key) for site in self.sites}
+        packings = {
+            site.name: paillier.Packing(int(site.paillier_modulus, 16)) for site in self.sites
+        }
         private = PaillierPrivateKey(packings[name].key, *primes)
-        return Keyring(name, roster, masker, digest_key_of(mask_key), packings, private)
+        return keyring_of(name, mask_key, public, self.id, packings, private)
 
 
 def write_identity(
@@ -97,22 +96,25 @@ def write_identity(
 
 def assemble_study(
     card_paths: Iterable[storage.FilePath], plan: dict[str, Any] | None = None
-) -> Study:
+) -> StudyFile:
     cards = [storage.read_toml(path, Card, "card") for path in card_paths]
     sites, analysts = (tuple(c for c in cards if c.role == role) for role in ("site", "analyst"))
-    version, own_id = 1 if plan is None else 2, secrets.token_hex(16)
-    study = _checked(Study(version=version, id=own_id, sites=sites, analysts=analysts, plan=plan))
+    version, study_id = 1 if plan is None else 2, secrets.token_hex(16)
+    study = _checked(
+        StudyFile(version=version, id=study_id, sites=sites, analysts=analysts, plan=plan)
+    )
     named = {site for subset in (plan or {}).get("subsets", ()) for site in subset}
-    if unknown := sorted(named - {card.name for card in sites}):
+    unknown = sorted(named - {card.name for card in sites})
+    if unknown:
         raise OptionError(f"The plan's subsets name site {listed(unknown)}, which has no card.")
     return study
 
 
-def read_study(path: storage.FilePath) -> Study:
+def read_study(path: storage.FilePath) -> StudyFile:
     content = {"version": 1, "analysts": []} | storage.read_toml(
         path, dict[str, Any], "study file", newest=2
     )
-    return _checked(storage.convert(content, Study, f"study file {path}", newest=2))
+    return _checked(storage.convert(content, StudyFile, f"study file {path}", newest=2))
 
 
 def read_keys(path: storage.FilePath) -> Keys:
@@ -129,7 +131,7 @@ def split_address(address: str) -> tuple[str, int]:
     return match[1].strip("[]"), int(match[2])
 
 
-def _checked(study: Study) -> Study:
+def _checked(study: StudyFile) -> StudyFile:
     if not study.sites:
         raise OptionError("A study needs the card of at least one site.")
     cards = study.sites + study.analysts

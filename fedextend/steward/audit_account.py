@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from fedextend.errors import counted, listed
+from fedextend.figures import number
 from fedextend.protocol.parts import by_words, part_named
-from fedextend.steward.audit_reading import LogSummary, Names, Tallies, Topic
+from fedextend.steward.audit_reading import LogSummary, Names, RequestTally, Tallies
 
 _PROTECTIONS = {"masked": "in masked sums", "paillier": "in encrypted sums"}
 
@@ -13,8 +14,8 @@ _PROTECTIONS = {"masked": "in masked sums", "paillier": "in encrypted sums"}
 def account_of(log: LogSummary) -> Iterator[str]:
     """The lines hold text from the log as it is, so whoever prints them must escape it."""
     yield from _askers(log)
-    if log.answered.kept:
-        yield from given_away(what for _, what, *_ in log.answered.kept)
+    if log.answered:
+        yield from given_away(what for _, what, *_ in log.answered)
         yield ""
     yield from (*_schemas(log), *_state(log), *_exposure(log), *_chain(log))
 
@@ -32,7 +33,8 @@ def given_away(names: Iterable[str]) -> Iterator[str]:
 
 
 def _named(names: Names) -> str:
-    return listed(sorted(names.kept), 40) + " at least" * names.has_more
+    shown = listed(sorted(names.kept), 40)
+    return f"{shown} at least" if names.has_more else shown
 
 
 def _left_out(tallies: Tallies[Any, Any], what: str) -> Iterator[str]:
@@ -41,53 +43,53 @@ def _left_out(tallies: Tallies[Any, Any], what: str) -> Iterator[str]:
 
 
 def _askers(log: LogSummary) -> Iterator[str]:
-    for name, asker in log.askers.kept.items():
+    for name, asker in log.askers.items():
         first, last = (time[:19].replace("T", " ") for time in (asker.first_time, asker.last_time))
         yield (
             f"Asker {name!r}: {asker.outcomes[True]:,} answered, {asker.outcomes[False]:,} "
             f"refused, from {first} to {last} UTC"
         )
-        for (who, what, protection, sites), topic in log.answered.kept.items():
+        for (who, what, protection, sites), tally in log.answered.items():
             if who == name:
                 words = part_named(what).sends
                 how = "in the clear"
                 if protection != "plain" and sites > 1:
                     how = f"{_PROTECTIONS.get(protection, protection)} over {sites} sites"
-                yield f"  Got {words} ({what}), {how}, {counted(topic.requests, 'time')}"
-                yield from _extent(topic)
-        for (who, what, rule, reason), topic in log.refused.kept.items():
+                yield f"  Got {words} ({what}), {how}, {counted(tally.requests, 'time')}"
+                yield from _extent(tally)
+        for (who, what, rule, reason), tally in log.refused.items():
             if who == name:
                 under = f" under the rule {rule}" if rule else ""
                 yield (
-                    f"  Was refused {what}{under}, {counted(topic.requests, 'time')}, first on "
-                    f"line {topic.first_line}: {reason}"
+                    f"  Was refused {what}{under}, {counted(tally.requests, 'time')}, first on "
+                    f"line {tally.first_line}: {reason}"
                 )
-                yield from _extent(topic)
+                yield from _extent(tally)
         yield ""
     yield from _left_out(log.askers, "requests of other askers")
     yield from _left_out(log.answered, "answers")
     yield from _left_out(log.refused, "refusals")
 
 
-def _extent(topic: Topic) -> Iterator[str]:
-    if topic.items:
+def _extent(tally: RequestTally) -> Iterator[str]:
+    if tally.items:
         # Some queries cross their items of one column, so that width would understate them.
-        wide = f", up to {topic.widest:,} columns wide" if topic.widest > 1 else ""
-        yield f"    {counted(topic.items, 'item')}{wide}"
-    if topic.columns.kept:
-        yield f"    over {_named(topic.columns)}"
-    if topic.cuts:
-        gap = topic.closest
-        closest = f"; two in {gap[1]!r} are only {gap[0]:.3g} apart" if gap else ""
-        yield f"    at {counted(topic.cuts, 'cut')} of the asker's choice{closest}"
-    if topic.has_centres:
-        yield f"    about centres and scales of the asker's choice, from line {topic.first_line}"
-    if topic.resampled:
-        yield f"    {counted(topic.resampled, 'time')} on a random part of the rows"
+        wide = f", up to {tally.widest:,} columns wide" if tally.widest > 1 else ""
+        yield f"    {counted(tally.items, 'item')}{wide}"
+    if tally.columns.kept:
+        yield f"    over {_named(tally.columns)}"
+    if tally.cuts:
+        gap = tally.closest
+        closest = f"; two in {gap[1]!r} are only {number(gap[0])} apart" if gap else ""
+        yield f"    at {counted(tally.cuts, 'cut')} of the asker's choice{closest}"
+    if tally.has_centres:
+        yield f"    about centres and scales of the asker's choice, from line {tally.first_line}"
+    if tally.resampled:
+        yield f"    {counted(tally.resampled, 'time')} on a random part of the rows"
 
 
 def _schemas(log: LogSummary) -> Iterator[str]:
-    for place, (digest, brought) in enumerate(log.schemas.kept.items()):
+    for place, (digest, brought) in enumerate(log.schemas.items()):
         yield (
             f"Schema {digest[:12]}, brought by {_named(brought.askers)} in "
             f"{counted(brought.use.requests, 'request')}, first on line {brought.use.first_line}"
@@ -98,21 +100,22 @@ def _schemas(log: LogSummary) -> Iterator[str]:
         differ = f", {brought.n_changes:,} read otherwise than in the one above" if place else ""
         yield f"  {counted(brought.n_columns, 'column')}{differ}"
         yield from (f"  Column {change}" for change in brought.changes)
-        if rest := brought.n_changes - len(brought.changes):
+        rest = brought.n_changes - len(brought.changes)
+        if rest:
             yield f"  and {rest:,} more on that line"
     yield from _left_out(log.schemas, "requests under other schemas")
-    if log.schemas.kept:
+    if log.schemas:
         yield ""
 
 
 def _state(log: LogSummary) -> Iterator[str]:
     for what, tallies in ("Policy", log.policies), ("Data", log.data):
-        for digest, topic in tallies.kept.items():
-            entries = counted(topic.requests, "entry", "entries")
-            yield f"{what} {digest[:12]}: {entries}, first on line {topic.first_line}"
+        for digest, tally in tallies.items():
+            entries = counted(tally.requests, "entry", "entries")
+            yield f"{what} {digest[:12]}: {entries}, first on line {tally.first_line}"
         yield from _left_out(tallies, f"entries under another {what.lower()} digest")
     yield from _budget(log)
-    if log.policies.kept or log.data.kept or log.spending.last:
+    if log.policies or log.data or log.spending.last:
         yield ""
 
 
@@ -120,13 +123,13 @@ def _exposure(log: LogSummary) -> list[str]:
     """How far the answers together have gone towards whole records."""
     lines = [
         f"Cap max_answers: {name!r} has used {asker.answers[0]:,} of {asker.answers[1]:,}."
-        for name, asker in log.askers.kept.items()
+        for name, asker in log.askers.items()
         if asker.answers
     ]
     if log.weightings:
         used, cap = log.weightings
         lines.append(f"Cap max_weightings: all analysts together have used {used:,} of {cap:,}.")
-    for has_totals, topic in log.resampled.kept.items():
+    for has_totals, tally in log.resampled.items():
         what = "They are votes and test statistics, not totals of the rows' values."
         if has_totals:
             what = (
@@ -134,10 +137,11 @@ def _exposure(log: LogSummary) -> list[str]:
                 "rows can be solved for whole records."
             )
         lines.append(
-            f"Resamples: {counted(topic.requests, 'answer')} came from a random part of the rows, "
-            f"first on line {topic.first_line}. {what}"
+            f"Resamples: {counted(tally.requests, 'answer')} came from a random part of the rows, "
+            f"first on line {tally.first_line}. {what}"
         )
-    if (changes := log.data_changes).requests:
+    changes = log.data_changes
+    if changes.requests:
         lines.append(
             f"Changed rows: the data's digest CHANGED {counted(changes.requests, 'time')} between "
             f"answered sums, first on line {changes.first_line}. The same total before and after "
@@ -148,7 +152,8 @@ def _exposure(log: LogSummary) -> list[str]:
 
 
 def _budget(log: LogSummary) -> Iterator[str]:
-    if (last := log.spending.last) is None:
+    last = log.spending.last
+    if last is None:
         return
     yield (
         f"Privacy budget: epsilon {last.epsilon_spent:g} spent of {last.epsilon:g}, at delta "

@@ -5,7 +5,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -25,7 +25,7 @@ _MOST_CHANGES = 40
 _MOST_CHARACTERS = 300
 
 
-class Asked(msgspec.Struct):
+class LoggedQuery(msgspec.Struct):
     query: str
     items: list[list[str | None]]
     cuts: list[list[float | None]] | dict[str, Any] | None = None
@@ -39,7 +39,7 @@ class Asked(msgspec.Struct):
         return self.parts or [self.query]
 
 
-class Reading(msgspec.Struct):
+class LoggedColumn(msgspec.Struct):
     """One column of a schema."""
 
     name: str
@@ -53,9 +53,11 @@ class Reading(msgspec.Struct):
     def __str__(self) -> str:
         kind = "ordinal" if self.ordered else self.kind
         merged = ", ".join(f"{label!r} as {level!r}" for label, level in self.aliases[:12])
+        if len(self.aliases) > 12:
+            merged += f" and {len(self.aliases) - 12} more"
         parts = {
             "cut at": listed(self.cuts),
-            "reads": merged + (f" and {len(self.aliases) - 12} more" * (len(self.aliases) > 12)),
+            "reads": merged,
             "takes as missing": listed(self.missing_labels),
             "levels": "" if self.cuts else listed(self.levels),
         }
@@ -74,11 +76,11 @@ class LoggedRequest(msgspec.Struct):
     columns: list[str] = []
     sites: list[str] = []
     resample: int | None = None
-    queries: list[Asked] = []
+    queries: list[LoggedQuery] = []
     rule: str | None = None
     reason: str = ""
     schema_sha256: str | None = None
-    schema: list[Reading] | None = None
+    schema: list[LoggedColumn] | None = None
     policy_sha256: str | None = None
     data_digest: str | None = None
     budget: Spent | None = None
@@ -89,24 +91,23 @@ class LoggedRequest(msgspec.Struct):
     @property
     def is_exact(self) -> bool:
         """Whether it asks about the rows without noise."""
-        return self.request == "Inspect" or any(own.statistic != "noisy" for own in self.queries)
+        return self.request == "Inspect" or any(
+            query.statistic != "noisy" for query in self.queries
+        )
 
 
-class Tallies(Generic[Key, Tally]):
+class Tallies(dict[Key, Tally]):
     """A tally for each of the first keys. Uses of later ones are only counted."""
 
     def __init__(self, new: Callable[[], Tally]) -> None:
         self._new = new
-        self.kept: dict[Key, Tally] = {}
         self.left_out = 0
 
-    def __getitem__(self, key: Key) -> Tally:
-        if key not in self.kept:
-            if len(self.kept) >= _MOST_KEYS:
-                self.left_out += 1
-                return self._new()
-            self.kept[key] = self._new()
-        return self.kept[key]
+    def __missing__(self, key: Key) -> Tally:
+        if len(self) < _MOST_KEYS:
+            return self.setdefault(key, self._new())
+        self.left_out += 1
+        return self._new()
 
 
 @dataclass
@@ -122,7 +123,7 @@ class Names:
 
 
 @dataclass
-class Topic:
+class RequestTally:
     """The requests of one sort."""
 
     requests: int = 0
@@ -140,7 +141,7 @@ class Topic:
         self.requests += 1
         self.first_line = self.first_line or line
 
-    def add(self, asked: Asked) -> None:
+    def add(self, asked: LoggedQuery) -> None:
         self.items += len(asked.items)
         self.widest = max(self.widest, max(map(len, asked.items), default=0))
         self.columns.add(itertools.chain.from_iterable(asked.items))
@@ -170,7 +171,7 @@ class Asker:
 class Brought:
     """A schema, told by how it differs from the one written before it."""
 
-    use: Topic = field(default_factory=Topic)
+    use: RequestTally = field(default_factory=RequestTally)
     askers: Names = field(default_factory=Names)
     n_columns: int | None = None
     n_changes: int = 0
@@ -183,19 +184,19 @@ class LogSummary:
         self.chain = ChainCheck()
         self.askers = Tallies[str, Asker](Asker)
         # By asker, request or query, protection and number of sites.
-        self.answered = Tallies[tuple[str, str, str, int], Topic](Topic)
+        self.answered = Tallies[tuple[str, str, str, int], RequestTally](RequestTally)
         # By asker, request or queries, rule and reason.
-        self.refused = Tallies[tuple[str, str, str, str], Topic](Topic)
+        self.refused = Tallies[tuple[str, str, str, str], RequestTally](RequestTally)
         self.schemas = Tallies[str, Brought](Brought)
-        self.policies = Tallies[str, Topic](Topic)
-        self.data = Tallies[str, Topic](Topic)
+        self.policies = Tallies[str, RequestTally](RequestTally)
+        self.data = Tallies[str, RequestTally](RequestTally)
         self.spending = SpendingCheck()
         # The most weightings that any entry shows, and the last cap on them.
         self.weightings: tuple[int, int] | None = None
         # The answers over a resample: whether they were totals of values, or statistics and votes.
-        self.resampled = Tallies[bool, Topic](Topic)
+        self.resampled = Tallies[bool, RequestTally](RequestTally)
         # The sums that were answered from other data than the sum before, without noise.
-        self.data_changes = Topic()
+        self.data_changes = RequestTally()
         self._summed_data: str | None = None
         # The answers that had no noise.
         self.exact = 0
@@ -205,7 +206,7 @@ class LogSummary:
         self.lost_before: int | None = None
         # Where the chain passes through the noted head. 0 is just before the file.
         self.noted_line: int | None = None
-        self._readings: dict[str, Reading] = {}
+        self._readings: dict[str, LoggedColumn] = {}
 
     @property
     def is_sound(self) -> bool:
@@ -225,7 +226,8 @@ class LogSummary:
         if entry.budget:
             self.spending.add(line, entry.budget)
         asker.answers = entry.caps.get("max_answers", asker.answers)
-        if weightings := entry.caps.get("max_weightings"):
+        weightings = entry.caps.get("max_weightings")
+        if weightings:
             self.weightings = max(weightings[0], (self.weightings or weightings)[0]), weightings[1]
         if entry.lost:
             self.lost_before = self.lost_before or line
@@ -241,15 +243,15 @@ class LogSummary:
             ", ".join(sorted({name for asked in entry.queries for name in asked.names}))
             or entry.request
         )
-        topic = self.refused[name, _short(what), _short(entry.rule or ""), _short(entry.reason)]
-        topic.count(line)
-        topic.columns.add(entry.columns)
+        tally = self.refused[name, _short(what), _short(entry.rule or ""), _short(entry.reason)]
+        tally.count(line)
+        tally.columns.add(entry.columns)
         for asked in entry.queries:
-            topic.add(asked)
+            tally.add(asked)
 
     def _add_answer(self, entry: LoggedRequest, name: str) -> None:
         if entry.resample is not None:
-            has_totals = any(own.statistic not in RESAMPLED_KINDS for own in entry.queries)
+            has_totals = any(query.statistic not in RESAMPLED_KINDS for query in entry.queries)
             self.resampled[has_totals].count(self.chain.lines)
         if entry.queries and entry.is_exact and entry.data_digest:
             if self._summed_data not in (None, entry.data_digest):
@@ -258,29 +260,34 @@ class LogSummary:
         how = _short(entry.protection), len(entry.sites)
         parts = dict.fromkeys(part for asked in entry.queries for part in asked.names)
         for what in parts or [entry.request]:
-            topic = self.answered[name, _short(what), *how]
+            tally = self.answered[name, _short(what), *how]
             for asked in entry.queries:
                 if what in asked.names:
-                    topic.add(asked)
-            topic.count(self.chain.lines)
-            topic.columns.add(entry.columns)
-            topic.resampled += entry.resample is not None
+                    tally.add(asked)
+            tally.count(self.chain.lines)
+            tally.columns.add(entry.columns)
+            tally.resampled += entry.resample is not None
 
     def _add_schema(self, entry: LoggedRequest, brought: Brought) -> None:
         brought.use.count(self.chain.lines)
         brought.askers.add([entry.asker])
         if entry.schema is not None and brought.n_columns is None:
-            changed = [own for own in entry.schema if self._readings.get(own.name) != own]
+            changed = [
+                column for column in entry.schema if self._readings.get(column.name) != column
+            ]
             # What can single out a row comes first, so that a cap does not hide it.
-            changed.sort(key=lambda own: not (own.cuts or own.aliases or own.missing_labels))
+            changed.sort(
+                key=lambda column: not (column.cuts or column.aliases or column.missing_labels)
+            )
             brought.n_columns, brought.n_changes = len(entry.schema), len(changed)
-            brought.changes = [str(own) for own in changed[:_MOST_CHANGES]]
-            self._readings = {own.name: own for own in entry.schema}
+            brought.changes = [str(column) for column in changed[:_MOST_CHANGES]]
+            self._readings = {column.name: column for column in entry.schema}
 
 
 def read_log(path: FilePath, noted_head: str | None = None) -> LogSummary:
     """Check the chain and tally all entries, also those after a fault."""
-    if noted_head is not None and not DIGEST.fullmatch(noted_head := noted_head.lower()):
+    noted_head = noted_head and noted_head.lower()
+    if noted_head is not None and not DIGEST.fullmatch(noted_head):
         raise OptionError("--head takes the 64 hexadecimal digits that this command printed.")
     summary, entries = LogSummary(noted_head), msgspec.json.Decoder(LoggedRequest)
     chain = summary.chain

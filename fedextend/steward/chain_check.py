@@ -22,7 +22,8 @@ class ChainCheck:
     def add(self, line: bytes) -> bool:
         """Take the next line, without its line break. Says whether it is a whole entry."""
         self.lines += 1
-        if (link := link_of(line)) is None:
+        link = link_of(line)
+        if link is None:
             self.cut_short += 1
             self.first_cut_short = self.first_cut_short or self.lines
             self._skipped += 1

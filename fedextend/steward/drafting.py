@@ -72,9 +72,9 @@ def write_draft(
 def about_survival(book: Mapping[str, Entry]) -> list[str]:
     """Only the stewards can declare an outcome at guarded sites."""
     declared = {column for entry in book.values() for column in entry.survival}
-    free = {name: own for name, own in book.items() if name not in declared and own.type}
-    numbers = [n for n, own in free.items() if not any(isinstance(v, str) for v in own.levels)]
-    flags = [name for name, own in free.items() if len(own.levels) == 2]
+    free = {name: entry for name, entry in book.items() if name not in declared and entry.type}
+    numbers = [n for n, entry in free.items() if not any(isinstance(v, str) for v in entry.levels)]
+    flags = [name for name, entry in free.items() if len(entry.levels) == 2]
     return [
         f"{listed(outcome)} look like a censored time to an event. If so, add "
         f"{survival_entry(outcome)} under [columns]."

@@ -1,7 +1,7 @@
 """One codebook from the stewards' drafts, and the points that only people can settle."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,16 +53,18 @@ def write_merged(paths: Sequence[storage.FilePath], out: storage.FilePath) -> li
 
 def _merged(drafts: Drafts, remarks: list[str]) -> Entry:
     stated = _statements(drafts, remarks)
-    missing = _distinct([code for own in drafts.values() for code in own.missing])
-    if unshared := [
-        code for code in missing if any(code not in e.missing for e in drafts.values())
-    ]:
+    codes = {label_key(code): code for entry in drafts.values() for code in entry.missing}
+    missing = tuple(codes.values())
+    unshared = [
+        code for code in missing if any(code not in entry.missing for entry in drafts.values())
+    ]
+    if unshared:
         remarks.append(f"has {listed(unshared)} as missing in some drafts, and now at every site.")
     if stated.get("role") or stated.get("survival"):
         entry = Entry()
     elif stated.get("cuts"):
-        entry = next(own for own in drafts.values() if own.cuts)
-    elif any(own.type == "continuous" for own in drafts.values()):
+        entry = next(draft for draft in drafts.values() if draft.cuts)
+    elif any(draft.type == "continuous" for draft in drafts.values()):
         entry = _measured(drafts, remarks)
     else:
         entry = _labelled(drafts, missing, remarks)
@@ -71,18 +73,21 @@ def _merged(drafts: Drafts, remarks: list[str]) -> Entry:
 
 def _statements(drafts: Drafts, remarks: list[str]) -> dict[str, Any]:
     stated = {}
-    for field in (name for name in Entry.__struct_fields__ if name not in _MERGED_FIELDS):
-        if given := {name: value for name, own in drafts.items() if (value := getattr(own, field))}:
-            first, stated[field] = next(iter(given.items()))
-            if any(getattr(own, field) != stated[field] for own in drafts.values()):
-                remarks.append(f"differs in its {field}, and is taken from {first!r}.")
+    for field in Entry.__struct_fields__:
+        values = {name: getattr(entry, field) for name, entry in drafts.items()}
+        stating = [name for name in values if values[name]]
+        if stating and field not in _MERGED_FIELDS:
+            stated[field] = values[stating[0]]
+            if any(value != stated[field] for value in values.values()):
+                remarks.append(f"differs in its {field}, and is taken from {stating[0]!r}.")
     return stated
 
 
 def _measured(drafts: Drafts, remarks: list[str]) -> Entry:
-    ranges = {name: own.range for name, own in drafts.items() if own.range}
-    ends = [end for own in ranges.values() for end in own]
-    if labelled := {name: own.levels for name, own in drafts.items() if own.levels}:
+    ranges = {name: entry.range for name, entry in drafts.items() if entry.range}
+    ends = [end for bounds in ranges.values() for end in bounds]
+    labelled = {name: entry.levels for name, entry in drafts.items() if entry.levels}
+    if labelled:
         keys = [label_key(level) for levels in labelled.values() for level in levels]
         ends += [key for key in keys if not isinstance(key, str)]
         remarks.append(
@@ -106,26 +111,29 @@ def _measured(drafts: Drafts, remarks: list[str]) -> Entry:
 
 def _labelled(drafts: Drafts, missing: Sequence[Label], remarks: list[str]) -> Entry:
     aliases: dict[str, Label] = {}
-    for alias, level in (pair for own in drafts.values() for pair in own.aliases.items()):
+    for alias, level in (pair for entry in drafts.values() for pair in entry.aliases.items()):
         if label_key(aliases.setdefault(alias, level)) != label_key(level):
             remarks.append(f"maps {alias!r} to {aliases[alias]!r}, but one draft to {level!r}.")
     # An order that a steward gave outranks a draft's, which is only alphabetical.
-    ranked = sorted(drafts.values(), key=lambda own: (own.type != "ordinal", -len(own.levels)))
-    spelt = any(spelt_apart(own.levels) for own in ranked)
+    ranked = sorted(
+        drafts.values(), key=lambda entry: (entry.type != "ordinal", -len(entry.levels))
+    )
+    spelt = any(spelt_apart(entry.levels) for entry in ranked)
     key = code_key if spelt else label_key
     gone = set(map(key, [*missing, *aliases])) - set(map(key, aliases.values()))
-    found = {key(level): level for own in ranked[::-1] for level in own.levels}
+    found = {key(level): level for entry in ranked[::-1] for level in entry.levels}
     order = [
-        k for k in dict.fromkeys(key(v) for own in ranked for v in own.levels) if k not in gone
+        k for k in dict.fromkeys(key(v) for entry in ranked for v in entry.levels) if k not in gone
     ]
     is_ordinal = ranked[0].type == "ordinal"
-    if not any(isinstance(own, str) for own in order if own != OTHER):
+    if not any(isinstance(level, str) for level in order if level != OTHER):
         order = order if is_ordinal and _is_one_order(ranked) else sorted(order, key=_other_last)
     elif is_ordinal and not _is_one_order(ranked):
         remarks.append("is ordinal, and no draft settles the order of its levels. Order them.")
-    levels = tuple(found[own] for own in sorted(order, key=lambda own: own == OTHER))
-    held = {name: set(map(key, own.levels)) for name, own in drafts.items()}
-    if uneven := list(_uneven({own: found[own] for own in order if own != OTHER}, held)):
+    levels = tuple(found[level] for level in sorted(order, key=lambda level: level == OTHER))
+    held = {name: set(map(key, entry.levels)) for name, entry in drafts.items()}
+    uneven = _uneven({level: found[level] for level in order if level != OTHER}, held)
+    if uneven:
         remarks.append(
             f"has levels that only some drafts list: {'; '.join(uneven)}. Join those that mean the "
             "same, or that fewer than 10 people have, under 'aliases'."
@@ -146,21 +154,18 @@ def _other_last(key: float | str) -> float:
 
 def _is_one_order(ranked: Sequence[Entry]) -> bool:
     """Whether the first has all the levels, and every other ordinal one keeps to its order."""
-    first, *others = ([label_key(v) for v in own.levels if v != OTHER] for own in ranked)
+    first, *others = ([label_key(v) for v in entry.levels if v != OTHER] for entry in ranked)
     return all(
-        set(keys) <= set(first) and (own.type != "ordinal" or keys == sorted(keys, key=first.index))
-        for own, keys in zip(ranked[1:], others, strict=True)
+        set(keys) <= set(first)
+        and (entry.type != "ordinal" or keys == sorted(keys, key=first.index))
+        for entry, keys in zip(ranked[1:], others, strict=True)
     )
 
 
-def _uneven(levels: Mapping[Any, Label], held: Mapping[str, set[Any]]) -> Iterator[str]:
+def _uneven(levels: Mapping[Any, Label], held: Mapping[str, set[Any]]) -> list[str]:
     by_holders: dict[tuple[str, ...], list[Label]] = {}
     for key, level in levels.items():
         holders = tuple(name for name, keys in held.items() if key in keys)
         if len(holders) < len(held):
             by_holders.setdefault(holders, []).append(level)
-    return (f"{listed(own)} at {listed(holders)}" for holders, own in by_holders.items())
-
-
-def _distinct(labels: Sequence[Label]) -> tuple[Label, ...]:
-    return tuple({label_key(label): label for label in labels}.values())
+    return [f"{listed(labels)} at {listed(holders)}" for holders, labels in by_holders.items()]

@@ -42,7 +42,7 @@ def in_words(policy: Policy) -> Iterator[str]:
         allowed = [use for use in _USES if _allows(policy, use)]
         yield "It allows:" if allowed else "It allows no method."
         yield from (f"  - {use.words}" for use in allowed)
-        refused = [own.words + _how_to_allow(policy, own) for own in _USES if own not in allowed]
+        refused = [use.words + _how_to_allow(policy, use) for use in _USES if use not in allowed]
         if not policy.resamples_sums:
             refused.append('counts and sums over resampled rows (method "resamples")')
         if refused:
@@ -70,14 +70,14 @@ def _rules(policy: Policy) -> Iterator[str]:
     if policy.columns is not None:
         yield f"Only the columns {listed(policy.columns)} are offered."
     if policy.require_secure or "plain" not in (policy.aggregations or ["plain"]):
-        modes = [own for own in policy.aggregations or ["masked", "paillier"] if own != "plain"]
+        modes = [mode for mode in policy.aggregations or ["masked", "paillier"] if mode != "plain"]
         yield f"Answers leave only in {' or '.join(modes)} sums, never in the clear."
     elif policy.min_cell > 1:
         yield f"Answers may leave in the clear, but with no count from 1 to {policy.min_cell - 1}."
     if policy.min_sites > 1:
         yield f"A secure sum needs {policy.min_sites} sites or more."
     if policy.subsets is not None:
-        parts = "".join(f", or over {listed(own, len(own))} alone" for own in policy.subsets)
+        parts = "".join(f", or over {listed(sites, len(sites))} alone" for sites in policy.subsets)
         cost = " The difference shows the share of the sites that are left out." if parts else ""
         yield f"Sums run over the whole study{parts}.{cost}"
     yield from _rules_on_size(policy)

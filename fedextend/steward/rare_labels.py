@@ -15,13 +15,13 @@ def drafted_levels(column: RawColumn, ordinal: bool) -> tuple[list[Label], str]:
     rows: Counter[float | str] = Counter()
     spelt: dict[float | str, Label] = {}
     held = zip(column.rows_of_values.tolist(), column.labels, column.blank, strict=True)
-    for count, label, is_blank in sorted(held, key=lambda own: (own[0], repr(own[1]))):
+    for count, label, is_blank in sorted(held, key=lambda value: (value[0], repr(value[1]))):
         if not is_blank:
             rows[label_key(label)] += count
             spelt[label_key(label)] = label
     keys = sorted(rows, key=lambda key: (isinstance(key, str), key))
     if places := column.places([spelt[key] for key in keys]):
-        keys = [key for _, key in sorted(zip(places, keys, strict=True), key=lambda own: own[0])]
+        keys = [key for _, key in sorted(zip(places, keys, strict=True), key=lambda pair: pair[0])]
     common = [key for key in keys if rows[key] >= FEWEST_ROWS]
     merged = rows.total() - sum(rows[key] for key in common)
     if not merged or not common:
@@ -35,7 +35,8 @@ def drafted_levels(column: RawColumn, ordinal: bool) -> tuple[list[Label], str]:
         return [spelt[key] for key in common], remark
     if merged < FEWEST_ROWS and len(common) > 1:
         # Or the merged level would itself be those patients.
-        common.remove(smallest := min(common, key=rows.__getitem__))
+        smallest = min(common, key=rows.__getitem__)
+        common.remove(smallest)
         rare += f", and with them {spelt[smallest]!r},"
     remark = (
         f"Merged {rare} into the level {OTHER!r}, which takes every label that is not listed. If "

@@ -37,10 +37,10 @@ class FlowerTransport:
 
     def _wait_for_nodes(self, n_sites: int) -> list[int]:
         deadline = time.monotonic() + self._timeout
-        while (
-            len(nodes := list(self._grid.get_node_ids())) < n_sites and time.monotonic() < deadline
-        ):
+        nodes = list(self._grid.get_node_ids())
+        while len(nodes) < n_sites and time.monotonic() < deadline:
             time.sleep(0.5)
+            nodes = list(self._grid.get_node_ids())
         if len(nodes) != n_sites:
             raise SiteError(
                 f"{len(nodes)} SuperNodes are connected, and the run expects {n_sites} sites."

@@ -14,7 +14,7 @@ from fedextend.errors import OptionError
 from fedextend.limits import MAX_REQUEST_BYTES
 from fedextend.runtime import POLL_SECONDS
 from fedextend.secure.identity import Card, Keys, require_both_directions
-from fedextend.secure.study import Study
+from fedextend.secure.study import StudyFile
 from fedextend.site.site import Site
 from fedextend.transports import grpc_server
 from fedextend.transports.grpc_common import (
@@ -36,7 +36,7 @@ _LONGEST_PAUSE = 10
 Say = Callable[[str], object]
 
 
-def analysts_to_call(study: Study, keys: Keys, admitted: Collection[str]) -> list[Card]:
+def analysts_to_call(study: StudyFile, keys: Keys, admitted: Collection[str]) -> list[Card]:
     analysts = [card for card in study.analysts if card.address and card.name in admitted]
     if not analysts:
         raise OptionError(
@@ -52,7 +52,7 @@ class SiteCaller:
     """Calls from the moment it is made. `say` hears when an analyst comes, goes or refuses."""
 
     def __init__(
-        self, site: Site, study: Study, keys: Keys, analysts: Collection[Card], say: Say
+        self, site: Site, study: StudyFile, keys: Keys, analysts: Collection[Card], say: Say
     ) -> None:
         desk = Desk(site)
         self._dialers = [_Dialer(desk, study.id, keys, card, say) for card in analysts]

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import Protocol
 
 from fedextend.errors import SiteError
 from fedextend.limits import MAX_REQUEST_BYTES
@@ -20,39 +19,71 @@ from fedextend.transports.grpc_common import (
     is_serving,
     open_channel,
 )
+from fedextend.transports.grpc_switchboard import CallingLine
 from fedextend.transports.proxies import proxy_advice
 
 # A request that breaks the connection every time should not be worked on without end.
 _MOST_TRIES = 10
 
 
-class Line(Protocol):
-    """The way to one site, whichever end dials."""
+class DialledLine:
+    """To a site that listens."""
+
+    def __init__(self, name: str, address: str, site: Card | None, analyst: Keys | None) -> None:
+        self._name, self._address = name, address
+        self._channel = open_channel(address, site, analyst)
+        self._call = self._channel.stream_unary(f"/{SERVICE}/Ask")
 
     def wait_for_first_call(self, over: threading.Event) -> None:
-        """If the site is the end that dials, give it time to find that the analyst is here."""
+        """Only a site that dials needs time to find that the analyst is here."""
 
     def ask(self, message: bytes, deadline: float, over: threading.Event) -> bytes:
         """The reply, or `ConnectionError` if it is worth asking again.
 
         At the deadline, or once the round is over, it calls the work off and raises `TimeoutError`.
         """
+        call = self._call.future(in_pieces(message), timeout=deadline - time.monotonic())
+        try:
+            while not over.is_set():
+                with contextlib.suppress(grpc.FutureTimeoutError):
+                    return call.result(POLL_SECONDS)
+        except grpc.RpcError as error:
+            if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+                raise ConnectionError(f" ({error.details()})") from None
+            if error.code() != grpc.StatusCode.DEADLINE_EXCEEDED:
+                reason = f"{error.code().name}, {error.details()}"
+                raise SiteError(f"Site {self._name!r} turned the request down: {reason}") from None
+        call.cancel()
+        raise TimeoutError(proxy_advice(self._address))
 
     def is_back(self) -> bool:
         """After a `ConnectionError`, whether the site is in reach again. It may wait a moment."""
+        # Patient, since older releases of gRPC reconnect only while a call is waiting.
+        return is_serving(self._channel, 2, patient=True)
 
-    def is_serving(self) -> bool: ...
+    def is_serving(self) -> bool:
+        return is_serving(self._channel, CONNECT_SECONDS)
 
     def why_silent(self) -> str:
         """What to check if the site is out of reach, as the rest of a sentence about it."""
+        return (
+            f"cannot be reached at {self._address}: the network fails, the site is down or frozen, "
+            "or it does not accept your certificate. Ask its steward whether `fedextend serve` is "
+            f"running there, with your study file.{proxy_advice(self._address)}"
+        )
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        self._channel.close()
+
+
+# The way to one site, whichever end dials. Both have the same methods.
+SiteLine = DialledLine | CallingLine
 
 
 class GrpcTransport:
     """Asks all sites at once. A request changes nothing at a site, so it is safe to send again."""
 
-    def __init__(self, lines: Mapping[str, Line], timeout: float, retry_for: float) -> None:
+    def __init__(self, lines: Mapping[str, SiteLine], timeout: float, retry_for: float) -> None:
         self.lines = dict(lines)
         self.sites = tuple(lines)
         self._timeout = timeout
@@ -98,7 +129,7 @@ class GrpcTransport:
             "whether the site keeps restarting."
         )
 
-    def _comes_back(self, line: Line, deadline: float, over: threading.Event) -> bool:
+    def _comes_back(self, line: SiteLine, deadline: float, over: threading.Event) -> bool:
         give_up = min(time.monotonic() + self._retry_for, deadline)
         while time.monotonic() + RETRY_PAUSE < give_up:
             if self._closed.wait(RETRY_PAUSE) or over.is_set():
@@ -107,55 +138,8 @@ class GrpcTransport:
                 return True
         return False
 
-    def is_serving(self, site: str) -> bool:
-        return self.lines[site].is_serving()
-
     def close(self) -> None:
         self._closed.set()
         for line in self.lines.values():
             line.close()
         self._pool.shutdown(cancel_futures=True)
-
-
-class DialledLine:
-    """To a site that listens."""
-
-    def __init__(self, name: str, address: str, site: Card | None, analyst: Keys | None) -> None:
-        self._name, self._address = name, address
-        self._channel = open_channel(address, site, analyst)
-        self._call = self._channel.stream_unary(f"/{SERVICE}/Ask")
-
-    def wait_for_first_call(self, over: threading.Event) -> None:
-        pass
-
-    def ask(self, message: bytes, deadline: float, over: threading.Event) -> bytes:
-        call = self._call.future(in_pieces(message), timeout=deadline - time.monotonic())
-        try:
-            while not over.is_set():
-                with contextlib.suppress(grpc.FutureTimeoutError):
-                    return call.result(POLL_SECONDS)
-        except grpc.RpcError as error:
-            if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
-                raise ConnectionError(f" ({error.details()})") from None
-            if error.code() != grpc.StatusCode.DEADLINE_EXCEEDED:
-                reason = f"{error.code().name}, {error.details()}"
-                raise SiteError(f"Site {self._name!r} turned the request down: {reason}") from None
-        call.cancel()
-        raise TimeoutError(proxy_advice(self._address))
-
-    def is_back(self) -> bool:
-        # Patient, since older releases of gRPC reconnect only while a call is waiting.
-        return is_serving(self._channel, 2, patient=True)
-
-    def is_serving(self) -> bool:
-        return is_serving(self._channel, CONNECT_SECONDS)
-
-    def why_silent(self) -> str:
-        return (
-            f"cannot be reached at {self._address}: the network fails, the site is down or frozen, "
-            "or it does not accept your certificate. Ask its steward whether `fedextend serve` is "
-            f"running there, with your study file.{proxy_advice(self._address)}"
-        )
-
-    def close(self) -> None:
-        self._channel.close()

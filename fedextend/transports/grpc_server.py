@@ -11,7 +11,7 @@ from fedextend.protocol import codec
 from fedextend.protocol.messages import Failure
 from fedextend.runtime import POLL_SECONDS
 from fedextend.secure.identity import Keys
-from fedextend.secure.study import Study
+from fedextend.secure.study import StudyFile
 from fedextend.site.site import Site
 from fedextend.transports.grpc_common import MAX_REPLY_BYTES, SERVICE, Listener, Pins, grpc, joined
 from fedextend.transports.proxies import is_loopback
@@ -26,7 +26,9 @@ GRACE_SECONDS = 2
 class Door:
     """Who may ask. Without a study, anyone on this machine may, and there is no TLS."""
 
-    def __init__(self, study: Study | None, keys: Keys | None, only: Collection[str] = ()) -> None:
+    def __init__(
+        self, study: StudyFile | None, keys: Keys | None, only: Collection[str] = ()
+    ) -> None:
         self.pins = None
         if study is None or keys is None:
             if only:

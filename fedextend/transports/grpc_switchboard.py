@@ -12,7 +12,7 @@ from typing import Any
 from fedextend.errors import listed
 from fedextend.runtime import POLL_SECONDS
 from fedextend.secure.identity import Card, Keys
-from fedextend.secure.study import Study, split_address
+from fedextend.secure.study import StudyFile, split_address
 from fedextend.transports.grpc_common import (
     CALLED_SERVICE,
     MAX_REPLY_BYTES,
@@ -128,7 +128,7 @@ class _DaemonThreads(Executor):
 class _Switchboard:
     """Listens from the moment it is made, and files each offer under its certificate's site."""
 
-    def __init__(self, study: Study, analyst: Keys, host: str, port: int) -> None:
+    def __init__(self, study: StudyFile, analyst: Keys, host: str, port: int) -> None:
         self.offers = {card.name: _Offers() for card in study.calling_sites}
         self.lines: set[CallingLine] = set()
         self._study_id = study.id.encode()
@@ -177,7 +177,12 @@ class CallingLine:
     """To a site that calls. The port is open for as long as any line needs it."""
 
     def __init__(
-        self, site: str, expected: Collection[str], study: Study, analyst: Keys, host: str | None
+        self,
+        site: str,
+        expected: Collection[str],
+        study: StudyFile,
+        analyst: Keys,
+        host: str | None,
     ) -> None:
         self._site, self._expected = site, expected
         self._card: Card = study.card_of(analyst, "analyst")

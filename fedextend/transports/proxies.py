@@ -29,7 +29,8 @@ def proxy_for(address: str) -> str | None:
 
 def proxy_advice(address: str) -> str:
     """To follow a sentence about a connection that failed. Empty if it went directly."""
-    if not (proxy := proxy_for(address)):
+    proxy = proxy_for(address)
+    if not proxy:
         return ""
     return (
         f" The connection goes through {proxy}, which may be the cause. To go directly, add "

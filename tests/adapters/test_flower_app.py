@@ -9,7 +9,7 @@ from flwr.common.config import flatten_dict, fuse_dicts, parse_config_args
 import fedextend as fx
 from fedextend import storage
 from fedextend.adapters import flower_app
-from fedextend.adapters.flower_config import preparation_of
+from fedextend.adapters.flower_config import preparation_of, settings_of
 from tests.flower_grid import Grid, as_under_flower
 from tests.helpers import command, normal_sites
 from tests.served_study import set_up_study
@@ -100,9 +100,11 @@ def test_a_run_spends_only_its_epsilon_and_keeps_the_summary(run, asked):
         ("epsilon=1", "would answer without noise"),
         ("epsilon=1 exposure='x' outcome='y'", "would answer without noise"),
         ("epsilon=0", "epsilon must"),
-        ("force='false'", "without quotes"),
-        ("all-columns='false'", "without quotes"),
-        ("hidden-causes='true'", "without quotes"),
+        ("force='perhaps'", "force .*not a valid boolean"),
+        ("all-columns=2", "all-columns .*not a valid boolean"),
+        ("bins=2.5", "bins .*not a valid integer"),
+        ("without='d'", "not a site"),
+        ("by='x'", "both exposure and outcome"),
         ("missing='zero'", "'drop', 'category'"),
         ("types='x=ordinal'", "stage:ordinal"),
         ("types='x:ordinal, x:continuous'", "one kind"),
@@ -118,3 +120,17 @@ def test_the_forms_of_types():
     assert preparation_of({"types": "categorical"}).types == "categorical"
     assert preparation_of({"types": "dose: mg : ordinal"}).types == {"dose: mg": "ordinal"}
     assert preparation_of(flatten_dict({"types": {"x": "ordinal"}})).types == {"x": "ordinal"}
+
+
+@pytest.mark.parametrize(("given", "meant"), [("false", False), ("true", True), (True, True)])
+def test_a_switch_in_quotes_means_what_it_says(given, meant):
+    settings = settings_of({"force": given, "hidden-causes": given})
+    assert (settings.force, settings.hidden_causes) == (meant, meant)
+    assert preparation_of({"all-columns": given}).all_columns is meant
+
+
+def test_a_run_leaves_a_site_out(run):
+    run(collider(), "boss", "without='b' aggregation='plain'", policy="open")
+    expected = fx.FedBOSS(show_progress=False).fit(fx.federate(FILES, without=["b"])).edges_
+    assert fx.load("result/result.json").edges_.equals(expected)
+    assert not Path("b.audit.jsonl").exists()

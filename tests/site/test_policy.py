@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from causallearn.search.ConstraintBased.FCI import fci
@@ -130,3 +132,40 @@ def test_a_policy_file_changes_the_strict_preset(tmp_path):
         path.write_text(text)
         with pytest.raises(fx.OptionError, match=named):
             fx.Policy.load(path)
+
+
+@pytest.mark.parametrize(
+    ("rule", "value"),
+    [
+        *[("min_rows", value) for value in (-1, 2.5, True, "3", None)],
+        *[("max_cells_per_row", value) for value in (0, np.inf, np.nan)],
+        *[("epsilon", value) for value in (0, 1e9, np.nan, "1")],
+        ("delta", 1),
+        ("public_rows", 0),
+        ("require_secure", "no"),
+        ("columns", "age"),
+        ("statistics", ["cuonts"]),
+        ("aggregations", "masked"),
+        ("methods", 3),
+        ("subsets", ["north", "south"]),
+    ],
+)
+def test_a_rule_that_is_not_valid_is_named(rule, value):
+    with pytest.raises(fx.OptionError, match=rule):
+        fx.Policy.guarded({"age": {"range": [18, 100]}}, **{"epsilon": 1, rule: value})
+
+
+def test_rules_are_kept_as_plain_data():
+    policy = fx.Policy(
+        min_rows=np.int64(5),
+        max_cells_per_row=1,
+        require_secure=np.True_,
+        columns=np.arange(2),
+        statistics={"votes", "counts"},
+        subsets=[np.array(["south", "north"])],
+    )
+    assert json.dumps(policy.rules()) == (
+        '{"min_rows": 5, "max_cells_per_row": 1, "min_cell": 0, "columns": ["0", "1"], '
+        '"statistics": ["counts", "votes"], "require_secure": true, "min_sites": 1, '
+        '"methods": [], "subsets": [["north", "south"]]}'
+    )

@@ -132,7 +132,7 @@ def test_a_busy_site_is_healthy_and_is_free_again_once_its_callers_leave(served)
         with ThreadPoolExecutor(6) as pool:
             calls = [pool.submit(test.test, "x", "y") for _ in range(6)]
             eventually(lambda: len(workers()) == 4)
-            assert status.is_serving(served.server.address)
+            assert status.lines[served.server.address].is_serving()
             assert not any(call.done() for call in calls)
     status.close()
     assert all("did not answer" in str(call.exception()) for call in calls)

@@ -14,6 +14,8 @@ import pytest
 import fedextend as fx
 from fedextend import limits, runtime, storage
 from fedextend.opening.connecting import open_transport
+from fedextend.protocol import codec
+from fedextend.protocol.messages import Failure
 from fedextend.secure.identity import make_identity
 from fedextend.secure.study import assemble_study, read_keys, read_study, write_identity
 from fedextend.site.gate.audit import AuditLog
@@ -122,6 +124,43 @@ def test_two_analysts_at_once_get_the_pooled_result_from_a_mixed_study(parties, 
     eventually(lambda: parties.heard("'alice' has left"))
     status = command("status", "--study", parties.path, "--key", parties.folder / "alice.key")
     assert status.stdout.count("serving") == 3
+
+
+class OfAnotherProtocol:
+    """Stands for a site. Whatever it is asked, it answers in its own version."""
+
+    def __init__(self, version):
+        self.version = version
+
+    def handle(self, message, asker, wanted):
+        return codec.frame(Failure("site", "words that only its own version reads"), self.version)
+
+
+@pytest.mark.parametrize("name", ["north", "west"], ids=["calls", "listens"])
+@pytest.mark.parametrize(("ahead", "who"), [(-1, "The site's steward"), (1, "The analyst")])
+def test_a_site_of_another_protocol_gives_one_error(parties, name, ahead, who):
+    for site in parties.tables:
+        other = OfAnotherProtocol(codec.PROTOCOL_VERSION + ahead)
+        parties.start(site, other if site == name else None, admitted=["alice"])
+    with parties.connect(without=[name], aggregation="plain"):
+        with pytest.raises(fx.SiteError, match=f"Site '{name}': .*{who} must upgrade"):
+            parties.connect()
+        key = parties.folder / "alice.key"
+        status = command("status", "--study", parties.path, "--key", key, status=1)
+    assert [name, "unusable"] in [line.split() for line in status.stdout.splitlines()]
+    assert status.stdout.count("serving") == 2
+    assert status.stderr.count(f"{who} must upgrade") == 1
+
+
+@pytest.mark.parametrize("name", ["north", "west"], ids=["calls", "listens"])
+def test_an_analyst_of_an_earlier_protocol_is_told_so_in_that_protocol(parties, name):
+    parties.start(name)
+    others, key = parties.tables.keys() - {name}, parties.folder / "alice.key"
+    with contextlib.closing(open_transport(parties.path, key, False, 30, 10, others)) as transport:
+        request = codec.frame(codec.Envelope(b"", 0, b""), version=1)
+        reply = dict(transport.exchange({name: request}, False))[name]
+    assert codec.version_of(reply) == 1
+    assert "The analyst must upgrade" in codec.decode_reply(reply).text
 
 
 def test_the_federations_of_one_process_share_the_port_until_the_last_closes(parties):

@@ -152,7 +152,7 @@ def test_a_site_that_falls_silent_is_noticed_before_the_timeout(network, quick_p
 def test_a_connection_may_take_long_to_open(network):
     network.relay.seconds_to_open = 5.5
     network.start(timeout=5, retry_for=0)
-    assert network.transport.is_serving("north")
+    assert network.transport.lines["north"].is_serving()
 
 
 @pytest.mark.slow

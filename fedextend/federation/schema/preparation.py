@@ -1,7 +1,7 @@
 """What the analyst and the codebooks declare of the columns, before any site is asked."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import fields, replace
 from numbers import Real
 from typing import Any
 
@@ -10,61 +10,50 @@ import msgspec
 from fedextend import options
 from fedextend.errors import OptionError, listed
 from fedextend.federation.schema.matching import Matched, study_name
-from fedextend.federation.schema.roles import Named
+from fedextend.federation.schema.roles import named
+from fedextend.federation.schema.study_options import TYPES, WAYS_WITH_MISSING, StudyOptions
+from fedextend.federation.schema.study_options import Bins as Bins
 from fedextend.limits import MAX_LEVELS
-from fedextend.protocol.codebook import CodebookSource, Entry, columns_in, load_codebook, with_cuts
+from fedextend.protocol.codebook import Entry, columns_in, load_codebook, with_cuts
 from fedextend.protocol.messages import Description, Failure
 from fedextend.protocol.spelling import name_key
 
-Types = str | Mapping[Any, str] | None
-Bins = int | Mapping[Any, int | Sequence[float]] | None
-_TYPES = ("categorical", "ordinal", "continuous")
+_COLUMN_LISTS = [
+    option.name for option in fields(StudyOptions) if option.metadata.get("metavar") == "COLUMNS"
+]
 
 
-@dataclass(frozen=True)
-class Preparation:
-    """The analyst's choices about the columns. See :func:`fedextend.federate`."""
+class Preparation(StudyOptions):
+    """The analyst's options, checked."""
 
-    types: Types = None
-    exclude: Collection[Any] = ()
-    common_columns: bool = False
-    codebook: CodebookSource = None
-    missing: str = "drop"
-    bins: Bins = None
-    tolerant: bool = False
-    all_columns: bool = False
-    roles: Named = field(default_factory=Named)
-
-    def __post_init__(self) -> None:
+    def __init__(self, **chosen: Any) -> None:
+        super().__init__(**chosen)
+        self.roles = named(self.cluster, self.weights, self.survival)
         if self.all_columns and self.common_columns:
             raise OptionError("Give all_columns or common_columns, not both.")
-        options.one_of("missing", self.missing, ("drop", "category"))
+        options.one_of("missing", self.missing, WAYS_WITH_MISSING)
         for kind in self.types.values() if isinstance(self.types, Mapping) else [self.types]:
             if kind is not None:
-                options.one_of("types", kind, _TYPES)
+                options.one_of("types", kind, TYPES)
         if isinstance(self.bins, Mapping):
-            object.__setattr__(self, "bins", {n: _checked_bins(b) for n, b in self.bins.items()})
+            self.bins = {name: _checked_bins(bins) for name, bins in self.bins.items()}
         elif self.bins is not None:
             options.whole_number("bins", self.bins, 2, MAX_LEVELS)
-        if isinstance(self.exclude, str) or not isinstance(self.exclude, Collection):
-            object.__setattr__(self, "exclude", [] if self.exclude is None else [self.exclude])
+        for option in _COLUMN_LISTS:
+            columns = getattr(self, option)
+            if isinstance(columns, str) or not isinstance(columns, Collection):
+                setattr(self, option, [] if columns is None else [columns])
 
     def renamed(self, rename: Callable[[Any], str]) -> "Preparation":
-        """The same choices with every column name passed through `rename`."""
-
-        def by_column(choice: Any) -> Any:
-            return (
-                {rename(k): v for k, v in choice.items()} if isinstance(choice, Mapping) else choice
-            )
-
-        return replace(
-            self,
-            types=by_column(self.types),
-            bins=by_column(self.bins),
-            codebook=by_column(msgspec.to_builtins(load_codebook(self.codebook))),
-            exclude=[rename(name) for name in self.exclude],
-            roles=self.roles.renamed(rename),
-        )
+        """The same options with every column name passed through `rename`."""
+        changes = self.roles.renamed(rename)._asdict()
+        for option in _COLUMN_LISTS:
+            changes[option] = [rename(name) for name in getattr(self, option)]
+        codebook = msgspec.to_builtins(load_codebook(self.codebook))
+        for option, value in ("types", self.types), ("bins", self.bins), ("codebook", codebook):
+            if isinstance(value, Mapping):
+                changes[option] = {rename(name): stated for name, stated in value.items()}
+        return replace(self, **changes)
 
 
 def _checked_bins(bins: Any) -> int | list[float]:
@@ -84,24 +73,26 @@ def declared(
     else the one that a site has pinned, else `types` for all."""
     entries, known = dict.fromkeys(matched, Entry()), set(map(name_key, matched))
     stated = columns_in(load_codebook(preparation.codebook))
-    codebook = {name: own.reading() for name, own in stated.items()}
-    for site, own in sorted(descriptions.items()):
-        pinned = set(map(name_key, own.codebook))
+    codebook = {name: entry.reading() for name, entry in stated.items()}
+    for site, description in sorted(descriptions.items()):
+        pinned = set(map(name_key, description.codebook))
         others = [name for name in codebook if name_key(name) not in pinned | known]
         if pinned and others:
             text = f"its pinned codebook has no column {listed(others)}. Leave codebook= out."
             raise Failure("policy", text, "codebook").as_error(site)
-        for name in (name for name in own.codebook if name_key(name) in known):
-            entries[study_name(name, matched, "The codebook")] = own.codebook[name]
+        for name in (name for name in description.codebook if name_key(name) in known):
+            entries[study_name(name, matched, "The codebook")] = description.codebook[name]
     # A pinned column may be one that no site offers.
-    absent = {name_key(name) for own in descriptions.values() for name in own.codebook} - known
+    absent = {name_key(name) for site in descriptions.values() for name in site.codebook} - known
     for name, entry in codebook.items():
         if name_key(name) not in absent:
-            own_name = study_name(name, matched, "The codebook")
+            column = study_name(name, matched, "The codebook")
             # An entry that only gives a caption leaves a pinned one as it is.
-            entries[own_name] = entries[own_name] if entry == Entry() else entry
+            entries[column] = entries[column] if entry == Entry() else entry
     if isinstance(preparation.types, Mapping):
-        types = {study_name(n, matched, "types"): t for n, t in preparation.types.items()}
+        types = {
+            study_name(name, matched, "types"): kind for name, kind in preparation.types.items()
+        }
     else:
         types = {name: entry.type or preparation.types or "" for name, entry in entries.items()}
     for name, kind in types.items():

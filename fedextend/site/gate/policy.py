@@ -1,10 +1,11 @@
 """What a site is willing to release."""
 
 import dataclasses
+import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 import numpy as np
@@ -31,7 +32,11 @@ _STRICT_KINDS = (
 )
 STATISTICS = (*_STRICT_KINDS, "features", "per_site")
 _DEFAULT_DELTA = 1e-6
-_MOST_EPSILON = 1e8
+# The rules that list words, with the words that each may list.
+_WORDS = {"statistics": STATISTICS, "aggregations": get_args(Aggregation), "methods": plan.METHODS}
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Positive = Annotated[float, msgspec.Meta(gt=0, le=sys.float_info.max)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,53 +96,39 @@ class Policy:
     3
     """
 
-    min_rows: int = 0
-    max_conditioning: int | None = None
-    max_levels: int | None = None
-    max_cells_per_row: float | None = None
-    min_cell: int = 0
+    min_rows: Count = 0
+    max_conditioning: Count | None = None
+    max_levels: Count | None = None
+    max_cells_per_row: Positive | None = None
+    min_cell: Count = 0
     columns: Collection[str] | None = None
     statistics: Collection[str] | None = None
-    require_secure: bool = False
-    min_sites: int = 1
+    require_secure: bool | Literal[0, 1] = False
+    min_sites: Count = 1
     aggregations: Collection[str] | None = None
     codebook: Mapping[str, Entry] | None = dataclasses.field(default=None, hash=False)
-    max_table_columns: int | None = None
+    max_table_columns: Count | None = None
     methods: Collection[str] = ()
     subsets: Collection[Collection[str]] | None = None
-    max_answers: int | None = None
-    max_weightings: int | None = None
-    epsilon: float | None = None
-    delta: float | None = None
-    public_rows: int | None = None
-    study_rows: int | None = None
+    max_answers: Count | None = None
+    max_weightings: Count | None = None
+    epsilon: Annotated[float, msgspec.Meta(gt=0, le=1e8)] | None = None
+    delta: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
+    public_rows: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    study_rows: Count | None = None
 
     def __post_init__(self) -> None:
-        for name in ("min_rows", "min_cell", "min_sites"):
-            options.whole_number(name, getattr(self, name))
-        caps = "max_answers", "max_weightings", "study_rows"
-        for name in ("max_conditioning", "max_levels", "max_table_columns", *caps):
-            if getattr(self, name) is not None:
-                options.whole_number(name, getattr(self, name))
-        if self.max_cells_per_row is not None:
-            options.positive("max_cells_per_row", self.max_cells_per_row)
-        options.one_of("require_secure", self.require_secure, (True, False))
-        object.__setattr__(self, "methods", self.methods or ())
-        known = {
-            "columns": None,
-            "statistics": STATISTICS,
-            "aggregations": get_args(Aggregation),
-            "methods": tuple(plan.METHODS),
-        }
-        for name, choices in known.items():
-            if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, _names(name, value, choices))
-        if self.subsets is not None:
-            parts = self.subsets if isinstance(self.subsets, Collection) else [self.subsets]
-            subsets = tuple(tuple(sorted(_names("Each of subsets", part))) for part in parts)
-            object.__setattr__(self, "subsets", subsets)
+        # The way to settle the rules of a frozen object.
+        rules = vars(self)
+        if self.methods is None:
+            rules["methods"] = ()
+        for field in dataclasses.fields(self):
+            if field.name != "codebook":
+                rules[field.name] = _checked(field.name, rules[field.name], field.type)
+        if self.subsets:
+            rules["subsets"] = tuple(tuple(sorted(sites)) for sites in self.subsets)
         if self.codebook is not None:
-            object.__setattr__(self, "codebook", _whole_codebook(self.codebook))
+            rules["codebook"] = _whole_codebook(self.codebook)
         whole = self.require_secure and self.aggregations == ("masked",) and self.subsets == ()
         if self.study_rows is not None and not (whole and self.codebook):
             raise OptionError(
@@ -145,38 +136,12 @@ class Policy:
                 "study. Take out subsets and aggregations, or else study_rows."
             )
         if self.epsilon is not None:
-            self._become_private()
+            _require_fit_for_noise(self.codebook)
+            rules.update(epsilon=float(self.epsilon), delta=self.delta or _DEFAULT_DELTA)
+            # A refusal under these rules would tell of the rows.
+            rules.update(min_rows=0, min_cell=0, max_cells_per_row=None)
         elif (self.delta, self.public_rows) != (None, None):
             raise OptionError("delta and public_rows go only with epsilon.")
-
-    def _become_private(self) -> None:
-        if options.positive("epsilon", self.epsilon) > _MOST_EPSILON:
-            raise OptionError(f"epsilon must be at most {_MOST_EPSILON:g}; got {self.epsilon!r}.")
-        if self.public_rows is not None:
-            options.whole_number("public_rows", self.public_rows, 1)
-        if not self.codebook:
-            raise OptionError("epsilon needs a pinned codebook. Use Policy.guarded(codebook, ...).")
-        if roles := [name for name, own in self.codebook.items() if own.role or own.survival]:
-            raise OptionError(
-                f"epsilon protects one unweighted row, so {listed(roles)} can have no role. Keep "
-                "one row for each person, with the outcome at a fixed time."
-            )
-        if open_ended := [n for n, e in self.codebook.items() if not (e.levels or e.range)]:
-            raise OptionError(
-                f"With epsilon, continuous column {listed(open_ended)} needs a range in the "
-                "codebook, as in range = [18, 100]. Choose it without looking at the rows."
-            )
-        settled = {
-            "epsilon": options.positive("epsilon", self.epsilon),
-            "delta": options.fraction(
-                "delta", _DEFAULT_DELTA if self.delta is None else self.delta
-            ),
-            "min_rows": 0,
-            "min_cell": 0,
-            "max_cells_per_row": None,
-        }
-        for name, rule in settled.items():
-            object.__setattr__(self, name, rule)
 
     @property
     def is_open(self) -> bool:
@@ -299,48 +264,86 @@ class Policy:
 
     def rules(self) -> dict[str, Any]:
         """Every rule in force, as plain data that does not depend on any preset."""
-        rules = msgspec.to_builtins(self, enc_hook=lambda number: number.item())
+        rules = msgspec.to_builtins(self)
         return {name: rule for name, rule in rules.items() if rule is not None}
 
     def within(self, other: "Policy") -> "Policy":
         """The policy that allows only what both allow."""
         both = {}
-        for name in (field.name for field in dataclasses.fields(self)):
+        for name, stricter in STRICTER.items():
             # Methods are exceptions to a limit on tables, so without one they bar nothing.
-            bound = [p for p in (self, other) if name != "methods" or p.is_guarded]
-            if rules := [rule for own in bound if (rule := getattr(own, name)) is not None]:
-                both[name] = STRICTER[name](rules[0], rules[-1])
+            bound = [policy for policy in (self, other) if name != "methods" or policy.is_guarded]
+            stated = [getattr(policy, name) for policy in bound]
+            rules = [rule for rule in stated if rule is not None]
+            if rules:
+                both[name] = stricter(rules[0], rules[-1])
         # It eases the rules on size, so it must be in each policy that has such a rule.
         if any(p.study_rows is None and (p.min_rows or p.max_cells_per_row) for p in (self, other)):
             both["study_rows"] = None
         return self._changed(both)
 
     def _changed(self, changes: Mapping[str, Any]) -> "Policy":
-        known = [field.name for field in dataclasses.fields(self)]
-        if unknown := sorted(set(changes) - set(known)):
+        known = vars(self)
+        unknown = sorted(changes.keys() - known)
+        if unknown:
             raise OptionError(
                 f"Unknown policy rule {listed(unknown)}; the rules are {listed(known, len(known))}."
             )
         return dataclasses.replace(self, **changes)
 
 
-def _names(rule: str, value: object, choices: tuple[str, ...] | None = None) -> tuple[str, ...]:
-    if isinstance(value, str) or not isinstance(value, Collection):
-        raise OptionError(f"{rule} must be a list of names; got {value!r}.")
-    names = tuple(map(str, value))
-    for name in names if choices else ():
-        options.one_of(rule, name, choices or ())
+def _checked(name: str, given: object, form: Any) -> Any:
+    """A rule as plain data, if it has the form that its field declares."""
+    rule = _plain(given)
+    try:
+        msgspec.convert(rule, form)
+    except msgspec.ValidationError as error:
+        raise OptionError(f"The rule {name} cannot be {given!r}. {error}.") from None
+    if name in _WORDS:
+        for word in rule or ():
+            options.one_of(name, word, _WORDS[name])
+    return rule
+
+
+def _plain(rule: object) -> Any:
+    """NumPy's numbers as Python's, and any collection as a tuple. A number in one is a name."""
+    if isinstance(rule, np.generic):
+        return rule.item()
+    if isinstance(rule, str) or not isinstance(rule, Collection):
+        return rule
+    items = [_plain(item) if isinstance(item, Collection) else str(item) for item in rule]
     # A set has no order of its own, and a policy must have the same digest in every process.
-    return tuple(sorted(names)) if isinstance(value, set | frozenset) else names
+    return tuple(sorted(items, key=str) if isinstance(rule, set | frozenset) else items)
+
+
+def _require_fit_for_noise(codebook: Mapping[str, Entry] | None) -> None:
+    """The noise is scaled to the most that one row can add, which the codebook must bound."""
+    if not codebook:
+        raise OptionError("epsilon needs a pinned codebook. Use Policy.guarded(codebook, ...).")
+    with_roles = [name for name, entry in codebook.items() if entry.role or entry.survival]
+    if with_roles:
+        raise OptionError(
+            f"epsilon protects one unweighted row, so {listed(with_roles)} can have no role. Keep "
+            "one row for each person, with the outcome at a fixed time."
+        )
+    open_ended = [name for name, entry in codebook.items() if not (entry.levels or entry.range)]
+    if open_ended:
+        raise OptionError(
+            f"With epsilon, continuous column {listed(open_ended)} needs a range in the "
+            "codebook, as in range = [18, 100]. Choose it without looking at the rows."
+        )
 
 
 def _whole_codebook(source: CodebookSource) -> dict[str, Entry]:
     entries = load_codebook(source)
     if not entries:
         raise OptionError("A pinned codebook needs at least one column.")
-    if vague := [
-        name for name, e in columns_in(entries).items() if not e.levels and e.type != "continuous"
-    ]:
+    vague = [
+        name
+        for name, entry in columns_in(entries).items()
+        if not entry.levels and entry.type != "continuous"
+    ]
+    if vague:
         raise OptionError(
             f"A pinned codebook must say all about column {listed(vague)}. Give its levels, its "
             'range or its cuts, or type = "continuous".'
