@@ -5,13 +5,13 @@ import pickle
 import types
 from typing import get_args
 
-import numpy as np
 import pytest
 from phe import PaillierPrivateKey
 
 import fedextend as fx
 from fedextend.protocol import queries
 from fedextend.protocol.messages import Decrypt, Sum
+from fedextend.protocol.queries.rows import NUMBER, Rows, Term
 from fedextend.secure.keyring import Keyring
 from fedextend.transports.in_process import InProcessTransport
 from tests.helpers import cut, discrete_table, fedcsl, fedpc, normal_sites, record_messages
@@ -28,7 +28,7 @@ def everything(sites, aggregation):
     mixed = fx.federate(sites, aggregation=aggregation)
     discrete = fx.federate(sites, aggregation=aggregation, exclude=list("xyz"))
     binned = fx.federate(sites, aggregation=aggregation, exclude=list("yz"), bins=2)
-    timed = [own.assign(x=own.x.abs(), c=own.index % 2, z=own.index // 2) for own in sites]
+    timed = [site.assign(x=site.x.abs(), c=site.index % 2, z=site.index // 2) for site in sites]
     roles = {"cluster": "z", "survival": {"end": ("x", "c")}}
     with_roles = fx.federate(timed, aggregation=aggregation, **roles)
     forms = ("pooled", "stratified")
@@ -36,13 +36,15 @@ def everything(sites, aggregation):
     on_numbers = [fx.FedFisherZ(mixed, form) for form in forms] + [fx.FedCopula(mixed)]
     on_numbers += [fx.FedITCS(mixed, v, 19, n_iterations=3) for v in ("S", "M", "ML", "MB")]
     models = [fedcsl(), fedcsl(evidence="counts"), fedpc(n_resamples=1), fedpc(evidence="votes")]
+    pair = queries.padded([[3, 4]])
+    by_subset = queries.RankMoments(pair, 1, 3, 0, 1.0, 0.3, "train", 0, by="subset")
     return [
         *(test.test("a", "c", "b") for test in on_levels),
         fx.FedCMH(mixed).test("a", "c", "b"),
-        mixed.sum_rows(queries.TableTests(queries.padded([[0, 2]]), False)).tolist(),
+        mixed.sender.sum_rows(queries.SiteTests(queries.padded([[0, 2]]), "gsq")).tolist(),
         *(test.test("x", "y", "z") for test in on_numbers),
         fx.FUIT(mixed, n_features=3).test("x", "y"),
-        discrete.sum(queries.PackedCounts(queries.padded([[0, 2], [1]]), False, 16))[0].tolist(),
+        discrete.sender.sum(queries.Counts(queries.padded([[0, 2], [1]]), False, 16))[0].tolist(),
         *(model.fit(discrete).edges_.to_dict() for model in models),
         fx.FedBDeu(discrete).local_score("a", ["b"]),
         fx.fit_parameters([("a", "b")], discrete).get_cpds("b").values.tolist(),
@@ -51,12 +53,8 @@ def everything(sites, aggregation):
         fx.estimate_effect(with_roles, "a", "end", adjust_for=["y"], per_site=False),
         fx.FedLRT(with_roles).test("y", "end"),
         mixed.completeness(),
-        mixed.sum_rows(
-            queries.SubsetMoments(
-                queries.padded([[3, 4]]), **fx.FedITCS(mixed)._settings(1, "train", 0)
-            )
-        ).tolist(),
-        mixed.sum_rows(queries.Overlaps(queries.padded([[0, 4]]))).tolist(),
+        mixed.sender.sum_rows(by_subset).tolist(),
+        mixed.sender.sum_rows(queries.Presence(queries.padded([[0, 4]]))).tolist(),
         binned.schema,
     ]
 
@@ -85,18 +83,13 @@ def test_answers_do_not_grow_with_the_rows(monkeypatch):
         first = {}
         for _, request, _, reply in log:
             for query in getattr(request, "queries", ()):
-                first.setdefault(type(query), len(reply))
+                first.setdefault((type(query), *(part.name for part in query.parts)), len(reply))
         sizes.append(first)
         log.clear()
-    exact = {
-        query for query in get_args(queries.AnyQuery) if not issubclass(query, queries.Spending)
-    }
-    assert set(sizes[0]) == exact
+    assert {query for query, *_ in sizes[0]} == set(get_args(queries.AnyQuery))
     # A life table has more intervals where there are more events.
-    assert {query for query in exact if sizes[0][query] != sizes[1][query]} <= {
-        queries.Arms,
-        queries.LifeTable,
-    }
+    grown = {asked[0] for asked in sizes[0] if sizes[0][asked] != sizes[1][asked]}
+    assert grown <= {queries.LifeTable}
 
 
 @pytest.mark.parametrize("aggregation", ["masked", "paillier"])
@@ -163,7 +156,7 @@ def test_a_long_paillier_job_says_so_first(shown, monkeypatch, capsys):
 def test_a_sum_that_could_overflow_names_the_site(aggregation):
     federation = fx.federate(normal_sites(sizes=[100] * 3), aggregation=aggregation)
     # Each site's sum of squares is about 2³⁰·⁵: it fits in fixed point, and three of them do not.
-    query = queries.Moments(queries.padded([[0]]), np.full((1, 1), -3900.0), np.ones((1, 1)))
+    query = queries.Moments(queries.padded([[0]]), Rows((Term(0, NUMBER, -3900.0, 1.0),)))
     with pytest.raises(fx.LimitError, match=r"Site 'site1'.*overflow"):
         federation.sender.sum(query)
 

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import fedextend as fx
-from fedextend.protocol import messages, queries
-from fedextend.site.answers import registry
+from fedextend.protocol import messages
 from tests.helpers import normal_sites, record_messages
 
 PAIRS = [("x", "y"), ("x", "z"), ("y", "w"), ("z", "w"), ("y", "z")]
@@ -48,13 +47,9 @@ def test_only_correlations_and_the_rows_of_the_test_are_opened(monkeypatch):
     assert (len(final), final[0], final.view("<i8")[-1]) == (21, result.statistic, result.n)
 
 
-@pytest.mark.parametrize("cause", ["old sites", "many sites"])
-def test_the_coordinator_chooses_where_the_key_holder_cannot(monkeypatch, cause):
+def test_the_coordinator_chooses_where_the_key_holder_cannot(monkeypatch):
     expected = results("plain", PAIRS[:1])
-    if cause == "old sites":
-        monkeypatch.delitem(registry.all_records(), queries.SubsetMoments)
-    else:
-        monkeypatch.setattr("fedextend.federation.correlations.MOST_SITES", 3)
+    monkeypatch.setattr("fedextend.federation.correlations.MOST_SITES", 3)
     log = record_messages(monkeypatch)
     assert results("paillier", PAIRS[:1]) == expected
     assert not any(isinstance(request, messages.Correlate) for _, request, _, _ in log)

@@ -73,7 +73,7 @@ def test_strict_sites_give_votes_in_the_clear(study):
 
 def stratum_query(columns):
     strata = np.zeros((1, len(columns) - 1), np.int32)
-    return queries.StratumCounts(queries.padded([range(len(columns))]), strata, 1)
+    return queries.Counts(queries.padded([range(len(columns))]), strata=strata, width=1)
 
 
 ROUTES = {

@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import pytest
 import fedextend as fx
 from fedextend import runtime
 from fedextend.opening.connecting import open_transport
+from fedextend.protocol import codec, queries
 from fedextend.secure import paillier
 from fedextend.site.compute import canonical, hiton
 from fedextend.site.compute.counting import coded_from, count_tables
@@ -19,8 +21,7 @@ from fedextend.site.gate.audit import AuditLog
 from fedextend.site.site import Site
 from fedextend.transports.grpc_server import Door, SiteServer
 from tests.helpers import normal_sites
-from tests.released.comparing import RECORDED, addressed, request_in
-from tests.released.studies import open_sites, study_of
+from tests.secure.test_modes import everything, mixed_sites
 from tests.served_study import eventually
 
 pytestmark = pytest.mark.slow
@@ -75,26 +76,28 @@ def test_abandoned_work_ends_only_where_it_looks_at_the_flag():
     assert steps == ["as in a transaction"]
 
 
-def test_every_query_looks_at_the_flag(monkeypatch, tmp_path):
-    """Each recorded request is answered once to fill the caches, and then with the flag set."""
+def test_every_query_looks_at_the_flag(monkeypatch):
+    """Each request is answered once to fill the caches, and then with the flag set."""
+    handle, answered = Site.handle, []
+
+    def recording(site, message):
+        answered.append((site, message))
+        return handle(site, message)
+
+    monkeypatch.setattr(Site, "handle", recording)
+    everything(mixed_sites(300), "plain")
+    monkeypatch.setattr(runtime._this_worker, "halt", np.ones(1, bool), raising=False)
     deaf, heard = set(), set()
-    for run, recorded in RECORDED["0.2"].items():
-        if "epsilon" in (rules := study_of(run).rules) or run.startswith("refusal"):
-            continue
-        (folder := tmp_path / run).mkdir()
-        handle = open_sites(folder, rules)
-        for site, sent, _ in recorded["exchanges"]:
-            asked = request_in(sent).get("queries", ())
-            if site == "north" and len(asked) == 1 and asked[0]["type"] not in heard:
-                handle(site, message := addressed(sent, site, handle))
-                with monkeypatch.context() as patch:
-                    patch.setattr(runtime._this_worker, "halt", np.ones(1, bool), raising=False)
-                    try:
-                        handle(site, message)
-                        deaf.add(asked[0]["type"])
-                    except runtime.Abandoned:
-                        heard.add(asked[0]["type"])
-    assert len(heard) > 20
+    for site, message in answered:
+        asked = getattr(codec.decode_request(message)[1], "queries", ())
+        if len(asked) == 1:
+            statistic = type(asked[0]), *(part.name for part in asked[0].parts)
+            try:
+                handle(site, message)
+                deaf.add(statistic)
+            except runtime.Abandoned:
+                heard.add(statistic)
+    assert {query for query, *_ in heard} == set(get_args(queries.AnyQuery))
     assert deaf - heard == set()
 
 
