@@ -14,8 +14,8 @@ _PROTECTIONS = {"masked": "in masked sums", "paillier": "in encrypted sums"}
 def account_of(log: LogSummary) -> Iterator[str]:
     """The lines hold text from the log as it is, so whoever prints them must escape it."""
     yield from _askers(log)
-    if log.answered:
-        yield from given_away(what for _, what, *_ in log.answered)
+    if log.answered.kept:
+        yield from given_away(what for _, what, *_ in log.answered.kept)
         yield ""
     yield from (*_schemas(log), *_state(log), *_exposure(log), *_chain(log))
 
@@ -43,13 +43,13 @@ def _left_out(tallies: Tallies[Any, Any], what: str) -> Iterator[str]:
 
 
 def _askers(log: LogSummary) -> Iterator[str]:
-    for name, asker in log.askers.items():
+    for name, asker in log.askers.kept.items():
         first, last = (time[:19].replace("T", " ") for time in (asker.first_time, asker.last_time))
         yield (
             f"Asker {name!r}: {asker.outcomes[True]:,} answered, {asker.outcomes[False]:,} "
             f"refused, from {first} to {last} UTC"
         )
-        for (who, what, protection, sites), tally in log.answered.items():
+        for (who, what, protection, sites), tally in log.answered.kept.items():
             if who == name:
                 words = part_named(what).sends
                 how = "in the clear"
@@ -57,7 +57,7 @@ def _askers(log: LogSummary) -> Iterator[str]:
                     how = f"{_PROTECTIONS.get(protection, protection)} over {sites} sites"
                 yield f"  Got {words} ({what}), {how}, {counted(tally.requests, 'time')}"
                 yield from _extent(tally)
-        for (who, what, rule, reason), tally in log.refused.items():
+        for (who, what, rule, reason), tally in log.refused.kept.items():
             if who == name:
                 under = f" under the rule {rule}" if rule else ""
                 yield (
@@ -89,7 +89,7 @@ def _extent(tally: RequestTally) -> Iterator[str]:
 
 
 def _schemas(log: LogSummary) -> Iterator[str]:
-    for place, (digest, brought) in enumerate(log.schemas.items()):
+    for place, (digest, brought) in enumerate(log.schemas.kept.items()):
         yield (
             f"Schema {digest[:12]}, brought by {_named(brought.askers)} in "
             f"{counted(brought.use.requests, 'request')}, first on line {brought.use.first_line}"
@@ -104,18 +104,18 @@ def _schemas(log: LogSummary) -> Iterator[str]:
         if rest:
             yield f"  and {rest:,} more on that line"
     yield from _left_out(log.schemas, "requests under other schemas")
-    if log.schemas:
+    if log.schemas.kept:
         yield ""
 
 
 def _state(log: LogSummary) -> Iterator[str]:
     for what, tallies in ("Policy", log.policies), ("Data", log.data):
-        for digest, tally in tallies.items():
+        for digest, tally in tallies.kept.items():
             entries = counted(tally.requests, "entry", "entries")
             yield f"{what} {digest[:12]}: {entries}, first on line {tally.first_line}"
         yield from _left_out(tallies, f"entries under another {what.lower()} digest")
     yield from _budget(log)
-    if log.policies or log.data or log.spending.last:
+    if log.policies.kept or log.data.kept or log.spending.last:
         yield ""
 
 
@@ -123,13 +123,13 @@ def _exposure(log: LogSummary) -> list[str]:
     """How far the answers together have gone towards whole records."""
     lines = [
         f"Cap max_answers: {name!r} has used {asker.answers[0]:,} of {asker.answers[1]:,}."
-        for name, asker in log.askers.items()
+        for name, asker in log.askers.kept.items()
         if asker.answers
     ]
     if log.weightings:
         used, cap = log.weightings
         lines.append(f"Cap max_weightings: all analysts together have used {used:,} of {cap:,}.")
-    for has_totals, tally in log.resampled.items():
+    for has_totals, tally in log.resampled.kept.items():
         what = "They are votes and test statistics, not totals of the rows' values."
         if has_totals:
             what = (

@@ -5,7 +5,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -96,18 +96,21 @@ class LoggedRequest(msgspec.Struct):
         )
 
 
-class Tallies(dict[Key, Tally]):
+class Tallies(Generic[Key, Tally]):
     """A tally for each of the first keys. Uses of later ones are only counted."""
 
     def __init__(self, new: Callable[[], Tally]) -> None:
         self._new = new
+        self.kept: dict[Key, Tally] = {}
         self.left_out = 0
 
-    def __missing__(self, key: Key) -> Tally:
-        if len(self) < _MOST_KEYS:
-            return self.setdefault(key, self._new())
-        self.left_out += 1
-        return self._new()
+    def __getitem__(self, key: Key) -> Tally:
+        if key not in self.kept:
+            if len(self.kept) >= _MOST_KEYS:
+                self.left_out += 1
+                return self._new()
+            self.kept[key] = self._new()
+        return self.kept[key]
 
 
 @dataclass

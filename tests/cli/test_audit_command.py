@@ -41,7 +41,7 @@ def test_it_says_who_asked_what_and_what_was_refused(tmp_path):
     assert "under the rule max_conditioning, 1 time" in text
     assert str(refusal.value).split(": ", 1)[1] in text
     assert "cuts of the asker's choice" in text
-    assert "Got counts of rows between trial cuts (Thresholds)" in text
+    assert "Got counts of rows between trial cuts (Histograms)" in text
     assert "From many: Ever closer cuts find one patient's exact value." in text
     assert f"Column 'w': categorical; cut at {federation.schema.columns[0].cuts[0]}" in text
 

@@ -73,10 +73,10 @@ def test_a_dry_run_shows_what_would_leave(folder):
     assert re.search(r"checksum is [\w-]+", (folder / "said").read_text())[0] in guarded
     assert "does not prevent" not in guarded
     assert "'name'" not in guarded
-    assert "Thresholds: counts of rows between" in strict
-    assert "Thresholds:" not in guarded
+    assert "Histograms: counts of rows between" in strict
+    assert "Histograms:" not in guarded
     assert ("Inspect:" in strict, "Inspect:" in guarded) == (True, False)
-    assert "BlockMoments: the summary" in guarded
+    assert "Products: the summary" in guarded
     assert "Patient" not in strict + guarded
     assert "needs a codebook" in command(*serve, "--policy", "guarded", status=2).output
 

@@ -141,7 +141,7 @@ def test_the_coordinator_holds_no_private_key():
 @pytest.mark.parametrize("shown", [True, False])
 def test_a_long_paillier_job_says_so_first(shown, monkeypatch, capsys):
     federation = fx.federate(cut(discrete_table(0), 3), aggregation="paillier")
-    monkeypatch.setattr("fedextend.federation.sender.sums.LONG_JOB_SECONDS", 0.001)
+    monkeypatch.setattr("fedextend.federation.sums.LONG_JOB_SECONDS", 0.001)
     with pytest.raises(fx.FedExtendWarning, match=r"minutes.*masked"):
         fedcsl().fit(federation)
     assert federation.traffic.encryptions == 0

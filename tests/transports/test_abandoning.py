@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -89,11 +90,12 @@ def test_every_query_looks_at_the_flag(monkeypatch):
     monkeypatch.setattr(runtime._this_worker, "halt", np.ones(1, bool), raising=False)
     deaf, heard = set(), set()
     for site, message in answered:
-        asked = getattr(codec.decode_request(message)[1], "queries", ())
-        if len(asked) == 1:
-            statistic = type(asked[0]), *(part.name for part in asked[0].parts)
+        envelope, request = codec.decode_request(message)
+        for query in getattr(request, "queries", ()):
+            statistic = type(query), *(part.name for part in query.parts)
+            alone = codec.encode(msgspec.structs.replace(request, queries=(query,)))
             try:
-                handle(site, message)
+                handle(site, codec.frame(envelope._replace(body=alone)))
                 deaf.add(statistic)
             except runtime.Abandoned:
                 heard.add(statistic)
