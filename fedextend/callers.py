@@ -12,7 +12,3 @@ def frames_in(package: str) -> Iterator[FrameType]:
         if frame.f_globals.get("__name__", "").startswith(package):
             yield frame
         frame = frame.f_back
-
-
-# Whether this process is the `fedextend` command, which hands no object to other code.
-is_the_command = False
