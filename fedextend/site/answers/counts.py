@@ -67,4 +67,4 @@ def noisy_histograms(sample: Sample, query: queries.Histograms, seat: Seat) -> I
     assert query.noise
     exact = sensitivity.UNIT * np.concatenate(tables.histograms(sample, query))
     moved = sensitivity.of_histograms(len(query.columns))
-    return noise.with_own_part(exact, moved, query.noise.rho, seat)
+    return noise.with_site_part(exact, moved, query.noise.rho, seat)

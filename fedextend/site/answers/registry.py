@@ -47,6 +47,7 @@ def all_records() -> dict[tuple[type[Query], str], Record]:
 
 def record_of(query: Query) -> Record:
     """By exact type, so that no query inherits the rules of another."""
-    if (type(query), query.kind) not in all_records():
+    record = all_records().get((type(query), query.kind))
+    if record is None:
         raise SiteError(f"it has no statistic that answers {type(query).__name__}.")
-    return _RECORDS[type(query), query.kind]
+    return record

@@ -30,7 +30,8 @@ def model_margins(sample: Sample, query: queries.ModelMargins, seat: Seat) -> In
     found = [complete.eligible, rows, sample.size(complete.kept), events]
     for column, values in complete.values.items():
         found.append(int(values.min() < values.max()))
-        if levels := sample.schema.levels[column]:
+        levels = sample.schema.levels[column]
+        if levels:
             found += np.bincount(values.astype(int), minlength=levels).tolist()
             found += [sample.size(complete.flagging(values == level)) for level in range(levels)]
         else:

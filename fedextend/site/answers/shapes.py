@@ -43,7 +43,8 @@ def _figures(ordered: Reals, window: int) -> Reals:
     starts = starts.clip(1 + places * window, count - 1 - (len(places) - places) * window)
     # Halves, so that no difference overflows.
     halves = (ordered[starts[:, None] + np.arange(window)] / (2 * window)).sum(axis=1)
-    if not (least := _LEAST_STEP * (halves[-1] - halves[0])) > 0:
+    least = _LEAST_STEP * (halves[-1] - halves[0])
+    if not least > 0:
         return np.zeros(len(places))
     down, middle, up = np.log(np.maximum(np.diff(halves), least))
     span = np.logaddexp.reduce([down, middle, up])
@@ -52,6 +53,6 @@ def _figures(ordered: Reals, window: int) -> Reals:
 
 
 def _squares(values: Reals) -> list[int]:
-    deviations, _, unit = centred(values if len(values) else np.zeros(1))
+    deviations, _, unit = centred(values)
     squares = Fraction(float(deviations @ deviations)) * Fraction(unit) ** 2
     return to_wide(rounding.leading_bits(squares))

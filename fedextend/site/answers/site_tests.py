@@ -29,7 +29,7 @@ def site_tests(sample: Sample, query: queries.SiteTests, seat: Seat) -> Integers
 
 def _of_tables(sample: Sample, query: queries.SiteTests) -> Reals:
     found = np.empty((len(query.columns), query.item_size(1)))
-    for items, counts, sizes in tables.own_tables(sample, query.columns):
+    for items, counts, sizes in tables.local_tables(sample, query.columns):
         block = counts, sizes, query.columns[items], sample.coded.levels, query.test == "chisq"
         found[items, :3] = batch_statistics(*block)
         moments = batch_moments(*block, moment_weights()) / query.step
@@ -51,10 +51,12 @@ def _likelihoods(sample: Sample, query: queries.SiteTests) -> Reals:
 
 
 def _of_correlations(sample: Sample, query: queries.SiteTests) -> Reals:
+    """The square of Fisher's z, its degree of freedom if it exists, and the rows."""
     found = np.zeros((len(query.columns), 3))
     for answer, item in zip(found, query.columns, strict=True):
         numbers = complete([sample.finite_numbers(column) for column in columns_of(item)])
-        if rows := numbers.shape[1]:
+        rows = numbers.shape[1]
+        if rows:
             deviations = np.array([centred(column)[0] for column in numbers])
             z = fisher_z(deviations @ deviations.T, rows)
             answer[:] = (0, 0, rows) if z is None else (z * z, 1, rows)

@@ -79,7 +79,7 @@ def noisy_products(sample: Sample, query: queries.Products, seat: Seat) -> Integ
     n_values = int(is_value.sum())
     # A gap stays NaN here, and is clipped to zero: the site's own mean.
     exact = clipping.products(rows - mean, n_values)
-    within = noise.with_own_part(
+    within = noise.with_site_part(
         exact, sensitivity.of_products(n_values), (1 - MEAN_SHARE) * rho, seat
     )
     # The mean is private already, so what follows from it needs no more noise.

@@ -60,7 +60,7 @@ def separation_votes(sample: Sample, query: queries.SeparationVotes, seat: Seat)
     """A test that the site's policy does not allow is not run, and so separates nothing."""
     allowed = allowed_tables(sample, query, seat.policy)
     pvalues = np.zeros(len(query.columns))
-    pvalues[allowed] = tables.own_pvalues(sample, query.columns[allowed])
+    pvalues[allowed] = tables.local_pvalues(sample, query.columns[allowed])
     groups = query.groups[:, 0]
     order = np.lexsort((-pvalues.round(12), groups))
     best = order[np.flatnonzero(np.diff(groups[order], prepend=-1))]

@@ -1,5 +1,9 @@
-"""FedIT-CS at a site: copula, random features, canonical pair, second copula, moment sums."""
+"""FedIT-CS at a site: copula, random features, canonical pair, second copula, moment sums.
 
+The source is "Powerful Independence Testing on Heterogeneous Federated Clients".
+"""
+
+import functools
 import hashlib
 
 import numpy as np
@@ -13,11 +17,10 @@ from fedextend.site.compute.conditioning import conditioner_of
 from fedextend.site.compute.damped import damped_moments, damped_side
 from fedextend.site.compute.fourier import fourier_features, sides_of
 from fedextend.site.compute.ranks import (
-    BLOCK_ROWS,
     FEWEST_ROWS,
     NEGLIGIBLE_VARIANCE,
     fill_copula,
-    permute,
+    permutations,
     whiten,
 )
 from fedextend.site.compute.variables import codes_of, variable_of
@@ -40,17 +43,16 @@ def canonical_moments(sample: Sample, query: queries.RankMoments, weights: Reals
 def item_moments(
     sample: Sample, query: queries.RankMoments, item: Array, part: str, n_permutations: int
 ) -> Reals:
+    """n, Σu, Σv, Σu², Σv² and Σuv, as observed and then for each permutation.
+
+    u and v are the ranks, over n + 1, of the canonical pair of X's and Y's random features.
+    """
+    compute = functools.partial(_compute, sample, query, item, part, n_permutations)
     if n_permutations:
-        return _compute(sample, query, item, part, n_permutations)
-    settings = (
-        query.side,
-        query.n_features,
-        query.seed,
-        query.frequency_scale,
-        query.train_fraction,
-    )
-    key = ("moments", item.tobytes(), part, settings)
-    return sample.remember(key, lambda: _compute(sample, query, item, part, 0))
+        return compute()
+    features = query.side, query.n_features, query.seed, query.frequency_scale
+    key = "moments", item.tobytes(), part, query.train_fraction, features
+    return sample.remember(key, compute)
 
 
 def _compute(
@@ -64,10 +66,10 @@ def _compute(
     variables = [variable_of(sample, column, rows) for column in x + y + z]
     copulas = np.array([variable.copula[variable.codes] for variable in variables])
     # Seeded by the ranks too: sites draw apart, and the coordinator cannot repeat their draws.
-    own_rng = np.random.default_rng(
+    site_rng = np.random.default_rng(
         [query.seed, int.from_bytes(hashlib.sha256(copulas.data).digest())]
     )
-    train, test = np.split(own_rng.permutation(rows), [round(query.train_fraction * len(rows))])
+    train, test = np.split(site_rng.permutation(rows), [round(query.train_fraction * len(rows))])
     chosen = np.sort(train if part == "train" else test)
     if len(chosen) < FEWEST_ROWS:
         return nothing
@@ -86,14 +88,14 @@ def _compute(
             return nothing
         x_side, y_side = (damped_side(side, features, given) for side in sides)
         if len(x_side.weights) and len(y_side.weights):
-            return damped_moments(x_side, y_side, n_permutations, own_rng)
+            return damped_moments(x_side, y_side, n_permutations, site_rng)
     else:
         x_basis, y_basis = (
             whiten(features([v.copula[v.codes] for v in side]), NEGLIGIBLE_VARIANCE)
             for side in sides
         )
         if len(x_basis) and len(y_basis):
-            return permuted_moments(x_basis, y_basis, n_permutations, own_rng)
+            return permuted_moments(x_basis, y_basis, n_permutations, site_rng)
     # A constant side: the rows count, and the correlation is zero.
     return nothing + len(chosen) * np.array([1, 0.5, 0.5, 0.25, 0.25, 0.25])
 
@@ -102,38 +104,28 @@ def permuted_moments(
     x_basis: Reals, y_basis: Reals, n_permutations: int, rng: np.random.Generator
 ) -> Reals:
     """Moments for the rows as they are, then for uniform permutations of X's rows."""
-    rows = x_basis.shape[1]
-    moments = np.empty((n_permutations + 1, MOMENTS))
-    block = max(1, BLOCK_ROWS // rows)
-    for start in until_halted(range(0, len(moments), block)):
-        draws = rng.random((min(block, len(moments) - start), rows))
-        permuted = permute(x_basis, draws, keep_first=start == 0)
+    moments = []
+    for permuted in permutations(x_basis, n_permutations + 1, rng, keep_first=True):
         # Both bases are orthonormal, so the leading singular pair is the canonical pair.
         left, _, right = np.linalg.svd(permuted @ y_basis.T, full_matrices=False)
         x_variates = (left[:, None, :, 0] @ permuted)[:, 0]
         y_variates = right[:, 0] @ y_basis
-        _second_copula(
-            x_variates,
-            y_variates,
-            np.argsort(x_variates),
-            np.argsort(y_variates),
-            moments[start : start + block],
-        )
-    return moments
+        orders = np.argsort(x_variates), np.argsort(y_variates)
+        moments.append(_second_copula(x_variates, y_variates, *orders))
+    return np.concatenate(moments)
 
 
 @kernel
-def _second_copula(x: Reals, y: Reals, x_order: Array, y_order: Array, moments: Reals) -> None:
-    rows = x.shape[1]
+def _second_copula(x: Reals, y: Reals, x_order: Array, y_order: Array) -> Reals:
+    """The moments of the ranks of each draw's two variates."""
+    draws, rows = x.shape
+    tie = _VARIATE_TIE / rows**1.5
     u, v = np.empty(rows), np.empty(rows)
-    for draw in range(len(x)):
-        fill_copula(x[draw], x_order[draw], _VARIATE_TIE / rows**1.5, u)
-        fill_copula(y[draw], y_order[draw], _VARIATE_TIE / rows**1.5, v)
-        uu, vv, uv = 0.0, 0.0, 0.0
-        for row in range(rows):
-            uu += u[row] * u[row]
-            vv += v[row] * v[row]
-            uv += u[row] * v[row]
-        # Average ranks over n + 1 always sum to n / 2.
-        moments[draw, 0], moments[draw, 1], moments[draw, 2] = rows, rows / 2, rows / 2
-        moments[draw, 3], moments[draw, 4], moments[draw, 5] = uu, vv, uv
+    # Average ranks over n + 1 always sum to n / 2.
+    moments = np.full((draws, MOMENTS), rows / 2)
+    for draw in range(draws):
+        fill_copula(x[draw], x_order[draw], tie, u)
+        fill_copula(y[draw], y_order[draw], tie, v)
+        moments[draw, 0] = rows
+        moments[draw, 3], moments[draw, 4], moments[draw, 5] = u @ u, v @ v, u @ v
+    return moments

@@ -16,14 +16,14 @@ from fedextend.arrays import Array, Integers, Reals
 from fedextend.runtime import kernel
 from fedextend.site.compute.counting import number_strata
 from fedextend.site.compute.ranks import copula_of, cosines, orthonormalise
-from fedextend.site.compute.variables import Variable
+from fedextend.site.compute.variables import Variable, renumbered
 
 _MOST_FEATURES = 150
 _MOST_COSINES = 12
 # More random features of two variables than this are nearly collinear with the others.
 _FEATURES_PER_PAIR = 60
 # Cells are numbered through a table of all combinations, up to this many for each row.
-_COMBINATIONS_PER_ROW = 64
+_COMBINATIONS_PER_ROW = 16
 _RESIDUAL_TIE = 1e-7
 
 
@@ -56,6 +56,7 @@ class Conditioner:
         return sums if self.basis is None else sums @ self.basis.T
 
     def residuals(self, targets: Reals, factor: float = 1.0) -> Reals:
+        """What Z leaves of each target, times `factor`."""
         found = self.coefficients(targets)
         fitted = found if self.basis is None else found @ self.basis
         return _less_fitted(targets, fitted, self.cell_of_row, self.scales, factor)
@@ -95,17 +96,19 @@ def _orthonormal_span(features: Reals, rows: int) -> Reals:
 
 
 def _cells_of(codes: list[Integers], levels: list[int]) -> Cells:
-    rows, combinations = len(codes[0]), math.prod(levels)
-    if max(levels) == rows:
-        each = np.arange(rows)
-        return Cells(each, np.ones(rows, np.int64), each)
-    if combinations <= _COMBINATIONS_PER_ROW * rows:
+    each_row = np.arange(len(codes[0]))
+    if max(levels) == len(each_row):
+        return Cells(each_row, np.ones_like(each_row), each_row)
+    if math.prod(levels) <= _COMBINATIONS_PER_ROW * len(each_row):
         numbers = codes[0]
-        for own, size in zip(codes[1:], levels[1:], strict=True):
-            numbers = numbers * size + own
+        for column, size in zip(codes[1:], levels[1:], strict=True):
+            numbers = numbers * size + column
     else:
-        numbers, combinations = number_strata(np.array(codes), np.array(levels))
-    return Cells(*_occurring(numbers, combinations))
+        numbers, _ = number_strata(np.array(codes), np.array(levels))
+    of_row, counts = renumbered(numbers)
+    examples = np.empty_like(counts)
+    examples[of_row] = each_row
+    return Cells(of_row, counts, examples)
 
 
 def _features(given: Sequence[Variable], cells: Cells, budget: int) -> Reals:
@@ -132,9 +135,8 @@ def _common_strata(nominal: list[Variable], cells: Cells, count: int) -> Array:
     """Indicators of the most common combinations of levels."""
     codes = [variable.codes[cells.examples] for variable in nominal]
     strata = _cells_of(codes, [len(variable.counts) for variable in nominal])
-    # Ties go by the levels, so that the order of the rows does not matter.
-    levels = [own[strata.examples] for own in reversed(codes)]
-    by_size = np.lexsort([*levels, -np.bincount(strata.of_row, cells.counts)])
+    # The strata are numbered in the order of their levels, so that of the rows breaks no tie.
+    by_size = np.argsort(-np.bincount(strata.of_row, cells.counts), kind="stable")
     return strata.of_row == by_size[:count, None]
 
 
@@ -156,23 +158,6 @@ def _frequencies(dimensions: int) -> tuple[Array, Array]:
     frequencies = rng.standard_normal((_MOST_FEATURES, dimensions)) * np.sqrt(2 / dimensions)
     phases = rng.uniform(-np.pi, np.pi, (_MOST_FEATURES, 1))
     return frequencies.astype(np.float32), phases.astype(np.float32)
-
-
-@kernel
-def _occurring(numbers: Integers, bound: int) -> tuple[Integers, Integers, Integers]:
-    """The fields of `Cells`, for numbers below `bound`, in the order in which they first occur."""
-    rows, found = len(numbers), 0
-    seen = np.zeros(bound, np.int32)
-    of_row, counts = np.zeros(rows, np.int64), np.zeros(rows, np.int64)
-    examples = np.zeros(rows, np.int64)
-    for row in range(rows):
-        if not seen[numbers[row]]:
-            examples[found] = row
-            found += 1
-            seen[numbers[row]] = found
-        of_row[row] = seen[numbers[row]] - 1
-        counts[of_row[row]] += 1
-    return of_row, counts[:found], examples[:found]
 
 
 @kernel

@@ -7,7 +7,7 @@ regression, and each variable's functions. No answer depends on what else is ask
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -40,6 +40,10 @@ _CONDITIONAL_ORDERS = np.array(CONDITIONAL_COPULA_ORDERS)
 
 
 def copula_tests(sample: Sample, query: queries.SiteTests) -> Reals:
+    """For each test and order k: Σ zᵢⱼ² over i, j ≤ k, and the number of its terms; then the rows.
+
+    zᵢⱼ is the cross-product of X's function i and Y's function j, over its standard error.
+    """
     found = np.zeros((len(query.columns), query.item_size(1)))
     for rows, tests in _by_complete_rows(sample, query.columns):
         if len(rows) >= FEWEST_ROWS:
@@ -68,22 +72,19 @@ def _by_complete_rows(sample: Sample, items: Indices) -> Iterator[tuple[Array, l
         yield np.flatnonzero(present), tests
 
 
-class _Shelf(Generic[Kept]):
+class _Shelf(dict[int, Kept]):
     """Keeps what is made for each column while there is room. Evicting would not help: tests
     come back to the columns in a cycle."""
 
     def __init__(self, make: Callable[[int], Kept], size_of: Callable[[Kept], int]) -> None:
         self._make = make
         self._size_of = size_of
-        self._kept: dict[int, Kept] = {}
         self._room = _MOST_KEPT_NUMBERS
 
-    def __getitem__(self, column: int) -> Kept:
-        if column in self._kept:
-            return self._kept[column]
+    def __missing__(self, column: int) -> Kept:
         made = self._make(column)
         if self._room > 0:
-            self._kept[column] = made
+            self[column] = made
             self._room -= self._size_of(made)
         return made
 
@@ -98,7 +99,7 @@ class _SameRows:
             lambda column: variable_of(sample, column, rows), lambda _: 4 * len(rows)
         )
         self._point_mass_bases = _Shelf(
-            lambda column: _own_basis(variables[column], _POINT_MASS_ORDER), np.size
+            lambda column: _marginal_basis(variables[column], _POINT_MASS_ORDER), np.size
         )
 
     def answer(self, tests: list[Test], found: Reals) -> None:
@@ -123,7 +124,7 @@ class _SameRows:
         elif len(variable.counts) == self._rows and not variable.is_nominal:
             basis = self._untied_basis.take(variable.codes, axis=1)
         else:
-            basis = _own_basis(variable, COPULA_ORDERS[-1])
+            basis = _marginal_basis(variable, COPULA_ORDERS[-1])
         return side_of(basis, variable.has_point_mass, given), variable.is_nominal
 
     @functools.cached_property
@@ -144,7 +145,7 @@ def _series_at_ranks(rows: int, step: float, count: int) -> Reals:
     return score_series(np.arange(1, rows + step, step) / (rows + 1), count)
 
 
-def _own_basis(variable: Variable, count: int) -> Reals:
+def _marginal_basis(variable: Variable, count: int) -> Reals:
     if variable.is_nominal:
         return orthonormalise(variable.indicators(), np.inf)
     series = score_series(variable.copula, count)

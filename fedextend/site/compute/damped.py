@@ -4,21 +4,19 @@ Among ten whitened directions a side, chance alone gives a canonical correlation
 drowns a weak effect. So each direction is damped by its share of the features' spread.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fedextend.arrays import Reals
-from fedextend.runtime import until_halted
 from fedextend.site.compute.conditioning import Conditioner
 from fedextend.site.compute.products import Side, conditional_products, side_of
 from fedextend.site.compute.ranks import (
-    BLOCK_ROWS,
     NEGLIGIBLE_VARIANCE,
     RAREST_LEVEL,
     orthonormalise,
-    permute,
+    permutations,
     principal_directions,
 )
 from fedextend.site.compute.variables import Variable
@@ -73,7 +71,8 @@ def damped_moments(
         # Rows off both point masses may be few, and meet more often than in any permutation.
         drawn = [rng.standard_normal((n_permutations, *observed.shape))]
     else:
-        drawn = list(_permuted_products(x.side.basis, y.side.basis, n_permutations, rng))
+        blocks = permutations(x.side.basis, n_permutations, rng)
+        drawn = [_permuted_products(block, y.side.basis) for block in blocks]
     products = np.concatenate([observed[None], *drawn])
     damped = _largest(products * np.outer(x.weights, y.weights))
     # A strong effect in the finer directions counts by what it has beyond chance.
@@ -85,13 +84,9 @@ def damped_moments(
 
 
 def _largest(matrices: Reals) -> Reals:
-    return np.asarray(np.linalg.svd(matrices, compute_uv=False)[:, 0], float)
+    return np.linalg.svdvals(matrices)[:, 0]
 
 
-def _permuted_products(x: Reals, y: Reals, count: int, rng: np.random.Generator) -> Iterator[Reals]:
-    """Standardised as the observed ones are, so that noise which varies with Z does no harm."""
-    rows = x.shape[1]
-    block = max(1, BLOCK_ROWS // rows)
-    for start in until_halted(range(0, count, block)):
-        permuted = permute(x, rng.random((min(block, count - start), rows)), False)
-        yield permuted @ y.T / np.sqrt(np.maximum(permuted**2 @ (y * y).T, 1e-6 / rows))
+def _permuted_products(x: Reals, y: Reals) -> Reals:
+    """Σxy / √Σx²y², as the observed ones are, so that noise which varies with Z does no harm."""
+    return x @ y.T / np.sqrt(np.maximum(x**2 @ (y * y).T, 1e-6 / y.shape[1]))

@@ -14,7 +14,7 @@ from fedextend.runtime import until_halted
 from fedextend.site.table.people import count_people, people_with_each
 
 _RIDGE = 1e-6
-_OWN_STEPS = 20
+_LOCAL_STEPS = 20
 _PRIOR_ROWS_PER_TERM = 0.25
 _BLOCK_NUMBERS = 2**21
 
@@ -39,7 +39,7 @@ def grouped(values: Reals, fewest: int, weights: Reals, clusters: Integers | Non
     counts = people_with_each(pattern, len(missing), clusters)
     rare = counts[pattern] < fewest
     if rare.any():
-        mean, precision = _own_fit(_compressed(values, weights, missing, pattern, doubt))
+        mean, precision = _local_fit(_compressed(values, weights, missing, pattern, doubt))
         roots = np.sqrt(weights[rare, None])
         scaled = roots * np.nan_to_num(values[rare])
         few = Groups(scaled, roots[:, 0], weights[rare], pattern[rare], missing, doubt)
@@ -69,7 +69,7 @@ def expected(groups: Groups, covariance: Reals) -> tuple[Reals, Reals]:
 
 
 def precision_of(covariance: Reals) -> Reals:
-    return np.asarray(np.linalg.inv(covariance + _RIDGE * np.eye(len(covariance))), float)
+    return np.linalg.inv(covariance + _RIDGE * np.eye(len(covariance))).astype(float)
 
 
 def _patterns(values: Reals) -> tuple[Flags, Integers]:
@@ -97,13 +97,13 @@ def _compressed(
     return Groups(stacked[:, 1:], stacked[:, 0], mass, owner, missing, doubt)
 
 
-def _own_fit(groups: Groups) -> tuple[Reals, Reals]:
+def _local_fit(groups: Groups) -> tuple[Reals, Reals]:
     """EM on the site's rows alone, shrunk towards independence to suit a small site too."""
     width = groups.values.shape[1]
     _, scatter = expected(groups, np.eye(width))
     rows, prior = groups.mass.sum(), 1 + width * _PRIOR_ROWS_PER_TERM
     covariance = np.diag(np.diag(scatter)) / rows
-    for _ in range(_OWN_STEPS):
+    for _ in range(_LOCAL_STEPS):
         mean, scatter = expected(groups, covariance)
         covariance = (scatter + prior / rows * np.diag(np.diag(scatter))) / (rows + prior)
     return mean, precision_of(covariance)
@@ -112,21 +112,25 @@ def _own_fit(groups: Groups) -> tuple[Reals, Reals]:
 def _filled(
     groups: Groups, mean: Reals, precision: Reals, with_doubt: bool = True
 ) -> tuple[Reals, Reals]:
-    """Deviations from `mean` with conditional means in the gaps; the conditional covariances."""
+    """Deviations from `mean` with conditional means in the gaps; the conditional covariances.
+
+    With the precision P and a row's observed deviations d, its missing terms m have the mean
+    −(Pₘₘ)⁻¹ Pₘₒ d and the covariance (Pₘₘ)⁻¹.
+    """
     gaps, width = groups.missing[groups.pattern], len(mean)
     deviations = np.where(gaps, 0, groups.values - np.outer(groups.ones, mean))
     pulls, doubt = deviations @ precision, np.zeros(width * width)
     for rows, count in _by_number_of_gaps(gaps.sum(axis=1)):
-        patterns, own = np.unique(groups.pattern[rows], return_inverse=True)
+        patterns, of_row = np.unique(groups.pattern[rows], return_inverse=True)
         places = np.nonzero(groups.missing[patterns])[1].reshape(-1, count)
         cells = places[:, :, None] * width + places[:, None, :]
-        blocks, where = precision.ravel().take(cells), (rows[:, None], places[own])
+        blocks, where = precision.ravel().take(cells), (rows[:, None], places[of_row])
         if not with_doubt and 2 * len(patterns) > len(rows):
-            deviations[where] = -np.linalg.solve(blocks[own], pulls[where][:, :, None])[:, :, 0]
+            deviations[where] = -np.linalg.solve(blocks[of_row], pulls[where][:, :, None])[:, :, 0]
             continue
         conditional = np.linalg.inv(blocks)
-        deviations[where] = -np.einsum("rij,rj->ri", conditional[own], pulls[where])
-        weighted = conditional * np.bincount(own, groups.mass[rows])[:, None, None]
+        deviations[where] = -np.einsum("rij,rj->ri", conditional[of_row], pulls[where])
+        weighted = conditional * np.bincount(of_row, groups.mass[rows])[:, None, None]
         doubt += np.bincount(cells.ravel(), weighted.ravel(), len(doubt))
     return deviations, doubt.reshape(width, width)
 

@@ -1,4 +1,8 @@
-"""HITON-PC with the G² test."""
+"""HITON-PC with the G² test, as each site runs it in FedCSL (Guo et al., 2024).
+
+A target's candidates are the columns that depend on it, the strongest first. Each is admitted in
+turn, and any member that some subset of the others separates from the target is dropped for good.
+"""
 
 from typing import NamedTuple
 
@@ -91,8 +95,8 @@ def _admit_each(
 ) -> None:
     """`_admit` for the targets from `first` on. Each stop moves to the end of the neighbours."""
     for item in range(len(stops)):
-        own = candidates[starts[item] : stops[item]]
-        stops[item] = starts[item] + _admit(coded, tester, first + item, own)
+        of_target = candidates[starts[item] : stops[item]]
+        stops[item] = starts[item] + _admit(coded, tester, first + item, of_target)
 
 
 @inlined
@@ -192,6 +196,8 @@ def _until_dependent(
     """G², its degrees of freedom and its rows; but no rows once the test is sure to reject.
 
     No stratum lowers G², so most tests of a true neighbour are settled after one or two.
+    Each adds 2 (Σ nₓᵧ log nₓᵧ − Σ nₓ log nₓ − Σ nᵧ log nᵧ + n log n). That is summed while
+    counting, since a call of `table_statistic` for each stratum slows the search by a tenth.
     """
     x_levels, y_levels, words = levels[test[0]], levels[test[1]], np.uint64(bits.shape[1])
     strata = 1

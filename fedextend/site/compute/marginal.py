@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import xlogy
 
 from fedextend.arrays import Array, Flags, Integers, Reals
 from fedextend.limits import ROWS_PER_CELL
@@ -26,13 +27,19 @@ class ColumnTotals(NamedTuple):
 
 
 def dependent_pairs(coded: Coded, alpha: float, threads: int) -> tuple[Flags, float]:
-    """Which pairs are dependent, below the diagonal; and the tests' mean normalised p-value."""
+    """Which pairs are dependent, below the diagonal; and the tests' mean normalised p-value.
+
+    That is the mean of (alpha − p) / alpha where p ≤ alpha, and of (p − alpha) / (1 − alpha)
+    elsewhere: the site's weight in FedCSL (Guo et al., 2024).
+    """
     by_word = np.ascontiguousarray(coded.bits.T)
     n_columns, rows = coded.codes.shape
-    totals = np.empty(len(coded.bits), np.int64)
-    is_complete, seen = np.empty(n_columns, bool), np.zeros(n_columns, np.int64)
-    margins = ColumnTotals(rows, totals, is_complete, seen, np.zeros(n_columns))
-    _fill_margins(coded, margins)
+    totals = np.bitwise_count(coded.bits.view(np.uint64)).sum(axis=1, dtype=np.int64)
+    filled, seen, terms = (
+        np.add.reduceat(of_levels, coded.first_level)
+        for of_levels in (totals, np.sign(totals), xlogy(totals, totals))
+    )
+    margins = ColumnTotals(rows, totals, filled == rows, seen, terms)
     dependent = np.zeros((n_columns, n_columns), bool)
 
     def run(first: int) -> tuple[float, int]:
@@ -42,21 +49,6 @@ def dependent_pairs(coded: Coded, alpha: float, threads: int) -> tuple[Flags, fl
     tasks = map_in_threads(run, range(0, n_columns, _COLUMNS_PER_TASK), threads)
     credits, tested = zip(*tasks, strict=True)
     return dependent, sum(credits) / max(sum(tested), 1)
-
-
-@kernel
-def _fill_margins(coded: Coded, margins: ColumnTotals) -> None:
-    for column in range(len(coded.levels)):
-        filled = 0
-        for level in range(coded.levels[column]):
-            place, count = coded.first_level[column] + level, 0
-            for word in range(coded.bits.shape[1]):
-                count += popcount(coded.bits[place, word])
-            margins.totals[place] = count
-            margins.levels_seen[column] += count > 0
-            margins.terms[column] += n_log_n(count)
-            filled += count
-        margins.is_complete[column] = filled == margins.rows
 
 
 @kernel
@@ -77,26 +69,28 @@ def _test_earlier(
     cell_terms = np.empty(by_word.shape[1])
     credit, tested = 0.0, 0
     for target in range(first, stop):
-        own_levels = levels[target]
+        target_levels = levels[target]
         joint = _joint_counts(coded, by_word, margins, target, cell_terms)
-        own_term = n_log_n(margins.rows) - terms[target]
+        target_term = n_log_n(margins.rows) - terms[target]
         for column in range(target):
             start, size = first_level[column], levels[column]
-            if own_levels * size > most_cells:
+            if target_levels * size > most_cells:
                 continue
             statistic, dof = 0.0, (seen[target] - 1) * (seen[column] - 1)
             if is_complete[target] and is_complete[column]:
                 # Without gaps, a table's margins are those of its columns.
                 for place in range(np.uint64(start), np.uint64(start + size)):
                     statistic += cell_terms[place]
-                statistic = 2 * (statistic + own_term - terms[column])
+                statistic = 2 * (statistic + target_term - terms[column])
             # A small G² is a difference of large terms, and takes the careful way too.
             if statistic < 1e-6 * margins.rows:
-                for level in range(own_levels):
+                for level in range(target_levels):
                     for other in range(size):
                         counts[level * size + other] = joint[level, start + other]
-                table = counts[: own_levels * size]
-                statistic, dof, rows = table_statistic(table, size, own_levels, G_SQUARED, scratch)
+                table = counts[: target_levels * size]
+                statistic, dof, rows = table_statistic(
+                    table, size, target_levels, G_SQUARED, scratch
+                )
                 if rows < ROWS_PER_CELL * len(table):
                     continue
             pvalue = chi2_tail(statistic, dof)
@@ -114,16 +108,16 @@ def _joint_counts(
     coded: Coded, by_word: Array, margins: ColumnTotals, target: int, cell_terms: Reals
 ) -> Integers:
     """The target's levels against all earlier levels. Puts each one's Σ n log n in `cell_terms`."""
-    start, own_levels = coded.first_level[target], coded.levels[target]
+    start, target_levels = coded.first_level[target], coded.levels[target]
     earlier = np.uint64(start)
-    joint = np.zeros((own_levels, start), np.int64)
+    joint = np.zeros((target_levels, start), np.int64)
     # In a column without gaps, the last level has the rows that the others leave.
-    counted = own_levels - margins.is_complete[target]
+    counted = target_levels - margins.is_complete[target]
     for level in range(counted):
         for word in range(len(by_word)):
-            own = coded.bits[start + level, word]
+            of_level = coded.bits[start + level, word]
             for other in range(earlier):
-                joint[level, other] += popcount(own & by_word[word, other])
+                joint[level, other] += popcount(of_level & by_word[word, other])
     for other in range(earlier):
         cell_terms[other] = 0.0
     if margins.is_complete[target]:
@@ -132,7 +126,7 @@ def _joint_counts(
         for level in range(counted):
             for other in range(earlier):
                 joint[counted, other] -= joint[level, other]
-        for level in range(own_levels):
+        for level in range(target_levels):
             for other in range(earlier):
                 cell_terms[other] += n_log_n(joint[level, other])
     return joint

@@ -18,6 +18,8 @@ _BLOCK_NUMBERS = 2**22
 
 def centred(numbers: Reals) -> tuple[Reals, Fraction, float]:
     """Deviations from the mean in a unit that keeps their squares in range; the mean; the unit."""
+    if not len(numbers):
+        numbers = np.zeros(1)
     unit = float(np.ldexp(0.5, np.frexp(np.abs(numbers).max())[1]))
     shifted = numbers / unit - numbers[0] / unit
     mean = Fraction(numbers[0]) + Fraction(shifted.mean()) * Fraction(unit)
@@ -36,7 +38,9 @@ def variance_components(
 ) -> tuple[Fraction, Fraction]:
     """Between clusters and within them, by analysis of variance, each times the clusters less one.
 
-    Those of a categorical column are the totals over its levels' indicators.
+    Within is the mean square MSW, and between is (MSB − MSW) / n₀, where k clusters of nᵢ rows have
+    n₀ = (n − Σnᵢ² / n) / (k − 1). Those of a categorical column are the totals over its levels'
+    indicators.
     """
     if clusters is None:
         return Fraction(0), Fraction(0)

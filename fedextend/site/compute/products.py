@@ -38,7 +38,7 @@ def side_of(basis: Reals, has_point_mass: bool, given: Conditioner | None) -> Si
 
 
 def marginal_products(x: Side, y: Side) -> Reals:
-    """About standard normal, if the variables are independent."""
+    """√(n − 1) Σxy for each pair of functions: about standard normal under independence."""
     rows = x.basis.shape[1]
     variances: Reals | float = 1 / (rows - 1)
     if x.has_point_mass and y.has_point_mass:
@@ -49,7 +49,7 @@ def marginal_products(x: Side, y: Side) -> Reals:
 
 
 def conditional_products(x: Side, y: Side) -> Reals:
-    """As `marginal_products`. The variances are estimated, since they may depend on Z."""
+    """Σxy / √Σx²y². The variances are estimated, since they may depend on Z."""
     return _studentised(x.basis, y.basis, x.squares, y.squares, x.expected, y.expected)
 
 

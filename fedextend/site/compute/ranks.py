@@ -1,10 +1,12 @@
 """The empirical copula, and bases built on it. Matrices are laid out as [feature, row]."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.special import ndtri
 
 from fedextend.arrays import Array, Reals
-from fedextend.runtime import kernel
+from fedextend.runtime import kernel, until_halted
 
 # A site with fewer complete rows than this takes no part in a test on ranks.
 FEWEST_ROWS = 8
@@ -12,7 +14,7 @@ RAREST_LEVEL = 5
 # Cosines of one uniform variable are nearly collinear; weaker directions than this are noise.
 NEGLIGIBLE_VARIANCE = 1e-12
 # Permutations are drawn in blocks of about this many rows in all.
-BLOCK_ROWS = 2**16
+_BLOCK_ROWS = 2**16
 
 
 @kernel
@@ -64,21 +66,21 @@ def orthonormalise(functions: Reals, most_kurtosis: float) -> Reals:
     count, rows = functions.shape
     kept = 0
     for index in range(count):
-        own, source = functions[kept], functions[index]
+        current, source = functions[kept], functions[index]
         mean = source.sum() / rows
         for row in range(rows):
-            own[row] = source[row] - mean
+            current[row] = source[row] - mean
         for earlier in range(kept):
             other = functions[earlier]
-            overlap = np.dot(own, other)
+            overlap = np.dot(current, other)
             for row in range(rows):
-                own[row] -= overlap * other[row]
-        squares = np.dot(own, own)
+                current[row] -= overlap * other[row]
+        squares = np.dot(current, current)
         is_collinear = squares < 1e-9 * rows
         if most_kurtosis < np.inf:
             fourths = 0.0
             for row in range(rows):
-                fourths += own[row] ** 4
+                fourths += current[row] ** 4
             # The first function may be as heavy-tailed as the indicator of a rare level.
             limit = max(most_kurtosis, rows / RAREST_LEVEL) if index == 0 else most_kurtosis
             if is_collinear or rows * fourths > limit * squares**2:
@@ -86,7 +88,7 @@ def orthonormalise(functions: Reals, most_kurtosis: float) -> Reals:
         if not is_collinear:
             scale = 1 / np.sqrt(squares)
             for row in range(rows):
-                own[row] *= scale
+                current[row] *= scale
             kept += 1
     return functions[:kept]
 
@@ -103,6 +105,17 @@ def principal_directions(features: Reals, negligible: float) -> tuple[Reals, Rea
 def whiten(features: Reals, negligible: float) -> Reals:
     """An orthonormal basis of the centred features, less the directions with little variance."""
     return principal_directions(features, negligible)[0]
+
+
+def permutations(
+    basis: Reals, count: int, rng: np.random.Generator, keep_first: bool = False
+) -> Iterator[Reals]:
+    """The basis under so many uniform permutations of its rows, as blocks [draw, feature, row]."""
+    rows = basis.shape[1]
+    block = max(1, _BLOCK_ROWS // rows)
+    for start in until_halted(range(0, count, block)):
+        draws = rng.random((min(block, count - start), rows))
+        yield permute(basis, draws, keep_first and start == 0)
 
 
 @kernel

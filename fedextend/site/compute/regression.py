@@ -146,7 +146,8 @@ def own_contrasts(model: ModelRows, query: queries.OwnEffects) -> tuple[int, Rea
         bread = np.linalg.inv(step.information)[: len(kept), : len(kept)].astype(float)
         sums = covariance.leverages(fit, model.clusters, bread)[: len(compared)]
         widening, dofs = covariance.allowance_for_clusters(sums)
-        if not (enough := dofs >= covariance.LEAST_DOF).any():
+        enough = dofs >= covariance.LEAST_DOF
+        if not enough.any():
             return 0, found
         dof = min(round(dofs[enough].min()), dof)
         # The coordinator widens errors by the rows over the degrees of freedom.
@@ -165,5 +166,6 @@ def _estimable(model: ModelRows, start: Reals, exposed: int) -> tuple[list[int],
 
     shown, others = [term for term in range(exposed) if independent([term])], list[int]()
     for term in range(exposed, model.rows.x.shape[1]):
-        others += [term] * independent([*others, term])
+        if independent([*others, term]):
+            others.append(term)
     return shown if shown and independent(shown + others) else [], others

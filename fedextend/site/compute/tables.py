@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedextend.arrays import Indices, Integers, Reals
+from fedextend.arrays import Array, Indices, Integers, Reals
 from fedextend.errors import LimitError, SiteError
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import queries
@@ -18,16 +18,18 @@ _BLOCK_CELLS = 2**21
 
 
 def histograms(sample: Sample, query: queries.Histograms) -> list[Integers]:
+    """For each item: the rows at each level, or between, below and above the cuts; then gaps."""
     found = []
+    places: Array
     for column, cuts in zip(query.columns[:, 0].tolist(), query.cuts, strict=True):
-        cells = int(sample.schema.levels[column]) if query.noise else 0
-        places = values = sample.values(column) if cells else sample.numbers(column)
-        if not cells:
-            cells = len(cuts) + 1
-            inside = np.searchsorted(cuts[1:-1], values)
-            places = np.select(
-                [values < cuts[0], values > cuts[-1]], [cells - 2, cells - 1], inside
-            )
+        if query.noise and sample.is_categorical(column):
+            places = values = sample.values(column)
+            cells = sample.schema.levels[column]
+        else:
+            values, cells = sample.numbers(column), len(cuts) + 1
+            places = np.searchsorted(cuts[1:-1], values)
+            places[values > cuts[-1]] = cells - 1
+            places[values < cuts[0]] = cells - 2
         bins = np.where(np.isnan(values), cells, places).astype(int)
         found.append(np.bincount(bins, minlength=cells + 1))
     return found
@@ -56,7 +58,7 @@ def counts(sample: Sample, query: queries.Counts) -> Integers:
     return np.bincount(cells[wanted], minlength=size)
 
 
-def own_tables(sample: Sample, tests: Indices) -> Iterator[tuple[Integers, Integers, Integers]]:
+def local_tables(sample: Sample, tests: Indices) -> Iterator[tuple[Integers, Integers, Integers]]:
     """Blocks of tests: their positions, their tables end to end, and the tables' sizes."""
     cells = sample.schema.cells(tests)
     dense = np.flatnonzero(cells <= _DENSE_CELLS)
@@ -70,7 +72,7 @@ def own_tables(sample: Sample, tests: Indices) -> Iterator[tuple[Integers, Integ
 
 
 def each_table(sample: Sample, tests: Indices) -> Iterator[tuple[int, Integers]]:
-    for items, found, sizes in own_tables(sample, tests):
+    for items, found, sizes in local_tables(sample, tests):
         split = np.split(found, np.cumsum(sizes))
         yield from until_halted(zip(items.tolist(), split, strict=False))
 
@@ -89,10 +91,10 @@ def _shared_strata(sample: Sample, columns: list[int]) -> Integers:
     return np.bincount(cells, minlength=len(kept) * x_levels * y_levels)
 
 
-def own_pvalues(sample: Sample, tests: Indices) -> Reals:
+def local_pvalues(sample: Sample, tests: Indices) -> Reals:
     """Of G² on this site's rows alone. A conditional test that has no rows separates nothing."""
     outcomes = np.empty((len(tests), 3))
-    for items, found, sizes in own_tables(sample, tests):
+    for items, found, sizes in local_tables(sample, tests):
         outcomes[items] = batch_statistics(found, sizes, tests[items], sample.coded.levels, False)
     conditional = (tests[:, 2:] != queries.PAD).any(axis=1)
     is_empty = conditional & (sample.complete_rows(tests) == 0)

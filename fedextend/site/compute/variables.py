@@ -71,15 +71,16 @@ def variable_of(sample: Sample, column: int, rows: Array) -> Variable:
     return Variable(codes, counts, copula, is_nominal, is_nominal or is_heaped)
 
 
-@kernel
 def _numbered(values: Reals, order: Array) -> Array:
-    codes = np.empty(len(values), np.int32)
-    code, last = -1, np.nan
-    for row in order:
-        code += values[row] != last
-        last = values[row]
-        codes[row] = -1 if np.isnan(last) else code
-    return codes
+    ordered = values[order]
+    codes = np.zeros(len(values), np.int32)
+    codes[order[1:]] = np.cumsum(ordered[1:] != ordered[:-1])
+    return np.where(np.isnan(values), -1, codes)
+
+
+def renumbered(numbers: Integers) -> tuple[Integers, Integers]:
+    """Whole numbers counted again from 0, skipping the absent ones; and the rows with each."""
+    return _ranked(numbers)[:2]
 
 
 @kernel
@@ -88,13 +89,13 @@ def _ranked(codes: Integers) -> tuple[Integers, Integers, Reals, int]:
     bound = 0
     for code in codes:
         bound = max(bound, code + 1)
-    rows_at, renumbered = np.zeros(bound, np.int64), np.zeros(bound, np.int64)
+    rows_at, new_code = np.zeros(bound, np.int64), np.zeros(bound, np.int64)
     for code in codes:
         rows_at[code] += 1
     counts, copula = np.zeros(bound, np.int64), np.empty(bound)
     found, below, most = 0, 0, 0
     for old in range(bound):
-        renumbered[old] = found
+        new_code[old] = found
         if rows_at[old] > 0:
             counts[found] = rows_at[old]
             copula[found] = (2 * below + rows_at[old] + 1) / (2 * len(codes) + 2)
@@ -102,5 +103,5 @@ def _ranked(codes: Integers) -> tuple[Integers, Integers, Reals, int]:
             below += rows_at[old]
             most = max(most, rows_at[old])
     for row in range(len(codes)):
-        codes[row] = renumbered[codes[row]]
+        codes[row] = new_code[codes[row]]
     return codes, counts[:found], copula[:found], most

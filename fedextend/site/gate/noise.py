@@ -13,7 +13,7 @@ from fedextend.site.gate.seat import Seat
 _SITE_VARIANCE = 0.3
 
 
-def with_own_part(vector: Integers, moved: float, rho: float, seat: Seat) -> Integers:
+def with_site_part(vector: Integers, moved: float, rho: float, seat: Seat) -> Integers:
     """With the site's part of the noise for a total that one row can move so far."""
     scale = part_scale(moved, rho, sensitivity.noisy_parts(seat.n_sites))
     # Clipped rather than refused, since a refusal would depend on the rows.

@@ -67,12 +67,12 @@ def values_or_none(sample: Sample, column: int, seat: Seat) -> Reals:
 
 def split_sums(values: Reals, seat: Seat) -> tuple[Fraction, Fraction, Fraction]:
     """Σx, then Σx² in two parts: that of the site's mean, and that of the deviations from it."""
-    deviations, mean, unit = centred(values if len(values) else np.zeros(1))
+    deviations, mean, unit = centred(values)
     squares = Fraction(float(deviations @ deviations)) * Fraction(unit) ** 2
     of_mean, moved = len(values) * mean**2, Fraction(0)
     if squares and not seat.policy.is_open:
         # The two parts still add up to the exact sum of squares, which the pooled rows share.
-        exponent = math.frexp(float(deviations.var()))[1] - _SPLIT_BITS
+        exponent = math.frexp(deviations.var())[1] - _SPLIT_BITS
         step = Fraction(2) ** exponent * Fraction(unit) ** 2
         moved = round(of_mean / step) * step - of_mean
     return len(values) * mean, of_mean + moved, squares - moved
@@ -80,11 +80,10 @@ def split_sums(values: Reals, seat: Seat) -> tuple[Fraction, Fraction, Fraction]
 
 def rough_sums(values: Reals) -> tuple[Fraction, Fraction]:
     """Σx and Σx², from a rounded mean and spread."""
-    if not len(values):
-        return Fraction(0), Fraction(0)
     deviations, mean, unit = centred(values)
     variance = Fraction(0)
-    if spread := float(deviations.std()):
+    spread = deviations.std()
+    if spread:
         step = Fraction(2) ** (math.frexp(spread)[1] - _SCALE_BITS) * Fraction(unit)
         mean = round(mean / step) * step
         variance = (round(Fraction(spread) * Fraction(unit) / step) * step) ** 2
@@ -134,10 +133,10 @@ def model_sums(sums: Reals, units: Reals) -> Integers:
 
 def model_total(values: Reals) -> Fraction:
     """Their sum, of any magnitude, to the same bits of one row's worth."""
-    exponent = math.frexp(float(np.abs(values).max(initial=0)))[1]
+    exponent = math.frexp(np.abs(values).max(initial=0))[1]
     scaled = np.ldexp(values, -exponent)
-    worth = math.frexp(float(np.abs(scaled).sum()) / max(len(values), 1))[1] - _MODEL_BITS
-    return round(math.ldexp(float(scaled.sum()), -worth)) * Fraction(2) ** (exponent + worth)
+    worth = math.frexp(np.abs(scaled).sum() / max(len(values), 1))[1] - _MODEL_BITS
+    return round(math.ldexp(scaled.sum(), -worth)) * Fraction(2) ** (exponent + worth)
 
 
 def model_triangle(matrix: Reals, rows: int) -> Integers:
