@@ -171,7 +171,8 @@ class Federation:
         settings = StudySettings(
             sites=self.sites, aggregation=self.aggregation, missing=agreed.missing, bins=agreed.bins
         )
-        if (first := self.descriptions[self.sites[0]]).names_digest:
+        first = self.descriptions[self.sites[0]]
+        if first.names_digest:
             settings["hidden_columns"] = len(first.columns)
         elif self.integer_names:
             settings["integer_names"] = self.integer_names
@@ -207,8 +208,8 @@ class Federation:
 
     def index_of(self, variable: object) -> int:
         """The schema index of a variable given by name, or by position in `variables`."""
-        if (index := self._indices.get(str(variable))) is not None:
-            return index
+        if str(variable) in self._indices:
+            return self._indices[str(variable)]
         if isinstance(variable, Integral) and 0 <= int(variable) < len(self.profiles):
             return self._indices[self.variables[int(variable)]]
         if str(variable) in (column.name for column in self.schema.roles.columns):

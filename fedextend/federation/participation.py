@@ -50,7 +50,7 @@ def for_search(federation: Federation, for_tables: bool) -> Federation:
     if not len(items):
         return federation
     cells = federation.schema.cells(items) if for_tables else np.ones(len(items))
-    allowed = _allowed(items, cells if for_tables else None, capacities, sizes)
+    allowed = _allowed(items, cells if for_tables else 0, capacities, sizes)
     order = np.lexsort((sizes.rows, allowed.sum(axis=1)))
     # Entry k is for leaving out the first k sites of that order.
     rows = np.cumsum(sizes.rows[order][::-1])[::-1]
@@ -106,14 +106,12 @@ def _typical_items(federation: Federation) -> Indices:
     )
 
 
-def _allowed(
-    items: Indices, cells: Reals | None, capacities: list[Capacity], sizes: Sizes
-) -> Flags:
+def _allowed(items: Indices, cells: Reals | int, capacities: list[Capacity], sizes: Sizes) -> Flags:
     """Whether each site is likely to answer for each item, if gaps fall independently."""
     filled = np.pad(sizes.filled, [(0, 0), (0, 1)], constant_values=1)
     rows = sizes.rows[:, None] * filled[:, items].prod(axis=2)
     allowed = rows >= np.array([[capacity.min_rows] for capacity in capacities])
     for position, capacity in enumerate(capacities):
-        if cells is not None and capacity.max_cells_per_row:
+        if capacity.max_cells_per_row:
             allowed[position] &= cells <= capacity.max_cells_per_row * rows[position]
     return allowed

@@ -127,7 +127,8 @@ def without_refusers(
         refusal.args = (f"{refusal}{every_site}{advice}",)
         raise refusal
     obstacle, companions = "", []
-    if len(rest.sites) < (fewest := fewest_sites(rest)):
+    fewest = fewest_sites(rest)
+    if len(rest.sites) < fewest:
         obstacle = f"The others' rule min_sites needs {fewest} sites. Add a site or merge two."
         if subset := _largest_subset(rest):
             obstacle, companions = "", sorted(set(rest.sites) - subset)

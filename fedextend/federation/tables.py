@@ -67,8 +67,8 @@ class PooledTables:
         is_first = firsts[order] == order
         set_of, sizes = np.cumsum(is_first) - 1, schema.cells(tables[order]).astype(np.int64)
         done = 0
-        for fetched, counts, own_sizes in self.dense(tables[order[is_first]]):
-            starts = np.cumsum(own_sizes) - own_sizes
+        for fetched, counts, fetched_sizes in self.dense(tables[order[is_first]]):
+            starts = np.cumsum(fetched_sizes) - fetched_sizes
             served = np.arange(*np.searchsorted(set_of, [done, done + len(fetched)]))
             blocks = np.cumsum(sizes[served]) // _CELLS_AT_ONCE
             for block in np.split(served, np.flatnonzero(np.diff(blocks)) + 1):

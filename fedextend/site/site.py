@@ -13,7 +13,8 @@ from fedextend.protocol.schema import Schema
 from fedextend.runtime import Abandoned, while_wanted
 from fedextend.secure.keyring import Keyring
 from fedextend.site.gate import column_rules, pinning, request_rules
-from fedextend.site.gate.audit import AuditLog
+from fedextend.site.gate.audit import AuditLog, policy_digest
+from fedextend.site.gate.audit_chain import sha256
 from fedextend.site.gate.gate import Gate
 from fedextend.site.gate.policy import Policy
 from fedextend.site.gate.state import State
@@ -45,6 +46,7 @@ class Site:
         # Of the offered columns. For the site's own use: they may be hidden.
         self.real_names = self._raw.real_names
         self._audit_log = audit_log
+        self._policy_sha256 = policy_digest(policy) if audit_log else None
         self._gate = Gate(self._raw, policy, keyring, state, threads, unfit)
         self.rows_digest, self.weightings = self._gate.rows_digest, self._gate.weightings
 
@@ -107,9 +109,9 @@ class Site:
                     request,
                     reply,
                     len(encoded),
-                    policy=self.policy,
-                    data_digest=self._gate.data_digest,
-                    answer=encoded,
+                    policy_sha256=self._policy_sha256,
+                    data_digest=self._gate.data_digest.hex(),
+                    answer_sha256=sha256(encoded),
                     budget=budget,
                     caps=caps,
                 )

@@ -66,7 +66,10 @@ def _pairs(scatter: Scatter, marked: Flags) -> list[tuple[int, int]]:
 
 
 def differ_by_site(scatter: Scatter, level: float) -> Flags:
-    """For each variable, whether any of its straight terms has means that differ by site."""
+    """For each variable, whether any of its straight terms has means that differ by site.
+
+    By one-way analysis of variance over k sites: F = (between / (k − 1)) / (within / (n − k)).
+    """
     owners, total, within = scatter.owners(), np.diag(scatter.total), np.diag(scatter.within)
     between = scatter.sites_of_variables()[owners] - 1
     free = np.maximum(np.diag(scatter.rows_of_pairs())[owners] - between - 1, 1)

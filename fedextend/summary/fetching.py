@@ -11,13 +11,14 @@ from fedextend.errors import LimitError, OptionError, warn
 from fedextend.federation.federation import Federation
 from fedextend.limits import LONG_SECONDS, MAX_REQUEST_BYTES
 from fedextend.protocol.parts import PARTS
+from fedextend.protocol.queries import Filling
 from fedextend.runtime import one_blas_thread
 from fedextend.stats.blocks import FORMS, Scatter
 from fedextend.summary.caveats import about_gaps, note_differences
 from fedextend.summary.layout import Layout, Presence, lay_out
 from fedextend.summary.private.fetching import fetch_private
 from fedextend.summary.resampling import drawn_from
-from fedextend.summary.rounds import NO_GAPS, Model, completed, fetch_scatter
+from fedextend.summary.rounds import completed, fetch_scatter
 from fedextend.summary.scales import note_no_log_scale
 from fedextend.summary.sizes import as_independent
 from fedextend.summary.summary import Summary
@@ -95,7 +96,7 @@ def _fetch(federation: Federation, on_round: Callable[[], object]) -> Summary:
         scatter, means, settled = _by_em(federation, layout, presence, on_round)
         caveats += about_gaps(federation, scatter, presence)
     else:
-        (scatter, means), settled = fetch_scatter(federation, layout, presence, NO_GAPS), True
+        (scatter, means), settled = fetch_scatter(federation, layout, presence), True
     scatter = as_independent(scatter, presence.masses)
     return Summary(scatter, means, layout, presence, settled, tuple(caveats))
 
@@ -117,7 +118,8 @@ def _missing_terms(layout: Layout, presence: Presence) -> float:
 def _warn_if_slow(layout: Layout, presence: Presence) -> None:
     missing = _missing_terms(layout, presence)
     each = missing**2 * (missing + 60) + 2 * len(layout.columns) ** 2 * min(missing, 1)
-    if (seconds := presence.rows * each * _SECONDS_A_STEP * MOST_EM_ROUNDS) > LONG_SECONDS:
+    seconds = presence.rows * each * _SECONDS_A_STEP * MOST_EM_ROUNDS
+    if seconds > LONG_SECONDS:
         warn(
             f"Filling in the missing values may take about {seconds / 60:.0f} minutes of one core. "
             "To shorten that, leave out the emptiest columns with exclude= (--exclude)."
@@ -146,11 +148,12 @@ def _fitting(federation: Federation, layout: Layout, presence: Presence, has_gap
 def _by_em(
     federation: Federation, layout: Layout, presence: Presence, on_round: Callable[[], object]
 ) -> tuple[Scatter, Reals, bool]:
+    """The scatter and means by EM for a normal model, and whether it settled. A round is a step."""
     width = len(layout.columns)
     # Of normal scores, the second curved term has about this mean, and both this variance.
     variances = np.where(layout.curved, 0.07, 1.0)
     means = np.where(layout.curved & (layout.terms[:, 0] == 2), -0.24, 0.0)
-    model = Model(np.diag(variances), means, np.eye(width))
+    model = Filling(np.diag(variances), means, np.eye(width))
     for step in range(MOST_EM_ROUNDS):
         scatter, means = fetch_scatter(federation, layout, presence, model)
         on_round()
@@ -159,7 +162,7 @@ def _by_em(
         if step and moved < _SETTLED:
             return scatter, means, True
         covariance = covariance + _LEAST_VARIANCE * np.diag(np.diag(covariance) < _LEAST_VARIANCE)
-        model = Model(covariance, means, covariance)
+        model = Filling(covariance, means, covariance)
     return scatter, means, False
 
 

@@ -1,7 +1,5 @@
 """One round of the summary: from the sites' totals to the scatter matrices."""
 
-from typing import NamedTuple
-
 import numpy as np
 from msgspec.structs import replace
 from scipy import linalg
@@ -19,45 +17,38 @@ _NEARLY_COLLINEAR = 3e-4
 _SWEEPS = 4
 
 
-class Model(NamedTuple):
-    """What the sites fill their gaps from."""
-
-    covariance: Reals
-    means: Reals
-    covariance_of_means: Reals
-
-
-NO_GAPS = Model(np.empty((0, 0)), np.empty(0), np.empty((0, 0)))
+Model = queries.Filling
 
 
 def fetch_scatter(
-    federation: Federation, layout: Layout, presence: Presence, model: Model
+    federation: Federation,
+    layout: Layout,
+    presence: Presence,
+    filling: queries.Filling | None = None,
 ) -> tuple[Scatter, Reals]:
-    """The scatter, and the study's mean of each term."""
-    width, n_variables = len(layout.columns), len(presence.present)
+    """The scatter, and the study's mean of each term. The sites fill their gaps from `filling`.
+
+    The total scatter is Σxxᵀ − n·x̄x̄ᵀ. That within sites is the sum of each site's, about its means.
+    """
+    width, n_sites = len(layout.columns), len(federation.roster)
     means, total, within, pair_rows = np.empty(0), np.empty((0, 0)), np.empty((0, 0)), None
     if width:
-        triangle = width * (width + 1) // 2
         used, rows = np.unique(layout.columns), layout.rows(federation.schema.columns)
-        if model.covariance.size:
-            means = model.means[:, None]
-            filling = queries.Filling(model.covariance, means, model.covariance_of_means)
-            rows = replace(rows, filling=filling)
+        if filling:
+            rows = replace(rows, filling=filling._replace(means=filling.means.reshape(-1, 1)))
         if presence.masses:
             rows = replace(rows, weight_unit=presence.masses.total_weight / presence.rows)
         (answer,) = federation.sender.sum(queries.Products(queries.one_each(used), rows))
-        _, sums, about_zero, about_own, overlaps = np.split(
-            answer, np.cumsum([1, width, triangle, triangle])
-        )
+        _, sums, triangles, overlaps = np.split(answer, np.cumsum([1, width, width * (width + 1)]))
+        about_zero, rounded = symmetric(from_fixed(triangles).reshape(2, -1), width)
         means = from_fixed(sums) / presence.rows
-        total = symmetric(from_fixed(about_zero), width) - presence.rows * np.outer(means, means)
+        total = about_zero - presence.rows * np.outer(means, means)
         with one_blas_thread():
-            rounded = symmetric(from_fixed(about_own), width)
-            within = _consistent(rounded, total, presence.rows, len(federation.roster))
+            within = _consistent(rounded, total, presence.rows, n_sites)
         if len(overlaps):
             pair_rows = np.minimum.outer(presence.present, presence.present).astype(float)
             pair_rows[np.ix_(used, used)] = symmetric(overlaps, len(used))
-    starts, n_sites = layout.starts(n_variables), len(federation.roster)
+    starts = layout.starts(len(presence.present))
     scatter = Scatter(
         total, within, starts, layout.curved, presence.rows, n_sites, pair_rows, presence.sites
     )
@@ -71,12 +62,13 @@ def completed(correlation: Reals, seen: Flags) -> Reals:
     """
     for _ in range(_SWEEPS):
         for known in np.unique(seen[~seen.all(axis=1)], axis=0):
-            own = (seen == known).all(axis=1)
-            given = known & ~own
+            alike = (seen == known).all(axis=1)
+            given = known & ~alike
             among = correlation[np.ix_(given, given)] + 0.01 * np.eye(given.sum())
-            slopes = np.linalg.solve(among, correlation[np.ix_(given, own)])
+            slopes = np.linalg.solve(among, correlation[np.ix_(given, alike)])
             implied = (correlation[np.ix_(~known, given)] @ slopes).clip(-1, 1)
-            correlation[np.ix_(~known, own)], correlation[np.ix_(own, ~known)] = implied, implied.T
+            correlation[np.ix_(~known, alike)] = implied
+            correlation[np.ix_(alike, ~known)] = implied.T
     return correlation
 
 

@@ -26,7 +26,7 @@ def bends_for(federation: Federation, shapes: Mapping[int, Shape]) -> dict[int, 
         federation.notes.add(catalogue.LOG_SCALE(text, chosen))
     note_no_log_scale(federation, bends, "the sites have too few values to show its shape")
     federation.notes.add(
-        *about_extremes(names, {c: own for c, own in shapes.items() if c not in bends})
+        *about_extremes(names, {c: shape for c, shape in shapes.items() if c not in bends})
     )
     return bends
 
@@ -43,5 +43,5 @@ def note_no_log_scale(federation: Federation, bent: Collection[int], why: str) -
 
 def _stated(federation: Federation) -> dict[int, str]:
     captions = federation.agreement.captions.items()
-    scales = {name: own.scale for name, own in captions if own.scale}
+    scales = {name: caption.scale for name, caption in captions if caption.scale}
     return {k: scales[name] for k, name in enumerate(federation.schema.names) if name in scales}

@@ -19,7 +19,7 @@ class Masses(NamedTuple):
 
     people: int
     total_weight: float
-    # Kish's: so many equally weighted people would be as precise.
+    # Kish's (Σw)² / Σw²: so many equally weighted people would be as precise.
     effective_people: float
     # What a person's mean keeps of the variance of independent rows: about one over the visits.
     row_share: float

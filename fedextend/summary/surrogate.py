@@ -44,9 +44,10 @@ def surrogate_rows(federation: Federation, sites: str = "pooled", rng: options.S
             "Declare it ordinal or continuous in types=, or use FedBOSS, FedBIC or FedLRT."
         )
     scatter, summary = scatter_for(federation, sites, basis=1), summary_of(federation)
-    if flat := [
-        c.name for c, width in zip(columns, np.diff(scatter.starts), strict=True) if not width
-    ]:
+    flat = [
+        federation.schema.names[index] for index in np.flatnonzero(np.diff(scatter.starts) == 0)
+    ]
+    if flat:
         raise SchemaError(f"Column {listed(flat)} hardly varies. Leave it out with exclude=.")
     pair_rows = scatter.rows_of_pairs()[np.triu_indices(len(columns))]
     count = max(int(np.quantile(pair_rows, 0.1)), 2)

@@ -106,7 +106,8 @@ def test_guarded_sites_bend_only_about_zero():
     with listening() as totals:
         assert marks(fx.discover(federation).skeleton_) == CHAIN
     with pytest.raises(fx.PolicyError, match="could single out a row"):
-        federation.sender.sum(replace(totals[-1][0], bends=((0, 2.5, 1e-9),)))
+        query = totals[-1][0]
+        federation.sender.sum(replace(query, rows=replace(query.rows, bends=((0, 2.5, 1e-9),))))
 
 
 def test_the_shared_cases(shared):

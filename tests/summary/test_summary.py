@@ -9,9 +9,10 @@ from scipy.stats import multivariate_normal
 import fedextend as fx
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
+from fedextend.protocol.queries import Filling
 from fedextend.site.compute import filling
 from fedextend.summary.fetching import summary_of
-from fedextend.summary.rounds import Model, fetch_scatter
+from fedextend.summary.rounds import fetch_scatter
 from tests.helpers import cut, normal_sites, record_messages
 
 STRICT = {"aggregation": "masked", "policy": fx.Policy.strict()}
@@ -149,7 +150,7 @@ def test_no_covariance_singles_out_a_row_with_gaps_of_its_own(policy, others):
     def mean_of_x(correlation):
         covariance = np.eye(4)
         covariance[1, 2] = covariance[2, 1] = correlation
-        model = Model(covariance, np.zeros(4), np.eye(4))
+        model = Filling(covariance, np.zeros(4), np.eye(4))
         return fetch_scatter(federation, layout, summary.presence, model)[1][1] * 470
 
     read_off = (mean_of_x(0.9) - mean_of_x(0)) / 0.9

@@ -39,7 +39,6 @@ class AuditLog:
                 f"{path} exists, is no audit log, and is kept. Name another file for the log."
             )
         self._lock = threading.Lock()
-        self._policy: tuple[Policy | None, str | None] = None, None
 
     def check_writable(self) -> None:
         with chain.locked(self._path, os.O_APPEND):
@@ -53,39 +52,33 @@ class AuditLog:
         reply: messages.Reply,
         reply_bytes: int,
         *,
-        policy: Policy | None = None,
-        data_digest: bytes | None = None,
-        answer: bytes | None = None,
+        policy_sha256: str | None = None,
+        data_digest: str | None = None,
+        answer_sha256: str | None = None,
         budget: dict[str, Any] | None = None,
         caps: dict[str, tuple[int, int]] | None = None,
     ) -> None:
         """Raises OSError unless the whole entry is on the disk."""
-        refused = isinstance(reply, messages.Failure)
         entry: dict[str, Any] = {
             "asker": asker,
             "request": type(request).__name__ if request else "Unreadable",
             "request_sha256": sha256(message),
             **_details(request),
-            "outcome": "refused" if refused else "answered",
-            "answer_bytes": 0 if refused else reply_bytes,
-            "answer_sha256": None if answer is None else sha256(answer),
-            "policy_sha256": self._digest_of(policy),
-            "data_digest": None if data_digest is None else data_digest.hex(),
+            "outcome": "answered",
+            "answer_bytes": reply_bytes,
+            "answer_sha256": answer_sha256,
+            "policy_sha256": policy_sha256,
+            "data_digest": data_digest,
         }
         if isinstance(reply, messages.Failure):
-            entry |= {"rule": reply.rule or None, "reason": reply.text}
+            entry.update(
+                outcome="refused", answer_bytes=0, rule=reply.rule or None, reason=reply.text
+            )
         if budget is not None:
             entry["budget"] = budget
         if caps:
             entry["caps"] = caps
         self._append(entry, getattr(request, "schema", None))
-
-    def _digest_of(self, policy: Policy | None) -> str | None:
-        known = self._policy
-        if policy is not known[0]:
-            text = json.dumps(policy, default=_plain, sort_keys=True)
-            known = self._policy = policy, None if policy is None else sha256(text.encode())
-        return known[1]
 
     def _append(self, entry: dict[str, Any], schema: bytes | None) -> None:
         with self._lock, self._head_file() as kept, chain.locked(self._path, os.O_APPEND) as file:
@@ -96,17 +89,15 @@ class AuditLog:
             entry["schema_sha256"] = tail.schema_sha256 if schema is None else sha256(schema)
             if schema is not None and entry["schema_sha256"] != tail.schema_sha256:
                 entry["schema"] = [_column_details(column) for column in _columns(schema)]
-            line, head = chain.sealed(
-                {
-                    "version": chain.AUDIT_VERSION,
-                    "time": datetime.datetime.now(datetime.UTC).isoformat(),
-                    **entry,
-                    "previous": tail.head or last,
-                    **({"skipped": tail.skipped} if tail.skipped else {}),
-                }
-            )
+            entry["previous"] = tail.head or last
+            if tail.skipped:
+                entry["skipped"] = tail.skipped
+            time = datetime.datetime.now(datetime.UTC).isoformat()
+            line, head = chain.sealed({"version": chain.AUDIT_VERSION, "time": time, **entry})
             # A full disk can leave half an entry, which must not swallow the next one.
-            file.write(b"\n" * chain.ends_mid_line(file) + line + b"\n")
+            if chain.ends_mid_line(file):
+                file.write(b"\n")
+            file.write(line + b"\n")
             chain.sync(file)
             if kept:
                 kept.seek(0)
@@ -121,6 +112,10 @@ class AuditLog:
                 with contextlib.suppress(OSError):
                     kept = stack.enter_context(chain.locked(chain.head_path(self._path)))
             yield kept
+
+
+def policy_digest(policy: Policy) -> str:
+    return sha256(json.dumps(policy, default=_plain, sort_keys=True).encode())
 
 
 def _plain(value: Any) -> Any:

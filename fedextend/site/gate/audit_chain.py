@@ -116,19 +116,19 @@ def ends_mid_line(file: BinaryIO) -> bool:
 
 
 def _lines_backwards(file: BinaryIO) -> Iterator[bytes]:
-    if not (size := file.seek(0, os.SEEK_END)):
+    end = file.seek(0, os.SEEK_END)
+    if not end:
         return
-    end = size if ends_mid_line(file) else size - 1
-    pieces: list[bytes] = []
+    if not ends_mid_line(file):
+        end -= 1
+    partial = b""
     while end:
-        start = file.seek(max(end - _BLOCK_BYTES, 0))
-        first, *rest = file.read(end - start).split(b"\n")
-        for piece in reversed(rest):
-            yield b"".join([piece, *reversed(pieces)])
-            pieces = []
-        pieces.append(first)
+        # The blocks grow with the line, so that a long one is not copied many times.
+        start = file.seek(max(end - _BLOCK_BYTES - len(partial), 0))
+        partial, *lines = (file.read(end - start) + partial).split(b"\n")
+        yield from reversed(lines)
         end = start
-    yield b"".join(reversed(pieces))
+    yield partial
 
 
 @contextlib.contextmanager

@@ -117,7 +117,8 @@ class Gate:
             raise SiteError("the request is malformed.")
         if request.aggregation == "plain":
             return
-        if (keyring := self._keyring) is None:
+        keyring = self._keyring
+        if keyring is None:
             raise SiteError("it has no keys for secure sums. Serve it with a study file and a key.")
         roster = tuple(sorted(set(keyring.roster) & set(request.roster)))
         if (

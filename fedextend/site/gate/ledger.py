@@ -10,6 +10,7 @@ import numpy as np
 
 from fedextend.arrays import Integers
 from fedextend.errors import PolicyError, SiteError
+from fedextend.figures import number
 from fedextend.protocol.codec import decode_schema
 from fedextend.protocol.ledger_keys import question_key, reading_key
 from fedextend.protocol.messages import Budget, Paid, Sum
@@ -17,7 +18,7 @@ from fedextend.protocol.queries import Histograms, Products
 from fedextend.secure import noise
 from fedextend.secure.keyring import Keyring
 from fedextend.site.gate.policy import Policy
-from fedextend.site.gate.state import State
+from fedextend.site.gate.state import State, value_of
 
 # A site without a budget of its own joins the private summary of others up to this one, so that
 # the noisy queries are no way round its rules.
@@ -35,13 +36,15 @@ class Ledger:
     def __init__(self, state: State, policy: Policy, keyring: Keyring | None = None) -> None:
         self._state, self._noted_exact = state, False
         self._study = keyring.masker.study_digest if keyring else b""
-        self._own = (policy.epsilon, policy.delta) if policy.epsilon and policy.delta else None
-        if self._own:
+        self._site_budget = (
+            (policy.epsilon, policy.delta) if policy.epsilon and policy.delta else None
+        )
+        if self._site_budget:
             # A site that lacks the sampler is to fail at its start.
             noise.opendp()
 
     def budget(self, in_full: bool = False) -> Budget:
-        epsilon, delta = self._own or _FOR_OTHERS
+        epsilon, delta = self._site_budget or _FOR_OTHERS
         with self._state.transaction() as database:
             rows = database.execute("SELECT reading, whole, rho FROM released ORDER BY whole")
             paid = tuple(Paid(reading.removesuffix(self._study), *cost) for reading, *cost in rows)
@@ -55,9 +58,9 @@ class Ledger:
             logged = None
             # Without its state the site refuses, and that must still be logged.
             with contextlib.suppress(SiteError):
-                if self._own:
+                if self._site_budget:
                     rho = _spent(held.enter_context(self._state.transaction()))
-                    epsilon, delta = self._own
+                    epsilon, delta = self._site_budget
                     logged = {"epsilon": epsilon, "delta": delta, "rho_spent": rho}
                     logged["epsilon_spent"] = round(noise.epsilon_of(rho, delta), 4)
             yield logged
@@ -72,7 +75,7 @@ class Ledger:
     def gave_exact_answers(self) -> bool:
         with self._state.transaction() as database:
             # An older state has no such note, but a masked answer that cost nothing had no noise.
-            masked = database.execute("SELECT 1 FROM masked").fetchone()
+            masked = value_of(database, "SELECT 1 FROM masked")
             return bool(_fact(database, "exact") or (masked and not _spent(database)))
 
     def release(self, request: Sum, position: int, compute: Callable[[], Integers]) -> Integers:
@@ -92,12 +95,14 @@ class Ledger:
         with self._state.transaction() as database:
             if request.ledgers and request.ledgers[position:][:1] != (_identity(database),):
                 raise SiteError("its ledger is not the one that the request names. Start over.")
-            if (earlier := self._earlier(database, keys, query.noise.rho)) is not None:
+            earlier = self._earlier(database, keys, query.noise.rho)
+            if earlier is not None:
                 return earlier
         answer = compute()
         with self._state.transaction() as database:
             # Another analyst may have asked, or spent, in the meantime.
-            if (earlier := self._earlier(database, keys, query.noise.rho)) is not None:
+            earlier = self._earlier(database, keys, query.noise.rho)
+            if earlier is not None:
                 return earlier
             row = keys[0], reading, *query.noise, answer.astype("<i8").tobytes()
             database.execute("INSERT INTO released VALUES (?, ?, ?, ?, ?)", row)
@@ -107,15 +112,15 @@ class Ledger:
         self, database: sqlite3.Connection, keys: list[bytes], rho: float
     ) -> Integers | None:
         """The answer that was given before, or None if a new one can be paid for."""
-        stored = database.execute("SELECT answer FROM released WHERE query IN (?, ?)", keys)
-        if found := stored.fetchone():
-            return np.frombuffer(found[0], "<i8").astype(np.int64)
-        epsilon, delta = self._own or _FOR_OTHERS
+        stored = value_of(database, "SELECT answer FROM released WHERE query IN (?, ?)", *keys)
+        if stored is not None:
+            return np.frombuffer(stored, "<i8").astype(np.int64)
+        epsilon, delta = self._site_budget or _FOR_OTHERS
         left = noise.rho_of(epsilon, delta) - _spent(database)
         if rho > left:
             raise PolicyError(
-                f"its budget of epsilon {epsilon:g} has {noise.epsilon_of(left, delta):.3g} left, "
-                "which is too little. Use the summary that was saved, or ask for less.",
+                f"its budget of epsilon {epsilon:g} has {number(noise.epsilon_of(left, delta))} "
+                "left, which is too little. Use the summary that was saved, or ask for less.",
                 "epsilon",
             )
         return None
@@ -134,5 +139,4 @@ def _fact(database: sqlite3.Connection, name: str, first_value: bytes = b"") -> 
     database.execute("CREATE TABLE IF NOT EXISTS ledger (fact TEXT PRIMARY KEY, value BLOB)")
     if first_value:
         database.execute("INSERT OR IGNORE INTO ledger VALUES (?, ?)", (name, first_value))
-    found = database.execute("SELECT value FROM ledger WHERE fact = ?", (name,)).fetchone()
-    return found[0] if found else b""
+    return value_of(database, "SELECT value FROM ledger WHERE fact = ?", name) or b""

@@ -37,7 +37,8 @@ def few_levels(sample: Sample, query: queries.Query, seat: Seat) -> None:
 
 def enough_rows(sample: Sample, query: queries.Query, seat: Seat, share: float = 1) -> None:
     """`share` is the part of an item's rows that the answer rests on."""
-    if least := seat.policy.min_rows:
+    least = seat.policy.min_rows
+    if least:
         broken = np.round(share * seat.policy.counted(sample.sizes(query.columns))) < least
         _refuse(sample, query, broken, "min_rows", f"leave fewer than {least} complete rows")
 
@@ -72,7 +73,8 @@ def bounded_search(
 
 def few_bins(sample: Sample, query: queries.Histograms, seat: Seat) -> None:
     """Each item seeks one cut point, so a column's items make its levels."""
-    if (most := seat.policy.max_levels) is None:
+    most = seat.policy.max_levels
+    if most is None:
         return
     items = np.bincount(query.columns[:, 0])
     if items.max() * math.ceil(query.cuts.shape[1] / _CUTS_OF_A_BRACKET) >= most:
@@ -86,7 +88,8 @@ def few_bins(sample: Sample, query: queries.Histograms, seat: Seat) -> None:
 def check_width(sample: Sample, query: queries.Query, policy: Policy) -> None:
     """The plan's limit, which holds for every query."""
     kind, name = query.kind, type(query).__name__
-    if (most := policy.widest_table(kind, name)) is None:
+    most = policy.widest_table(kind, name)
+    if most is None:
         return
     wide = query.columns[(query.columns != PAD).sum(axis=1) > most]
     if kind == "moments" and len(wide):

@@ -9,6 +9,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from fedextend.errors import PolicyError, SiteError
@@ -27,6 +28,8 @@ _LATER_TABLES = (
     "weightings (question BLOB PRIMARY KEY, answer BLOB NOT NULL)",
     "answered_from (digest BLOB NOT NULL)",
 )
+_ANSWERS_GIVEN = "SELECT count(*) FROM asked WHERE analyst = ?"
+_ROWS_DIGEST = "SELECT digest FROM answered_from"
 _WAIT_SECONDS = 30
 
 
@@ -51,8 +54,7 @@ class State:
         asked = analyst, hashlib.sha256(body).digest()
         with self.transaction() as database:
             added = database.execute("INSERT OR IGNORE INTO asked VALUES (?, ?)", asked)
-            counted = database.execute("SELECT count(*) FROM asked WHERE analyst = ?", (analyst,))
-            if added.rowcount and counted.fetchone()[0] > cap:
+            if added.rowcount and value_of(database, _ANSWERS_GIVEN, analyst) > cap:
                 raise PolicyError(
                     f"you have had the {cap:,} answers that it gives one analyst. Ask its steward "
                     "to raise the cap.",
@@ -61,18 +63,18 @@ class State:
 
     def answers_given(self, analyst: str) -> int:
         with self.transaction() as database:
-            counted = database.execute("SELECT count(*) FROM asked WHERE analyst = ?", (analyst,))
-            return int(counted.fetchone()[0])
+            return value_of(database, _ANSWERS_GIVEN, analyst)
 
     def knows_other_rows(self, digest: bytes) -> bool:
         """Whether the site has answered from rows that have another digest."""
         with self.transaction() as database:
-            return _rows(database) not in (None, digest)
+            return value_of(database, _ROWS_DIGEST) not in (None, digest)
 
     def hold_to_rows(self, digest: bytes) -> None:
         """The same total before and after a change differs by the records that changed."""
         with self.transaction() as database:
-            if (first := _rows(database)) is None:
+            first = value_of(database, _ROWS_DIGEST)
+            if first is None:
                 database.execute("INSERT INTO answered_from VALUES (?)", (digest,))
             elif first != digest:
                 raise SiteError(
@@ -89,8 +91,7 @@ class State:
         request = hashlib.sha256(body).digest()
         with self.transaction() as database:
             database.execute("INSERT OR IGNORE INTO masked VALUES (?, ?)", (request, answer))
-            first = database.execute("SELECT answer FROM masked WHERE request = ?", (request,))
-            if first.fetchone()[0] != answer:
+            if value_of(database, "SELECT answer FROM masked WHERE request = ?", request) != answer:
                 raise SiteError(
                     "it has answered this very request before, and its data or policy changed "
                     "since. Connect again and start over."
@@ -130,20 +131,21 @@ def state_path(folder: FilePath, site: str) -> Path:
     return Path(folder, f"{quote(site, safe='')}.state.sqlite")
 
 
-def _rows(database: sqlite3.Connection) -> bytes | None:
-    found = database.execute("SELECT digest FROM answered_from").fetchone()
+def value_of(database: sqlite3.Connection, select: str, *parameters: object) -> Any:
+    """The first value that a statement finds, or None."""
+    found = database.execute(select, parameters).fetchone()
     return found[0] if found else None
 
 
 def _prepare(database: sqlite3.Connection) -> None:
-    (version,) = database.execute("PRAGMA user_version").fetchone()
+    version = value_of(database, "PRAGMA user_version")
     if version > STATE_VERSION:
         raise SiteError(
             f"its state file has format version {version}, and this release reads up to version "
             f"{STATE_VERSION}. Upgrade fedextend."
         )
     if not version:
-        if database.execute("SELECT 1 FROM sqlite_master").fetchone():
+        if value_of(database, "SELECT 1 FROM sqlite_master"):
             raise SiteError("its state file is another program's database. Name another file.")
         for table in _TABLES:
             database.execute(f"CREATE TABLE {table} WITHOUT ROWID")

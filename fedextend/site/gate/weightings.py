@@ -16,7 +16,7 @@ from fedextend.protocol import codec
 from fedextend.protocol.messages import Sum
 from fedextend.protocol.queries import Query
 from fedextend.site.gate.policy import Policy
-from fedextend.site.gate.state import State
+from fedextend.site.gate.state import State, value_of
 
 LEAST_DEFAULT_CAP = 200
 _ROWS_PER_WEIGHTING = 4
@@ -91,4 +91,4 @@ class Weightings:
 
 
 def _used(database: sqlite3.Connection) -> int:
-    return int(database.execute("SELECT count(*) FROM weightings").fetchone()[0])
+    return value_of(database, "SELECT count(*) FROM weightings")

@@ -66,20 +66,18 @@ def _histograms(
 def _lay_out(federation: Federation, purchase: Purchase) -> tuple[Layout, Presence]:
     """A range is often far wider than the data, so the second histograms zoom in."""
     columns, windows = federation.schema.columns, windows_of(federation)
-    if federation.schema.levels.all():
-        counts, deviation = _histograms(federation, purchase, 0, windows)
-    else:
-        first, deviation = _histograms(federation, purchase, 0, windows)
+    counts, deviation = _histograms(federation, purchase, 0, windows)
+    if not federation.schema.levels.all():
         for index in np.flatnonzero(federation.schema.levels == 0):
-            windows[index] = denoising.zoomed(first[index], windows[index], deviation)
-        counts, _ = _histograms(federation, purchase, 1, windows)
+            windows[index] = denoising.zoomed(counts[index], windows[index], deviation)
+        again, _ = _histograms(federation, purchase, 1, windows)
         counts = [
-            (own + earlier) / 2 if column.levels else own
-            for column, own, earlier in zip(columns, counts, first, strict=True)
+            (second + first) / 2 if column.levels else second
+            for column, first, second in zip(columns, counts, again, strict=True)
         ]
-    totals, weights = [own.sum() for own in counts], [1 / len(own) for own in counts]
+    totals, weights = [bins.sum() for bins in counts], [1 / len(bins) for bins in counts]
     rows = max(round(np.average(totals, weights=weights)), 2)
-    gaps = np.array([own[-1] * (own[-1] > CLEAR * deviation) for own in counts])
+    gaps = np.array([bins[-1] * (bins[-1] > CLEAR * deviation) for bins in counts])
     blocks: dict[int, list[Term]] = {
         index: _level_terms(column, counts[index][:-1], deviation, federation)
         if column.levels

@@ -6,6 +6,7 @@ import numpy as np
 
 from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
+from fedextend.figures import number
 from fedextend.protocol import sensitivity
 from fedextend.protocol.sensitivity import MEAN_SHARE, OTHER_WEIGHT, UNIT
 from fedextend.secure import noise
@@ -33,7 +34,10 @@ def slack(n_terms: int, rows: float, rho: float) -> float:
 
 
 def weakest_edge(worth: float, n_variables: int) -> float:
-    """The partial correlation at which an edge just pays its way in FedBOSS's score."""
+    """The partial correlation at which an edge just pays its way in FedBOSS's score.
+
+    It solves −n log(1 − r²) = log n + 2 log((p − 3) / 2), for n rows' worth and p variables.
+    """
     cost = math.log(max(worth, 2)) + 2 * math.log(max((n_variables - 3) / 2, 1))
     return math.sqrt(-math.expm1(-cost / max(worth, 1)))
 
@@ -53,7 +57,7 @@ def forecast(federation: Federation, rows: float, rho: float, epsilon: float, fo
     weakest = weakest_edge(worth(rows), len(levels))
     text = (
         f"With about {rows:,.0f} rows and {len(levels)} columns, a summary at epsilon "
-        f"{epsilon:.3g} may be worth {worth(rows):,.0f} rows without noise. It may show edges "
+        f"{number(epsilon)} may be worth {worth(rows):,.0f} rows without noise. It may show edges "
         f"down to a partial correlation of about {weakest:.2f}."
     )
     if weakest > _TOO_WEAK and not force:

@@ -12,6 +12,7 @@ from fedextend.errors import PolicyError, sites_named
 from fedextend.federation.budgets import ledgers_now, rho_left
 from fedextend.federation.federation import Federation
 from fedextend.federation.sums import added
+from fedextend.figures import number
 from fedextend.protocol import queries
 from fedextend.protocol.ledger_keys import reading_key
 from fedextend.protocol.messages import Budget, Share
@@ -47,9 +48,9 @@ class Purchase:
 
     def __init__(self, federation: Federation, epsilon: float | None, force: bool) -> None:
         self._federation, self._force = federation, force
-        budgets = [own.budget for own in federation.descriptions.values() if own.budget]
-        self.delta = min(own.delta for own in budgets)
-        self._count_rho = _COUNT_SHARE * min(own.rho for own in budgets)
+        budgets = [site.budget for site in federation.policies.sites if site.budget]
+        self.delta = min(budget.delta for budget in budgets)
+        self._count_rho = _COUNT_SHARE * min(budget.rho for budget in budgets)
         self._budgets = ledgers_now(federation.channel)
         self.cost = self._resumed(epsilon) or self._afresh(epsilon)
 
@@ -164,12 +165,13 @@ class Purchase:
         )
 
     def _require_left(self, epsilon: float | None) -> None:
-        if (left := self._left) and (epsilon is None or self._reaches(left, epsilon)):
+        left = self._left
+        if left and (epsilon is None or self._reaches(left, epsilon)):
             return
-        short = sorted(site for site, own in self._budgets.items() if rho_left([own]) <= left)
+        short = sorted(site for site, budget in self._budgets.items() if rho_left([budget]) <= left)
         other = "Ask for that or less" if left else "Ask the stewards for a larger budget"
         raise PolicyError(
-            f"{sites_named(short, 'has', 'have')} epsilon {self._in_epsilon(left):.3g} left "
+            f"{sites_named(short, 'has', 'have')} epsilon {number(self._in_epsilon(left))} left "
             f"under the rule epsilon, which is too little. {other}, or use load_summary "
             "(--summary) on the summary that was saved.",
             "epsilon",
@@ -217,5 +219,5 @@ def windows_of(federation: Federation) -> Reals:
 
 def _stated_rows(federation: Federation) -> int:
     """As the stewards have published them or, in process, as the analyst has them anyway."""
-    stated = [own.capacity.rows for own in federation.descriptions.values()]
+    stated = [capacity.rows for capacity in federation.policies.capacities]
     return sum(stated) if all(stated) else federation.channel.rows_in_process

@@ -1,6 +1,8 @@
 """A private summary on disk, so that the budget which it cost is not lost with the process."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from operator import methodcaller
 from typing import Any, get_args
 
 import msgspec
@@ -19,9 +21,9 @@ from fedextend.summary.private.stored_form import SUMMARY_VERSION, StoredSummary
 from fedextend.summary.summary import Summary
 
 
+@dataclass
 class _NoSites:
-    def __init__(self, sites: tuple[str, ...]) -> None:
-        self.sites = sites
+    sites: tuple[str, ...]
 
     def exchange(self, messages: Mapping[str, bytes], heavy: bool) -> Iterator[tuple[str, bytes]]:
         raise SiteError(
@@ -55,7 +57,8 @@ def save_summary(federation: Federation, path: storage.FilePath) -> None:
     content = federation.memory.recall("loaded summary") or msgspec.convert(
         fields, StoredSummary, from_attributes=True
     )
-    outputs.write_file(path, "summary.json", msgspec.json.encode(content, enc_hook=_listed) + b"\n")
+    text = msgspec.json.encode(content, enc_hook=methodcaller("tolist"))
+    outputs.write_file(path, "summary.json", text + b"\n")
 
 
 def load_summary(path: storage.FilePath) -> Federation:
@@ -76,10 +79,6 @@ def load_summary(path: storage.FilePath) -> Federation:
     federation.memory.remember("private summaries", lambda: [stored.summary])
     federation.memory.remember("loaded summary", lambda: content)
     return federation
-
-
-def _listed(value: Any) -> Any:
-    return value.tolist()
 
 
 def _array(form: Any, value: Any) -> Any:
