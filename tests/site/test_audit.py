@@ -102,7 +102,9 @@ def test_cuts_are_visible_and_long_arrays_summarised(tmp_path):
 def test_the_digests_follow_the_policy_and_the_data(tmp_path):
     for seed, min_rows in ((0, 5), (0, 5), (0, 6), (1, 6)):
         fx.federate([discrete_table(seed)], policy=fx.Policy(min_rows=min_rows), audit_dir=tmp_path)
-    described = [own for own in entries(tmp_path / "site1.jsonl") if own["request"] == "Describe"]
+    described = [
+        entry for entry in entries(tmp_path / "site1.jsonl") if entry["request"] == "Describe"
+    ]
     for name, expected in (("policy_sha256", [0, 0, 2, 2]), ("data_digest", [0, 0, 0, 3])):
         digests = [entry[name] for entry in described]
         assert list(map(digests.index, digests)) == expected

@@ -123,8 +123,8 @@ def test_merging_keeps_the_stricter_of_each_rule():
 
 
 def test_merging_matches_columns_as_a_site_does():
-    planned, own = fx.Policy(columns=["Arm", "X", "y"]), fx.Policy(columns=["arm", "x", "z"])
-    for both in planned.within(own), own.within(planned):
+    planned, local = fx.Policy(columns=["Arm", "X", "y"]), fx.Policy(columns=["arm", "x", "z"])
+    for both in planned.within(local), local.within(planned):
         assert sorted(Site(TABLE, both).real_names) == ["arm", "x"]
 
 

@@ -123,8 +123,8 @@ def test_a_site_that_lacks_a_pinned_column_must_say_so():
     tables[0] = tables[0].drop(columns="age")
     with pytest.raises(fx.SchemaError, match=r"site1.*lacks column 'age'"):
         fx.federate(tables, aggregation="masked", policy=policy)
-    own = fx.Policy.guarded(BOOK, columns=list(tables[0]))
-    policies = {"site1": own, "site2": policy, "site3": policy}
+    local = fx.Policy.guarded(BOOK, columns=list(tables[0]))
+    policies = {"site1": local, "site2": policy, "site3": policy}
     federation = fx.federate(tables, aggregation="masked", policy=policies, all_columns=True)
     assert federation.completeness()["age"] == (600, 300)
 

@@ -31,10 +31,10 @@ def plain_hiton(codes, levels, target, marginals, alpha):
         tests = (g_test(codes, levels, [target, column, *given]) for given in sets)
         return any(test and test[1] > alpha for test in tests)
 
-    own = {sum(pair) - target: test for pair, test in marginals.items() if target in pair}
+    tested = {sum(pair) - target: test for pair, test in marginals.items() if target in pair}
     members = []
-    for newest in sorted(own, key=lambda column: (-round(own[column][0], 8), column)):
-        if own[newest][1] <= alpha and not separable(newest, members):
+    for newest in sorted(tested, key=lambda column: (-round(tested[column][0], 8), column)):
+        if tested[newest][1] <= alpha and not separable(newest, members):
             members.append(newest)
             for column in members[-2::-1]:
                 if separable(column, members):
@@ -64,5 +64,5 @@ def test_neighbours_and_weight_equal_the_plain_algorithm(seed, monkeypatch):
 
     found = learn_neighbourhoods(coded_from(codes, levels), alpha, 2)
     assert any(expected)
-    assert [own.tolist() for own in found.neighbours] == expected
+    assert [each.tolist() for each in found.neighbours] == expected
     assert found.weight == pytest.approx(np.mean(credits), abs=1e-8)

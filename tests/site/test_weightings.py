@@ -70,11 +70,11 @@ def test_the_default_cap_follows_the_study():
 
 
 def test_only_the_plan_raises_the_cap(tmp_path):
-    (own := tmp_path / "own.toml").write_text("max_weightings = 5000")
+    (local := tmp_path / "own.toml").write_text("max_weightings = 5000")
     plan = fx.Policy.guarded(BOOK, max_weightings=900).rules()
-    assert policy_in_force(own, plan).max_weightings == 900
+    assert policy_in_force(local, plan).max_weightings == 900
     with pytest.raises(fx.OptionError, match="max_weightings"):
-        policy_in_force(own, fx.Policy.guarded(BOOK).rules())
+        policy_in_force(local, fx.Policy.guarded(BOOK).rules())
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def test_after_one_ledger_is_lost_the_others_pay_again(tmp_path):
     summary_of(private(tmp_path), 1)
     lose(tmp_path, "b")
     again = private(tmp_path)
-    assert "repeated_summary" not in [own.kind for own in summary_of(again, 1).caveats]
+    assert "repeated_summary" not in [caveat.kind for caveat in summary_of(again, 1).caveats]
     twice = noise.epsilon_of(2 * noise.rho_of(1, 1e-6), 1e-6)
     assert again.budget.spent.tolist() == pytest.approx([twice, 1, twice], abs=1e-3)
 
@@ -97,8 +97,8 @@ def test_a_stored_answer_is_given_only_under_its_own_ledgers_or_study(tmp_path):
         ask(summed(ledgers, **options), **options)
         return round(ask(Describe()).budget.rho_spent / 0.01)
 
-    own = ask(Describe(ledger=True)).budget.identity
-    asked = [(own, b"b", b"c"), (own, b"b", b"c"), (own, b"new", b"c"), (), ()]
+    identity = ask(Describe(ledger=True)).budget.identity
+    asked = [(identity, b"b", b"c"), (identity, b"b", b"c"), (identity, b"new", b"c"), (), ()]
     assert [answers_paid_after(ledgers) for ledgers in asked] == [1, 1, 2, 3, 3]
     assert answers_paid_after((), keyring=deal_keyrings("abc", None)["a"]) == 4
     # The very same request would meet fresh noise under the same mask.

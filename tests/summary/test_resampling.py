@@ -27,7 +27,7 @@ def test_drawn_scatters_vary_as_those_of_real_subsamples(n_sites):
     real = [scatter_of([rng.permutation(rows)[:320] for rows in sites]) for _ in range(400)]
     drawn = [subsampled(scatter_of(sites), seed) for seed in range(400)]
     assert drawn[0].rows == real[0].rows
-    for part in (lambda own: own.within, lambda own: own.total - own.within):
+    for part in (lambda drawn: drawn.within, lambda drawn: drawn.total - drawn.within):
         expected, found = (np.array(list(map(part, scatters))) for scatters in (real, drawn))
         spread = expected.std(axis=0)
         assert (np.abs(found.mean(axis=0) - expected.mean(axis=0)) < 0.3 * spread).all()
@@ -38,7 +38,7 @@ def test_drawn_scatters_vary_as_those_of_real_subsamples(n_sites):
 def test_a_guarded_study_resamples_with_no_further_round(missing):
     sites = fx.datasets.simulated_study("shifted", 8, 3, 50).sites.values()
     rng = np.random.default_rng(0)
-    sites = [own.mask(rng.random(own.shape) < missing) for own in sites]
+    sites = [site.mask(rng.random(site.shape) < missing) for site in sites]
     policy = fx.Policy.guarded({name: {"type": "continuous"} for name in sites[0]})
     federation = fx.federate(sites, aggregation="masked", policy=policy)
     plain = fx.FedBOSS(n_restarts=2, show_progress=False).fit(federation)

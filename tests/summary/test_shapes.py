@@ -56,7 +56,7 @@ def test_a_typo_is_named_by_check_the_search_and_the_effect(tmp_path):
         fx.estimate_effect(federation, "treated", "bp", adjust_for=["weight"]),
         fx.regress(federation, "bp", "weight"),
     ]
-    assert [said(own, "extreme_values") for own in results] == [[("weight",)]] * 4
+    assert [said(result, "extreme_values") for result in results] == [[("weight",)]] * 4
     assert not said(fx.regress(federation, "bp", "treated"), "extreme_values")
     rows.assign(site=rows.index % 3).to_csv(tmp_path / "rows.csv", index=False)
     text = command("check", tmp_path / "rows.csv", "--site-column", "site").output
@@ -76,7 +76,7 @@ def test_ordinary_columns_are_left_alone_at_any_magnitude(seed, unit, rows):
         "g": rng.gamma(4, 1, 3 * rows),
     }
     shapes = shapes_of(fx.federate(cut(unit * pd.DataFrame(columns), 3), "continuous"), range(3))
-    assert [own.is_skewed or own.rests_on_few_rows for own in shapes.values()] == [False] * 3
+    assert [shape.is_skewed or shape.rests_on_few_rows for shape in shapes.values()] == [False] * 3
     expected = np.quantile(columns["n"], [0.06, 0.3, 0.7, 0.94])
     np.testing.assert_allclose(np.divide(shapes[1].percentiles, unit), expected, atol=0.4)
 
@@ -105,8 +105,8 @@ def test_guarded_sites_bend_only_about_zero():
     federation = fx.federate(cut(np.exp(1.5 * chain()), 3), None, "masked", policy)
     with listening() as totals:
         assert marks(fx.discover(federation).skeleton_) == CHAIN
+    query = totals[-1][0]
     with pytest.raises(fx.PolicyError, match="could single out a row"):
-        query = totals[-1][0]
         federation.sender.sum(replace(query, rows=replace(query.rows, bends=((0, 2.5, 1e-9),))))
 
 
@@ -134,4 +134,4 @@ def test_a_fits_warning_points_at_its_caller():
     table = pd.DataFrame(np.exp(2 * np.random.default_rng(0).normal(size=(900, 2))))
     with pytest.warns(fx.FedExtendWarning, match="skewed") as warned:
         fx.discover(cut(table, 3), show_progress=False)
-    assert {own.filename for own in warned} == {__file__}
+    assert {warning.filename for warning in warned} == {__file__}

@@ -35,8 +35,8 @@ def test_both_scatters_are_those_of_the_rows_at_any_scale(exponent, offset, seed
     total, within = linear(fx.federate(sites))
     pooled, unit = pd.concat(sites), 10.0 ** (2 * exponent)
     assert total / unit == pytest.approx(pooled.cov().to_numpy() * 241 / unit, abs=1e-3)
-    own = sum(site.cov().to_numpy() * (len(site) - 1) for site in sites)
-    assert within / unit == pytest.approx(own / unit, abs=0.1)
+    of_sites = sum(site.cov().to_numpy() * (len(site) - 1) for site in sites)
+    assert within / unit == pytest.approx(of_sites / unit, abs=0.1)
 
 
 @pytest.mark.parametrize("gaps", [False, True])
@@ -118,10 +118,10 @@ def test_em_reaches_the_maximum_of_the_likelihood():
         factor = np.array([[p[2], 0], [p[3], p[4]]])
         cov = factor @ factor.T
         return -sum(
-            multivariate_normal(p[:2][own], cov[np.ix_(own, own)])
-            .logpdf(rows[(seen == own).all(axis=1)][:, own])
+            multivariate_normal(p[:2][has], cov[np.ix_(has, has)])
+            .logpdf(rows[(seen == has).all(axis=1)][:, has])
             .sum()
-            for own in np.array([[True, True], [True, False], [False, True]])
+            for has in np.array([[True, True], [True, False], [False, True]])
         )
 
     best = minimize(loss, [1, 2, 1, 0.5, 1]).x
