@@ -9,9 +9,10 @@ from scipy.stats import multivariate_normal
 import fedextend as fx
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
+from fedextend.protocol.queries import Filling
 from fedextend.site.compute import filling
 from fedextend.summary.fetching import summary_of
-from fedextend.summary.rounds import Model, fetch_scatter
+from fedextend.summary.rounds import fetch_scatter
 from tests.helpers import cut, normal_sites, record_messages
 
 STRICT = {"aggregation": "masked", "policy": fx.Policy.strict()}
@@ -34,8 +35,8 @@ def test_both_scatters_are_those_of_the_rows_at_any_scale(exponent, offset, seed
     total, within = linear(fx.federate(sites))
     pooled, unit = pd.concat(sites), 10.0 ** (2 * exponent)
     assert total / unit == pytest.approx(pooled.cov().to_numpy() * 241 / unit, abs=1e-3)
-    own = sum(site.cov().to_numpy() * (len(site) - 1) for site in sites)
-    assert within / unit == pytest.approx(own / unit, abs=0.1)
+    of_sites = sum(site.cov().to_numpy() * (len(site) - 1) for site in sites)
+    assert within / unit == pytest.approx(of_sites / unit, abs=0.1)
 
 
 @pytest.mark.parametrize("gaps", [False, True])
@@ -117,10 +118,10 @@ def test_em_reaches_the_maximum_of_the_likelihood():
         factor = np.array([[p[2], 0], [p[3], p[4]]])
         cov = factor @ factor.T
         return -sum(
-            multivariate_normal(p[:2][own], cov[np.ix_(own, own)])
-            .logpdf(rows[(seen == own).all(axis=1)][:, own])
+            multivariate_normal(p[:2][has], cov[np.ix_(has, has)])
+            .logpdf(rows[(seen == has).all(axis=1)][:, has])
             .sum()
-            for own in np.array([[True, True], [True, False], [False, True]])
+            for has in np.array([[True, True], [True, False], [False, True]])
         )
 
     best = minimize(loss, [1, 2, 1, 0.5, 1]).x
@@ -149,7 +150,7 @@ def test_no_covariance_singles_out_a_row_with_gaps_of_its_own(policy, others):
     def mean_of_x(correlation):
         covariance = np.eye(4)
         covariance[1, 2] = covariance[2, 1] = correlation
-        model = Model(covariance, np.zeros(4), np.eye(4))
+        model = Filling(covariance, np.zeros(4), np.eye(4))
         return fetch_scatter(federation, layout, summary.presence, model)[1][1] * 470
 
     read_off = (mean_of_x(0.9) - mean_of_x(0)) / 0.9
