@@ -15,8 +15,8 @@ import pandas as pd
 import fedextend as fx
 from benchmarks.common import Run, repeat_in_parallel
 from fedextend.citests.base import PVALUE, tells_nothing
+from fedextend.citests.registry import TESTS, make_test, parameters_of, test_named
 from fedextend.citests.sparse import SPARSE, TableTest
-from fedextend.discovery.registry import TESTS, make_test, parameters_of, test_named
 from fedextend.protocol.queries import padded
 
 STUDIES = ("stroke", "heart", "sachs")

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedextend.citests.registry import default_test_name as default_test_name
 from fedextend.discovery.ballots import are_too_small
 from fedextend.discovery.registry import method_named
 from fedextend.errors import listed

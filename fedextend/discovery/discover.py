@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from fedextend.citests.base import FederatedTest
+from fedextend.citests.registry import default_test_name
 from fedextend.discovery import registry
-from fedextend.discovery.choosing import choose, default_test_name
+from fedextend.discovery.choosing import choose
 from fedextend.discovery.estimator import FederatedEstimator
 from fedextend.discovery.settings import Settings, SettingsOfTest
 from fedextend.errors import OptionError

@@ -5,11 +5,7 @@ A class is imported when it is asked for, so that the command line can list the 
 
 from typing import TYPE_CHECKING
 
-from fedextend.citests.registry import TESTS as TESTS
 from fedextend.citests.registry import class_named
-from fedextend.citests.registry import make_test as make_test
-from fedextend.citests.registry import parameters_of as parameters_of
-from fedextend.citests.registry import test_named as test_named
 
 if TYPE_CHECKING:
     from fedextend.discovery.estimator import FederatedEstimator

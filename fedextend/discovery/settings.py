@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from fedextend.discovery.registry import METHODS, TESTS
+from fedextend.citests.registry import TESTS
+from fedextend.discovery.registry import METHODS
 from fedextend.flags import choice, option
 
 

@@ -1,14 +1,12 @@
 """What the private sites have spent, as they report it."""
 
-import contextlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
-from fedextend.errors import FedExtendError
 from fedextend.federation.channel import Channel
-from fedextend.protocol.messages import Budget, Describe, Description, Transport
+from fedextend.protocol.messages import Budget, Describe, Description
 from fedextend.secure import noise
 
 # What rounding leaves of a budget that was spent whole.
@@ -50,16 +48,3 @@ def budget_table(budgets: Mapping[str, Budget]) -> pd.DataFrame:
         for budget in budgets.values()
     ]
     return pd.DataFrame(rows, list(budgets), ["epsilon", "delta", "spent", "left"])
-
-
-def budget_lines(transport: Transport, sites: Sequence[str]) -> dict[str, str]:
-    """For the private ones among sites that are up. One that refuses to say has no line."""
-    channel = Channel(transport).among(sites)
-    with contextlib.suppress(FedExtendError):
-        channel.describe()
-    table = budget_table({site: d.budget for site, d in channel.descriptions.items() if d.budget})
-    return {
-        row.Index: f"epsilon {row.spent:g} spent of {row.epsilon:g}, {row.left:g} left "
-        f"(delta {row.delta:g})"
-        for row in table.itertuples()
-    }
