@@ -17,6 +17,11 @@ _UNUSABLE = {
     "text": "holds free text",
     "mixed": "mixes numbers and text",
 }
+_MEND_MIXED = (
+    ", mend it, list its text under 'missing' in a codebook, as in missing = [\"not done\"], or "
+    'declare type = "categorical" there if each value is a level. A bound such as <5 is not '
+    "missing: replace it with a number, or put all the values into groups"
+)
 
 
 def agree_kind(
@@ -38,8 +43,8 @@ def agree_kind(
     mend = "list its text under 'missing' in a codebook"
     for site, profile in filled.items():
         if fault := _UNUSABLE.get(profile.reading):
-            remedy = f", mend it, {mend}" if profile.reading == "mixed" else ""
-            return block(f"{fault} at site {site!r}", f"{remedy}, or declare its type", site)
+            remedy = _MEND_MIXED if profile.reading == "mixed" else ", or declare its type"
+            return block(f"{fault} at site {site!r}", remedy, site)
     continuous = [site for site, profile in filled.items() if profile.reading == "continuous"]
     if not continuous:
         return "categorical"

@@ -1,5 +1,6 @@
 """A site's rows, read as the agreed schema says."""
 
+import json
 import logging
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
@@ -11,7 +12,8 @@ from fedextend.arrays import Array, Flags, Indices, Integers, Reals
 from fedextend.errors import LimitError, SchemaError, SiteError, listed
 from fedextend.limits import MAX_ENCODED_BYTES, SUBSAMPLE_SHARE
 from fedextend.protocol.queries import PAD
-from fedextend.protocol.schema import Column, Schema, Survival
+from fedextend.protocol.schema import MISSING_LEVEL, Column, Schema, Survival
+from fedextend.protocol.spelling import label_key
 from fedextend.runtime import raise_if_halted, until_halted
 from fedextend.site.compute.counting import Coded, coded_from, count_tables
 from fedextend.site.table import decoding, people
@@ -275,6 +277,8 @@ class Sample:
                 raise SchemaError(f"the bins of column {column.name!r} do not match its levels.")
             numbers = self._all_numbers(column)
             return np.where(np.isnan(numbers), gap, np.searchsorted(column.cuts, numbers))
+        if raw.na_may_be_level:
+            self._refuse_unsettled_na(column)
         codes = decoding.levels_of(raw, column)
         self._refuse_values(
             column,
@@ -283,6 +287,16 @@ class Sample:
             "Add it to the codebook as a level, an alias or a missing value.",
         )
         return raw.by_row(np.where(codes < 0, gap, codes), gap)
+
+    def _refuse_unsettled_na(self, column: Column) -> None:
+        settled = (*column.levels, *dict(column.aliases), *column.missing_labels)
+        if "na" not in map(label_key, settled):
+            levels = [level for level in column.levels if level != MISSING_LEVEL]
+            raise SchemaError(
+                f"in column {column.name!r}, NA may be a level, such as North America. In a "
+                f"codebook, under [columns.{json.dumps(column.name)}], write levels = "
+                f'{json.dumps([*levels, "NA"])} if it is, or missing = ["NA"] if it is not.'
+            )
 
     def _refuse_values(self, column: Column, values: Flags, fault: str, remedy: str) -> None:
         """`values` flags distinct values. One that is too rare to name is missing, and no fault."""

@@ -15,7 +15,7 @@ from fedextend.arrays import Array, Reals
 from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS
 from fedextend.protocol.messages import Profile, Reading
 from fedextend.protocol.spelling import Label, label_key, number_in, tidy
-from fedextend.site.table.reading.numbers import is_missing_word
+from fedextend.site.table.reading.numbers import both_readings, is_missing_word
 
 _DATE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d\d(\d\d)?"
@@ -23,6 +23,9 @@ _DATE = re.compile(
     re.I,
 )
 _WITH_UNIT = re.compile(r"[+-]?[\d.,]+ ?[^\d\s]{1,8}")
+# A result beyond what an assay measures, such as >60 or < 0.01.
+_BOUND = re.compile(r"(?:[<>≤≥]=?|(?:less|more|greater) than|below|above) ?-?[.,]?\d", re.I)
+_TOP_OF_SHORT_COUNT = 5
 _SERIAL_NAME = re.compile(r"(^|[\W_])(id|mrn)$|(?-i:[a-z]I[dD])$|^(index|record|row)$", re.I)
 # These also end the names of measurements, such as body_mass_index, whose values repeat.
 _MAYBE_SERIAL_NAME = re.compile(r"[\W_](index|record|row)$", re.I)
@@ -38,8 +41,10 @@ class RawColumn:
         series: pd.Series,
         from_text: bool,
         written: Callable[[], pd.Series] | None = None,
+        na_may_be_level: bool = False,
     ) -> None:
         self.name = name
+        self.na_may_be_level = na_may_be_level
         self._written = written
         self._from_text = from_text
         self.declared = isinstance(series.dtype, pd.CategoricalDtype)
@@ -57,12 +62,16 @@ class RawColumn:
     @cached_property
     def as_written(self) -> "RawColumn":
         """The same rows with numbers as their file spells them, so that 250.10 is not 250.1."""
-        if self._written is None or not self.is_plain or not 0 < len(self.values) <= MAX_LEVELS:
+        if self._written is None or not self.is_plain or not len(self.values):
             return self
-        cells = self._written().str.replace(",", ".").where(self.codes >= 0)
+        cells = self._written().str.strip().str.replace(",", ".").where(self.codes >= 0)
         written = RawColumn(self.name, cells, True)
+        # A site's state holds a digest of its IDs, so many of them keep their form where they can.
+        if len(written.values) == len(self.values) > MAX_LEVELS:
+            return self
         # Otherwise they have units or grouped thousands, and are no codes.
-        return written if set(written.numbers) == set(self.numbers) else self
+        numbers = [column.by_row(column.numbers, 0) for column in (written, self)]
+        return written if np.allclose(numbers[0], numbers[1]) else self
 
     @cached_property
     def labels(self) -> list[Label]:
@@ -161,10 +170,7 @@ class RawColumn:
         dates = sum(bool(_DATE.fullmatch(text)) for text in texts[:1000])
         if 2 * dates > len(texts[:1000]) and 2 * len(texts) > len(numbers):
             return "date"
-        found = numbers[~np.isnan(numbers)]
-        fractions = np.count_nonzero(np.modf(found)[0])
-        measured = len(found) > MAX_INFERRED_LEVELS or fractions > len(texts)
-        if measured and not self.declared and 2 * len(found) > len(numbers):
+        if not self.declared and self._holds_measurements(numbers, texts):
             return "mixed"
         distinct, rows = len({label_key(text) for text in texts}), int((self.codes >= 0).sum())
         all_differ = distinct == rows >= _FEWEST_ROWS_FOR_IDENTIFIER
@@ -173,6 +179,18 @@ class RawColumn:
                 return "mixed"
             return "text" if sum(" " in text for text in texts) > len(texts) / 2 else "identifier"
         return "categorical"
+
+    def _holds_measurements(self, numbers: Reals, texts: list[str]) -> bool:
+        """Whether the numbers among its text are amounts, unlike 1, 2, 3a or 0, 1, 2, >2."""
+        found = numbers[~np.isnan(numbers)]
+        if any(map(_BOUND.match, texts)):
+            amounts = [*found, *(n for text in texts for n in both_readings(text) if n is not None)]
+            if not set(amounts) <= set(range(_TOP_OF_SHORT_COUNT + 1)):
+                return True
+        fractions = np.count_nonzero(np.modf(found)[0])
+        lone = np.count_nonzero(self.rows_of_values[self.numbers > MAX_INFERRED_LEVELS] == 1)
+        measured = len(found) > MAX_INFERRED_LEVELS or fractions > len(texts) or lone > 2
+        return bool(measured and 2 * len(found) > len(numbers))
 
     def _is_serial(self, numbers: Reals) -> bool:
         if not _are_whole(numbers):

@@ -60,8 +60,8 @@ def read_text(text: str, notes: list[Caveat], separator: str = "") -> tuple[pd.D
     body = _emptied(data[ends[last] :], mark, set() if grid.is_count(names) else spellings, notes)
     widths = filled = _widths(body, mark, last, len(names))
     if not names[-1] or (widths > len(names)).any():
-        empty_cells = rb'(?<![%b ])(?<!%b"") *+(?:%b(?: |"")*+)++\n' % ((re.escape(mark),) * 3)
-        body = re.sub(empty_cells, b"\n", body)
+        empty_cells = rb'(?<![%b ])(?<!%b"") *+(?:%b(?: |"")*+)++(\n)' % ((re.escape(mark),) * 3)
+        body = _cleared(empty_cells, body, mark)
         filled = _widths(body, mark, last)
     # pandas would pad short rows in silence, and all rows to the widest.
     names, rows = grid.fitted(names, widths, filled, body, notes)
@@ -118,7 +118,15 @@ def _emptied(body: bytes, mark: bytes, headers: set[bytes], notes: list[Caveat])
             rb"\n(?:%b)(?=\n)" % b"|".join(map(re.escape, headers)), b"\n", body
         )
         notes.append(catalogue.READING(f"skipped {repeats} repeated header line(s)"))
-    return re.sub(rb'\n(?:[ \t%b]|"[ ]*"|\xc2\xa0)++(?=\n)' % re.escape(mark), b"\n", body)
+    return _cleared(rb'(\n)(?:[ \t%b]|"[ ]*"|\xc2\xa0)++(?=\n)' % re.escape(mark), body, mark)
+
+
+def _cleared(blanks: bytes, body: bytes, mark: bytes) -> bytes:
+    """Outside quoted cells, keeps of each match of `blanks` only its group, a line end."""
+    quoted = rb'(?<=[\n%b]) *+"(?:[^"]++|"")*+"' % re.escape(mark)
+    return (
+        re.sub(b"%b|(%b)" % (blanks, quoted), rb"\1\2", body) if re.search(blanks, body) else body
+    )
 
 
 def _widths(body: bytes, mark: bytes, first: int = 0, named: int = 0) -> pd.Series:
@@ -158,7 +166,13 @@ def _find_separator(sample: bytes) -> bytes:
         widths = _widths(_trimmed(lines, mark) + b"\n", mark).to_numpy()[:200]
         return np.bincount(widths)[2:].max(initial=0) / max(len(widths), 1)
 
-    best = max(_SEPARATORS, key=agreement)
+    def merit(mark: bytes) -> tuple[bool, int, float]:
+        # Under the wrong separator, a quote can swallow the very rows that would disagree.
+        quoted = rb'(?<=[\n%b]) *+"(?:[^"]++|"")*+" *+(?![^\n%b])' % ((re.escape(mark),) * 2)
+        share = agreement(mark)
+        return share > 0.5, -re.sub(quoted, b"", lines).count(b'"'), share
+
+    best = max(filter(agreement, _SEPARATORS), key=merit, default=b",")
     if agreement(best) < 0.5 < agreement(b" "):
         return b" "
-    return best if agreement(best) else b","
+    return best

@@ -98,7 +98,7 @@ def read_file(
             text = workbook.sheet_as_text(content, file.sheet)
         else:
             text = delimited.decode(content, file.encoding, notes)
-    except FedExtendError:
+    except (FedExtendError, MemoryError):
         raise
     except ImportError:
         raise SchemaError(f"reading {form} needs the 'files' extra of fedextend.") from None

@@ -16,7 +16,8 @@ from fedextend.protocol.spelling import number_in, tidy
 
 # "None" is left out on purpose: in medical data it is an ordinary level.
 COMMON_GAPS = ["", "NA", "N/A", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "\\N", ".", "?"]
-_EXCEL_ERRORS = ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"]
+_EXCEL_ERRORS = ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!",
+                 "#FIELD!", "#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!"]  # fmt: skip
 _STATA_GAPS = [f".{letter}" for letter in string.ascii_lowercase + "_"]
 _MISSING_WORDS = frozenset(map(str.casefold, ["n.a.", *COMMON_GAPS, *_EXCEL_ERRORS, *_STATA_GAPS]))
 # The numbers that customarily stand for a missing value. A site's hints name no other value.

@@ -20,6 +20,16 @@ READERS = {
 }
 _DAY = 86_400
 _ORIGINS = {"Stata": "1960-01-01", "SPSS": "1582-10-14", "SAS": "1960-01-01"}
+# Whole names, since users name formats of their own, such as DTHCAUS. Stata and SPSS have none.
+_SAS_MOMENTS = (
+    r"(DATETIME|DT(DATE|MONYY|WKDATX|YEAR|YYQC)|(DATE|MDY)AMPM|(E|B|IS)8601D[NTXZ]|NLDATM[A-Z]*"
+    r"|EURDFDT)[\d.]*$"
+)
+_SAS_DAYS = (
+    r"((H|HEB)?DATE|(WEEK|WORD)DAT[EX]|NLDATE[A-Z]*|(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?"
+    r"|MONYY|YYMON|YYWEEK[UVW]|JULDAY|JULIAN|(E|B|IS)8601DA|EURDF(D[DEN]|DWN|M[NY]|W[DK]X)|YEAR"
+    r"|MONNAME)[\d.]*$"
+)
 # For each package, its formats of dates, with the seconds in their unit, and their precision.
 _DATES = [
     ("Stata", "%-?t[cC](?![Hh][Hh])", 0.001, "s"),
@@ -30,8 +40,8 @@ _DATES = [
     ("Stata", "%-?th", 182.621 * _DAY, "D"),
     ("SPSS", "DATETIME|YMDHMS", 1, "s"),
     ("SPSS", "[AEJS]?DATE|QYR|MOYR|WKYR", 1, "D"),
-    ("SAS", "DATETIME|DT|(DATE|MDY)AMPM|(E|B|IS)8601D[NTXZ]|NLDATM|EURDFDT", 1, "s"),
-    ("SAS", r"\w*DAT[EX]|DDMM|MMDD|M(M|ON)YY|YY|JUL|(E|B|IS)8601DA|EURDF|YEAR|MONNAME", _DAY, "D"),
+    ("SAS", _SAS_MOMENTS, 1, "s"),
+    ("SAS", _SAS_DAYS, _DAY, "D"),
 ]
 
 
