@@ -139,7 +139,8 @@ def _widths(body: bytes, mark: bytes, first: int = 0, named: int = 0) -> pd.Seri
             if _holds_rows(cell[1], body[cell.end() : cell.end() + 1], mark, named):
                 row = first + quoted.sub(b"q", body[: cell.start()]).count(b"\n")
                 raise SchemaError(
-                    f"row {row} of its file opens a quote that is not closed. Close or remove it."
+                    f"row {row} of its file opens a quote that is not closed. Close or remove it. "
+                    "If a cell there has several lines that look like rows, join them into one."
                 )
     characters = np.frombuffer(re.sub(b" +", b" ", bare) if mark == b" " else bare, np.uint8)
     ends = np.flatnonzero(characters == ord("\n"))
