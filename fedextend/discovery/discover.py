@@ -4,8 +4,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from fedextend.citests import registry as tests
 from fedextend.citests.base import FederatedTest
-from fedextend.citests.registry import default_test_name
 from fedextend.discovery import registry
 from fedextend.discovery.choosing import choose
 from fedextend.discovery.estimator import FederatedEstimator
@@ -76,11 +76,11 @@ def make_test(
     settings: SettingsOfTest, federation: Federation, variables: list[str] | None = None
 ) -> FederatedTest:
     """The test that the settings name, or else the one that suits the variables."""
-    name = settings.test or default_test_name(federation, variables)
+    name = settings.test or tests.default_test_name(federation, variables)
     arguments = _test_options(settings)
-    if settings.seed is not None and _takes(registry.test_named(name), "rng"):
+    if settings.seed is not None and _takes(tests.test_named(name), "rng"):
         arguments["rng"] = settings.seed
-    return registry.make_test(name, federation, arguments)
+    return tests.make_test(name, federation, arguments)
 
 
 def _fitted(
@@ -128,7 +128,7 @@ def _test_options(settings: SettingsOfTest) -> dict[str, object]:
 
 
 def _takes(registered: type, parameter: str) -> bool:
-    return parameter in registry.parameters_of(registered)
+    return parameter in tests.parameters_of(registered)
 
 
 def _given(**arguments: object) -> dict[str, object]:
