@@ -24,8 +24,8 @@ def kept_draws(federation: Federation, sampled: Sampled) -> Draws:
     runs, draws, arcs = sampled.held.shape
     kept = sampled.held.reshape(runs * draws, arcs)[:: max(runs * draws // _KEPT_DRAWS, 1)]
     arrows = (
-        DrawnArrow(names[parent], names[child], round(probability, 4), np.packbits(own).tobytes())
-        for (parent, child), probability, own in zip(
+        DrawnArrow(names[parent], names[child], round(probability, 4), np.packbits(held).tobytes())
+        for (parent, child), probability, held in zip(
             sampled.arcs.tolist(), sampled.probabilities().tolist(), kept.T, strict=True
         )
     )

@@ -1,23 +1,22 @@
 """BDeu on summed counts, as a pgmpy score."""
 
-from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, Self
 
 from pgmpy.structure_score import BDeu
 
 from fedextend import catalogue, options
 from fedextend.callers import frames_in
-from fedextend.errors import OptionError, PolicyError, listed
-from fedextend.federation.federation import Federation, require_federation
+from fedextend.errors import PolicyError, listed
+from fedextend.federation.federation import Federation
 from fedextend.federation.participation import for_search
+from fedextend.scores.family import FederatedScore
 from fedextend.scores.terms import BDeuTerms
 
 # For each parent of a refused family. It is finite, since a search subtracts such scores.
 _BARRED = -1e15
 
 
-class FedBDeu(BDeu):
+class FedBDeu(FederatedScore, BDeu):
     """pgmpy's BDeu of the pooled rows, for its `HillClimbSearch` and `GES`.
 
     Each family that has not been seen costs one round. Rows with missing values are kept, so that
@@ -38,13 +37,9 @@ class FedBDeu(BDeu):
     """
 
     def __init__(self, federation: Federation, equivalent_sample_size: float = 10) -> None:
-        # pgmpy's constructor is skipped: it takes rows.
-        require_federation(federation, "FedBDeu")
+        super().__init__(federation, "FedBDeu")
         federation.suitability.require_categorical(range(len(federation.variables)), "FedBDeu")
-        self.federation = federation
         self.equivalent_sample_size = equivalent_sample_size
-        self.variables = federation.variables
-        self.state_names = federation.levels
         self._ess = options.positive("equivalent_sample_size", equivalent_sample_size)
         self._terms = BDeuTerms(federation, self._ess)
         self._refused: set[frozenset[int]] = set()
@@ -54,23 +49,18 @@ class FedBDeu(BDeu):
         federation = for_search(self.federation, for_tables=True)
         return self._terms if federation is self.federation else BDeuTerms(federation, self._ess)
 
-    def local_score(self, variable: Any, parents: Iterable[Any]) -> float:
-        """The score of one variable given its parents, whatever their order."""
-        index_of = self.federation.index_of
-        child, others = index_of(variable), {index_of(parent) for parent in parents}
-        if child in others:
-            raise OptionError(f"{variable!r} cannot be its own parent.")
+    def _family_score(self, child: int, parents: list[int]) -> float:
         # A search must go on past a refusal, and anyone else should see it. pgmpy calls both
         # through this one method, so only the stack tells them apart.
         if not any(frames_in("pgmpy.causal_discovery")):
-            return self._terms.family_score(child, list(others))
-        family = frozenset([child, *others])
+            return self._terms.family_score(child, parents)
+        family = frozenset([child, *parents])
         if family not in self._refused:
             try:
-                return self._terms_in_search.family_score(child, list(others))
+                return self._terms_in_search.family_score(child, parents)
             except PolicyError as refusal:
                 self._bar(family, refusal)
-        return _BARRED * len(others)
+        return _BARRED * len(parents)
 
     def _bar(self, family: frozenset[int], refusal: PolicyError) -> None:
         if len(family) == 1 or not (refusal.refused or refusal.rule == "max_conditioning"):
@@ -84,9 +74,3 @@ class FedBDeu(BDeu):
             )
             self.federation.notes.add(catalogue.SKIPPED_FAMILIES(text, names, refusal.by_site))
         self._refused.add(family)
-
-    _local_score = local_score
-
-    def __deepcopy__(self, memo: object) -> Self:
-        # The scores never change, so copies can share what has been fetched.
-        return self

@@ -1,19 +1,18 @@
 """The BIC of the summary, as a pgmpy score."""
 
 import functools
-from collections.abc import Iterable
-from typing import Any, Self
 
 from pgmpy.structure_score import BaseStructureScore
 
 from fedextend import options
-from fedextend.errors import OptionError
-from fedextend.federation.federation import Federation, require_federation
-from fedextend.stats.blocks import FORMS, Scatter, local_score
+from fedextend.federation.federation import Federation
+from fedextend.scores.family import FederatedScore
+from fedextend.scores.gaussian import BlockScore, block_score, family_score
+from fedextend.stats.blocks import FORMS, whitened
 from fedextend.summary.fetching import check_settings, scatter_for
 
 
-class FedBIC(BaseStructureScore):
+class FedBIC(FederatedScore, BaseStructureScore):
     """The BIC of columns of any type, for pgmpy's `HillClimbSearch` and `GES`.
 
     It is computed from the summary, and costs no further round. A family's score is given above
@@ -40,36 +39,17 @@ class FedBIC(BaseStructureScore):
     def __init__(
         self, federation: Federation, penalty: float = 1.0, sites: str = "auto", basis: int = 1
     ) -> None:
-        # pgmpy's constructor is skipped: it takes rows.
-        self.federation = require_federation(federation, "FedBIC")
+        super().__init__(federation, "FedBIC")
         self.penalty = options.positive("penalty", penalty)
         check_settings(sites, basis)
         self.sites = sites
         self.basis = basis
-        self.variables = federation.variables
-        self.state_names = federation.levels
-        self._known: dict[tuple[int, ...], float] = {}
 
     @functools.cached_property
-    def _scatter(self) -> Scatter:
+    def _score(self) -> BlockScore:
         self.federation.check_before_search()
-        return scatter_for(self.federation, self.sites, self.basis)
+        scatter = scatter_for(self.federation, self.sites, self.basis)
+        return block_score(whitened(scatter), FORMS[self.sites], self.penalty)
 
-    def local_score(self, variable: Any, parents: Iterable[Any]) -> float:
-        """The score of one variable given its parents, whatever their order."""
-        index_of = self.federation.index_of
-        child, others = index_of(variable), sorted({index_of(parent) for parent in parents})
-        if child in others:
-            raise OptionError(f"{variable!r} cannot be its own parent.")
-        if (child, *others) not in self._known:
-            self._known[child, *others] = max(
-                local_score(self._scatter, child, others, by_site=by_site, penalty=self.penalty)
-                for by_site in FORMS[self.sites]
-            )
-        return self._known[child, *others]
-
-    _local_score = local_score
-
-    def __deepcopy__(self, memo: object) -> Self:
-        # The scores never change, so copies can share them.
-        return self
+    def _family_score(self, child: int, parents: list[int]) -> float:
+        return family_score(self._score, child, parents)

@@ -27,8 +27,10 @@ class BDeuTerms:
 
     def family_score(self, child: int, parents: Sequence[int]) -> float:
         family, given = tuple(sorted([child, *parents])), tuple(sorted(parents))
-        if unknown := sorted(own for own in (family, given) if own and own not in self._known):
-            dense = self._tables.is_dense(items := padded(unknown), with_gaps=True)
+        unknown = sorted(table for table in (family, given) if table and table not in self._known)
+        if unknown:
+            items = padded(unknown)
+            dense = self._tables.is_dense(items, with_gaps=True)
             if dense.any():
                 self._fetch_dense(items[dense])
             for columns in itertools.compress(unknown, ~dense):

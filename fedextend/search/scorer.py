@@ -1,4 +1,4 @@
-"""The one thing that the order search, and the sampler of graphs, ask of a score."""
+"""The one thing that every search, and the sampler of graphs, asks of a score."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -6,15 +6,18 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from fedextend.runtime import Function, kernel
+from fedextend.arrays import Indices
+from fedextend.runtime import Function, kernel, part_of_kernel
 
 
 class Scorer(NamedTuple):
-    """`family(data, child, parents, free, gains)` is the local score of `child`.
+    """`family(data, child, parents, candidates, gains)` is the local score of `child`.
 
-    For each variable marked `free`, if adding or removing it as a parent would raise the score,
-    the rise is written to `gains`, which comes filled with zeros. The answer must depend on the
-    arguments alone, and `data` is shared by threads.
+    `gains[k]` comes as minus infinity, and gets the change in that score if `candidates[k]` joined
+    the parents, or left them. No search makes a change whose gain was not written. Only the tabu
+    search has a use for losses, so a score for the others may save the work of those.
+
+    The answer must depend on the arguments alone.
     """
 
     family: Callable[..., float]
@@ -28,7 +31,18 @@ def scoring_kernel(function: Function) -> Function:
 
 def scorer(family: Any, data: Any) -> Scorer:
     """Hands the kernel over by its address. By name, each caller would compile its own copy."""
-    flags = np.zeros(1, bool)
-    signature = tuple(map(numba.typeof, (data, 0, flags, flags, np.zeros(1, np.float32))))
+    variables = np.zeros(1, np.int32)
+    signature = tuple(map(numba.typeof, (data, 0, variables, variables, np.zeros(1))))
     family.compile(signature)
     return Scorer(numba.types.CompileResultWAP(family.overloads[signature]), data)
+
+
+@part_of_kernel
+def toggled(parents: Indices, candidate: int, room: Indices) -> int:
+    """Write the parents to `room`, with the candidate added or removed. Gives their number."""
+    count = 0
+    for parent in parents:
+        room[count] = parent
+        count += parent != candidate
+    room[count] = candidate
+    return count + (count == len(parents))

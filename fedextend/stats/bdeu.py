@@ -91,3 +91,23 @@ def term_of_table(
             stride *= sizes[column]
         complete[cell] = counts[position]
     return norm + term_of_cells(counts, complete, float(cells), ess)
+
+
+@part_of_kernel
+def sum_out(table: Integers, inner: int, size: int, margin: Integers) -> None:
+    """Sum over the column of `size` levels that changes every `inner` cells."""
+    for outer in range(len(margin) // inner):
+        for cell in range(inner):
+            total = 0
+            for level in range(size):
+                total += table[(outer * size + level) * inner + cell]
+            margin[outer * inner + cell] = total
+
+
+@part_of_kernel
+def slot_of(keys: Integers, key: int) -> int:
+    """Where a hash table holds the key, or else the free slot, marked 0, where it would go."""
+    slot = key & (len(keys) - 1)
+    while keys[slot] != key and keys[slot] != 0:
+        slot = (slot + 1) & (len(keys) - 1)
+    return slot

@@ -1,15 +1,15 @@
-"""Scores and tests on a scatter matrix, in which each variable is a block of columns."""
+"""A scatter matrix in which each variable is a block of columns, and a test on it."""
 
 import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from fedextend.arrays import Flags, Integers, Reals
+from fedextend.arrays import Array, Flags, Integers, Reals
 
 # Scores treat each column as if it had this share of independent noise. So an exact copy, or a
 # column that is constant within sites, has a large but finite gain.
@@ -63,29 +63,28 @@ class Scatter:
         """The variable of each column."""
         return np.repeat(np.arange(self.n_variables), np.diff(self.starts))
 
+    def about(self, by_site: bool) -> Reals:
+        """The scatter about each site's mean, or about the study's."""
+        return self.within if by_site else self.total
+
     def keeping(self, kept: Flags) -> "Scatter":
         """The same variables with only the marked columns: `keeping(~curved)` is linear."""
-        grid = np.ix_(kept, kept)
-        return replace(
-            self,
-            total=self.total[grid],
-            within=self.within[grid],
-            starts=np.append(0, np.cumsum(kept))[self.starts],
-            curved=self.curved[kept],
-        )
+        return self._with_columns(kept, np.append(0, np.cumsum(kept))[self.starts])
 
     def of(self, variables: Sequence[int]) -> "Scatter":
-        """The scatter of these variables, numbered in the order given."""
-        chosen, columns = np.array(variables, np.int64), self.columns(variables)
-        return replace(
-            self,
-            total=self.total[np.ix_(columns, columns)],
-            within=self.within[np.ix_(columns, columns)],
-            starts=np.append(0, np.cumsum(np.diff(self.starts)[chosen])),
-            curved=self.curved[columns],
+        """The scatter of these variables, numbered in the order given. One may come twice."""
+        chosen = np.array(variables, np.int64)
+        return self._with_columns(
+            self.columns(variables),
+            np.append(0, np.cumsum(np.diff(self.starts)[chosen])),
             pair_rows=None if self.pair_rows is None else self.pair_rows[np.ix_(chosen, chosen)],
             sites_with=None if self.sites_with is None else self.sites_with[chosen],
         )
+
+    def _with_columns(self, columns: Array, starts: Integers, **more: Any) -> "Scatter":
+        grid = np.ix_(columns, columns)
+        total, within, curved = self.total[grid], self.within[grid], self.curved[columns]
+        return replace(self, total=total, within=within, starts=starts, curved=curved, **more)
 
     def rows_of_pairs(self) -> Reals:
         """`pair_rows`, also where there are no gaps, and never above `rows`."""
@@ -124,7 +123,7 @@ def whitened(scatter: Scatter) -> Scatter:
         spans = zip(steps, scatter.starts, strict=False)
         return np.vstack([step @ matrix[start : start + len(step)] for step, start in spans]).T
 
-    total, within = (mixed(mixed(own)) for own in (scatter.total, scatter.within))
+    total, within = mixed(mixed(scatter.total)), mixed(mixed(scatter.within))
     kept = np.concatenate([step.diagonal() > 0 for step in steps])
     return replace(scatter, total=total, within=within).keeping(kept)
 
@@ -134,57 +133,12 @@ def _orthonormalising(block: Reals, least: float) -> Reals:
     steps = np.zeros(block.shape)
     for column in range(len(block)):
         slopes = steps[:column] @ block[column]
-        if (left := block[column, column] - slopes @ slopes) > least:
+        left = block[column, column] - slopes @ slopes
+        if left > least:
             steps[column] = -slopes @ steps[:column]
             steps[column, column] = 1
             steps[column] /= math.sqrt(left)
     return steps
-
-
-def edge_costs(scatter: Scatter, penalty: float, edge_prior: float = 0.0) -> Reals:
-    """What each edge of a whitened scatter must pay, the same in both directions.
-
-    Filled values are not data. A chance gain grows as `rows` over the rows that saw the pair, so
-    the cost does too.
-    """
-    ranks = np.diff(scatter.starts)
-    costs = _parameter_cost(scatter, penalty) * np.outer(ranks, ranks) + edge_prior
-    return costs * scatter.rows / np.maximum(scatter.rows_of_pairs(), 1)
-
-
-def site_costs(scatter: Scatter, penalty: float, edge_prior: float = 0.0) -> Reals:
-    """What each variable of a whitened scatter must pay for an intercept at each site."""
-    intercepts = np.diff(scatter.starts) * (scatter.sites_of_variables() - 1)
-    costs = _parameter_cost(scatter, penalty) * intercepts + edge_prior * (intercepts > 0)
-    return costs * scatter.rows / np.maximum(scatter.rows_of_pairs().diagonal(), 1)
-
-
-def _parameter_cost(scatter: Scatter, penalty: float) -> float:
-    return penalty * math.log(max(scatter.rows, 2)) / 2
-
-
-def local_score(
-    scatter: Scatter,
-    child: int,
-    parents: Sequence[int],
-    *,
-    by_site: bool = False,
-    penalty: float = 1.0,
-    edge_prior: float = 0.0,
-) -> float:
-    """The BIC of a family, above that of the child with no parents and one intercept.
-
-    `by_site` gives the child an intercept for each site. Each parent costs `edge_prior` more, and
-    so does the site.
-    """
-    family = whitened(scatter.of([*parents, child]))
-    matrix = (family.within if by_site else family.total) + RIDGE * np.eye(len(family.total))
-    given = family.starts[-2]
-    log_det = np.linalg.slogdet(matrix)[1] - np.linalg.slogdet(matrix[:given, :given])[1]
-    cost = edge_costs(family, penalty, edge_prior)[-1, :-1].sum()
-    if by_site:
-        cost += site_costs(family, penalty, edge_prior)[-1]
-    return float(-scatter.rows / 2 * log_det - cost)
 
 
 def likelihood_ratio(
@@ -192,31 +146,32 @@ def likelihood_ratio(
 ) -> LikelihoodRatio:
     """Wilks's test of block x against block y, given other blocks and perhaps the site.
 
-    The statistic has Bartlett's correction. The p-value is from Rao's F, which is exact for
-    Gaussian data if either block has at most two columns. With gaps, the test counts only the rows
-    that saw both x and y.
+    With r the partial canonical correlations of the blocks' p and q columns, Λ = Π (1 − r²). On f
+    residual degrees of freedom, Bartlett's statistic is −(f − (p + q + 1) / 2) log Λ. The p-value
+    is from Rao's F, which is exact for Gaussian data if either block has at most two columns. With
+    gaps, the test counts only the rows that saw both x and y.
     """
     part = scatter.of([x, y, *given])
     rows = float(part.rows_of_pairs()[0, 1])
-    matrix = part.within if by_site else part.total
+    matrix = part.about(by_site)
     least = _NO_VARIANCE * scatter.rows
     first, second, rest = (
-        part.columns([0]),
-        part.columns([1]),
-        np.arange(part.starts[2], len(matrix)),
+        slice(part.starts[1]),
+        slice(*part.starts[1:3]),
+        slice(part.starts[2], None),
     )
 
-    conditions = _unit_directions(matrix[np.ix_(rest, rest)], least)
+    conditions = _unit_directions(matrix[rest, rest], least)
     explained = matrix[:, rest] @ conditions
     left = matrix - explained @ explained.T
-    of_x, of_y = (_unit_directions(left[np.ix_(own, own)], least) for own in (first, second))
+    of_x, of_y = (_unit_directions(left[block, block], least) for block in (first, second))
     p, q = of_x.shape[1], of_y.shape[1]
     intercepts = part.sites_of_variables()[:2].min() if by_site else 1
     free = rows - intercepts - conditions.shape[1]
     if p * q == 0 or free < p + q:
         return LikelihoodRatio(0.0, 0, math.nan, rows)
 
-    correlations = np.linalg.svd(of_x.T @ left[np.ix_(first, second)] @ of_y, compute_uv=False)
+    correlations = np.linalg.svd(of_x.T @ left[first, second] @ of_y, compute_uv=False)
     log_wilks = np.log(np.maximum(1 - correlations**2, np.finfo(float).eps)).sum()
     size = free - (p + q + 1) / 2
     root = math.sqrt((p * p * q * q - 4) / (p * p + q * q - 5)) if p * q > 2 else 1

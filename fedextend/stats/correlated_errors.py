@@ -15,19 +15,22 @@ def least_log_det(
 ) -> float:
     """Of the errors' covariance, at its likeliest.
 
+    Each step regresses one outcome on its parents, and on Ω⁻¹ε of the errors that it is linked to,
+    where ε are the other errors and Ω is their covariance.
+
     `outcomes` and `parents` hold each regression's columns of the covariance `matrix`. The errors
     of two regressions are uncorrelated unless they are `linked`.
     """
     used = np.unique(np.concatenate([*outcomes, *parents]))
     matrix, pick = matrix[np.ix_(used, used)], np.eye(len(used))
-    owners = np.repeat(np.arange(len(outcomes)), [len(own) for own in outcomes])
+    owners = np.repeat(np.arange(len(outcomes)), list(map(len, outcomes)))
     # Each error, as a combination of the columns.
     errors = pick[np.searchsorted(used, np.concatenate(outcomes))]
     covariance = errors @ matrix @ errors.T * (owners[:, None] == owners)
     last = np.inf
     for _ in range(_MOST_SWEEPS):
         for turn, (outcome, causes) in enumerate(zip(outcomes, parents, strict=True)):
-            own, rest = owners == turn, owners != turn
+            fitted, rest = owners == turn, owners != turn
             spouses = linked[turn, owners[rest]]
             precision = np.linalg.inv(covariance[np.ix_(rest, rest)])
             given = pick[np.searchsorted(used, causes)]
@@ -35,11 +38,13 @@ def least_log_det(
             y = pick[np.searchsorted(used, outcome)]
             slopes = np.linalg.solve(terms @ matrix @ terms.T, terms @ matrix @ y.T).T
             left = y - slopes @ terms
-            errors[own] = y - slopes[:, : len(given)] @ given
+            errors[fitted] = y - slopes[:, : len(given)] @ given
             shared = np.zeros((len(y), len(spouses)))
             shared[:, spouses] = slopes[:, len(given) :]
-            covariance[np.ix_(own, rest)], covariance[np.ix_(rest, own)] = shared, shared.T
-            covariance[np.ix_(own, own)] = left @ matrix @ left.T + shared @ precision @ shared.T
+            covariance[np.ix_(fitted, rest)], covariance[np.ix_(rest, fitted)] = shared, shared.T
+            covariance[np.ix_(fitted, fitted)] = (
+                left @ matrix @ left.T + shared @ precision @ shared.T
+            )
         misfit = np.trace(np.linalg.solve(covariance, errors @ matrix @ errors.T)) - len(owners)
         found = float(np.linalg.slogdet(covariance)[1] + misfit)
         if len(outcomes) == 1 or last - found < _SETTLED:

@@ -1,6 +1,7 @@
 """FedBOSS."""
 
 from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from msgspec.structs import replace
@@ -8,10 +9,8 @@ from msgspec.structs import replace
 from fedextend import catalogue, options
 from fedextend.discovery.boss.filling import summary_for_search
 from fedextend.discovery.boss.hidden import Ancestral
-from fedextend.discovery.boss.learning import Found, default_restarts, learn
+from fedextend.discovery.boss.learning import BestDag, default_restarts, learn
 from fedextend.discovery.boss.records import in_pag, records_of, with_if_hidden
-from fedextend.discovery.boss.whole_score import score_whole
-from fedextend.discovery.boss.wide_score import wide_scorer
 from fedextend.discovery.estimator import Account, FederatedEstimator, briefly
 from fedextend.discovery.probabilities import kept_draws
 from fedextend.discovery.progress import Progress
@@ -23,6 +22,7 @@ from fedextend.graphs.knowledge import Knowledge
 from fedextend.limits import LONG_SECONDS
 from fedextend.protocol.schema import Schema
 from fedextend.runtime import one_blas_thread, thread_count
+from fedextend.scores.gaussian import score_blocks
 from fedextend.search.posterior.sampling import MOST_VARIABLES, Sampled, sample_dags
 from fedextend.search.scorer import scorer
 from fedextend.stats.blocks import FORMS, Scatter
@@ -36,6 +36,7 @@ _LEAST_TRUST = 0.05
 _SECONDS_A_START = 1.0
 
 
+@dataclass(eq=False, repr=False)
 class FedBOSS(FederatedEstimator):
     """Learn an equivalence class over columns of any type, from one summary.
 
@@ -94,54 +95,41 @@ class FedBOSS(FederatedEstimator):
     title = "FedBOSS"
     graph_type = "pdag"
 
-    def __init__(
-        self,
-        penalty: float = 1.0,
-        basis: str | int = "auto",
-        sites: str = "auto",
-        n_restarts: int | None = None,
-        expert_knowledge: Any = None,
-        n_resamples: int = 0,
-        rng: options.Seed = 0,
-        show_progress: bool = True,
-        epsilon: float | None = None,
-        *,
-        force: bool = False,
-        n_jobs: int | None = None,
-        hidden_causes: bool = False,
-        return_type: str = "pdag",
-    ) -> None:
-        self.penalty = penalty
-        self.basis = basis
-        self.sites = sites
-        self.n_restarts = n_restarts
-        self.expert_knowledge = expert_knowledge
-        self.n_resamples = n_resamples
-        self.rng = rng
-        self.show_progress = show_progress
-        self.epsilon = epsilon
-        self.force = force
-        self.n_jobs = n_jobs
-        self.hidden_causes = hidden_causes
-        self.return_type = return_type
+    penalty: float = 1.0
+    basis: str | int = "auto"
+    sites: str = "auto"
+    n_restarts: int | None = None
+    expert_knowledge: Any = None
+    n_resamples: int = 0
+    rng: options.Seed = 0
+    show_progress: bool = True
+    epsilon: float | None = None
+    _: KW_ONLY
+    force: bool = False
+    n_jobs: int | None = None
+    hidden_causes: bool = False
+    return_type: str = "pdag"
 
     @classmethod
     def describe(cls, learned: Learned) -> Account:
-        settings, by_site = learned.settings, any(own.differs for own in learned.site_effects)
-        sentence = (
+        settings = learned.settings
+        text = (
             "An equivalence class of causal graphs was learned by best order score search (Andrews "
             "et al., 2023) on the sites' summed cross-products, with the Bayesian information "
             f"criterion (penalty {briefly(settings.get('penalty', 1))})."
-            + " Variables that differed by site had an intercept for each site." * by_site
-            + " Curved terms were allowed where they improved it." * bool(settings.get("curved"))
-            + " Very skewed variables were on a log-like scale." * bool(settings.get("log_scale"))
-            + (
+        )
+        if any(effect.differs for effect in learned.site_effects):
+            text += " Variables that differed by site had an intercept for each site."
+        if settings.get("curved"):
+            text += " Curved terms were allowed where they improved it."
+        if settings.get("log_scale"):
+            text += " Very skewed variables were on a log-like scale."
+        if learned.graph_type == "pag":
+            text += (
                 " It was then turned into a partial ancestral graph, which allows for unmeasured "
                 "common causes."
             )
-            * (learned.graph_type == "pag")
-        )
-        return Account(sentence, fills_missing=True)
+        return Account(text, fills_missing=True)
 
     def _validate(self) -> None:
         options.positive("penalty", self.penalty)
@@ -217,11 +205,12 @@ class FedBOSS(FederatedEstimator):
         return records_of(found, summary, knowledge, resample.schema)
 
     def _edges(
-        self, found: Found, summary: Summary, knowledge: Knowledge, schema: Schema
+        self, found: BestDag, summary: Summary, knowledge: Knowledge, schema: Schema
     ) -> Iterable[EdgeRecord]:
         records = records_of(found, summary, knowledge, schema)
         ancestral = Ancestral(found, knowledge, never_together(summary.scatter))
-        if thorough := self.hidden_causes or len(schema.names) <= MOST_VARIABLES:
+        thorough = self.hidden_causes or len(schema.names) <= MOST_VARIABLES
+        if thorough:
             with one_blas_thread():
                 ancestral.thin(briefly=not self.hidden_causes)
         if self.hidden_causes:
@@ -236,7 +225,9 @@ class FedBOSS(FederatedEstimator):
         summary = summary_of(federation, self.epsilon, self.force, step)
         return summary_for_search(federation, summary, thread_count(self.n_jobs), bar)
 
-    def _search(self, scatter: Scatter, knowledge: Knowledge, bar: Progress | None = None) -> Found:
+    def _search(
+        self, scatter: Scatter, knowledge: Knowledge, bar: Progress | None = None
+    ) -> BestDag:
         return learn(
             scatter,
             knowledge.allowed,
@@ -250,18 +241,14 @@ class FedBOSS(FederatedEstimator):
             bar=bar,
         )
 
-    def _sample(self, found: Found, scatter: Scatter, knowledge: Knowledge) -> Sampled:
+    def _sample(self, found: BestDag, scatter: Scatter, knowledge: Knowledge) -> Sampled:
         """Missing values, clusters and noise leave a pair worth only a share of the rows.
 
         The score counts all rows in its edge's gain, and raises the cost to match. That finds the
         right edges, but only that share of their log odds can be trusted.
         """
-        with one_blas_thread():
-            score = wide_scorer(found.block_score, bars=True) or scorer(
-                score_whole, found.block_score
-            )
         return sample_dags(
-            score,
+            scorer(score_blocks, found.block_score._replace(bars=True)),
             found.dag,
             knowledge.allowed,
             knowledge.required,

@@ -79,12 +79,12 @@ def _implied(scatter: Scatter, arcs: Iterable[Arc], sample: Reals) -> Reals:
     dag.add_nodes_from(range(scatter.n_variables))
     implied = np.zeros_like(sample)
     for child in nx.topological_sort(dag):
-        own, given = scatter.columns([child]), scatter.columns(sorted(dag.pred[child]))
+        outcome, given = scatter.columns([child]), scatter.columns(sorted(dag.pred[child]))
         within = scatter.within[given]
-        slopes = np.linalg.lstsq(within[:, given], within[:, own], rcond=1e-10)[0].T
+        slopes = np.linalg.lstsq(within[:, given], within[:, outcome], rcond=1e-10)[0].T
         shared = slopes @ implied[given]
-        implied[own], implied[:, own] = shared, shared.T
-        residual, family = np.hstack([np.eye(len(own)), -slopes]), np.append(own, given)
+        implied[outcome], implied[:, outcome] = shared, shared.T
+        residual, family = np.hstack([np.eye(len(outcome)), -slopes]), np.append(outcome, given)
         noise = residual @ sample[np.ix_(family, family)] @ residual.T
-        implied[np.ix_(own, own)] = shared[:, given] @ slopes.T + noise
+        implied[np.ix_(outcome, outcome)] = shared[:, given] @ slopes.T + noise
     return (implied + implied.T) / 2

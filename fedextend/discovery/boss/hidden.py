@@ -9,13 +9,13 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from fedextend.discovery.boss.learning import Found
-from fedextend.discovery.boss.score import family_score
+from fedextend.discovery.boss.learning import BestDag
 from fedextend.graphs.ancestral import by_ancestry, districts, member_of, oriented
 from fedextend.graphs.fci_rules import Rules
 from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.graphs.marked import ARROW, Edge, MarkedGraph
 from fedextend.runtime import until_halted
+from fedextend.scores.gaussian import family_score, with_ridge
 from fedextend.stats.correlated_errors import least_log_det
 
 # The sets that are tried at each end of an edge.
@@ -29,12 +29,12 @@ Separations = dict[frozenset[int], frozenset[int]]
 class Ancestral:
     """The site is a further node, which nothing causes."""
 
-    def __init__(self, found: Found, knowledge: Knowledge, untested: Collection[Arc]) -> None:
+    def __init__(self, found: BestDag, knowledge: Knowledge, untested: Collection[Arc]) -> None:
         self._score, self._knowledge, self._untested = found.block_score, knowledge, untested
-        self._size, self._from_site = len(found.order), found.from_site
-        self._matrix = found.block_score.matrices[-1 if found.by_site.any() else 0]
+        self._columns, self._from_site = found.white.columns, found.from_site
+        self._matrix = with_ridge(found.white.about(found.by_site.any()))
         self._log_dets: dict[object, float] = {}
-        nodes = (*range(self._size), *{site for site, _ in found.from_site})
+        nodes = (*range(len(found.order)), *{site for site, _ in found.from_site})
         self._mag = MarkedGraph(nodes, tuple(Edge(*arc) for arc in found.dag + found.from_site))
 
     def thin(self, briefly: bool = False) -> None:
@@ -44,7 +44,8 @@ class Ancestral:
         most = _BRIEF_WORK // max(len(self._mag.edges), 1) if briefly else None
         for dropped in until_halted(itertools.islice(trials, most)):
             mag = member_of(self._oriented(dropped, up_to=Rules.HEADS))
-            if mag and (value := self._value(mag)) > best:
+            value = self._value(mag) if mag else best
+            if mag and value > best:
                 self._mag, best = mag, value
                 for pair in dropped:
                     del separations[pair]
@@ -81,26 +82,25 @@ class Ancestral:
         return oriented(blank, leaves_out, known | dict.fromkeys(self._from_site, ARROW), up_to)
 
     def _separations(self) -> Separations:
-        beside = {node: {n for n in own if n >= 0} for node, own in self._mag.marks.items()}
+        beside = {node: {n for n in marks if n >= 0} for node, marks in self._mag.marks.items()}
         found = []
         for a, b, _ in until_halted(self._mag.edges):
             if a >= 0 and beside[a] & beside[b] and (a, b) not in self._knowledge.required:
-                tried = (own for end in (a, b) for own in _sets(beside, a, b, end))
-                gain, given = min((self._gain(a, b, own), own) for own in tried)
-                found += [(gain, a, b, given)] * (gain < 0)
+                tried = {*_sets(beside[a] - {b}), *_sets(beside[b] - {a})}
+                gain, given = min((self._gain(a, b, given), given) for given in tried)
+                if gain < 0:
+                    found.append((gain, a, b, given))
         return {frozenset((a, b)): frozenset(given) for _, a, b, given in sorted(found)}
 
     def _gain(self, a: int, b: int, given: tuple[int, ...]) -> float:
-        parents = np.zeros(self._size, bool)
-        parents[list(given)] = True
-        without = family_score(self._score, b, parents)
-        parents[a] = True
-        return family_score(self._score, b, parents) - without
+        return family_score(self._score, b, (*given, a)) - family_score(self._score, b, given)
 
     def _value(self, mag: MarkedGraph) -> float:
         """The score of an ancestral graph, but for a constant."""
         cost = sum(self._score.edge_costs[a, b] for a, b, _ in mag.edges if min(a, b) >= 0)
-        log_det = sum(self._log_det(mag, sorted(own)) for own in districts(mag) if min(own) >= 0)
+        log_det = sum(
+            self._log_det(mag, sorted(nodes)) for nodes in districts(mag) if min(nodes) >= 0
+        )
         return float(-self._score.half_rows * log_det - cost)
 
     def _log_det(self, mag: MarkedGraph, district: list[int]) -> float:
@@ -111,18 +111,14 @@ class Ancestral:
         key = tuple(district), tuple(parents), linked.tobytes()
         if key not in self._log_dets:
             outcomes = [self._columns([node]) for node in district]
-            causes = [self._columns(own) for own in parents]
+            causes = list(map(self._columns, parents))
             self._log_dets[key] = least_log_det(self._matrix, outcomes, causes, linked)
         return self._log_dets[key]
 
-    def _columns(self, variables: Collection[int]) -> np.ndarray:
-        starts = self._score.starts
-        return np.array([k for v in variables for k in range(starts[v], starts[v + 1])], int)
 
-
-def _sets(beside: dict[int, set[int]], a: int, b: int, end: int) -> Iterator[tuple[int, ...]]:
-    """Of one end's neighbours: the smallest sets, and those that lack the fewest."""
-    others = sorted(beside[end] - {a, b})
+def _sets(neighbours: set[int]) -> Iterator[tuple[int, ...]]:
+    """Of one end's other neighbours: the smallest sets, and those that lack the fewest."""
+    others = sorted(neighbours)
     sizes = sorted(range(len(others) + 1), key=lambda size: min(size, len(others) - size))
-    each = (own for size in sizes for own in itertools.combinations(others, size))
+    each = (given for size in sizes for given in itertools.combinations(others, size))
     return itertools.islice(each, _MOST_SETS)

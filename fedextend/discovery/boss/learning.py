@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedextend.arrays import Flags, Reals
+from fedextend.arrays import Flags, Integers, Reals
 from fedextend.discovery.boss.curves import choose_curves
-from fedextend.discovery.boss.score import BlockScore, family_score
-from fedextend.discovery.boss.task import Start, Task, with_curves
+from fedextend.discovery.boss.problem import Problem, Start, with_curves
 from fedextend.discovery.progress import Progress
 from fedextend.errors import OptionError
 from fedextend.graphs.knowledge import Arc
 from fedextend.runtime import one_blas_thread
+from fedextend.scores.gaussian import BlockScore, family_score, scores_by_form
 from fedextend.search.order.search import Ordered
 from fedextend.stats.blocks import FORMS, RIDGE, Scatter, likelihood_ratio, whitened
 
@@ -25,7 +25,7 @@ _LINEAR_SHARE = 0.9
 _LEAST_ERRORS = 3
 
 
-class FoundArc(NamedTuple):
+class WeighedArc(NamedTuple):
     """An arc of the DAG, and the evidence for it given the child's other parents.
 
     `gain` is what the score would lose without it. `pvalue` takes no account of the search, and
@@ -41,18 +41,16 @@ class FoundArc(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Found:
+class BestDag:
     """The result of :func:`learn`. The arrays have an entry for each variable.
 
     Attributes
     ----------
-    arcs : list of FoundArc
+    arcs : list of WeighedArc
         The DAG: one of its equivalence class.
     from_site : list of arcs
         The arcs from the site, as a further node, that help to direct the others.
-    order : list of int
-    score : float
-        Above that of the graph with no edge and no site effect.
+    order : array of int
     by_site : array of bool
         Whether the variable has an intercept for each site.
     site_gains : array
@@ -61,16 +59,18 @@ class Found:
         Whether its curved terms were used.
     block_score : BlockScore
         The score that the search ended on.
+    white : Scatter
+        The whitened scatter of that score.
     """
 
-    arcs: list[FoundArc]
+    arcs: list[WeighedArc]
     from_site: list[Arc]
-    order: list[int]
-    score: float
+    order: Integers
     by_site: Flags
     site_gains: Reals
     curved: Flags
     block_score: BlockScore
+    white: Scatter
 
     @property
     def dag(self) -> list[Arc]:
@@ -93,9 +93,9 @@ def learn(
     n_restarts: int | None = None,
     seed: int = 0,
     threads: int = 1,
-    start_order: Sequence[int] | None = None,
+    start_order: Integers | None = None,
     bar: Progress | None = None,
-) -> Found:
+) -> BestDag:
     """The best DAG found, with the `required` arcs and only those of `allowed[parent, child]`."""
     size = scatter.n_variables
     n_restarts = default_restarts(size) if n_restarts is None else int(n_restarts)
@@ -108,40 +108,38 @@ def learn(
 
     with one_blas_thread():
         white = whitened(scatter)
-        task = Task(
+        problem = Problem(
             white, allowed, sorted(required), FORMS[sites], penalty, threads, bar or Progress()
         )
         curved = np.isin(range(size), white.owners()[white.curved]) & (basis != 1)
         start = Start(start_order)
         if basis == "auto" and curved.any():
             spent = min(n_restarts // 2, _TRIAL_RESTARTS)
-            curved, start = choose_curves(task, start, spent, seed ^ 1)
+            curved, start = choose_curves(problem, start, spent, seed ^ 1)
             n_restarts -= spent
-        score = task.score(curved)
-        best = task.search(score, start, n_restarts, seed)
-        return _described(task, with_curves(scatter, curved), score, best, curved)
+        score = problem.score(curved)
+        best = problem.search(score, start, n_restarts, seed)
+        return _described(problem, with_curves(scatter, curved), score, best, curved)
 
 
 def _described(
-    task: Task, scatter: Scatter, score: BlockScore, best: Ordered, curved: Flags
-) -> Found:
-    by_site = task.by_site(score, best.parents)
-    both = task._replace(forms=FORMS["auto"]).score(curved)
-    arcs, site_gains = [], np.empty(len(curved))
+    problem: Problem, scatter: Scatter, score: BlockScore, best: Ordered, curved: Flags
+) -> BestDag:
+    by_site = problem.by_site(score, best.parents)
+    both = score if len(problem.forms) > 1 else problem._replace(forms=FORMS["auto"]).score(curved)
+    pooled, stratified = scores_by_form(both, best.parents)
+    site_gains = np.where(scatter.sites_of_variables() == 1, 0, stratified - pooled)
+    arcs = []
     for child, family in enumerate(best.parents):
-        parents, own_intercepts = np.flatnonzero(family).tolist(), bool(by_site[child])
-        whole = family_score(score, child, family)
-        pooled, stratified = (family_score(both, child, family, form) for form in (0, 1))
-        site_gains[child] = stratified - pooled
-        signs = _signs(scatter, child, parents, own_intercepts)
+        parents = np.flatnonzero(family).tolist()
+        signs = _signs(scatter, child, parents, by_site[child])
         for parent, sign in zip(parents, signs, strict=True):
             others = [other for other in parents if other != parent]
-            gain = whole - family_score(score, child, family & (np.arange(len(family)) != parent))
-            test = likelihood_ratio(scatter, parent, child, others, by_site=own_intercepts)
-            arcs.append(FoundArc(parent, child, gain, test.pvalue, test.rows, sign))
-    site_gains[scatter.sites_of_variables() == 1] = 0
-    order, from_site = best.order.tolist(), task.from_site(by_site)
-    return Found(sorted(arcs), from_site, order, best.score, by_site, site_gains, curved, score)
+            gain = best.scores[child] - family_score(score, child, others)
+            test = likelihood_ratio(scatter, parent, child, others, by_site=by_site[child])
+            arcs.append(WeighedArc(parent, child, gain, test.pvalue, test.rows, sign))
+    white, from_site = with_curves(problem.white, curved), problem.from_site(by_site)
+    return BestDag(sorted(arcs), from_site, best.order, by_site, site_gains, curved, score, white)
 
 
 def _signs(scatter: Scatter, child: int, parents: Sequence[int], by_site: bool) -> list[int]:
@@ -152,7 +150,7 @@ def _signs(scatter: Scatter, child: int, parents: Sequence[int], by_site: bool) 
     widths, given = np.diff(white.starts), white.starts[-2]
     if not (single[-1] and widths[-1]):
         return [0] * len(parents)
-    matrix = white.within if by_site else white.total
+    matrix = white.about(by_site)
     inverse = np.linalg.inv(matrix[:given, :given] + RIDGE * np.eye(given))
     slopes = inverse @ matrix[:given, given]
     noise = (matrix[given, given] - slopes @ matrix[:given, given]) / white.rows

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from fedextend.discovery.boss.learning import Found
+from fedextend.discovery.boss.learning import BestDag
 from fedextend.discovery.result import EdgeRecord
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.graphs.knowledge import Knowledge
@@ -18,7 +18,7 @@ EdgesByPair = Mapping[frozenset[int], Edge]
 
 
 def records_of(
-    found: Found, summary: Summary, knowledge: Knowledge, schema: Schema
+    found: BestDag, summary: Summary, knowledge: Knowledge, schema: Schema
 ) -> Iterator[EdgeRecord]:
     names, signs = schema.names, summary.layout.signs(schema.columns)
     untested, from_site = never_together(summary.scatter), found.from_site
@@ -48,7 +48,8 @@ def with_if_hidden(
     """A kind is read from source to target, so an arrow that the PAG turns round is left open."""
     named = _by_name(pag, names)
     for record in records:
-        if (edge := named.get(frozenset((record.source, record.target)))) is None:
+        edge = named.get(frozenset((record.source, record.target)))
+        if edge is None:
             yield replace(record, if_hidden="absent")
         elif edge.source == record.source or _is_symmetric(edge.kind):
             yield replace(record, if_hidden=edge.kind)
@@ -63,7 +64,8 @@ def in_pag(
 ) -> Iterator[EdgeRecord]:
     named, unaided = _by_name(pag, names), _by_name(from_data, names)
     for record in records:
-        if edge := named.get(frozenset((record.source, record.target))):
+        edge = named.get(frozenset((record.source, record.target)))
+        if edge:
             is_unaided = edge.marks() == unaided[edge.pair].marks()
             yield replace(
                 record,

@@ -1,5 +1,6 @@
 """FedCSL on summed counts: the tables of pairs propose edges, and one search settles them."""
 
+import itertools
 from collections.abc import Iterable
 
 import networkx as nx
@@ -17,11 +18,11 @@ from fedextend.discovery.fedcsl.fetching import MOST_CELLS, Fetcher
 from fedextend.discovery.fedcsl.pairs import MOST_VARIABLES_FOR_PAIRS, screen
 from fedextend.discovery.fedcsl.pooled_search import MAX_PASSES, search_counts
 from fedextend.discovery.fedcsl.score import known_score, score_known
-from fedextend.discovery.fedcsl.votes import Ballot, Evidence, Found, NeighbourTally
+from fedextend.discovery.fedcsl.votes import Ballot, Evidence, LearnedDag, NeighbourTally
 from fedextend.discovery.progress import Progress
 from fedextend.errors import listed
 from fedextend.federation.federation import Federation
-from fedextend.federation.tables import without_refused
+from fedextend.federation.refusals import without_refused
 from fedextend.graphs.equivalence import central_member
 from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.protocol.queries import PAD, Counts, padded
@@ -37,7 +38,7 @@ def learn_by_counts(
     ballot: Ballot,
     ess: float,
     bar: Progress,
-) -> Found:
+) -> LearnedDag:
     """Without a `tally`, as where the sites give no votes, every pair's table is asked for."""
     schema, size = federation.schema, len(federation.schema.columns)
     proposed = set(map(_pair, tally.votes if tally else ()))
@@ -68,12 +69,14 @@ def learn_by_counts(
         sampled = sample_dags(
             scorer(score_known, score), dag, space.allowed, space.required, seed=seed
         )
-        return functions.drawn_without_echoes(sampled, derived, space.required)
+        arcs = list(map(tuple, sampled.arcs.tolist()))
+        held = functions.without_echoes(arcs, sampled.held, derived, space.required)
+        return Sampled(sampled.arcs, held)
 
-    shown = functions.without_echoes(dag, derived, space.required)
-    shown = central_member(shown, lambda arc: space.allowed[arc[::-1]])
+    left = functions.without_echoes(dag, np.ones(len(dag), bool), derived, space.required)
+    shown = central_member(itertools.compress(dag, left), lambda arc: space.allowed[arc[::-1]])
     evidence = _tested_dag(CautiousTest(test, federation, ballot.alpha), shown)
-    return Found(evidence, untested, sample=sample)
+    return LearnedDag(evidence, untested, sample=sample)
 
 
 def _rows_of(federation: Federation) -> int:
@@ -113,9 +116,7 @@ def _without_stand_ins(
     test.federation.notes.add(*cautious.caveats(lambda pair: False, UNTESTED))
     adjacent = skeleton.adjacent.copy()
     for column in derived:
-        root = column
-        while root in derived:
-            root = derived[root].source
+        *_, root = functions.sources_of(column, derived)
         adjacent[column] |= skeleton.adjacent[root]
     return Knowledge(knowledge.allowed & adjacent, knowledge.required), skeleton.untested
 

@@ -150,7 +150,7 @@ class FedCSL(FederatedEstimator):
 
     def _search(
         self, federation: Federation, knowledge: Knowledge, bar: Progress
-    ) -> tuple[votes.Found, votes.NeighbourTally | None]:
+    ) -> tuple[votes.LearnedDag, votes.NeighbourTally | None]:
         names, (ess, depth) = federation.schema.names, self._ess_and_depth(federation)
         ballot = votes.Ballot(self._level, depth, cast(Weighting, self.weighting))
         tally = None
@@ -175,7 +175,10 @@ class FedCSL(FederatedEstimator):
 
 
 def _records(
-    found: votes.Found, tally: votes.NeighbourTally | None, knowledge: Knowledge, names: list[str]
+    found: votes.LearnedDag,
+    tally: votes.NeighbourTally | None,
+    knowledge: Knowledge,
+    names: list[str],
 ) -> Iterator[EdgeRecord]:
     evidence = found.evidence
     compelled = compelled_arcs(evidence, unsure=found.untested)

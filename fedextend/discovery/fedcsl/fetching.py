@@ -39,9 +39,10 @@ class Fetcher:
         self.other_refusers: set[str] = set()
         # Joining tables must not cost a refusal.
         self._joined_cells = 0.0 if federation.policies.bar_small_cells else math.inf
-        for site, own in federation.descriptions.items():
-            if own.capacity.max_cells_per_row:
-                sure = own.capacity.max_cells_per_row * own.capacity.rows
+        for site, description in federation.descriptions.items():
+            capacity = description.capacity
+            if capacity.max_cells_per_row:
+                sure = capacity.max_cells_per_row * capacity.rows
                 self._bounds[site] = sure * _ROUNDING
                 self._joined_cells = min(self._joined_cells, sure)
 
@@ -84,7 +85,11 @@ class Fetcher:
         return [int(schema.cells(part, with_gaps=True).sum()) for part in parts]
 
     def _within_policy(self, wanted: Callable[[], Indices], on_tables: OnTables | None) -> None:
-        while len(tables := (all_wanted := wanted())[~self.holds_refused(all_wanted)]):
+        while True:
+            tables = wanted()
+            tables = tables[~self.holds_refused(tables)]
+            if not len(tables):
+                return
             try:
                 for part, counts in self._summed(tables):
                     self.known.learn(part, counts)
@@ -96,11 +101,11 @@ class Fetcher:
 
     def _heed(self, refusal: PolicyError) -> None:
         before = self.most_cells, len(self._refused)
-        for site, own in refusal.by_site.items():
-            if not own.refused:
+        for site, reason in refusal.by_site.items():
+            if not reason.refused:
                 raise refusal
-            refused = sorted(map(sorted, own.refused), key=len)
-            if own.rule == "max_cells_per_row":
+            refused = sorted(map(sorted, reason.refused), key=len)
+            if reason.rule == "max_cells_per_row":
                 cells = self._federation.schema.cells(queries.padded(refused), with_gaps=True)
                 self._bounds[site] = cells.min() - 1
                 continue

@@ -1,17 +1,16 @@
 """Columns that are exact functions of others: copies, recodings and groupings."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import networkx as nx
-import numpy as np
 
 from fedextend import catalogue
-from fedextend.arrays import Integers
+from fedextend.arrays import Flags, Integers
 from fedextend.caveats import how_to_exclude
 from fedextend.federation.federation import Federation
 from fedextend.graphs.knowledge import Arc, Knowledge
-from fedextend.search.posterior.sampling import Sampled
 
 
 class Derived(NamedTuple):
@@ -60,38 +59,32 @@ def with_sources(knowledge: Knowledge, derived: dict[int, Derived]) -> Knowledge
         if is_copy:
             allowed[column] &= ~knowledge.allowed[source]
         allowed[column, source] = False
-    arcs = knowledge.required | {(own.source, column) for column, own in derived.items()}
+    arcs = knowledge.required | {(source, column) for column, (source, _) in derived.items()}
     for arc in arcs:
         allowed[arc] = True
     return Knowledge(allowed, arcs, knowledge.tiers)
 
 
-def without_echoes(dag: list[Arc], derived: dict[int, Derived], kept: frozenset[Arc]) -> list[Arc]:
-    """Beside its source a parent explains nothing, though its empty cells can please BDeu."""
-    arcs = set(dag)
-
-    def echoes(parent: int, child: int) -> bool:
-        while parent in derived:
-            parent = derived[parent].source
-            if (parent, child) in arcs:
-                return True
-        return False
-
-    return [arc for arc in dag if arc in kept or not echoes(*arc)]
+def sources_of(column: int, derived: dict[int, Derived]) -> Iterator[int]:
+    """The column that decides this one, then the one that decides that, and so on."""
+    while column in derived:
+        column = derived[column].source
+        yield column
 
 
-def drawn_without_echoes(
-    sampled: Sampled, derived: dict[int, Derived], kept: frozenset[Arc]
-) -> Sampled:
-    if not derived:
-        return sampled
-    arcs = [(parent, child) for parent, child in sampled.arcs.tolist()]
-    held = sampled.held.copy()
-    for draw in held.reshape(-1, len(arcs)):
-        places = np.flatnonzero(draw).tolist()
-        left = set(without_echoes([arcs[place] for place in places], derived, kept))
-        draw[places] = [arcs[place] in left for place in places]
-    return Sampled(sampled.arcs, held)
+def without_echoes(
+    arcs: list[Arc], held: Flags, derived: dict[int, Derived], kept: frozenset[Arc]
+) -> Flags:
+    """Beside its source a parent explains nothing, though its empty cells can please BDeu.
+
+    `held[..., arc]` says which of the arcs each of some graphs has, and so does the result.
+    """
+    place, left = {arc: k for k, arc in enumerate(arcs)}, held.copy()
+    for parent, child in place.keys() - kept:
+        for source in sources_of(parent, derived):
+            if (source, child) in place:
+                left[..., place[parent, child]] &= ~held[..., place[source, child]]
+    return left
 
 
 def note_derived(federation: Federation, derived: dict[int, Derived]) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 
 from fedextend.arrays import Indices, Integers, Reals
 from fedextend.protocol.schema import Schema
-from fedextend.runtime import kernel, part_of_kernel
-from fedextend.stats.bdeu import term_of_table
+from fedextend.runtime import kernel
+from fedextend.stats.bdeu import slot_of, sum_out, term_of_table
 
 # Codes have no such bit, so no key is zero, which marks a free slot.
 EMPTY_SET = 2**62
@@ -33,9 +33,11 @@ class KnownTerms:
     def at(self, keys: Integers) -> Reals:
         return self.terms[_slots(self.keys, keys, False)]
 
-    def scores(self, families: Indices) -> Reals:
-        """The BDeu score of each row: a child, then its parents."""
-        return self.at(self.keys_of(families)) - self.at(self.keys_of(families[:, 1:]))
+    def scores(self, families: Indices, edge_prior: float = 0.0) -> Reals:
+        """The BDeu score of each row, a child and then its parents, with a prior for each edge."""
+        parents = families[:, 1:]
+        bdeu = self.at(self.keys_of(families)) - self.at(self.keys_of(parents))
+        return bdeu + edge_prior * (parents >= 0).sum(axis=1)
 
     def learn(self, tables: Indices, counts: Integers) -> None:
         """From tables that lie end to end, with a gap as a level."""
@@ -55,15 +57,6 @@ class KnownTerms:
 
 
 @kernel
-def slot_of(keys: Integers, key: int) -> int:
-    """Where the key is, or else the free slot where it would go."""
-    slot = key & (len(keys) - 1)
-    while keys[slot] != key and keys[slot] != 0:
-        slot = (slot + 1) & (len(keys) - 1)
-    return slot
-
-
-@kernel
 def _slots(keys: Integers, sought: Integers, insert: bool) -> Integers:
     slots = np.empty(len(sought), np.int64)
     for item in range(len(sought)):
@@ -71,17 +64,6 @@ def _slots(keys: Integers, sought: Integers, insert: bool) -> Integers:
         if insert:
             keys[slots[item]] = sought[item]
     return slots
-
-
-@part_of_kernel
-def _sum_out(table: Integers, inner: int, size: int, margin: Integers) -> None:
-    """Sum over the column of `size` levels that changes every `inner` cells."""
-    for outer in range(len(margin) // inner):
-        for cell in range(inner):
-            total = 0
-            for level in range(size):
-                total += table[(outer * size + level) * inner + cell]
-            margin[outer * inner + cell] = total
 
 
 @kernel
@@ -129,7 +111,7 @@ def _learn(
                     margin[cell] = counts[read - cells + cell]
             else:
                 wider = margins[starts[subset | 1 << dropped] :]
-                _sum_out(wider, inner, sizes[table[dropped]], margin)
+                sum_out(wider, inner, sizes[table[dropped]], margin)
             keys[slot], terms[slot] = key, term_of_table(margin, kept[:count], sizes, levels, ess)
             added += 1
     return len(tables), read, added

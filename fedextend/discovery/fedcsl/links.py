@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from fedextend.arrays import Flags, Indices, Integers, Reals
 from fedextend.discovery.fedcsl.pairs import Pairs
-from fedextend.protocol.queries import PAD
+from fedextend.protocol.queries import PAD, padded
 
 
 class Links:
@@ -28,10 +28,8 @@ class Links:
         return links[self._allowed[links % self._size, links // self._size]]
 
     def both_ways(self, links: Integers) -> Integers:
-        return self.allowed(np.union1d(links, self.turned(links)))
-
-    def turned(self, links: Integers) -> Integers:
-        return links % self._size * self._size + links // self._size
+        turned = links % self._size * self._size + links // self._size
+        return self.allowed(np.union1d(links, turned))
 
     def in_one_family(self, families: Indices) -> Integers:
         members = self._members(families)
@@ -60,7 +58,9 @@ class Links:
         """At most so many for each child, by child and then by falling merit."""
         merits = self.strengths(links) if merits is None else merits
         links = links[np.lexsort((links, -merits, links // self._size))]
-        return links[_places(links // self._size) < most]
+        children = links // self._size
+        places = np.arange(len(links)) - np.searchsorted(children, children)
+        return links[places < most]
 
     def by_child(self, links: Integers) -> tuple[Integers, Integers]:
         """Where each child's parents start, and the parents, the strongest first."""
@@ -78,16 +78,9 @@ class Links:
         return matrix
 
 
-def families_of(parents: Flags) -> Indices:
+def families_of(dag: list[tuple[int, int]], size: int) -> Indices:
     """A row for each child: itself, then its parents."""
-    children, others = np.divmod(np.flatnonzero(parents), len(parents))
-    places = 1 + _places(children)
-    families = np.full((len(parents), places.max(initial=0) + 1), PAD, np.int32)
-    families[:, 0] = np.arange(len(parents))
-    families[children, places] = others
-    return families
-
-
-def _places(ascending: Integers) -> Integers:
-    """Each entry's place among its equals."""
-    return np.arange(len(ascending)) - np.searchsorted(ascending, ascending)
+    rows = [[child] for child in range(size)]
+    for parent, child in dag:
+        rows[child].append(parent)
+    return padded(rows)

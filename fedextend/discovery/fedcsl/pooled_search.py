@@ -6,18 +6,16 @@ stuck. One round fetches what it lacked there, and it goes on from its best orde
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
-from fedextend.arrays import Indices, Integers
 from fedextend.discovery.fedcsl.candidates import Candidates
 from fedextend.discovery.fedcsl.fetching import Fetcher
 from fedextend.discovery.fedcsl.links import Links, families_of
 from fedextend.discovery.fedcsl.pairs import MOST_VARIABLES_FOR_PAIRS, Pairs
 from fedextend.discovery.fedcsl.proposals import propose
 from fedextend.discovery.fedcsl.score import known_score, score_known
-from fedextend.discovery.fedcsl.sparse_search import arcs_of, climb_families
+from fedextend.discovery.fedcsl.sparse_search import climb_arcs
 from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.protocol.queries import PAD
 from fedextend.search.order.moves import LEAST_GAIN
@@ -34,59 +32,47 @@ _RESTART_WORK = 800_000
 _MOST_RESTARTS = 24
 
 
-class Searched(NamedTuple):
-    dag: list[Arc]
-    # The arcs among which it chose.
-    candidates: list[Arc]
-
-
 def search_counts(
     fetcher: Fetcher,
     knowledge: Knowledge,
     pairs: Pairs,
     edge_prior: float,
     on_pass: Callable[[], object],
-) -> Searched:
+) -> tuple[list[Arc], list[Arc]]:
+    """The DAG, and the arcs among which it was chosen."""
     known, size = fetcher.known, len(knowledge.allowed)
-    links = Links(knowledge.allowed, pairs)
-    parents = np.zeros((size, size), bool)
-    for parent, child in knowledge.required:
-        parents[child, parent] = True
-    stuck = families = families_of(parents)
+    links, dag = Links(knowledge.allowed, pairs), sorted(knowledge.required)
+    stuck = families = families_of(dag, size)
     candidates = Candidates(fetcher, links, families)
-    order, best, calm = None, -np.inf, 0
+    order = parents = None
+    best, calm = -np.inf, 0
     for step in range(MAX_PASSES):
         candidates.widen(families, stuck, sweep=step >= _FIRST_SWEEP or calm > 0)
+        chosen, score = candidates.chosen, known_score(known, edge_prior)
+        compiled = scorer(score_known, score)
         if size > MOST_VARIABLES_FOR_PAIRS:
-            arcs = links.as_arcs(candidates.chosen)
-            families, stuck = climb_families(
-                known, families, arcs, knowledge.required, edge_prior, step
-            )
+            dag = climb_arcs(compiled, size, links.as_arcs(chosen), knowledge.required, dag, step)
         else:
-            score = known_score(known, edge_prior)
             restarts = min(_RESTART_WORK // size**2, _MOST_RESTARTS)
-            found = search_orders(
-                scorer(score_known, score),
-                links.as_matrix(candidates.chosen),
+            order, parents, _ = search_orders(
+                compiled,
+                links.as_matrix(chosen),
                 knowledge.required,
                 n_patchings=max(restarts, 1) if step else 0,
-                proposals=propose(known, families, *links.by_child(candidates.chosen), edge_prior),
+                proposals=propose(known, families, *links.by_child(chosen), edge_prior),
                 seed=step,
                 start_order=order,
                 start_parents=parents,
             )
-            order, parents = found.order.tolist(), found.parents
-            families, stuck = families_of(parents), score.stuck[score.stuck[:, 0] != PAD]
-        scores = np.nan_to_num(known.scores(families) + edge_prior * _parent_counts(families))
+            dag = links.as_arcs(np.flatnonzero(parents))
+        families, stuck = families_of(dag, size), score.stuck[score.stuck[:, 0] != PAD]
+        scores = np.nan_to_num(known.scores(families, edge_prior))
         losses = (scores[stuck[:, 0]] - known.scores(stuck)).round(6)
         stuck = stuck[np.argsort(losses, kind="stable")]
         on_pass()
         total = math.fsum(scores)
-        calm, best = (calm + 1 if total < best + LEAST_GAIN else 0), total
+        calm = calm + 1 if total < best + LEAST_GAIN else 0
+        best = total
         if calm == _CALM_PASSES:
             break
-    return Searched(arcs_of(families), links.as_arcs(candidates.chosen))
-
-
-def _parent_counts(families: Indices) -> Integers:
-    return (families[:, 1:] != PAD).sum(axis=1)
+    return dag, links.as_arcs(candidates.chosen)

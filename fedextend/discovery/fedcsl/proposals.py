@@ -3,9 +3,11 @@
 Parents can act only together, and one of two similar parents can shut the other out.
 """
 
+import functools
+
 import numpy as np
 
-from fedextend.arrays import Indices, Integers, Reals
+from fedextend.arrays import Indices, Integers
 from fedextend.discovery.fedcsl.known_terms import KnownTerms
 from fedextend.protocol.queries import PAD
 
@@ -17,10 +19,7 @@ def propose(
     known: KnownTerms, families: Indices, starts: Integers, others: Integers, edge_prior: float
 ) -> Indices:
     """Known families, child first, in falling order of what they might gain."""
-
-    def scores(rows: Indices) -> Reals:
-        return known.scores(rows) + edge_prior * (rows[:, 1:] != PAD).sum(axis=1)
-
+    scores = functools.partial(known.scores, edge_prior=edge_prior)
     now = scores(families)
     changed = _two_changes(families, starts, others)
     gains = scores(changed) - now[changed[:, 0]]

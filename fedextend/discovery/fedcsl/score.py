@@ -1,13 +1,14 @@
-"""BDeu on the known terms, as the order search sees it."""
+"""BDeu on the known terms, as a search sees it."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from fedextend.arrays import Array, Flags, Indices, Integers, Reals
-from fedextend.discovery.fedcsl.known_terms import EMPTY_SET, MOST_COLUMNS, KnownTerms, slot_of
+from fedextend.arrays import Indices, Integers, Reals
+from fedextend.discovery.fedcsl.known_terms import EMPTY_SET, MOST_COLUMNS, KnownTerms
 from fedextend.protocol.queries import PAD
 from fedextend.search.scorer import scoring_kernel
+from fedextend.stats.bdeu import slot_of
 
 _NOTES_PER_NODE = 256
 _MOST_NOTES = 2**17
@@ -34,33 +35,33 @@ def known_score(known: KnownTerms, edge_prior: float) -> KnownScore:
 
 
 @scoring_kernel
-def score_known(score: KnownScore, child: int, parents: Flags, free: Flags, gains: Array) -> float:
+def score_known(
+    score: KnownScore, child: int, parents: Indices, candidates: Indices, gains: Reals
+) -> float:
+    """The `family` of a `Scorer`."""
     keys, terms, codes, edge_prior, stuck, barred = score
-    given, count = EMPTY_SET, 0
-    for other in range(len(parents)):
-        given ^= codes[other] * parents[other]
-        count += parents[other]
+    given = EMPTY_SET
+    for parent in parents:
+        given ^= codes[parent]
     family = given ^ codes[child]
-    own = terms[slot_of(keys, family)] - terms[slot_of(keys, given)]
-    if np.isnan(own):
+    current = terms[slot_of(keys, family)] - terms[slot_of(keys, given)]
+    if np.isnan(current):
         # In a search only required parents lead here, and then the family cannot change.
         return barred
     is_stuck = False
-    for other in range(len(parents)):
-        if free[other]:
-            gain = terms[slot_of(keys, family ^ codes[other])] - own
-            if np.isnan(gain):
-                is_stuck = True
-            else:
-                gain -= terms[slot_of(keys, given ^ codes[other])]
-                gains[other] = max(gain + (-edge_prior if parents[other] else edge_prior), 0.0)
+    for place, other in enumerate(candidates):
+        gain = terms[slot_of(keys, family ^ codes[other])] - current
+        if np.isnan(gain):
+            is_stuck = True
+            continue
+        prior = edge_prior
+        for parent in parents:
+            if parent == other:
+                prior = -edge_prior
+        gains[place] = gain - terms[slot_of(keys, given ^ codes[other])] + prior
     if is_stuck:
-        note, width = stuck[(given + codes[child] // 2) % len(stuck)], 1
-        for position in range(len(note)):
-            note[position] = PAD
+        note = stuck[(given + codes[child] // 2) % len(stuck)]
         note[0] = child
-        for other in range(len(parents)):
-            if parents[other]:
-                note[width] = other
-                width += 1
-    return own + edge_prior * count
+        for place in range(len(note) - 1):
+            note[1 + place] = parents[place] if place < len(parents) else PAD
+    return current + edge_prior * len(parents)

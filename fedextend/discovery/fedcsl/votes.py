@@ -17,7 +17,7 @@ from fedextend.search.posterior.sampling import Sampled
 Evidence = dict[Arc, dict[str, Any]]
 
 
-class Found(NamedTuple):
+class LearnedDag(NamedTuple):
     evidence: Evidence
     # Pairs of which the data could say nothing.
     untested: Collection[Arc]
@@ -58,7 +58,7 @@ def learn_by_votes(
     ess: float,
     search: Any,
     bar: Progress,
-) -> Found:
+) -> LearnedDag:
     remedy = 'Use evidence="counts" (--evidence counts), which learns from all the rows at once.'
     untested = note_what_votes_miss(
         federation, tally.rows, remedy, by_size=ballot.weighting == "size"
@@ -83,7 +83,7 @@ def learn_by_votes(
         for arc in dag
     }
     pairs = {(min(arc), max(arc)) for arc in arcs} - {(min(arc), max(arc)) for arc in dag}
-    return Found(evidence, untested, sorted(pairs))
+    return LearnedDag(evidence, untested, sorted(pairs))
 
 
 def tally_neighbours(federation: Federation, ballot: Ballot, bar: Progress) -> NeighbourTally:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fedextend.arrays import Indices, Integers
-from fedextend.discovery.fedcsl.known_terms import EMPTY_SET, MOST_COLUMNS, KnownTerms, slot_of
+from fedextend.discovery.fedcsl.known_terms import EMPTY_SET, MOST_COLUMNS, KnownTerms
 from fedextend.protocol.queries import PAD
 from fedextend.runtime import kernel, part_of_kernel
+from fedextend.stats.bdeu import slot_of
 
 # Remembers the margins of the chosen tables. One that it forgets may be fetched twice.
 _PROMISES = 2**20

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedextend.arrays import Array, Flags, Integers, Reals
+from fedextend.arrays import Array, Flags, Indices, Integers, Reals
 from fedextend.runtime import kernel, part_of_kernel
 from fedextend.search.scorer import Scorer
 
@@ -15,7 +15,7 @@ from fedextend.search.scorer import Scorer
 LEAST_GAIN = 1e-4
 
 
-class Rules(NamedTuple):
+class Constraints(NamedTuple):
     """`free[child, parent]`: the search decides on the arc. `before[a, b]`: a must precede b.
 
     `turns` lists the variables as they take their turns to move, and as they win ties.
@@ -36,6 +36,9 @@ class Memo(NamedTuple):
     keys: Integers
     scores: Reals
     gains: Array
+    # Room to put a question to the score: its parents and candidates, and their gains.
+    listed: Indices
+    answers: Reals
 
 
 class Families(NamedTuple):
@@ -45,6 +48,24 @@ class Families(NamedTuple):
     keys: Integers
     scores: Reals
     gains: Array
+
+
+@part_of_kernel
+def _ask(score: Scorer, memo: Memo, slot: int, child: int, parents: Flags, free: Flags) -> None:
+    """Write the score of a family, and the gain from each free variable, to a slot of the memo."""
+    _, _, scores, gains, listed, answers = memo
+    n_parents = n_free = np.uint64(0)
+    for other in range(len(parents)):
+        listed[0, n_parents] = listed[1, n_free] = other
+        n_parents += np.uint64(parents[other])
+        n_free += np.uint64(free[other])
+    for other in range(len(parents)):
+        gains[slot, other], answers[other] = 0, -np.inf
+    candidates = listed[1, :n_free]
+    scores[slot] = score.family(score.data, child, listed[0, :n_parents], candidates, answers)
+    for place in range(len(candidates)):
+        if answers[place] > 0:
+            gains[slot, candidates[place]] = answers[place]
 
 
 @part_of_kernel
@@ -59,17 +80,13 @@ def _climb(
 ) -> None:
     """Add or remove the parent that gains most, among the earlier variables, until none gains."""
     parents, keys, scores, gains = families
-    codes, known_keys, known_scores, known_gains = memo
+    codes, known_keys, known_scores, known_gains, _, _ = memo
     place, changed = places[child], -1
     while True:
         slot = keys[row] & (len(known_keys) - 1)
         if known_keys[slot] != keys[row]:
             known_keys[slot] = keys[row]
-            for other in range(len(places)):
-                known_gains[slot, other] = 0
-            known_scores[slot] = score.family(
-                score.data, child, parents[row], free[child], known_gains[slot]
-            )
+            _ask(score, memo, slot, child, parents[row], free[child])
         # With nearly collinear columns, a promised gain can be rounding.
         stalled = changed >= 0 and not known_scores[slot] > scores[row]
         scores[row] = known_scores[slot]
@@ -99,7 +116,7 @@ def _copy(families: Families, source: int, target: int) -> None:
 @part_of_kernel
 def _slide(
     score: Scorer,
-    rules: Rules,
+    rules: Constraints,
     memo: Memo,
     families: Families,
     order: Integers,
@@ -146,7 +163,9 @@ def _slide(
 
 
 @kernel
-def settle(score: Scorer, rules: Rules, memo: Memo, families: Families, order: Integers) -> None:
+def settle(
+    score: Scorer, rules: Constraints, memo: Memo, families: Families, order: Integers
+) -> None:
     """Move each variable in turn to its best place, until none gains. Changes `order` too.
 
     `families` brings the parents to start from, which must agree with the order, and their keys.
@@ -183,7 +202,7 @@ def settle(score: Scorer, rules: Rules, memo: Memo, families: Families, order: I
 
 @kernel
 def greedy_order(
-    score: Scorer, rules: Rules, memo: Memo, families: Families, leads: Flags
+    score: Scorer, rules: Constraints, memo: Memo, families: Families, leads: Flags
 ) -> Integers:
     """Place next the variable that those already placed explain best.
 

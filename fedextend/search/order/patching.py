@@ -5,7 +5,7 @@ from scipy.sparse import csgraph, csr_array
 
 from fedextend.arrays import Flags, Indices, Integers, Reals
 from fedextend.runtime import kernel
-from fedextend.search.order.moves import LEAST_GAIN, Rules
+from fedextend.search.order.moves import LEAST_GAIN, Constraints
 
 _NODES_PER_WALK = 30
 _LONGEST_WALK = 8
@@ -69,7 +69,7 @@ def dealt(
     return [rows[hand::hands][:most] for hand in range(hands)]
 
 
-def with_proposals(parents: Flags, proposals: Indices, rules: Rules) -> Flags:
+def with_proposals(parents: Flags, proposals: Indices, rules: Constraints) -> Flags:
     """Each row's child takes the row's parents, as far as it is free to. Cycles may result."""
     parents, touched = parents.copy(), set[int]()
     for child, *row in proposals.tolist():

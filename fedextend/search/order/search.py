@@ -2,7 +2,7 @@
 
 import math
 import queue
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,14 @@ from scipy.sparse import csgraph, csr_array
 
 from fedextend.arrays import Flags, Indices, Integers, Reals
 from fedextend.runtime import map_in_threads
-from fedextend.search.order.moves import LEAST_GAIN, Families, Memo, Rules, greedy_order, settle
+from fedextend.search.order.moves import (
+    LEAST_GAIN,
+    Constraints,
+    Families,
+    Memo,
+    greedy_order,
+    settle,
+)
 from fedextend.search.order.patching import (
     dealt,
     patches,
@@ -48,7 +55,7 @@ def search_orders(
     proposals: Indices | None = None,
     seed: int = 0,
     threads: int = 1,
-    start_order: Sequence[int] | None = None,
+    start_order: Integers | None = None,
     start_parents: Flags | None = None,
     turns: Integers | None = None,
     on_descent: Callable[[], object] = lambda: None,
@@ -68,7 +75,9 @@ def search_orders(
         needed[arc] = True
     allowed = (allowed | needed) & ~needed.T & ~np.eye(size, dtype=bool)
     turns = np.arange(size) if turns is None else turns
-    rules = Rules(np.ascontiguousarray((allowed & ~needed).T), needed | _layers(allowed), turns)
+    rules = Constraints(
+        np.ascontiguousarray((allowed & ~needed).T), needed | _layers(allowed), turns
+    )
     must_follow = np.ascontiguousarray(rules.before.T)
     codes = np.random.default_rng(0).integers(1, 2**63, (2, size))
     threads = min(threads, _RESTARTS_AT_ONCE)
@@ -91,8 +100,7 @@ def search_orders(
             memos.put(memo)
         return Ordered(order, families.parents[:size], families.scores[:size])
 
-    first = None if start_order is None else np.array(start_order, np.int64)
-    best = descend((first, needed.T if start_parents is None else start_parents))
+    best = descend((start_order, needed.T if start_parents is None else start_parents))
     on_descent()
     generator = np.random.default_rng(seed)
     for done in range(0, n_restarts if size > 1 else 0, _RESTARTS_AT_ONCE):
@@ -102,8 +110,8 @@ def search_orders(
             on_descent()
             if found.score > best.score + LEAST_GAIN:
                 best = found
-    for own in dealt(proposals, n_patchings, 1 + size // _NODES_PER_PROPOSAL, generator):
-        parents = with_proposals(best.parents, own, rules)
+    for hand in dealt(proposals, n_patchings, 1 + size // _NODES_PER_PROPOSAL, generator):
+        parents = with_proposals(best.parents, hand, rules)
         order = shaken_locally(sorted_near(best.order, parents), parents, generator)
         found = descend((order, parents))
         taken = patches(best.parents, found.parents, found.scores - best.scores)
@@ -144,4 +152,5 @@ def _families(parents: Flags, codes: Integers) -> Families:
 def _empty_memo(codes: Integers) -> Memo:
     size = max(codes.shape[1], 1)
     slots = 2 ** int(math.log2(min(32 * size**2, _MEMO_BYTES / (4 * size))))
-    return Memo(codes, np.full(slots, -1), np.empty(slots), np.empty((slots, size), np.float32))
+    gains, listed = np.empty((slots, size), np.float32), np.empty((2, size), np.int32)
+    return Memo(codes, np.full(slots, -1), np.empty(slots), gains, listed, np.empty(size))

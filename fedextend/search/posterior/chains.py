@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedextend.arrays import Array, Flags, Indices, Integers, Reals
+from fedextend.arrays import Array, Indices, Integers, Reals
 from fedextend.runtime import kernel, part_of_kernel
 from fedextend.search.scorer import Scorer
 
@@ -66,15 +66,11 @@ class Room(NamedTuple):
     ends: Integers
     fresh: Reals
     work: Integers
-    marked: Flags
-    none: Flags
-    gains: Array
 
 
 def room_for(size: int, width: int) -> Room:
     trial, work = np.zeros((2, 2 * width), np.int32), np.zeros((2, size + 1), np.int64)
-    marked, none = np.zeros((2, size), bool)
-    return Room(trial, np.zeros(2, np.int64), np.zeros(2), work, marked, none, np.zeros(size, "f4"))
+    return Room(trial, np.zeros(2, np.int64), np.zeros(2), work)
 
 
 @part_of_kernel
@@ -191,8 +187,10 @@ def advance(
 ) -> None:
     """For each of `drawn`, move every chain so many steps, swap some, and copy the first."""
     all_families, all_scores, rungs, powers = ladder
-    (arcs, weights, trust, typical), (codes, known_keys, known_scores) = menu, cache
-    (trial, ends, fresh, work, marked, none, gains), (_, size, width) = room, drawn.shape
+    arcs, weights, trust, typical = menu
+    codes, known_keys, known_scores = cache
+    trial, ends, fresh, work = room
+    _, size, width = drawn.shape
 
     def scored(rows: Indices, row: int, child: int) -> float:
         key = codes[0, child]
@@ -200,12 +198,10 @@ def advance(
             key ^= codes[1, rows[row, place]]
         slot = key & (len(known_keys) - 1)
         if known_keys[slot] != key:
-            for place in range(1, rows[row, 0] + 1):
-                marked[rows[row, place]] = True
+            parents = rows[row, 1 : rows[row, 0] + 1]
             known_keys[slot] = key
-            known_scores[slot] = score.family(score.data, child, marked, none, gains)
-            for place in range(1, rows[row, 0] + 1):
-                marked[rows[row, place]] = False
+            # With no candidates, no gain is worked out.
+            known_scores[slot] = score.family(score.data, child, parents, parents[:0], fresh)
         return known_scores[slot]
 
     for chain in range(len(rungs)):

@@ -1,7 +1,7 @@
 """How long and where the chains run, and what their draws add up to."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -85,53 +85,47 @@ def sample_dags(
     menu = _menu(first[None], free, np.broadcast_to(1.0, free.shape) if trust is None else trust)
     if not len(menu.arcs):
         return _sampled(np.tile(first, (_RUNS, 1, 1, 1)))
-    seeds = np.random.SeedSequence(seed).spawn(_RUNS)
-    runs = [_Run(score, first, free, menu, effort, np.random.default_rng(own)) for own in seeds]
+    generators = map(np.random.default_rng, np.random.SeedSequence(seed).spawn(_RUNS))
+    runs = [_stretches(score, first, free, menu, effort, generator) for generator in generators]
     for _ in range(effort.most_stretches):
-        sampled = _sampled(np.array(list(map_in_threads(_Run.go_on, runs, min(threads, _RUNS)))))
+        sampled = _sampled(np.array(list(map_in_threads(next, runs, min(threads, _RUNS)))))
         if sampled.disagreements().max(initial=0) < _CLOSE:
             break
     return sampled
 
 
-class _Run:
-    """One ladder of chains, which knows nothing of the others."""
+def _stretches(
+    score: Scorer,
+    first: Indices,
+    free: Flags,
+    menu: Menu,
+    effort: Effort,
+    generator: np.random.Generator,
+) -> Iterator[Indices]:
+    """One ladder of chains, which knows nothing of the others.
 
-    def __init__(
-        self,
-        score: Scorer,
-        first: Indices,
-        free: Flags,
-        menu: Menu,
-        effort: Effort,
-        generator: np.random.Generator,
-    ) -> None:
-        size, chains = len(first), effort.chains
-        self._score, self._free, self._menu = score, free, menu
-        self._effort, self._generator = effort, generator
-        # The scores of larger graphs vary more, so their chains must be closer in heat to swap.
-        powers = np.exp(-min(0.6 / math.sqrt(size), 0.25) * np.arange(chains))
-        families = np.tile(first, (chains, 1, 1))
-        self._ladder = Ladder(families, np.empty((chains, size)), np.arange(chains), powers)
-        slots = 2 ** min(round(math.log2(64 * size**2)), 19)
-        codes = np.random.default_rng(0).integers(1, 2**63, (2, size))
-        self._cache = Cache(codes, np.full(slots, -1), np.empty(slots))
-        self._parts: list[Indices] = []
+    After each stretch, gives a stretch's worth of draws, spread over all so far.
+    """
+    size, chains = len(first), effort.chains
+    # The scores of larger graphs vary more, so their chains must be closer in heat to swap.
+    powers = np.exp(-min(0.6 / math.sqrt(size), 0.25) * np.arange(chains))
+    families = np.tile(first, (chains, 1, 1))
+    ladder = Ladder(families, np.empty((chains, size)), np.arange(chains), powers)
+    slots = 2 ** min(round(math.log2(64 * size**2)), 19)
+    codes = np.random.default_rng(0).integers(1, 2**63, (2, size))
+    cache = Cache(codes, np.full(slots, -1), np.empty(slots))
 
-    def go_on(self) -> Indices:
-        """Run one more stretch. Gives a stretch's worth of draws, spread over all so far."""
-        if not self._parts:
-            warm_up = self._part()
-            self._menu = _menu(warm_up, self._free, self._menu.trust, self._menu.weights)
-        self._parts += [self._part() for _ in until_halted(range(_PARTS))]
-        return np.concatenate(self._parts)[:: len(self._parts) // _PARTS]
-
-    def _part(self) -> Indices:
-        shape = self._ladder.families.shape[1:]
-        drawn = np.empty((self._effort.draws, *shape), np.int32)
-        state = self._ladder, self._menu, self._cache, room_for(*shape), self._generator
-        advance(self._score, *state, self._effort.steps, drawn)
+    def part(menu: Menu) -> Indices:
+        drawn = np.empty((effort.draws, *first.shape), np.int32)
+        advance(score, ladder, menu, cache, room_for(*first.shape), generator, effort.steps, drawn)
         return drawn
+
+    warm_up = part(menu)
+    menu = _menu(warm_up, free, menu.trust, menu.weights)
+    parts: list[Indices] = []
+    while True:
+        parts += [part(menu) for _ in until_halted(range(_PARTS))]
+        yield np.concatenate(parts)[:: len(parts) // _PARTS]
 
 
 def _families(arcs: Collection[tuple[int, int]], size: int) -> Indices:
@@ -158,7 +152,7 @@ def _sampled(by_run: Indices) -> Sampled:
     return Sampled(np.column_stack(np.divmod(links, size)), held)
 
 
-def _menu(drawn: Indices, free: Flags, trust: Reals, least: Array | None = None) -> Menu:
+def _menu(drawn: Indices, free: Flags, trust: Reals, least: Array | int = 0) -> Menu:
     """Most tries go to pairs that these draws join, and to those two steps apart in the last."""
     draw, parents, children = _arcs_in(drawn)
 
@@ -171,7 +165,7 @@ def _menu(drawn: Indices, free: Flags, trust: Reals, least: Array | None = None)
     weights[(last @ last).nonzero()] = _NEAR_WEIGHT
     often = _NEAR_WEIGHT + (_ARC_WEIGHT - _NEAR_WEIGHT) * np.sqrt(times.data / len(drawn))
     weights[times.row, times.col] = often
-    weights = (weights if least is None else np.maximum(weights, least)) * free
-    listed = np.argwhere(weights).astype(np.int32)
-    arcs = np.repeat(listed, weights[*listed.T], axis=0).astype(np.int64)
+    weights = np.maximum(weights, least) * free
+    listed = np.argwhere(weights)
+    arcs = np.repeat(listed, weights[*listed.T], axis=0)
     return Menu(arcs, weights, trust, float(trust[*arcs.T].mean()) if len(arcs) else 1.0)

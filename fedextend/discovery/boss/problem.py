@@ -1,17 +1,15 @@
 """What stays fixed while a graph is learned, and the steps that need only that."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from fedextend.arrays import Flags
-from fedextend.discovery.boss.score import BlockScore, block_score, family_score, score_blocks
-from fedextend.discovery.boss.wide_score import wide_scorer
+from fedextend.arrays import Flags, Integers
 from fedextend.discovery.progress import Progress
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.graphs.knowledge import Arc
+from fedextend.scores.gaussian import BlockScore, block_score, score_blocks, scores_by_form
 from fedextend.search.order.search import Ordered, search_orders
 from fedextend.search.scorer import scorer
 from fedextend.stats.blocks import Scatter
@@ -32,11 +30,11 @@ def with_curves(scatter: Scatter, curved: Flags) -> Scatter:
 class Start(NamedTuple):
     """Where a search sets out. Parents save it the work of choosing them for the order."""
 
-    order: Sequence[int] | None = None
+    order: Integers | None = None
     parents: Flags | None = None
 
 
-class Task(NamedTuple):
+class Problem(NamedTuple):
     """A whitened scatter and the settings. A DAG is held as `parents[child, parent]`."""
 
     white: Scatter
@@ -49,14 +47,19 @@ class Task(NamedTuple):
 
     def score(self, curved: Flags) -> BlockScore:
         """The score with the curved terms of the marked variables."""
-        prior = edge_prior(len(curved))
-        return block_score(with_curves(self.white, curved), self.forms, self.penalty, prior)
+        return self.score_of(with_curves(self.white, curved), edge_prior(len(curved)))
+
+    def score_of(self, white: Scatter, prior: float) -> BlockScore:
+        score = block_score(white, self.forms, self.penalty, prior)
+        # Given the choice, a variable that only one site has takes no intercepts.
+        score.form_costs[1:, white.sites_of_variables() == 1] = np.inf
+        return score
 
     def search(self, score: BlockScore, start: Start, n_restarts: int, seed: int) -> Ordered:
         """The variables most tied to the rest go first, so the order of columns has no say."""
         ties = np.bincount(self.white.owners(), (self.white.total**2).sum(0), len(self.allowed))
         return search_orders(
-            wide_scorer(score) or scorer(score_blocks, score),
+            scorer(score_blocks, score),
             self.allowed,
             self.required,
             n_restarts=n_restarts,
@@ -70,22 +73,18 @@ class Task(NamedTuple):
 
     def by_site(self, score: BlockScore, parents: Flags) -> Flags:
         """The form that each family takes."""
-        best = [
-            np.argmax([family_score(score, child, own, form) for form in range(len(self.forms))])
-            for child, own in enumerate(parents)
-        ]
-        return np.array(self.forms)[best]
+        return np.array(self.forms)[scores_by_form(score, parents).argmax(axis=0)]
 
     def from_site(self, by_site: Flags) -> list[Arc]:
         """The site as a root. Only where the data chose its children do they direct any edge."""
         return [(_SITE, child) for child in np.flatnonzero(by_site).tolist() if len(self.forms) > 1]
 
-    def compelled(self, parents: Flags, by_site: Flags) -> Flags:
-        """The arcs that cannot turn."""
+    def reversible(self, parents: Flags, by_site: Flags) -> Flags:
+        """The arcs that can turn."""
         arcs = [(parent, child) for child, parent in np.argwhere(parents).tolist()]
         known = [arc for arc in arcs if not self.allowed[arc[::-1]]] + self.required
         from_site = self.from_site(by_site)
-        compelled = np.zeros_like(parents)
-        for parent, child in compelled_arcs(arcs + from_site, known + from_site) - set(from_site):
-            compelled[child, parent] = True
-        return compelled
+        reversible = np.zeros_like(parents)
+        for parent, child in set(arcs) - compelled_arcs(arcs + from_site, known + from_site):
+            reversible[child, parent] = True
+        return reversible
