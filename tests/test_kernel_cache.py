@@ -62,7 +62,7 @@ def test_the_pattern_finds_the_imports_that_python_does():
 
 
 @pytest.mark.parametrize(
-    ("edited", "recompiles"), [("discovery/boss/score.py", True), ("cli/analysis.py", False)]
+    ("edited", "recompiles"), [("scores/gaussian.py", True), ("cli/analysis.py", False)]
 )
 def test_a_search_is_compiled_again_with_any_score_that_it_may_be_given(
     monkeypatch, edited, recompiles

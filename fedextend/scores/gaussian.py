@@ -152,14 +152,19 @@ def _given_each_subset(scatters: list[Reals], bits_of_columns: Integers) -> tupl
 
 
 @part_of_kernel
-def _eliminate(matrix: Reals, size: int) -> None:
-    """Gauss's elimination, in the lower triangle. Each pivot is a variance given those before."""
-    for pivot in range(size):
-        variance = matrix[pivot, pivot] = max(matrix[pivot, pivot], RIDGE / 2)
-        for row in range(pivot + 1, size):
-            slope = matrix[row, pivot] / variance
-            for column in range(pivot + 1, row + 1):
-                matrix[row, column] -= slope * matrix[column, pivot]
+def _factorise(matrix: Reals, size: int) -> None:
+    """Replace the lower triangle by its Cholesky factor."""
+    # Unsigned indices spare a check for negative ones at each step.
+    for column in range(np.uint64(size)):
+        scale = 1.0
+        for row in range(column, np.uint64(size)):
+            left = matrix[row, column]
+            for k in range(column):
+                left -= matrix[row, k] * matrix[column, k]
+            if row == column:
+                left = max(left, RIDGE / 2)
+                scale = 1 / math.sqrt(left)
+            matrix[row, column] = left * scale
 
 
 @part_of_kernel
@@ -168,10 +173,54 @@ def _log_det(matrix: Reals, columns: Integers, given: int, count: int, factor: R
     for row in range(count):
         for column in range(row + 1):
             factor[row, column] = matrix[columns[row], columns[column]]
-    _eliminate(factor, count)
+    _factorise(factor, count)
     total = 0.0
     for row in range(given, count):
-        total += math.log(factor[row, row])
+        total += 2 * math.log(factor[row, row])
+    return total
+
+
+@part_of_kernel
+def _log_det_across(
+    matrix: Reals, columns: Integers, given: int, count: int, factor: Reals, left: Reals
+) -> float:
+    """As `_log_det`, but each row of the factor is carried across the whole matrix.
+
+    Under a column outside the family, `factor` gets the row that would append it. Under one inside,
+    it gets the column of the inverse factor. `left` is the diagonal less the squares of the first
+    `given` rows, and then of all rows. The diagonal counts as zero inside the family.
+    """
+    width, total = len(matrix), 0.0
+    for k in range(width):
+        left[0, k] = matrix[k, k]
+    for row in range(count):
+        column = columns[row]
+        for k in range(width):
+            factor[row, k] = matrix[column, k]
+        pivot = matrix[column, column]
+        for earlier in range(row):
+            factor[row, columns[earlier]] = 0
+        for earlier in range(row):
+            slope = factor[earlier, column]
+            factor[earlier, column] = 0
+            pivot -= slope * slope
+            for k in range(width):
+                factor[row, k] -= slope * factor[earlier, k]
+        pivot = max(pivot, RIDGE / 2)
+        factor[row, column], left[0, column] = 1, 0
+        scale = 1 / math.sqrt(pivot)
+        for k in range(width):
+            factor[row, k] *= scale
+        if row >= given:
+            total += math.log(pivot)
+    for row in range(given):
+        for k in range(width):
+            left[0, k] -= factor[row, k] ** 2
+    for k in range(width):
+        left[1, k] = left[0, k]
+    for row in range(given, count):
+        for k in range(width):
+            left[1, k] -= factor[row, k] ** 2
     return total
 
 
@@ -182,11 +231,12 @@ def _score_forms(
     parents: Indices,
     columns: Integers,
     factors: Reals,
+    lefts: Reals,
     values: Reals,
 ) -> tuple[float, int]:
     """The family's best score, and its parents' subset of the wide blocks.
 
-    Leaves its narrow `columns`, the child's last, and each form's factor and value.
+    Leaves each form's value. If there are `lefts`, it also leaves what `_log_det_across` does.
     """
     matrices, log_dets, bits, starts = score.matrices, score.log_dets, score.bits, score.starts
     subset, cost = 0, 0.0
@@ -200,72 +250,45 @@ def _score_forms(
         for column in range(starts[variable], starts[variable + 1]):
             columns[count] = column
             count += 1
-    # A wide child has no column here, and its fit is the family's determinant over the parents'.
-    whole, first = subset | bits[child], 0 if bits[child] else given
     best = -np.inf
-    for form, factor in enumerate(factors):
-        log_det = _log_det(matrices[whole, form], columns, first, count, factor)
+    for form in range(len(values)):
+        matrix, factor = matrices[subset, form], factors[form]
         if bits[child]:
-            log_det += log_dets[whole, form] - log_dets[subset, form]
-            log_det -= _log_det(matrices[subset, form], columns, first, count, factor)
+            # It has no column here, so its fit is the family's determinant over the parents'.
+            whole, first = subset | bits[child], int(np.int64(0))
+            log_det = log_dets[whole, form] - log_dets[subset, form]
+            log_det += _log_det(matrices[whole, form], columns, first, count, factor)
+            log_det -= _log_det(matrix, columns, first, count, factor)
+        elif len(lefts):
+            log_det = _log_det_across(matrix, columns, given, count, factor, lefts[form])
+        else:
+            log_det = _log_det(matrix, columns, given, count, factor)
         values[form] = -score.half_rows * log_det - cost - score.form_costs[form, child]
         best = max(best, values[form])
     return best, subset
 
 
 @part_of_kernel
-def _extend(
-    matrix: Reals, columns: Integers, given: int, factor: Reals, across: Reals, left: Reals
-) -> None:
-    """Carry a family's Cholesky factor across the whole matrix.
-
-    Under a column outside the family, `across` gets the row that would append it to the factor.
-    Under one inside, it gets the column of the inverse factor. `left` is the diagonal less the
-    squares of the first `given` rows, and then of all rows. It starts at zero inside the family.
-    """
-    count, width = across.shape
-    for k in range(width):
-        left[0, k] = left[1, k] = matrix[k, k]
-    for row in range(count):
-        for k in range(width):
-            across[row, k] = matrix[columns[row], k]
-        for other in range(count):
-            across[row, columns[other]] = row == other
-        left[0, columns[row]] = left[1, columns[row]] = 0
-    for row in range(count):
-        scale = 1 / math.sqrt(factor[row, row])
-        for k in range(width):
-            across[row, k] *= scale
-        for side in range(0 if row < given else 1, 2):
-            for k in range(width):
-                left[side, k] -= across[row, k] ** 2
-        for later in range(row + 1, count):
-            slope = factor[later, row] * scale
-            for k in range(width):
-                across[later, k] -= slope * across[row, k]
-
-
-@part_of_kernel
 def _block_ratio(
-    matrix: Reals, across: Reals, given: int, start: int, width: int, inside: bool, work: Reals
+    matrix: Reals, factor: Reals, given: int, start: int, width: int, inside: bool, work: Reals
 ) -> float:
     """What `left[0] / left[1]` is for one column, for a block: a ratio of two determinants."""
-    sign = -1.0 if inside else 1.0
-    for a in range(width):
-        for b in range(a + 1):
-            value = 0.0 if inside else matrix[start + a, start + b]
+    for a in range(np.uint64(width)):
+        for b in range(a + np.uint64(1)):
+            first, second = np.uint64(start) + a, np.uint64(start) + b
+            value = 0.0 if inside else matrix[first, second]
             for row in range(given):
-                value -= across[row, start + a] * across[row, start + b]
-            work[0, a, b] = sign * value
-            for row in range(given, len(across)):
-                value -= across[row, start + a] * across[row, start + b]
-            work[1, a, b] = sign * value
-    for side in work:
-        _eliminate(side, width)
+                value -= factor[row, first] * factor[row, second]
+            work[0, a, b] = -value if inside else value
+            for row in range(np.uint64(given), np.uint64(len(factor))):
+                value -= factor[row, first] * factor[row, second]
+            work[1, a, b] = -value if inside else value
+    _factorise(work[0], width)
+    _factorise(work[1], width)
     ratio = 1.0
     for pivot in range(width):
         ratio *= work[0, pivot, pivot] / work[1, pivot, pivot]
-    return ratio
+    return ratio**2
 
 
 @scoring_kernel
@@ -282,22 +305,22 @@ def score_blocks(
             return -np.inf
     count = given + starts[child + 1] - starts[child]
     _, n_forms, _, width = matrices.shape
-    side = count + widest
-    columns, factors = np.empty(side, np.int64), np.empty((n_forms, side, side))
-    values = np.empty(n_forms)
-    best, subset = _score_forms(score, child, parents, columns, factors, values)
+    columns, values = np.empty(count + widest, np.int64), np.empty(n_forms)
+    factors = np.empty((n_forms, len(columns), width if len(candidates) else len(columns)))
+    lefts = np.empty((n_forms if len(candidates) and not bits[child] else 0, 2, width))
+    best, subset = _score_forms(score, child, parents, columns, factors, lefts, values)
     if not len(candidates):
         return best
 
     is_parent = np.zeros(len(widths), np.bool_)
     for parent in parents:
         is_parent[parent] = True
-    across, left = np.empty((count, width)), np.empty((2, width))
     work = np.empty((2, widest, widest))
-    for form in range(0 if bits[child] else n_forms):
-        matrix, behind = matrices[subset, form], best - values[form]
-        _extend(matrix, columns, given, factors[form], across, left)
-        for place, other in enumerate(candidates):
+    for form in range(len(lefts)):
+        matrix, factor, left = matrices[subset, form], factors[form, :count], lefts[form]
+        behind = best - values[form]
+        for place in range(len(candidates)):
+            other = np.uint32(candidates[place])
             start, inside = starts[other], is_parent[other]
             added = starts[other + 1] - start
             if added == 0 or (added > room and not inside):
@@ -305,7 +328,7 @@ def score_blocks(
             if added == 1:
                 ratio = left[0, start] / left[1, start]
             else:
-                ratio = _block_ratio(matrix, across, given, start, added, inside, work)
+                ratio = _block_ratio(matrix, factor, given, start, added, inside, work)
             needed = behind + (-costs[child, other] if inside else costs[child, other])
             # Most changes fail on log(ratio) <= ratio - 1, which saves the logarithm.
             if half_rows * (ratio - 1) > needed and ratio > 0:
@@ -318,6 +341,6 @@ def score_blocks(
             fits = is_parent[other] or 0 < widths[other] <= room
             if fits and (bits[child] or bits[other]):
                 changed = trial[: toggled(parents, other, trial)]
-                value, _ = _score_forms(score, child, changed, columns, factors, values)
+                value, _ = _score_forms(score, child, changed, columns, factors, lefts[:0], values)
                 gains[place] = value - best
     return best

@@ -50,7 +50,7 @@ def _toggle(score: Scorer, board: Board, arc: int) -> float:
     """Add the arc or delete it, and give what that gained."""
     gain = board.gains[arc]
     board.present[arc] = not board.present[arc]
-    _rescore(score, board, np.int64(board.child[arc]))
+    _rescore(score, board, int(np.int64(board.child[arc])))
     return gain
 
 
@@ -96,7 +96,7 @@ def _best_move(board: Board, tabu: Integers, state: int) -> tuple[int, int, floa
     best_arc, best_back, best_gain = -1, -1, -np.inf
     arc = _next_better(gains, present, reverse, 0, best_gain)
     while arc < len(gains):
-        back = np.int64(reverse[arc])
+        back = int(np.int64(reverse[arc]))
         for flips in (False, True):
             if fixed[arc] or (flips and (not present[arc] or back < 0)):
                 continue
@@ -119,7 +119,7 @@ def _best_move(board: Board, tabu: Integers, state: int) -> tuple[int, int, floa
 def walk(
     score: Scorer,
     board: Board,
-    stale: Indices,
+    stale: Integers,
     tabu: Integers,
     patience: int,
     best: Flags,
@@ -132,8 +132,8 @@ def walk(
     """
     for node in stale:
         if not halt[0]:
-            _rescore(score, board, np.int64(node))
-    state = moves = idle = np.int64(0)
+            _rescore(score, board, node)
+    state = moves = idle = 0
     rise = best_rise = 0.0
     while not halt[0]:
         arc, back, gain = _best_move(board, tabu, state)
@@ -147,24 +147,24 @@ def walk(
                 rise += _toggle(score, board, changed)
                 state ^= board.keys[changed]
         if improves:
-            best_rise, idle = rise, np.int64(0)
+            best_rise, idle = rise, 0
             for place in range(len(best)):
                 best[place] = board.present[place]
     return best_rise
 
 
 @kernel
-def make_roots(score: Scorer, board: Board, stale: Indices, nodes: Integers) -> float:
+def make_roots(score: Scorer, board: Board, stale: Integers, nodes: Integers) -> float:
     """Make each node in turn a parent of its parents, as far as allowed. Gives the rise."""
     for node in stale:
-        _rescore(score, board, np.int64(node))
+        _rescore(score, board, node)
     rise = 0.0
     for node in nodes:
         opposites = []
         for arc in range(board.starts[node], board.starts[node + 1]):
             if board.present[arc] and not board.fixed[arc] and board.gains[arc] > -np.inf:
                 rise += _toggle(score, board, arc)
-                opposites.append(np.int64(board.reverse[arc]))
+                opposites.append(int(np.int64(board.reverse[arc])))
         for back in opposites:
             if back >= 0 and board.gains[back] > -np.inf and not _closes_cycle(board, back, back):
                 rise += _toggle(score, board, back)

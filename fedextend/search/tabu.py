@@ -47,7 +47,7 @@ class Climber:
             marked=np.zeros(n_nodes, bool),
         )
         # The nodes whose gains must be renewed before the next move.
-        self._stale = np.unique(child)
+        self._stale = np.arange(n_nodes)
 
     def dag(self) -> list[Arc]:
         return [self._arcs[position] for position in np.flatnonzero(self._board.present)]

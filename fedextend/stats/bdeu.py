@@ -70,7 +70,10 @@ def term_of_cells(counts: Integers, complete: Integers, cells: float, ess: float
 def term_of_table(
     counts: Integers, columns: Indices, sizes: Integers, levels: Integers, ess: float
 ) -> float:
-    """From a whole table. A column whose size exceeds its levels has its gaps in the last place."""
+    """Σ log Γ(count + ess / cells) − log Γ(ess / cells), over the cells of a whole table.
+
+    A column whose size exceeds its levels has its gaps in the last place.
+    """
     cells, norm = 1, 0.0
     for column in columns:
         cells *= levels[column]

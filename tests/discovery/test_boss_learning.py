@@ -12,13 +12,12 @@ from hypothesis import strategies as st
 import fedextend as fx
 from fedextend.discovery.boss.filling import implied_covariance, implied_covariance_of_means
 from fedextend.discovery.boss.learning import learn
-from fedextend.discovery.boss.score import block_score, score_blocks
-from fedextend.discovery.boss.wide_score import score_wide, wide_scorer
 from fedextend.errors import OptionError
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.graphs.knowledge import resolve_knowledge
-from fedextend.stats.blocks import FORMS, local_score, whitened
-from tests.scatters import scatter_of
+from fedextend.scores.gaussian import block_score, family_score, score_blocks
+from fedextend.stats.blocks import FORMS, whitened
+from tests.scatters import local_score, scatter_of
 
 simulated = fx.datasets.simulated_study
 
@@ -26,6 +25,23 @@ simulated = fx.datasets.simulated_study
 def plain_score(scatter, sites, child, parents, **costs):
     forms = FORMS[sites]
     return max(local_score(scatter, child, sorted(parents), by_site=f, **costs) for f in forms)
+
+
+def total_score(found):
+    parents = nx.DiGraph(found.dag).pred
+    return sum(family_score(found.block_score, v, list(parents.get(v, ()))) for v in found.order)
+
+
+def check_score_and_gains(scatter, sites, child, parents):
+    plain = functools.partial(plain_score, scatter, sites, child, penalty=0.5, edge_prior=1.0)
+    score = block_score(whitened(scatter), FORMS[sites], 0.5, 1.0)
+    others = np.delete(np.arange(scatter.n_variables, dtype=np.int32), child)
+    gains = np.full(len(others), -np.inf)
+    value = score_blocks(score, child, np.array(list(parents), np.int32), others, gains)
+    assert value == pytest.approx(plain(parents), abs=1e-6)
+    expected = [max(plain(parents ^ {other}) - value, 0) for other in others]
+    assert gains.clip(0) == pytest.approx(expected, abs=1e-4)
+    return score
 
 
 def marks(arcs, directed):
@@ -57,12 +73,7 @@ def test_the_kernel_gives_the_plain_score_and_every_gain(seed, sites, parents):
     scatter = scatter_of(simulated("mixed", 7, 3, 100, rng=seed).sites)
     seen = np.random.default_rng(seed).uniform(150, 300, 7)
     scatter = replace(scatter, pair_rows=np.minimum.outer(seen, seen))
-    plain = functools.partial(plain_score, scatter, sites, 0, penalty=0.5, edge_prior=1.0)
-    score, gains = block_score(whitened(scatter), FORMS[sites], 0.5, 1.0), np.zeros(7, np.float32)
-    value = score_blocks(score, 0, np.isin(range(7), list(parents)), np.arange(7) > 0, gains)
-    assert value == pytest.approx(plain(parents), abs=1e-6)
-    expected = [max(plain(parents ^ {other}) - value, 0) for other in range(1, 7)]
-    assert gains[1:] == pytest.approx(expected, abs=1e-4)
+    check_score_and_gains(scatter, sites, 0, parents)
 
 
 @pytest.mark.parametrize("sites", FORMS)
@@ -92,8 +103,9 @@ def test_the_search_finds_the_best_of_all_dags(seed, sites):
     )
     found = learn(scatter, allowed, required, basis=3, sites=sites)
     own = sum(family(c, tuple(p for p, child in found.dag if child == c)) for c in range(5))
-    assert (found.score, own) == pytest.approx((best, best), abs=1e-3)
-    assert all(found.order.index(parent) < found.order.index(child) for parent, child in found.dag)
+    assert (total_score(found), own) == pytest.approx((best, best), abs=1e-3)
+    ranks = np.argsort(found.order)
+    assert all(ranks[parent] < ranks[child] for parent, child in found.dag)
 
 
 @pytest.mark.parametrize("kind", ["same", "shifted", "mixed", "curved"])
@@ -115,7 +127,7 @@ def test_threads_and_the_order_of_columns_change_nothing():
     tables = list(simulated("mixed", 30, 3, 100, 8).sites.values())
     names = list(tables[0])
     first, threaded = (learn(scatter_of(tables), n_restarts=14, threads=n) for n in (1, 3))
-    assert (first.arcs, first.order) == (threaded.arcs, threaded.order)
+    assert (first.arcs, *first.order) == (threaded.arcs, *threaded.order)
     shuffled = np.random.default_rng(0).permutation(names).tolist()
     second = learn(scatter_of([rows[shuffled] for rows in tables]), n_restarts=14)
     assert named_marks(second, shuffled) == named_marks(first, names)
@@ -126,7 +138,7 @@ def test_threads_and_the_order_of_columns_change_nothing():
 def test_only_a_chosen_site_effect_directs_an_edge(sites):
     tables = [table(seed=k, x=lambda _, e: e, y=lambda c, e, k=k: e - c["x"] + k) for k in range(3)]
     scatter = scatter_of(tables)
-    found = learn(scatter, sites=sites, start_order=[0, 1])
+    found = learn(scatter, sites=sites, start_order=np.arange(2))
     [arc] = found.arcs
     assert (arc.parent, (0, 1) in compelled_in(found), arc.sign, arc.rows) == (
         0,
@@ -176,7 +188,7 @@ def test_copies_and_constants_leave_the_rest_of_the_graph_alone(basis):
     expected = {frozenset(edge) for edge in [*study.truth.edges, ("x1",)]}
     assert {frozenset((merged[a], merged[b])) for a, b in found.dag} == expected
     found = learn(scatter_of(tables), basis=basis)
-    assert np.isfinite(found.score)
+    assert np.isfinite(total_score(found))
     assert found.by_site[-3:].tolist() == [False, False, True]
 
 
@@ -187,7 +199,7 @@ def test_sites_of_two_rows_give_a_dag_that_the_rows_can_bear(n_variables, n_site
     ]
     found = learn(scatter_of(tables), n_restarts=4)
     dag = nx.DiGraph(found.dag)
-    assert np.isfinite(found.score)
+    assert np.isfinite(total_score(found))
     assert nx.is_directed_acyclic_graph(dag)
     assert all(count <= n_sites / 2 for _, count in dag.in_degree)
 
@@ -254,10 +266,8 @@ def test_wide_blocks_score_as_any_others_do(seed):
     )
     rows = rows.assign(x=codes[0] / 9 + rng.normal(size=900), k=rng.choice(list("abc"), 900))
     rows["y"] = rows.x + rng.normal(size=900) + (rows.index >= 400)
-    plain = block_score(whitened(scatter_of([rows[:400], rows[400:]])), (False, True), 1.0, 0.5)
+    scatter = scatter_of([rows[:400], rows[400:]])
     for child in range(5):
-        free = np.arange(5) != child
-        parents, gains = free & (rng.random(5) < 0.5), np.zeros((2, 5), np.float32)
-        found = score_wide(wide_scorer(plain).data, child, parents, free, gains[0])
-        assert found == pytest.approx(score_blocks(plain, child, parents, free, gains[1]))
-        np.testing.assert_allclose(*gains, atol=1e-3)
+        parents = set(np.flatnonzero(rng.random(5) < 0.5).tolist()) - {child}
+        score = check_score_and_gains(scatter, "auto", child, parents)
+    assert np.count_nonzero(score.bits) == 2

@@ -34,7 +34,7 @@ def kinds(model):
 
 @given(st.integers(1, 48), st.integers(1, 1024), st.integers(1, 70), st.integers(0, 99))
 def test_packed_shares_add_up_to_full_slots_within_the_headroom(bits, n_sites, cells, seed):
-    slots = queries.PackedCounts(queries.padded([[0]]), False, bits).slots(n_sites)
+    slots = queries.Counts(queries.padded([[0]]), False, bits).slots(n_sites)
     first = np.random.default_rng(seed).integers(2**bits, size=cells)
     total = pack(first, bits, slots) + pack(2**bits - 1 - first, bits, slots)
     assert (unpack(pack(first, bits, slots), bits, slots, cells) == first).all()
@@ -45,11 +45,11 @@ def test_packed_shares_add_up_to_full_slots_within_the_headroom(bits, n_sites, c
 def test_packed_counts_keep_the_rules_of_counts():
     sites, wide = cut(discrete_table(0, 600), 3), queries.padded([range(5)])
     with pytest.raises(fx.SiteError, match="too few bits"):
-        fx.federate(sites).sum(queries.PackedCounts(wide, False, 7))
+        fx.federate(sites).sender.sum(queries.Counts(wide, False, 7))
     for rule, value in {"min_cell": 3, "max_conditioning": 2, "max_cells_per_row": 0.1}.items():
         federation = fx.federate(sites, policy=fx.Policy(**{rule: value}))
         with pytest.raises(fx.PolicyError, match=rule):
-            federation.sender.sum(queries.PackedCounts(wide, False, 10))
+            federation.sender.sum(queries.Counts(wide, False, 10))
 
 
 @pytest.mark.parametrize("gaps", [0, 0.1])
@@ -107,15 +107,6 @@ def test_it_scores_no_lower_than_the_pruned_truth_with_many_parents(seed):
     assert sum(score(v, found.pred[v]) - score(v, best.pred[v]) for v in table) > -1e-3
     assert federation.traffic.rounds <= 22
     assert not kinds(model)
-
-
-def test_sites_without_packed_counts_give_the_same_graph_in_more_bytes(monkeypatch):
-    sites = cut(fx.datasets.sample(fx.datasets.random_network(15), 2000), 3)
-    new, old = fx.federate(sites), fx.federate(sites)
-    monkeypatch.setattr(old, "offers", lambda query: query is not queries.PackedCounts)
-    first, second = (fedcsl(evidence="counts").fit(federation) for federation in (new, old))
-    assert first.edges_.equals(second.edges_)
-    assert 2 * new.traffic.bytes < old.traffic.bytes
 
 
 def with_derived_columns(rows=4000):

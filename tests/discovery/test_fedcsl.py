@@ -81,7 +81,7 @@ def test_votes_take_two_rounds(fed, study, search):
 
 def test_votes_on_wide_data_can_be_split(fed, monkeypatch):
     expected = fedcsl().fit(fed).edges_
-    monkeypatch.setattr("fedextend.federation.sender.sums.OpenSums.capacity", 70)
+    monkeypatch.setattr("fedextend.federation.sums.OpenSums.capacity", 70)
     assert fedcsl().fit(fed).edges_.equals(expected)
 
 

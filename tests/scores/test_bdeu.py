@@ -8,6 +8,7 @@ from pgmpy.structure_score import BDeu
 
 import fedextend as fx
 from fedextend.site.compute.bdeu import KernelBDeu
+from fedextend.site.compute.family_scores import score_rows
 from fedextend.site.table.raw_table import RawTable
 from fedextend.site.table.sample import Sample
 from tests.helpers import cut, discrete_table, marks
@@ -62,8 +63,9 @@ def test_gaps_add_likelihood_but_no_penalty(levels):
     at_site = KernelBDeu(site.coded_with_gaps, federation.schema.levels, 10)
     others = list(range(1, len(levels)))
     assert at_site.local_score(0, others) == expected
-    gain = at_site.toggle_gains(0, others[:-1], np.array(others[-1:], np.int32))[0]
-    assert gain + at_site.local_score(0, others[:-1]) == expected
+    columns, gains = np.array(others, np.int32), np.zeros(1)
+    score_rows(at_site.scorer.data, 0, columns[:-1], columns[-1:], gains)
+    assert gains[0] + at_site.local_score(0, others[:-1]) == expected
 
 
 def test_works_in_unmodified_searches(fed, pooled):

@@ -1,5 +1,4 @@
 import itertools
-from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
@@ -13,6 +12,7 @@ import fedextend as fx
 from fedextend.search.hill_climb import SkeletonSearch
 from fedextend.site.compute.bdeu import KernelBDeu
 from fedextend.site.compute.counting import coded_from
+from fedextend.site.compute.family_scores import score_rows
 from tests.helpers import codes, discrete_table
 
 
@@ -31,9 +31,9 @@ def test_kernel_bdeu_equals_pgmpy(parents):
     expected = [
         theirs.local_score(0, tuple(set(parents) ^ {other})) - base for other in range(1, 8)
     ]
-    assert ours.toggle_gains(0, parents, np.arange(1, 8, dtype=np.int32)) == pytest.approx(
-        expected, abs=1e-5
-    )
+    gains, others = np.zeros(7), np.arange(1, 8, dtype=np.int32)
+    score_rows(ours.scorer.data, 0, np.array(parents, np.int32), others, gains)
+    assert gains == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -57,30 +57,27 @@ def test_pgmpy_finds_no_better_move(seed, edge_prior):
     assert set(theirs.fit(table).causal_graph_.edges) == set(found.edges)
 
 
-@pytest.mark.parametrize("dense_cells", [2**16, 20])
 @pytest.mark.parametrize("seed", range(3))
-def test_the_compiled_climb_equals_one_on_local_scores(seed, dense_cells, monkeypatch):
-    monkeypatch.setattr("fedextend.site.compute.bdeu._DENSE_CELLS", dense_cells)
+def test_tables_too_large_to_hold_whole_give_the_same_climb(seed, monkeypatch):
     network = fx.datasets.random_network(8, mean_degree=3, rng=seed)
-    score = kernel_score(pd.DataFrame(codes(fx.datasets.sample(network, 800, seed))), 10, -2.4)
-    plain = SimpleNamespace(
-        local_score=score.local_score, structure_prior_ratio=score.structure_prior_ratio
-    )
+    table = pd.DataFrame(codes(fx.datasets.sample(network, 800, seed)))
     arcs = [(a, b) for a, b in itertools.permutations(range(8), 2) if (a + 2 * b + seed) % 5]
-    found = SkeletonSearch(score, arcs, arcs[:1]).climb(score.variables)
+    found = SkeletonSearch(kernel_score(table, 10, -2.4), arcs, arcs[:1]).climb()
     assert len(found) > 3
-    assert found == SkeletonSearch(plain, arcs, arcs[:1]).climb(score.variables)
+    assert arcs[0] in found
+    monkeypatch.setattr("fedextend.site.compute.bdeu._DENSE_CELLS", 5)
+    assert found == SkeletonSearch(kernel_score(table, 10, -2.4), arcs, arcs[:1]).climb()
 
 
-def test_any_pgmpy_score_reaches_the_brute_force_optimum():
-    table = discrete_table(3, 2000, (2, 3, 2))
-    arcs, score = list(itertools.permutations("abc", 2)), BDeu(table)
+def test_it_reaches_the_brute_force_optimum_of_pgmpys_score():
+    table = pd.DataFrame(discrete_table(3, 2000, (2, 3, 2)).to_numpy())
+    arcs, score = list(itertools.permutations(range(3), 2)), BDeu(table)
     subsets = (
         nx.DiGraph(chosen) for size in range(4) for chosen in itertools.combinations(arcs, size)
     )
     dags = [DAG(graph.edges) for graph in subsets if nx.is_directed_acyclic_graph(graph)]
     for dag in dags:
-        dag.add_nodes_from("abc")
-    found = SkeletonSearch(score, arcs).fit(table).causal_graph_
+        dag.add_nodes_from(range(3))
+    found = SkeletonSearch(kernel_score(table), arcs).fit(table).causal_graph_
     assert score.score(found) == pytest.approx(max(map(score.score, dags)))
-    assert not SkeletonSearch(score, []).fit(table).causal_graph_.edges
+    assert not SkeletonSearch(kernel_score(table), []).fit(table).causal_graph_.edges

@@ -9,13 +9,13 @@ import pytest
 from pgmpy.estimators import BDeu
 
 import fedextend as fx
-from fedextend.discovery.boss.score import BlockScore, block_score, family_score
-from fedextend.discovery.boss.whole_score import score_whole
+from fedextend.scores.gaussian import block_score, family_score, score_blocks
 from fedextend.search.posterior.sampling import Effort, sample_dags
 from fedextend.search.scorer import scorer
 from fedextend.stats.bdeu import pooled_edge_prior
-from fedextend.stats.blocks import FORMS, local_score, whitened
+from fedextend.stats.blocks import FORMS, Scatter, whitened
 from fedextend.summary.fetching import summary_of
+from tests.scatters import local_score
 
 EVERY_ARC = ~np.eye(5, dtype=bool)
 # Trust in the form that FedBOSS gives it, so that no other kernel is compiled.
@@ -65,7 +65,7 @@ def scored(kind, rows, seed):
         forms = (local_score(scatter, child, parents, by_site=own) for own in FORMS["auto"])
         return max(forms)
 
-    return scorer(score_whole, block_score(whitened(scatter), FORMS["auto"], 1.0, 0.0)), plain
+    return scorer(score_blocks, block_score(whitened(scatter), FORMS["auto"], 1.0, 0.0)), plain
 
 
 def test_there_are_as_many_dags_as_robinson_counted():
@@ -101,9 +101,8 @@ def test_less_trust_in_all_pairs_tempers_the_posterior():
 def test_less_trust_in_one_variable_tempers_only_its_edges():
     """Where no arc tells on another, each has about the log odds of its own cost: 27% or 2%."""
     costs = np.full((5, 5), 4.0)
-    score = scorer(
-        score_whole, BlockScore(np.eye(5)[None], np.zeros((1, 5)), costs, np.arange(6), 50.0, 50.0)
-    )
+    unrelated = Scatter(np.eye(5), np.eye(5), np.arange(6), np.zeros(5, bool), 100, 1)
+    score = scorer(score_blocks, block_score(unrelated, (False,), penalty=0.0, edge_prior=4.0))
     trust = np.ones((5, 5))
     trust[0] = trust[:, 0] = 0.25
     forward = np.triu(EVERY_ARC)
@@ -114,11 +113,19 @@ def test_less_trust_in_one_variable_tempers_only_its_edges():
 def test_the_sampler_scores_a_family_as_the_search_does():
     study = fx.datasets.simulated_study("mixed", 8, 3, 100, rng=3)
     white = whitened(summary_of(fx.federate(study.sites)).scatter)
-    score, none = block_score(white, FORMS["auto"], 1.0, 0.7), np.zeros(8, bool)
-    for trial, parents in enumerate(np.random.default_rng(0).random((40, 8)) < 0.4):
-        parents[child := trial % 8] = False
-        found = score_whole(score, child, parents, none, none.astype(np.float32))
-        assert found == pytest.approx(family_score(score, child, parents), abs=1e-6)
+    score = block_score(white, FORMS["auto"], 1.0, 0.7)
+    for trial, marks in enumerate(np.random.default_rng(0).random((40, 8)) < 0.4):
+        child = trial % 8
+        others = np.delete(np.arange(8, dtype=np.int32), child)
+        parents = others[marks[others]]
+        searched = score_blocks(score, child, parents, others, np.zeros(7))
+        assert searched == pytest.approx(family_score(score, child, parents[::-1]), abs=1e-6)
+
+
+def test_the_sampler_bars_a_family_with_more_columns_than_the_rows_can_bear():
+    few_rows = Scatter(np.eye(5), np.eye(5), np.arange(6), np.zeros(5, bool), 7, 1)
+    score = block_score(few_rows, (False,), 1.0)._replace(bars=True)
+    assert family_score(score, 0, [1, 2]) > family_score(score, 0, [1, 2, 3]) == -np.inf
 
 
 def test_fedcsl_on_counts_matches_enumeration_with_pgmpys_bdeu():

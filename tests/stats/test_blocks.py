@@ -8,8 +8,14 @@ from causallearn.score.LocalScoreFunction import local_score_BIC
 from statsmodels.multivariate.manova import MANOVA
 
 import fedextend as fx
-from fedextend.stats.blocks import likelihood_ratio, local_score
+from fedextend.scores.gaussian import block_score, family_score
+from fedextend.stats.blocks import likelihood_ratio, whitened
 from tests.scatters import block_of, scatter_of
+
+
+def local_score(scatter, child, parents, by_site=False, penalty=1.0, edge_prior=0.0):
+    score = block_score(whitened(scatter), (by_site,), penalty, edge_prior)
+    return family_score(score, child, parents)
 
 
 def small(kind, n_sites=3, n_rows=40):

@@ -32,7 +32,7 @@ class Ancestral:
     def __init__(self, found: BestDag, knowledge: Knowledge, untested: Collection[Arc]) -> None:
         self._score, self._knowledge, self._untested = found.block_score, knowledge, untested
         self._columns, self._from_site = found.white.columns, found.from_site
-        self._matrix = with_ridge(found.white.about(found.by_site.any()))
+        self._matrix = with_ridge(found.white.about(any(found.by_site)))
         self._log_dets: dict[object, float] = {}
         nodes = (*range(len(found.order)), *{site for site, _ in found.from_site})
         self._mag = MarkedGraph(nodes, tuple(Edge(*arc) for arc in found.dag + found.from_site))

@@ -59,8 +59,11 @@ class KernelBDeu(BDeu):
         # pgmpy's constructor is skipped: it would copy and recode the whole table.
         self.edge_prior = float(edge_prior)
         self.variables = list(range(len(levels)))
+        level_keys = np.random.default_rng(0).integers(1, 2**62, coded.levels.sum())
         room = np.empty(_DENSE_CELLS, np.int64), np.empty(SCRATCH, np.int64)
-        rows = RowScore(coded, levels, float(equivalent_sample_size), self.edge_prior, *room)
+        rows = RowScore(
+            coded, levels, float(equivalent_sample_size), self.edge_prior, level_keys, *room
+        )
         self.scorer = scorer(score_rows, rows)
 
     def structure_prior_ratio(self, operation: str) -> float:

@@ -10,20 +10,22 @@ from fedextend.search.scorer import scoring_kernel, toggled
 from fedextend.site.compute.counting import Coded, count_table
 from fedextend.stats.bdeu import slot_of, sum_out, term_of_cells, term_of_table
 
-# Any large odd number spreads the cells' keys.
-_MIXER = 0x2545F4914F6CDD1D
+# No level's key has this bit, so no cell's key is zero, which marks a free slot.
+_NO_LEVELS = 2**62
 
 
 class RowScore(NamedTuple):
     """A column that has more levels in `coded` than in `levels` has its gaps as the last one.
 
-    Tables are counted in `counts`, so one thread at a time can use this.
+    A cell is known by the exclusive or of its `level_keys`. Tables are counted in
+    `counts`, so one thread at a time can use this.
     """
 
     coded: Coded
     levels: Integers
     ess: float
     edge_prior: float
+    level_keys: Integers
     counts: Integers
     scratch: Integers
 
@@ -37,10 +39,9 @@ def _sparse_term(score: RowScore, columns: Indices) -> float:
     tally = np.zeros((3, slots), np.int64)
     keys, counts, complete = tally[0], tally[1], tally[2]
     for row in range(codes.shape[1]):
-        key, is_complete = _MIXER, True
+        key, is_complete = _NO_LEVELS, True
         for column in columns:
-            key = (key + codes[column, row]) * _MIXER
-            key ^= key >> 32 & 0xFFFFFFFF
+            key ^= score.level_keys[score.coded.first_level[column] + codes[column, row]]
             is_complete &= codes[column, row] < score.levels[column]
         slot = slot_of(keys, key)
         keys[slot] = key
@@ -54,7 +55,7 @@ def _sparse_term(score: RowScore, columns: Indices) -> float:
 @kernel
 def bdeu_of(score: RowScore, family: Indices) -> float:
     """Of a child, which comes first, given the other columns."""
-    coded, levels, ess, _, counts, scratch = score
+    coded, levels, ess, _, _, counts, scratch = score
     cells = 1.0
     for column in family:
         cells *= coded.levels[column]
@@ -65,7 +66,7 @@ def bdeu_of(score: RowScore, family: Indices) -> float:
     term = term_of_table(table, family, coded.levels, levels, ess)
     child_levels = coded.levels[family[0]]
     strata = table[: len(table) // child_levels]
-    sum_out(table, np.int64(1), child_levels, strata)
+    sum_out(table, 1, child_levels, strata)
     return term - term_of_table(strata, family[1:], coded.levels, levels, ess)
 
 
