@@ -4,11 +4,13 @@ A DAG can mimic a hidden cause only with extra edges, and those lie in triangles
 if some set separates its ends, and the ancestral graph without it then scores better.
 """
 
+import functools
 import itertools
 from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from fedextend.arrays import Reals
 from fedextend.discovery.boss.learning import BestDag
 from fedextend.graphs.ancestral import by_ancestry, districts, member_of, oriented
 from fedextend.graphs.fci_rules import Rules
@@ -32,10 +34,15 @@ class Ancestral:
     def __init__(self, found: BestDag, knowledge: Knowledge, untested: Collection[Arc]) -> None:
         self._score, self._knowledge, self._untested = found.block_score, knowledge, untested
         self._columns, self._from_site = found.white.columns, found.from_site
-        self._matrix = with_ridge(found.white.about(any(found.by_site)))
+        self._scatter = found.white.about(any(found.by_site))
         self._log_dets: dict[object, float] = {}
         nodes = (*range(len(found.order)), *{site for site, _ in found.from_site})
         self._mag = MarkedGraph(nodes, tuple(Edge(*arc) for arc in found.dag + found.from_site))
+
+    @functools.cached_property
+    def _matrix(self) -> Reals:
+        """Only thinning needs it, and a large graph is seldom thinned."""
+        return with_ridge(self._scatter)
 
     def thin(self, briefly: bool = False) -> None:
         """Drop the edges that hidden causes explain better, the clearest first."""
