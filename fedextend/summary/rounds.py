@@ -17,9 +17,6 @@ _NEARLY_COLLINEAR = 3e-4
 _SWEEPS = 4
 
 
-Model = queries.Filling
-
-
 def fetch_scatter(
     federation: Federation,
     layout: Layout,

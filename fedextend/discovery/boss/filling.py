@@ -11,12 +11,13 @@ from fedextend.discovery.boss.learning import learn
 from fedextend.discovery.progress import Progress
 from fedextend.federation.federation import Federation
 from fedextend.graphs.knowledge import Arc
+from fedextend.protocol.queries import Filling
 from fedextend.runtime import one_blas_thread
 from fedextend.stats.blocks import Scatter
 from fedextend.summary.caveats import never_together, seldom_together
 from fedextend.summary.fetching import summary_of
 from fedextend.summary.resampling import drawn_from
-from fedextend.summary.rounds import Model, fetch_scatter
+from fedextend.summary.rounds import fetch_scatter
 from fedextend.summary.sizes import as_independent
 from fedextend.summary.summary import Summary
 
@@ -52,7 +53,7 @@ def _refilled(federation: Federation, summary: Summary, threads: int, bar: Progr
         found = learn(scatter, n_restarts=_RESTARTS, threads=threads, start_order=order)
         with one_blas_thread():
             within = implied_covariance(scatter, found.dag)
-            model = Model(within, means, implied_covariance_of_means(scatter, found.dag))
+            model = Filling(within, means, implied_covariance_of_means(scatter, found.dag))
         scatter, means = fetch_scatter(federation, summary.layout, summary.presence, model)
         scatter, order = as_independent(scatter, summary.presence.masses), found.order
         step()
