@@ -1,0 +1,52 @@
+"""The rules that keep a few patients from showing between two totals, or in a small group."""
+
+import numpy as np
+
+from fedextend.arrays import Flags
+from fedextend.errors import PolicyError
+from fedextend.limits import MAX_INFERRED_LEVELS
+from fedextend.protocol import queries
+from fedextend.site.gate.column_rules import check_levels
+from fedextend.site.gate.policy import Policy
+from fedextend.site.gate.request_rules import USE_SECURE_SUMS
+from fedextend.site.gate.seat import Seat
+from fedextend.site.table.sample import Sample
+
+
+def hiding_the_few(sample: Sample, kept: Flags, policy: Policy) -> Flags:
+    """The rows that count. At a guarded site, no fewer than `min_cell` people are left out.
+
+    A total over all rows, less one over these, is that of the people who were left out. So where
+    they are too few, others join them: always the same, and unknown to the analyst.
+    """
+    lacking = policy.min_cell - sample.size(~kept)
+    if not policy.is_guarded or kept.all() or lacking <= 0:
+        return kept
+    places = sample.secret_order()
+    whole = np.setdiff1d(places, places[~kept])
+    return kept & ~np.isin(places, whole[:lacking])
+
+
+def no_small_groups(sample: Sample, query: queries.Groups, seat: Seat) -> None:
+    """In the clear, the tables of the groups may have no small cell, missing values included."""
+    if query.by is not None:
+        check_levels(seat.policy, sample.schema.names[query.by], len(query.levels))
+    if seat.smallest_cell <= 1:
+        return
+    groups = np.zeros(sample.rows) if query.by is None else sample.values(query.by)
+    for column in query.columns[:, 0].tolist():
+        cells = sample.values(column)
+        if sample.schema.is_survival(column):
+            cells = sample.follow_up(column)[2]
+        elif not sample.is_categorical(column):
+            is_table = sample.distinct_values(column) <= MAX_INFERRED_LEVELS
+            cells = np.where(is_table | np.isnan(cells), cells, 0)
+        pairs = np.nan_to_num([groups, cells], nan=np.inf).T
+        _, of_rows = np.unique(pairs, axis=0, return_inverse=True)
+        sizes = (sample.size(of_rows.ravel() == cell) for cell in range(of_rows.max() + 1))
+        if min(sizes) < seat.smallest_cell:
+            raise PolicyError(
+                f"column {sample.schema.names[column]!r} has a count under {seat.smallest_cell} in "
+                f"some group, and would go in the clear. {USE_SECURE_SUMS}.",
+                "min_cell",
+            )
