@@ -1,12 +1,11 @@
 """Reading and writing the package's own small files."""
 
-import inspect
 import os
 import secrets
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_type_hints
 
 import msgspec
 
@@ -100,7 +99,7 @@ def convert(
 ) -> Document:
     """Check parsed content against `form`, which reads every version up to `newest`."""
     head = content if isinstance(content, dict) else {}
-    wanted, held = get_args(inspect.get_annotations(form).get("format")), str(head.get("format"))
+    wanted, held = get_args(get_type_hints(form).get("format")), str(head.get("format"))
     if wanted and held in _FORMATS and held not in wanted:
         raise OptionError(
             f"The {what} holds {_FORMATS[held][0]}, not {_FORMATS[wanted[0]][0]}. It opens with "

@@ -57,7 +57,8 @@ def test_the_pattern_finds_the_imports_that_python_does():
                 modules |= {node.module, *(f"{node.module}.{name.name}" for name in node.names)}
             elif isinstance(node, ast.Import):
                 modules |= {name.name for name in node.names}
-        files = {PACKAGE.parent / f"{module.replace('.', '/')}.py" for module in modules}
+        ours = (module for module in modules if module.startswith("fedextend"))
+        files = {PACKAGE.parent / f"{module.replace('.', '/')}.py" for module in ours}
         assert set(filter(Path.exists, files)) <= kernel_cache._imports(file)
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import fedextend as fx
+from fedextend.citests import registry as test_registry
 from fedextend.discovery import registry
 
 _FEW_DRAWS = {"n_permutations": 19, "n_iterations": 3}
@@ -64,7 +65,7 @@ def _subjects(names, named):
 
 
 ESTIMATORS = _subjects(registry.METHODS, registry.method_named)
-TESTS = _subjects(registry.TESTS, registry.test_named)
+TESTS = _subjects(test_registry.TESTS, test_registry.test_named)
 every_estimator = pytest.mark.parametrize("subject", ESTIMATORS, ids=str)
 every_test = pytest.mark.parametrize("subject", TESTS, ids=str)
 

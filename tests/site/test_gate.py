@@ -107,7 +107,7 @@ def test_a_new_kind_is_off_in_the_presets(monkeypatch):
     withheld = [kind for kind in policies.STATISTICS if not fx.Policy.strict().offers(kind)]
     assert withheld == ["features", "per_site", "hazards"]
     assert not fx.Policy.guarded({"x": {"range": [0, 1]}}).offers("hazards")
-    assert fx.Policy.strict(statistics=["hazards"]).offers("hazards")
+    assert fx.Policy().offers("hazards")
 
 
 def test_every_field_has_a_rule_for_merging():
