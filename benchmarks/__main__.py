@@ -31,6 +31,7 @@ NAMES = (
     "scaling",
     "startup",
     "reading",
+    "stops",
     "secure",
     "disclosure",
     "served",

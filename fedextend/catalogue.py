@@ -1,10 +1,11 @@
 """Every kind of caveat: its severity, its meaning and its remedy.
 
-The manual's table and the report's advice come from here. A kind is called to make a caveat.
+A `stop` also says which fits it harms. The manual's tables and the report's advice come from
+here. A kind is called to make a caveat.
 """
 
 from fedextend.caveats import KINDS as KINDS
-from fedextend.caveats import Topic, kind
+from fedextend.caveats import Topic, kind, stop
 
 # The report and the manual give the topics in this order, each with what a reader is to conclude.
 _LEFT_OUT = Topic(
@@ -87,25 +88,112 @@ SITE_LEFT_OUT = kind(
     "Merge it with another site.",
     "warning",
 )
-UNDECLARED_CLUSTER = kind(
+ROWS_LOST = stop(
+    "rows_lost",
+    _LEFT_OUT,
+    "Rules on size leave out sites with over a tenth of the rows.",
+    "Merge small sites, or name them in `without`.",
+    of_all_rows=True,
+)
+UNDECLARED_CLUSTER = stop(
     "undeclared_cluster",
     _VISITS,
     "The table seems to have several rows for a person.",
     "Declare `cluster`.",
+    of_all_rows=True,
 )
-UNDECLARED_WEIGHTS = kind(
-    "undeclared_weights", _WEIGHTS, "A column looks like sampling weights.", "Declare `weights`."
+UNDECLARED_WEIGHTS = stop(
+    "undeclared_weights",
+    _WEIGHTS,
+    "A column looks like sampling weights.",
+    "Declare `weights`.",
+    of_all_rows=True,
 )
-UNDECLARED_SURVIVAL = kind(
+UNDECLARED_COUNT = stop(
+    "undeclared_count",
+    _WEIGHTS,
+    "The table seems to have a row for each cell, with its number of people.",
+    "Declare `count`.",
+    of_all_rows=True,
+)
+UNDECLARED_SURVIVAL = stop(
     "undeclared_survival", _CENSORING, "A time stands beside an event flag.", "Declare `survival`."
+)
+UNCLEAR_EVENT = stop(
+    "unclear_event",
+    _CENSORING,
+    "The name or the codes of a flag leave doubt about who had the event, or it has a third level.",
+    "Name the level as `event`.",
+)
+MISSING_TIMES = stop(
+    "missing_times",
+    _CENSORING,
+    "Whether a time is missing depends on the event, as when survivors have none.",
+    "Give everyone a time.",
+)
+STRAY_VALUES = stop(
+    "stray_values",
+    _SUSPECT,
+    "A few values lie far from all others, as typos do. Tests on ranks or levels still run.",
+    "Mend the cells, or give a `range`.",
+    harms=("values",),
+)
+MISSING_CODE = stop(
+    "missing_code",
+    _SUSPECT,
+    "A number such as 999, -9 or 0 stands apart from a column's other values.",
+    "List it under `missing`.",
+)
+OTHER_UNIT = stop(
+    "other_unit",
+    _SUSPECT,
+    "A site seems to use another unit. Tests on ranks still run.",
+    "Convert it in the site's file.",
+    harms=("tables", "values"),
+)
+OTHER_WEIGHTS = stop(
+    "other_weights",
+    _SUSPECT,
+    "A site's sampling weights are on another scale.",
+    "Rescale them in the site's file.",
+)
+OTHER_CODES = stop(
+    "other_codes",
+    _SUSPECT,
+    "Sites code a column differently, as 0/1 and 1/2.",
+    "Recode it in a site's file.",
+)
+CONSTANT_AT_SITE = stop(
+    "constant_at_site",
+    _SUSPECT,
+    "A measurement has one value at a site, and varies elsewhere.",
+    "List that value under `missing`.",
+)
+CODES_AS_NUMBERS = stop(
+    "codes_as_numbers",
+    _SUSPECT,
+    "Numbered regions, diagnoses or the like are read as a quantity.",
+    "Declare the column's type.",
+)
+NA_AS_LEVEL = stop(
+    "na_as_level",
+    _SUSPECT,
+    "NA may be a level, such as North America.",
+    "List it under `levels` or `missing`.",
+)
+UNOPENED_FORMS = stop(
+    "unopened_forms",
+    _SUSPECT,
+    "A REDCap checkbox is 0 in forms that nobody filled in.",
+    "Empty those cells.",
 )
 EXTREME_VALUES = kind(
     "extreme_values",
     _SUSPECT,
     "A few rows hold most of a column's spread, and can make or hide an edge.",
-    "Have the sites look for typos.",
+    "Compare with a test on ranks.",
 )
-CLIPPED = kind(
+CLIPPED = stop(
     "clipped", _SUSPECT, "Many of a site's values lie outside the codebook.", "Ask about its units."
 )
 CONSTANT_COLUMN = kind(
@@ -120,6 +208,9 @@ READING = kind(
     "Something was merged or skipped when the tables were read.",
     "Check that it was meant.",
     "warning",
+)
+CHECKED = kind(
+    "checked", _READ, "A person has said that a column is right as it stands.", "Nothing.", "note"
 )
 RARE_LEVELS = kind(
     "rare_levels", _READ, "A level has too few rows for a term of its own.", "Merge levels."
@@ -147,17 +238,19 @@ DERIVED_COLUMN = kind(
     "hide each other's edges.",
     "Exclude one.",
 )
-DUPLICATE_SITES = kind(
+DUPLICATE_SITES = stop(
     "duplicate_sites",
     _REPEATED,
     "The same table is at two sites, so the evidence is overstated.",
     "Remove the copy.",
+    of_all_rows=True,
 )
-DUPLICATE_ROWS = kind(
+DUPLICATE_ROWS = stop(
     "duplicate_rows",
     _REPEATED,
     "Rows repeat beyond chance, so the evidence is overstated.",
     "Remove the copies.",
+    of_all_rows=True,
 )
 COLLINEAR = kind("collinear", _REPEATED, "Terms of a model are nearly collinear.", "Leave one out.")
 MOSTLY_MISSING = kind(

@@ -17,9 +17,14 @@ Severity = Literal[
     "hint",  # may be no fault, so `check` asks a person
     "warning",  # said when the federation is made, and in every result
     "caution",  # may mislead a fit, and is said with it
+    "stop",  # stops the fits that it would harm, until a person settles it
     "blocks",  # must be excluded or declared before a search
     "error",  # no schema can be agreed
 ]
+
+
+# What a fit takes from a column: its ranks within a site, its levels, or its numbers.
+Fit = Literal["ranks", "tables", "values"]
 
 
 class Topic(NamedTuple):
@@ -61,6 +66,10 @@ class Kind(NamedTuple):
     meaning: str
     remedy: str
     severity: Severity
+    # The fits that it stops, if they use one of its columns.
+    harms: tuple[Fit, ...] = ()
+    # Whether it stops them whichever columns they use.
+    of_all_rows: bool = False
 
     def __call__(
         self, message: str, variables: Iterable[str] = (), sites: Iterable[str] = (), **mend: Any
@@ -99,6 +108,17 @@ def kind(
     name: str, topic: Topic | None, meaning: str, remedy: str, severity: Severity = "caution"
 ) -> Kind:
     return KINDS.setdefault(name, Kind(name, topic, meaning, remedy, severity))
+
+
+def stop(
+    name: str,
+    topic: Topic,
+    meaning: str,
+    remedy: str,
+    harms: tuple[Fit, ...] = ("ranks", "tables", "values"),
+    of_all_rows: bool = False,
+) -> Kind:
+    return KINDS.setdefault(name, Kind(name, topic, meaning, remedy, "stop", harms, of_all_rows))
 
 
 def how_to_exclude(name: str) -> str:

@@ -14,7 +14,7 @@ PAGE = Path(__file__).parents[1] / "docs/caveats.md"
 def caveat_table():
     """Run this file to put the table into the manual."""
     rows = ["| Topic | Kind | Means | Do |", "|---" * 4 + "|"]
-    shown = [kind for kind in catalogue.KINDS.values() if kind.topic]
+    shown = [kind for kind in catalogue.KINDS.values() if kind.topic and not kind.harms]
     for topic, kinds in itertools.groupby(shown, lambda kind: kind.topic):
         for place, kind in enumerate(kinds):
             title = "" if place else topic.title
@@ -22,12 +22,20 @@ def caveat_table():
     return "\n".join(rows)
 
 
+def stop_table():
+    stops = [kind for kind in catalogue.KINDS.values() if kind.harms]
+    rows = [f"| {kind.meaning} | {kind.remedy} |" for kind in stops]
+    return "\n".join(["| A fit stops if | Do |", "|---|---|", *rows])
+
+
 def with_table(page):
+    page = re.sub(r"\| A fit stops if \|.*?(?=\n\n)", lambda _: stop_table(), page, flags=re.S)
     return re.sub(r"\| Topic \|.*?(?=\n\n)", lambda _: caveat_table(), page, flags=re.S)
 
 
 def test_the_manual_has_the_catalogue():
     assert caveat_table() in PAGE.read_text(encoding="utf-8")
+    assert stop_table() in PAGE.read_text(encoding="utf-8")
 
 
 def test_every_kind_is_used_and_every_caveat_comes_from_one():

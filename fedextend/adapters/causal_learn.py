@@ -19,6 +19,7 @@ from fedextend.discovery.constraint.skeleton import PValueJudge, learn_skeleton
 from fedextend.discovery.hosted import RECORD_KEY, HostedSearch
 from fedextend.errors import OptionError, SchemaError, listed, warn
 from fedextend.federation.federation import Federation, require_federation
+from fedextend.federation.quality.stops import check_before_search
 from fedextend.graphs.knowledge import resolve_knowledge
 from fedextend.opening.federating import federate
 
@@ -83,7 +84,7 @@ class FederatedCIT(CIT_Base):
         self._record = None
         if "alpha" in search:
             self._hosted = HostedTest(self.test, search["alpha"])
-            federation.check_before_search()
+            check_before_search(federation, self.test.reads)
             self._record = self._record_of(self._hosted, search)
             self._work_ahead(self._hosted, search)
         super().__init__(_filled(np.nan, len(self._variables)))

@@ -10,9 +10,11 @@ import numpy as np
 
 from fedextend import catalogue
 from fedextend.arrays import Flags, Indices, Reals
+from fedextend.caveats import Fit
 from fedextend.errors import LimitError, OptionError, SchemaError, listed
 from fedextend.federation.federation import Federation, require_federation
 from fedextend.federation.participation import for_search
+from fedextend.federation.quality.stops import require_settled
 from fedextend.federation.suitability import Suits
 from fedextend.limits import MAX_TEST_COLUMNS
 from fedextend.protocol.queries import PAD, padded
@@ -55,6 +57,8 @@ class FederatedTest:
     # As it stands in a sentence of the report.
     title: ClassVar[str]
     suits: ClassVar[Suits] = "any"
+    # What it takes from a column, which settles what can harm it.
+    reads: ClassVar[Fit] = "values"
     conditional: ClassVar[bool] = True
     multivariate: ClassVar[bool] = False
     # Whether it fills missing values by EM, where others use the complete rows.
@@ -68,6 +72,7 @@ class FederatedTest:
         """Forget all that was learned from the sites."""
         self._cache: dict[Hypothesis, CITestResult] = {}
         self._has_noted_blank = False
+        self._settled: set[int] = set()
 
     def test(self, x: Any, y: Any, given: Any = ()) -> CITestResult:
         """Test X ⊥ Y | given. Variables are names, or positions in `federation.variables`."""
@@ -104,6 +109,9 @@ class FederatedTest:
             raise LimitError(f"A test may involve at most {MAX_TEST_COLUMNS} variables.")
         columns = np.flatnonzero(np.bincount(items.ravel() - PAD)[1:]).tolist()
         self.federation.suitability.require(self.suits, columns, type(self).__name__)
+        if not self._settled.issuperset(columns):
+            require_settled(self.federation, self.reads, columns)
+            self._settled.update(columns)
         self._prepare(columns)
         return self._compute(items, side)
 

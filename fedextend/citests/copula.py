@@ -11,6 +11,8 @@ from fedextend.stats.contingency import chi2_pvalues
 
 
 class RankTest(FederatedTest):
+    reads = "ranks"
+
     def _note_blank(self, items: Indices, outcomes: Reals, side: int) -> None:
         """A site with too few rows sits a test out. If all do, there is no test."""
         if not outcomes[:, ROWS].all():

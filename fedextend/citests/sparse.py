@@ -23,6 +23,7 @@ class TableTest(FederatedTest):
     """A caller hears of its first sparse table, and a search only if they settle most pairs."""
 
     suits = "categorical"
+    reads = "tables"
     # What to do about a sparse table.
     _remedy: ClassVar[str]
 

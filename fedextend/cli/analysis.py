@@ -172,7 +172,11 @@ def _columns_in(values: Names, variables: Names) -> list[str]:
 
 
 @source_command()
-@click.option("--write-codebook", metavar="FILE", help="Draft a codebook from a site's own file.")
+@click.option(
+    "--write-codebook",
+    metavar="FILE",
+    help="Write the proposed lines. From one file, draft a whole codebook.",
+)
 def check(write_codebook: str | None, **given: Any) -> None:
     """Show how each column was read, and where the sites disagree.
 
@@ -182,24 +186,13 @@ def check(write_codebook: str | None, **given: Any) -> None:
 
     source = Source(**given)
     if write_codebook:
-        _draft_codebook(source, write_codebook)
+        from fedextend.cli.proposing import write_proposals
+
+        write_proposals(source, write_codebook)
         return
     with source.open(tolerant=True) as federation:
         if not print_report(federation):
             sys.exit(2)
-
-
-def _draft_codebook(source: Source, path: str) -> None:
-    from fedextend.site.table.reading.files import TableFile
-    from fedextend.steward.drafting import write_draft
-
-    if len(source.files) != 1 or source.study:
-        raise click.UsageError("--write-codebook takes one file, and runs at the site that has it.")
-    file = TableFile(source.files[0], source.encoding, source.sheet)
-    left_out = [*source.exclude, source.site_column] if source.site_column else source.exclude
-    for remark in write_draft(file, path, source.declared_types, left_out):
-        note(remark)
-    note(f"Wrote {path}. Read it before you share it: its names and labels come from your rows.")
 
 
 @click.command(params=flags_of(FileOptions))

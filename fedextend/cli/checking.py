@@ -1,7 +1,6 @@
 """What `fedextend check` prints."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import click
 import msgspec
@@ -11,12 +10,14 @@ from fedextend.caveats import Caveat
 from fedextend.cli.printing import print_columns, print_wrapped
 from fedextend.errors import PolicyError, SchemaError, counted, listed
 from fedextend.federation.federation import Federation
-from fedextend.federation.quality.designs import outcome_name
 from fedextend.federation.quality.review import gaps_by_site, review
+from fedextend.federation.quality.stops import stops_for
+from fedextend.federation.quality.wording import proposed_entries
 
 _HEADINGS = {
     "error": "The sites disagree",
     "blocks": "To exclude or declare before a search",
+    "stop": "To settle before a fit. If a column is right as it stands, name it in --checked",
     "caution": "May mislead a search",
     "warning": "Merged, left out or read as it stands",
     "note": "Notes",
@@ -25,9 +26,16 @@ _HEADINGS = {
 _MOST_SITES_SHOWN = 3
 
 
+def findings_of(federation: Federation) -> list[Caveat]:
+    """All that would stop the usual search, and all else that is worth a look."""
+    stops = stops_for(federation, "values")
+    others = [c for c in federation.agreement.caveats if c.severity not in ("stop", "blocks")]
+    return [*stops, *others, *review(federation, stops)]
+
+
 def print_report(federation: Federation) -> bool:
     """What each column was read as, and all that was noticed. Says if a search can start."""
-    caveats = list(federation.agreement.caveats)
+    caveats = findings_of(federation)
     try:
         completeness = {} if federation.policies.are_private else federation.completeness()
     except (SchemaError, PolicyError) as error:
@@ -49,12 +57,13 @@ def print_report(federation: Federation) -> bool:
     if federation.policies.are_private:
         lines = [(name, kind, levels) for name, kind, *_, levels in lines]
     print_columns(lines)
-    caveats += review(federation)
     for severity, heading in _HEADINGS.items():
         _print_list(heading, [caveat.message for caveat in caveats if caveat.severity == severity])
-    _print_mends(caveats)
+    if entries := proposed_entries(caveats):
+        click.echo("\nIf those guesses are right, put these lines in a file for --codebook:\n")
+        click.echo(msgspec.toml.encode({"columns": entries}).decode(), nl=False)
     severities = {caveat.severity for caveat in caveats}
-    if severities & {"error", "blocks"}:
+    if severities & {"error", "blocks", "stop"}:
         click.echo("\nNot ready for a search.")
         return False
     if severities & {"caution", "hint"}:
@@ -70,15 +79,3 @@ def _print_list(heading: str, texts: list[str]) -> None:
     if texts:
         click.echo(f"\n{heading}:")
     print_wrapped((f"- {text}" for text in texts), hanging=2)
-
-
-def _print_mends(caveats: Iterable[Caveat]) -> None:
-    entries: dict[str, dict[str, Any]] = {}
-    for caveat in caveats:
-        if caveat.mend:
-            is_outcome = "survival" in caveat.mend
-            name = outcome_name(caveat.variables) if is_outcome else caveat.variables[0]
-            entries.setdefault(name, {}).update(caveat.mend)
-    if entries:
-        click.echo("\nIf those guesses are right, put these lines in a file for --codebook:\n")
-        click.echo(msgspec.toml.encode({"columns": entries}).decode(), nl=False)

@@ -162,6 +162,10 @@ def _facts(site: Description) -> Iterator[str]:
         yield "That its file has an ID that repeats."
     if named := [*oddities.repeating_ids, *oddities.like_weights]:
         yield f"That {listed(named)} looks like an ID that repeats, or like weights."
+    if site.na_in_doubt:
+        yield f"That NA may be a level of {listed(site.na_in_doubt)}."
+    if oddities.unopened:
+        yield f"That {listed(oddities.unopened)} is unticked in incomplete forms."
     yield from (f"Of its file: {text}." for _, text in site.notes)
     for relation in oddities.relations:
         yield f"That of {listed(relation.columns)}, {_RELATIONS[relation.kind]}."

@@ -12,6 +12,7 @@ from fedextend.discovery.estimator import FederatedEstimator
 from fedextend.discovery.settings import Settings, SettingsOfTest
 from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
+from fedextend.federation.quality.stops import require_settled
 from fedextend.flags import key_of
 from fedextend.opening.federating import Tables, as_federation
 
@@ -59,7 +60,9 @@ def discover(
 
 def fit_with(settings: Settings, federation: Federation, say: Say) -> FederatedEstimator:
     """Fit the method that the settings name, or else the best. `say` hears which, and why."""
-    federation.suitability.refuse_blocking()
+    if federation.suitability.blocking:
+        # No method can be chosen, so list all that the usual one would need.
+        require_settled(federation, "values")
     method = settings.method or ("boss" if settings.hidden_causes else None)
     if method:
         return _fitted(method, settings.evidence, settings, federation, say)

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from fedextend import catalogue, options
-from fedextend.caveats import Caveat, warn_of
+from fedextend.caveats import Caveat, Fit, warn_of
 from fedextend.discovery.probabilities import with_probabilities
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, GraphType, GraphViews, Learned
@@ -18,6 +18,7 @@ from fedextend.discovery.study_record import StudyRecord, record_of
 from fedextend.errors import OptionError, counted
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import for_resamples
+from fedextend.federation.quality.stops import check_before_search
 from fedextend.federation.suitability import Suits
 from fedextend.graphs.knowledge import Knowledge, describe_knowledge, resolve_knowledge
 from fedextend.opening.federating import Tables, as_federation
@@ -70,7 +71,7 @@ class FederatedEstimator(GraphViews, ScikitEstimator):
         self._validate()
         before: list[Caveat] = []
         federation = as_federation(X).noting(before, quiet=not self.show_progress)
-        federation.check_before_search()
+        check_before_search(federation, self._reads(federation))
         schema, class_name = federation.schema, type(self).__name__
         federation.suitability.require(self.suits, range(len(schema.names)), class_name)
         knowledge = resolve_knowledge(self.expert_knowledge, schema.names, schema.outcomes)
@@ -89,7 +90,8 @@ class FederatedEstimator(GraphViews, ScikitEstimator):
         settings = self._settings(federation) | named_in_pgmpy | learned.settings
         learned = replace(learned, edges=edges, settings=settings)
         study = record_of(federation, self._exact_rows(learned, federation))
-        during += too_few_rows(study)
+        # A site states the rows of its table, which may be one of counts.
+        during += [] if schema.roles.count else too_few_rows(study)
         caveats = (*federation.caveats, *before, *during)
         self._set_learned(replace(learned, caveats=caveats, study=study))
         warn_of(during)
@@ -146,6 +148,10 @@ class FederatedEstimator(GraphViews, ScikitEstimator):
     def describe(cls, learned: Learned) -> Account:
         """From what the result records. A stored one may have fewer settings."""
         return Account(f"The graph was learned by {learned.method}.")
+
+    def _reads(self, federation: Federation) -> Fit:
+        """What the search takes from a column."""
+        return "tables" if self.suits == "categorical" else "values"
 
     def _taking_part(self, federation: Federation) -> Federation:
         """The sites that take part in the whole fit."""

@@ -38,6 +38,7 @@ class StudySettings(TypedDict):
     hidden_columns: NotRequired[int]
     integer_names: NotRequired[list[int]]
     roles: NotRequired[dict[str, Any]]
+    checked: NotRequired[list[str]]
 
 
 class Federation:
@@ -60,7 +61,7 @@ class Federation:
         # The columns that the analyst's own frames name by integers. Results use these names.
         self.integer_names: list[int] = []
         self.suitability = Suitability(agreement)
-        self.notes = Notes([])
+        self.notes = Notes([], checked=agreement.checked)
         sums, encoded = sums_over(channel, aggregation), codec.encode(self.schema)
         self.sender = Sender(channel, aggregation, sums, self.suitability, encoded)
         self._indices = {name: index for index, name in enumerate(self.schema.names)}
@@ -124,9 +125,10 @@ class Federation:
 
     @property
     def caveats(self) -> list[Caveat]:
-        """What was warned of while the federation was made. Every result repeats it."""
+        """What was warned of, or vouched for, while the federation was made. Every result repeats it."""
         found = self.agreement.caveats
-        return of_kind(found, catalogue.SITE_LEFT_OUT) + of_kind(found, catalogue.READING)
+        kinds = catalogue.SITE_LEFT_OUT, catalogue.READING, catalogue.CHECKED
+        return [caveat for kind in kinds for caveat in of_kind(found, kind)]
 
     @property
     def findings(self) -> list[Caveat]:
@@ -135,18 +137,6 @@ class Federation:
         Each has its `kind`, `severity`, `variables`, `sites` and `message`.
         """
         return list(self.agreement.caveats)
-
-    def check_before_search(self) -> None:
-        """Name the columns that would spoil a search over all of them."""
-        self.suitability.refuse_blocking()
-        self.notes.add(*self.agreement.cautions)
-
-    def cautions_for(self, names: Collection[str]) -> list[Caveat]:
-        """Those that would spoil a model of these columns."""
-        found = self.agreement.caveats
-        of_columns = of_kind(found, catalogue.UNDECLARED_SURVIVAL, catalogue.CLIPPED)
-        of_all = of_kind(found, catalogue.UNDECLARED_CLUSTER, catalogue.UNDECLARED_WEIGHTS)
-        return of_all + [caveat for caveat in of_columns if set(caveat.variables) & set(names)]
 
     def answers_as(self, other: "Federation") -> bool:
         same_rows = (self.channel, self.sender.resample) == (other.channel, other.sender.resample)
@@ -178,6 +168,8 @@ class Federation:
             settings["integer_names"] = self.integer_names
         if roles := self.schema.roles.by_name():
             settings["roles"] = roles
+        if agreed.checked:
+            settings["checked"] = list(agreed.checked)
         return settings
 
     @property

@@ -3,7 +3,8 @@
 import sys
 from typing import NamedTuple
 
-from fedextend.caveats import Caveat, warn_of
+from fedextend import catalogue
+from fedextend.caveats import Caveat, of_kind, warn_of
 
 
 class Notes(NamedTuple):
@@ -12,8 +13,14 @@ class Notes(NamedTuple):
     # A fit collects its caveats here. Without one, each is a warning at once.
     log: list[Caveat] | None = None
     quiet: bool = False
+    # The columns whose extreme values a person has found right.
+    checked: tuple[str, ...] = ()
 
-    def add(self, *caveats: Caveat) -> None:
+    def add(self, *noted: Caveat) -> None:
+        seen = [
+            c for c in of_kind(noted, catalogue.EXTREME_VALUES) if c.variables[0] in self.checked
+        ]
+        caveats = [caveat for caveat in noted if caveat not in seen]
         if self.log is None:
             self.warned_of.extend(caveats)
             warn_of(caveats)

@@ -10,9 +10,11 @@ import numpy as np
 
 from fedextend import catalogue
 from fedextend.arrays import Flags, Indices, Reals
+from fedextend.caveats import of_kind
 from fedextend.errors import sites_named
 from fedextend.federation.federation import Federation
-from fedextend.federation.refusals import fewest_sites
+from fedextend.federation.quality.wording import refuse
+from fedextend.federation.refusals import about_the_loss, fewest_sites
 from fedextend.limits import ROWS_PER_CELL, SUBSAMPLE_SHARE
 from fedextend.protocol.messages import Capacity
 from fedextend.protocol.queries import padded
@@ -85,8 +87,10 @@ def for_resamples(federation: Federation) -> Federation:
 
 
 def _without(federation: Federation, leaving: list[str], why: str) -> Federation:
+    rest = federation.among(set(federation.sites) - set(leaving))
+    refuse(of_kind(about_the_loss(federation.channel, rest.channel), catalogue.ROWS_LOST))
     federation.notes.add(catalogue.SITE_LEFT_OUT(why, sites=leaving))
-    return federation.among(set(federation.sites) - set(leaving))
+    return rest
 
 
 def _capacities(federation: Federation) -> dict[str, Capacity]:

@@ -18,6 +18,7 @@ Outcome = TypeVar("Outcome")
 
 _RULES_ON_SIZE = ("min_rows", "max_cells_per_row")
 _MANY_ROWS = 0.05
+_MOST_ROWS_LOST = 0.1
 _ALL_TOO_SMALL = (
     "But every site refused. With cluster=, each cluster counts as one row. The stewards can merge "
     "sites, lower the rule, or state study_rows in a guarded plan."
@@ -165,10 +166,23 @@ def without_refusers(
 
 
 def about_the_loss(everyone: Channel, rest: Channel) -> list[Caveat]:
-    """What it comes to, where many rows are lost."""
+    """What it comes to, where many rows are lost. Over a tenth is a stop."""
     left, stated = sorted(set(everyone.sites) - set(rest.sites)), everyone.descriptions
     lost = sum(stated[site].capacity.rows for site in left if site in stated)
     share = lost / max(sum(site.capacity.rows for site in stated.values()), 1)
+    # A site under min_rows does not say how many it has, so it may have almost that many.
+    fewest = max(site.capacity.min_rows for site in stated.values())
+    unstated = max(fewest - 1, 0) * len(set(left) - stated.keys())
+    most = (lost + unstated) / max(
+        unstated + sum(site.capacity.rows for site in stated.values()), 1
+    )
+    if most > _MOST_ROWS_LOST:
+        text = (
+            f"Rules on size leave out {len(left)} of the {len(everyone.sites)} sites, with "
+            f"{'up to' if unstated else 'about'} {most:.0%} of the rows, whose patients may differ "
+            f"from the rest. Merge small sites, or go on with without={left!r} (--without)."
+        )
+        return [catalogue.ROWS_LOST(text, sites=left)]
     if len(left) < 2 or share < _MANY_ROWS:
         return []
     # A site under min_rows does not say how many it has.

@@ -39,7 +39,7 @@ def _is_declared(federation: Federation, preparation: Preparation) -> bool:
     """Whether the schema has a codebook, cut points or roles, which the sites have yet to try."""
     pinned = federation.policies.are_guarded
     cut = any(column.cuts for column in federation.schema.columns)
-    declared = preparation.codebook or pinned or cut or federation.schema.roles.in_use
+    declared = preparation.codebook or pinned or cut or federation.schema.roles.columns
     return bool(declared) and federation.policies.offer("statistics")
 
 

@@ -15,7 +15,7 @@ Suits = Literal["any", "categorical", "numeric"]
 class Suitability:
     def __init__(self, agreement: Agreement) -> None:
         self.schema, self.profiles = agreement.schema, agreement.profiles
-        self._blocking = of_kind(agreement.caveats, catalogue.UNUSABLE_COLUMN)
+        self.blocking = of_kind(agreement.caveats, catalogue.UNUSABLE_COLUMN)
 
     def require(self, suits: Suits, indices: Iterable[int], method: str) -> None:
         if suits == "any":
@@ -63,7 +63,7 @@ class Suitability:
                     f"{worded[0]!r}. Use FedCopula or FedGSq, which take categories."
                 )
 
-    def refuse_blocking(self, names: set[str] | None = None) -> None:
-        """Raise if any of these columns, by default all, must first be excluded or declared."""
-        if found := [c for c in self._blocking if names is None or c.variables[0] in names]:
+    def refuse_blocking(self, names: set[str]) -> None:
+        """Raise if any of these columns must first be excluded or declared."""
+        if found := [c for c in self.blocking if c.variables[0] in names]:
             raise SchemaError(in_one_message(found))

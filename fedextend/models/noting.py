@@ -7,6 +7,7 @@ from fedextend import catalogue
 from fedextend.caveats import Caveat, of_kind, warn_of
 from fedextend.federation.federation import Federation
 from fedextend.federation.quality.shapes import about_extremes, shapes_of
+from fedextend.federation.quality.stops import require_settled
 from fedextend.opening.federating import Tables, as_federation
 
 
@@ -16,9 +17,6 @@ def collecting_caveats(source: Federation | Tables) -> Iterator[tuple[Federation
     federation = as_federation(source)
     caveats = list(federation.caveats)
     federation = federation.noting(caveats)
-    federation.notes.add(
-        *of_kind(federation.agreement.caveats, catalogue.DUPLICATE_SITES, catalogue.DUPLICATE_ROWS)
-    )
     yield federation, caveats
     warn_of([caveat for caveat in caveats if caveat not in federation.caveats])
 
@@ -28,8 +26,9 @@ def keep_caveats_on(
 ) -> None:
     """Of what was noticed while the sites agreed their columns, keep what bears on these.
 
-    Also notes any of them whose spread lies in a few rows.
+    Stops for what would harm a model of them, and notes any whose spread lies in a few rows.
     """
+    require_settled(federation, "values", sorted(columns))
     schema = federation.schema
     used = {schema.names[column] for column in columns}
     for survival in filter(None, map(schema.outcomes.get, columns)):
@@ -37,5 +36,4 @@ def keep_caveats_on(
     for caveat in of_kind(caveats, catalogue.READING):
         if caveat.variables and used.isdisjoint(caveat.variables):
             caveats.remove(caveat)
-    federation.notes.add(*federation.cautions_for(used))
     federation.notes.add(*about_extremes(schema.names, shapes_of(federation, sorted(columns))))

@@ -5,12 +5,12 @@ from typing import Any
 
 from fedextend.errors import FedExtendError, OptionError, SiteError
 from fedextend.opening.changed_rows import settle_changed_rows
+from fedextend.opening.settling import require_fit_to_serve
 from fedextend.opening.site_options import SiteOptions
 from fedextend.opening.spent import review_spending, unusable_state
 from fedextend.opening.state_place import StatePlace, find_state
 from fedextend.protocol.codebook import load_codebook
 from fedextend.protocol.messages import Failure
-from fedextend.protocol.spelling import name_key
 from fedextend.runtime import thread_count
 from fedextend.secure.keyring import Keyring
 from fedextend.site.gate.audit import AuditLog
@@ -79,7 +79,7 @@ def open_with_options(
         chosen.key,
         tell,
         chosen.accept_new_data,
-        chosen.accept_clipped,
+        [*chosen.accept_clipped, *chosen.checked],
     )
 
 
@@ -95,7 +95,7 @@ def open_site(
     key_file: FilePath | None = None,
     tell: Callable[[str], object] = lambda line: None,
     accept_new_data: bool = False,
-    accept_clipped: Collection[str] = (),
+    checked: Collection[str] = (),
 ) -> Site:
     """Such a site always keeps an audit log, by default `<name>.audit.jsonl`, and a state file.
 
@@ -116,8 +116,10 @@ def open_site(
         hide_names=hide_names,
         threads=threads,
         state=state,
+        checked=checked,
     )
-    _require_fit(name, site, accept_clipped)
+    if policy.codebook:
+        require_fit_to_serve(name, site, data, checked)
     try:
         audit_log.check_writable()
     except OSError as error:
@@ -139,21 +141,6 @@ def open_site(
     except SiteError as error:
         raise unusable_state(name, place.path, error) from None
     return site
-
-
-def _require_fit(name: str, site: Site, accepted: Collection[str]) -> None:
-    keys = set(map(name_key, accepted))
-    unfit = [
-        misfit
-        for misfit in site.misfits
-        if misfit.is_serious and name_key(misfit.column) not in keys
-    ]
-    if unfit:
-        raise OptionError(
-            f"Site {name!r} does not serve: the codebook does not fit its file. "
-            f"{' '.join(map(str, unfit))} Look for other units or codes, and mend the file or the "
-            "codebook. If the values are right, pass --accept-clipped with each column's name."
-        )
 
 
 def standing_of(

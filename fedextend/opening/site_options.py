@@ -37,6 +37,7 @@ class SiteOptions(FileOptions):
     accept_clipped: Collection[str] = several(
         (), "Serve although the codebook clips or drops many of these columns' values."
     )
+    checked: Collection[str] = several((), "Serve, since these columns are right as they stand.")
     hide_names: bool = option(False, "Show only the alphabetical ranks of the columns.")
     n_jobs: int | None = option(
         None, "The most threads for one request.  [default: all cores]", type=int

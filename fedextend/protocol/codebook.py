@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 from fedextend import storage
 from fedextend.errors import LimitError, OptionError, listed
 from fedextend.limits import MAX_LEVELS
-from fedextend.protocol.schema import Column, Kind
+from fedextend.protocol.schema import Column, ColumnRole, Kind
 from fedextend.protocol.spelling import Label, label_key
 
 CodebookSource = storage.FilePath | Mapping[str, Any] | None
@@ -50,9 +50,13 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
     unit: str = ""
     labels: dict[str, str] = {}
     scale: Scale | None = None
-    role: Literal["cluster", "weights"] | None = None
+    role: ColumnRole | None = None
     # Makes the entry an outcome and no column: any time of entry, the time, and the event.
     survival: tuple[str, ...] = ()
+    # Of an outcome or of a column with two levels: the level that is the event.
+    event: Label | None = None
+    # A person has looked, and the column is right as it stands.
+    checked: bool = False
 
     def caption(self) -> Caption:
         return Caption(self.label, self.unit, self.labels, self.scale)
@@ -62,9 +66,13 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
         return bool(self.levels) or self.type in ("categorical", "ordinal")
 
     def reading(self) -> "Entry":
-        """Without its caption and role, which change no cell."""
+        """Without its caption and its `design`, which change no cell."""
         plain = asdict(Caption())
-        return replace(self, role=None, survival=(), **plain)
+        return replace(self, role=None, survival=(), event=None, checked=False, **plain)
+
+    def design(self) -> "Entry":
+        """What it says of the column's part in the study."""
+        return Entry(role=self.role, survival=self.survival, event=self.event, checked=self.checked)
 
 
 class _Codebook(msgspec.Struct, forbid_unknown_fields=True):
@@ -80,7 +88,7 @@ def load_codebook(source: CodebookSource) -> dict[str, Entry]:
         codebook = storage.convert({"columns": _plain(source)}, _Codebook, "codebook")
     else:
         codebook = storage.read_toml(source, _Codebook, "codebook")
-    for role in ("cluster", "weights"):
+    for role in get_args(ColumnRole):
         holders = [name for name, entry in codebook.columns.items() if entry.role == role]
         if len(holders) > 1:
             raise OptionError(f"The codebook gives {listed(holders)} the role {role!r}. Keep one.")
@@ -164,8 +172,8 @@ def _completed(name: str, entry: Entry) -> Entry:
         len(entry.survival) not in (2, 3) or entry.role or entry.reading() != Entry()
     ):
         raise OptionError(
-            f'{where} is an outcome, so it takes only a label and survival = ["time", "event"] or '
-            '["start", "stop", "event"].'
+            f"{where} is an outcome, so it takes only a label, an event and survival = "
+            '["time", "event"] or ["start", "stop", "event"].'
         )
     if entry.role:
         if entry.cuts or entry.has_categories:

@@ -74,8 +74,9 @@ class Inspect(Message, frozen=True):
             "Inspect",
             "",
             "hints on codes and units in numeric columns",
-            "Which usual codes for a missing value occur and, where moments may go in the clear, "
-            "means and spreads to two digits. A guarded site refuses.",
+            "Which usual codes for a missing value occur, which columns have stray, clipped or "
+            "lacking values and, where moments may go in the clear, means and spreads to two "
+            "digits. A guarded site refuses.",
             "Reading other values as missing shifts the means, which tells of those values.",
         ),
     )
@@ -218,9 +219,11 @@ class Description(Message, frozen=True):
     subsets: tuple[tuple[str, ...], ...] = ()
     # The columns of which its pinned codebook clips or drops more than a few percent.
     clipped: tuple[str, ...] = ()
-    # The roles that its pinned codebook gives, and whether that leaves out an ID that repeats.
+    # The `design` of its pinned entries, and whether those leave out an ID that repeats.
     roles: dict[str, Entry] = {}
     withholds_repeating_id: bool = False
+    # The columns in which it cannot tell whether NA is a level.
+    na_in_doubt: tuple[str, ...] = ()
 
 
 class Levels(Message, frozen=True):
@@ -246,6 +249,12 @@ class Hints(msgspec.Struct, frozen=True, omit_defaults=True):
     # To two digits, and only where the policy would give them in the clear anyway.
     mean: float | None = None
     spread: float | None = None
+    # 1 if a few values lie apart from the rest, and 2 if they lie very far.
+    strays: int = 0
+    # Whether the schema's range clips many of its values.
+    clipped: bool = False
+    # Of a time to an event: whether it is missing far more often at one level of the flag.
+    lacks_times: bool = False
 
 
 class Inspection(Message, frozen=True):

@@ -37,3 +37,5 @@ class Oddities(msgspec.Struct, frozen=True, omit_defaults=True):
     tag: bytes = b""
     repeating_ids: tuple[str, ...] = ()
     like_weights: tuple[str, ...] = ()
+    # The checkboxes that are 0 in forms that nobody filled in.
+    unopened: tuple[str, ...] = ()

@@ -15,6 +15,8 @@ from fedextend.protocol.spelling import Label
 Kind = Literal["categorical", "continuous", "unusable"]
 MISSING_LEVEL = "(missing)"
 Role = Literal["cluster", "weights", "survival"]
+# The roles that one column holds. A site repeats the rows for "count", so every method honours it.
+ColumnRole = Literal["cluster", "weights", "count"]
 ROLES: frozenset[Role] = frozenset(get_args(Role))
 
 
@@ -65,6 +67,12 @@ class Roles(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     cluster: Column | None = None
     weights: Column | None = None
     survival: Annotated[tuple[Survival, ...], Meta(max_length=MAX_COLUMNS)] = ()
+    count: Column | None = None
+
+    @property
+    def holders(self) -> dict[str, Column]:
+        """By role, the column that holds it."""
+        return {role: held for role in get_args(ColumnRole) if (held := getattr(self, role))}
 
     @property
     def in_use(self) -> list[Role]:
@@ -74,9 +82,7 @@ class Roles(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     def columns(self) -> tuple[Column, ...]:
         """Each once."""
         timed = (column for outcome in self.survival for column in outcome.columns)
-        return tuple(
-            dict.fromkeys(column for column in (self.cluster, self.weights, *timed) if column)
-        )
+        return tuple(dict.fromkeys([*self.holders.values(), *timed]))
 
     def with_each(self, change: Callable[[Column], Column]) -> "Roles":
         outcomes = (
@@ -85,18 +91,16 @@ class Roles(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
             )
             for o in self.survival
         )
-        cluster, weights = (column and change(column) for column in (self.cluster, self.weights))
-        return Roles(cluster, weights, tuple(outcomes))
+        changed = {role: change(column) for role, column in self.holders.items()}
+        return Roles(survival=tuple(outcomes), **changed)
 
     def by_name(self) -> dict[str, str | dict[str, list[str]]]:
         """As the options of `federate` give them."""
         outcomes = {
             outcome.name: [column.name for column in outcome.columns] for outcome in self.survival
         }
-        return {
-            role: outcomes if role == "survival" else getattr(self, role).name
-            for role in self.in_use
-        }
+        names = {role: column.name for role, column in self.holders.items()}
+        return {**names, "survival": outcomes} if outcomes else {**names}
 
 
 class Schema(msgspec.Struct, frozen=True, dict=True, omit_defaults=True):

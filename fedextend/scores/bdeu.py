@@ -9,6 +9,7 @@ from fedextend.callers import frames_in
 from fedextend.errors import PolicyError, listed
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import for_search
+from fedextend.federation.quality.stops import require_settled
 from fedextend.scores.family import FederatedScore
 from fedextend.scores.terms import BDeuTerms
 
@@ -39,6 +40,7 @@ class FedBDeu(FederatedScore, BDeu):
     def __init__(self, federation: Federation, equivalent_sample_size: float = 10) -> None:
         super().__init__(federation, "FedBDeu")
         federation.suitability.require_categorical(range(len(federation.variables)), "FedBDeu")
+        require_settled(federation, "tables")
         self.equivalent_sample_size = equivalent_sample_size
         self._ess = options.positive("equivalent_sample_size", equivalent_sample_size)
         self._terms = BDeuTerms(federation, self._ess)

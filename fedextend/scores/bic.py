@@ -6,6 +6,7 @@ from pgmpy.structure_score import BaseStructureScore
 
 from fedextend import options
 from fedextend.federation.federation import Federation
+from fedextend.federation.quality.stops import check_before_search
 from fedextend.scores.family import FederatedScore
 from fedextend.scores.gaussian import BlockScore, block_score, family_score
 from fedextend.stats.blocks import FORMS, whitened
@@ -47,7 +48,7 @@ class FedBIC(FederatedScore, BaseStructureScore):
 
     @functools.cached_property
     def _score(self) -> BlockScore:
-        self.federation.check_before_search()
+        check_before_search(self.federation, "values")
         scatter = scatter_for(self.federation, self.sites, self.basis)
         return block_score(whitened(scatter), FORMS[self.sites], self.penalty)
 

@@ -3,7 +3,7 @@
 import functools
 import logging
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from fedextend.errors import FedExtendError, OptionError
 from fedextend.protocol import codec
@@ -38,9 +38,13 @@ class Site:
         hide_names: bool = False,
         threads: int = 1,
         state: State | None = None,
+        checked: Collection[str] = (),
     ) -> None:
         self.policy = policy = policy or Policy()
         self._raw, unfit = _read(source, policy, hide_names)
+        # Only the steward can speak for a column that the codebook leaves out.
+        ids = tuple(name for name in unfit.repeating_ids if name not in checked)
+        unfit = unfit._replace(repeating_ids=ids)
         self.misfits, self.repeating_ids = unfit
         self.rows = self._raw.rows
         # Of the offered columns. For the site's own use: they may be hidden.
@@ -126,7 +130,8 @@ def _read(source: TableSource, policy: Policy, hide_names: bool) -> tuple[RawTab
     if policy.codebook:
         if hide_names:
             raise OptionError("it cannot hide names that its pinned codebook gives. Show them.")
-        return pinning.pinned_table(source, policy)
+        table, unfit = pinning.pinned_table(source, policy)
+        return RawTable(table), unfit
     raw = RawTable(source, policy.columns, hide_names)
     if not policy.is_open and policy.columns is None:
         column_rules.check_header(raw)

@@ -75,7 +75,11 @@ def _statements(drafts: Drafts, remarks: list[str]) -> dict[str, Any]:
     stated = {}
     for field in Entry.__struct_fields__:
         values = {name: getattr(entry, field) for name, entry in drafts.items()}
-        stating = [name for name in values if values[name]]
+        stating = [
+            name
+            for name in values
+            if values[name] or (values[name] is not None and field == "event")
+        ]
         if stating and field not in _MERGED_FIELDS:
             stated[field] = values[stating[0]]
             if any(value != stated[field] for value in values.values()):

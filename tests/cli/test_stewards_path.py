@@ -118,7 +118,7 @@ def test_ages_in_months_stop_a_site_and_then_reach_the_analyst_as_a_caveat(tmp_p
     opening = "north", months, fx.Policy.guarded(BOOK), None, tmp_path / "log", False, 1
     with pytest.raises(fx.OptionError, match=r"'age', 300 value.*100% .* --accept-clipped"):
         open_site(*opening)
-    assert open_site(*opening, accept_clipped=["Age"]).describe().clipped == ("age",)
+    assert open_site(*opening, checked=["Age"]).describe().clipped == ("age",)
     sites = SITES | {"north": months}
     found = fx.discover(fx.federate(sites, None, "masked", fx.Policy.guarded(BOOK))).caveats_
     assert found[found.kind == "clipped"][["variables", "sites"]].values.tolist() == [

@@ -7,6 +7,7 @@ import pytest
 
 import fedextend as fx
 from fedextend.site.gate.pinning import pinned_table
+from fedextend.site.table.raw_table import RawTable
 
 NUMBERS = {"crp": {"range": [0, 5000]}, "weight": {"range": [0, 5000]}}
 
@@ -16,7 +17,8 @@ def read(tmp_path):
     def read(rows, book=NUMBERS, separator=";"):
         lines = [separator.join(row) for row in [list(book), *rows]]
         (path := tmp_path / "site.csv").write_text("\n".join(lines))
-        table, (misfits, _) = pinned_table(path, fx.Policy.guarded(book))
+        frame, (misfits, _) = pinned_table(path, fx.Policy.guarded(book))
+        table = RawTable(frame)
         cells = {
             name: [own.labels[code] if code >= 0 else None for code in own.codes]
             for name, own in table.columns.items()

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from fedextend import options
+from fedextend.caveats import Fit
 from fedextend.citests.base import FederatedTest
 from fedextend.citests.cautious import asks_sites_directly
 from fedextend.citests.registry import TESTS, default_test_name, make_test, test_of
@@ -72,6 +73,9 @@ class ConstraintEstimator(FederatedEstimator):
             )
         if self.n_resamples and not by_name and not isinstance(self.ci_test, FederatedTest):
             raise OptionError("n_resamples needs one of this package's tests.")
+
+    def _reads(self, federation: Federation) -> Fit:
+        return getattr(self._test_on(federation), "reads", "values")
 
     def _taking_part(self, federation: Federation) -> Federation:
         test = self._test_on(federation)

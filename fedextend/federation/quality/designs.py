@@ -1,13 +1,13 @@
 """Repeated visits, weights and censored times that nobody declared."""
 
 import itertools
+import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-import msgspec
-
 from fedextend import catalogue
 from fedextend.caveats import Caveat
+from fedextend.federation.schema.events import event_level
 from fedextend.federation.schema.levels import Labels, sites_per_label
 from fedextend.federation.schema.matching import Matched, Sites
 from fedextend.protocol.schema import Column, Roles
@@ -17,11 +17,18 @@ _WEIGHTS = re.compile(
     r"(sampl(e|ing)|samp|survey|svy|design|final|person|p|s|ip|ipt|ipc|poststrat)(weights?|wt|wgt)"
     r"|wgt|ipt?w|ipcw|wt(mec|int)\w+"
 )
-_TIME = re.compile(r"(fu|s|surv|os|pfs|dfs)?time|t?stop|followup|fu|tte|survival|duration")
+_COUNT = re.compile(r"counts?|n|freq(uency)?|people|persons|patients|number|total")
+_TIME = re.compile(
+    r"(fu|[se]|surv|os|pfs|dfs|rfs)?time|t?stop|followup|fu|tte|survival|duration|aval"
+)
 _UNIT = re.compile(r"days?|weeks?|months?|p?years?|yrs")
-_EVENT = re.compile(r"(fu)?stat(us)?|events?|died|death|dead|cens(or|ored)?|relapsed?|fail(ed|ure)")
+_EVENT = re.compile(
+    r"(fu)?stat(us)?|events?|died|death|dead|cens(or|ored)?|relapsed?|fail(ed|ure)|cnsr|alive|ev"
+)
 _ENTRY = re.compile(r"t?start|entry|t0")
-_FILLER = re.compile(r"to|of|in|at|until|follow|up|obs|last|overall|os|pfs|dfs|vital|flag|is|had")
+_FILLER = re.compile(
+    r"to|of|in|at|until|follow|up|obs|last|overall|os|pfs|dfs|rfs|vital|flag|is|had"
+)
 # Labels are groups within sites if there are so many, and this share is at one site alone.
 _FEWEST_GROUPS, _AT_ONE_SITE = 21, 0.9
 
@@ -32,6 +39,7 @@ def undeclared(
     labels: Mapping[str, Labels],
     roles: Roles,
     sites: Sites,
+    checked: Collection[str],
 ) -> Iterator[Caveat]:
     """`everything` has the excluded columns too, and `columns` only the variables."""
     free = {
@@ -49,11 +57,13 @@ def undeclared(
             )
             yield catalogue.UNDECLARED_CLUSTER.of(name, text, role="cluster")
         at = [site for site in sorted(sites) if sites[site].withholds_repeating_id]
-        if at:
+        # The analyst cannot see that column, so any name that is none of the study's will do.
+        if at and set(checked) <= everything.keys():
             text = (
                 f"The file of site {at[0]!r} has an ID that repeats, and the codebook leaves it "
                 "out. Rows are taken as independent, so expect false edges and intervals that are "
-                'too narrow. Ask the stewards to list it with role = "cluster".'
+                'too narrow. Ask the stewards to list it with role = "cluster", or to serve with '
+                "--checked and its name."
             )
             yield catalogue.UNDECLARED_CLUSTER(text, sites=at)
     if not roles.weights:
@@ -65,29 +75,35 @@ def undeclared(
             )
             yield catalogue.UNDECLARED_WEIGHTS.of(name, text, role="weights")
     numbers = [name for name, profiles in free.items() if all(p.numeric for p in profiles.values())]
-    flags = [name for name in free if name in columns and len(columns[name].levels) == 2]
+    for name in () if roles.count else numbers:
+        if _COUNT.fullmatch("".join(words_of(name))) and _has_a_row_a_cell(name, columns, sites):
+            text = (
+                f"Column {name!r} looks like the number of people in each row, and each row is "
+                f"taken for one person. If that is what it is, declare it with count={name!r} "
+                "(--count)."
+            )
+            yield catalogue.UNDECLARED_COUNT.of(name, text, role="count")
+    flags = [name for name in free if name in columns and len(columns[name].levels) in (2, 3)]
     for outcome in times_to_events(numbers, flags):
         *_, time, event = outcome
         remedy = f"Declare them with survival={{'outcome': {outcome!r}}} (--survival)."
         if any(site.codebook for site in sites.values()):
-            remedy = f"Ask the stewards to add {survival_entry(outcome)} to their codebook."
+            remedy = "Ask the stewards to add the outcome to their codebook."
         text = (
             f"Columns {time!r} and {event!r} look like a censored time to an event. As plain "
             f"columns they give false edges and effects. {remedy}"
         )
-        yield catalogue.UNDECLARED_SURVIVAL(text, outcome, survival=list(outcome))
+        mend = {"survival": list(outcome)}
+        for doubt in event_level(event, columns[event], None)[1]:
+            mend |= doubt.mend or {}
+            text += " Say which level is the event." if doubt.mend else f" {doubt.message}"
+        yield catalogue.UNDECLARED_SURVIVAL(text, outcome, (), **mend)
 
 
-def outcome_name(outcome: Sequence[str]) -> str:
-    return f"time to {outcome[-1]}"
-
-
-def survival_entry(outcome: Sequence[str]) -> str:
-    """As a line under a codebook's [columns]. JSON's strings are TOML's too."""
-    name, columns = (
-        msgspec.json.encode(part).decode() for part in (outcome_name(outcome), outcome)
-    )
-    return f"{name} = {{ survival = {columns} }}"
+def _has_a_row_a_cell(count: str, columns: Mapping[str, Column], sites: Sites) -> bool:
+    """Whether the other columns are all categories, and no site has more rows than cells."""
+    cells = math.prod(len(column.levels) for name, column in columns.items() if name != count)
+    return 0 < max(site.capacity.rows for site in sites.values()) <= cells
 
 
 def flagged(free: Matched, sites: Sites, field: str) -> list[str]:
@@ -112,23 +128,40 @@ def _is_nested(labels: Labels) -> bool:
 def times_to_events(numbers: Sequence[str], flags: Sequence[str]) -> Iterator[tuple[str, ...]]:
     """By their names: "days" beside "status", or "stroke_time" beside "stroke".
 
-    `flags` have two levels. Each outcome is any time of entry, the time and the event.
+    `flags` have two or three levels. Each outcome is any time of entry, the time and the event.
     """
     stems = {
         name: _telling(words_of(name), _EVENT, _TIME, _UNIT)
         for name in numbers
         if any(_TIME.fullmatch(word) or _UNIT.fullmatch(word) for word in words_of(name))
         and name not in flags
+        # Alone, such a word is a date or a visit.
+        and name.lower() not in ("day", "week", "month", "year")
     }
-    for event in flags if stems else ():
-        flag = _telling(words_of(event), _EVENT)
-        for time, stem in stems.items():
-            if stem == flag and (stem or any(map(_EVENT.fullmatch, words_of(event)))):
-                entries = (name for name in numbers if name != time and _is_entry(name))
+    # As "dtime" stands beside "death", and "ptime" beside "pstat".
+    initials = {
+        name: name.lower()[:-4] for name in numbers if re.fullmatch("[a-zA-Z]{1,3}time", name)
+    }
+    for event in flags if stems or initials else ():
+        flag, is_event = (
+            _telling(words_of(event), _EVENT),
+            any(map(_EVENT.fullmatch, words_of(event))),
+        )
+        for time in stems | initials:
+            shares_stem = stems.get(time) == flag and (flag or is_event)
+            if shares_stem or (time in initials and _is_flag_of(initials[time], event.lower())):
+                entries = (name for name in numbers if name != time and is_entry(name))
                 yield *itertools.islice(entries, 1), time, event
 
 
-def _is_entry(name: str) -> bool:
+def _is_flag_of(initial: str, name: str) -> bool:
+    rest = name.removeprefix(initial)
+    return rest != name and bool(
+        _EVENT.fullmatch(name) or _EVENT.fullmatch(rest) or name == "recur"
+    )
+
+
+def is_entry(name: str) -> bool:
     """As "start" is beside "stop"."""
     words = words_of(name)
     return any(map(_ENTRY.fullmatch, words)) and not _telling(words, _ENTRY, _TIME, _UNIT)

@@ -62,6 +62,7 @@ def _constant_columns(
     for name in alphabetical(matched):
         profiles = {site: p for site, p in matched[name].items() if p.reading != "empty"}
         sites = sorted(site for site, profile in profiles.items() if profile.constant)
+        kind = catalogue.CONSTANT_COLUMN
         if len(levels.get(name, ())) == 1:
             sites, remedy = sorted(matched[name]), how_to_exclude(name)
             text = f"Column {name!r} is constant at every site, so it gets no edge. {remedy}."
@@ -77,12 +78,12 @@ def _constant_columns(
             sites = [site for site in sites if surprises.get(site, 0) >= beyond_chance]
             text = (
                 f"Column {name!r} is constant at site {listed(sites)} but varies elsewhere, so "
-                "its edges may be lost or may only reflect the site. "
-                f"{how_to_exclude(name)}, or, if it stands for a missing value, list it under "
-                "'missing' in a codebook."
+                "its edges may be lost or may only reflect the site. If that value stands for a "
+                "missing one, list it under 'missing' in a codebook."
             )
+            kind = kind if levels.get(name) else catalogue.CONSTANT_AT_SITE
         if sites:
-            yield catalogue.CONSTANT_COLUMN.of(name, text, sites)
+            yield kind.of(name, text, sites)
 
 
 def _surprises(
@@ -109,7 +110,8 @@ def _duplicates(seen: Mapping[str, Oddities]) -> Iterator[Caveat]:
     for sites in groups_of(pair for pair in itertools.combinations(seen, 2) if are_same(*pair)):
         text = (
             f"Sites {listed(sites)} hold the same table. Its rows count more than once, which "
-            "makes chance patterns look like edges. Keep only one of these sites."
+            "makes chance patterns look like edges. Keep only one of these sites, with "
+            "without= (--without)."
         )
         yield catalogue.DUPLICATE_SITES(text, sites=sites)
     sites = tuple(site for site, oddities in seen.items() if oddities.repeats_rows)

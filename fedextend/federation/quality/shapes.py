@@ -22,6 +22,8 @@ _VERY_SKEWED = 2.1
 # Percentiles that are this even once logged need no shift first.
 _EVEN = 1.6
 _TIED = 500
+# Of the deviation over the span of the percentiles. A lognormal with a sigma of 2 has about 2.
+_BEYOND_SKEW = 5
 _MANY_ZEROS = 0.02
 # Of the span of the percentiles. A normal column's steps are a third each.
 _CLOSED_STEP = 0.02
@@ -64,6 +66,14 @@ class Shape(NamedTuple):
         halves = np.diff(np.divide(self.percentiles, 2))
         most = halves.sum() * (2 if halves.min() < _CLOSED_STEP * halves.sum() else 1)
         return bool(self.deviation > most * math.exp(2 / math.sqrt(self.rows)))
+
+    @property
+    def outruns_its_tail(self) -> bool:
+        """Whether it rests on few rows, and more so than its skew explains."""
+        span = self.percentiles[-1] - self.percentiles[0]
+        return self.rests_on_few_rows and (
+            not self.is_skewed or self.deviation > _BEYOND_SKEW * span
+        )
 
     def bend(self, about_zero: bool) -> Bend:
         """A logarithm if that evens the tails, or else Johnson's (Slifker and Shapiro, 1980)."""
@@ -149,17 +159,13 @@ def _shape_from(answer: Integers) -> Shape | None:
 
 
 def about_extremes(names: list[str], shapes: Mapping[int, Shape]) -> Iterator[Caveat]:
-    """No value and no row is named, only what the percentiles make likely."""
+    """For long tails. Values that look like typos have stopped the fit before."""
     for column, shape in shapes.items():
         if not shape.rests_on_few_rows:
             continue
         name = names[column]
-        cause = "It is very skewed" if shape.is_skewed else "They may be typos, or in another unit"
-        mend = {"range": shape.usual_range()} if 1e-300 < shape.deviation < 1e300 else {}
-        example = ", such as range = [{:g}, {:g}]".format(*mend["range"]) if mend else ""
         text = (
             f"A few rows hold most of the spread of column {name!r}, and they alone can make or "
-            f"hide an edge or an effect. {cause}. Have the sites check its extreme values, or clip "
-            f"it with a range in a codebook{example}."
+            "hide an edge or an effect. Compare with a test on ranks, or with its logarithm."
         )
-        yield catalogue.EXTREME_VALUES.of(name, text, (), **mend)
+        yield catalogue.EXTREME_VALUES.of(name, text)

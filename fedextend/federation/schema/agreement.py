@@ -1,24 +1,25 @@
 """The two rounds in which the sites agree one schema."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from fedextend import catalogue
-from fedextend.caveats import Caveat
+from fedextend.caveats import Caveat, of_kind
 from fedextend.errors import LimitError, OptionError, PolicyError, SchemaError, listed
 from fedextend.federation.channel import Channel
 from fedextend.federation.quality.designs import flagged, undeclared
 from fedextend.federation.quality.oddities import caveats_of, rating_scales
 from fedextend.federation.schema import kinds, labels, matching, roles
 from fedextend.federation.schema.captions import agree_captions
+from fedextend.federation.schema.events import with_event_last
 from fedextend.federation.schema.levels import Labels
 from fedextend.federation.schema.matching import Matched, Sites
 from fedextend.federation.schema.preparation import Bins, Preparation, declared
-from fedextend.protocol.codebook import Caption, Entry, column_of
+from fedextend.protocol.codebook import Caption, Entry, column_of, load_codebook
 from fedextend.protocol.schema import MISSING_LEVEL, Column, Schema
-from fedextend.protocol.spelling import alphabetical
+from fedextend.protocol.spelling import alphabetical, label_key
 
 
 class Agreement(NamedTuple):
@@ -32,6 +33,8 @@ class Agreement(NamedTuple):
     # Each site's labels of the columns whose levels no codebook gave.
     labels: Mapping[str, Labels] = {}
     captions: Mapping[str, Caption] = {}
+    # The columns and sites that a person has found right as they stand.
+    checked: tuple[str, ...] = ()
 
     @property
     def cautions(self) -> list[Caveat]:
@@ -48,12 +51,14 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
         for kind, text in site.notes
     ]
     everything = matching.match_columns(sites, found)
-    named = roles.declared(preparation.roles, preparation.codebook, everything, sites)
+    books = [load_codebook(preparation.codebook), *(sites[site].roles for site in sorted(sites))]
+    named = roles.declared(preparation.roles, books, everything, sites)
+    checked = _checked(preparation.checked, books, named, everything, sites)
     entries = declared(preparation, everything, sites)
     roles.set_kinds(entries, named)
     matched = _wanted(everything, sites, preparation, named, found)
     columns = {name: _column(name, matched, entries[name], len(sites), found) for name in matched}
-    cluster = named.cluster or ""
+    cluster = named.holders.get("cluster", "")
     columns, listings = _labelled(channel, columns, matched, entries, cluster, found)
     if not columns:
         raise SchemaError(" ".join(c.message for c in found if listings.keys() & c.variables))
@@ -61,9 +66,20 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
     matched = {name: matched[name] for name in columns}
     cast = roles.roles_of(named, columns, found)
     columns = {name: column for name, column in columns.items() if name not in named.columns}
+    for name, column in columns.items():
+        if name in named.events or (name in listings and not column.ordered):
+            columns[name] = with_event_last(column, named.events.get(name))
     site_labels = {name: listing.labels for name, listing in listings.items()}
-    designs = list(undeclared(everything, columns, site_labels, cast, sites))
+    designs = list(undeclared(everything, columns, site_labels, cast, sites, checked))
     found += designs + _cautions(columns, matched, entries, sites, designs)
+    found += _doubts_of_sites(matched, columns, sites)
+    if cast.count or of_kind(designs, catalogue.UNDECLARED_COUNT):
+        # Tables of counts list the same cells.
+        found = [caveat for caveat in found if caveat.kind != catalogue.DUPLICATE_SITES.name]
+    found = unsettled(found, checked)
+    if checked:
+        text = f"A person has checked {listed(checked, len(checked))}, and found no fault."
+        found.append(catalogue.CHECKED(text, [name for name in checked if name in columns]))
 
     columns |= {name: Column(name, "continuous", has_gaps=True) for name in named.survival}
     if not columns:
@@ -78,6 +94,42 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
         preparation.bins,
         site_labels,
         agree_captions(matched | variables, sites, preparation.codebook),
+        checked,
+    )
+
+
+def _checked(
+    given: Collection[object],
+    books: roles.Books,
+    named: roles.Named,
+    matched: Matched,
+    sites: Sites,
+) -> tuple[str, ...]:
+    """In the study's spelling. An outcome stands for its columns."""
+    stated = [name for book in books for name, entry in book.items() if entry.checked]
+    names = set()
+    for name in map(str, [*given, *stated]):
+        if name in named.survival:
+            names.update(named.survival[name])
+        elif name in sites or matching.is_unpinned(name, matched, sites):
+            names.add(name)
+        else:
+            names.add(matching.study_name(name, matched, "checked"))
+    return tuple(alphabetical(names))
+
+
+def unsettled(caveats: list[Caveat], checked: Collection[str]) -> list[Caveat]:
+    """Without the stops that a person's look has settled. Only a level can settle an event."""
+    return [
+        caveat
+        for caveat in caveats
+        if not can_be_checked(caveat) or set(checked).isdisjoint(caveat.variables or caveat.sites)
+    ]
+
+
+def can_be_checked(caveat: Caveat) -> bool:
+    return caveat.severity == "stop" and not of_kind(
+        [caveat], catalogue.UNCLEAR_EVENT, catalogue.ROWS_LOST
     )
 
 
@@ -212,18 +264,38 @@ def _cautions(
     untyped = [
         column for n, column in columns.items() if not (entries[n].type or entries[n].levels)
     ]
-    return kept + rating_scales(untyped, sites) + _clipped(matched, sites)
+    return kept + rating_scales(untyped, sites)
 
 
-def _clipped(matched: Matched, sites: Sites) -> list[Caveat]:
-    found = []
+def _doubts_of_sites(
+    matched: Matched, columns: Mapping[str, Column], sites: Sites
+) -> Iterator[Caveat]:
+    """Of the columns that sites name in their descriptions."""
     for name, profiles in matched.items():
-        at = [site for site, profile in profiles.items() if profile.name in sites[site].clipped]
-        if at:
+        if at := [site for site, p in profiles.items() if p.name in sites[site].clipped]:
+            yield about_clipping(name, at)
+        column = columns.get(name)
+        at = [site for site, p in profiles.items() if p.name in sites[site].na_in_doubt]
+        if at and column and column.levels:
+            settled = (*column.levels, *dict(column.aliases), *column.missing_labels)
             text = (
-                f"At site {listed(at)}, many values of {name!r} lie outside the codebook, and are "
-                "clipped or read as missing. Its edges and effects may be false. Ask the steward "
-                "whether the site uses other units or codes."
+                f"In column {name!r}, NA may be a level, such as North America. If it is not, "
+                'write missing = ["NA"] in place of these levels.'
             )
-            found.append(catalogue.CLIPPED.of(name, text, at))
-    return found
+            if "na" not in map(label_key, settled):
+                yield catalogue.NA_AS_LEVEL.of(name, text, at, levels=[*column.levels, "NA"])
+        said = {site: sites[site].oddities for site in profiles}
+        if at := [s for s, odd in said.items() if odd and profiles[s].name in odd.unopened]:
+            text = (
+                f"Checkbox {name!r} is 0 in incomplete forms at site {listed(at)}, and REDCap "
+                "writes 0 for a form that nobody opened. Empty those cells in the file."
+            )
+            yield catalogue.UNOPENED_FORMS.of(name, text, at)
+
+
+def about_clipping(name: str, sites: list[str]) -> Caveat:
+    text = (
+        f"At site {listed(sites)}, many values of {name!r} lie outside the codebook, and are "
+        "clipped or read as missing. Ask the steward whether the site uses other units or codes."
+    )
+    return catalogue.CLIPPED.of(name, text, sites)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from operator import itemgetter
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -160,6 +161,14 @@ def _check_vocabularies(
             "categorical. If it is a measurement, declare it continuous."
         )
         found.append(catalogue.READING.of(name, text))
+    elif all(numeric.values()) and (shifted := _shifted_sites(keys)):
+        first, second = shifted
+        text = (
+            f"Column {name!r} is {listed(labels[first])} at site {first!r} but "
+            f"{listed(labels[second])} at site {second!r}. If those mean the same, recode one "
+            "site's file: a codebook reads a code alike at all sites."
+        )
+        found.append(catalogue.OTHER_CODES.of(name, text, shifted))
     elif not whole:
         return
     elif (
@@ -173,6 +182,16 @@ def _check_vocabularies(
         found.append(catalogue.READING.of(name, text))
     elif len(keys) > 1 and not all(numeric.values()):
         _note_lone_labels(name, labels, found)
+
+
+def _shifted_sites(keys: Mapping[str, set[Any]]) -> tuple[str, str] | None:
+    """Two sites of which one counts from 0 and the other from 1, where none has all the codes."""
+    most = max(map(len, keys.values()))
+    from_zero, from_one = (
+        [site for site in sorted(keys) if keys[site] == set(range(first, first + most))]
+        for first in (0, 1)
+    )
+    return (from_zero[0], from_one[0]) if most > 1 and from_zero and from_one else None
 
 
 def _note_lone_labels(name: str, labels: Labels, found: list[Caveat]) -> None:

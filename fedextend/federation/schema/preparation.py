@@ -28,7 +28,7 @@ class Preparation(StudyOptions):
 
     def __init__(self, **chosen: Any) -> None:
         super().__init__(**chosen)
-        self.roles = named(self.cluster, self.weights, self.survival)
+        self.roles = named(vars(self))
         if self.all_columns and self.common_columns:
             raise OptionError("Give all_columns or common_columns, not both.")
         options.one_of("missing", self.missing, WAYS_WITH_MISSING)
@@ -46,7 +46,8 @@ class Preparation(StudyOptions):
 
     def renamed(self, rename: Callable[[Any], str]) -> "Preparation":
         """The same options with every column name passed through `rename`."""
-        changes = self.roles.renamed(rename)._asdict()
+        roles = self.roles.renamed(rename)
+        changes: dict[str, Any] = {**roles.holders, "survival": roles.survival}
         for option in _COLUMN_LISTS:
             changes[option] = [rename(name) for name in getattr(self, option)]
         codebook = msgspec.to_builtins(load_codebook(self.codebook))

@@ -1,47 +1,46 @@
-"""Columns with a role, which are no variables: a cluster, weights, and times to an event."""
+"""Columns with a role, which are no variables: a cluster, weights, counts, and times to an event."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from msgspec.structs import replace
 
 from fedextend import catalogue
 from fedextend.caveats import Caveat
-from fedextend.errors import OptionError, SchemaError, listed, sites_named
+from fedextend.errors import OptionError, SchemaError, sites_named
+from fedextend.federation.schema.events import event_level
 from fedextend.federation.schema.matching import Matched, Sites, is_unpinned, study_name
-from fedextend.protocol.codebook import CodebookSource, Entry, load_codebook
+from fedextend.protocol.codebook import Entry
 from fedextend.protocol.messages import Profile
-from fedextend.protocol.schema import Column, Roles, Survival
-from fedextend.protocol.spelling import label_key, name_key
+from fedextend.protocol.schema import Column, ColumnRole, Roles, Survival
+from fedextend.protocol.spelling import Label, name_key
 
-Outcomes = Mapping[Any, Sequence[Any]] | None
-
-_EVENT_WORDS = re.compile(r"(1[\W_]+)?(y|yes|dead|died|death|deceased|event|failed|relapsed?)")
-_CENSORED_WORDS = re.compile(r"(0[\W_]+)?(n|no|alive|living|survived|censor(ed)?|none|no.?event)")
+Books = Sequence[Mapping[str, Entry]]
 
 
 class Named(NamedTuple):
     """The roles by column name."""
 
-    cluster: Any = None
-    weights: Any = None
+    # By role, the column that holds it.
+    holders: Mapping[str, Any] = {}
     survival: Mapping[Any, Sequence[Any]] = {}
+    # By the name of a column, the level that is the event.
+    events: Mapping[str, Label] = {}
 
     @property
     def columns(self) -> list[Any]:
         """Each once, but for a time that several outcomes share."""
         times = {name: 0 for columns in self.survival.values() for name in columns[:-1]}
         events = [columns[-1] for columns in self.survival.values()]
-        return [name for name in (*self[:2], *times, *events) if name is not None]
+        return [*self.holders.values(), *times, *events]
 
     def renamed(self, rename: Any) -> "Named":
-        cluster, weights = (None if name is None else rename(name) for name in self[:2])
         return Named(
-            cluster,
-            weights,
+            {role: rename(name) for role, name in self.holders.items()},
             {n: tuple(map(rename, columns)) for n, columns in self.survival.items()},
+            {rename(name): level for name, level in self.events.items()},
         )
 
 
@@ -49,7 +48,9 @@ def parsed(texts: Iterable[str]) -> dict[str, list[str]]:
     """Survival outcomes from texts such as "death=days,died", or "days,died" to name it "died"."""
     outcomes = {}
     for text in texts:
-        name, _, rest = text.rpartition("=")
+        # An = after the first comma names the event, as in "days,status=2".
+        found = re.fullmatch(r"(?:([^,]*)=(?=.*[,:]))?(.*)", text, re.S)
+        name, rest = found.groups("") if found else ("", text)
         columns = [part.strip() for part in re.split("[,:]", rest)]
         if not name and len(columns) > 2 and re.match("[^,:]+:[^:]+$", rest):
             name, *columns = columns
@@ -57,16 +58,17 @@ def parsed(texts: Iterable[str]) -> dict[str, list[str]]:
             raise OptionError(
                 f"A survival outcome is NAME=TIME,EVENT or NAME=START,STOP,EVENT; got {text!r}."
             )
-        outcomes[name.strip() or columns[-1]] = columns
+        outcomes[name.strip() or columns[-1].partition("=")[0]] = columns
     return outcomes
 
 
-def named(cluster: Any, weights: Any, survival: Outcomes) -> Named:
+def named(given: Mapping[str, Any]) -> Named:
     """The options of `federate`, checked."""
-    for option, name in (("cluster", cluster), ("weights", weights)):
+    holders = {role: given[role] for role in get_args(ColumnRole) if given[role] is not None}
+    for option, name in holders.items():
         if not isinstance(name, str | Integral | None):
             raise OptionError(f"{option} is the name of one column; got a {type(name).__name__}.")
-    survival = {} if survival is None else survival
+    survival = {} if given["survival"] is None else given["survival"]
     if not isinstance(survival, Mapping) or not all(
         isinstance(columns, list | tuple) and len(columns) in (2, 3)
         for columns in survival.values()
@@ -75,35 +77,48 @@ def named(cluster: Any, weights: Any, survival: Outcomes) -> Named:
             'survival names each outcome and its columns, as in {"death": ("days", "died")} or '
             f'{{"death": ("start", "stop", "died")}}; got {survival!r}.'
         )
-    return Named(
-        cluster, weights, {str(name).strip(): columns for name, columns in survival.items()}
-    )
+    return Named(holders, {str(name).strip(): columns for name, columns in survival.items()})
 
 
 def _in_codebook(codebook: Mapping[str, Entry]) -> Named:
-    holders = {entry.role: name for name, entry in codebook.items()}
-    outcomes = {name: entry.survival for name, entry in codebook.items() if entry.survival}
-    return Named(holders.get("cluster"), holders.get("weights"), outcomes)
+    entries = codebook.items()
+    return Named(
+        {entry.role: name for name, entry in entries if entry.role},
+        {name: entry.survival for name, entry in entries if entry.survival},
+        {(name, *e.survival)[-1]: e.event for name, e in entries if e.event is not None},
+    )
 
 
-def declared(given: Named, codebook: CodebookSource, matched: Matched, sites: Sites) -> Named:
-    """Each role from the options, else the analyst's codebook, else the sites' own."""
-    books = [load_codebook(codebook), *(sites[site].roles for site in sorted(sites))]
-    layers = [given, *map(_in_codebook, books)]
-    cluster = next((layer.cluster for layer in layers if layer.cluster is not None), None)
-    weights = next((layer.weights for layer in layers if layer.weights is not None), None)
+def _with_events(given: Named, matched: Matched) -> Named:
+    """A flag such as "status=2" names the event, unless a column has that very name."""
+    outcomes, events = dict(given.survival), {}
+    for name, (*times, flag) in given.survival.items():
+        column, _, level = str(flag).rpartition("=")
+        if column and name_key(flag) not in map(name_key, matched):
+            outcomes[name], events[column] = (*times, column), level
+    return Named(given.holders, outcomes, events)
+
+
+def declared(given: Named, books: Books, matched: Matched, sites: Sites) -> Named:
+    """Each role from the options, else from the first of the codebooks that gives it."""
+    given = _with_events(given, matched)
+    layers = [*map(_in_codebook, reversed(books)), given]
     # An outcome that the options rename is still one outcome.
-    by_event = {str(c[-1]): (n, c) for layer in reversed(layers) for n, c in layer.survival.items()}
-    roles = Named(cluster, weights, dict(by_event.values()) | dict(given.survival))
-    if roles.columns:
-        if private := [name for name, site in sites.items() if site.budget]:
-            raise OptionError(
-                f"{sites_named(private, 'has', 'have')} a privacy budget, whose guarantee is for "
-                "one unweighted row. Leave out cluster=, weights= and survival=, and keep one row "
-                "for each person, with the outcome at a fixed time."
-            )
-        roles = roles.renamed(lambda name: _study_name(name, matched, sites))
-        _check(roles, matched, sites)
+    by_event = {str(c[-1]): (n, c) for layer in layers for n, c in layer.survival.items()}
+    roles = Named(
+        {role: name for layer in layers for role, name in layer.holders.items()},
+        dict(by_event.values()) | dict(given.survival),
+        {name: level for layer in layers for name, level in layer.events.items()},
+    )
+    private = [name for name, site in sites.items() if site.budget]
+    if roles.columns and private:
+        raise OptionError(
+            f"{sites_named(private, 'has', 'have')} a privacy budget, whose guarantee is for "
+            "one unweighted row. Leave out cluster=, weights=, count= and survival=, and keep "
+            "one row for each person, with the outcome at a fixed time."
+        )
+    roles = roles.renamed(lambda name: _study_name(name, matched, sites))
+    _check(roles, matched, sites)
     return roles
 
 
@@ -164,28 +179,10 @@ def roles_of(roles: Named, columns: Mapping[str, Column], found: list[Caveat]) -
     """Notes which value of each event column was taken for the event."""
     outcomes = []
     for name, (*times, flag) in sorted(roles.survival.items()):
-        level = _event_level(flag, columns.get(flag))
+        level, doubts = event_level(flag, columns.get(flag), roles.events.get(flag))
         start = columns[times[0]] if len(times) > 1 else None
         outcomes.append(Survival(name, start, columns[times[-1]], columns[flag], level))
         text = f"{name!r} is the {outcomes[-1].meaning}. Other rows are censored."
-        found.append(catalogue.NOTE.of(name, text))
-    return Roles(columns.get(roles.cluster), columns.get(roles.weights), tuple(outcomes))
-
-
-def _event_level(name: str, column: Column | None) -> int:
-    """By R's rule for numbers: 1 among 0 and 1, and 2 among 1 and 2."""
-    levels = column.levels if column else ()
-    keys = [label_key(level) for level in levels]
-    if set(keys) == {1, 2}:
-        return keys.index(2)
-    events = [key == 1 or bool(_EVENT_WORDS.fullmatch(str(key))) for key in keys]
-    censored = [key == 0 or bool(_CENSORED_WORDS.fullmatch(str(key))) for key in keys]
-    # Beside a lone 1, labels that were too rare to name may be either 0 or 2.
-    alone = column is not None and len(keys) == 1 and not column.has_gaps
-    if sum(events) == 1 and (alone or sum(censored) == len(keys) - 1 > 0):
-        return events.index(True)
-    raise SchemaError(
-        f"Column {name!r} does not say plainly who had the event: its values are "
-        f"{listed(levels) or 'too rare to be named'}. Use 0 for censored and 1 for the event, or "
-        "give it levels = [0, 1] in a codebook, with aliases that map its values onto those."
-    )
+        found += doubts or [catalogue.NOTE.of(name, text)]
+    holders = {role: columns[name] for role, name in roles.holders.items()}
+    return Roles(survival=tuple(outcomes), **holders)

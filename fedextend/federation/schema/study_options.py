@@ -51,8 +51,14 @@ class StudyOptions:
         The column whose equal values, within a site, mark one patient's visits or one group's rows.
     weights : str, optional
         The column of sampling weights. Only their ratios matter.
+    count : str, optional
+        In a table with a row for each cell, the column with its number of people.
     survival : dict, optional
         For each time to an event, its name and its columns: (time, event) or (start, stop, event).
+        The last may name the level that is the event, as in ("days", "status=2").
+    checked : list of str
+        Columns that a person has looked at and found right, so that they stop no fit. A site's
+        name says the same of its repeated rows.
     tolerant : bool
         Go on where the sites disagree, and only list it in the result's `findings`.
     """
@@ -70,7 +76,9 @@ class StudyOptions:
     bins: Bins = option(None, "Cut continuous columns into this many quantile bins.", type=int)
     cluster: Any = option(None, "The ID that a patient's or group's rows share.", "COLUMN")
     weights: Any = option(None, "Sampling weights.", "COLUMN")
+    count: Any = option(None, "The people in each row of a table of counts.", "COLUMN")
     survival: Mapping[Any, Sequence[Any]] | None = several(
-        None, "A time to an event.", "NAME=[START,]TIME,EVENT", _outcomes_in
+        None, "A time to an event.", "NAME=[START,]TIME,EVENT[=LEVEL]", _outcomes_in
     )
+    checked: Collection[Any] = several((), "These are right as they stand, so do not stop.")
     tolerant: bool = False

@@ -56,9 +56,9 @@ def describe(
             codebook={name: entry.reading() for name, entry in columns_in(policy.codebook).items()},
             captions={n: c for n, e in policy.codebook.items() if (c := e.caption()) != Caption()},
             roles={
-                name: Entry(role=entry.role, survival=entry.survival)
+                name: entry.design()
                 for name, entry in policy.codebook.items()
-                if entry.role or entry.survival
+                if entry.design() != Entry()
             },
         )
     return msgspec.structs.replace(
@@ -68,6 +68,7 @@ def describe(
         names_digest=raw.names_digest(),
         notes=tuple((note.kind, note.message) for note in raw.notes),
         captions={name: Caption(title) for name, title in raw.titles.items()},
+        na_in_doubt=tuple(name for name, held in raw.columns.items() if held.na_may_be_level),
         oddities=find_oddities(raw, keyring.masker.keys_for(b"twin tables") if keyring else None),
     )
 
@@ -101,6 +102,7 @@ def find_oddities(raw: RawTable, pair_keys: Mapping[str, bytes] | None) -> Oddit
         tag=_tag(digest, b"") if digest and pair_keys is None else b"",
         repeating_ids=designs.repeating_ids(raw),
         like_weights=designs.like_weights(raw),
+        unopened=designs.unopened_checkboxes(raw),
     )
 
 

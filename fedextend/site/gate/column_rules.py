@@ -1,8 +1,10 @@
 """What a site says of its columns outside any sum: their names, their labels, and hints."""
 
+import contextlib
 import math
 
 import numpy as np
+from msgspec.structs import replace
 
 from fedextend.arrays import Integers, Reals
 from fedextend.errors import LimitError, PolicyError, SchemaError, SiteError
@@ -19,6 +21,8 @@ from fedextend.site.table.reading.column import RawColumn
 from fedextend.site.table.sample import Sample
 
 _WITNESSES_FOR_EACH = 3
+# A range may clip this share of a column, or a few stray values.
+_MOST_CLIPPED, _FEW_STRAYS = 0.1, 2
 
 
 def check_header(raw: RawTable) -> None:
@@ -84,6 +88,12 @@ def _check_is_category(raw: RawTable, policy: Policy, name: str) -> None:
 
 def check_schema(raw: RawTable, policy: Policy, schema: Schema) -> None:
     """The analyst's own levels and cuts are held to the same rules as the site's."""
+    if schema.roles.count:
+        raise PolicyError(
+            "its rules count people, so only its steward can say that a row stands for several. "
+            'Ask the steward to pin role = "count" in a codebook, or to give each person a row.',
+            "columns",
+        )
     for column in decoding.columns_to_read(schema):
         _offered(raw, column.name, column.partial)
         if column.cuts is not None:
@@ -141,27 +151,40 @@ def _loses_rows(raw: RawTable, policy: Policy, column: Column, clusters: Integer
 
 def inspect(sample: Sample, policy: Policy) -> wire.Inspection:
     request_rules.check_size(policy, sample.size())
-    found = {}
-    for index, column in enumerate(sample.schema.columns):
-        if hints.holds_numbers(column) and not sample.schema.is_survival(index):
-            numbers = sample.numbers(index)
-            if sample.size(np.isfinite(numbers)) >= max(policy.fewest_rows, 2):
-                found[column.name] = _hints(sample, column, numbers, policy)
+    found, roles = {}, sample.schema.roles
+    for column in decoding.columns_to_read(sample.schema):
+        # A cell that cannot be read stops only the fits that use its column.
+        with contextlib.suppress(SchemaError):
+            if hints.holds_numbers(column) and column not in (roles.cluster, roles.count):
+                numbers = sample.numbers_in(column)
+                if sample.size(np.isfinite(numbers)) >= max(policy.fewest_rows, 2):
+                    found[column.name] = _hints(sample, column, numbers, policy)
+    for outcome in roles.survival:
+        with contextlib.suppress(SchemaError):
+            levels, name = sample.levels_in(outcome.event), outcome.stop.name
+            times = sample.numbers_in(outcome.stop)[levels >= 0]
+            if hints.lacks_times(times, levels[levels >= 0] == outcome.event_level):
+                found[name] = replace(found.get(name, wire.Hints()), lacks_times=True)
     return wire.Inspection(found)
 
 
 def _hints(sample: Sample, column: Column, numbers: Reals, policy: Policy) -> wire.Hints:
     finite = numbers[np.isfinite(numbers)]
-    codes = hints.gap_codes(finite, continuous=not column.levels)
+    is_measured = not column.levels or column.cuts is not None
+    codes = hints.gap_codes(finite, is_measured)
     named = tuple(code for code in codes if sample.size(numbers == code) >= policy.min_cell)
     # A code that is too rare to name stays in, or the mean would give it away.
-    rest = finite[~np.isin(finite, named)]
+    rest = finite[~np.isin(finite, named)] if named else finite
     values = np.unique(rest)
-    if column.levels or len(values) < 2:
-        return wire.Hints(named)
+    clipped = sample.clipped_rows(column) > max(_MOST_CLIPPED * len(finite), _FEW_STRAYS)
+    if not is_measured or not len(values):
+        return wire.Hints(named, clipped=clipped)
     in_clear = not policy.require_secure and "plain" in (policy.aggregations or ["plain"])
     varied = policy.min_cell <= 1 or len(values) > MAX_INFERRED_LEVELS
+    # One value that all hold would be each person's, unless it is their weight.
+    varied &= len(values) > 1 or column == sample.schema.roles.weights
     shown = (
         rounding.mean_and_spread(rest) if in_clear and varied and policy.offers("moments") else ()
     )
-    return wire.Hints(named, hints.looks_like_codes(column.name, values, len(rest)), *shown)
+    coded = len(values) > 1 and hints.looks_like_codes(column.name, values, len(rest))
+    return replace(wire.Hints(named, coded, *shown), strays=hints.strays(values), clipped=clipped)

@@ -13,6 +13,7 @@ from fedextend.protocol.schema import Column, Schema
 from fedextend.protocol.spelling import name_key
 from fedextend.site.gate.policy import Policy
 from fedextend.site.quality.designs import repeating_ids
+from fedextend.site.quality.hints import gap_codes
 from fedextend.site.table import decoding
 from fedextend.site.table.lone_cells import read_alone
 from fedextend.site.table.raw_table import RawTable, TableSource
@@ -33,10 +34,12 @@ class Misfits(NamedTuple):
     # All that are not missing.
     values: int
     merged: int = 0
+    # Whether a code such as 999 is clipped, and so read as a measurement.
+    clips_code: bool = False
 
     @property
     def is_serious(self) -> bool:
-        return self.unread + self.clipped > MOST_MISFITS * self.values
+        return self.clips_code or self.unread + self.clipped > MOST_MISFITS * self.values
 
     def __str__(self) -> str:
         parts = []
@@ -47,6 +50,8 @@ class Misfits(NamedTuple):
             )
         if self.clipped:
             parts.append(f"{self.clipped:,} value(s) are clipped to the range")
+        if self.clips_code:
+            parts.append("some of them look like a code that belongs under 'missing'")
         if self.merged:
             parts.append(f"{self.merged:,} value(s) that it does not list are read as {OTHER!r}")
         text = f"In column {self.column!r}, {'; '.join(parts)}."
@@ -63,7 +68,7 @@ class Unfit(NamedTuple):
     repeating_ids: tuple[str, ...] = ()
 
 
-def pinned_table(source: TableSource, policy: Policy) -> tuple[RawTable, Unfit]:
+def pinned_table(source: TableSource, policy: Policy) -> tuple[pd.DataFrame, Unfit]:
     """No value can then cause an error, which would tell the analyst of it."""
     keys = None if policy.columns is None else set(map(name_key, policy.columns))
     book = columns_in(policy.codebook or {})
@@ -82,7 +87,7 @@ def pinned_table(source: TableSource, policy: Policy) -> tuple[RawTable, Unfit]:
         written = loaded.written()
         held = read_alone({column: written[raw.column(column.name).name] for column in columns})
     read = list(map(_read, held, columns))
-    table = RawTable(pd.DataFrame({misfit.column: cells for cells, misfit in read} | ids))
+    table = pd.DataFrame({misfit.column: cells for cells, misfit in read} | ids)
     misfits = tuple(each for _, each in read if each.unread or each.clipped or each.merged)
     repeating = () if ids or policy.epsilon else repeating_ids(RawTable(loaded))
     return table, Unfit(misfits, tuple(name for name in repeating if not raw.find(name)))
@@ -115,6 +120,10 @@ def pinned_reading(schema: Schema, codebook: Mapping[str, Entry]) -> Schema:
                 f"{entry.role}=.",
                 "codebook",
             )
+    if roles.count and "count" not in (entry.role for entry in codebook.values()):
+        raise PolicyError(
+            'its codebook gives no column role = "count". Ask its steward.', "codebook"
+        )
     return Schema(tuple(map(as_pinned, schema.columns)), roles.with_each(as_pinned))
 
 
@@ -129,6 +138,7 @@ def _meaning(column: Column) -> tuple[object, ...]:
 
 
 def _read(raw: RawColumn, column: Column) -> tuple[pd.Series, Misfits]:
+    clips_code = False
     clipped = merged = np.zeros(len(raw.values), bool)
     if column.levels and column.cuts is None:
         levels = decoding.levels_of(raw, column)
@@ -141,6 +151,10 @@ def _read(raw: RawColumn, column: Column) -> tuple[pd.Series, Misfits]:
         unread = unread | np.isinf(numbers)
         numbers[unread] = np.nan
         clipped = ~np.isnan(numbers) & (numbers != raw.numbers)
+        if clipped.any():
+            cells_held = raw.by_row(np.where(np.isnan(numbers), np.nan, raw.numbers), np.nan)
+            codes_held = gap_codes(cells_held[~np.isnan(cells_held)], continuous=True)
+            clips_code = bool(np.isin(raw.numbers[clipped], codes_held).any())
         if column.cuts:
             # One number stands for a whole bin, so that no query can see inside it.
             ends = np.append(column.cuts, np.nextafter(column.cuts[-1], np.inf))
@@ -151,4 +165,6 @@ def _read(raw: RawColumn, column: Column) -> tuple[pd.Series, Misfits]:
     )
     first_unread = int(raw.by_row(unread, False).argmax()) + 1
     n_values = int(cells.count()) + n_unread
-    return cells, Misfits(column.name, n_unread, first_unread, n_clipped, n_values, n_merged)
+    return cells, Misfits(
+        column.name, n_unread, first_unread, n_clipped, n_values, n_merged, clips_code
+    )

@@ -4,7 +4,8 @@ import re
 
 import numpy as np
 
-from fedextend.protocol.spelling import words_of
+from fedextend.arrays import Flags
+from fedextend.protocol.spelling import label_key, words_of
 from fedextend.site.table.raw_table import RawTable
 from fedextend.site.table.reading.column import RawColumn
 
@@ -72,3 +73,25 @@ def _are_weights(column: RawColumn) -> bool:
         or middle > _HEAVIER_THAN_ANYONE
         or high - low > _WIDER_THAN_BODIES * middle
     )
+
+
+def unopened_checkboxes(raw: RawTable) -> tuple[str, ...]:
+    """REDCap exports a box `name___1` as 0 even if its form was never opened.
+
+    Each form ends with a column `form_complete`, which is then 0 too.
+    """
+    found: list[str] = []
+    boxes: dict[str, RawColumn] = {}
+    for name, column in raw.columns.items():
+        if "___" in column.name:
+            boxes[name] = column
+        elif column.name.endswith("_complete"):
+            if np.all([_is_unticked(each) for each in (column, *boxes.values())], axis=0).any():
+                found += boxes
+            boxes = {}
+    return tuple(found)
+
+
+def _is_unticked(column: RawColumn) -> Flags:
+    unticked = [label_key(label) in (0, "unchecked", "incomplete") for label in column.labels]
+    return column.by_row(np.array(unticked, bool), False)

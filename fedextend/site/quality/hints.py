@@ -4,14 +4,24 @@ import re
 
 import numpy as np
 
-from fedextend.arrays import Reals
+from fedextend.arrays import Flags, Reals
 from fedextend.protocol.schema import Column
-from fedextend.protocol.spelling import label_key
+from fedextend.protocol.spelling import label_key, words_of
 from fedextend.site.table.reading.numbers import MISSING_CODES
 
-_CODE_NAME = re.compile(r"(^|[\W_])(zip|icd|dx|drg|cpt|atc|plz)\d*($|[\W_])|code$|diagnos", re.I)
+# A name's words, joined by spaces. Those that end in a place or a class, but not "age at diagnosis".
+_CODE_NAME = re.compile(
+    r"(?!.*\b(age|at|since|to|from|in|per|of|years?|days?|n|num)\b.)(.* )?"
+    r"(zip|icd|dx|drg|cpt|atc|plz|\w*code|diagnosis|region|district|county|province|state|country"
+    r"|municipality|site|cent(er|re)|clinic|hospital|ward|occupation|industry|ethnicity)"
+    r" ?(\d*|id|no|nr|number)"
+)
 # Codes use few of the numbers in their range, and each of them many times.
 _SPARSE, _REPEATS = 20, 5
+_CODES = np.array(MISSING_CODES)
+# With fewer values than this, a negative one may be the column's own.
+_ENOUGH_TO_BE_POSITIVE = 20
+_APART, _FAR = 3, 10
 
 
 def holds_numbers(column: Column) -> bool:
@@ -21,16 +31,45 @@ def holds_numbers(column: Column) -> bool:
 
 def looks_like_codes(name: str, values: Reals, rows: int) -> bool:
     """From a column's distinct values, in order."""
-    sparse = np.ptp(values) / np.diff(values).min() > _SPARSE * len(values)
-    return bool(_CODE_NAME.search(name) or (sparse and rows >= _REPEATS * len(values)))
+    if _CODE_NAME.fullmatch(" ".join(words_of(name))):
+        return bool(re.search("icd|dx|code|diag", name, re.I)) or not np.modf(values)[0].any()
+    # Postcodes and the like: whole numbers that all have as many digits.
+    alike = values[0] >= 1000 and len(f"{values[0]:.0f}") == len(f"{values[-1]:.0f}")
+    if not alike or rows < _REPEATS * len(values) or np.modf(values)[0].any():
+        return False
+    return bool(np.ptp(values) / np.diff(values).min() > _SPARSE * len(values))
+
+
+def strays(values: Reals) -> int:
+    """From distinct values, in order: 1 or 2 if an outer step dwarfs the span inside it."""
+    # Halves, so that no difference overflows.
+    rising, tenth = values / 2, max(len(values) // 10, 1)
+    widest = 0.0
+    for line in (rising, -rising[::-1]) if len(values) > 4 else ():
+        inside = line[-tenth - 1 : -1] - line[tenth]
+        with np.errstate(over="ignore"):
+            steps = np.diff(line[-tenth - 1 :])[inside > 0] / inside[inside > 0]
+        widest = max(widest, steps.max(initial=0))
+    return int(widest > _APART) + int(widest > _FAR)
+
+
+def lacks_times(times: Reals, events: Flags) -> bool:
+    """Whether the share of missing times differs by over a quarter, beyond chance, by the event."""
+    if events.all() or not events.any():
+        return False
+    lacking = np.isnan(times)
+    error = lacking.std() / events.std() / np.sqrt(len(times))
+    return bool(abs(lacking[events].mean() - lacking[~events].mean()) > max(0.25, 3 * error))
 
 
 def gap_codes(numbers: Reals, continuous: bool) -> list[float]:
     """The customary codes that lie well outside the column's other values, or are all it has."""
     # Among categories, 0 and -1 are ordinary levels.
-    suspects = [code for code in MISSING_CODES if continuous or code not in (0, -1)]
-    held = [float(code) for code in suspects if (numbers == code).any()]
-    rest = numbers[~np.isin(numbers, held)]
+    suspects = _CODES if continuous else _CODES[(_CODES != 0) & (_CODES != -1)]
+    is_code = suspects.take(suspects.searchsorted(numbers), mode="clip") == numbers
+    if not is_code.any():
+        return []
+    held, rest = np.unique(numbers[is_code]).tolist(), numbers[~is_code]
     if not len(rest):
         return held if len(held) == 1 else []
     low, high = rest.min(), rest.max()
@@ -40,6 +79,8 @@ def gap_codes(numbers: Reals, continuous: bool) -> list[float]:
     least = 3 * np.median(steps) if len(steps) else 3
 
     def stands_apart(code: float) -> bool:
+        if code < -1 and low >= 0 and len(rest) >= _ENOUGH_TO_BE_POSITIVE:
+            return True
         # One value far out, or many a little way out.
         reach = spread * (1.5 if (numbers == code).mean() >= 0.02 else 4)
         return bool(max(low - code, code - high) > max(reach, least))

@@ -1,19 +1,18 @@
 """A site's rows, read as the agreed schema says."""
 
-import json
 import logging
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from fedextend.arrays import Array, Flags, Indices, Integers, Reals
 from fedextend.errors import LimitError, SchemaError, SiteError, listed
 from fedextend.limits import MAX_ENCODED_BYTES, SUBSAMPLE_SHARE
 from fedextend.protocol.queries import PAD
-from fedextend.protocol.schema import MISSING_LEVEL, Column, Schema, Survival
-from fedextend.protocol.spelling import label_key
+from fedextend.protocol.schema import Column, Schema, Survival
 from fedextend.runtime import raise_if_halted, until_halted
 from fedextend.site.compute.counting import Coded, coded_from, count_tables
 from fedextend.site.table import decoding, people
@@ -27,6 +26,8 @@ Derived = TypeVar("Derived")
 _MOST_REMEMBERED = 2**12
 # So that no sum of squared weights leaves the range of a float.
 _LEAST_WEIGHT = 1e-100
+# Of a table of counts, once its rows are repeated.
+_MOST_CELLS = 10**8
 
 
 class Sample:
@@ -60,7 +61,12 @@ class Sample:
         if len(set(self._raw.values())) < len(read):
             raise SchemaError("the schema names a column twice.")
         self._everyone = self._read_clusters(schema.roles.cluster)
-        self._chosen = slice(None) if resample is None else _drawn(raw, self._everyone, resample)
+        self._chosen: Array | slice = slice(None)
+        if schema.roles.count or resample is not None:
+            rows = np.repeat(np.arange(raw.rows), self._read_counts(schema.roles.count))
+            if resample is not None:
+                rows = _drawn(raw, rows, self._everyone, resample)
+            self._chosen = rows
         self.rows = raw.rows if isinstance(self._chosen, slice) else len(self._chosen)
         if int(schema.levels.sum()) * self.rows // 4 > MAX_ENCODED_BYTES:
             raise LimitError("the columns have too many levels to encode. Exclude the widest.")
@@ -91,6 +97,22 @@ class Sample:
         if self._everyone is None:
             return None
         return np.unique(self._everyone[self._chosen], return_inverse=True)[1]
+
+    def _read_counts(self, column: Column | None) -> Integers | int:
+        """For how many people each row stands."""
+        if column is None:
+            return 1
+        numbers = self._all_numbers(column)
+        sound = (numbers >= 0) & (numbers == np.floor(numbers))
+        fault = "has a count that is missing, negative or not whole"
+        self._refuse_rows(column, ~sound, fault, "Mend those cells, or declare it as weights.")
+        most = _MOST_CELLS // len(self._raw)
+        if not 0 < numbers.sum() <= most:
+            raise LimitError(
+                f"column {column.name!r} must count from 1 to {most:,} people in all. Leave the "
+                "site out if it has none, or else split it or exclude columns."
+            )
+        return numbers.astype(np.int64)
 
     def _read_weights(self, column: Column | None) -> Reals | None:
         """Each row's sampling weight, on the scale of the site's file."""
@@ -201,7 +223,20 @@ class Sample:
         raise_if_halted()
         if self.schema.is_survival(index):
             return self.remember(("residuals", index), lambda: self._residuals(index))
-        return self._all_numbers(self.schema.columns[index])[self._chosen]
+        return self.numbers_in(self.schema.columns[index])
+
+    def numbers_in(self, column: Column) -> Reals:
+        """Of a variable, or of a column with a role."""
+        return self._all_numbers(column)[self._chosen]
+
+    def levels_in(self, column: Column) -> Array:
+        return self._all_levels(column)[self._chosen]
+
+    def clipped_rows(self, column: Column) -> int:
+        if not column.range:
+            return 0
+        unclipped = self.numbers_in(replace(column, range=None))
+        return int(((unclipped < column.range[0]) | (unclipped > column.range[1])).sum())
 
     def finite_numbers(self, index: int) -> Reals:
         numbers = self.numbers(index)
@@ -277,8 +312,6 @@ class Sample:
                 raise SchemaError(f"the bins of column {column.name!r} do not match its levels.")
             numbers = self._all_numbers(column)
             return np.where(np.isnan(numbers), gap, np.searchsorted(column.cuts, numbers))
-        if raw.na_may_be_level:
-            self._refuse_unsettled_na(column)
         codes = decoding.levels_of(raw, column)
         self._refuse_values(
             column,
@@ -287,16 +320,6 @@ class Sample:
             "Add it to the codebook as a level, an alias or a missing value.",
         )
         return raw.by_row(np.where(codes < 0, gap, codes), gap)
-
-    def _refuse_unsettled_na(self, column: Column) -> None:
-        settled = (*column.levels, *dict(column.aliases), *column.missing_labels)
-        if "na" not in map(label_key, settled):
-            levels = [level for level in column.levels if level != MISSING_LEVEL]
-            raise SchemaError(
-                f"in column {column.name!r}, NA may be a level, such as North America. In a "
-                f"codebook, under [columns.{json.dumps(column.name)}], write levels = "
-                f'{json.dumps([*levels, "NA"])} if it is, or missing = ["NA"] if it is not.'
-            )
 
     def _refuse_values(self, column: Column, values: Flags, fault: str, remedy: str) -> None:
         """`values` flags distinct values. One that is too rare to name is missing, and no fault."""
@@ -316,13 +339,13 @@ class Sample:
         raise SchemaError(f"{text}. The site's own log says where. {remedy}")
 
 
-def _drawn(raw: RawTable, clusters: Integers | None, seed: int) -> Array:
-    """The rows of a random part of the people."""
+def _drawn(raw: RawTable, rows: Array, clusters: Integers | None, seed: int) -> Array:
+    """Of `rows`, those of a random part of the people."""
     # Seeded by the data too, so that the coordinator cannot tell which rows are in.
     rng = np.random.default_rng([seed, int.from_bytes(raw.digest)])
-    size = raw.rows if clusters is None else int(clusters.max()) + 1
+    size = len(rows) if clusters is None else int(clusters.max()) + 1
     drawn = np.sort(rng.choice(size, max(1, round(SUBSAMPLE_SHARE * size)), replace=False))
-    return drawn if clusters is None else np.flatnonzero(np.isin(clusters, drawn))
+    return rows[drawn if clusters is None else np.isin(clusters[rows], drawn)]
 
 
 def columns_of(item: Array) -> list[int]:
