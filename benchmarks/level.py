@@ -122,7 +122,9 @@ def true_nulls(
         hypotheses += [(x, name, *given) for x in [*others[depth:], y][:PARTNERS]]
     table = table.join(pd.DataFrame(made, index=table.index))
     types = {name: "categorical" if name in categorical else "continuous" for name in table}
-    federation = fx.federate([rows for _, rows in table.groupby(sites)], types, n_jobs=1)
+    # The level is measured on the values as they stand.
+    tables = [rows for _, rows in table.groupby(sites)]
+    federation = fx.federate(tables, types, n_jobs=1, checked=list(table))
     items = padded([list(map(federation.index_of, names)) for names in hypotheses], depth + 2)
     return federation, rng.permutation(items)
 

@@ -37,6 +37,7 @@ def main(run: Run) -> None:
     heart = ("-m", "fedextend", "discover", *map(str, run.shared_file("data/heart").glob("*.csv")))
     folder = tempfile.TemporaryDirectory()
     python("-m", "fedextend", "demo", "--out", folder.name)
+    heart += ("--checked", "chol,trestbps")
     demo = (*heart[:3], *map(str, Path(folder.name).glob("sites/*.csv")))
     run.table(
         "Start-up, in seconds",

@@ -125,7 +125,7 @@ class Federation:
 
     @property
     def caveats(self) -> list[Caveat]:
-        """What was warned of, or vouched for, while the federation was made. Every result repeats it."""
+        """What was warned of or checked when the federation was made. Every result repeats it."""
         found = self.agreement.caveats
         kinds = catalogue.SITE_LEFT_OUT, catalogue.READING, catalogue.CHECKED
         return [caveat for kind in kinds for caveat in of_kind(found, kind)]

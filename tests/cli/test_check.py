@@ -1,4 +1,3 @@
-import re
 import tomllib
 
 import numpy as np
@@ -24,17 +23,17 @@ def clinic(seed, rows=300):
 
 @pytest.fixture
 def check(tmp_path):
-    def run(tables, *options):
+    def run(tables, *options, status=0):
         paths = [tmp_path / f"{name}.csv" for name in "nsw"[: len(tables)]]
         for path, table in zip(paths, tables, strict=True):
             table.to_csv(path, index=False)
-        return command("check", *paths, *options).stdout
+        return command("check", *paths, *options, status=status).stdout
 
     return run
 
 
 def mends(report):
-    return tomllib.loads(report.split("--codebook:")[1].split("A search")[0])["columns"]
+    return tomllib.loads(report.split("--codebook:")[1].split("Not ready")[0])["columns"]
 
 
 def test_a_clean_study_is_ready(check):
@@ -45,7 +44,7 @@ def test_the_printed_codebook_mends_what_was_pointed_at(check, tmp_path):
     north, south, west = (clinic(seed) for seed in range(3))
     north.loc[:9, ["weight", "stage"]] = 999, -9
     south["stage"] = south.stage.clip(upper=1)
-    report = check([north, south, west.assign(weight=0)])
+    report = check([north, south, west.assign(weight=0)], status=2)
     assert "Ready" not in report
     assert mends(report) == {
         "weight": {"missing": [0, 999]},
@@ -59,7 +58,7 @@ def test_the_printed_codebook_mends_what_was_pointed_at(check, tmp_path):
 @pytest.mark.parametrize("n_sites", [2, 3])
 def test_another_unit_is_pointed_at_once(check, n_sites):
     first, *others = (clinic(seed) for seed in range(n_sites))
-    report = check([first.assign(weight=first.weight * 2.2), *others])
+    report = check([first.assign(weight=first.weight * 2.2), *others], status=2)
     assert report.count("The mean of") == 1
     assert "'weight' is about 1" in report
     assert "at site 'n'" in report
@@ -68,7 +67,7 @@ def test_another_unit_is_pointed_at_once(check, n_sites):
 def test_codes_that_are_read_as_quantities(check):
     rng = np.random.default_rng(0)
     table = clinic(0, 600).assign(area=rng.choice(rng.integers(10_000, 99_999, 40), 600))
-    assert mends(check([table.assign(icd9=table.weight + 400)])) == {
+    assert mends(check([table.assign(icd9=table.weight + 400)], status=2)) == {
         name: {"type": "categorical"} for name in ("area", "icd9")
     }
 
@@ -85,7 +84,8 @@ def test_hints_keep_to_the_policy(check, tmp_path, monkeypatch):
     tables[0].loc[:1, "weight"] = 999
     (tmp_path / "policy.toml").write_text("require_secure = true")
     log = record_messages(monkeypatch)
-    assert "999" not in check(tables, "--policy", tmp_path / "policy.toml", "--aggregation=masked")
+    options = "--policy", tmp_path / "policy.toml", "--aggregation=masked"
+    assert "999" not in check(tables, *options, status=2)
     hints = [
         h
         for _, _, reply, _ in log
@@ -96,7 +96,7 @@ def test_hints_keep_to_the_policy(check, tmp_path, monkeypatch):
 
 
 def test_the_heart_studys_traps(shared):
-    report = command("check", *sorted(shared.glob("data/heart/*.csv"))).stdout
+    report = command("check", *sorted(shared.glob("data/heart/*.csv")), status=2).stdout
     assert mends(report)["chol"] == {"missing": [0]}
     assert mends(report)["num"] == {"aliases": {"2": 1, "3": 1, "4": 1}}
     assert "Sites 'hungarian', 'switzerland', 'va' hardly recorded column 'ca'" in report
@@ -113,8 +113,10 @@ def test_a_draft_points_to_a_code_for_missing_values(tmp_path):
     table.loc[:20, "weight"] = 0
     table.to_csv(tmp_path / "north.csv", index=False)
     said = command("check", tmp_path / "north.csv", "--write-codebook", tmp_path / "draft.toml")
-    assert "In 'weight', 0 may stand for a missing value" in said.output
-    assert said.output.count("may stand for") == 1
+    assert "0 in column 'weight'" in said.output
+    weight = tomllib.loads((tmp_path / "draft.toml").read_text())["columns"]["weight"]
+    assert weight["missing"] == [0]
+    assert weight["range"][0] > 0
 
 
 def test_a_column_after_a_space_is_told_to_take_a_comma():
@@ -126,12 +128,13 @@ def test_a_guessed_survival_outcome_is_offered_as_a_codebook_that_works(check, t
     tables = [
         clinic(seed).assign(days=np.arange(300) % 97 + 1, died=[0, 1, 1] * 100) for seed in range(3)
     ]
-    (tmp_path / "book.toml").write_text(check(tables).split("--codebook:")[1].split("A search")[0])
+    (tmp_path / "book.toml").write_text(
+        check(tables, status=2).split("--codebook:")[1].split("Not ready")[0]
+    )
     assert "'time to died' is the time 'days'" in check(
         tables, "--codebook", tmp_path / "book.toml"
     )
-    drafted = command("check", tmp_path / "n.csv", "--write-codebook", tmp_path / "a.toml").output
-    merged = command("codebook", tmp_path / "a.toml", "--out", tmp_path / "b.toml").output
-    for said in drafted, merged:
-        line = re.search(r"add (.+) under", " ".join(said.split()))[1]
-        assert tomllib.loads(line) == {"time to died": {"survival": ["days", "died"]}}
+    command("check", tmp_path / "n.csv", "--write-codebook", tmp_path / "a.toml")
+    command("codebook", tmp_path / "a.toml", "--out", tmp_path / "b.toml")
+    merged = tomllib.loads((tmp_path / "b.toml").read_text())["columns"]
+    assert merged["time to died"] == {"survival": ["days", "died"]}

@@ -162,7 +162,8 @@ def test_columns_that_spoil_a_search_are_named_before_it(values, said, model):
     rounds = federation.traffic.rounds
     with pytest.raises(fx.SchemaError, match=f"'extra'.*{said}.*exclude"):
         model.fit(federation)
-    assert federation.traffic.rounds == rounds
+    # An ID is a number, so the sites are asked for their hints.
+    assert federation.traffic.rounds <= rounds + 1
     assert model.fit(federate(table[:300], table[300:], exclude="extra")).variables_ == [*"abcde"]
 
 

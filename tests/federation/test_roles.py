@@ -67,7 +67,7 @@ def test_copies_of_a_row_are_worth_one_row():
 
 def test_visits_and_censoring_give_few_wrong_edges():
     assert sum(designs.wrong_adjacencies(seed, cluster="id") for seed in range(6)) <= 6
-    assert sum(designs.wrong_adjacencies(seed, exclude="id") for seed in range(6)) > 9
+    assert sum(designs.wrong_adjacencies(seed, exclude="id", checked="id") for seed in range(6)) > 9
     assert sum(designs.wrong_parents(seed) for seed in range(6)) <= 1
 
 
@@ -123,7 +123,7 @@ def test_mistakes_are_named(change, options, message):
     for name, value in change.items():
         sites[0].loc[3, name] = value
     with pytest.raises(fx.FedExtendError, match=message):
-        fx.federate(sites, **options)
+        fx.FedLRT(fx.federate(sites, **options)).test("x", "y")
 
 
 BOOK = {
@@ -157,7 +157,7 @@ def test_the_commands_take_roles_and_a_draft_names_a_repeating_id(tmp_path):
     for number, own in enumerate(follow_up()):
         own.assign(patient=own.index // 2).to_csv(tmp_path / f"s{number}.csv", index=False)
     files = sorted(tmp_path.glob("*.csv"))
-    said = " ".join(command("check", *files).output.split())
+    said = " ".join(command("check", *files, status=2).output.split())
     assert "cluster='patient'" in said
     assert "survival={'outcome': ('time', 'event')}" in said
     assert (
@@ -206,11 +206,13 @@ def test_ordinary_tables_get_no_hint(shared):
     assert not designs_noticed(shared / "cases/typo.csv", site_column="site")
 
 
-def test_an_excluded_id_still_reaches_the_graph_and_the_effect():
+def test_an_excluded_id_still_stops_the_graph_and_the_effect():
     sites, _ = designs.visits_graph(0)
     federation = fx.federate(sites, exclude=["id"])
-    for found in (fx.discover(federation), fx.estimate_effect(federation, "x00", "x01")):
-        assert "cluster='id'" in " ".join(found.caveats_.message)
+    with pytest.raises(fx.SchemaError, match="cluster='id'"):
+        fx.discover(federation)
+    with pytest.raises(fx.SchemaError, match="cluster='id'"):
+        fx.estimate_effect(federation, "x00", "x01")
 
 
 def test_a_column_may_hold_its_own_name_if_the_others_show_a_header():

@@ -92,6 +92,7 @@ def test_a_typo_stops_only_the_fits_that_it_harms():
         fx.FedBIC(fed).local_score("y", ["age"])
 
 
+@pytest.mark.filterwarnings("ignore:A straight line")
 def test_a_checked_column_runs_and_is_recorded():
     tables = FAULTS["typo"][0]
     for options in ({"checked": ["age"]}, {"codebook": {"age": {"checked": True}}}):

@@ -15,7 +15,7 @@ from fedextend.protocol.spelling import words_of
 
 _WEIGHTS = re.compile(
     r"(sampl(e|ing)|samp|survey|svy|design|final|person|p|s|ip|ipt|ipc|poststrat)(weights?|wt|wgt)"
-    r"|wgt|ipt?w|ipcw|wt(mec|int)\w+"
+    r"|ipt?w|ipcw|wt(mec|int)\w+"
 )
 _COUNT = re.compile(r"counts?|n|freq(uency)?|people|persons|patients|number|total")
 _TIME = re.compile(

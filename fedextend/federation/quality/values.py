@@ -64,7 +64,7 @@ def about_values(federation: Federation, columns: Sequence[Column], fit: Fit) ->
     designs = of_kind(federation.agreement.caveats, catalogue.UNDECLARED_SURVIVAL)
     timed.update(*(caveat.variables for caveat in designs))
     differing = federation.memory.remember("units", lambda: _in_other_units(hints)) if hints else {}
-    found = []
+    found: list[Caveat] = []
     for name, column in measured.items():
         said = hints.get(name, {})
         found += _flagged(name, said)
@@ -111,7 +111,7 @@ def _flagged(name: str, hints: SiteHints) -> Iterator[Caveat]:
 
 
 def far_sites(hints: SiteHints) -> Iterator[tuple[str, tuple[float, float], tuple[float, float]]]:
-    """Each site whose mean is far from the others', with its mean and spread, and the usual ones."""
+    """Each site whose mean is far from the others', its mean and spread, and the usual ones."""
     known = {s: (hint.mean, hint.spread or 0) for s, hint in hints.items() if hint.mean}
     if len(known) < 2:
         return

@@ -22,7 +22,8 @@ def refuse(stops: Sequence[Caveat]) -> None:
 def with_remedies(caveat: Caveat) -> str:
     text = caveat.message
     if can_be_checked(caveat):
-        text += f" If all is right as it stands, say checked=[{(caveat.variables or caveat.sites)[-1]!r}] (--checked)."
+        name = (caveat.variables or caveat.sites)[-1]
+        text += f" If all is right as it stands, say checked=[{name!r}] (--checked)."
     for name, entry in proposed_entries([caveat]).items():
         text += f"\n  Under [columns] in a codebook: {codebook_line(name, entry)}"
     return text

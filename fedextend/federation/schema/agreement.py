@@ -76,6 +76,9 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
     if cast.count or of_kind(designs, catalogue.UNDECLARED_COUNT):
         # Tables of counts list the same cells.
         found = [caveat for caveat in found if caveat.kind != catalogue.DUPLICATE_SITES.name]
+    if cast.cluster:
+        # Copies within a cluster count as one.
+        found = [caveat for caveat in found if caveat.kind != catalogue.DUPLICATE_ROWS.name]
     found = unsettled(found, checked)
     if checked:
         text = f"A person has checked {listed(checked, len(checked))}, and found no fault."
@@ -107,7 +110,7 @@ def _checked(
 ) -> tuple[str, ...]:
     """In the study's spelling. An outcome stands for its columns."""
     stated = [name for book in books for name, entry in book.items() if entry.checked]
-    names = set()
+    names: set[str] = set()
     for name in map(str, [*given, *stated]):
         if name in named.survival:
             names.update(named.survival[name])

@@ -42,7 +42,8 @@ def event_level(name: str, column: Column | None, stated: Label | None) -> tuple
         others_are_censored = False
     if len(events) == 1 and others_are_censored:
         return min(events), []
-    text = f"Column {name!r} does not say plainly who had the event: its values are {listed(column.levels)}."
+    values = listed(column.levels)
+    text = f"Column {name!r} does not say plainly who had the event: its values are {values}."
     if len(keys) > 2:
         text += (
             " Events that compete are not supported, and to count one as censored would overstate "

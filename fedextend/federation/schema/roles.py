@@ -1,4 +1,4 @@
-"""Columns with a role, which are no variables: a cluster, weights, counts, and times to an event."""
+"""Columns with a role, which are no variables: a cluster, weights, counts and times to an event."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence

@@ -187,4 +187,5 @@ def _hints(sample: Sample, column: Column, numbers: Reals, policy: Policy) -> wi
         rounding.mean_and_spread(rest) if in_clear and varied and policy.offers("moments") else ()
     )
     coded = len(values) > 1 and hints.looks_like_codes(column.name, values, len(rest))
-    return replace(wire.Hints(named, coded, *shown), strays=hints.strays(values), clipped=clipped)
+    mean, spread = shown or (None, None)
+    return wire.Hints(named, coded, mean, spread, hints.strays(values), clipped)

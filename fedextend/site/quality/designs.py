@@ -53,7 +53,7 @@ def _is_repeating_id(column: RawColumn, raw: RawTable) -> bool:
 
 def like_weights(raw: RawTable) -> tuple[str, ...]:
     """Columns that are called a weight, and whose values are not those of bodies."""
-    named = {"weight", "weights", "wt", "wts", "wght", "w"}
+    named = {"weight", "weights", "wt", "wts", "wgt", "wght", "w"}
     return tuple(
         name
         for name, column in raw.columns.items()

@@ -9,7 +9,7 @@ from fedextend.protocol.schema import Column
 from fedextend.protocol.spelling import label_key, words_of
 from fedextend.site.table.reading.numbers import MISSING_CODES
 
-# A name's words, joined by spaces. Those that end in a place or a class, but not "age at diagnosis".
+# A name's words, joined by spaces. They end in a place or a class, unlike "age at diagnosis".
 _CODE_NAME = re.compile(
     r"(?!.*\b(age|at|since|to|from|in|per|of|years?|days?|n|num)\b.)(.* )?"
     r"(zip|icd|dx|drg|cpt|atc|plz|\w*code|diagnosis|region|district|county|province|state|country"
