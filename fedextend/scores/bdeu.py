@@ -40,10 +40,10 @@ class FedBDeu(FederatedScore, BDeu):
     def __init__(self, federation: Federation, equivalent_sample_size: float = 10) -> None:
         super().__init__(federation, "FedBDeu")
         federation.suitability.require_categorical(range(len(federation.variables)), "FedBDeu")
-        require_settled(federation, "tables")
         self.equivalent_sample_size = equivalent_sample_size
         self._ess = options.positive("equivalent_sample_size", equivalent_sample_size)
         self._terms = BDeuTerms(federation, self._ess)
+        self._settled: set[int] = set()
         self._refused: set[frozenset[int]] = set()
 
     @cached_property
@@ -52,6 +52,9 @@ class FedBDeu(FederatedScore, BDeu):
         return self._terms if federation is self.federation else BDeuTerms(federation, self._ess)
 
     def _family_score(self, child: int, parents: list[int]) -> float:
+        if not self._settled.issuperset([child, *parents]):
+            require_settled(self.federation, "tables", [child, *parents])
+            self._settled.update([child, *parents])
         # A search must go on past a refusal, and anyone else should see it. pgmpy calls both
         # through this one method, so only the stack tells them apart.
         if not any(frames_in("pgmpy.causal_discovery")):

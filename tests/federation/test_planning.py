@@ -153,8 +153,10 @@ def test_the_rows_of_the_sites_left_out_are_counted():
     rng = np.random.default_rng(0)
     sizes = (128, 128, 128, 32, 32, 32, 32)
     sites = [pd.DataFrame({"x": np.arange(n) % 16, "y": rng.normal(size=n)}) for n in sizes]
-    with pytest.warns(fx.FedExtendWarning, match="4 of the 7 sites are left out, with about 25%"):
-        fx.federate(sites, {"x": "categorical"}, "masked", fx.Policy.strict())
+    with pytest.warns(fx.FedExtendWarning, match="are left out"):
+        fed = fx.federate(sites, {"x": "categorical"}, "masked", fx.Policy.strict())
+    with pytest.raises(fx.SchemaError, match="4 of the 7 sites, with about 25%"):
+        fx.discover(fed)
 
 
 def test_parameters_that_are_refused_for_missing_values_name_the_column():

@@ -169,8 +169,12 @@ def region_codes(path, labels, ages, **entry):
     ("labels", "ages"), [(["APAC", "EMEA", "NA"], [50, "", 60]), (["AS", "EU", "NA"], [5, 6, 7])]
 )
 def test_na_among_abbreviations_is_settled_by_a_codebook(path, labels, ages):
-    with pytest.raises(SchemaError, match=r'levels = \[.*"NA"\] if it is, or missing = \["NA"\]'):
-        region_codes(path, labels, ages)
+    region_codes(path, labels, ages)
+    with pytest.raises(SchemaError, match=r'(?s)missing = \["NA"\].*levels = \[.*"NA"\]'):
+        fx.FedCopula(fx.federate([path])).test("region", "age")
+    for entry in ({"levels": labels}, {"missing": ["NA"]}):
+        found = fx.federate([path], codebook={"region": entry}).findings
+        assert "na_as_level" not in [caveat.kind for caveat in found]
     assert region_codes(path, labels, ages, levels=tuple(labels)) == [0, 1, 2]
     assert region_codes(path, labels, ages, missing_labels=("NA",)) == [0, 1, -1]
 
@@ -186,6 +190,7 @@ def test_na_among_abbreviations_is_settled_by_a_codebook(path, labels, ages):
 )
 def test_an_ordinary_na_is_missing(path, labels, ages):
     assert region_codes(path, labels, ages) == [0, 1, -1]
+    assert not RawTable(path).columns["region"].na_may_be_level
 
 
 TWINS = [("3.1", "3.10"), ("007", "7"), ("1e3", "1000"), ("9" * 24 + "1", "9" * 24 + "2")]

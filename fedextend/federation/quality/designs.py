@@ -102,6 +102,10 @@ def undeclared(
 
 def _has_a_row_a_cell(count: str, columns: Mapping[str, Column], sites: Sites) -> bool:
     """Whether the other columns are all categories, and no site has more rows than cells."""
+    levels = columns[count].levels if count in columns else ()
+    if levels and set(levels) <= set(range(len(levels) + 1)):
+        # Those are codes.
+        return False
     cells = math.prod(len(column.levels) for name, column in columns.items() if name != count)
     return 0 < max(site.capacity.rows for site in sites.values()) <= cells
 

@@ -21,6 +21,8 @@ from fedextend.protocol.codebook import Caption, Entry, column_of, load_codebook
 from fedextend.protocol.schema import MISSING_LEVEL, Column, Schema
 from fedextend.protocol.spelling import alphabetical, label_key
 
+_ROWS_TO_SHOW_CODES = 20
+
 
 class Agreement(NamedTuple):
     schema: Schema
@@ -79,6 +81,7 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
     if cast.cluster:
         # Copies within a cluster count as one.
         found = [caveat for caveat in found if caveat.kind != catalogue.DUPLICATE_ROWS.name]
+    found = [caveat for caveat in found if not _may_be_chance(caveat, sites)]
     found = unsettled(found, checked)
     if checked:
         text = f"A person has checked {listed(checked, len(checked))}, and found no fault."
@@ -99,6 +102,13 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
         agree_captions(matched | variables, sites, preparation.codebook),
         checked,
     )
+
+
+def _may_be_chance(caveat: Caveat, sites: Sites) -> bool:
+    """A handful of rows can lack a level without being coded otherwise."""
+    if caveat.kind != catalogue.OTHER_CODES.name:
+        return False
+    return max(site.capacity.rows for site in sites.values()) < _ROWS_TO_SHOW_CODES
 
 
 def _checked(
