@@ -91,6 +91,8 @@ def estimate_effect(
             plan = plan_from_graph(federation, question, question.graph)
         else:
             plan = plan_for_set(federation, question, adjust_for)
+        used = {*question.pair, person_time, by}.union(*plan.identification.sets) - {None}
+        keep_caveats_on(federation, caveats, {*map(federation.index_of, used)})
         if federation.policies.are_private:
             fits = fit_to_summary(federation, question, plan)
         else:
@@ -100,8 +102,6 @@ def estimate_effect(
         over_graphs, leanings = others.weigh(fits.estimates) if others else (None, ())
         if question.graph and possible:
             federation.notes.add(_about_the_graph(question, status, bool(over_graphs)))
-        used = {*question.pair, person_time, by}.union(*plan.identification.sets) - {None}
-        keep_caveats_on(federation, caveats, {*map(federation.index_of, used)})
     estimates = (
         msgspec.structs.replace(
             _BY_GRAPH if names is None else fits.estimates[names], assuming=assuming
