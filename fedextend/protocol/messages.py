@@ -74,10 +74,17 @@ class Inspect(Message, frozen=True):
             "Inspect",
             "",
             "hints on codes and units in numeric columns",
-            "Which usual codes for a missing value occur, which columns have stray, clipped or "
-            "lacking values and, where moments may go in the clear, means and spreads to two "
-            "digits. A guarded site refuses.",
+            "Which usual codes for a missing value occur and, where moments may go in the clear, "
+            "means and spreads to two digits. A guarded site refuses.",
             "Reading other values as missing shifts the means, which tells of those values.",
+        ),
+        part(
+            "Strays",
+            "",
+            "hints on typos and lacking times",
+            "Which columns have stray values, many clipped ones, or times that are missing by the "
+            "event.",
+            "Other ranges narrow down the extreme values.",
         ),
     )
 

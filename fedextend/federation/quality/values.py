@@ -71,7 +71,11 @@ def about_values(federation: Federation, columns: Sequence[Column], fit: Fit) ->
         if column == roles.weights:
             found += _weights(name, said)
         else:
-            found += gap_codes(name, said, may_be_zero=name in timed or is_entry(name))
+            found += gap_codes(
+                name,
+                _without_chance_zeros(federation, name, said),
+                may_be_zero=name in timed or is_entry(name),
+            )
             found += differing.get(name, [])
     if fit == "values":
         # A code or a unit explains a column's extremes, and a range would be the wrong mend.
@@ -79,6 +83,15 @@ def about_values(federation: Federation, columns: Sequence[Column], fit: Fit) ->
         left = [n for n, c in measured.items() if n not in explained and c.kind == "continuous"]
         found += _strays(federation, left, hints)
     return found
+
+
+def _without_chance_zeros(federation: Federation, name: str, hints: SiteHints) -> SiteHints:
+    """Where an event is rare, a site may have only zeros by chance."""
+    constant = of_kind(federation.agreement.caveats, catalogue.CONSTANT_AT_SITE)
+    odd = {site for caveat in constant if name in caveat.variables for site in caveat.sites}
+    profiles = federation.profiles.get(name, {})
+    by_chance = {site for site, profile in profiles.items() if profile.constant} - odd
+    return {s: hint for s, hint in hints.items() if s not in by_chance or any(hint.gap_codes)}
 
 
 def gap_codes(name: str, hints: SiteHints, may_be_zero: bool = False) -> Iterator[Caveat]:

@@ -1,5 +1,6 @@
 """The two rounds in which the sites agree one schema."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
@@ -105,10 +106,11 @@ def agree(channel: Channel, preparation: Preparation) -> Agreement:
 
 
 def _may_be_chance(caveat: Caveat, sites: Sites) -> bool:
-    """A handful of rows can lack a level without being coded otherwise."""
+    """A handful of rows can lack a level, and so can the parts of one array, named X1 and on."""
     if caveat.kind != catalogue.OTHER_CODES.name:
         return False
-    return max(site.capacity.rows for site in sites.values()) < _ROWS_TO_SHOW_CODES
+    is_small = max(site.capacity.rows for site in sites.values()) < _ROWS_TO_SHOW_CODES
+    return is_small or bool(re.fullmatch(r"X\d+", caveat.variables[0]))
 
 
 def _checked(
