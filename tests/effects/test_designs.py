@@ -178,7 +178,9 @@ def test_weights_give_the_effect_of_repeated_rows_and_lone_clusters_change_nothi
         return fx.estimate_effect(federation, "treated", outcome, None, "age", family=family)
 
     weighted = effect({n: rows.assign(w=rows.w * 1e6) for n, rows in sites.items()}, weights="w")
-    repeated = effect({n: rows.loc[rows.index.repeat(rows.w)] for n, rows in sites.items()})
+    repeated = effect(
+        {n: rows.loc[rows.index.repeat(rows.w)] for n, rows in sites.items()}, checked=list(sites)
+    )
     assert weighted.estimate == pytest.approx(repeated.estimate, 1e-5)
     np.testing.assert_allclose(weighted.arms.iloc[:, 2:], repeated.arms.iloc[:, 2:], 1e-4)
     lone = effect({n: rows.assign(id=rows.index) for n, rows in sites.items()}, cluster="id")
