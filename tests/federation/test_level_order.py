@@ -89,3 +89,9 @@ def test_an_order_that_is_only_the_alphabet_is_questioned():
 def test_the_order_in_which_polars_met_the_labels_is_none():
     frame = polars.DataFrame({"c": polars.Series(HEALTH * 9, dtype=polars.Categorical)})
     assert fx.federate([frame]).levels["c"] == sorted(HEALTH)
+
+
+def test_roman_numerals_sort_in_order_though_a_doubled_letter_keeps_its_case():
+    table = pd.DataFrame({"stage": ["II", "IV", "I", "III"] * 9, "gene": ["aa", "AA", "Aa"] * 12})
+    levels = fx.federate([table]).levels
+    assert levels == {"stage": ["I", "II", "III", "IV"], "gene": ["AA", "Aa", "aa"]}

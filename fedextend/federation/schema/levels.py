@@ -129,7 +129,8 @@ def is_alphabetical(labels: Sequence[Label]) -> bool:
 
 def _sorting_key(level: Label) -> tuple[bool, Key, str]:
     key = label_key(level)
-    return isinstance(key, str), key, str(level)
+    # A key such as "II" keeps its case, as a genotype's does, and must still follow "I".
+    return isinstance(key, str), key.casefold() if isinstance(key, str) else key, str(level)
 
 
 def _check_vocabularies(
