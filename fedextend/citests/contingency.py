@@ -1,5 +1,6 @@
 """G² and chi-square."""
 
+import contextlib
 from typing import ClassVar, Self
 
 import numpy as np
@@ -8,11 +9,12 @@ from fedextend import options
 from fedextend.arrays import Flags, Indices, Integers, Reals
 from fedextend.citests.base import outcomes_of
 from fedextend.citests.sparse import TableTest
-from fedextend.errors import OptionError
+from fedextend.errors import LimitError, OptionError, PolicyError
 from fedextend.federation.federation import Federation
 from fedextend.federation.tables import PooledTables
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
+from fedextend.stats.blocks import FORMS
 from fedextend.stats.contingency import batch_statistics, chi2_pvalues
 from fedextend.stats.strata import moment_pvalues, too_sparse
 from fedextend.stats.yates import corrected_statistic
@@ -25,37 +27,55 @@ class _ContingencyTest(TableTest):
         "stratified) or FedCMH, which allow for sparse strata."
     )
 
-    def __init__(
-        self, federation: Federation, sites: str = "pooled", *, yates: bool = False
-    ) -> None:
-        self.sites = options.one_of("sites", sites, ("pooled", "stratified"))
+    def __init__(self, federation: Federation, sites: str = "auto", *, yates: bool = False) -> None:
+        self.sites = options.one_of("sites", sites, FORMS)
         self.yates = bool(options.one_of("yates", yates, (True, False)))
         if yates and sites == "stratified":
             raise OptionError(
-                'yates=True corrects the summed tables, so it needs sites="pooled". The stratified '
-                "test allows for small strata by itself: drop yates."
+                'yates=True corrects the summed tables, so it needs sites="auto" or "pooled". '
+                "The stratified test allows for small strata by itself: drop yates."
             )
         super().__init__(federation)
 
     @classmethod
     def describe(cls, recorded: str) -> str:
         words = super().describe(recorded)
+        if "sites='auto'" in recorded:
+            words += " (given the site, for variables that differ by site)"
         return f"{words} (with Yates's correction)" if "yates=True" in recorded else words
 
     def _reset(self) -> None:
         super()._reset()
-        self._tables = PooledTables(self.federation, 'Use sites="stratified" (--sites stratified).')
+        remedy = 'Use sites="auto" (--sites auto).' if self.sites == "pooled" else None
+        self._tables = PooledTables(self.federation, remedy)
 
     def without_site_comparison(self) -> Self:
-        """For a caller that has already warned of sites that differ."""
-        self._tables = PooledTables(self.federation, None)
+        """Pools all tests, for a caller that has already warned of sites that differ."""
+        self._tables.skip_comparison()
         return self
 
     def _test_tables(self, items: Indices) -> tuple[Reals, Flags]:
-        if self.sites == "stratified":
-            return self._stratified(items), np.zeros(len(items), bool)
-        statistics, dofs, rows, sparse = self._pooled(items).T
-        return outcomes_of(statistics, chi2_pvalues(statistics, dofs), dofs, rows), sparse > 0
+        if self.sites == "auto" and not self._tables.has_compared:
+            # The comparison rides on these tables, so sites that are alike need no further round.
+            with contextlib.suppress(PolicyError, LimitError):
+                found = self._tested(items, np.zeros(len(items), bool))
+                if not self._by_site(items).any():
+                    return found
+        return self._tested(items, self._by_site(items))
+
+    def _by_site(self, items: Indices) -> Flags:
+        if self.sites == "auto":
+            return np.asarray(np.isin(items, self._tables.differing()).any(axis=1))
+        return np.full(len(items), self.sites == "stratified")
+
+    def _tested(self, items: Indices, by_site: Flags) -> tuple[Reals, Flags]:
+        outcomes, sparse = np.empty((len(items), 4)), np.zeros(len(items), bool)
+        if not by_site.all():
+            statistics, dofs, rows, sparse[~by_site] = self._pooled(items[~by_site]).T
+            outcomes[~by_site] = outcomes_of(statistics, chi2_pvalues(statistics, dofs), dofs, rows)
+        if by_site.any():
+            outcomes[by_site] = self._stratified(items[by_site])
+        return outcomes, sparse
 
     def _stratified(self, items: Indices) -> Reals:
         query = queries.SiteTests(items, "chisq" if self.pearson else "gsq")
@@ -101,13 +121,14 @@ class FedGSq(_ContingencyTest):
     Parameters
     ----------
     federation : Federation
-    sites : "pooled" or "stratified"
+    sites : "auto", "pooled" or "stratified"
+        "auto" is "stratified" if a column of the test clearly differs by site, and else "pooled".
         "pooled" sums the count tables, and is exactly the test on the pooled rows. "stratified"
         sums each site's own statistic and degrees of freedom, and is the test given the site too.
         Its p-value comes from exact moments, so that it holds its level in sparse strata.
     yates : bool
         Apply Yates's continuity correction to the 2×2 strata of the summed table. False gives
-        causal-learn's p-values, and True gives pgmpy's.
+        causal-learn's p-values, and True gives pgmpy's. A test given the site needs none.
 
     Examples
     --------

@@ -16,6 +16,7 @@ from fedextend.federation.spreads import Spread, fetch_spreads
 from fedextend.federation.tables import CLEAR_DIFFERENCE, note_pooling
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
+from fedextend.stats.blocks import FORMS
 from fedextend.stats.contingency import chi2_pvalues
 from fedextend.stats.correlation import fisher_z
 
@@ -26,28 +27,36 @@ class FedFisherZ(FederatedTest):
     Parameters
     ----------
     federation : Federation
-    sites : "pooled" or "stratified"
-        "pooled" is the test on the pooled rows, and takes a round to learn the scale of each
-        column that is new to it. "stratified" sums each site's own z², with one degree of freedom
-        a site, so effects of opposite sign do not cancel.
+    sites : "auto", "pooled" or "stratified"
+        "auto" is "stratified" if the mean of a column of the test clearly differs by site.
+        Else it is "pooled", the test on the pooled rows, which takes a round to learn the scale of
+        each column that is new to it. "stratified" sums each site's own z², with one degree of
+        freedom a site, so effects of opposite sign do not cancel.
     """
 
     name = "fed_fisherz"
     title = "Fisher's z test"
     suits = "numeric"
 
-    def __init__(self, federation: Federation, sites: str = "pooled") -> None:
-        self.sites = options.one_of("sites", sites, ("pooled", "stratified"))
+    def __init__(self, federation: Federation, sites: str = "auto") -> None:
+        self.sites = options.one_of("sites", sites, FORMS)
         super().__init__(federation)
+
+    @classmethod
+    def describe(cls, recorded: str) -> str:
+        if "sites='auto'" in recorded:
+            return f"{cls.title} (given the site, for variables that differ by site)"
+        return super().describe(recorded)
 
     def _reset(self) -> None:
         super()._reset()
         self._spreads: dict[int, Spread] = {}
         self._looked_at: set[int] = set()
+        self._differing: list[int] = []
 
     def effect_size(self, result: CITestResult, x: Any, y: Any) -> float:
         """About the size of the partial correlation."""
-        z = abs(result.statistic) if self.sites == "pooled" else math.sqrt(result.statistic)
+        z = abs(result.statistic) if result.dof is None else math.sqrt(result.statistic)
         return math.tanh(z / math.sqrt(max(result.n - 3, 1)))
 
     def _prepare(self, columns: list[int]) -> None:
@@ -55,7 +64,7 @@ class FedFisherZ(FederatedTest):
         if not fresh:
             return
         federation = self.federation
-        if self.sites == "pooled":
+        if self.sites != "stratified":
             tasks = fetch_spreads(federation, fresh), fetch_shapes(federation, fresh)
             spreads, _ = together(tasks)
             self._spreads.update(zip(fresh, spreads, strict=True))
@@ -64,11 +73,18 @@ class FedFisherZ(FederatedTest):
         federation.notes.add(*about_extremes(federation.schema.names, shapes_of(federation, fresh)))
 
     def _compute(self, items: Indices, side: int) -> Reals:
-        if self.sites == "stratified":
-            query = queries.SiteTests(items, "fisher_z")
+        by_site = np.isin(items, self._differing).any(axis=1) | (self.sites == "stratified")
+        outcomes = np.empty((len(items), 4))
+        if not by_site.all():
+            outcomes[~by_site] = self._pooled(items[~by_site])
+        if by_site.any():
+            query = queries.SiteTests(items[by_site], "fisher_z")
             totals, dofs, rows = self.federation.sender.sum_rows(query).T
             squares = from_fixed(totals)
-            return outcomes_of(squares, chi2_pvalues(squares, dofs), dofs, rows)
+            outcomes[by_site] = outcomes_of(squares, chi2_pvalues(squares, dofs), dofs, rows)
+        return outcomes
+
+    def _pooled(self, items: Indices) -> Reals:
         # Standardised at the sites, the moments fit fixed point whatever the columns' units.
         used = np.unique(items[items != queries.PAD]).tolist()
         spreads = map(self._spreads.__getitem__, used)
@@ -82,7 +98,7 @@ class FedFisherZ(FederatedTest):
         return outcomes_of(scores, 2 * ndtr(-np.abs(scores)), np.nan, products[:, 0, 0])
 
     def _compare_sites(self, fresh: list[int]) -> None:
-        """Warn, once, of each column whose mean differs by site: one-way analysis of variance."""
+        """Find the columns whose mean differs by site, by one-way analysis of variance."""
         between = len(self.federation.roster) - 1
         differing = []
         for column in fresh if between else ():
@@ -91,9 +107,10 @@ class FedFisherZ(FederatedTest):
             ratio = spread.between_sites / max(1 - spread.between_sites, 1e-300) * within / between
             if fdtrc(between, within, ratio) < CLEAR_DIFFERENCE / len(self.federation.profiles):
                 differing.append(column)
-        note_pooling(
-            self.federation, differing, 'Use sites="stratified" (--sites stratified), or FedCopula.'
-        )
+        if self.sites == "auto" and self.federation.policies.offer("statistics"):
+            self._differing += differing
+        else:
+            note_pooling(self.federation, differing, 'Use sites="stratified" (--sites stratified).')
 
 
 def _z_score(products: Reals) -> float:

@@ -14,7 +14,7 @@ class SettingsOfTest:
 
     test: str | None = choice(None, "[default: by the column types]", TESTS)
     sites: str | None = choice(
-        None, "For G², chi-square, Fisher's z, fed_lrt and boss.", ("pooled", "stratified")
+        None, "For G², chi-square, Fisher's z, fed_lrt and boss.", ("auto", "pooled", "stratified")
     )
     variant: str | None = choice(None, "For fedit_cs.", ("S", "M", "ML", "MB"))
     permutations: int | None = option(None, "For fedit_cs.  [default: 999]", type=int)

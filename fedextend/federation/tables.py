@@ -8,10 +8,8 @@ from scipy.special import xlogy
 
 from fedextend import catalogue
 from fedextend.arrays import Flags, Indices, Integers
-from fedextend.caveats import Caveat
 from fedextend.errors import LimitError, PolicyError, listed
 from fedextend.federation.federation import Federation
-from fedextend.federation.refusals import without_refused
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
@@ -24,6 +22,8 @@ _CELLS_AT_ONCE = 2**20
 
 # The chance of a false alarm in a whole study.
 CLEAR_DIFFERENCE = 1e-6
+# Over many small sites, the mean of G² exceeds its degrees of freedom by up to this share.
+_SMALL_SITE_EXCESS = 0.25
 
 
 def note_pooling(federation: Federation, columns: Iterable[int], remedy: str) -> None:
@@ -39,11 +39,23 @@ class PooledTables:
     """Fetches tables. The first request also asks whether the sites' margins differ."""
 
     def __init__(self, federation: Federation, remedy: str | None) -> None:
-        """`remedy` ends the warning; without one, the sites are not compared."""
+        """`remedy` ends the warning of sites that differ. Without one, there is no warning."""
         self._federation = federation
-        self._compared = np.flatnonzero(federation.schema.levels).tolist()
-        # Taken by whichever thread comes first.
-        self._unchecked = iter([remedy] if len(federation.roster) > 1 else [])
+        self._remedy = remedy
+        self._differing: list[int] | None = None if len(federation.roster) > 1 else []
+
+    @property
+    def has_compared(self) -> bool:
+        return self._differing is not None
+
+    def differing(self) -> list[int]:
+        """The columns whose margins clearly differ by site, of those that the sites compare."""
+        if self._differing is None:
+            self._keep(_compare_allowed(self._federation, _categorical(self._federation)))
+        return self._differing or []
+
+    def skip_comparison(self) -> None:
+        self._differing = []
 
     def is_dense(self, tables: Indices, with_gaps: bool = False) -> Flags:
         most = min(DENSE_CELLS, self._federation.sender.capacity)
@@ -124,30 +136,21 @@ class PooledTables:
         return np.concatenate(totals).reshape(len(strata), -1)
 
     def _sum(self, query: queries.Query) -> Integers:
-        remedy = next(self._unchecked, None)
-        if remedy is None:
-            return self._federation.sender.sum(query)[0]
-        schema = self._federation.schema
-        columns = queries.one_each(self._compared)
-        riders = (queries.Counts(columns), queries.SiteTests(columns, "likelihood"))
-        try:
-            total, margins, likelihoods = self._federation.sender.sum(query, *riders)
-        except (PolicyError, LimitError) as error:
-            return self._sum_after(error, query, remedy)
-        differ = _margins_differ(margins, schema.levels[columns[:, 0]], likelihoods.reshape(-1, 2))
-        note_pooling(self._federation, columns[differ, 0], remedy)
-        return total
+        if not self.has_compared:
+            # The comparison must not cost an answer that the sites would give without it.
+            with contextlib.suppress(PolicyError, LimitError):
+                differing, (total,) = _compare(
+                    self._federation, _categorical(self._federation), query
+                )
+                self._keep(differing)
+                return total
+            self.differing()
+        return self._federation.sender.sum(query)[0]
 
-    def _sum_after(self, error: Exception, query: queries.Query, remedy: str) -> Integers:
-        """The comparison must not cost an answer that the sites would give without it."""
-        refused = error.refused if isinstance(error, PolicyError) else frozenset()
-        compared = [column for column in self._compared if frozenset([column]) not in refused]
-        fewer, self._compared = len(compared) < len(self._compared), compared
-        if refused and compared:
-            self._unchecked = iter([remedy])
-            if not fewer:
-                raise error
-        return self._sum(query)
+    def _keep(self, differing: list[int]) -> None:
+        if self._remedy and not self.has_compared:
+            note_pooling(self._federation, differing, self._remedy)
+        self._differing = differing
 
 
 def _first_with_same_columns(tables: Indices) -> Integers:
@@ -160,12 +163,40 @@ def _first_with_same_columns(tables: Indices) -> Integers:
 
 def columns_that_differ(federation: Federation) -> list[str]:
     """The categorical columns whose margins clearly differ by site, as far as the sites tell."""
-    found: list[Caveat] = []
-    columns = queries.one_each(np.flatnonzero(federation.schema.levels))
-    tables = PooledTables(federation.noting(found), "")
-    with contextlib.suppress(PolicyError):
-        without_refused(columns, lambda items: next(tables.dense(items[:1])), set())
-    return [name for caveat in found for name in caveat.variables]
+    return [federation.schema.names[c] for c in PooledTables(federation, None).differing()]
+
+
+def _categorical(federation: Federation) -> list[int]:
+    return np.flatnonzero(federation.schema.levels).tolist()
+
+
+def _compare(
+    federation: Federation, columns: list[int], *others: queries.Query
+) -> tuple[list[int], list[Integers]]:
+    """The columns that differ, and the totals of `others`, in one round."""
+    items = queries.one_each(columns)
+    asked = *others, queries.Counts(items), queries.SiteTests(items, "likelihood")
+    *totals, margins, likelihoods = federation.sender.sum(*asked)
+    differ = _margins_differ(margins, federation.schema.levels[columns], likelihoods.reshape(-1, 2))
+    return items[differ, 0].tolist(), totals
+
+
+def _compare_allowed(federation: Federation, columns: list[int]) -> list[int]:
+    """A column that a site refuses does not keep the others from being compared."""
+    try:
+        return _compare(federation, columns)[0] if columns else []
+    except PolicyError as refusal:
+        rest = [column for column in columns if frozenset([column]) not in refusal.refused]
+        if len(rest) < len(columns):
+            return _compare_allowed(federation, rest)
+        if refusal.rule not in ("min_cell", "max_levels"):
+            return []
+    except LimitError:
+        pass
+    # These refusals do not say which column is the cause.
+    half = len(columns) // 2
+    halves = (columns[:half], columns[half:]) if half else ()
+    return [column for part in halves for column in _compare_allowed(federation, part)]
 
 
 def _margins_differ(margins: Integers, levels: Integers, likelihoods: Integers) -> Flags:
@@ -176,4 +207,5 @@ def _margins_differ(margins: Integers, levels: Integers, likelihoods: Integers) 
     statistics = np.maximum(2 * (from_fixed(likelihoods[:, 0]) - pooled), 0)
     seen = np.add.reduceat(np.sign(margins), starts)
     dofs = np.maximum(likelihoods[:, 1] - 1, 0) * np.maximum(seen - 1, 0)
+    statistics = np.maximum(statistics - _SMALL_SITE_EXCESS * dofs, 0)
     return chi2_pvalues(statistics, dofs) < CLEAR_DIFFERENCE / len(levels)

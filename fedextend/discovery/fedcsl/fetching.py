@@ -10,7 +10,6 @@ from fedextend.discovery.fedcsl.known_terms import MOST_COLUMNS, KnownTerms
 from fedextend.discovery.fedcsl.wide_tables import Limits, Wish, tables_for
 from fedextend.errors import PolicyError
 from fedextend.federation.federation import Federation
-from fedextend.federation.refusals import without_refused
 from fedextend.federation.tables import PooledTables
 from fedextend.protocol import queries
 from fedextend.protocol.packing import unpack
@@ -60,10 +59,8 @@ class Fetcher:
         return holds
 
     def compare_sites(self) -> None:
-        """The first request for pooled tables, however small, also compares the sites."""
-        tables = PooledTables(self._federation, POOLING_REMEDY)
-        smallest = np.argsort(self._federation.schema.levels, kind="stable")[:1, None]
-        without_refused(smallest.astype(np.int32), lambda one: list(tables.dense(one)), set())
+        """Warns if they differ."""
+        PooledTables(self._federation, POOLING_REMEDY).differing()
 
     def fetch(self, tables: Indices, on_tables: OnTables | None = None) -> None:
         """Learn those of the tables that the sites allow."""
