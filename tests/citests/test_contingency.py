@@ -29,7 +29,9 @@ def test_pooled_equals_causal_learn_however_rows_are_split(seed, cuts, order, de
     federation = fx.federate(np.split(rows, sorted(cuts)))
     x, y, *rest = order
     expected = CIT(rows, peer[1])(x, y, rest[:depth])
-    assert peer[0](federation).test(x, y, rest[:depth]).pvalue == pytest.approx(expected, abs=1e-9)
+    assert peer[0](federation, "pooled").test(x, y, rest[:depth]).pvalue == pytest.approx(
+        expected, abs=1e-9
+    )
 
 
 @pytest.mark.parametrize(("test", "name"), PEERS)
@@ -54,7 +56,7 @@ def test_stratified_holds_its_level_where_pooled_does_not():
     pairs = [(i, i + 1) for i in range(0, 2000, 2)]
     stratified = fx.FedGSq(federation, "stratified").test_many(pairs)
     with pytest.warns(fx.HeterogeneityWarning):
-        pooled = fx.FedGSq(federation).test_many(pairs)
+        pooled = fx.FedGSq(federation, "pooled").test_many(pairs)
     assert 0.03 < np.mean([result.pvalue < 0.05 for result in stratified]) < 0.07
     assert np.mean([result.pvalue < 0.05 for result in pooled]) > 0.9
 
@@ -63,7 +65,7 @@ def test_differing_sites_are_named_once_at_no_cost_in_rounds():
     rng = np.random.default_rng(0)
     sites = [s.set_axis(["flu", "cough"], axis=1) for s in sites_with_own_prevalences(rng, 2)]
     federation = fx.federate([site.assign(sex=rng.integers(2, size=300)) for site in sites])
-    test, before = fx.FedGSq(federation), federation.traffic.rounds
+    test, before = fx.FedGSq(federation, "pooled"), federation.traffic.rounds
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         test.test("flu", "sex")
@@ -71,7 +73,7 @@ def test_differing_sites_are_named_once_at_no_cost_in_rounds():
     (message,) = [str(warning.message) for warning in caught]
     assert "'cough', 'flu'" in message
     assert "'sex'" not in message
-    assert 'sites="stratified"' in message
+    assert 'sites="auto"' in message
     assert federation.traffic.rounds - before == 2
 
 
@@ -114,7 +116,7 @@ def test_a_batch_too_large_for_one_answer_is_split(fed, monkeypatch):
     expected = fx.FedGSq(fed).test_many(hypotheses)
     monkeypatch.setattr("fedextend.federation.sums.OpenSums.capacity", 100)
     before = fed.traffic.rounds
-    assert fx.FedGSq(fed).test_many(hypotheses) == expected
+    assert fx.FedGSq(fed).without_site_comparison().test_many(hypotheses) == expected
     assert fed.traffic.rounds - before == 3
 
 

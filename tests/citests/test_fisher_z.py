@@ -69,4 +69,4 @@ def test_infinities_are_refused_by_site_and_column():
 def test_pooling_sites_with_different_means_warns():
     sites = [site.assign(y=site.y + 2 * number) for number, site in enumerate(normal_sites())]
     with pytest.warns(fx.HeterogeneityWarning, match="differ in 'y', so"):
-        fx.FedFisherZ(fx.federate(sites)).test("x", "y")
+        fx.FedFisherZ(fx.federate(sites), "pooled").test("x", "y")

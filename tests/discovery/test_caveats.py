@@ -109,7 +109,7 @@ def test_one_table_at_two_sites(study, aggregation):
 def test_sites_that_differ_are_a_caveat_of_every_fit_with_the_same_test(study):
     north = study.sites["north"]
     sites = study.sites | {"north": north[(north.smoking == "yes") | (north.index % 4 == 0)]}
-    test = fx.FedGSq(federation := fx.federate(sites))
+    test = fx.FedGSq(federation := fx.federate(sites), "pooled")
     for _ in range(2):
         assert "smoking" in caveats(fedpc(test), federation)["sites_differ"].variables
 
