@@ -18,6 +18,8 @@ NAMES = (
     "effects",
     "designs",
     "certainty",
+    "timelines",
+    "false_edges",
     "hidden",
     "accuracy",
     "independence",

@@ -54,7 +54,10 @@ def discover(
     settings = Settings(
         knowledge=expert_knowledge, resamples=n_resamples, show_progress=show_progress
     )
-    return fit_with(settings, as_federation(tables_or_fed), say)
+    model = fit_with(settings, as_federation(tables_or_fed), say)
+    if gain := model.learned.gain_from_knowledge():
+        say(gain)
+    return model
 
 
 def fit_with(settings: Settings, federation: Federation, say: Say) -> FederatedEstimator:

@@ -1,5 +1,6 @@
 """How sure each arrow is: from the sampler's graphs to the draws that a result keeps."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -8,8 +9,10 @@ import numpy as np
 from fedextend import catalogue
 from fedextend.caveats import Caveat
 from fedextend.discovery.result import EdgeRecord
+from fedextend.discovery.trust import Trust
 from fedextend.federation.federation import Federation
 from fedextend.graphs.draws import DrawnArrow, Draws
+from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.search.posterior.sampling import MOST_VARIABLES, Sampled
 
 _KEPT_DRAWS = 500
@@ -17,17 +20,31 @@ _KEPT_DRAWS = 500
 _FAR_APART = 0.5
 
 
-def kept_draws(federation: Federation, sampled: Sampled) -> Draws:
-    """Also notes where the probabilities are rough."""
+def kept_draws(
+    federation: Federation, sampled: Sampled, knowledge: Knowledge, trust: Trust
+) -> Draws:
+    """Also notes where the probabilities are rough.
+
+    An arrow that knowledge leaves free to turn gets w p + (1 − w) (its link's probability) / 2,
+    for the trust's weight w. The graphs themselves are those of the plain posterior.
+    """
     names = federation.schema.names
     federation.notes.add(*_doubts(sampled, names))
-    runs, draws, arcs = sampled.held.shape
-    kept = sampled.held.reshape(runs * draws, arcs)[:: max(runs * draws // _KEPT_DRAWS, 1)]
+    runs, draws, n_arcs = sampled.held.shape
+    kept = sampled.held.reshape(runs * draws, n_arcs)[:: max(runs * draws // _KEPT_DRAWS, 1)]
+    arcs = list(map(tuple, sampled.arcs.tolist()))
+    chances: defaultdict[Arc, float] = defaultdict(float)
+    for arc, chance in zip(arcs, sampled.probabilities().round(4).tolist(), strict=True):
+        turned = round(chance * (1 - trust.weight) / 2, 4) if knowledge.allowed[arc[::-1]] else 0
+        chances[arc] += chance - turned
+        if turned:
+            chances[arc[::-1]] += turned
+    held, never = dict(zip(arcs, kept.T, strict=True)), np.zeros(len(kept), bool)
     arrows = (
-        DrawnArrow(names[parent], names[child], round(probability, 4), np.packbits(held).tobytes())
-        for (parent, child), probability, held in zip(
-            sampled.arcs.tolist(), sampled.probabilities().tolist(), kept.T, strict=True
+        DrawnArrow(
+            names[a], names[b], round(chance, 4), np.packbits(held.get((a, b), never)).tobytes()
         )
+        for (a, b), chance in sorted(chances.items())
     )
     return Draws(len(kept), tuple(arrows))
 
@@ -36,7 +53,7 @@ def with_probabilities(edges: Iterable[EdgeRecord], draws: Draws) -> Iterator[Ed
     known = draws.probabilities()
     for edge in edges:
         forth = known.get((edge.source, edge.target), 0.0)
-        either = round(forth + known.get((edge.target, edge.source), 0.0), 4)
+        either = min(round(forth + known.get((edge.target, edge.source), 0.0), 4), 1.0)
         yield msgspec.structs.replace(edge, probability=either, direction_probability=forth)
 
 

@@ -15,8 +15,11 @@ from msgspec.structs import replace
 from fedextend import figures
 from fedextend.arrays import Array
 from fedextend.caveats import Caveat, caveat_table
+from fedextend.citests.registry import parameters_of
+from fedextend.discovery import registry
 from fedextend.discovery.study_record import StudyRecord
 from fedextend.errors import OptionError, counted
+from fedextend.federation.federation import Federation
 from fedextend.graphs.claims import in_form
 from fedextend.graphs.convert import pgmpy_graph, to_causallearn
 from fedextend.graphs.draws import Draws
@@ -55,6 +58,8 @@ class EdgeRecord(msgspec.Struct, frozen=True):
     direction_probability: float | None = None
     # Its kind if hidden causes are allowed, or "absent".
     if_hidden: str | None = None
+    # Whether its slope does. None where the sites gave no cause to test that.
+    differs_by_site: bool | None = None
 
     @property
     def edge(self) -> Edge:
@@ -93,6 +98,8 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
     kept_columns: tuple[str, ...] = ()
     study: StudyRecord | None = None
     draws: Draws | None = None
+    # The probability that the model holds. Earlier releases did not judge it.
+    trust: float | None = None
 
     def summary(self) -> str:
         edges = counted(len(self.edges), "edge")
@@ -112,6 +119,17 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
         """The arrows that no knowledge settles."""
         arrows = (e for e in self.edges if e.kind == "directed" and not e.by_knowledge)
         return [(edge.source, edge.target) for edge in arrows]
+
+    def gain_from_knowledge(self) -> str:
+        """A line on what an order in time would add, or nothing if knowledge was given."""
+        unsure = sum((edge.direction_probability or 0) < SURE for edge in self.edges)
+        if self.has_knowledge or not unsure:
+            return ""
+        return (
+            f"The data alone give no sure direction for {counted(unsure, 'edge')}. "
+            "An order in time directs every edge between its tiers: draft one with `fedextend "
+            "check --write-knowledge FILE`, and give it as --knowledge (expert_knowledge=)."
+        )
 
     def shaky_arrows(self) -> set[tuple[str, str]]:
         """The arrows that are in doubt even if no cause is hidden."""
@@ -213,6 +231,11 @@ class GraphViews:
         rows, index = map(msgspec.structs.astuple, effects), [effect.variable for effect in effects]
         return pd.DataFrame(list(rows), index, SiteEffect.__struct_fields__)
 
+    @property
+    def trust_(self) -> float | None:
+        """The probability that the model holds. None if the method gives no probabilities."""
+        return self.learned.trust
+
     @cached_property
     def causal_graph_(self) -> Any:
         """A pgmpy DAG or PDAG, as `return_type` asks, with every variable as a node."""
@@ -278,6 +301,18 @@ class GraphViews:
         sets |= {frozenset((x, y)): given for x, y, given in self.named.separating_sets}
         return {pair: given for pair, given in sets.items() if given is not None}
 
+    def _searched_again(self, federation: Federation, knowledge: Any) -> "GraphViews":
+        """A result with probabilities, learned anew with its settings under other knowledge."""
+        method, settings = registry.method_of(self.learned.method), self.learned.settings
+        assert method
+        kept = {name: settings[name] for name in parameters_of(method) if name in settings}
+        if "sites" in kept:
+            kept["sites"] = settings["site_intercepts"]
+        # A stored generator is only its name.
+        seed = kept["rng"] if isinstance(kept.get("rng"), int) else 0
+        kept |= {"expert_knowledge": knowledge, "n_resamples": 0, "rng": seed}
+        return method(**kept, show_progress=False).fit(federation)
+
     def _marked(self) -> MarkedGraph:
         return MarkedGraph(self.named.variables, tuple(record.edge for record in self.named.edges))
 
@@ -291,6 +326,8 @@ class GraphViews:
         picture = inline_image(self) if len(learned.variables) <= _MOST_NODES_INLINE else ""
         table = self.edges_.to_html(index=False, max_rows=30, float_format=figures.number)
         caveats = "".join(f"<p>Caveat: {html.escape(c.message)}</p>" for c in learned.caveats)
+        if learned.trust is not None and (gain := learned.gain_from_knowledge()):
+            caveats += f"<p>{html.escape(gain)}</p>"
         return f"<div><p><b>{html.escape(learned.summary())}</b></p>{picture}{caveats}{table}</div>"
 
 

@@ -56,6 +56,8 @@ class _Checked(Learned, frozen=True):
             raise ValueError("it has a record of its study that does not fit it")
         if self.draws and not self.draws.fits(variables):
             raise ValueError("it has draws of graphs that do not fit it")
+        if not 0 <= (self.trust or 0) <= 1:
+            raise ValueError("its trust is no probability")
         if stated := msgspec.convert(self.settings, _Settings).expert_knowledge:
             resolve_knowledge(stated, self.variables)
 

@@ -179,6 +179,22 @@ def likelihood_ratio(
     return LikelihoodRatio(float(-size * log_wilks), p * q, float(pvalue), rows)
 
 
+def pvalues_given_all(scatter: Scatter, by_site: bool) -> Reals:
+    """For each pair of variables, the test of their independence given all others, or NaN.
+
+    With r the blocks' partial canonical correlations and f the free rows, f Σ r² is χ²(pq). The r
+    are the singular values of their part of the precision matrix, once its blocks are whitened.
+    """
+    matrix = scatter.about(by_site)
+    precision = np.linalg.inv(matrix + RIDGE * np.eye(len(matrix))).astype(float)
+    white = whitened(replace(scatter, total=precision, within=precision))
+    members = np.eye(scatter.n_variables)[white.owners()]
+    free = scatter.rows_of_pairs() - len(matrix) - scatter.n_sites * by_site
+    dofs = np.outer(np.diff(white.starts), np.diff(white.starts))
+    pvalues = special.chdtrc(dofs, free * (members.T @ white.total**2 @ members))
+    return np.where((free > dofs) & (dofs > 0), pvalues, np.nan)
+
+
 def _unit_directions(matrix: Reals, least: float) -> Reals:
     """As columns, uncorrelated combinations of unit scatter: as many as the rank."""
     values, vectors = np.linalg.eigh(matrix)

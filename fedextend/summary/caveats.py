@@ -6,10 +6,9 @@ from scipy.special import fdtrc
 from fedextend import catalogue
 from fedextend.arrays import Flags
 from fedextend.caveats import Caveat, how_to_exclude
-from fedextend.errors import listed
 from fedextend.federation.federation import Federation
 from fedextend.federation.tables import CLEAR_DIFFERENCE, note_pooling
-from fedextend.stats.blocks import RIDGE, Scatter
+from fedextend.stats.blocks import Scatter
 from fedextend.summary.layout import Presence
 
 _MOSTLY = 0.5
@@ -78,24 +77,6 @@ def differ_by_site(scatter: Scatter, level: float) -> Flags:
     return np.bincount(owners, differs, scatter.n_variables) > 0
 
 
-def far_apart(scatter: Scatter) -> list[int]:
-    """The variables that vary both within the sites and, mostly, between them."""
-    total, within = np.diag(scatter.total), np.diag(scatter.within)
-    is_apart = (within < _MOSTLY * total) & (within > RIDGE * total) & ~scatter.curved
-    return np.unique(scatter.owners()[is_apart]).tolist()
-
-
-def note_common_slopes(federation: Federation, columns: list[int]) -> None:
-    """Totals do not show whether slopes differ, only that the sites lie far enough apart for it."""
-    names = tuple(federation.schema.names[column] for column in columns)
-    text = (
-        f"The sites lie far apart in {listed(names, 20)}. FedLRT gives each site its own means, "
-        "but all the same slopes. If those differ too, a test given such a column rejects too "
-        "often. Confirm its edges with FedCopula."
-    )
-    federation.notes.add(catalogue.COMMON_SLOPES(text, names))
-
-
 def note_differences(federation: Federation, scatter: Scatter) -> None:
     differing = differ_by_site(scatter, CLEAR_DIFFERENCE / scatter.n_variables)
-    note_pooling(federation, np.flatnonzero(differing), 'Use sites="stratified".')
+    note_pooling(federation, np.flatnonzero(differing), 'Use sites="auto".')

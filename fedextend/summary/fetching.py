@@ -13,19 +13,25 @@ from fedextend.limits import LONG_SECONDS, MAX_REQUEST_BYTES
 from fedextend.protocol.parts import PARTS
 from fedextend.protocol.queries import Filling
 from fedextend.runtime import one_blas_thread
+from fedextend.stats.acceleration import extrapolated
 from fedextend.stats.blocks import FORMS, Scatter
 from fedextend.summary.caveats import about_gaps, note_differences
+from fedextend.summary.curved_filling import curves_that_show, with_slopes
 from fedextend.summary.layout import Layout, Presence, lay_out
 from fedextend.summary.private.fetching import fetch_private
 from fedextend.summary.resampling import drawn_from
 from fedextend.summary.rounds import completed, fetch_scatter
 from fedextend.summary.scales import note_no_log_scale
 from fedextend.summary.sizes import as_independent
+from fedextend.summary.slopes import can_compare, uneven_pairs
 from fedextend.summary.summary import Summary
 
 MOST_EM_ROUNDS = 12
 # EM has settled when no covariance moves by more than this many standard errors.
 _SETTLED = 0.05
+# Curves are sought once the moves are this small, or from this step on.
+_NEAR = 1.0
+_LATEST_CURVES = 8
 _LEAST_VARIANCE = 1e-4
 _SHRINKAGE = 0.3
 # Filling in a row takes time in the cube of its missing terms.
@@ -91,14 +97,23 @@ def _fetch(federation: Federation, on_round: Callable[[], object]) -> Summary:
     layout, presence = lay_out(federation)
     has_gaps = bool((presence.present[layout.columns] < presence.rows).any())
     layout = _fitting(federation, layout, presence, has_gaps)
+    uneven: list[tuple[int, int]] = []
+
+    def compare(moments: Reals) -> None:
+        uneven.extend(uneven_pairs(moments, layout, len(federation.roster)))
+
+    on_compared = compare if can_compare(federation, layout) else None
     if has_gaps:
         _warn_if_slow(layout, presence)
-        scatter, means, settled = _by_em(federation, layout, presence, on_round)
+        scatter, means, settled = _by_em(federation, layout, presence, on_round, on_compared)
         caveats += about_gaps(federation, scatter, presence)
     else:
-        (scatter, means), settled = fetch_scatter(federation, layout, presence), True
+        (scatter, means), settled = (
+            fetch_scatter(federation, layout, presence, None, on_compared),
+            True,
+        )
     scatter = as_independent(scatter, presence.masses)
-    return Summary(scatter, means, layout, presence, settled, tuple(caveats))
+    return Summary(scatter, means, layout, presence, settled, tuple(caveats), uneven=tuple(uneven))
 
 
 def fits_one_round(federation: Federation, width: int, has_gaps: bool) -> bool:
@@ -146,7 +161,11 @@ def _fitting(federation: Federation, layout: Layout, presence: Presence, has_gap
 
 
 def _by_em(
-    federation: Federation, layout: Layout, presence: Presence, on_round: Callable[[], object]
+    federation: Federation,
+    layout: Layout,
+    presence: Presence,
+    on_round: Callable[[], object],
+    on_compared: Callable[[Reals], object] | None,
 ) -> tuple[Scatter, Reals, bool]:
     """The scatter and means by EM for a normal model, and whether it settled. A round is a step."""
     width = len(layout.columns)
@@ -154,14 +173,39 @@ def _by_em(
     variances = np.where(layout.curved, 0.07, 1.0)
     means = np.where(layout.curved & (layout.terms[:, 0] == 2), -0.24, 0.0)
     model = Filling(np.diag(variances), means, np.eye(width))
+    owners, curved = layout.columns[:, 0], layout.curved
+    is_whole = presence.present[owners] == presence.rows
+    free = (owners[curved, None] == owners[~curved]) | is_whole[~curved]
+    watched, moved = ~curved, np.inf
+    tried: list[Reals] = []
+    found: list[Reals] = []
     for step in range(MOST_EM_ROUNDS):
-        scatter, means = fetch_scatter(federation, layout, presence, model)
+        scatter, means = fetch_scatter(
+            federation, layout, presence, model, None if step else on_compared
+        )
         on_round()
         covariance = _from_pairs(scatter) if step == 0 else scatter.within / scatter.rows
-        moved = np.abs(covariance - model.covariance).max() * np.sqrt(scatter.rows)
-        if step and moved < _SETTLED:
-            return scatter, means, True
         covariance = covariance + _LEAST_VARIANCE * np.diag(np.diag(covariance) < _LEAST_VARIANCE)
+        with one_blas_thread():
+            # Until the slopes are near right, the filled values themselves lie on a bend.
+            if moved < _NEAR or step >= _LATEST_CURVES:
+                shown = curves_that_show(covariance, curved, scatter.rows) & ~free
+                if shown.any():
+                    free, tried, found = free | shown, [], []
+                    watched[curved] |= shown.any(axis=1)
+            covariance = with_slopes(covariance, curved, free)
+            if step:
+                tried.append(model.covariance)
+                found.append(covariance)
+                covariance = extrapolated(tried, found, watched)
+        # Where EM crawls, a small step is no sign that the end is near. A small leap is.
+        before, moved = (
+            moved,
+            np.abs(covariance - model.covariance)[watched][:, watched].max(initial=0)
+            * np.sqrt(scatter.rows),
+        )
+        if step and moved < _SETTLED and (before < _NEAR or free.all()):
+            return scatter, means, True
         model = Filling(covariance, means, covariance)
     return scatter, means, False
 

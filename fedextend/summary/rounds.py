@@ -1,5 +1,7 @@
 """One round of the summary: from the sites' totals to the scatter matrices."""
 
+from collections.abc import Callable
+
 import numpy as np
 from msgspec.structs import replace
 from scipy import linalg
@@ -22,10 +24,12 @@ def fetch_scatter(
     layout: Layout,
     presence: Presence,
     filling: queries.Filling | None = None,
+    on_compared: Callable[[Reals], object] | None = None,
 ) -> tuple[Scatter, Reals]:
     """The scatter, and the study's mean of each term. The sites fill their gaps from `filling`.
 
     The total scatter is Σxxᵀ − n·x̄x̄ᵀ. That within sites is the sum of each site's, about its means.
+    With `on_compared`, the same round compares the sites, and that is given the moments.
     """
     width, n_sites = len(layout.columns), len(federation.roster)
     means, total, within, pair_rows = np.empty(0), np.empty((0, 0)), np.empty((0, 0)), None
@@ -35,7 +39,11 @@ def fetch_scatter(
             rows = replace(rows, filling=filling._replace(means=filling.means.reshape(-1, 1)))
         if presence.masses:
             rows = replace(rows, weight_unit=presence.masses.total_weight / presence.rows)
-        (answer,) = federation.sender.sum(queries.Products(queries.one_each(used), rows))
+        query = queries.Products(queries.one_each(used), rows)
+        (answer,) = federation.sender.sum(replace(query, compared=bool(on_compared)))
+        answer, compared = np.split(answer, [int(federation.sender.size(query))])
+        if on_compared:
+            on_compared(from_fixed(compared).reshape(4, -1))
         _, sums, triangles, overlaps = np.split(answer, np.cumsum([1, width, width * (width + 1)]))
         about_zero, rounded = symmetric(from_fixed(triangles).reshape(2, -1), width)
         means = from_fixed(sums) / presence.rows

@@ -29,3 +29,5 @@ class Summary(msgspec.Struct, frozen=True, eq=False):
     settled: bool
     caveats: tuple[Caveat, ...]
     privacy: Privacy | None = None
+    # The pairs of variables whose covariance differs by site.
+    uneven: tuple[tuple[int, int], ...] = ()

@@ -111,10 +111,10 @@ def test_a_pag_names_the_arrows_that_are_in_doubt_without_hidden_causes(tmp_path
     sites = cut(pd.DataFrame({"a": a, "b": b, "c": c, "d": d + 0.3 * c}), 2)
     plain, pag = (fx.FedBOSS(hidden_causes=flag).fit(sites) for flag in (False, True))
     arrow = plain.edges_.set_index(["source", "target"]).loc["c", "d"]
-    assert (arrow.if_hidden, arrow.direction_probability < 0.9) == ("directed", True)
+    assert (arrow.if_hidden, arrow.direction_probability < 0.9) == ("nondirected", True)
     (named,) = pag.caveats_.query("kind == 'shaky_arrows'").variables
     assert set(named) == {"c", "d"}
-    assert "a cause, if the arrow is right" in text(page_of(plain, tmp_path))
+    assert "direction open" in text(page_of(plain, tmp_path))
     assert "shaky_arrows" not in set(plain.caveats_.kind)
 
 

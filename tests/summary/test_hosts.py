@@ -47,7 +47,7 @@ def test_lrt_is_not_misled_by_sites_that_differ():
         assert fx.FedLRT(federation, "pooled").test("x", "y").pvalue < 1e-9
 
 
-def test_lrt_warns_once_where_one_slope_is_asked_of_sites_that_lie_far_apart():
+def test_lrt_allows_for_slopes_that_differ_by_site():
     rng = np.random.default_rng(0)
     sites = []
     for k in range(3):
@@ -55,8 +55,8 @@ def test_lrt_warns_once_where_one_slope_is_asked_of_sites_that_lie_far_apart():
         sites.append(pd.DataFrame({"z": z + 3 * k, "x": x + k * z, "y": y + k * z, "w": w}))
     test = fx.FedLRT(fx.federate(sites))
     assert test.test("x", "z", "w").pvalue < 0.01
-    with pytest.warns(fx.FedExtendWarning, match="far apart in 'z'.*FedCopula"):
-        assert test.test("x", "y", "z").pvalue < 0.01
+    with pytest.warns(fx.FedExtendWarning, match="effects differ by site.*'z' with 'x', 'y'"):
+        assert test.test("x", "y", "z").pvalue > 0.01
     assert fx.FedCopula(test.federation).test("x", "y", "z").pvalue > 0.01
     assert test.test("x", "w", "z").pvalue > 0.01
 

@@ -4,18 +4,27 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from fedextend import catalogue, options
 from fedextend.discovery.boss.filling import summary_for_search
 from fedextend.discovery.boss.hidden import Ancestral
-from fedextend.discovery.boss.learning import BestDag, default_restarts, learn
-from fedextend.discovery.boss.records import in_pag, records_of, with_if_hidden
+from fedextend.discovery.boss.learning import BestDag, bettered, default_restarts, learn
+from fedextend.discovery.boss.records import (
+    in_pag,
+    records_of,
+    with_if_hidden,
+    with_site_slopes,
+    without_unsure_causes,
+)
+from fedextend.discovery.boss.within_sites import checked_within_sites
 from fedextend.discovery.estimator import Account, FederatedEstimator, briefly
 from fedextend.discovery.probabilities import kept_draws
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, Learned, SiteEffect
-from fedextend.errors import OptionError, warn
+from fedextend.discovery.trust import Trust, against_tiers, check_trust, judged
+from fedextend.errors import OptionError, listed, warn
 from fedextend.federation.federation import Federation
 from fedextend.graphs.fci_rules import Rules
 from fedextend.graphs.knowledge import Knowledge
@@ -25,13 +34,17 @@ from fedextend.runtime import one_blas_thread, thread_count
 from fedextend.scores.gaussian import score_blocks
 from fedextend.search.posterior.sampling import MOST_VARIABLES, Sampled, sample_dags
 from fedextend.search.scorer import scorer
-from fedextend.stats.blocks import FORMS, Scatter
+from fedextend.stats.blocks import FORMS, Scatter, pvalues_given_all
 from fedextend.summary.caveats import never_together, note_differences
 from fedextend.summary.fetching import MOST_EM_ROUNDS, summary_of
 from fedextend.summary.summary import Summary
 
 # With none, a pair that was never seen together would free the edges around it too.
-_LEAST_TRUST = 0.05
+_LEAST_WORTH = 0.05
+# Of the search without tiers, which only serves to count its arrows.
+_UNAIDED_RESTARTS = 4
+# Under this trust, the model has clearly failed.
+_FAILS = 0.1
 # At 500 variables.
 _SECONDS_A_START = 1.0
 
@@ -73,6 +86,9 @@ class FedBOSS(FederatedEstimator):
         Allow for unmeasured common causes, and give a partial ancestral graph (PAG), as FCI does.
     return_type : "pdag", "cpdag" or "dag"
         With "dag", `causal_graph_` and `adjacency_matrix_` hold one DAG of the class.
+    trust : float, optional
+        The probability that the model holds, which by default is judged from the data. With 1,
+        the probabilities are the plain posterior.
 
     Attributes
     ----------
@@ -81,7 +97,9 @@ class FedBOSS(FederatedEstimator):
     skeleton_ : networkx Graph
     adjacency_matrix_, edges_, site_effects_, caveats_ : DataFrame
     arrow_probabilities_ : DataFrame
-        For every pair, the posterior probability that the row is a direct cause of the column.
+        For every pair, the probability that the row is a direct cause of the column.
+    trust_ : float
+        The lower it is, the nearer to a coin are the directions that only the data gave.
 
     Examples
     --------
@@ -109,6 +127,7 @@ class FedBOSS(FederatedEstimator):
     n_jobs: int | None = None
     hidden_causes: bool = False
     return_type: str = "pdag"
+    trust: float | None = None
 
     @classmethod
     def describe(cls, learned: Learned) -> Account:
@@ -120,6 +139,12 @@ class FedBOSS(FederatedEstimator):
         )
         if any(effect.differs for effect in learned.site_effects):
             text += " Variables that differed by site had an intercept for each site."
+        if any(edge.differs_by_site is not None for edge in learned.edges):
+            differing = [f"{e.source} and {e.target}" for e in learned.edges if e.differs_by_site]
+            text += " Edges were also tested with each site's own slopes."
+            text += f" The slope differed by site for {listed(differing)}." if differing else ""
+        if learned.trust is not None:
+            text += f" The probability that this model holds was put at {learned.trust:.0%}."
         if settings.get("curved"):
             text += " Curved terms were allowed where they improved it."
         if settings.get("log_scale"):
@@ -143,6 +168,7 @@ class FedBOSS(FederatedEstimator):
         if self.epsilon is not None:
             options.positive("epsilon", self.epsilon)
         thread_count(self.n_jobs)
+        check_trust(self.trust)
 
     def _taking_part(self, federation: Federation) -> Federation:
         if federation.policies.are_private and (self.n_resamples or self.basis == 3):
@@ -168,6 +194,9 @@ class FedBOSS(FederatedEstimator):
             note_differences(federation, summary.scatter)
         found = self._search(summary.scatter, knowledge, bar)
         bar.begin("FedBOSS: weighing other graphs")
+        sampled = self._sample(found, summary.scatter, knowledge)
+        found = bettered(found, sampled)
+        trust = self._trust(found, summary, knowledge)
         gains = dict(zip(names, found.site_gains.round(6).tolist(), strict=True))
         settings = {
             "curved": [name for name, flag in zip(names, found.curved, strict=True) if flag],
@@ -177,13 +206,24 @@ class FedBOSS(FederatedEstimator):
             "epsilon": spent and spent.epsilon,
             "delta": spent and spent.delta,
         }
+        edges = self._edges(found, summary, knowledge, federation.schema, trust.holds < _FAILS)
+        if self.sites != "pooled" and summary.uneven:
+            gone, differing = checked_within_sites(federation, summary, found, knowledge)
+            # They go only now: a search without them would bend other edges to stand in for them.
+            edges = with_site_slopes(edges, gone, differing, names)
+            kept = [(a, b) not in gone for a, b in sampled.arcs.tolist()]
+            sampled = Sampled(sampled.arcs[kept], sampled.held[:, :, kept])
         learned = self._found(
             federation,
-            self._edges(found, summary, knowledge, federation.schema),
+            edges,
             settings=settings,
             kept_columns=("pvalue", "sign"),
             site_effects=tuple(SiteEffect(v, gains[v] > 0, gains[v]) for v in federation.variables),
-            draws=kept_draws(federation, self._sample(found, summary.scatter, knowledge)),
+            draws=kept_draws(federation, sampled, knowledge, trust),
+            trust=trust.holds,
+        )
+        learned = replace(
+            learned, edges=tuple(without_unsure_causes(learned.edges, knowledge, names))
         )
         if not self.hidden_causes:
             return learned
@@ -205,14 +245,20 @@ class FedBOSS(FederatedEstimator):
         return records_of(found, summary, knowledge, resample.schema)
 
     def _edges(
-        self, found: BestDag, summary: Summary, knowledge: Knowledge, schema: Schema
+        self,
+        found: BestDag,
+        summary: Summary,
+        knowledge: Knowledge,
+        schema: Schema,
+        fails: bool = False,
     ) -> Iterable[EdgeRecord]:
         records = records_of(found, summary, knowledge, schema)
         ancestral = Ancestral(found, knowledge, never_together(summary.scatter))
         thorough = self.hidden_causes or len(schema.names) <= MOST_VARIABLES
-        if thorough:
+        # A chance cancelling of paths looks like a hidden cause, and only a sound model can tell.
+        if self.hidden_causes or (thorough and not fails):
             with one_blas_thread():
-                ancestral.thin(briefly=not self.hidden_causes)
+                ancestral.thin(briefly=not self.hidden_causes, warily=fails)
         if self.hidden_causes:
             return in_pag(records, ancestral.edges(), ancestral.edges(informed=False), schema.names)
         marks = ancestral.edges(up_to=Rules.ALL if thorough else Rules.LOCAL)
@@ -241,6 +287,28 @@ class FedBOSS(FederatedEstimator):
             bar=bar,
         )
 
+    def _trust(self, found: BestDag, summary: Summary, knowledge: Knowledge) -> Trust:
+        """Given all else, the model makes independent each pair that shares no family."""
+        if self.trust is not None:
+            return Trust(float(self.trust))
+        families = np.eye(len(found.order))
+        for parent, child in found.dag:
+            families[child, parent] = 1
+        with one_blas_thread():
+            pvalues = pvalues_given_all(found.white, bool(found.by_site.any()))
+            pvalues = pvalues[np.triu(families.T @ families == 0)]
+        if knowledge.tiers is None:
+            return judged(pvalues)
+        unaided = learn(
+            summary.scatter,
+            penalty=float(self.penalty),
+            basis=self.basis,
+            sites=self.sites,
+            n_restarts=_UNAIDED_RESTARTS,
+            threads=thread_count(self.n_jobs),
+        )
+        return judged(pvalues, *against_tiers(knowledge, unaided.dag, unaided.from_site))
+
     def _sample(self, found: BestDag, scatter: Scatter, knowledge: Knowledge) -> Sampled:
         """Missing values, clusters and noise leave a pair worth only a share of the rows.
 
@@ -252,7 +320,7 @@ class FedBOSS(FederatedEstimator):
             found.dag,
             knowledge.allowed,
             knowledge.required,
-            trust=(scatter.rows_of_pairs() / max(scatter.rows, 1)).clip(_LEAST_TRUST),
+            trust=(scatter.rows_of_pairs() / max(scatter.rows, 1)).clip(_LEAST_WORTH),
             seed=options.seed_of(self.rng),
             threads=thread_count(self.n_jobs),
         )

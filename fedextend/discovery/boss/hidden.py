@@ -44,13 +44,19 @@ class Ancestral:
         """Only thinning needs it, and a large graph is seldom thinned."""
         return with_ridge(self._scatter)
 
-    def thin(self, briefly: bool = False) -> None:
-        """Drop the edges that hidden causes explain better, the clearest first."""
+    def thin(self, briefly: bool = False, warily: bool = False) -> None:
+        """Drop the edges that hidden causes explain better, the clearest first.
+
+        If `warily`, none goes at the price of denying an arrow whose direction knowledge gave.
+        """
         best, separations = self._value(self._mag), self._separations()
         trials = self._trials(separations)
         most = _BRIEF_WORK // max(len(self._mag.edges), 1) if briefly else None
         for dropped in until_halted(itertools.islice(trials, most)):
             mag = member_of(self._oriented(dropped, up_to=Rules.HEADS))
+            if mag and warily:
+                shared = (edge[:2] for edge in mag.edges if edge.kind == "bidirected")
+                mag = None if self._knowledge.directions(shared) else mag
             value = self._value(mag) if mag else best
             if mag and value > best:
                 self._mag, best = mag, value
@@ -93,7 +99,7 @@ class Ancestral:
         found = []
         for a, b, _ in until_halted(self._mag.edges):
             if a >= 0 and beside[a] & beside[b] and (a, b) not in self._knowledge.required:
-                tried = {*_sets(beside[a] - {b}), *_sets(beside[b] - {a})}
+                tried = {*sets_among(beside[a] - {b}), *sets_among(beside[b] - {a})}
                 gain, given = min((self._gain(a, b, given), given) for given in tried)
                 if gain < 0:
                     found.append((gain, a, b, given))
@@ -123,7 +129,7 @@ class Ancestral:
         return self._log_dets[key]
 
 
-def _sets(neighbours: set[int]) -> Iterator[tuple[int, ...]]:
+def sets_among(neighbours: set[int]) -> Iterator[tuple[int, ...]]:
     """Of one end's other neighbours: the smallest sets, and those that lack the fewest."""
     others = sorted(neighbours)
     sizes = sorted(range(len(others) + 1), key=lambda size: min(size, len(others) - size))

@@ -1,6 +1,6 @@
 """From the scatter of a study to its graph."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,7 +14,10 @@ from fedextend.errors import OptionError
 from fedextend.graphs.knowledge import Arc
 from fedextend.runtime import one_blas_thread
 from fedextend.scores.gaussian import BlockScore, family_score, scores_by_form
+from fedextend.search.order.moves import LEAST_GAIN
+from fedextend.search.order.patching import sorted_near
 from fedextend.search.order.search import Ordered
+from fedextend.search.posterior.sampling import Sampled
 from fedextend.stats.blocks import FORMS, RIDGE, Scatter, likelihood_ratio, whitened
 
 # The restarts of each search that only serves to choose the curved terms.
@@ -23,6 +26,9 @@ _TRIAL_RESTARTS = 4
 # standard errors from zero.
 _LINEAR_SHARE = 0.9
 _LEAST_ERRORS = 3
+# A learned link as improbable as this hints at a better graph. So many draws of a run are tried.
+_SHUNNED = 0.2
+_DRAWS_TRIED = 20
 
 
 class WeighedArc(NamedTuple):
@@ -61,6 +67,8 @@ class BestDag:
         The score that the search ended on.
     white : Scatter
         The whitened scatter of that score.
+    resumed : callable
+        Searches on with that score, from another start.
     """
 
     arcs: list[WeighedArc]
@@ -71,6 +79,7 @@ class BestDag:
     curved: Flags
     block_score: BlockScore
     white: Scatter
+    resumed: Callable[[Start], "BestDag"]
 
     @property
     def dag(self) -> list[Arc]:
@@ -139,7 +148,43 @@ def _described(
             test = likelihood_ratio(scatter, parent, child, others, by_site=by_site[child])
             arcs.append(WeighedArc(parent, child, gain, test.pvalue, test.rows, sign))
     white, from_site = with_curves(problem.white, curved), problem.from_site(by_site)
-    return BestDag(sorted(arcs), from_site, best.order, by_site, site_gains, curved, score, white)
+
+    def resumed(start: Start) -> BestDag:
+        with one_blas_thread():
+            return _described(problem, scatter, score, problem.search(score, start, 0, 0), curved)
+
+    return BestDag(
+        sorted(arcs), from_site, best.order, by_site, site_gains, curved, score, white, resumed
+    )
+
+
+def bettered(found: BestDag, sampled: Sampled) -> BestDag:
+    """If the draws shun a learned link, search on from the best of them.
+
+    The search changes one parent at a time, so it can keep a stand-in for a better parent. The
+    sampler can also swap one for another.
+    """
+    size = len(found.order)
+    chances = np.zeros((size, size))
+    chances[*sampled.arcs.T] = sampled.probabilities()
+    if all(chances[a, b] + chances[b, a] > _SHUNNED for a, b in found.dag):
+        return found
+
+    def families(dag: Iterable[Arc]) -> Flags:
+        parents = np.zeros((size, size), bool)
+        for parent, child in dag:
+            parents[child, parent] = True
+        return parents
+
+    def value(dag: Iterable[Arc]) -> float:
+        rows = enumerate(families(dag))
+        return sum(family_score(found.block_score, c, np.flatnonzero(row)) for c, row in rows)
+
+    draws = sampled.held[:, :: max(sampled.held.shape[1] // _DRAWS_TRIED, 1)]
+    best = max((sampled.arcs[held].tolist() for held in np.concatenate(draws)), key=value)
+    start = families(best)
+    other = found.resumed(Start(sorted_near(found.order, start), start))
+    return other if value(other.dag) > value(found.dag) + LEAST_GAIN else found
 
 
 def _signs(scatter: Scatter, child: int, parents: Sequence[int], by_site: bool) -> list[int]:

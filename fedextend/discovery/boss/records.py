@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec.structs import replace
 
 from fedextend.discovery.boss.learning import BestDag
-from fedextend.discovery.result import EdgeRecord
+from fedextend.discovery.result import SURE, EdgeRecord
 from fedextend.graphs.equivalence import compelled_arcs
-from fedextend.graphs.knowledge import Knowledge
+from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.graphs.marked import MARKS, Edge
 from fedextend.protocol.schema import Schema
 from fedextend.summary.caveats import never_together
@@ -57,6 +57,30 @@ def with_if_hidden(
             yield replace(record, source=edge.source, target=edge.target, if_hidden=edge.kind)
         else:
             yield replace(record, if_hidden="nondirected")
+
+
+def without_unsure_causes(
+    records: Iterable[EdgeRecord], knowledge: Knowledge, names: list[str]
+) -> Iterator[EdgeRecord]:
+    """Of an arrow that is not sure, `if_hidden` keeps only the head that knowledge gave."""
+    index = {name: place for place, name in enumerate(names)}
+    for record in records:
+        is_sure = (record.direction_probability or 0) >= SURE
+        if is_sure or record.if_hidden not in ("directed", "partially_directed"):
+            yield record
+        elif knowledge.allowed[index[record.target], index[record.source]]:
+            yield replace(record, if_hidden="nondirected")
+        else:
+            yield replace(record, if_hidden="partially_directed")
+
+
+def with_site_slopes(
+    records: Iterable[EdgeRecord], gone: set[Arc], differing: set[Arc], names: list[str]
+) -> Iterator[EdgeRecord]:
+    for record in records:
+        arc = names.index(record.source), names.index(record.target)
+        if arc not in gone:
+            yield replace(record, differs_by_site=bool(differing & {arc, arc[::-1]}))
 
 
 def in_pag(

@@ -1,13 +1,13 @@
 """FedCSL on summed counts: the tables of pairs propose edges, and one search settles them."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import networkx as nx
 import numpy as np
 
 from fedextend import catalogue
-from fedextend.arrays import Indices
+from fedextend.arrays import Indices, Reals
 from fedextend.citests.base import PVALUE, ROWS
 from fedextend.citests.cautious import CautiousTest
 from fedextend.citests.contingency import FedGSq
@@ -18,17 +18,26 @@ from fedextend.discovery.fedcsl.fetching import MOST_CELLS, Fetcher
 from fedextend.discovery.fedcsl.pairs import MOST_VARIABLES_FOR_PAIRS, screen
 from fedextend.discovery.fedcsl.pooled_search import MAX_PASSES, search_counts
 from fedextend.discovery.fedcsl.score import known_score, score_known
+from fedextend.discovery.fedcsl.sparse_search import climb_arcs
 from fedextend.discovery.fedcsl.votes import Ballot, Evidence, LearnedDag, NeighbourTally
 from fedextend.discovery.progress import Progress
+from fedextend.discovery.trust import against_tiers, judged
 from fedextend.errors import listed
 from fedextend.federation.federation import Federation
 from fedextend.federation.refusals import without_refused
 from fedextend.graphs.equivalence import central_member
 from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.protocol.queries import PAD, Counts, padded
+from fedextend.protocol.schema import Schema
 from fedextend.search.posterior.sampling import Sampled, sample_dags
 from fedextend.search.scorer import scorer
 from fedextend.stats.bdeu import pooled_edge_prior
+
+# The tests of fit: how many pairs are tried, and how full a table must be for its p-value to hold.
+_MOST_IMPLIED = 300
+_ROWS_PER_CELL = 10
+# A table costs so many parameters that even a sound search leaves out some clear links.
+_LEAST_PVALUE = 0.05
 
 
 def learn_by_counts(
@@ -53,7 +62,7 @@ def learn_by_counts(
     derived = functions.choose_sources(pairs.functions, schema.levels, knowledge)
     functions.note_derived(federation, derived)
 
-    test = FedGSq(federation).without_site_comparison()
+    test = FedGSq(federation, "pooled").without_site_comparison()
     space, untested = knowledge, set[Arc]()
     if schema.has_gaps:
         space, untested = _without_stand_ins(test, asked, knowledge, derived, ballot)
@@ -75,8 +84,38 @@ def learn_by_counts(
 
     left = functions.without_echoes(dag, np.ones(len(dag), bool), derived, space.required)
     shown = central_member(itertools.compress(dag, left), lambda arc: space.allowed[arc[::-1]])
-    evidence = _tested_dag(CautiousTest(test, federation, ballot.alpha), shown)
-    return LearnedDag(evidence, untested, sample=sample)
+    implied = _implied_tests(fetcher, schema, dag, derived)
+    # These tests settle no edge, so a sparse table among them is no caveat.
+    quiet = FedGSq(federation.noting([]), "pooled").without_site_comparison()
+    evidence, pvalues = _tested_dag(CautiousTest(quiet, federation, ballot.alpha), shown, implied)
+    backwards = 0
+    if knowledge.tiers is not None:
+        # The tables in hand were chosen under the tiers, so only arrows against them are evidence.
+        score = scorer(score_known, known_score(fetcher.known, edge_prior))
+        unaided = climb_arcs(
+            score, size, sorted({*dag, *(arc[::-1] for arc in dag)}), frozenset(), dag, 0
+        )
+        _, backwards = against_tiers(knowledge, unaided)
+    trust = judged(pvalues.clip(_LEAST_PVALUE), 0, backwards)
+    return LearnedDag(evidence, untested, sample=sample, trust=trust)
+
+
+def _implied_tests(
+    fetcher: Fetcher, schema: Schema, dag: list[Arc], derived: Collection[int]
+) -> list[list[int]]:
+    """Some tests of a variable against an earlier one given its parents, in well-filled tables."""
+    graph = nx.DiGraph(dag)
+    graph.add_nodes_from(range(len(schema.columns)))
+    order = [node for node in nx.lexicographical_topological_sort(graph) if node not in derived]
+    places = np.column_stack(np.triu_indices(len(order), 1))
+    pairs = np.array(order)[np.random.default_rng(0).permutation(places)[:_MOST_IMPLIED]].tolist()
+    tests = [[a, b, *sorted(graph.pred[b])] for a, b in pairs if a not in graph.pred[b]]
+    most = min(fetcher.rows / _ROWS_PER_CELL, fetcher.most_cells)
+    return [
+        test
+        for test in tests
+        if 1 not in schema.levels[test[:2]] and schema.levels[test].prod(dtype=float) <= most
+    ]
 
 
 def _rows_of(federation: Federation) -> int:
@@ -148,13 +187,17 @@ def _note_barred(
     federation.notes.add(*catalogue.SKIPPED_FAMILIES.of_pairs(unjoined, schema.names, text, sites))
 
 
-def _tested_dag(cautious: CautiousTest, dag: list[Arc]) -> Evidence:
-    """Each arc with its G² test given the child's other parents."""
+def _tested_dag(
+    cautious: CautiousTest, dag: list[Arc], implied: list[list[int]]
+) -> tuple[Evidence, Reals]:
+    """Each arc with its G² test given the child's other parents, and the p-values of `implied`."""
     if not dag:
-        return {}
+        return {}, np.empty(0)
     parents = nx.DiGraph(dag).pred
-    items = padded([[a, b, *(other for other in parents[b] if other != a)] for a, b in dag])
-    return {
+    items = [[a, b, *(other for other in parents[b] if other != a)] for a, b in dag]
+    of_arcs, of_implied = np.split(cautious.outcomes(padded(items + implied)), [len(dag)])
+    evidence: Evidence = {
         arc: {} if np.isnan(row[PVALUE]) else {"pvalue": row[PVALUE], "n": int(row[ROWS])}
-        for arc, row in zip(dag, cautious.outcomes(items).tolist(), strict=True)
+        for arc, row in zip(dag, of_arcs.tolist(), strict=True)
     }
+    return evidence, of_implied[:, PVALUE]

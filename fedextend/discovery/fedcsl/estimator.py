@@ -17,6 +17,7 @@ from fedextend.discovery.fedcsl.counts import learn_by_counts
 from fedextend.discovery.probabilities import kept_draws
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, Learned
+from fedextend.discovery.trust import Trust, check_trust
 from fedextend.federation.federation import Federation
 from fedextend.federation.participation import for_search
 from fedextend.graphs.equivalence import compelled_arcs
@@ -56,6 +57,8 @@ class FedCSL(FederatedEstimator):
         Seeds the resamples, and the draws of graphs on counts.
     return_type : "dag", "pdag" or "cpdag"
         With the last two, `causal_graph_` and `adjacency_matrix_` hold the DAG's class.
+    trust : float, optional
+        On counts, as for `FedBOSS`. With 1, the probabilities are the plain posterior.
 
     Attributes
     ----------
@@ -65,7 +68,9 @@ class FedCSL(FederatedEstimator):
         With votes, the voted skeleton, which can have edges that no site's search kept.
     adjacency_matrix_, edges_ : DataFrame
     arrow_probabilities_ : DataFrame
-        On counts: the posterior probability that each row is a direct cause of each column.
+        On counts: the probability that each row is a direct cause of each column.
+    trust_ : float
+        On counts: the probability that the model holds.
 
     Examples
     --------
@@ -93,6 +98,7 @@ class FedCSL(FederatedEstimator):
     rng: options.Seed = 0
     significance_level: float | None = None
     return_type: str = "dag"
+    trust: float | None = None
 
     @classmethod
     def describe(cls, learned: Learned) -> Account:
@@ -116,6 +122,7 @@ class FedCSL(FederatedEstimator):
         options.one_of("evidence", self.evidence, ("votes", "counts"))
         options.whole_number("max_cond_vars", self.max_cond_vars, 0, 30)
         options.one_of("weighting", self.weighting, ("pvalues", "size", "equal"))
+        check_trust(self.trust)
         searches = ("tabu", "pgmpy") if self.evidence == "votes" else ("tabu",)
         options.one_of(f"With evidence={self.evidence!r}, search", self.search, searches)
         if self.equivalent_sample_size is not None:
@@ -127,6 +134,12 @@ class FedCSL(FederatedEstimator):
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         names, (ess, depth) = federation.schema.names, self._ess_and_depth(federation)
         found, tally = self._search(federation, knowledge, bar)
+        draws = trust = None
+        if found.sample and found.trust:
+            trust = found.trust if self.trust is None else Trust(float(self.trust))
+            draws = kept_draws(
+                federation, found.sample(options.seed_of(self.rng)), knowledge, trust
+            )
         return self._found(
             federation,
             _records(found, tally, knowledge, names),
@@ -136,7 +149,8 @@ class FedCSL(FederatedEstimator):
                 "max_cond_vars": depth,
             },
             unused_pairs=tuple((names[a], names[b]) for a, b in found.unused),
-            draws=found.sample and kept_draws(federation, found.sample(options.seed_of(self.rng))),
+            draws=draws,
+            trust=trust and trust.holds,
         )
 
     def _refit(self, resample: Federation, knowledge: Knowledge) -> Iterable[EdgeRecord]:

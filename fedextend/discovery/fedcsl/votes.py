@@ -8,6 +8,7 @@ import numpy as np
 
 from fedextend.discovery.ballots import note_what_votes_miss
 from fedextend.discovery.progress import Progress
+from fedextend.discovery.trust import Trust
 from fedextend.federation.federation import Federation
 from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.protocol import queries
@@ -25,6 +26,8 @@ class LearnedDag(NamedTuple):
     unused: Collection[Arc] = ()
     # Draws graphs from the posterior, given a seed. Votes have none.
     sample: Callable[[int], Sampled] | None = None
+    # With `sample`, how far to believe its directions.
+    trust: Trust | None = None
 
 
 class Ballot(NamedTuple):

@@ -29,6 +29,7 @@ from fedextend.protocol.queries.rows import GAP, NUMBER, Bend, Filling, Rows, Te
 from fedextend.protocol.queries.site_tests import (
     CONDITIONAL_COPULA_ORDERS,
     COPULA_ORDERS,
+    SiteSlopes,
     SiteTests,
 )
 from fedextend.protocol.queries.summary import MARGIN_HEAD, Margins, Products
@@ -43,7 +44,7 @@ from fedextend.protocol.queries.votes import (
 
 # Each is on the wire under its class name.
 AnyQuery = (
-    (Counts | Deviations | Presence | Histograms | SiteTests)
+    (Counts | Deviations | Presence | Histograms | SiteTests | SiteSlopes)
     | (Spreads | Moments | Shapes | Margins | Products)
     | (ModelMargins | Scores | OwnEffects | LifeTable)
     | (Bandwidths | FeatureCovariances | RankMoments)

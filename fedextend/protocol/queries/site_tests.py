@@ -2,8 +2,11 @@
 
 from typing import ClassVar, Literal
 
+from fedextend.limits import MAX_COLUMNS
 from fedextend.protocol.parts import Part, part
-from fedextend.protocol.queries.base import Query
+from fedextend.protocol.queries.base import PAD, Query
+from fedextend.protocol.queries.rows import GAP, Rows
+from fedextend.protocol.schema import Role, Schema
 
 COPULA_ORDERS = (1, 2, 3, 5, 7, 10)
 CONDITIONAL_COPULA_ORDERS = (1, 2, 4)
@@ -31,6 +34,14 @@ _LIKELIHOODS = part(
     "each column's log-likelihood",
     "How evenly patients spread over a column's levels, and how much the sites differ in that.",
     "With levels merged in different ways, the count of each level.",
+)
+_SLOPES = part(
+    "SiteSlopes",
+    "statistics",
+    "test statistics and weighted slopes of each site's own regressions",
+    "How strongly two columns are related within sites, their mean slope, and how much it differs "
+    "by site. The total is one site's own if all others sit the test out.",
+    _STATISTICS.together,
 )
 # For each test: its part, and the length of an item's answer.
 _TESTS = {
@@ -77,3 +88,34 @@ class SiteTests(Query, frozen=True):
         width = self.columns.shape[1]
         costs = {"likelihood": 0.05, "fisher_z": 12 * width, "copula": 140 + 600 * (width - 2)}
         return costs.get(self.test, 2)
+
+
+class SiteSlopes(Query, frozen=True):
+    """For each (x, y, *given): the site's own regression of y's terms on the others' terms.
+
+    Only the given columns enter with curved terms: those of x and y would share what these miss.
+
+    The answer, in fixed point, is Wilks's statistic for x, its degrees of freedom and the rows.
+    Then come 1, w, wθ and wθ², for the slope θ of y's first term on x's, and its precision w.
+    A site with too few complete rows answers zeros.
+    """
+
+    rows: Rows
+    item_length = 7
+    min_width = 2
+    max_items = 2**13
+    parts = (_SLOPES,)
+    honours = frozenset[Role](["survival"])
+
+    def is_sound(self, schema: Schema, n_sites: int) -> bool:
+        terms = self.rows.terms
+        columns = sorted({term.column for term in terms})
+        return (
+            self.rows.are_sound(schema, columns, "bends")
+            and all(term.code != GAP for term in terms)
+            and len(terms) <= MAX_COLUMNS
+            and {*self.columns.ravel().tolist()} <= {PAD, *columns}
+        )
+
+    def steps_per_row(self) -> float:
+        return 12 * self.columns.shape[1]

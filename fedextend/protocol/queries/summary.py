@@ -38,6 +38,15 @@ _PRODUCTS = part(
     "or fillings can isolate a patient with an extreme or a missing value.",
     width=False,
 )
+_COMPARED = part(
+    "Products.compared",
+    "summary",
+    "how much each cross-product varies within and between sites",
+    "Which associations differ by site, and with few sites roughly each site's own. Values are "
+    "cut off at three standard deviations.",
+    _PRODUCTS.together,
+    width=False,
+)
 _NOISY_PRODUCTS = part(
     "Products.noisy",
     "noisy",
@@ -85,22 +94,28 @@ class Products(Query, frozen=True):
     The exact answer is the rows, the terms' sums, and the upper triangles of their products about
     zero and about the site's own means. With a filling, the rows with each pair of columns follow.
 
+    If `compared`, four upper triangles over the straight terms end it. With p the product of two
+    terms, clipped about the site's means, in the n rows that have both: n, Σp, (Σp)² / n and Σp².
+
     The private one is the noisy upper triangle of the clipped rows' products about the site's noisy
     mean; then that mean times the noisy rows, and the upper triangle of its products likewise.
     """
 
     rows: Rows
     noise: Noise | None = None
+    compared: bool = False
     heavy = True
     max_items = MAX_COLUMNS
 
     @property
     def parts(self) -> tuple[Part, ...]:
-        return (_NOISY_PRODUCTS if self.noise else _PRODUCTS,)
+        if self.noise:
+            return (_NOISY_PRODUCTS,)
+        return (_PRODUCTS, _COMPARED) if self.compared else (_PRODUCTS,)
 
     @property
     def honours(self) -> frozenset[Role]:
-        return frozenset() if self.noise else ROLES
+        return frozenset() if self.noise else frozenset(["survival"]) if self.compared else ROLES
 
     @property
     def weightings(self) -> int:
@@ -110,9 +125,9 @@ class Products(Query, frozen=True):
         width = len(self.rows.terms)
         if self.noise:
             return width + 2 * triangle(width)
-        return (
-            1 + width + 2 * triangle(width) + triangle(len(self.columns)) * bool(self.rows.filling)
-        )
+        overlaps = triangle(len(self.columns)) * bool(self.rows.filling)
+        straight = sum(not term.is_curved for term in self.rows.terms)
+        return 1 + width + 2 * triangle(width) + overlaps + 4 * triangle(straight) * self.compared
 
     def is_sound(self, schema: Schema, n_sites: int) -> bool:
         if self.noise and len(self.rows.terms) > MAX_PRIVATE_TERMS:
@@ -123,6 +138,7 @@ class Products(Query, frozen=True):
         allowed = () if self.noise else ("bends", "weight_unit", "filling")
         return (
             self.columns.tolist() == [[column] for column in columns]
+            and not (self.noise and self.compared)
             and self.rows.are_sound(schema, columns, *allowed)
             and all(self._takes(term, schema) for term in self.rows.terms)
         )

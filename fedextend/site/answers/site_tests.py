@@ -6,12 +6,12 @@ from scipy.special import xlogy
 from fedextend.arrays import Integers, Reals
 from fedextend.protocol import queries
 from fedextend.site.answers.registry import answers
-from fedextend.site.compute import copula, tables
+from fedextend.site.compute import copula, slopes, tables
 from fedextend.site.compute.moments import centred
 from fedextend.site.gate import rounding
-from fedextend.site.gate.query_rules import ON_TABLES
+from fedextend.site.gate.query_rules import ON_COLUMNS, ON_TABLES, sound_scales
 from fedextend.site.gate.seat import Seat
-from fedextend.site.gate.small_cell_rules import no_small_margins
+from fedextend.site.gate.small_cell_rules import no_small_margins, no_summary
 from fedextend.site.table.sample import Sample, columns_of, complete
 from fedextend.stats.contingency import batch_statistics
 from fedextend.stats.correlation import fisher_z
@@ -25,6 +25,13 @@ def site_tests(sample: Sample, query: queries.SiteTests, seat: Seat) -> Integers
     compute, n_statistics, step = _TESTS[query.test]
     statistics, whole = np.hsplit(compute(sample, query), [n_statistics])
     return np.hstack([rounding.coarse(statistics, seat, step), whole.astype(np.int64)])
+
+
+@answers(queries.SiteSlopes, "statistics", *ON_COLUMNS, no_summary, sound_scales)
+def site_slopes(sample: Sample, query: queries.SiteSlopes, seat: Seat) -> Integers:
+    named = {term.column for term in query.rows.terms}
+    columns = {column: rounding.values_or_none(sample, column, seat) for column in named}
+    return rounding.coarse(slopes.site_slopes(query, columns, seat.policy.fewest_rows), seat)
 
 
 def _of_tables(sample: Sample, query: queries.SiteTests) -> Reals:

@@ -9,15 +9,14 @@ from fedextend.protocol import queries, sensitivity
 from fedextend.protocol.fixed_point import to_fixed, wide
 from fedextend.protocol.sensitivity import MEAN_SHARE, UNIT
 from fedextend.site.answers.registry import answers
-from fedextend.site.compute import clipping, moments
-from fedextend.site.compute.terms import terms_of
+from fedextend.site.compute import clipping, moments, slopes
+from fedextend.site.compute.terms import bent, terms_of
 from fedextend.site.gate import noise, rounding
 from fedextend.site.gate.query_rules import ON_COLUMNS, sound_scales
 from fedextend.site.gate.seat import Seat
 from fedextend.site.gate.small_cell_rules import no_summary
 from fedextend.site.table.people import people_with_each
 from fedextend.site.table.sample import Sample
-from fedextend.stats import curves
 from fedextend.stats.covariance import by_cluster
 
 
@@ -50,9 +49,7 @@ def products(sample: Sample, query: queries.Products, seat: Seat) -> Integers:
     def read() -> dict[int, Reals]:
         named = query.columns[:, 0].tolist()
         columns = {column: rounding.values_or_none(sample, column, seat) for column in named}
-        return columns | {
-            c: curves.bent(columns[c], origin, unit) for c, origin, unit in rows.bends
-        }
+        return bent(columns, rows)
 
     if rows.filling:
         mean, within, overlaps = moments.expected(sample, rows, read, seat.policy.fewest_rows)
@@ -63,7 +60,11 @@ def products(sample: Sample, query: queries.Products, seat: Seat) -> Integers:
     about_zero = within + mass * np.outer(mean, mean)
     rounded = rounding.within_products(within, sample.rows)
     sums = (mass * mean, about_zero[upper], rounded[upper])
-    return np.concatenate([[sample.rows], *map(to_fixed, sums), overlaps])
+    answer = np.concatenate([[sample.rows], *map(to_fixed, sums), overlaps])
+    if not query.compared:
+        return answer
+    compared = slopes.product_moments(rows, read(), seat.policy.fewest_rows)
+    return np.append(answer, rounding.coarse(compared, seat))
 
 
 @answers(queries.Products, "noisy", *ON_COLUMNS)

@@ -1,0 +1,68 @@
+"""How far to believe the directions that only the data gave.
+
+A posterior believes its model. On real tables, which seldom follow it, such a direction is right
+about two times in three whatever its probability. So the posterior is mixed with a coin.
+"""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logsumexp, ndtri
+
+from fedextend import options
+from fedextend.arrays import Reals
+from fedextend.graphs.equivalence import compelled_arcs
+from fedextend.graphs.knowledge import Arc, Knowledge
+
+# If the model fails, the statistics of pairs that it calls independent are so many times too large.
+_INFLATIONS = np.geomspace(1.5, 6, 5)
+# One edge that the search missed is no failure of the model.
+_LEAST_PVALUE = 1e-4
+# The chance that an arrow which the data compel is right, if the model holds and if it fails.
+_RIGHT_IF_HOLDS = 0.9
+_RIGHT_IF_FAILS = 0.65
+# Against a study's own tiers, the second is worth so many arrows.
+_PRIOR_ARROWS = 10
+
+
+class Trust(NamedTuple):
+    """The probability that the model holds, and how often an arrow is right if it fails."""
+
+    holds: float
+    right_if_fails: float = _RIGHT_IF_FAILS
+
+    @property
+    def weight(self) -> float:
+        """The posterior's share in its mixture with a coin."""
+        return self.holds + (1 - self.holds) * max(2 * self.right_if_fails - 1, 0)
+
+
+def check_trust(trust: float | None) -> None:
+    if trust not in (None, 0, 1):
+        options.fraction("trust", trust)
+
+
+def judged(pvalues: Reals, forwards: int = 0, backwards: int = 0) -> Trust:
+    """From tests of what the graph calls independent, and the unaided arrows between tiers.
+
+    Each p-value is read as a χ²(1) statistic s. Inflated c times, its log-likelihood ratio is
+    (s (1 − 1/c) − log c) / 2. The prior odds are even, and each arrow is a Bernoulli trial.
+    """
+    squares = ndtri(pvalues[~np.isnan(pvalues)].clip(_LEAST_PVALUE) / 2) ** 2
+    ratios = (squares.sum() * (1 - 1 / _INFLATIONS) - len(squares) * np.log(_INFLATIONS)) / 2
+    log_odds = -logsumexp(ratios, b=1 / len(ratios))
+    log_odds += forwards * np.log(_RIGHT_IF_HOLDS / _RIGHT_IF_FAILS)
+    log_odds += backwards * np.log((1 - _RIGHT_IF_HOLDS) / (1 - _RIGHT_IF_FAILS))
+    right = (forwards + _PRIOR_ARROWS * _RIGHT_IF_FAILS) / (forwards + backwards + _PRIOR_ARROWS)
+    return Trust(round(float(expit(log_odds)), 4), right)
+
+
+def against_tiers(
+    knowledge: Knowledge, dag: Iterable[Arc], from_site: Collection[Arc] = ()
+) -> tuple[int, int]:
+    """How many of a DAG's compelled arrows point forwards in time, and how many backwards."""
+    assert knowledge.tiers is not None
+    arrows = compelled_arcs([*dag, *from_site], from_site).difference(from_site)
+    lags = np.array([knowledge.tiers[b] - knowledge.tiers[a] for a, b in arrows])
+    return int((lags > 0).sum()), int((lags < 0).sum())
