@@ -227,11 +227,11 @@ SITES_DIFFER = kind(
     "Rows were pooled over sites that clearly differ. It is a `HeterogeneityWarning`.",
     "Stratify by site.",
 )
-COMMON_SLOPES = kind(
-    "common_slopes",
+SLOPES_DIFFER = kind(
+    "slopes_differ",
     _FALSE,
-    "FedLRT adjusted for a column in which the sites lie far apart, with one slope for all.",
-    "Check with a test on ranks.",
+    "Some effects differ by site. Links that only this explained were dropped.",
+    "Look at each site's own effect.",
 )
 FEW_ROWS = kind(
     "few_rows",

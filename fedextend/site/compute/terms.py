@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from fedextend.arrays import Reals
-from fedextend.protocol.queries import GAP, Term
+from fedextend.protocol.queries import GAP, Rows, Term
 from fedextend.stats import curves
 
 
@@ -13,6 +13,10 @@ def standardised(values: Reals, centre: float, scale: float) -> Reals:
     # In halves, so that the difference of two huge numbers cannot overflow.
     with np.errstate(over="ignore"):
         return (values / 2 - centre / 2) / scale * 2
+
+
+def bent(columns: dict[int, Reals], rows: Rows) -> dict[int, Reals]:
+    return columns | {c: curves.bent(columns[c], origin, unit) for c, origin, unit in rows.bends}
 
 
 def terms_of(
