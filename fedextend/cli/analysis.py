@@ -96,12 +96,11 @@ def discover(out: str | None, questions: Names, **given: Any) -> None:
             f"in {federation.traffic.rounds} rounds, with {caveats}."
         )
         print_edges(model)
-        if model.learned.edges and not model.learned.has_knowledge:
-            note(
-                "Directions come from the data alone, and some may be impossible. Give the order "
-                "in time with --knowledge."
-            )
-        elif arrows := [f"{a} --> {b}" for a, b in model.learned.directed_by_data()]:
+        if gain := model.learned.gain_from_knowledge():
+            note(gain)
+        elif model.learned.has_knowledge and (
+            arrows := [f"{a} --> {b}" for a, b in model.learned.directed_by_data()]
+        ):
             note(f"Your knowledge does not settle {listed(arrows)}. Check that each is possible.")
         effects = []
         try:
@@ -173,18 +172,23 @@ def _columns_in(values: Names, variables: Names) -> list[str]:
 
 @source_command()
 @click.option("--write-codebook", metavar="FILE", help="Draft a codebook from a site's own file.")
-def check(write_codebook: str | None, **given: Any) -> None:
+@click.option("--write-knowledge", metavar="FILE", help="Draft the order in time, for --knowledge.")
+def check(write_codebook: str | None, write_knowledge: str | None, **given: Any) -> None:
     """Show how each column was read, and where the sites disagree.
 
     The exit status is 2 if something must be settled before a search.
     """
     from fedextend.cli.checking import print_report
+    from fedextend.graphs.drafting import write_knowledge_draft
 
     source = Source(**given)
     if write_codebook:
         _draft_codebook(source, write_codebook)
         return
     with source.open(tolerant=True) as federation:
+        if write_knowledge:
+            write_knowledge_draft(federation.variables, write_knowledge)
+            note(f"Wrote {write_knowledge}. Sort its columns into tiers.")
         if not print_report(federation):
             sys.exit(2)
 
