@@ -16,6 +16,7 @@ NAMES = (
     "summary",
     "private",
     "effects",
+    "defaults",
     "designs",
     "certainty",
     "hidden",

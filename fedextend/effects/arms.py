@@ -31,7 +31,11 @@ def life_tables(fit: Fit) -> list[queries.LifeTable]:
 
 
 def read(
-    design: Design, totals: Reals, asked: Sequence[queries.LifeTable], answers: Sequence[Integers]
+    design: Design,
+    totals: Reals,
+    population: float,
+    asked: Sequence[queries.LifeTable],
+    answers: Sequence[Integers],
 ) -> tuple[Arm, ...]:
     """The reference comes first."""
     terms, people = design.terms[: design.exposed], design.margins.of[1].people
@@ -41,7 +45,7 @@ def read(
     sizes.insert(0, int(people.sum()) - sum(sizes))
     mass, observed, expected = totals.T
     curves = _curves(design, asked[0], answers[0]) if asked else [()] * len(levels)
-    adjusted = [None if design.family.has_baseline else float(e / mass.sum()) for e in expected]
+    adjusted = [None if design.family.has_baseline else float(e / population) for e in expected]
     crude = (observed / mass).tolist()
     return tuple(map(Arm, levels, sizes, crude, adjusted, curves))
 

@@ -35,11 +35,14 @@ def estimate_effect(
     curved: Sequence[str] | str | None = None,
     person_time: str | None = None,
     family: str = "auto",
+    target: str = "auto",
+    doubly_robust: bool = True,
+    complete_rows: bool = False,
 ) -> Effect:
     """Estimate by how much an exposure changes an outcome, always adjusting for the site.
 
     A continuous outcome gives a mean difference. One of two levels gives a difference in the risk
-    of its second level, averaged over the complete rows, with the odds and risk ratios.
+    of its second level, averaged over the people, with the odds and risk ratios.
     Ordered words give an odds ratio, a count with `person_time` a rate ratio, and a time to an
     event a hazard ratio. An exposure that is constant within sites compares the sites.
 
@@ -57,12 +60,20 @@ def estimate_effect(
     per_site : bool
         Whether to ask for each site's own estimate, where its policy allows that.
     reference : optional
-        The level of the exposure that the others are compared with. By default its first.
+        The level of the exposure that the others are compared with. By default its first that is
+        not rare.
     by : str, optional
         A categorical column. The effect is also estimated within each of its levels.
     curved : list of str, optional
         Continuous columns that act along a curve. By default those that the graph's search found.
-    person_time, family
+        One whose straight line clearly misfits is curved too, unless the list is empty.
+    target : {"auto", "all", "exposed", "overlap"}
+        Whose effect is wanted, if the exposure has levels. "auto" is everyone's, unless over 5% of
+        the people could hardly have had one of the levels. Then it is that of those who could.
+    doubly_robust : bool
+        Whether to weight the rows by their propensity too. If not, the effect is that of the plain
+        regression, which takes it to be the same for all.
+    person_time, family, complete_rows
         As in :func:`regress`.
 
     Examples
@@ -86,6 +97,9 @@ def estimate_effect(
             curved=curved,
             person_time=person_time,
             family=family,
+            target=target,
+            doubly_robust=doubly_robust,
+            complete_rows=complete_rows,
         )
         if question.graph:
             plan = plan_from_graph(federation, question, question.graph)

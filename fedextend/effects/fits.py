@@ -12,6 +12,7 @@ from fedextend.effects.subgroups import subgroups_of
 from fedextend.federation.federation import Federation
 from fedextend.federation.refusals import if_granted
 from fedextend.federation.rounds import alone, together
+from fedextend.models.imputation import imputing
 from fedextend.models.margins import margins_of
 from fedextend.models.model import event_of
 from fedextend.protocol.spelling import Label
@@ -42,7 +43,10 @@ def fit_to_summary(federation: Federation, question: Question, plan: Plan) -> Fi
 def fit_at_sites(federation: Federation, question: Question, plan: Plan, per_site: bool) -> Fits:
     sets = plan.identification.sets
     is_settled = plan.identification.status == "estimated"
-    fitted = _regressions(federation, plan, per_site and is_settled)
+    if not question.complete_rows:
+        models = imputing(federation, list(plan.models.values()))
+        plan = plan._replace(models=dict(zip(plan.models, models, strict=True)))
+    fitted = _regressions(federation, plan, question.aim, per_site and is_settled)
     estimates = {names: fit.estimate for names, fit in fitted.items()}
     if question.by and not is_settled:
         text = (
@@ -60,16 +64,18 @@ def fit_at_sites(federation: Federation, question: Question, plan: Plan, per_sit
     )
 
 
-def _regressions(federation: Federation, plan: Plan, per_site: bool) -> dict[Names, Fitted]:
+def _regressions(
+    federation: Federation, plan: Plan, aim: str | None, per_site: bool
+) -> dict[Names, Fitted]:
     """The models of other graphs share the rounds and the sites of the effect's first model."""
     sets, capacities = plan.identification.sets, federation.policies.capacities
     may_leave = any(site.min_rows and site.min_sites < len(capacities) for site in capacities)
     if may_leave and 0 < len(sets) < len(plan.models):
         federation = alone(margins_of(federation, plan.models[sets[0]])).federation
     tasks: list[Any] = [
-        by_regression(federation, model, per_site)
+        by_regression(federation, model, aim, per_site)
         if names in sets
-        else if_granted(by_regression(federation.noting([]), model, described=False))
+        else if_granted(by_regression(federation.noting([]), model, aim, described=False))
         for names, model in plan.models.items()
     ]
     return {names: fit for names, fit in zip(plan.models, together(tasks), strict=True) if fit}

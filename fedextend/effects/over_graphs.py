@@ -28,8 +28,8 @@ from fedextend.models.model import Model
 
 _Z = float(special.ndtri(0.975))
 _MOST_LEANINGS = 8
-# Further regressions. Each costs a guarded study about six weightings.
-_MOST_FITS, _MOST_GUARDED_FITS = 6, 3
+# Further regressions.
+_MOST_FITS = 6
 # An arrow matters if the estimate moves by this many standard errors without it.
 _NOTABLE_MOVE = 0.1
 # Stands for the set in a graph where none is valid.
@@ -73,15 +73,15 @@ class OtherGraphs:
         self._cases = self._moving_most(member, graph.arcs()) if member else []
 
     def worth_fitting(self, policies: Policies) -> list[Names]:
-        """The further sets to fit. Under a budget one fit places all the others."""
+        """The further sets to fit. Where fits are rationed, one places all the others."""
         wanted = [case.adjust_for for case in self._cases]
         if not self._sets:
             wanted += sorted(self._weights, key=self._weights.__getitem__, reverse=True)
         new = [names for names in dict.fromkeys(wanted) if names is not None]
         new = [names for names in new if names not in self._sets]
-        if policies.are_private:
+        if policies.are_private or policies.are_guarded:
             return [] if self._sets else new[:1]
-        return new[: _MOST_GUARDED_FITS if policies.are_guarded else _MOST_FITS]
+        return new[:_MOST_FITS]
 
     def weigh(
         self, estimates: Mapping[Names, Estimate]

@@ -7,10 +7,13 @@ import msgspec
 import numpy as np
 
 from fedextend.figures import number
+from fedextend.protocol.queries import Target
 from fedextend.protocol.spelling import Label
 
 Names = tuple[str, ...]
 Status = Literal["estimated", "no path", "open", "not identified"]
+# Overlap fails if more of the rows than this could hardly have had one of the levels.
+MOST_SCARCE = 0.05
 
 
 class Interval(msgspec.Struct, frozen=True):
@@ -89,7 +92,7 @@ class CurvePoint(msgspec.Struct, frozen=True):
 class Arm(msgspec.Struct, frozen=True):
     """A level of the exposure: its people, and their risk, mean or rate.
 
-    `adjusted` is what the model expects of all rows, had they that level.
+    `adjusted` is what the model expects of the target's rows, had they that level.
     """
 
     level: Label | None
@@ -97,6 +100,29 @@ class Arm(msgspec.Struct, frozen=True):
     observed: float
     adjusted: float | None = None
     curve: tuple[CurvePoint, ...] = ()
+
+
+class Balance(msgspec.Struct, frozen=True):
+    """A term's standardised difference between a level and the reference, and that once weighted."""
+
+    term: str
+    level: Label | None
+    before: float
+    after: float
+
+
+class RandomEffects(msgspec.Struct, frozen=True):
+    """The mean effect over a population of sites, and the 95% `prediction` for one more site.
+
+    They are the model's mean difference or ratio. `tau` is the standard deviation between sites, of
+    a ratio's logarithm. `sites` counts those that had an estimate of their own.
+    """
+
+    estimate: float
+    ci: tuple[float, float]
+    prediction: tuple[float, float]
+    tau: float
+    sites: int
 
 
 class Estimate(msgspec.Struct, frozen=True):
@@ -124,6 +150,15 @@ class Estimate(msgspec.Struct, frozen=True):
     # The share of people with the event, and for a mean difference, Cinelli and Hazlett's value.
     event_share: float | None = None
     robustness_value: float | None = None
+    target: Target = "all"
+    # Whether propensity weights enter the figures.
+    doubly_robust: bool = False
+    # The share of rows that could hardly have had one of the levels.
+    scarce_share: float | None = None
+    balance: tuple[Balance, ...] = ()
+    random_effects: RandomEffects | None = None
+    # Of the `n` rows.
+    imputed: int = 0
 
 
 class Subgroup(msgspec.Struct, frozen=True):

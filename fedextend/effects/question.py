@@ -1,6 +1,7 @@
 """What was asked of `estimate_effect`, checked and typed before any site hears of it."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fedextend import options
@@ -35,6 +36,10 @@ class Question(NamedTuple):
     by: str | None
     # The columns that act along a curve, where a model has them.
     curved: frozenset[int]
+    # As it was asked for, so perhaps "auto".
+    target: str
+    doubly_robust: bool
+    complete_rows: bool
 
     @property
     def pair(self) -> tuple[str, str]:
@@ -44,6 +49,12 @@ class Question(NamedTuple):
     def is_randomised(self) -> bool:
         knowledge = self.graph and self.graph.knowledge
         return self.exposure in map(str, (knowledge or {}).get("randomised", ()))
+
+    @property
+    def aim(self) -> str | None:
+        """The target of the propensity weights, or None if there are to be none."""
+        is_needless = self.is_randomised and self.target in ("auto", "all")
+        return self.target if self.doubly_robust and not is_needless else None
 
 
 def question_of(
@@ -57,10 +68,22 @@ def question_of(
     curved: object,
     person_time: str | None,
     family: str,
+    target: str,
+    doubly_robust: bool,
+    complete_rows: bool,
 ) -> Question:
     schema = federation.schema
     cause, result = columns_named(federation, [exposure, outcome])
     exposure, outcome = schema.names[cause], schema.names[result]
+    options.one_of("target", target, ("auto", "all", "exposed", "overlap"))
+    options.one_of("doubly_robust", doubly_robust, (True, False))
+    options.one_of("complete_rows", complete_rows, (True, False))
+    narrower = None if target in ("auto", "all") else target
+    if narrower and not (doubly_robust and schema.levels[cause]):
+        raise OptionError(
+            f"The target {target!r} needs a propensity, and so an exposure with levels and "
+            "doubly_robust left on."
+        )
     if federation.policies.are_private:
         _refuse_at_private_sites(
             reference=reference,
@@ -68,6 +91,7 @@ def question_of(
             by=by,
             curved=curved,
             family=None if family == "auto" else family,
+            target=narrower,
         )
         chosen = Logistic if schema.levels[result] == 2 else Linear
         model = Model(result, (cause,), chosen, has_exposure=True)
@@ -82,12 +106,13 @@ def question_of(
             person_time=person_time,
         )
     given = None if graph is None else _read_graph(graph, exposure, outcome)
+    model = replace(model, seeks_curves=curved is None or bool(as_names("curved", curved)))
     if curved is None:
         found = given.curved if given else ()
         curved = [c.name for c in schema.columns if c.name in found and not c.levels]
     bent = frozenset(map(federation.index_of, as_names("curved", curved)))
     by = None if by is None else _subgroup_column(federation, by, model)
-    return Question(exposure, outcome, model, given, by, bent)
+    return Question(exposure, outcome, model, given, by, bent, target, doubly_robust, complete_rows)
 
 
 def _refuse_at_private_sites(**settings: object) -> None:

@@ -14,6 +14,7 @@ from fedextend.effects.parts import (
     Interval,
     Leaning,
     Names,
+    RandomEffects,
     Status,
     Subgroup,
 )
@@ -22,7 +23,7 @@ from fedextend.protocol.spelling import Label
 from fedextend.stats.families import Measure
 from fedextend.version import VERSION
 
-EFFECT_VERSION = 2
+EFFECT_VERSION = 3
 
 _NO_ESTIMATE = Estimate((), 0, (), (Contrast("", UNKNOWN),))
 
@@ -132,6 +133,14 @@ class EffectRecord(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def i_squared(self) -> float:
         return _or_nan(self._only.i_squared)
+
+    @property
+    def target(self) -> str:
+        return self.estimates[0].target if self.estimates else "all"
+
+    @property
+    def random_effects(self) -> RandomEffects | None:
+        return self._only.random_effects
 
     @property
     def subgroup_pvalue(self) -> float:

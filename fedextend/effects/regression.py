@@ -1,30 +1,46 @@
 """The effect under one adjustment set, by regression."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from scipy import stats
 
 from fedextend.arrays import Reals
 from fedextend.effects import arms
-from fedextend.effects.parts import Contrast, Estimate, Interval, SiteContrast
+from fedextend.effects.parts import (
+    MOST_SCARCE,
+    Balance,
+    Contrast,
+    Estimate,
+    Interval,
+    RandomEffects,
+    SiteContrast,
+)
 from fedextend.effects.sensitivity import robustness_value
+from fedextend.errors import SchemaError
 from fedextend.federation.federation import Federation
 from fedextend.federation.refusals import among_the_willing
 from fedextend.federation.rounds import Task
 from fedextend.figures import round_number
 from fedextend.models.design import Design
-from fedextend.models.fitting import Fit, fit_of
+from fedextend.models.fitting import Fit, reweighted
 from fedextend.models.inference import Errors, errors_of
 from fedextend.models.model import Model
+from fedextend.models.propensities import PairFit, weights_for
+from fedextend.models.scores import ScoreTotals, read_scores
+from fedextend.models.selection import best_fit, side_by_side
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.stats import covariance, curves, newton
 from fedextend.stats.covariance import Allowance
+from fedextend.stats.random_effects import paule_mandel
 
 # The points of a curved exposure that are compared with its mean, in standard deviations.
 _CURVE_POINTS = (-1.0, 1.0)
+_FEWEST_RANDOM_SITES = 3
 # The field of a `Contrast` that holds a slope.
 _FIELDS = {
     "mean difference": "difference",
@@ -51,35 +67,108 @@ class Fitted(NamedTuple):
 def by_regression(
     federation: Federation,
     model: Model,
+    aim: str | None,
     per_site: bool = False,
     described: bool = True,
     near: Fit | None = None,
 ) -> Task[Fitted]:
-    """The exposure is the model's first predictor.
+    """The exposure is the model's first predictor. `aim` is the target that was asked for.
+
+    A regression that is weighted by the propensity, and averaged over the target, is right if either
+    model is (Robins et al., 2007). It gives the means and risks. The model's own ratio is that of
+    the plain fit where the target is everyone, and else of the weighted one.
 
     Unless `described`, nothing is asked for but what the contrasts need: no arms, no survival
     curves and no tests. A fit that is `near` this one saves steps.
     """
-    fit = yield from fit_of(federation, model, near)
-    design, exposed = fit.design, fit.design.exposed
-    within = described and design.model.site_intercepts
+    plain, pairs = yield from best_fit(federation, model, aim is not None, near)
+    design, family = plain.design, plain.design.family
+    scarce_share = max((pair.scarce_share for pair in pairs), default=None)
+    target = _target(design, aim, pairs)
     has_arms = described and design.terms[0].level is not None
-    life_tables = arms.life_tables(fit) if has_arms else []
+    life_tables = arms.life_tables(plain) if has_arms else []
+    weighted, more = plain, []
+    if pairs:
+        propensity = weights_for(design, pairs, target)
+        if target != "all" or family.is_least_squares or family.gives_risks:
+            weighted = yield from reweighted(plain, propensity)
+        elif described:
+            unfitted = replace(design, propensity=propensity)
+            more = [unfitted.query(queries.Scores, plain.coefficients, balance=True)]
+    conditional = plain if target == "all" else weighted
+    tasks = [_read(weighted, described, conditional is weighted, life_tables, more)]
+    if conditional is not weighted and (described or family.gives_risks):
+        tasks.append(_read(conditional, described, True, [], [], with_arms=False))
+    found = yield from side_by_side(tasks)
+    averaged, of_model = found[0], found[-1]
+    contrasts = averaged.estimate.contrasts
+    if family.gives_risks:
+        odds = {each.level: each.odds_ratio for each in of_model.estimate.contrasts}
+        contrasts = tuple(
+            msgspec.structs.replace(c, odds_ratio=odds.get(c.level)) for c in contrasts
+        )
+    asks_sites = per_site and described and design.model.site_intercepts
+    estimate = msgspec.structs.replace(
+        of_model.estimate,
+        contrasts=contrasts,
+        arms=averaged.estimate.arms,
+        balance=averaged.estimate.balance,
+        by_site=(yield from _by_site(conditional.design)) if asks_sites else (),
+        target=target,
+        doubly_robust=weighted is not plain,
+        scarce_share=scarce_share,
+    )
+    return (of_model if family.gives_risks else averaged)._replace(estimate=estimate, fit=plain)
+
+
+def _target(design: Design, aim: Any, pairs: list[PairFit]) -> queries.Target:
+    if aim in ("exposed", "overlap") and not pairs:
+        raise SchemaError(
+            f"The target {aim!r} needs a propensity, and {design.terms[0].variable!r} has no two "
+            "levels with people enough for one. Merge levels, or leave the target out."
+        )
+    if aim == "auto":
+        return "overlap" if any(pair.scarce_share > MOST_SCARCE for pair in pairs) else "all"
+    return aim or "all"
+
+
+def _read(
+    fit: Fit,
+    described: bool,
+    tested: bool,
+    life_tables: list[queries.LifeTable],
+    more: list[queries.Scores],
+    with_arms: bool = True,
+) -> Task[Fitted]:
+    """One round for the figures of a fit. If `tested`, its sites are compared. `more` may ask for
+    the balance under weights that the fit does not have.
+    """
+    design, exposed = fit.design, fit.design.exposed
+    federation, model = design.federation, design.model
+    within = described and tested and model.site_intercepts
+    has_arms = described and with_arms and design.terms[0].level is not None
     errors = yield from errors_of(
-        fit, life_tables, described, products=True, interaction=within, arms=has_arms
+        fit,
+        [*more, *life_tables],
+        described,
+        corrected=not design.has_model_errors,
+        products=True,
+        interaction=within,
+        arms=has_arms,
+        balance=design.propensity is not None,
+        between_sites=within and len(federation.roster) >= _FEWEST_RANDOM_SITES,
     )
     scores, step = errors.scores, errors.scores.step
+    balanced = read_scores(more[0], errors.more.pop(0)) if more else scores
+    population = scores.population or design.rows
     allowance = errors.allowance or _allowance_for_rows(design, design.rows, design.dof)
     meat = step.information if design.has_model_errors else scores.meat
     # A curved exposure is compared by its mean slope over the rows.
     compared = scores.slopes[None] / design.rows if len(scores.slopes) else np.eye(exposed)
-    figures = covariance.contrasts(
-        fit.coefficients, step, meat, scores.risks, compared, design.rows
-    )
+    figures = covariance.contrasts(fit.coefficients, step, meat, scores.risks, compared, population)
     slopes = (fit.coefficients + step.move())[:exposed]
     spread = step.sandwich(meat[: design.width, : design.width])[:exposed, :exposed]
     pvalue, i_squared = _heterogeneity(design, errors, spread) if within else (None, None)
-    by_site = (yield from _by_site(design)) if per_site and within else ()
     estimate = Estimate(
         tuple(federation.schema.names[column] for column in model.predictors[1:]),
         design.rows,
@@ -87,20 +176,51 @@ def by_regression(
         tuple(_contrasts(design, figures, allowance)),
         pvalue,
         i_squared,
-        by_site,
         clusters=design.clusters if design.is_clustered else None,
         compares_sites=design.compares_sites,
         weighted=federation.schema.is_weighted,
         curved=design.variables(term.is_curved for term in design.terms),
         along_curve=tuple(_along_curve(design, slopes, spread, allowance)),
-        arms=arms.read(design, scores.arms, life_tables, errors.more) if has_arms else (),
+        arms=arms.read(design, scores.arms, population, life_tables, errors.more)
+        if has_arms
+        else (),
         event_share=_event_share(design),
         robustness_value=_robustness(design, step, slopes, compared[0]),
+        balance=tuple(_balance(design, balanced.balance)),
+        random_effects=_random_effects(design, scores),
+        imputed=design.margins.imputed,
     )
     units = design.units[: len(compared)]
     scaled = compared * (units * allowance.widening[: len(compared)])[:, None]
     dof = allowance.dof[:exposed].min()
     return Fitted(estimate, fit, figures[:, 0, 0] * units, scaled @ spread @ scaled.T, dof)
+
+
+def _balance(design: Design, totals: Reals) -> Iterator[Balance]:
+    """A difference of means over the root of the two arms' mean variance, before any weighting."""
+    if not len(totals):
+        return
+    plain, squares, weighted = (totals[..., 1:] / totals[..., :1]).transpose(1, 0, 2)
+    variances = np.maximum(squares - plain**2, 1e-12)
+    for arm, exposed in enumerate(design.terms[: design.exposed], 1):
+        spreads = np.sqrt((variances[arm] + variances[0]) / 2)
+        before, after = ((means[arm] - means[0]) / spreads for means in (plain, weighted))
+        for place, term in list(enumerate(design.terms))[design.exposed :]:
+            yield Balance(term.name, exposed.level, float(before[place]), float(after[place]))
+
+
+def _random_effects(design: Design, scores: ScoreTotals) -> RandomEffects | None:
+    """Of the first comparison. The prediction has the variance τ² plus that of the mean."""
+    sites = scores.estimating_sites
+    if sites < _FEWEST_RANDOM_SITES:
+        return None
+    mean, error, tau = paule_mandel(queries.BETWEEN_VARIANCES, scores.between_sites, sites)
+    unit, is_ratio = float(design.units[0]), not design.family.is_least_squares
+    of_mean, of_site = (
+        Interval.around(mean, spread, stats.norm, unit, is_ratio).points
+        for spread in (error, float(np.hypot(error, tau)))
+    )
+    return RandomEffects(of_mean[0], of_mean[1:], of_site[1:], tau * unit, sites)
 
 
 def _event_share(design: Design) -> float | None:
@@ -179,7 +299,7 @@ def _heterogeneity(
         return None, None
     whole, explained = errors.scores.interaction
     statistic = newton.interaction_statistic(whole, explained, exposed)
-    if errors.allowance or design.family.is_count:
+    if not design.follows_likelihood or design.family.is_count:
         # The likelihood misjudges these rows, by about as much as it does the slopes' variance.
         by_model = np.diag(newton.Step.of(whole).bread)[:exposed]
         widening = errors.allowance.widening[:exposed] if errors.allowance else 1

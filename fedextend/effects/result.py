@@ -8,7 +8,7 @@ import pandas as pd
 
 from fedextend.caveats import caveat_table
 from fedextend.effects import wording
-from fedextend.effects.parts import UNKNOWN, Arm, CurvePoint, Interval
+from fedextend.effects.parts import UNKNOWN, Arm, Balance, CurvePoint, Interval
 from fedextend.effects.record import EffectRecord
 from fedextend.figures import number
 
@@ -41,7 +41,16 @@ class Effect(EffectRecord, frozen=True):
     odds_ratio, odds_ratio_ci, risk_ratio, risk_ratio_ci
         For a binary outcome. The odds ratio is conditional on the adjustment set and the site.
     n : int
-        The complete rows that were used.
+        The rows that were used, imputed ones included.
+    target : {"all", "exposed", "overlap"}
+        Whose effect this is: everyone's, the exposed people's, or that of the people who could
+        have had either level.
+    balance : DataFrame
+        Each `term`'s standardised difference between a `level` and the reference, `before` and
+        `after` weighting by the propensity. It is empty if no propensity was fitted.
+    random_effects
+        With three sites or more: the `estimate` and `ci` of the mean over a population of sites,
+        the `prediction` for one more, and `tau`. They are of the model's mean difference or ratio.
     adjusted_for : list of str
         Besides the site.
     heterogeneity_pvalue, i_squared : float
@@ -92,6 +101,11 @@ class Effect(EffectRecord, frozen=True):
     def arms(self) -> pd.DataFrame:
         rows = [msgspec.structs.astuple(arm)[:-1] for arm in self._only.arms]
         return pd.DataFrame(rows, columns=Arm.__struct_fields__[:-1]).astype({"adjusted": float})
+
+    @property
+    def balance(self) -> pd.DataFrame:
+        rows = map(msgspec.structs.astuple, self._only.balance)
+        return pd.DataFrame(rows, columns=Balance.__struct_fields__)
 
     @property
     def curves(self) -> pd.DataFrame:

@@ -57,14 +57,21 @@ def subgroups_of(whole: Fitted, by: str) -> tuple[tuple[Subgroup, ...], float | 
 
 
 def _within(whole: Fitted, by: int, code: int, log: list[Caveat]) -> Task[Fitted | FedExtendError]:
-    """It keeps the sites, the family and the reference of the fit to all rows."""
+    """It keeps the sites, the family, the curves, the target and the reference of the fit to all rows."""
     design, model = whole.design, whole.design.model
     reference, references = design.terms[0].reference, {}
     if reference is not None:
         references[model.predictors[0]] = design.margins.of[1].column.levels.index(reference)
     predictors = tuple(column for column in model.predictors if column != by)
     model = replace(model, predictors=predictors, references=references, subgroup=(by, code))
-    task = by_regression(design.federation.noting(log), model, described=False, near=whole.fit)
+    if imputation := model.imputation:
+        # The imputation model has one effect for all, and would draw the subgroups' together.
+        observed = (*imputation.needed, by)
+        shares = {c: share for c, share in imputation.shares.items() if c not in observed}
+        model = replace(model, imputation=msgspec.structs.replace(imputation, shares=shares))
+    aim = whole.estimate.target if whole.estimate.doubly_robust else None
+    model = replace(model, seeks_curves=False)
+    task = by_regression(design.federation.noting(log), model, aim, described=False, near=whole.fit)
     part = yield from attempt(task)
     if isinstance(part, Fitted) and part.design.family is not design.family:
         return SchemaError("There the exposure varies only between sites.")

@@ -7,10 +7,11 @@ from typing import Any
 
 from fedextend import catalogue
 from fedextend.caveats import of_kind
-from fedextend.effects.parts import Arm, Contrast, Estimate, Leaning
+from fedextend.effects.parts import MOST_SCARCE, Arm, Contrast, Estimate, Leaning
 from fedextend.effects.record import EffectRecord
 from fedextend.errors import counted, listed
 from fedextend.figures import number, round_number
+from fedextend.models.regression import rows_in_words
 from fedextend.protocol.codebook import Caption
 
 # For each measure: what describes an arm, and what a slope is.
@@ -22,12 +23,24 @@ OF_AN_ARM = {
     "hazard ratio": "rate",
 }
 _OF_A_SLOPE = {"risk difference": "odds ratio"}
+_TARGETS = {
+    "all": "over everyone",
+    "exposed": "among the exposed",
+    "overlap": "among those who could have had either level (the overlap)",
+}
+# The p-value under which the text leads with the mean over sites.
+_CLEARLY_DIFFERS = 0.01
 _MOST_CURVE_POINTS = 6
 _MOST_QUESTIONS = 4
 
 
 def sentences(effect: EffectRecord) -> list[str]:
-    lines = [f"Effect of {_name(effect, effect.exposure)} on {_outcome(effect)}", effect.reason]
+    heading = f"Effect of {_name(effect, effect.exposure)} on {_outcome(effect)}"
+    if effect.status == "estimated" and (
+        effect.target != "all" or effect.estimates[0].doubly_robust
+    ):
+        heading += f", {_TARGETS[effect.target]}"
+    lines = [heading, effect.reason]
     for estimate in effect.estimates:
         lines += _of_estimate(effect, estimate)
     lines += [*_of_subgroups(effect), *_between_subgroups(effect)]
@@ -41,7 +54,15 @@ def beside_figures(effect: EffectRecord) -> list[str]:
     lines = [effect.reason]
     for estimate in effect.estimates:
         if not estimate.by_graph:
-            lines.append(" ".join([_basis(effect, estimate), *_beyond_contrasts(effect, estimate)]))
+            lines.append(
+                " ".join(
+                    [
+                        _basis(effect, estimate),
+                        *_over_sites(effect, estimate),
+                        *_beyond_contrasts(effect, estimate),
+                    ]
+                )
+            )
         if _counts_clusters(estimate):
             lines.append("At each level of the exposure, n is clusters.")
     lines += [*_between_subgroups(effect), *_questions(effect), _about_hidden_causes(effect)]
@@ -93,15 +114,30 @@ def _of_estimate(effect: EffectRecord, estimate: Estimate) -> Iterator[str]:
     if estimate.by_graph:
         yield f"If {estimate.assuming}: no effect." if estimate.assuming else ""
         return
-    yield _basis(effect, estimate)
     settled = effect.status == "estimated"
+    over_sites = list(_over_sites(effect, estimate))
+    yield from over_sites if settled else [_basis(effect, estimate)]
+    start = "Over this study's own people, the" if settled and over_sites else "The"
     for contrast in estimate.contrasts:
-        yield f"The {_figures(effect, contrast)}"
+        yield f"{start} {_figures(effect, contrast)}"
         if settled and contrast is estimate.contrasts[0]:
             yield from _over_graphs(effect)
     if settled:
         yield from (_of_arm(effect, estimate, arm) for arm in estimate.arms)
+        yield _basis(effect, estimate)
     yield from _beyond_contrasts(effect, estimate)
+
+
+def _over_sites(effect: EffectRecord, estimate: Estimate) -> Iterator[str]:
+    found, pvalue = estimate.random_effects, estimate.heterogeneity_pvalue
+    if found and pvalue is not None and pvalue < _CLEARLY_DIFFERS:
+        ci, prediction = (" to ".join(map(number, ends)) for ends in (found.ci, found.prediction))
+        yield (
+            f"The effect clearly differs by site. Over sites like these {found.sites}, the mean "
+            f"{_OF_A_SLOPE.get(effect.measure, 'difference' if effect.measure == 'mean difference' else effect.measure)}, "
+            f"{_comparison(effect, estimate.contrasts[0])}, is {number(found.estimate)} (95% CI "
+            f"{ci}). At another such site, expect {prediction}."
+        )
 
 
 def _beyond_contrasts(effect: EffectRecord, estimate: Estimate) -> Iterator[str]:
@@ -127,9 +163,21 @@ def _basis(effect: EffectRecord, estimate: Estimate) -> str:
     if not estimate.compares_sites:
         shown = f"{shown} and the site" if shown else "the site"
     start = f"If {estimate.assuming}: adjusted" if estimate.assuming else "Adjusted"
-    rows = f"{estimate.n:,} {'weighted ' if estimate.weighted else ''}complete rows"
+    rows = rows_in_words(estimate.n, estimate.imputed, "weighted " if estimate.weighted else "")
     sites = counted(len(estimate.sites), "site")
     text = f"{start} for {shown or 'nothing'}, from {rows} at {sites}."
+    if estimate.doubly_robust and estimate.balance:
+        before, after = (
+            max(abs(getattr(b, when)) for b in estimate.balance) for when in ("before", "after")
+        )
+        text += f" Propensity weights take the largest standardised difference from {before:.2f} to {after:.2f}."
+    if (estimate.scarce_share or 0) > MOST_SCARCE:
+        fate = (
+            "so the figures for them are extrapolated"
+            if estimate.target == "all"
+            else f"so the effect is that {_TARGETS[estimate.target]}"
+        )
+        text += f" About {estimate.scarce_share:.0%} of the rows could hardly have had one of the levels, {fate}."
     if estimate.compares_sites:
         return f"{text} Sites are compared, with errors clustered on the site."
     if estimate.clusters:
@@ -141,11 +189,16 @@ def _figures(effect: EffectRecord, contrast: Contrast) -> str:
     named = (("Odds ratio", contrast.odds_ratio), ("Risk ratio", contrast.risk_ratio))
     ratios = "".join(f" {name} {ratio}." for name, ratio in named if ratio and contrast.difference)
     main = contrast.main
-    comparison = contrast.comparison
-    if contrast.level is not None and effect.reference is not None:
-        both = (_level(effect, effect.exposure, x) for x in (contrast.level, effect.reference))
-        comparison = " against ".join(both)
-    return f"{effect.measure}, {comparison}, is {main}, {_p(main.pvalue)}.{ratios}"
+    return (
+        f"{effect.measure}, {_comparison(effect, contrast)}, is {main}, {_p(main.pvalue)}.{ratios}"
+    )
+
+
+def _comparison(effect: EffectRecord, contrast: Contrast) -> str:
+    if contrast.level is None or effect.reference is None:
+        return contrast.comparison
+    both = (_level(effect, effect.exposure, x) for x in (contrast.level, effect.reference))
+    return " against ".join(both)
 
 
 def _with(effect: EffectRecord, arm: Arm) -> str:

@@ -37,6 +37,7 @@ class Design:
     grades: tuple[int, ...]
     # Whether each site is one cluster.
     compares_sites: bool
+    propensity: queries.Propensity | None = None
 
     @property
     def federation(self) -> Federation:
@@ -94,9 +95,14 @@ class Design:
         return not (self.is_clustered or self.federation.schema.is_weighted)
 
     @property
+    def follows_likelihood(self) -> bool:
+        """Whether the rows are alike, and neither imputed nor weighted by a propensity."""
+        return self.rows_are_alike and not (self.margins.imputed or self.propensity)
+
+    @property
     def has_model_errors(self) -> bool:
         """Whether an effect takes its errors from the likelihood, and not from a sandwich."""
-        return self.family.has_baseline and self.rows_are_alike
+        return self.family.has_baseline and self.follows_likelihood
 
     @property
     def outcome_unit(self) -> float:
@@ -152,7 +158,13 @@ class Design:
             "cluster_size": self.rows / self.clusters,
             "one_cluster": self.compares_sites,
         }
-        rows = queries.Rows(terms, subgroup=model.subgroup, weight_unit=self.margins.mean_weight)
+        rows = queries.Rows(
+            terms,
+            subgroup=model.subgroup,
+            weight_unit=self.margins.mean_weight,
+            imputation=model.imputation,
+            propensity=self.propensity,
+        )
         extra_terms = sum(term.is_curved for term in self.terms) + self.width - self.n_slopes
         return kind(queries.padded([model.columns]), rows, extra_terms, **fields | more)
 
@@ -278,11 +290,17 @@ def _note_lost_rows(design: Design) -> None:
         survival = design.federation.schema.outcomes.get(design.model.outcome)
         outcome, *others = (margin.column for margin in margins.of)
         read = [*(survival.columns if survival else [outcome]), *others]
-        gappy = tuple(column.name for column in read if column.has_gaps)
-        text = (
-            f"{margins.dropped:,} of {everyone:,} rows have a missing value in {listed(gappy)} and "
-            "are not used. That biases the fit if being missing depends on the outcome."
-        )
+        drawn = design.model.imputation.shares if design.model.imputation else {}
+        names = {design.federation.schema.names[column] for column in drawn}
+        gappy = tuple(c.name for c in read if c.has_gaps and c.name not in names)
+        text = f"{margins.dropped:,} of {everyone:,} rows have a missing value in {listed(gappy)}"
+        if design.model.wants_all_rows:
+            raise SchemaError(
+                f"{text}. Imputing them needs the sites' summary, which these do not give. Use "
+                'aggregation="masked", or have the stewards allow the summary. If being missing '
+                "does not depend on the outcome, complete_rows=True (--complete-rows) does without."
+            )
+        text += " and are not used. That biases the fit if being missing depends on the outcome."
         design.federation.notes.add(catalogue.INCOMPLETE_ROWS(text, gappy))
     name, varies_at = margins.of[1].column.name, margins.of[1].varies_at
     if design.model.has_exposure and varies_at and 2 * varies_at < sites:

@@ -11,10 +11,8 @@ from fedextend import catalogue
 from fedextend.arrays import Flags, Reals
 from fedextend.caveats import of_kind
 from fedextend.errors import SchemaError, listed
-from fedextend.federation.federation import Federation
 from fedextend.federation.rounds import Ask, Task
-from fedextend.models.design import Design, design_of
-from fedextend.models.model import Model
+from fedextend.models.design import Design
 from fedextend.models.scores import read_scores
 from fedextend.protocol import queries
 from fedextend.stats import newton
@@ -22,6 +20,8 @@ from fedextend.stats import newton
 _NEARLY_COLLINEAR = 1e-4
 # Of the residuals' spread over the outcome's.
 _EXACT_FIT = 1e-11
+# It leaves about four digits, and saves a round.
+_SMALL_WEIGHTED_STEP = 0.02
 
 
 class Fit(NamedTuple):
@@ -34,22 +34,48 @@ class Fit(NamedTuple):
     information: Reals
 
 
-def fit_of(federation: Federation, model: Model, near: Fit | None = None) -> Task[Fit]:
+class RedundantTermsError(Exception):
+    """Some covariates repeat others. The `design` without them adjusts for just as much."""
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+
+
+def fit_of(design: Design, near: Fit | None = None) -> Task[Fit]:
     """Starting from the slopes that it shares with a `near` fit saves a step or two."""
-    design = yield from design_of(federation, model)
     _note_constant_numbers(design)
     start = design.start()
     if near and not (design.family.is_least_squares or near.infinite.any()):
-        slopes = {
-            t.name: b / t.scale for t, b in zip(near.design.terms, near.coefficients, strict=False)
-        }
-        start[: len(design.terms)] = [slopes.get(t.name, 0) * t.scale for t in design.terms]
+        start[: len(design.terms)] = carried_over(near.design, near.coefficients, design)
     first = yield from _step_at(design, start)
+    _check_redundancy(design, first.information)
     _check_collinearity(design, first)
     if design.family.is_least_squares:
         return (yield from _least_squares(design, first.move()))
+    return (yield from _climbed(design, start, first, newton.SMALL_STEP))
+
+
+def carried_over(old: Design, coefficients: Reals, new: Design) -> list[float]:
+    """The slopes of one design as a start for another. A term that is new starts at zero."""
+    slopes = {t.name: b / t.scale for t, b in zip(old.terms, coefficients, strict=False)}
+    return [slopes.get(term.name, 0) * term.scale for term in new.terms]
+
+
+def reweighted(fit: Fit, propensity: queries.Propensity) -> Task[Fit]:
+    """The same model under propensity weights."""
+    design = dataclasses.replace(fit.design, propensity=propensity)
+    if design.family.is_least_squares:
+        return (yield from _least_squares(design, fit.coefficients))
+    start = design.start() if fit.infinite.any() else fit.coefficients
+    first = yield from _step_at(design, start)
+    return (yield from _climbed(design, start, first, _SMALL_WEIGHTED_STEP))
+
+
+def _climbed(design: Design, start: Reals, first: newton.Step, small: float) -> Task[Fit]:
     jumps = design.query(queries.Scores, start).jumps
-    best = yield from newton.climb(partial(_step_at, design), start, first, design.rows, jumps)
+    best = yield from newton.climb(
+        partial(_step_at, design), start, first, design.rows, jumps, small
+    )
     if best.outcome == "stopped":
         raise SchemaError(
             f"The model of {design.outcome!r} did not converge in {newton.MOST_STEPS} steps. "
@@ -97,6 +123,16 @@ def _least_squares(design: Design, coefficients: Reals) -> Task[Fit]:
         f"{causes} give {design.outcome!r} exactly, so there is no error to estimate. Leave out "
         "the columns that it comes from."
     )
+
+
+def _check_redundancy(design: Design, information: Reals) -> None:
+    """As when one column is a grouping of another. Only an effect can do without their slopes."""
+    if not (design.exposed and newton.collinear_terms(information).any()):
+        return
+    covariates = newton.independent_terms(information, range(design.exposed, len(design.terms)))
+    terms = (*design.terms[: design.exposed], *(design.terms[place] for place in covariates))
+    if len(terms) < len(design.terms):
+        raise RedundantTermsError(dataclasses.replace(design, terms=terms))
 
 
 def _check_collinearity(design: Design, first: newton.Step) -> None:

@@ -16,50 +16,59 @@ from fedextend.models.fitting import Fit
 from fedextend.models.scores import ScoreTotals, read_scores
 from fedextend.protocol import queries
 from fedextend.stats import covariance
-from fedextend.stats.covariance import LEAST_DOF, Allowance
-from fedextend.stats.curves import CURVED_DEGREES
+from fedextend.stats.covariance import Allowance
 
-# Each is shared among a model's tests of that kind.
-_CLEAR_MISFIT = 0.001
+# It is shared among a model's variables.
 _CLEAR_DRIFT = 0.05
-_MOST_TESTED_NUMBERS = 50
 # Degrees of freedom under which an error is rough.
 _FEW_DOF = 10
 
 
 class Errors(NamedTuple):
     scores: ScoreTotals
-    # With clusters or weights.
+    # None if it was not asked for.
     allowance: Allowance | None
     # The answers to the caller's further queries.
     more: list[Integers]
 
 
 def errors_of(
-    fit: Fit, more: Sequence[queries.Query] = (), checked: bool = True, **sections: bool
+    fit: Fit,
+    more: Sequence[queries.Query] = (),
+    checked: bool = True,
+    corrected: bool = True,
+    **sections: bool,
 ) -> Task[Errors]:
-    """`sections` are those of `queries.Scores`. If `checked`, a misfit gets a caveat."""
+    """`sections` are those of `queries.Scores`.
+
+    If `checked`, hazards that are not proportional get a caveat. If `corrected`, there is an
+    allowance for leverage.
+    """
     design, bread = fit.design, None
-    if not design.rows_are_alike:
+    if corrected:
         bread = np.linalg.inv(fit.information)[: design.n_slopes, : design.n_slopes]
     query = design.query(queries.Scores, fit.coefficients, leverages=bread, **sections)
-    checks = _checks(fit) if checked else []
+    checked = checked and design.family.has_baseline and not fit.infinite.any()
+    checks = [design.query(queries.Scores, fit.coefficients, added="drift")] if checked else []
     total, *answers = yield Ask(design.federation, [query, *checks, *more])
     scores = read_scores(query, total)
-    allowance = None if design.rows_are_alike else _allowance(fit, scores.leverages)
     for check in checks:
-        note = _note_drift if check.added == "drift" else _note_misfit
-        note(design, check, answers.pop(0))
-    return Errors(scores, allowance, answers)
+        _note_drift(design, check, answers.pop(0))
+    return Errors(scores, _allowance(fit, scores.leverages) if corrected else None, answers)
 
 
 def _allowance(fit: Fit, leverages: Reals) -> Allowance:
     design = fit.design
     allowance = covariance.allowance_for_clusters(leverages)
+    if design.rows_are_alike:
+        return allowance
     wanted = slice(design.exposed or len(design.terms))
     dofs = np.where(fit.infinite[wanted], np.inf, allowance.dof[wanted])
     units = "sites" if design.compares_sites else "clusters" if design.is_clustered else "rows"
-    guessed, rough = design.variables(dofs < LEAST_DOF), design.variables(dofs < _FEW_DOF)
+    guessed, rough = (
+        design.variables(allowance.is_a_guess[wanted]),
+        design.variables(dofs < _FEW_DOF),
+    )
     if design.exposed and guessed:
         raise SchemaError(
             f"The effect of {listed(guessed)} rests on too few {units} for its error to "
@@ -74,39 +83,13 @@ def _allowance(fit: Fit, leverages: Reals) -> Allowance:
     return allowance
 
 
-def _checks(fit: Fit) -> list[queries.Scores]:
-    design = fit.design
-    if fit.infinite.any():
-        return []
-    curves = design.query(queries.Scores, fit.coefficients, added="curves")
-    checks = [curves] if 0 < len(curves.straight) <= _MOST_TESTED_NUMBERS else []
-    if design.family.has_baseline:
-        checks.append(design.query(queries.Scores, fit.coefficients, added="drift"))
-    return checks
-
-
-def _failing(
-    query: queries.Scores, answer: Integers, widths: dict[str, int], level: float
-) -> dict[str, float]:
-    """The variables whose added terms are needed, with their p-values."""
-    scores = read_scores(query, answer)
-    pvalues = covariance.score_pvalues(scores.step, scores.meat, [*widths.values()])
-    return {name: p for name, p in zip(widths, pvalues, strict=True) if p < level / len(widths)}
-
-
-def _note_misfit(design: Design, query: queries.Scores, answer: Integers) -> None:
-    widths = {design.terms[term].variable: len(CURVED_DEGREES) for term in query.straight}
-    for name in _failing(query, answer, widths, _CLEAR_MISFIT):
-        text = (
-            f"A straight line in {name!r} clearly misfits {design.outcome!r} (p < "
-            f"{_CLEAR_MISFIT}), which can bias the estimates. Use curved=[{name!r}] (--curved)."
-        )
-        design.federation.notes.add(catalogue.MISFIT(text, (name, design.outcome)))
-
-
 def _note_drift(design: Design, query: queries.Scores, answer: Integers) -> None:
     widths = Counter(term.variable for term in design.terms[: query.n_added])
-    for name, pvalue in _failing(query, answer, widths, _CLEAR_DRIFT).items():
+    step, meat, *_ = read_scores(query, answer)
+    pvalues = covariance.score_pvalues(step, meat, [*widths.values()])
+    for name, pvalue in zip(widths, pvalues, strict=True):
+        if pvalue >= _CLEAR_DRIFT / len(widths):
+            continue
         text = (
             f"The hazards of {design.outcome!r} are not proportional in {name!r} (p = "
             f"{number(pvalue, 2)}): its hazard ratio changes with time, and the estimate is an "

@@ -62,6 +62,8 @@ class ModelMargins(NamedTuple):
     # The people with an event of a survival outcome.
     events: int
     mean_weight: float
+    # Of the rows, those that are complete only by imputation.
+    imputed: int
 
 
 def margins_of(federation: Federation, model: Model) -> Task[ModelMargins]:
@@ -69,7 +71,7 @@ def margins_of(federation: Federation, model: Model) -> Task[ModelMargins]:
     schema, extra_terms = federation.schema, len(CURVED_DEGREES) * len(model.curved)
     if model.family.has_thresholds:
         extra_terms += max(int(schema.levels[model.outcome]) - 2, 0)
-    rows = queries.Rows(subgroup=model.subgroup)
+    rows = queries.Rows(subgroup=model.subgroup, imputation=model.imputation)
     query = queries.ModelMargins(queries.padded([model.columns]), rows, extra_terms)
     names = listed(schema.names[column] for column in (model.outcome, *model.predictors))
     advice = (
@@ -77,8 +79,8 @@ def margins_of(federation: Federation, model: Model) -> Task[ModelMargins]:
         "lacks one of those, choose a model without it (for an effect, with adjust_for)."
     )
     federation, (answer,) = yield from among_the_large_enough(federation, [query], lambda _: advice)
-    head, *of_columns, mass = np.split(answer, np.cumsum([4, *query.column_sizes(schema)]))
-    eligible, complete, people, events = head.tolist()
+    head, *of_columns, mass = np.split(answer, np.cumsum([5, *query.column_sizes(schema)]))
+    eligible, complete, people, events, imputed = head.tolist()
     margins = []
     for index, total in zip(model.columns, of_columns, strict=True):
         column = schema.columns[index]
@@ -86,4 +88,6 @@ def margins_of(federation: Federation, model: Model) -> Task[ModelMargins]:
         margins.append(Margin(column, complete, sums, of_levels, int(total[0])))
     mean_weight = float(from_wide(mass) / complete) if len(mass) else 1.0
     dropped = eligible - complete
-    return ModelMargins(federation, margins, complete, dropped, people, events, mean_weight)
+    return ModelMargins(
+        federation, margins, complete, dropped, people, events, mean_weight, imputed
+    )

@@ -28,6 +28,11 @@ class Model:
     person_time: int | None = None
     # A column and the code of a level, if only those rows count.
     subgroup: tuple[int, int] | None = None
+    # Whether a straight line that clearly misfits is refitted as a curve.
+    seeks_curves: bool = False
+    # Whether incomplete rows were meant to count, and how their values are drawn if they can be.
+    wants_all_rows: bool = False
+    imputation: queries.Imputation | None = None
 
     @property
     def columns(self) -> tuple[int, ...]:
@@ -78,7 +83,15 @@ def model_of(
             raise OptionError(f"reference names {name!r}, which is not among the predictors.")
         references[column] = _code_of(schema.columns[column], level)
     return Model(
-        first, tuple(others), chosen, site_intercepts, has_exposure, bent, references, time
+        first,
+        tuple(others),
+        chosen,
+        site_intercepts,
+        has_exposure,
+        bent,
+        references,
+        time,
+        seeks_curves=curved is None or bool(bent),
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from fedextend import catalogue, options
+from fedextend import options
 from fedextend.arrays import Reals
 from fedextend.caveats import Caveat, caveat_table
 from fedextend.errors import OptionError, counted
@@ -17,10 +17,12 @@ from fedextend.federation.federation import Federation
 from fedextend.federation.rounds import alone
 from fedextend.figures import number
 from fedextend.models.design import Design
-from fedextend.models.fitting import Fit, fit_of
+from fedextend.models.fitting import Fit
+from fedextend.models.imputation import imputing
 from fedextend.models.inference import errors_of
 from fedextend.models.model import as_names, model_of
 from fedextend.models.noting import collecting_caveats, keep_caveats_on
+from fedextend.models.selection import best_fit
 from fedextend.opening.federating import Tables
 from fedextend.protocol.spelling import Label
 from fedextend.stats.covariance import Allowance
@@ -28,8 +30,6 @@ from fedextend.stats.families import FAMILIES
 from fedextend.stats.newton import Step
 
 _in_a_table = partial(number, digits=4)
-# Of the deviance over its degrees of freedom.
-_OVERDISPERSED = 1.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,10 +42,10 @@ class Regression:
         By term, such as "age" or "sex[T.M]". Site intercepts stay at the sites. With clusters or
         weights `bse` is the plain sandwich, and p-values and intervals correct it for their number.
     n, nobs : int
-        The complete rows, which were used. `n_dropped` counts the others.
+        The rows that were used, of which `n_imputed` lacked a value. `n_dropped` counts the others.
     df_resid : int
     family, outcome : str
-    errors : {"model", "sandwich", "clustered"}
+    errors : {"robust", "model", "sandwich", "clustered"}
     event : str or None
         The values of the outcome whose odds or hazard is modelled.
     references : dict
@@ -71,6 +71,7 @@ class Regression:
     references: dict[str, Label | None]
     n_clusters: int | None
     allowance: Allowance | None
+    n_imputed: int
 
     @property
     def nobs(self) -> int:
@@ -122,8 +123,8 @@ class Regression:
         intercepts = f"{level} for each site" if self.site_intercepts else "one intercept"
         clusters = f" ({counted(self.n_clusters, 'cluster')})" if self.n_clusters else ""
         text = (
-            f"{self.family.capitalize()} regression of {self.outcome!r} on {self.n:,} complete "
-            f"rows at {counted(len(self.sites), 'site')}, with {intercepts} and "
+            f"{self.family.capitalize()} regression of {self.outcome!r} on {rows_in_words(self.n, self.n_imputed)} "
+            f"at {counted(len(self.sites), 'site')}, with {intercepts} and "
             f"{self.errors} errors{clusters}."
         )
         if family.has_thresholds:
@@ -143,6 +144,13 @@ class Regression:
         return f"<div><p><b>{html.escape(self._heading())}</b></p>{table}{caveats}</div>"
 
 
+def rows_in_words(rows: int, imputed: int, kind: str = "") -> str:
+    """The rows that a fit rests on."""
+    if imputed:
+        return f"{rows:,} {kind}rows ({imputed:,} with imputed values)"
+    return f"{rows:,} {kind}complete rows"
+
+
 def regress(
     fed: Federation | Tables,
     outcome: str,
@@ -150,12 +158,13 @@ def regress(
     family: str = "auto",
     *,
     site_intercepts: bool = True,
-    errors: str = "model",
+    errors: str = "robust",
     person_time: str | None = None,
     curved: Sequence[str] | str | None = None,
     reference: Mapping[str, object] | None = None,
+    complete_rows: bool = False,
 ) -> Regression:
-    """Fit a regression to the complete rows of all sites, as if they were pooled.
+    """Fit a regression to the rows of all sites, as if they were pooled.
 
     Parameters
     ----------
@@ -168,15 +177,19 @@ def regress(
         whose second is the event, ordinal (proportional odds) for ordered words, and else linear.
     site_intercepts : bool
         Whether each site has its own intercept, which removes confounding by site.
-    errors : {"model", "sandwich"}
-        Sandwich errors (HC0) hold even if the model's variance is wrong. A study with clusters or
-        weights always gets them, summed within clusters.
+    errors : {"robust", "sandwich", "model"}
+        Robust errors hold even if the model's variance is wrong: they are the sandwich (HC0),
+        corrected for leverage. With clusters, weights or imputed values, "model" gives them too.
     person_time : str, optional
         The column that a count is a rate of: time at risk, or an expected count.
     curved : list of str, optional
-        Continuous predictors that act along a curve. Each gets two more terms.
+        Continuous predictors that act along a curve. Each gets two more terms. So does one whose
+        straight line clearly misfits, unless the list is empty.
     reference : dict, optional
-        For a predictor, the level that the others are compared with. By default its first.
+        For a predictor, the level that the others are compared with. By default its first that
+        is not rare.
+    complete_rows : bool
+        Whether to leave out the rows with a missing value. By default the sites impute it.
 
     Examples
     --------
@@ -185,7 +198,8 @@ def regress(
     >>> regress(sites, "cough", ["smoking"]).n
     6000
     """
-    options.one_of("errors", errors, ("model", "sandwich"))
+    options.one_of("errors", errors, ("robust", "model", "sandwich"))
+    options.one_of("complete_rows", complete_rows, (True, False))
     options.one_of("site_intercepts", site_intercepts, (True, False))
     names = as_names("predictors", predictors)
     if not names:
@@ -204,18 +218,28 @@ def regress(
             person_time=person_time,
         )
         keep_caveats_on(federation, caveats, model.columns)
-        fit = alone(fit_of(federation, model))
+        if not complete_rows:
+            (model,) = imputing(federation, [model])
+        fit, _ = alone(best_fit(federation, model))
         design, clustered = fit.design, fit.design.is_clustered or federation.schema.is_clustered
-        robust = errors == "sandwich" or clustered or not design.rows_are_alike
-        (step, meat, *_), allowance, _ = alone(errors_of(fit, products=robust))
-        covariance = step.sandwich(meat) if robust else _by_the_model(design, step)
+        if clustered or not design.rows_are_alike:
+            errors = "clustered" if clustered else "sandwich"
+        elif errors == "model" and design.margins.imputed:
+            errors = "robust"
+        corrected = errors == "robust" or not design.rows_are_alike
+        (step, meat, *_), allowance, _ = alone(
+            errors_of(fit, corrected=corrected, products=errors != "model")
+        )
+        covariance = _by_the_model(design, step) if errors == "model" else step.sandwich(meat)
     params, bse, correlations = _in_column_units(fit, fit.coefficients + step.move(), covariance)
     if allowance and not design.model.site_intercepts:
         allowance = Allowance(*np.roll(allowance, 1, axis=1))
+    if allowance and errors == "robust":
+        bse, allowance = bse * allowance.widening, Allowance(np.ones(len(bse)), allowance.dof)
     return Regression(
         design.outcome,
         design.family.name,
-        "clustered" if clustered else "sandwich" if robust else "model",
+        errors,
         design.model.site_intercepts,
         params,
         bse,
@@ -229,20 +253,12 @@ def regress(
         {term.variable: term.reference for term in design.terms if term.level is not None},
         design.clusters if clustered else None,
         allowance,
+        design.margins.imputed,
     )
 
 
 def _by_the_model(design: Design, step: Step) -> Reals:
     """The dispersion times the inverse information."""
-    counts = design.family.is_count and design.time_place != 0
-    if counts and step.deviance * design.scale > max(
-        _OVERDISPERSED * design.dof, stats.chi2.isf(1e-3, design.dof)
-    ):
-        text = (
-            f"{design.outcome!r} varies more than a Poisson count does, so the model's errors are "
-            'too small. Use errors="sandwich".'
-        )
-        design.federation.notes.add(catalogue.OVERDISPERSED.of(design.outcome, text))
     dispersion = step.deviance / design.dof if design.family.is_least_squares else 1 / design.scale
     return dispersion * step.bread
 

@@ -25,11 +25,19 @@ class ScoreTotals(NamedTuple):
     leverages: Reals
     # As [arm, (weight or person-time, observed total, expected total)].
     arms: Reals
+    scarce_rows: float
+    # The weight of the target's rows, and [arm, (totals, squares, weighted totals), 1 and terms].
+    population: float
+    balance: Reals
+    # The sites with an estimate of their own, and the sums of :func:`paule_mandel`.
+    estimating_sites: int
+    between_sites: Reals
 
 
 def read_scores(query: queries.Scores, answer: Integers) -> ScoreTotals:
     ends = np.cumsum(list(query.sections().values()))
-    step, products, risks, slopes, interaction, leverages, arms = np.split(answer, ends[:-1])
+    *sections, overlap, balance, between = np.split(answer, ends[:-1])
+    step, products, risks, slopes, interaction, leverages, arms = sections
     width = query.n_added + len(query.coefficients)
     return ScoreTotals(
         Step.of(symmetric(from_fixed(step), width + 1)),
@@ -41,4 +49,9 @@ def read_scores(query: queries.Scores, answer: Integers) -> ScoreTotals:
         symmetric(from_fixed(interaction[1:]).reshape(-1, len(step)), width + 1),
         from_fixed(leverages).reshape(-1, 3),
         np.array(from_wides(arms), float).reshape(-1, 3),
+        float(from_fixed(overlap).sum()),
+        float(from_fixed(balance[:1]).sum()),
+        from_fixed(balance[1:]).reshape(-1, 3, 1 + len(query.rows.terms)),
+        int(between[:1].sum()),
+        from_fixed(between[1:]).reshape(-1, 3),
     )

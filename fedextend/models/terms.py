@@ -71,14 +71,15 @@ def _level_terms(margins: ModelMargins, place: int, reference: int | None) -> li
     margin, fewest = margins.of[place], margins.federation.policies.fewest_shown
     name, levels, people = margin.column.name, margin.column.levels, margin.people
     shown = np.flatnonzero(people >= min(fewest, people.max())).tolist()
-    first = shown[0] if reference is None else reference
+    bound = max(fewest, FEW_ROWS)
+    # Every comparison would share the doubt about a rare reference.
+    first = int(np.argmax(people >= min(bound, people.max()))) if reference is None else reference
     counted = "people" if margins.people < margins.rows else "complete rows"
     if first not in shown:
         few = f"fewer than {fewest}" if people[first] else "no"
         raise SchemaError(
             f"The reference {levels[first]!r} has {few} {counted}. Choose another for {name!r}."
         )
-    bound = max(fewest, FEW_ROWS)
     if rare := [code for code, count in enumerate(people) if 0 < count < bound and code != first]:
         hidden = [levels[code] for code in rare if code not in shown]
         fate = (

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from fedextend.arrays import Integers, Reals
+from fedextend.arrays import Flags, Integers, Reals
 from fedextend.stats.families import Family
 from fedextend.stats.newton import COLLINEAR, Step
 from fedextend.stats.risk_sets import totals_by
@@ -13,7 +13,9 @@ from fedextend.stats.risk_sets import totals_by
 # Shares of a variance are sent as parts of this, to keep their squares clear of rounding.
 _WHOLE = 2.0**6
 # Degrees of freedom under which an error is a guess.
-LEAST_DOF = 2
+_LEAST_DOF = 2
+# A residual that keeps less of its variance than this has none.
+_NOTHING_KEPT = 1e-3
 
 
 class Allowance(NamedTuple):
@@ -21,6 +23,11 @@ class Allowance(NamedTuple):
 
     widening: Reals
     dof: Reals
+
+    @property
+    def is_a_guess(self) -> Flags:
+        """Where clusters leave almost no residual, or the residuals under a quarter of the variance."""
+        return (self.dof < _LEAST_DOF) | (self.widening > 2)
 
     def null(self, term: Any = slice(None)) -> Any:
         # Sites import this module too, and scipy.stats would add half a second to their start.
@@ -42,30 +49,35 @@ def score_products(scores: Reals, clusters: Integers | None) -> Reals:
 def leverages(fit: Family, clusters: Integers | None, bread: Reals) -> Reals:
     """For each slope, three sums over a site's clusters, were their rows independent.
 
-    They are the clusters' shares of the slope's variance, the squares of those, and the part of
-    them that the residuals lose because the slopes and the site's intercept were fitted.
+    A cluster has a share s of the slope's variance. Its residuals keep the part k of that, since the
+    slopes and the site's intercept were fitted: for a single row, 1 less its leverage. The sums
+    are Σ s, Σ k s² and Σ k s.
     """
     x, weights, found = fit.x, fit.weights, np.zeros((len(bread), 3))
     of_intercept = fit.rows.own_intercept / (weights.sum() or np.inf)
+    lost = weights * ((x @ bread * x).sum(axis=1) + of_intercept)
     for term, direction in enumerate(bread / np.sqrt(np.diag(bread))[:, None]):
         along = x @ direction
         pulls = weights * along
-        pulled, shifts = by_cluster(x * pulls[:, None], clusters), by_cluster(pulls, clusters)
-        fitted = (pulled @ bread * pulled).sum(axis=1) + shifts**2 * of_intercept
-        lost = np.minimum(fitted / np.maximum(pulled @ direction, 1e-300), 1)
+        if clusters is not None:
+            pulled, shifts = by_cluster(x * pulls[:, None], clusters), by_cluster(pulls, clusters)
+            fitted = (pulled @ bread * pulled).sum(axis=1) + shifts**2 * of_intercept
+            lost = fitted / np.maximum(pulled @ direction, 1e-300)
         shares = by_cluster(_WHOLE * pulls * along * fit.rows.weights, clusters)
-        found[term] = shares.sum(), shares @ shares, shares @ lost
+        kept = np.where(lost < 1 - _NOTHING_KEPT, shares * (1 - lost), 0)
+        found[term] = shares.sum(), kept @ shares, kept.sum()
     return found
 
 
 def allowance_for_clusters(sums: Reals) -> Allowance:
     """From the study's :func:`leverages`, after Bell and McCaffrey (2002).
 
-    With clusters of one size it is the exact t test on the clusters' means.
+    The variance is widened by Σ s / Σ k s, and has (Σ k s)² / Σ k s² degrees of freedom. With
+    clusters of one size it is the exact t test on the clusters' means. A level of one row has no
+    residual, and borrows the variance of the rows that it is compared with.
     """
-    shares, squares, lost = np.maximum(sums, 1e-9).T
-    kept = np.maximum(1 - lost / shares, 1e-3)
-    return Allowance(kept**-0.5, kept * shares**2 / squares)
+    shares, squares, kept = np.maximum(sums, 1e-9).T
+    return Allowance(np.sqrt(shares / kept), np.maximum(kept**2 / squares, 0.5))
 
 
 def score_pvalues(step: Step, meat: Reals, widths: list[int]) -> list[float]:

@@ -1,6 +1,6 @@
 """Newton's method on summed likelihoods, and the score test of a slope at each site."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ MOST_STEPS = 40
 COLLINEAR = 1e-7
 _NO_INFORMATION = 1e-6
 # A step's size is the change in the linear predictor. The error after it is about its square.
-_SMALL_STEP = 1e-4
+SMALL_STEP = 1e-4
 _LONGEST_STEP = 2.0
 _LONGEST_STEP_OF_A_LEVEL = 4.0
 # A finite estimate keeps about one row's worth of information in every direction.
@@ -69,16 +69,28 @@ def collinear_terms(information: Reals, below: float = COLLINEAR) -> Flags:
     return np.asarray((vectors[:, values < below] ** 2).sum(axis=1) > 1e-4)
 
 
+def independent_terms(information: Reals, terms: Iterable[int]) -> list[int]:
+    """Those that vary, and are no combination of the ones before them."""
+    kept: list[int] = []
+    for term in terms:
+        if not collinear_terms(information[np.ix_([*kept, term], [*kept, term])]).any():
+            kept.append(term)
+    return kept
+
+
 def climb(
     evaluate: Callable[[Reals], Generator[Any, Any, Step]],
     start: Reals,
     first: Step,
     rows: int,
     jumps: Reals,
+    small: float = SMALL_STEP,
+    most_steps: int = MOST_STEPS,
 ) -> Generator[Any, Any, Optimum]:
     """Newton's method from `start`, where `first` was evaluated. It yields what `evaluate` does.
 
-    `jumps` has the height of each term that is an indicator, and zero for the others.
+    `jumps` has the height of each term that is an indicator, and zero for the others. It ends
+    with a step that is `small`.
     """
     metric = first.information / np.diag(first.information).mean()
 
@@ -86,7 +98,7 @@ def climb(
         return float(np.sqrt(max(move @ metric @ move, 0)))
 
     at, here, share = start, first, 1.0
-    for _ in range(MOST_STEPS):
+    for _ in range(most_steps):
         kept = linalg.eigh(here.information, first.information, eigvals_only=True)[0]
         if kept <= 0:
             return Optimum(at, np.ones(len(at), bool), "separated", here.information)
@@ -95,7 +107,7 @@ def climb(
             before, after = (np.diag(first.bread), np.diag(here.bread))
             running = (after > rows * before) | (abs(move) > 1e-3)
             return Optimum(at + move, running, "separated", here.information)
-        if size(move) < _SMALL_STEP:
+        if size(move) < small:
             return Optimum(at + move, np.zeros(len(at), bool), "converged", here.information)
         excess = size(move) / max(_LONGEST_STEP, size(at - start))
         excess = max(1, excess, np.abs(move * jumps).max() / _LONGEST_STEP_OF_A_LEVEL)

@@ -16,16 +16,28 @@ from fedextend.protocol.queries.ranks import (
     RankMoments,
 )
 from fedextend.protocol.queries.regression import (
+    BETWEEN_VARIANCES,
     MOST_INTERVALS,
     LifeTable,
     ModelMargins,
     OnCompleteRows,
     OwnEffects,
+    Pair,
     Regression,
     Scores,
     level_numbers,
 )
-from fedextend.protocol.queries.rows import GAP, NUMBER, Bend, Filling, Rows, Term
+from fedextend.protocol.queries.rows import (
+    GAP,
+    NUMBER,
+    Bend,
+    Filling,
+    Imputation,
+    Propensity,
+    Rows,
+    Target,
+    Term,
+)
 from fedextend.protocol.queries.site_tests import (
     CONDITIONAL_COPULA_ORDERS,
     COPULA_ORDERS,

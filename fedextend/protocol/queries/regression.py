@@ -1,7 +1,7 @@
 """The rounds of a regression."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Meta
@@ -17,6 +17,8 @@ _MOST_TERMS = 1_000
 # That a curve adds to a number.
 _CURVED_TERMS = 2
 MOST_INTERVALS = 20
+# The variances between sites, of a standardised slope, at which sites weight their own.
+BETWEEN_VARIANCES = np.append(0, 2.0 ** np.arange(-18, 6))
 
 _COMPLETE_MARGINS = part(
     "ModelMargins",
@@ -70,7 +72,40 @@ _SECTIONS = {
         "Each arm's mean or rate, as a regression's first step does.",
         _STEP.together,
     ),
+    "overlap": part(
+        "Scores.overlap",
+        "regression",
+        "about how many people could hardly have had one level of the exposure",
+        "A smooth count of the rows whose propensity is near 0 or 1.",
+        _STEP.together,
+    ),
+    "balance": part(
+        "Scores.balance",
+        "regression",
+        "each arm's means and spreads, and its means under propensity weights",
+        "The means and spreads of the model's columns in each arm. The rest of the answer is "
+        "weighted too: a patient with an unlikely exposure counts up to 25 times as much as is "
+        "usual in that arm.",
+        _STEP.together,
+    ),
+    "between_sites": part(
+        "Scores.between_sites",
+        "regression",
+        "weighted sums of the sites' own estimates, for a random-effects mean",
+        "The mean and spread of the sites' estimates. With few sites the sums can be solved for "
+        "each estimate and its error, though they do not say whose it is.",
+        "Effects under many models narrow down the sites' own tables and correlations.",
+    ),
 }
+_IMPUTED = part(
+    "Scores.imputed",
+    "regression",
+    "a regression's sums with missing values drawn at the site",
+    "What the same sums over complete rows do, and a little of the other columns from which values "
+    "are drawn. No draw and no single imputation leaves the site.",
+    "Beside the same model on complete rows, the totals of the incomplete rows, however few. Other "
+    "imputation models reweight the rows that share their gaps with enough others, and no other row.",
+)
 _ADDED = {
     "curves": part(
         "Scores.curves",
@@ -105,6 +140,14 @@ _LIFE_TABLE = part(
 )
 
 
+class Pair(NamedTuple):
+    """Two levels of an exposure, and the propensity under which either is `scarce`."""
+
+    base: Count
+    level: Count
+    scarce: Annotated[float, Meta(ge=1e-9, le=0.5)]
+
+
 def level_numbers(levels: Sequence[object]) -> list[float]:
     """What the levels of an outcome count as: themselves if all are numbers, or else 0 and 1."""
     numbers = [float(level) for level in levels if isinstance(level, int | float)]
@@ -114,13 +157,17 @@ def level_numbers(levels: Sequence[object]) -> list[float]:
 
 
 class OnCompleteRows(Query, frozen=True):
-    """One item: the columns of a regression, the outcome first. Its complete rows count."""
+    """One item: the columns of a regression, the outcome first.
+
+    Its complete rows count, and those that an imputation completes.
+    """
 
     rows: Rows
     # The coefficients beyond one for each number and each level but the first, for the rules.
     extra_terms: Count
     max_items = 1
     honours = ROLES
+    fields_of_rows: ClassVar[tuple[str, ...]] = ("subgroup", "weight_unit", "imputation")
 
     @property
     def outcome(self) -> int:
@@ -132,7 +179,7 @@ class OnCompleteRows(Query, frozen=True):
             PAD not in others
             and schema.columns[self.outcome].kind != "unusable"
             and not any(map(schema.is_survival, others))
-            and self.rows.are_sound(schema, others, "subgroup", "weight_unit")
+            and self.rows.are_sound(schema, others, *self.fields_of_rows)
         )
 
     def steps_per_row(self) -> float:
@@ -140,7 +187,8 @@ class OnCompleteRows(Query, frozen=True):
 
 
 class ModelMargins(OnCompleteRows, frozen=True):
-    """The site's rows; the complete ones; their people; and those with a survival outcome's event.
+    """The site's rows; those that count; their people; those with a survival outcome's event; and
+    the imputed rows, which enter by their first imputation.
 
     Then for each column, over the complete rows: 1 if it varies, and the rows and the people at
     each level. A number, or a survival outcome's time, has instead three wide numbers: the rows
@@ -150,11 +198,15 @@ class ModelMargins(OnCompleteRows, frozen=True):
 
     parts = (_COMPLETE_MARGINS,)
 
+    @property
+    def weightings(self) -> int:
+        return int(self.rows.imputation is not None)
+
     def column_sizes(self, schema: Schema) -> list[int]:
         return [1 + (2 * k or 3 * WIDE_LIMBS) for k in schema.levels[self.columns[0]].tolist()]
 
     def size(self, schema: Schema, n_sites: int) -> float:
-        return 4 + sum(self.column_sizes(schema)) + WIDE_LIMBS * schema.is_weighted
+        return 5 + sum(self.column_sizes(schema)) + WIDE_LIMBS * schema.is_weighted
 
 
 class Regression(OnCompleteRows, frozen=True, kw_only=True):
@@ -179,6 +231,10 @@ class Regression(OnCompleteRows, frozen=True, kw_only=True):
     cluster_size: Annotated[float, Meta(ge=1)] = 1.0
     # Whether all the site's rows are one cluster.
     one_cluster: bool = False
+    # If given, the model is instead the logistic one of that level against the base, among the
+    # rows that have either. The exposure's own terms are zero in it.
+    pair: Pair | None = None
+    fields_of_rows = (*OnCompleteRows.fields_of_rows, "propensity")
 
     @property
     def n_slopes(self) -> int:
@@ -204,8 +260,12 @@ class Regression(OnCompleteRows, frozen=True, kw_only=True):
         if not (0 < len(terms) <= _MOST_TERMS and super().is_sound(schema, n_sites)):
             return False
         of_exposure = [term.column == terms[0].column for term in terms]
+        propensity = self.rows.propensity
         return bool(
-            self.coefficients.shape == (self.n_slopes + spacings, 1)
+            self.coefficients.shape == (self.n_slopes + (0 if self.pair else spacings), 1)
+            and (terms[0].is_level or not (self.pair or propensity))
+            and (not propensity or (propensity.fits(self.n_slopes) and not self.pair))
+            and not (self.pair and self.exposed)
             and (np.abs(self.coefficients) < 1e30).all()
             and self._suits_outcome(schema)
             and all(t.code != GAP and t.is_level == bool(schema.levels[t.column]) for t in terms)
@@ -247,6 +307,12 @@ class Scores(Regression, frozen=True, kw_only=True):
     - leverages: for each slope, three sums over the clusters that tell how few they are.
     - arms: for each level of the exposure, three wide numbers: its rows' weight or person-time,
       their total outcome, and the total that the model expects of all rows, had they that level.
+      Under propensity weights, that last total is over the target's rows.
+    - overlap: of a pair, about how many rows are scarce in either level.
+    - balance: the weight of the target's rows. Then for each level of the exposure, the totals of 1
+      and of each term; the totals of their squares; and their totals under the propensity weights.
+    - between_sites: 1 if the site has its own estimate θ of the first slope, with the variance v.
+      Then for each τ² of `BETWEEN_VARIANCES`, w, w θ and w θ², where w = 1 / (v + τ²).
     """
 
     products: bool = False
@@ -254,6 +320,8 @@ class Scores(Regression, frozen=True, kw_only=True):
     # For the leverages: about the inverse of the study's information on the slopes.
     leverages: Reals | None = None
     arms: bool = False
+    balance: bool = False
+    between_sites: bool = False
     # For a score test: the step and the products of a model with more terms, which come first and
     # have coefficients of zero. "curves" are those of each straight number, or zeros where the
     # site would refuse one. "drift" is each of the exposure's terms, or else each term, times the
@@ -262,6 +330,10 @@ class Scores(Regression, frozen=True, kw_only=True):
 
     @property
     def parts(self) -> tuple[Part, ...]:
+        return (*self._sums, _IMPUTED) if self.rows.imputation else self._sums
+
+    @property
+    def _sums(self) -> tuple[Part, ...]:
         if self.added:
             return (_ADDED[self.added],)
         sizes = self.sections()
@@ -269,7 +341,8 @@ class Scores(Regression, frozen=True, kw_only=True):
 
     @property
     def weightings(self) -> int:
-        return len(self.parts)
+        # The count of scarce rows follows the step's own weights.
+        return len(self._sums) - bool(self.sections()["overlap"])
 
     @property
     def straight(self) -> list[int]:
@@ -301,6 +374,9 @@ class Scores(Regression, frozen=True, kw_only=True):
             "interaction": 1 + 2 * triangle(width + 1) if self.interaction else 0,
             "leverages": 0 if self.leverages is None else 3 * self.n_slopes,
             "arms": 3 * WIDE_LIMBS * self.n_arms if self.arms else 0,
+            "overlap": 1 if self.pair and not self.added else 0,
+            "balance": 1 + 3 * self.n_arms * (1 + len(self.rows.terms)) if self.balance else 0,
+            "between_sites": 1 + 3 * len(BETWEEN_VARIANCES) if self.between_sites else 0,
         }
 
     def item_size(self, n_sites: int) -> int:
@@ -310,9 +386,12 @@ class Scores(Regression, frozen=True, kw_only=True):
         if not super().is_sound(schema, n_sites):
             return False
         bread = self.leverages
+        of_sites, of_arms = self.interaction or self.between_sites, self.arms or self.balance
         if self.added:
-            stands_alone = not (self.products or self.interaction or self.arms) and bread is None
-            return stands_alone and (self.added == "curves" or self.family == "cox")
+            stands_alone = not (self.products or of_sites or of_arms) and bread is None
+            return stands_alone and (
+                self.added == "curves" or (self.family == "cox" and not self.pair)
+            )
         if bread is not None and not (
             bread.shape == (self.n_slopes, self.n_slopes)
             and (np.abs(bread) < 1e30).all()
@@ -320,7 +399,7 @@ class Scores(Regression, frozen=True, kw_only=True):
         ):
             return False
         can_interact = self.exposed > 0 and self.site_intercepts
-        return (can_interact or not self.interaction) and (self.n_arms > 0 or not self.arms)
+        return (can_interact or not of_sites) and (self.n_arms > 0 or not of_arms)
 
     def steps_per_row(self) -> float:
         return super().steps_per_row() * (4 if self.added == "curves" else self.weightings)
@@ -359,6 +438,7 @@ class LifeTable(Regression, frozen=True, kw_only=True):
     intervals: Annotated[int, Meta(ge=1, le=MOST_INTERVALS)]
     weightings = 1
     parts = (_LIFE_TABLE,)
+    fields_of_rows = OnCompleteRows.fields_of_rows
 
     @property
     def edges(self) -> Reals:

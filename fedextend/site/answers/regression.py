@@ -8,10 +8,16 @@ from fedextend.arrays import Integers, Reals
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed, wide
 from fedextend.site.answers.registry import answers
-from fedextend.site.compute import regression
+from fedextend.site.compute import propensity, regression
 from fedextend.site.compute.model_rows import complete_rows, fitted, model_rows
 from fedextend.site.gate import model_rules
-from fedextend.site.gate.model_rules import ON_MODELS, ON_STEPS, offers_regression, wide_curves
+from fedextend.site.gate.model_rules import (
+    ON_MODELS,
+    ON_STEPS,
+    offers_regression,
+    spread_propensities,
+    wide_curves,
+)
 from fedextend.site.gate.rounding import coarse, model_sums, model_total, model_triangle, rough_sums
 from fedextend.site.gate.seat import Seat
 from fedextend.site.table.sample import Sample
@@ -24,11 +30,12 @@ _AT_RISK_STEP = 0.5
 
 @answers(queries.ModelMargins, "regression", *ON_MODELS)
 def model_margins(sample: Sample, query: queries.ModelMargins, seat: Seat) -> Integers:
-    complete = complete_rows(sample, query)
-    rows = len(complete.weights)
+    complete = complete_rows(sample, query, seat.policy.fewest_rows)
+    rows = complete.rows
     events = sample.size(complete.flagging(complete.follow_up.event)) if complete.follow_up else 0
-    found = [complete.eligible, rows, sample.size(complete.kept), events]
-    for column, values in complete.values.items():
+    found = [complete.eligible, rows, sample.size(complete.kept), events, len(complete.shares)]
+    for column, of_copies in complete.values.items():
+        values = of_copies[:rows]
         found.append(int(values.min() < values.max()))
         levels = sample.schema.levels[column]
         if levels:
@@ -45,13 +52,13 @@ def model_margins(sample: Sample, query: queries.ModelMargins, seat: Seat) -> In
 
 @answers(queries.Scores, "regression", *ON_STEPS)
 def scores(sample: Sample, query: queries.Scores, seat: Seat) -> Integers:
-    sections = _score_test(sample, query, seat) if query.added else _sections(sample, query)
+    sections = _score_test(sample, query, seat) if query.added else _sections(sample, query, seat)
     return np.concatenate([np.ravel(section) for section in sections]).astype(np.int64)
 
 
-def _sections(sample: Sample, query: queries.Scores) -> Iterator[Integers]:
+def _sections(sample: Sample, query: queries.Scores, seat: Seat) -> Iterator[Integers]:
     """In the order of `Scores.sections`."""
-    model, fit = fitted(sample, query)
+    model, fit = fitted(sample, query, seat.policy.fewest_rows)
     rows = len(fit.x)
     yield model_triangle(fit.step().bordered(), rows)
     if query.products:
@@ -72,10 +79,24 @@ def _sections(sample: Sample, query: queries.Scores) -> Iterator[Integers]:
         yield model_sums(sums, sums * 2.0**12)
     if query.arms:
         yield np.array(wide(map(model_total, regression.arms(model, fit, query))))
+    unit = model.sampling.mean()
+    if query.pair:
+        scarce = propensity.scarce_rows(fit, model.sampling, query.pair.scarce)
+        # To about a tenth of a row.
+        yield model_sums(scarce.sum(), unit * 2.0**18)
+    if query.balance:
+        yield model_sums(model.population.sum(), unit)
+        for parts in regression.balance(model, query):
+            yield model_sums(parts.sum(axis=0), np.abs(parts).mean(axis=0))
+    if query.between_sites:
+        sums = regression.between_sites(model, query)
+        yield np.array([sums.any()])
+        # To about five digits.
+        yield model_sums(sums, np.abs(sums) * 2.0**6)
 
 
 def _score_test(sample: Sample, query: queries.Scores, seat: Seat) -> Iterator[Integers]:
-    model, fit = fitted(sample, query)
+    model, fit = fitted(sample, query, seat.policy.fewest_rows)
     row_scores: Reals
     if query.added == "drift":
         assert isinstance(fit, Cox)
@@ -83,17 +104,19 @@ def _score_test(sample: Sample, query: queries.Scores, seat: Seat) -> Iterator[I
     else:
         wider = regression.with_curves(model, query, model_rules.may_curve(sample, query, seat))
         step, row_scores = wider.step(), wider.row_scores
-    meat = covariance.score_products(row_scores, model.clusters) / query.cluster_size
+    meat = model.products(row_scores) / query.cluster_size
     for matrix in (step.bordered(), meat):
         yield model_triangle(matrix, len(row_scores))
 
 
-@answers(queries.OwnEffects, "per_site", offers_regression, *ON_MODELS, wide_curves)
+@answers(
+    queries.OwnEffects, "per_site", offers_regression, *ON_MODELS, wide_curves, spread_propensities
+)
 def own_effects(sample: Sample, query: queries.OwnEffects, seat: Seat) -> Integers:
-    model = model_rows(sample, query)
+    model = model_rows(sample, query, seat.policy.fewest_rows)
     dof, contrasts = regression.own_contrasts(model, query)
     slots = np.zeros((seat.n_sites, query.item_size(1)), np.int64)
-    slots[seat.position] = [len(model.rows.y), dof, *to_fixed(contrasts.ravel())]
+    slots[seat.position] = [model.complete.rows, dof, *to_fixed(contrasts.ravel())]
     return slots
 
 
@@ -101,7 +124,7 @@ def own_effects(sample: Sample, query: queries.OwnEffects, seat: Seat) -> Intege
 def life_table(sample: Sample, query: queries.LifeTable, seat: Seat) -> Integers:
     if not model_rules.has_rows_for(sample, query, seat, query.n_arms * query.intervals):
         return np.zeros(query.item_size(1), np.int64)
-    model = model_rows(sample, query)
+    model = model_rows(sample, query, seat.policy.fewest_rows)
     complete, weights = model.complete, model.rows.weights
     found, unit = [sample.size(complete.kept)], weights.mean()
     for ends, stays, shares in regression.life_table(model, query):

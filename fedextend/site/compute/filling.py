@@ -34,7 +34,7 @@ class Groups(NamedTuple):
 
 def grouped(values: Reals, fewest: int, weights: Reals, clusters: Integers | None) -> Groups:
     """`values` has NaN where missing, and no empty column. No group has under `fewest` people."""
-    missing, pattern = _patterns(values)
+    missing, pattern = patterns_of(values)
     doubt = np.zeros((values.shape[1],) * 2)
     counts = people_with_each(pattern, len(missing), clusters)
     rare = counts[pattern] < fewest
@@ -51,7 +51,7 @@ def grouped(values: Reals, fewest: int, weights: Reals, clusters: Integers | Non
             lacked = missing[counts.argmax()]
             values[np.ix_(rare, lacked)] = np.nan
             doubt *= np.outer(~lacked, ~lacked)
-        missing, pattern = _patterns(values)
+        missing, pattern = patterns_of(values)
     return _compressed(values, weights, missing, pattern, doubt)
 
 
@@ -68,11 +68,18 @@ def expected(groups: Groups, covariance: Reals) -> tuple[Reals, Reals]:
     return mean, deviations.T @ deviations + doubt + groups.doubt
 
 
+def local_model(values: Reals, weights: Reals) -> tuple[Reals, Reals]:
+    """The mean and covariance of these rows, which no query can steer."""
+    groups = _compressed(values, weights, *patterns_of(values), np.zeros((values.shape[1],) * 2))
+    mean, precision = _local_fit(groups)
+    return mean, np.linalg.inv(precision).astype(float)
+
+
 def precision_of(covariance: Reals) -> Reals:
     return np.linalg.inv(covariance + _RIDGE * np.eye(len(covariance))).astype(float)
 
 
-def _patterns(values: Reals) -> tuple[Flags, Integers]:
+def patterns_of(values: Reals) -> tuple[Flags, Integers]:
     gaps = np.isnan(values)
     packed = np.ascontiguousarray(np.packbits(gaps, axis=1))
     keys = packed.view(f"V{packed.shape[1]}").ravel()

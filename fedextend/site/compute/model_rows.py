@@ -6,10 +6,13 @@ import numpy as np
 
 from fedextend.arrays import Flags, Integers, Reals
 from fedextend.errors import SchemaError
-from fedextend.protocol import queries
+from fedextend.protocol import codec, queries
+from fedextend.site.compute import propensity
+from fedextend.site.compute.imputation import COPIES, draws_of
 from fedextend.site.compute.terms import standardised, terms_of
 from fedextend.site.table.sample import Sample, columns_of
-from fedextend.stats.families import FAMILIES, Family, Observations
+from fedextend.stats.covariance import score_products
+from fedextend.stats.families import FAMILIES, Family, Logistic, Observations
 from fedextend.stats.risk_sets import RiskSets
 
 
@@ -20,7 +23,11 @@ class FollowUp(NamedTuple):
 
 
 class Complete(NamedTuple):
-    """`kept` flags them among the site's rows, of which `eligible` are in the subgroup."""
+    """`kept` flags them among the site's rows, of which `eligible` are in the subgroup.
+
+    Each imputed row comes `COPIES` times and shares its weight among them. The kept rows come
+    first, and then the further copies.
+    """
 
     kept: Flags
     eligible: int
@@ -29,11 +36,19 @@ class Complete(NamedTuple):
     weights: Reals
     clusters: Integers | None
     follow_up: FollowUp | None
+    # As [copy, imputed row]: where its copies are.
+    copies: Integers
+    # For each imputed row, the least share of rows with a value, among the columns that it lacks.
+    shares: Reals
+
+    @property
+    def rows(self) -> int:
+        return int(self.kept.sum())
 
     def flagging(self, chosen: Flags) -> Flags:
-        """Some of the complete rows, as flags over all the site's."""
+        """Some of the rows, by their first copies, as flags over all the site's."""
         flags = self.kept.copy()
-        flags[flags] = chosen
+        flags[flags] = chosen[: self.rows]
         return flags
 
     def z_of(self, term: queries.Term) -> Reals:
@@ -56,6 +71,25 @@ class ModelRows(NamedTuple):
     clusters: Integers | None
     origin: float
     person_time: Reals
+    # The rows' weights before any propensity, and their weights in the target.
+    sampling: Reals
+    population: Reals
+
+    def products(self, scores: Reals) -> Reals:
+        """The meat of a sandwich, which allows for clusters and for imputation.
+
+        By Rubin's rules with many imputations it is W + B / s. B is the variance of the scores
+        between imputations from one model, and W is B plus the products of their means. Dividing
+        by the share s of rows with a value adds the doubt about the imputation model, which rests
+        on those rows alone.
+        """
+        meat, copies = score_products(scores, self.clusters), self.complete.copies
+        if copies.size:
+            assert self.clusters is not None
+            deviations = scores[copies] - scores[copies].mean(axis=0)
+            deviations *= np.sqrt(COPIES * (1 + 1 / self.complete.shares))[:, None]
+            meat += sum(score_products(copy, self.clusters[copies[0]]) for copy in deviations)
+        return meat
 
     def at(self, coefficients: Reals) -> Family:
         return self.family(self.rows, coefficients)
@@ -64,37 +98,77 @@ class ModelRows(NamedTuple):
         return self._replace(rows=self.rows._replace(x=x))
 
 
-def complete_rows(sample: Sample, query: queries.OnCompleteRows) -> Complete:
-    subgroup = query.rows.subgroup
-
-    def read() -> Complete:
-        values = {column: sample.finite_values(column) for column in columns_of(query.columns[0])}
-        eligible = values[subgroup[0]] == subgroup[1] if subgroup else np.full(sample.rows, True)
-        kept, follow_up = eligible & ~np.isnan([*values.values()]).any(axis=0), None
-        if sample.schema.is_survival(query.outcome):
-            start, stop, event = sample.follow_up(query.outcome)
-            values[query.outcome] = stop
-            entry = None if start is None else start[kept]
-            follow_up = FollowUp(entry, stop[kept], event[kept] > 0)
-        weights = np.ones(sample.rows) if sample.weights is None else sample.weights
-        clusters = None
-        if sample.clusters is not None:
-            clusters = np.unique(sample.clusters[kept], return_inverse=True)[1]
-        values = {column: values[column][kept] for column in values}
-        return Complete(kept, int(eligible.sum()), values, weights[kept], clusters, follow_up)
-
-    return sample.remember_last(f"rows {subgroup}", query.columns.tobytes(), read)
+def complete_rows(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Complete:
+    """`fewest` is the smallest group of people that a query's imputation may move."""
+    subgroup, imputation = query.rows.subgroup, query.rows.imputation
+    key = codec.encode((query.columns, imputation))
+    return sample.remember_last(f"rows {subgroup}", key, lambda: _completed(sample, query, fewest))
 
 
-def model_rows(sample: Sample, query: queries.Regression) -> ModelRows:
+def _completed(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Complete:
+    subgroup, imputation = query.rows.subgroup, query.rows.imputation
+    values = {column: sample.finite_values(column) for column in columns_of(query.columns[0])}
+    eligible = values[subgroup[0]] == subgroup[1] if subgroup else np.full(sample.rows, True)
+    kept, draws = (
+        eligible.copy(),
+        draws_of(sample, imputation, max(fewest, 1)) if imputation else {},
+    )
+    shares = np.full(sample.rows, np.inf)
+    for column, of_column in values.items():
+        lacking = np.isnan(of_column)
+        is_absent = (
+            imputation and column in imputation.needed and sample.size(~lacking) < max(fewest, 1)
+        )
+        if column in draws and not is_absent:
+            shares[lacking] = np.minimum(shares, draws[column].shares)[lacking]
+        else:
+            kept &= ~lacking
+    first = np.flatnonzero(kept)
+    imputed = np.flatnonzero(np.isfinite(shares[first]))
+    sources = np.append(first, np.tile(first[imputed], COPIES - 1))
+    copies = np.vstack(
+        [imputed, np.arange(len(first), len(sources)).reshape(COPIES - 1, len(imputed))]
+    )
+    follow_up = None
+    if sample.schema.is_survival(query.outcome):
+        start, stop, event = sample.follow_up(query.outcome)
+        values[query.outcome] = stop
+        entry = None if start is None else start[sources]
+        follow_up = FollowUp(entry, stop[sources], event[sources] > 0)
+    values = {column: values[column][sources] for column in values}
+    for column in values.keys() & draws.keys():
+        values[column][copies] = draws[column].values[:, first[imputed]]
+    weights = np.ones(len(sources)) if sample.weights is None else sample.weights[sources]
+    weights[copies] /= COPIES
+    clusters = None
+    if sample.clusters is not None or len(imputed):
+        people = sources if sample.clusters is None else sample.clusters[sources]
+        clusters = np.unique(people, return_inverse=True)[1]
+    return Complete(
+        kept,
+        int(eligible.sum()),
+        values,
+        weights,
+        clusters,
+        follow_up,
+        copies,
+        shares[first[imputed]],
+    )
+
+
+def model_rows(sample: Sample, query: queries.Regression, fewest: int) -> ModelRows:
     model = query.family, query.site_intercepts, query.thresholds, query.one_cluster
     units = query.outcome_centre, query.outcome_scale, query.person_time, query.time_unit
-    key = query.columns.tobytes(), query.rows, model, units
-    return sample.remember_last(f"model {query.rows.subgroup}", key, lambda: _read(sample, query))
+    key = codec.encode((query.columns, query.rows, query.pair, model, units))
+    return sample.remember_last(
+        f"model {query.rows.subgroup} {query.pair is None}",
+        key,
+        lambda: _read(sample, query, fewest),
+    )
 
 
-def fitted(sample: Sample, query: queries.Regression) -> tuple[ModelRows, Family]:
-    model = model_rows(sample, query)
+def fitted(sample: Sample, query: queries.Regression, fewest: int) -> tuple[ModelRows, Family]:
+    model = model_rows(sample, query, fewest)
     # What is kept holds the rows, so no others can take their id.
     key = id(model), query.coefficients.tobytes()
     return sample.remember_last(
@@ -102,8 +176,8 @@ def fitted(sample: Sample, query: queries.Regression) -> tuple[ModelRows, Family
     )
 
 
-def _read(sample: Sample, query: queries.Regression) -> ModelRows:
-    complete, family = complete_rows(sample, query), FAMILIES[query.family]
+def _read(sample: Sample, query: queries.Regression, fewest: int) -> ModelRows:
+    complete, family = complete_rows(sample, query, fewest), FAMILIES[query.family]
     y, origin = _outcome(sample, query, complete), 0.0
     if family.is_least_squares:
         origin = y[0] if query.site_intercepts else query.outcome_centre
@@ -127,7 +201,13 @@ def _read(sample: Sample, query: queries.Regression) -> ModelRows:
     weights = complete.weights / query.rows.weight_unit
     rows = Observations(x, y, weights, query.site_intercepts, offset, risk_sets)
     clusters = np.zeros(len(y), np.int64) if query.one_cluster else complete.clusters
-    return ModelRows(family, rows, complete, clusters, origin, time)
+    codes, population = complete.values[terms[0].column], weights
+    if query.pair:
+        family, rows = Logistic, propensity.of_pair(rows, query, codes, *query.pair[:2])
+    elif query.rows.propensity:
+        factors, belonging = propensity.weights_of(rows, query, codes)
+        rows, population = rows._replace(weights=weights * factors), weights * belonging
+    return ModelRows(family, rows, complete, clusters, origin, time, weights, population)
 
 
 def _numbers(sample: Sample, complete: Complete, column: int) -> Reals:

@@ -8,11 +8,14 @@ import numpy as np
 from fedextend.arrays import Flags, Reals
 from fedextend.protocol import queries
 from fedextend.site.compute.model_rows import ModelRows
+from fedextend.site.compute.terms import terms_of
 from fedextend.stats import covariance, curves, newton
 from fedextend.stats.families import Canonical, Family
 
 # Of a site's residual variance over the study's.
 _LEAST_VARIANCE = 0.01
+# Of a standardised slope. Less is an exact fit.
+_LEAST_ERROR = 1e-4
 
 
 def exposure_slopes(model: ModelRows, query: queries.Regression) -> Reals:
@@ -38,9 +41,9 @@ def sandwich(model: ModelRows, fit: Family, jumps: Reals, slopes: Reals) -> tupl
 
     `jumps` has a height for each of the exposure's terms, and `slopes` is `exposure_slopes`.
     """
-    scores, weights = fit.row_scores, model.rows.weights
+    scores, weights = fit.row_scores, model.population
     if not (isinstance(fit, Canonical) and fit.gives_risks and len(jumps)):
-        return covariance.score_products(scores, model.clusters), np.zeros((0, scores.shape[1] + 1))
+        return model.products(scores), np.zeros((0, scores.shape[1] + 1))
     risks, pulls = [], []
     if jumps.any():
         for x, predictor in _under_each_arm(fit, jumps):
@@ -56,18 +59,40 @@ def sandwich(model: ModelRows, fit: Family, jumps: Reals, slopes: Reals) -> tupl
         risks, pulls = [[*gradient, rises.sum()]], [bends.sum()]
     through_intercept = np.array(pulls) * model.rows.own_intercept / (fit.weights.sum() or 1)
     scores = np.hstack([scores, np.outer(fit.residuals, through_intercept)])
-    return covariance.score_products(scores, model.clusters), np.array(risks)
+    return model.products(scores), np.array(risks)
 
 
 def arms(model: ModelRows, fit: Family, query: queries.Scores) -> Iterator[Reals]:
     """Each row's part of each total of the section "arms" of :class:`queries.Scores`."""
-    weights, of_row = model.rows.weights, model.complete.arms(query)
+    weights, of_row = model.sampling, model.complete.arms(query)
     unit = query.outcome_scale if fit.is_least_squares or fit.is_count else 1.0
     for arm, (_, predictor) in enumerate(_under_each_arm(fit, query.jumps[: query.exposed])):
         in_arm = of_row == arm
         yield (weights * model.person_time)[in_arm]
         yield (weights * (model.origin + unit * fit.observed()))[in_arm]
-        yield weights * (model.origin + unit * fit.expected(predictor))
+        yield model.population * (model.origin + unit * fit.expected(predictor))
+
+
+def balance(model: ModelRows, query: queries.Scores) -> Iterator[Reals]:
+    """Each row's part of each row of totals in the section "balance" of :class:`queries.Scores`."""
+    x = np.column_stack(
+        [np.ones(len(model.sampling)), terms_of(query.rows.terms, model.complete.values)]
+    )
+    for arm in range(query.n_arms):
+        in_arm = x * (model.complete.arms(query) == arm)[:, None]
+        yield in_arm * model.sampling[:, None]
+        yield in_arm**2 * model.sampling[:, None]
+        yield in_arm * model.rows.weights[:, None]
+
+
+def between_sites(model: ModelRows, query: queries.Scores) -> Reals:
+    """As [τ², (w, w θ, w θ²)], or zeros if the site has no estimate of its own."""
+    dof, contrasts = own_contrasts(model, query)
+    slope, error = contrasts[0, 0]
+    if not (dof and error > _LEAST_ERROR):
+        return np.zeros((len(queries.BETWEEN_VARIANCES), 3))
+    variance = error**2 * model.complete.rows / dof
+    return np.outer(1 / (variance + queries.BETWEEN_VARIANCES), [1, slope, slope**2])
 
 
 def with_curves(model: ModelRows, query: queries.Scores, tested: Flags) -> Family:
@@ -113,10 +138,10 @@ def life_table(model: ModelRows, query: queries.LifeTable) -> Iterator[tuple[Fla
             )
 
 
-def own_contrasts(model: ModelRows, query: queries.OwnEffects) -> tuple[int, Reals]:
+def own_contrasts(model: ModelRows, query: queries.Regression) -> tuple[int, Reals]:
     """The degrees of freedom and the contrasts of the site's own fit; zeros where it has none."""
     exposed, family, spacing = query.exposed, model.family, np.zeros(0)
-    found, rows = np.zeros((exposed, 3, 2)), len(model.rows.y)
+    found, rows = np.zeros((exposed, 3, 2)), model.complete.rows
     people = rows if model.clusters is None else int(model.clusters.max()) + 1
     if family.has_thresholds:
         _, grades, counts = np.unique(model.rows.y, return_inverse=True, return_counts=True)
@@ -125,7 +150,10 @@ def own_contrasts(model: ModelRows, query: queries.OwnEffects) -> tuple[int, Rea
     shown, others = _estimable(model, np.pad(spacing, (query.n_slopes, 0)), exposed)
     kept = shown + others
     whole_curve = len(shown) == exposed or not query.exposure_is_curved
-    if not (shown and whole_curve) or people <= len(kept) + len(spacing) + 1:
+    if (
+        not (shown and whole_curve and model.population.any())
+        or people <= len(kept) + len(spacing) + 1
+    ):
         return 0, found
     model, jumps = model.with_terms(model.rows.x[:, kept]), query.jumps[kept]
     start, jumps = np.pad(spacing, (len(kept), 0)), np.pad(jumps, (0, len(spacing)))
@@ -140,13 +168,15 @@ def own_contrasts(model: ModelRows, query: queries.OwnEffects) -> tuple[int, Rea
     if family.has_baseline and rows_are_alike:
         meat = step.information * weights[0]
     compared = np.eye(len(shown)) if query.n_arms else np.average(slopes, 0, weights)[None]
-    figures = covariance.contrasts(best.coefficients, step, meat, risks, compared, weights.sum())
+    figures = covariance.contrasts(
+        best.coefficients, step, meat, risks, compared, model.population.sum()
+    )
     dof = people - len(start) - 1
     if not rows_are_alike:
         bread = np.linalg.inv(step.information)[: len(kept), : len(kept)].astype(float)
         sums = covariance.leverages(fit, model.clusters, bread)[: len(compared)]
-        widening, dofs = covariance.allowance_for_clusters(sums)
-        enough = dofs >= covariance.LEAST_DOF
+        widening, dofs = allowance = covariance.allowance_for_clusters(sums)
+        enough = ~allowance.is_a_guess
         if not enough.any():
             return 0, found
         dof = min(round(dofs[enough].min()), dof)
@@ -164,8 +194,6 @@ def _estimable(model: ModelRows, start: Reals, exposed: int) -> tuple[list[int],
     def independent(terms: list[int]) -> bool:
         return not newton.collinear_terms(information[np.ix_(terms, terms)]).any()
 
-    shown, others = [term for term in range(exposed) if independent([term])], list[int]()
-    for term in range(exposed, model.rows.x.shape[1]):
-        if independent([*others, term]):
-            others.append(term)
+    shown = [term for term in range(exposed) if independent([term])]
+    others = newton.independent_terms(information, range(exposed, model.rows.x.shape[1]))
     return shown if shown and independent(shown + others) else [], others

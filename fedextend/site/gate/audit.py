@@ -15,7 +15,7 @@ import numpy as np
 from fedextend.arrays import Array
 from fedextend.errors import OptionError, SiteError
 from fedextend.protocol import messages
-from fedextend.protocol.codec import decode_schema
+from fedextend.protocol.codec import decode_schema, encode
 from fedextend.protocol.queries import Query, Rows
 from fedextend.protocol.schema import Column
 from fedextend.site.gate import audit_chain as chain
@@ -161,6 +161,12 @@ def _query_details(query: Query, names: dict[int, str]) -> dict[str, Any]:
     if rows:
         settings |= msgspec.structs.asdict(rows) | {"terms": np.array(rows.terms)}
         settings["filling"] = rows.filling and np.concatenate(rows.filling, axis=None)
+        if rows.propensity:
+            settings["propensity"] = rows.propensity.slopes
+            settings["target"] = rows.propensity.target
+        if rows.imputation:
+            settings["imputation"] = sha256(encode(rows.imputation))
+            settings["imputed_from"] = [names.get(column) for column in rows.imputation.columns]
     for name, value in settings.items():
         if isinstance(value, np.ndarray):
             roomy = name in (*query.per_item, "terms") and value.dtype.kind == "f"

@@ -2,20 +2,21 @@
 
 import numpy as np
 
-from fedextend.arrays import Flags
+from fedextend.arrays import Flags, Integers, Reals
 from fedextend.errors import PolicyError
 from fedextend.protocol import queries
-from fedextend.site.compute.model_rows import complete_rows, fitted
-from fedextend.site.gate.query_rules import few_levels, is_sound_scale
+from fedextend.site.compute.model_rows import complete_rows, fitted, model_rows
+from fedextend.site.gate.query_rules import check_scales, check_widest, few_levels, is_sound_scale
 from fedextend.site.gate.seat import Seat
-from fedextend.site.gate.small_cell_rules import no_model_of_counts
+from fedextend.site.gate.small_cell_rules import no_model_of_counts, no_summary
 from fedextend.site.table.sample import Sample
 from fedextend.stats.covariance import by_cluster
+from fedextend.stats.families import Logistic
 
 
 def enough_rows(sample: Sample, query: queries.OnCompleteRows, seat: Seat) -> None:
     policy, names = seat.policy, sample.named(query.columns[0])
-    size = sample.size(complete_rows(sample, query).kept)
+    size = sample.size(complete_rows(sample, query, seat.policy.fewest_rows).kept)
     remedy = "Use fewer variables, or ones with fewer levels and missing values."
     if not size or policy.counted(size) < policy.min_rows:
         few = (
@@ -31,7 +32,9 @@ def enough_rows(sample: Sample, query: queries.OnCompleteRows, seat: Seat) -> No
 
 def has_rows_for(sample: Sample, query: queries.OnCompleteRows, seat: Seat, cells: int) -> bool:
     most = seat.policy.max_cells_per_row
-    size = seat.policy.counted(sample.size(complete_rows(sample, query).kept))
+    size = seat.policy.counted(
+        sample.size(complete_rows(sample, query, seat.policy.fewest_rows).kept)
+    )
     return most is None or bool(cells <= most * size)
 
 
@@ -70,10 +73,9 @@ def spread_weights(sample: Sample, query: queries.Regression, seat: Seat) -> Non
     """
     if not seat.policy.min_rows:
         return
-    model, fit = fitted(sample, query)
+    model, fit = fitted(sample, query, seat.policy.fewest_rows)
     if fit.weights.any():
-        shares = by_cluster(fit.weights, model.complete.clusters) / fit.weights.sum()
-        few = 1 / (shares @ shares) < seat.policy.min_rows
+        few = _effective(fit.weights, model.complete.clusters) < seat.policy.min_rows
     else:
         few = bool(np.isfinite(fit.predictor).all())
     if few and (model.rows.x @ fit.slopes).std() > fit.steep:
@@ -85,10 +87,42 @@ def spread_weights(sample: Sample, query: queries.Regression, seat: Seat) -> Non
         )
 
 
+def spread_propensities(sample: Sample, query: queries.Regression, seat: Seat) -> None:
+    """So could a steep propensity."""
+    propensity, least = query.rows.propensity, seat.policy.min_rows
+    if not (propensity and least):
+        return
+    model = model_rows(sample, query, seat.policy.fewest_rows)
+    is_steep = (model.rows.x @ propensity.slopes.T).std(axis=0).max() > Logistic.steep
+    if is_steep and _effective(model.rows.weights, model.complete.clusters) < least:
+        raise PolicyError(
+            f"the propensity weights rest on fewer than {least} effective rows, as when the other "
+            "columns all but determine the exposure. Leave the site out with without=.",
+            "min_rows",
+        )
+
+
+def _effective(weights: Reals, clusters: Integers | None) -> float:
+    shares = by_cluster(weights, clusters) / weights.sum()
+    return float(1 / (shares @ shares))
+
+
+def sound_imputation(sample: Sample, query: queries.OnCompleteRows, seat: Seat) -> None:
+    """It reads more columns, so it is held to the rules of the summary that it comes from."""
+    imputation = query.rows.imputation
+    if not imputation:
+        return
+    if not seat.policy.offers("summary"):
+        raise PolicyError("it does not offer 'summary'. Ask its steward.", "statistics")
+    no_summary(sample, query, seat)
+    check_widest(seat.policy, sample.schema, np.array(imputation.columns))
+    check_scales(sample, imputation.model, seat)
+
+
 def offers_regression(sample: Sample, query: queries.Query, seat: Seat) -> None:
     if not seat.policy.offers("regression"):
         raise PolicyError("it does not offer 'regression'. Ask its steward.", "statistics")
 
 
-ON_MODELS = (few_levels, no_model_of_counts, enough_rows)
-ON_STEPS = (*ON_MODELS, wide_curves, spread_weights)
+ON_MODELS = (few_levels, no_model_of_counts, sound_imputation, enough_rows)
+ON_STEPS = (*ON_MODELS, wide_curves, spread_propensities, spread_weights)

@@ -32,7 +32,7 @@ def few_columns(sample: Sample, query: queries.Query, seat: Seat) -> None:
 
 
 def few_levels(sample: Sample, query: queries.Query, seat: Seat) -> None:
-    _check_widest(seat.policy, sample.schema, query.columns)
+    check_widest(seat.policy, sample.schema, query.columns)
 
 
 def enough_rows(sample: Sample, query: queries.Query, seat: Seat, share: float = 1) -> None:
@@ -68,7 +68,7 @@ def bounded_search(
 ) -> None:
     """The site searches all its columns, whichever the items name."""
     _check_conditioning(seat.policy, query.max_conditioning)
-    _check_widest(seat.policy, sample.schema, np.arange(len(sample.schema.columns)))
+    check_widest(seat.policy, sample.schema, np.arange(len(sample.schema.columns)))
 
 
 def few_bins(sample: Sample, query: queries.Histograms, seat: Seat) -> None:
@@ -105,12 +105,16 @@ def check_width(sample: Sample, query: queries.Query, policy: Policy) -> None:
 
 
 def sound_scales(sample: Sample, query: queries.Moments | queries.Products, seat: Seat) -> None:
+    check_scales(sample, query.rows, seat)
+
+
+def check_scales(sample: Sample, rows: queries.Rows, seat: Seat) -> None:
     """A narrow curve around one patient's value would pick that patient out."""
     if not seat.policy.codebook:
         return
-    bends = {bend.column: bend for bend in query.rows.bends}
+    bends = {bend.column: bend for bend in rows.bends}
     scalings: dict[int, tuple[float, float]] = {}
-    for term in query.rows.terms:
+    for term in rows.terms:
         column, scaling = term.column, (term.centre, term.scale)
         is_sound = is_sound_scale(sample, term)
         if column in bends:
@@ -164,7 +168,7 @@ def _check_conditioning(policy: Policy, asked: int) -> None:
         )
 
 
-def _check_widest(policy: Policy, schema: Schema, columns: Array) -> None:
+def check_widest(policy: Policy, schema: Schema, columns: Array) -> None:
     if policy.max_levels is not None:
         levels = np.append(schema.levels, 0)
         widest = columns.flat[levels[columns].argmax()]
