@@ -175,7 +175,7 @@ def _basis(effect: EffectRecord, estimate: Estimate) -> str:
         fate = (
             "so the figures for them are extrapolated"
             if estimate.target == "all"
-            else f"so the effect is that {_TARGETS[estimate.target]}"
+            else "so the effect is not everyone's"
         )
         text += f" About {estimate.scarce_share:.0%} of the rows could hardly have had one of the levels, {fate}."
     if estimate.compares_sites:

@@ -20,8 +20,8 @@ from fedextend.stats import newton
 _NEARLY_COLLINEAR = 1e-4
 # Of the residuals' spread over the outcome's.
 _EXACT_FIT = 1e-11
-# It leaves about four digits, and saves a round.
-_SMALL_WEIGHTED_STEP = 0.02
+# In the deviance. What is left after such a step is a small part of a standard error.
+_SMALL_WEIGHTED_GAIN = 0.5
 
 
 class Fit(NamedTuple):
@@ -52,7 +52,7 @@ def fit_of(design: Design, near: Fit | None = None) -> Task[Fit]:
     _check_collinearity(design, first)
     if design.family.is_least_squares:
         return (yield from _least_squares(design, first.move()))
-    return (yield from _climbed(design, start, first, newton.SMALL_STEP))
+    return (yield from _climbed(design, start, first, 0.0))
 
 
 def carried_over(old: Design, coefficients: Reals, new: Design) -> list[float]:
@@ -68,13 +68,13 @@ def reweighted(fit: Fit, propensity: queries.Propensity) -> Task[Fit]:
         return (yield from _least_squares(design, fit.coefficients))
     start = design.start() if fit.infinite.any() else fit.coefficients
     first = yield from _step_at(design, start)
-    return (yield from _climbed(design, start, first, _SMALL_WEIGHTED_STEP))
+    return (yield from _climbed(design, start, first, _SMALL_WEIGHTED_GAIN))
 
 
-def _climbed(design: Design, start: Reals, first: newton.Step, small: float) -> Task[Fit]:
+def _climbed(design: Design, start: Reals, first: newton.Step, small_gain: float) -> Task[Fit]:
     jumps = design.query(queries.Scores, start).jumps
     best = yield from newton.climb(
-        partial(_step_at, design), start, first, design.rows, jumps, small
+        partial(_step_at, design), start, first, design.rows, jumps, small_gain
     )
     if best.outcome == "stopped":
         raise SchemaError(

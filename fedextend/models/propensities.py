@@ -15,8 +15,8 @@ from fedextend.stats import newton
 _FEWEST_PEOPLE = 20
 # A propensity is scarce under this, and under a tenth of the level's share.
 _SCARCE = 0.02
-# Weights need few digits. Where a group never has a level, the last step leaves it almost none.
-_SMALL_STEP, _MOST_STEPS = 0.1, 8
+# Weights need few digits. The last step gains less deviance than this times the root of the rows.
+_SMALL_GAIN = 0.1
 # A weak prior on the standardised slopes. It holds those that no row tells of at zero.
 _RIDGE = 0.01
 
@@ -65,7 +65,7 @@ def fit_pair(design: Design, pair: queries.Pair, start: Reals) -> Task[PairFit]:
 
     first = yield from step_at(start)
     best = yield from newton.climb(
-        step_at, start, first, design.rows, 0 * start, _SMALL_STEP, _MOST_STEPS
+        step_at, start, first, design.rows, 0 * start, _SMALL_GAIN * np.sqrt(design.rows)
     )
     return PairFit(pair, best.coefficients, scarce_rows[-1] / design.rows)
 

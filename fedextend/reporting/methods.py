@@ -88,7 +88,19 @@ def _effects(effects: Sequence[Effect], private: bool) -> Iterator[str]:
         )
     else:
         models = in_words(dict.fromkeys(_MODELS[effect.measure] for effect in fitted))
-        yield f"Effects were estimated by {models}, each on its complete records."
+        yield f"Effects were estimated by {models}."
+        if any(estimate.doubly_robust for estimate in estimates):
+            yield (
+                "For an exposure with levels, means and risks came from a regression that was also "
+                "weighted by the propensity score, and were averaged over the population named "
+                "with each."
+            )
+        yield (
+            "Missing values were imputed ten times at the sites, from a normal model, and the "
+            "intervals count that."
+            if any(estimate.imputed for estimate in estimates)
+            else "Each used its complete records."
+        )
     compared = any(estimate.compares_sites for estimate in estimates)
     yield "They were adjusted for the covariates given with each, and for the site" + (
         " unless the exposure was set by site." if compared else "."

@@ -13,7 +13,7 @@ MOST_STEPS = 40
 COLLINEAR = 1e-7
 _NO_INFORMATION = 1e-6
 # A step's size is the change in the linear predictor. The error after it is about its square.
-SMALL_STEP = 1e-4
+_SMALL_STEP = 1e-4
 _LONGEST_STEP = 2.0
 _LONGEST_STEP_OF_A_LEVEL = 4.0
 # A finite estimate keeps about one row's worth of information in every direction.
@@ -84,13 +84,12 @@ def climb(
     first: Step,
     rows: int,
     jumps: Reals,
-    small: float = SMALL_STEP,
-    most_steps: int = MOST_STEPS,
+    small_gain: float = 0.0,
 ) -> Generator[Any, Any, Optimum]:
     """Newton's method from `start`, where `first` was evaluated. It yields what `evaluate` does.
 
-    `jumps` has the height of each term that is an indicator, and zero for the others. It ends
-    with a step that is `small`.
+    `jumps` has the height of each term that is an indicator, and zero for the others. A rough
+    fit ends with the step that should lower the deviance by less than `small_gain`.
     """
     metric = first.information / np.diag(first.information).mean()
 
@@ -98,7 +97,7 @@ def climb(
         return float(np.sqrt(max(move @ metric @ move, 0)))
 
     at, here, share = start, first, 1.0
-    for _ in range(most_steps):
+    for _ in range(MOST_STEPS):
         kept = linalg.eigh(here.information, first.information, eigvals_only=True)[0]
         if kept <= 0:
             return Optimum(at, np.ones(len(at), bool), "separated", here.information)
@@ -107,7 +106,7 @@ def climb(
             before, after = (np.diag(first.bread), np.diag(here.bread))
             running = (after > rows * before) | (abs(move) > 1e-3)
             return Optimum(at + move, running, "separated", here.information)
-        if size(move) < small:
+        if size(move) < _SMALL_STEP or here.gradient @ move < small_gain:
             return Optimum(at + move, np.zeros(len(at), bool), "converged", here.information)
         excess = size(move) / max(_LONGEST_STEP, size(at - start))
         excess = max(1, excess, np.abs(move * jumps).max() / _LONGEST_STEP_OF_A_LEVEL)

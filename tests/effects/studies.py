@@ -6,6 +6,9 @@ from scipy.special import expit
 import fedextend as fx
 
 STRICT = {"aggregation": "masked", "policy": fx.Policy.strict()}
+# The plain regression, as R would fit it.
+AS_R = {"complete_rows": True, "curved": []}
+PLAIN = AS_R | {"doubly_robust": False}
 
 
 def hospitals(seed=0, sizes=(150, 220, 300)):

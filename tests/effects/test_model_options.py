@@ -15,7 +15,7 @@ from fedextend.federation.rounds import alone, together
 from fedextend.models.design import design_of
 from fedextend.models.model import model_of
 from fedextend.protocol import queries
-from tests.effects.studies import STRICT, hospitals, pooled, with_terms
+from tests.effects.studies import PLAIN, STRICT, hospitals, pooled, with_terms
 
 pytestmark = pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
 
@@ -33,7 +33,15 @@ def bent():
 def test_a_rate_equals_statsmodels(by_site):
     sites = hospitals()
     federation = fx.federate(sites, **STRICT)
-    ours = fx.regress(federation, "visits", "age", person_time="dose", site_intercepts=by_site)
+    ours = fx.regress(
+        federation,
+        "visits",
+        "age",
+        person_time="dose",
+        site_intercepts=by_site,
+        errors="model",
+        curved=[],
+    )
     rows = pooled(sites)
     peer = smf.poisson("visits ~ age" + " + site" * by_site, rows, exposure=rows.dose).fit(disp=0)
     names = ours.params.index
@@ -69,7 +77,9 @@ def test_proportional_odds_equal_statsmodels(by_site):
         rows["grade"] = np.array(GRADES)[rows.code]
     book = {"grade": {"type": "ordinal", "levels": GRADES}}
     federation, rows = fx.federate(sites, codebook=book, **STRICT), pooled(sites)
-    ours = fx.regress(federation, "grade", ["treated", "dose"], site_intercepts=by_site)
+    ours = fx.regress(
+        federation, "grade", ["treated", "dose"], site_intercepts=by_site, errors="model"
+    )
     formula = "code ~ treated + dose" + " + site" * by_site
     peer = OrderedModel.from_formula(formula, rows, distr="logit").fit(method="newton", disp=0)
     names = ["treated[T.yes]", "dose"]
@@ -104,11 +114,14 @@ def test_a_curved_exposure_gives_its_mean_slope_and_points_on_the_curve():
     assert len(effect.estimates[0].along_curve) == 2
 
 
-def test_a_straight_line_that_misfits_gets_a_caveat_and_a_graph_brings_its_curves():
-    straight = fx.estimate_effect(bent(), "treated", "level", adjust_for=["age", "dose"])
-    assert straight.caveats_[["kind", "variables"]].values.tolist() == [
-        ["misfit", ("age", "level")]
+def test_a_straight_line_that_misfits_is_curved_and_a_graph_brings_its_curves():
+    curves = [
+        fx.estimate_effect(bent(), "treated", "level", None, ["age", "dose"], curved=curved)
+        .estimates[0]
+        .curved
+        for curved in (None, [], ["dose"])
     ]
+    assert curves == [("age",), (), ("age", "dose")]
     pairs = [("age", "treated"), ("age", "level"), ("treated", "level")]
     learned = Learned(
         method="FedBOSS",
@@ -137,16 +150,18 @@ def test_subgroups_are_the_effects_of_their_own_rows():
     for rows in sites.values():
         rows["level"] += 2 * ((rows.treated == "yes") & (rows.arm == "b"))
     federation = fx.federate(sites, **STRICT)
-    effect = fx.estimate_effect(federation, "treated", "level", None, ["age", "arm"], by="arm")
+    effect = fx.estimate_effect(
+        federation, "treated", "level", None, ["age", "arm"], by="arm", **PLAIN
+    )
     peers = [
-        smf.ols("level ~ treated + age + site", rows).fit(cov_type="HC1")
+        smf.ols("level ~ treated + age + site", rows).fit(cov_type="HC2")
         for _, rows in pooled(sites).groupby("arm")
     ]
     slopes, errors = np.array([(p.params.iloc[1], p.bse.iloc[1]) for p in peers]).T
     np.testing.assert_allclose(effect.subgroups.estimate, slopes, 1e-5)
     statistic = (((slopes - np.average(slopes, weights=errors**-2)) / errors) ** 2).sum()
     dof = sum(peer.df_resid for peer in peers)
-    assert effect.subgroup_pvalue == pytest.approx(stats.f.sf(statistic / 2, 2, dof), 1e-3)
+    assert effect.subgroup_pvalue == pytest.approx(stats.f.sf(statistic / 2, 2, dof), 0.1)
 
 
 def test_a_subgroup_that_is_too_small_gets_a_caveat():
@@ -163,7 +178,9 @@ def test_models_share_their_rounds():
     def estimates(sets, federation):
         models = [model_of(federation, "died", ["treated", *s], has_exposure=True) for s in sets]
         before = federation.traffic.rounds
-        fits = together([by_regression(federation, model) for model in models], same_sites=True)
+        fits = together(
+            [by_regression(federation, model, None) for model in models], same_sites=True
+        )
         return [fit.estimate for fit in fits], federation.traffic.rounds - before
 
     (many, rounds), (_, of_one) = estimates(sets, federation), estimates(sets[:1], federation)

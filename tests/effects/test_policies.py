@@ -24,7 +24,9 @@ def test_small_sites_are_left_out_of_every_round(monkeypatch):
     sites["s3"].loc[5:, "age"] = np.nan
     federation, log = fx.federate(sites, **STRICT), record_messages(monkeypatch)
     with pytest.warns(fx.FedExtendWarning, match="left out"):
-        found = fx.regress(federation, "died", ["treated", "arm", "age", "dose", "level"])
+        found = fx.regress(
+            federation, "died", ["treated", "arm", "age", "dose", "level"], complete_rows=True
+        )
     assert found.caveats_.sites.tolist() == [("s3",), ("s4",)]
     rosters = {r.roster for _, r, *_ in log if isinstance(r.queries[0], queries.Regression)}
     assert (rosters, found.n) == ({("s0", "s1", "s2")}, 670)
@@ -113,10 +115,12 @@ def test_guarded_sites_answer_if_their_plan_names_effects():
     book["age"] = {"range": [0, 120]}
     sites = {name: rows[list(book)] for name, rows in hospitals(sizes=(150, 220, 300, 40)).items()}
 
-    def effect(**rules):
+    def effect(complete_rows=False, **rules):
         policy = fx.Policy.guarded(book, **rules)
         federation = fx.federate(sites, aggregation="masked", policy=policy)
-        return fx.estimate_effect(federation, "treated", "died", adjust_for=["age"])
+        return fx.estimate_effect(
+            federation, "treated", "died", adjust_for=["age"], complete_rows=complete_rows
+        )
 
     expected = fx.estimate_effect(sites, "treated", "died", adjust_for=["age"])
     assert effect(methods=["effects"]).ci == pytest.approx(expected.ci)
@@ -124,4 +128,4 @@ def test_guarded_sites_answer_if_their_plan_names_effects():
         effect()
     sites["s3"] = sites["s3"].assign(age=sites["s3"].age.head(5))
     with pytest.raises(fx.PolicyError, match=r"'s3'.*too few rows.*cannot be left out"):
-        effect(methods=["effects"])
+        effect(True, methods=["effects"])

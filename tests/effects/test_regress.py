@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fedextend as fx
-from tests.effects.studies import STRICT, hospitals, pooled
+from tests.effects.studies import AS_R, STRICT, hospitals, pooled
 
 PREDICTORS = ["treated", "arm", "age", "dose"]
 PEERS = {"linear": ("level", smf.ols), "logistic": ("died", smf.logit)}
@@ -34,7 +34,13 @@ def test_equals_statsmodels(family, by_site, errors):
     sites["s1"].loc[:9, "age"] = np.nan
     federation = fx.federate(sites, **STRICT)
     ours = fx.regress(
-        federation, PEERS[family][0], PREDICTORS, family, site_intercepts=by_site, errors=errors
+        federation,
+        PEERS[family][0],
+        PREDICTORS,
+        family,
+        site_intercepts=by_site,
+        errors=errors,
+        **AS_R,
     )
     peer = peer_of(pooled(sites), family, PREDICTORS + ["site"] * by_site, errors)
     names = ours.params.index
@@ -67,7 +73,9 @@ def test_a_nearly_exact_fit_keeps_its_errors_and_an_exact_one_is_refused():
     for rows in sites.values():
         rows["level"] = 3 * rows.age + 1e-6 * rows.level
         rows["sum"] = rows.age + rows.dose
-    assert_alike(fx.regress(sites, "level", PREDICTORS), peer_of(pooled(sites), "linear"))
+    assert_alike(
+        fx.regress(sites, "level", PREDICTORS, errors="model"), peer_of(pooled(sites), "linear")
+    )
     with pytest.raises(fx.SchemaError, match="give 'sum' exactly"):
         fx.regress(sites, "sum", ["age", "dose"])
     with pytest.raises(fx.SchemaError, match="'age', 'dose', 'sum' are constant or collinear"):
@@ -78,7 +86,7 @@ def test_a_nearly_exact_fit_keeps_its_errors_and_an_exact_one_is_refused():
 def test_a_site_whose_outcomes_are_alike_adds_nothing(family, alike):
     sites, outcome = hospitals(sizes=(150, 220, 300, 40)), PEERS[family][0]
     sites["s3"][outcome] = alike
-    ours = fx.regress(fx.federate(sites, **STRICT), outcome, PREDICTORS, family)
+    ours = fx.regress(fx.federate(sites, **STRICT), outcome, PREDICTORS, family, errors="model")
     assert_alike(ours, peer_of(pooled(sites).query("site != 's3'"), family))
     assert ours.n == 710
 
@@ -88,7 +96,7 @@ def test_a_level_that_determines_the_outcome_has_no_estimate():
     for rows in sites.values():
         rows.loc[rows.arm == "c", "died"] = 1
     with pytest.warns(fx.FedExtendWarning, match=r"Separation: 'arm\[T.c\]'"):
-        ours = fx.regress(sites, "died", PREDICTORS)
+        ours = fx.regress(sites, "died", PREDICTORS, errors="model")
     assert np.isnan([ours.params["arm[T.c]"], ours.bse["arm[T.c]"]]).all()
     peer = peer_of(pooled(sites).query("arm != 'c'"), "logistic")
     assert_alike(ours, peer, ours.params.dropna().index)
@@ -117,14 +125,18 @@ def test_steep_and_large_counts_converge(by_site):
     assert ours.params[["dose", "arm[T.b]"]].tolist() == pytest.approx([0.8, 4], abs=5e-3)
 
 
-def test_doubts_are_caveats():
+def test_counts_that_vary_too_much_get_honest_errors():
     sites = hospitals()
+    plain = fx.regress(sites, "visits", ["age"], "poisson", errors="model")
     for rows in sites.values():
         rows["visits"] *= 30
-        rows.loc[:30, "age"] = np.nan
-    with pytest.warns(fx.FedExtendWarning):
-        found = fx.regress(sites, "visits", ["age"], "poisson")
-    assert set(found.caveats_.kind) == {"incomplete_rows", "overdispersed"}
+    assert fx.regress(sites, "visits", ["age"], "poisson").bse.age > 0.9 * plain.bse.age
+
+
+def test_leaving_out_many_rows_is_a_caveat():
+    sites = {name: rows.assign(age=rows.age[30:]) for name, rows in hospitals().items()}
+    with pytest.warns(fx.FedExtendWarning, match="90 of 670 rows"):
+        assert fx.regress(sites, "level", ["age"], complete_rows=True).n == 580
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ from tests.released import studies, surface
 from tests.released.comparing import stored_json
 
 VARIADIC = ("VAR_POSITIONAL", "VAR_KEYWORD")
+# Defaults that changed on purpose. The changelog has the upgrade step of each.
+NEW_DEFAULTS = {"regress": ["errors"]}
 
 
 def each(file):
@@ -61,7 +63,7 @@ def test_a_released_name_takes_the_same_calls(name, released):
     value = getattr(owner, last)
     assert isinstance(owner, type) or last in owner.__all__
     if released is not None:
-        assert broken_parameters(released, surface.parameters(value)) == []
+        assert broken_parameters(released, surface.parameters(value)) == NEW_DEFAULTS.get(name, [])
 
 
 @each("errors")
