@@ -1,4 +1,4 @@
-"""The default effect in six studies where the plain regression is wrong, and two where it is right."""
+"""The default effect in six studies where the plain regression is wrong, and two where not."""
 
 import warnings
 

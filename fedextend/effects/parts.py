@@ -103,7 +103,7 @@ class Arm(msgspec.Struct, frozen=True):
 
 
 class Balance(msgspec.Struct, frozen=True):
-    """A term's standardised difference between a level and the reference, and that once weighted."""
+    """A term's standardised difference between a level and the reference, before and after."""
 
     term: str
     level: Label | None

@@ -74,9 +74,9 @@ def by_regression(
 ) -> Task[Fitted]:
     """The exposure is the model's first predictor. `aim` is the target that was asked for.
 
-    A regression that is weighted by the propensity, and averaged over the target, is right if either
-    model is (Robins et al., 2007). It gives the means and risks. The model's own ratio is that of
-    the plain fit where the target is everyone, and else of the weighted one.
+    A regression that is weighted by the propensity, and averaged over the target, is right if
+    either model is (Robins et al., 2007). It gives the means and risks. The model's own ratio is
+    that of the plain fit where the target is everyone, and else of the weighted one.
 
     Unless `described`, nothing is asked for but what the contrasts need: no arms, no survival
     curves and no tests. A fit that is `near` this one saves steps.

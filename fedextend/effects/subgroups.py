@@ -57,7 +57,7 @@ def subgroups_of(whole: Fitted, by: str) -> tuple[tuple[Subgroup, ...], float | 
 
 
 def _within(whole: Fitted, by: int, code: int, log: list[Caveat]) -> Task[Fitted | FedExtendError]:
-    """It keeps the sites, the family, the curves, the target and the reference of the fit to all rows."""
+    """It keeps the sites, family, curves, target and reference of the fit to all rows."""
     design, model = whole.design, whole.design.model
     reference, references = design.terms[0].reference, {}
     if reference is not None:

@@ -132,10 +132,11 @@ def _over_sites(effect: EffectRecord, estimate: Estimate) -> Iterator[str]:
     found, pvalue = estimate.random_effects, estimate.heterogeneity_pvalue
     if found and pvalue is not None and pvalue < _CLEARLY_DIFFERS:
         ci, prediction = (" to ".join(map(number, ends)) for ends in (found.ci, found.prediction))
+        measure = _OF_A_SLOPE.get(effect.measure, effect.measure).removeprefix("mean ")
+        comparison = _comparison(effect, estimate.contrasts[0])
         yield (
             f"The effect clearly differs by site. Over sites like these {found.sites}, the mean "
-            f"{_OF_A_SLOPE.get(effect.measure, 'difference' if effect.measure == 'mean difference' else effect.measure)}, "
-            f"{_comparison(effect, estimate.contrasts[0])}, is {number(found.estimate)} (95% CI "
+            f"{measure}, {comparison}, is {number(found.estimate)} (95% CI "
             f"{ci}). At another such site, expect {prediction}."
         )
 
@@ -170,14 +171,20 @@ def _basis(effect: EffectRecord, estimate: Estimate) -> str:
         before, after = (
             max(abs(getattr(b, when)) for b in estimate.balance) for when in ("before", "after")
         )
-        text += f" Propensity weights take the largest standardised difference from {before:.2f} to {after:.2f}."
+        text += (
+            " Propensity weights take the largest standardised difference from "
+            f"{before:.2f} to {after:.2f}."
+        )
     if (estimate.scarce_share or 0) > MOST_SCARCE:
         fate = (
             "so the figures for them are extrapolated"
             if estimate.target == "all"
             else "so the effect is not everyone's"
         )
-        text += f" About {estimate.scarce_share:.0%} of the rows could hardly have had one of the levels, {fate}."
+        text += (
+            f" About {estimate.scarce_share:.0%} of the rows could hardly have had one of the "
+            f"levels, {fate}."
+        )
     if estimate.compares_sites:
         return f"{text} Sites are compared, with errors clustered on the site."
     if estimate.clusters:

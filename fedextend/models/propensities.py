@@ -72,6 +72,6 @@ def fit_pair(design: Design, pair: queries.Pair, start: Reals) -> Task[PairFit]:
 
 def weights_for(design: Design, fits: list[PairFit], target: queries.Target) -> queries.Propensity:
     levels = fits[0].pair.base, *(fit.pair.level for fit in fits)
-    reference = design.margins.of[1].column.levels.index(design.terms[0].reference)  # type: ignore[arg-type]
+    reference = design.margins.of[1].column.levels.index(design.terms[0].reference)
     place = levels.index(reference) if reference in levels else 0
     return queries.Propensity(levels, np.array([fit.slopes for fit in fits]), target, place)

@@ -122,9 +122,10 @@ class Regression:
         level = "a baseline hazard" if family.has_baseline else "an intercept"
         intercepts = f"{level} for each site" if self.site_intercepts else "one intercept"
         clusters = f" ({counted(self.n_clusters, 'cluster')})" if self.n_clusters else ""
+        rows = rows_in_words(self.n, self.n_imputed)
         text = (
-            f"{self.family.capitalize()} regression of {self.outcome!r} on {rows_in_words(self.n, self.n_imputed)} "
-            f"at {counted(len(self.sites), 'site')}, with {intercepts} and "
+            f"{self.family.capitalize()} regression of {self.outcome!r} on {rows} at "
+            f"{counted(len(self.sites), 'site')}, with {intercepts} and "
             f"{self.errors} errors{clusters}."
         )
         if family.has_thresholds:

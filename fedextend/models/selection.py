@@ -35,7 +35,8 @@ def best_fit(
         return (yield from _fits(fit.design.federation, model, with_propensities, fit, pairs))
     except PolicyError as refusal:
         refusal.args = (
-            f"{refusal} The model has curves, since a straight line clearly misfits. To do without, give curved=[] (--curved '').",
+            f"{refusal} The model has curves, since a straight line clearly misfits. To do "
+            "without, give curved=[] (--curved '').",
         )
         raise
 

@@ -26,7 +26,7 @@ class Allowance(NamedTuple):
 
     @property
     def is_a_guess(self) -> Flags:
-        """Where clusters leave almost no residual, or the residuals under a quarter of the variance."""
+        """Where too few clusters have residuals, or those keep under a quarter of the variance."""
         return (self.dof < _LEAST_DOF) | (self.widening > 2)
 
     def null(self, term: Any = slice(None)) -> Any:
@@ -49,9 +49,9 @@ def score_products(scores: Reals, clusters: Integers | None) -> Reals:
 def leverages(fit: Family, clusters: Integers | None, bread: Reals) -> Reals:
     """For each slope, three sums over a site's clusters, were their rows independent.
 
-    A cluster has a share s of the slope's variance. Its residuals keep the part k of that, since the
-    slopes and the site's intercept were fitted: for a single row, 1 less its leverage. The sums
-    are Σ s, Σ k s² and Σ k s.
+    A cluster has a share s of the slope's variance. Its residuals keep the part k of that, since
+    the slopes and the site's intercept were fitted: for a single row, 1 less its leverage. The
+    sums are Σ s, Σ k s² and Σ k s.
     """
     x, weights, found = fit.x, fit.weights, np.zeros((len(bread), 3))
     of_intercept = fit.rows.own_intercept / (weights.sum() or np.inf)

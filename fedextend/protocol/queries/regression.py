@@ -104,7 +104,7 @@ _IMPUTED = part(
     "What the same sums over complete rows do, and a little of the other columns from which values "
     "are drawn. No draw and no single imputation leaves the site.",
     "Beside the same model on complete rows, the totals of the incomplete rows, however few. Other "
-    "imputation models reweight the rows that share their gaps with enough others, and no other row.",
+    "imputation models move the rows that share their gaps with enough others, and no other row.",
 )
 _ADDED = {
     "curves": part(
