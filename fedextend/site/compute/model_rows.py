@@ -78,16 +78,17 @@ class ModelRows(NamedTuple):
     def products(self, scores: Reals) -> Reals:
         """The meat of a sandwich, which allows for clusters and for imputation.
 
-        By Rubin's rules with many imputations it is W + B / s. B is the variance of the scores
-        between imputations from one model, and W is B plus the products of their means. Dividing
-        by the share s of rows with a value adds the doubt about the imputation model, which rests
-        on those rows alone.
+        It is C + 2 B / s, after Rubin's rules. C has the products of the scores' means over the
+        imputations, B is their variance between imputations, and s the share of rows with a value.
+        C + B is the variance within imputations. The doubt about the imputation model makes that
+        between them B (1 + odds of a gap). The odds count twice, since the rows that lack a value
+        are as a rule unlike those from which it is learned.
         """
         meat, copies = score_products(scores, self.clusters), self.complete.copies
         if copies.size:
             assert self.clusters is not None
             deviations = scores[copies] - scores[copies].mean(axis=0)
-            deviations *= np.sqrt(COPIES * (1 + 1 / self.complete.shares))[:, None]
+            deviations *= np.sqrt(COPIES * 2 / self.complete.shares)[:, None]
             meat += sum(score_products(copy, self.clusters[copies[0]]) for copy in deviations)
         return meat
 
