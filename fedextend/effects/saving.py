@@ -1,5 +1,7 @@
 """Effects on disk."""
 
+from typing import Literal
+
 import msgspec
 
 from fedextend import outputs, storage
@@ -7,8 +9,11 @@ from fedextend.effects.record import EFFECT_VERSION
 from fedextend.effects.result import Effect
 
 
-class _Checked(Effect, frozen=True):
+class _Checked(Effect, frozen=True, kw_only=True):
     """An effect from a file, whose parts must fit each other."""
+
+    # Said again, since `storage.convert` looks for it on this very class.
+    format: Literal["fedextend effect"] = "fedextend effect"
 
     def __post_init__(self) -> None:
         estimates = [*self.estimates, *(subgroup.estimate for subgroup in self.by_level)]

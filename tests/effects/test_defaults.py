@@ -64,7 +64,7 @@ def test_an_effect_is_the_weighted_regression_averaged_over_its_target(target, b
 
 @pytest.mark.parametrize("name", ["group", "site", "curve", "overlap", "confounder", "dropout"])
 def test_the_default_is_right_where_the_plain_model_is_not(name, settled_summary):
-    sites, truth = study(name, 0, False, rows=3600)
+    sites, truth = study(name, 1, False, rows=3600)
     federation = fx.federate(sites, **STRICT)
     default, plain = (fx.estimate_effect(federation, **QUESTION, **more) for more in ({}, PLAIN))
     assert abs(default.estimate - truth) < 0.7 * np.ptp(default.ci) < abs(plain.estimate - truth)

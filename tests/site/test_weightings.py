@@ -33,11 +33,11 @@ def audited(folder):
 
 def test_the_cap_outlasts_a_restart_and_the_same_question_is_free(tmp_path):
     with listening() as totals:
-        first = fx.regress(guarded(tmp_path), "x00", ["x01"])
+        first = fx.regress(guarded(tmp_path), "x00", ["x01"], complete_rows=True)
     cost = sum(query.weightings for query, _ in totals)
     assert used(tmp_path) == cost > 1
     full = guarded(tmp_path, max_weightings=cost)
-    assert fx.regress(full, "x00", ["x01"]).params.equals(first.params)
+    assert fx.regress(full, "x00", ["x01"], complete_rows=True).params.equals(first.params)
     for new in (lambda: fx.regress(full, "x00", ["x02"]), lambda: fx.surrogate_rows(full)):
         with pytest.raises(fx.PolicyError, match="rule max_weightings"):
             new()

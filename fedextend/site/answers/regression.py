@@ -33,7 +33,7 @@ def model_margins(sample: Sample, query: queries.ModelMargins, seat: Seat) -> In
     complete = complete_rows(sample, query, seat.policy.fewest_rows)
     rows = complete.rows
     events = sample.size(complete.flagging(complete.follow_up.event)) if complete.follow_up else 0
-    found = [complete.eligible, rows, sample.size(complete.kept), events, len(complete.shares)]
+    found = [complete.eligible, rows, sample.size(complete.kept), events, len(complete.doubts)]
     for column, of_copies in complete.values.items():
         values = of_copies[:rows]
         found.append(int(values.min() < values.max()))

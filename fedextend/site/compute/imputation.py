@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from fedextend.arrays import Integers, Reals
+from fedextend.arrays import Flags, Integers, Reals
 from fedextend.protocol import codec, queries
 from fedextend.protocol.schema import Column
 from fedextend.runtime import until_halted
@@ -28,10 +28,10 @@ _FARTHEST = 5
 
 
 class Draws(NamedTuple):
-    """Of one column: its `values` as [copy, row], and the share of rows to which they are owed."""
+    """Of one column: its `values` as [copy, row], and each row's doubt about their model."""
 
     values: Reals
-    shares: Reals
+    doubts: Reals
 
 
 def draws_of(sample: Sample, imputation: queries.Imputation, fewest: int) -> dict[int, Draws]:
@@ -86,8 +86,23 @@ def _draw(sample: Sample, imputation: queries.Imputation, fewest: int) -> dict[i
                 values = _unbent(values, *bends[column], raw[column], fewest)
             is_local = is_rare[pattern] & (column in held)
             shares = np.where(is_local, 1 - lacking.mean(), imputation.shares[column])
-            found[column] = Draws(np.where(np.isnan(raw[column]), values, raw[column]), shares)
+            distance = _distance(terms[:, has & (owners != column)], lacking)
+            doubts = (1 / shares - 1) * (1 + distance)
+            found[column] = Draws(np.where(np.isnan(raw[column]), values, raw[column]), doubts)
     return found
+
+
+def _distance(terms: Reals, lacking: Flags) -> float:
+    """Mahalanobis's, squared, of the lacking rows from the others, less that by chance."""
+    width = terms.shape[1]
+    if not lacking.any() or (~lacking).sum() <= 3 * width:
+        return 0.0
+    terms = np.nan_to_num(terms - np.nanmean(terms, axis=0))
+    gap, others = terms[lacking].mean(axis=0) - terms[~lacking].mean(axis=0), terms[~lacking]
+    others = others - others.mean(axis=0)
+    precision = np.linalg.inv(others.T @ others / len(others) + _RIDGE * np.eye(width))
+    by_chance = width * (1 / lacking.sum() + 1 / len(others))
+    return float(np.clip(gap @ precision @ gap - by_chance, 0, _FARTHEST))
 
 
 def _chances(sample: Sample, column: int, values: Reals) -> Reals:

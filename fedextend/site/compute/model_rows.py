@@ -38,8 +38,8 @@ class Complete(NamedTuple):
     follow_up: FollowUp | None
     # As [copy, imputed row]: where its copies are.
     copies: Integers
-    # For each imputed row, the least share of rows with a value, among the columns that it lacks.
-    shares: Reals
+    # For each imputed row, the largest doubt about the model of a column that it lacks.
+    doubts: Reals
 
     @property
     def rows(self) -> int:
@@ -78,17 +78,16 @@ class ModelRows(NamedTuple):
     def products(self, scores: Reals) -> Reals:
         """The meat of a sandwich, which allows for clusters and for imputation.
 
-        It is C + 2 B / s, after Rubin's rules. C has the products of the scores' means over the
-        imputations, B is their variance between imputations, and s the share of rows with a value.
-        C + B is the variance within imputations. The doubt about the imputation model makes that
-        between them B (1 + odds of a gap). The odds count twice, since the rows that lack a value
-        are as a rule unlike those from which it is learned.
+        It is C + (2 + doubt) B, after Rubin's rules. C has the products of the scores' means over
+        the imputations, and B is their variance between imputations. So C + B is the variance
+        within them. The doubt about the imputation model is that of a regression's prediction: the
+        odds of a gap times 1 + d², for the distance d of the rows with a gap from those without.
         """
         meat, copies = score_products(scores, self.clusters), self.complete.copies
         if copies.size:
             assert self.clusters is not None
             deviations = scores[copies] - scores[copies].mean(axis=0)
-            deviations *= np.sqrt(COPIES * 2 / self.complete.shares)[:, None]
+            deviations *= np.sqrt(COPIES * (2 + self.complete.doubts))[:, None]
             meat += sum(score_products(copy, self.clusters[copies[0]]) for copy in deviations)
         return meat
 
@@ -114,18 +113,18 @@ def _completed(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Co
         eligible.copy(),
         draws_of(sample, imputation, max(fewest, 1)) if imputation else {},
     )
-    shares = np.full(sample.rows, np.inf)
+    doubts = np.full(sample.rows, -np.inf)
     for column, of_column in values.items():
         lacking = np.isnan(of_column)
         is_absent = (
             imputation and column in imputation.needed and sample.size(~lacking) < max(fewest, 1)
         )
         if column in draws and not is_absent:
-            shares[lacking] = np.minimum(shares, draws[column].shares)[lacking]
+            doubts[lacking] = np.maximum(doubts, draws[column].doubts)[lacking]
         else:
             kept &= ~lacking
     first = np.flatnonzero(kept)
-    imputed = np.flatnonzero(np.isfinite(shares[first]))
+    imputed = np.flatnonzero(np.isfinite(doubts[first]))
     sources = np.append(first, np.tile(first[imputed], COPIES - 1))
     copies = np.vstack(
         [imputed, np.arange(len(first), len(sources)).reshape(COPIES - 1, len(imputed))]
@@ -153,7 +152,7 @@ def _completed(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Co
         clusters,
         follow_up,
         copies,
-        shares[first[imputed]],
+        doubts[first[imputed]],
     )
 
 
