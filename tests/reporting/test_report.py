@@ -160,7 +160,7 @@ def test_an_effect_has_a_row_for_its_reference_and_one_for_each_comparison(tmp_p
     steward = text(part(page, "disclosure"))
     for words in ("own estimates", "share of missing values", "every record can be", "Scores"):
         assert words in steward
-    assert "logistic regression. For an exposure with levels" in text(part(page, "methods"))
+    assert "logistic regression. Each used its complete records" in text(part(page, "methods"))
 
 
 def test_a_forest_places_its_marks_and_ends_a_long_interval_in_an_arrow(model, tmp_path):
