@@ -1,6 +1,6 @@
 """Newton's method on summed likelihoods, and the score test of a slope at each site."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -69,16 +69,27 @@ def collinear_terms(information: Reals, below: float = COLLINEAR) -> Flags:
     return np.asarray((vectors[:, values < below] ** 2).sum(axis=1) > 1e-4)
 
 
+def independent_terms(information: Reals, terms: Iterable[int]) -> list[int]:
+    """Those that vary, and are no combination of the ones before them."""
+    kept: list[int] = []
+    for term in terms:
+        if not collinear_terms(information[np.ix_([*kept, term], [*kept, term])]).any():
+            kept.append(term)
+    return kept
+
+
 def climb(
     evaluate: Callable[[Reals], Generator[Any, Any, Step]],
     start: Reals,
     first: Step,
     rows: int,
     jumps: Reals,
+    small_gain: float = 0.0,
 ) -> Generator[Any, Any, Optimum]:
     """Newton's method from `start`, where `first` was evaluated. It yields what `evaluate` does.
 
-    `jumps` has the height of each term that is an indicator, and zero for the others.
+    `jumps` has the height of each term that is an indicator, and zero for the others. A rough
+    fit ends with the step that should lower the deviance by less than `small_gain`.
     """
     metric = first.information / np.diag(first.information).mean()
 
@@ -95,7 +106,7 @@ def climb(
             before, after = (np.diag(first.bread), np.diag(here.bread))
             running = (after > rows * before) | (abs(move) > 1e-3)
             return Optimum(at + move, running, "separated", here.information)
-        if size(move) < _SMALL_STEP:
+        if size(move) < _SMALL_STEP or here.gradient @ move < small_gain:
             return Optimum(at + move, np.zeros(len(at), bool), "converged", here.information)
         excess = size(move) / max(_LONGEST_STEP, size(at - start))
         excess = max(1, excess, np.abs(move * jumps).max() / _LONGEST_STEP_OF_A_LEVEL)
