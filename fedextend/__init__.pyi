@@ -42,6 +42,7 @@ from .graphs.export import to_dot as to_dot
 from .graphs.export import to_graphml as to_graphml
 from .graphs.metrics import Comparison as Comparison
 from .graphs.metrics import compare as compare
+from .models.describing import describe as describe
 from .models.regression import Regression as Regression
 from .models.regression import regress as regress
 from .opening.connecting import connect as connect

@@ -429,13 +429,6 @@ SHARED_CLUSTERS = kind(
     "Subgroups share clusters, so the test between them is rough.",
     "Nothing.",
 )
-MISFIT = kind("misfit", _MISFIT, "A straight line clearly misfits.", "Use `curved`.")
-OVERDISPERSED = kind(
-    "overdispersed",
-    _MISFIT,
-    "A count varies more than a Poisson count does.",
-    "Use sandwich errors.",
-)
 PARTIAL_CURVES = kind(
     "partial_curves", _PART, "The survival curves leave out small sites.", "Go by the hazard ratio."
 )

@@ -16,7 +16,7 @@ from typing import Any
 
 import click
 
-from fedextend.cli import analysis, deployment, effects
+from fedextend.cli import analysis, deployment, describing, effects
 from fedextend.errors import FedExtendError, FedExtendWarning
 from fedextend.version import VERSION
 
@@ -87,5 +87,5 @@ def run() -> None:
         gc.freeze()
 
 
-for command in (*analysis.COMMANDS, *effects.COMMANDS, *deployment.COMMANDS):
+for command in (*analysis.COMMANDS, describing.describe, *effects.COMMANDS, *deployment.COMMANDS):
     main.add_command(command)

@@ -18,7 +18,7 @@ from fedextend.models.terms import FEW_ROWS, Term, does_not_vary, terms_of
 from fedextend.protocol import queries
 from fedextend.stats.families import Family, Ordinal, Poisson
 
-Asked = TypeVar("Asked", bound=queries.Regression)
+Asked = TypeVar("Asked", bound=queries.ModelQuery)
 
 FEWEST_COMPARED_SITES = 8
 _NOTABLE_LOSS = 0.05

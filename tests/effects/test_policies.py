@@ -28,7 +28,7 @@ def test_small_sites_are_left_out_of_every_round(monkeypatch):
             federation, "died", ["treated", "arm", "age", "dose", "level"], complete_rows=True
         )
     assert found.caveats_.sites.tolist() == [("s3",), ("s4",)]
-    rosters = {r.roster for _, r, *_ in log if isinstance(r.queries[0], queries.Regression)}
+    rosters = {r.roster for _, r, *_ in log if isinstance(r.queries[0], queries.ModelQuery)}
     assert (rosters, found.n) == ({("s0", "s1", "s2")}, 670)
     assert all(isinstance(request, Sum) for _, request, *_ in log)
 

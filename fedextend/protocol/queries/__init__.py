@@ -7,6 +7,7 @@ with `Noise` the release is private.
 # ruff: noqa: F401
 from fedextend.protocol.queries.base import PAD, Noise, Query, Seed, one_each, padded
 from fedextend.protocol.queries.counts import Counts, Deviations, Histograms, Presence, Tables
+from fedextend.protocol.queries.groups import Groups
 from fedextend.protocol.queries.moments import Moments, Shapes, Spreads
 from fedextend.protocol.queries.ranks import (
     MOMENTS,
@@ -20,10 +21,10 @@ from fedextend.protocol.queries.regression import (
     MOST_INTERVALS,
     LifeTable,
     ModelMargins,
+    ModelQuery,
     OnCompleteRows,
     OwnEffects,
     Pair,
-    Regression,
     Scores,
     level_numbers,
 )
@@ -57,7 +58,7 @@ from fedextend.protocol.queries.votes import (
 # Each is on the wire under its class name.
 AnyQuery = (
     (Counts | Deviations | Presence | Histograms | SiteTests | SiteSlopes)
-    | (Spreads | Moments | Shapes | Margins | Products)
+    | (Spreads | Moments | Shapes | Margins | Products | Groups)
     | (ModelMargins | Scores | OwnEffects | LifeTable)
     | (Bandwidths | FeatureCovariances | RankMoments)
     | (SeparationVotes | NeighbourVotes | OrientationVotes)

@@ -209,7 +209,7 @@ class ModelMargins(OnCompleteRows, frozen=True):
         return 5 + sum(self.column_sizes(schema)) + WIDE_LIMBS * schema.is_weighted
 
 
-class Regression(OnCompleteRows, frozen=True, kw_only=True):
+class ModelQuery(OnCompleteRows, frozen=True, kw_only=True):
     """A model of the item's first column, at `coefficients` on the terms of its rows.
 
     The first `exposed` terms are an exposure's. After the terms' coefficients come the constant's,
@@ -295,7 +295,7 @@ class Regression(OnCompleteRows, frozen=True, kw_only=True):
         return 90 + 8 * self.n_slopes + self.n_slopes**2 / 20
 
 
-class Scores(Regression, frozen=True, kw_only=True):
+class Scores(ModelQuery, frozen=True, kw_only=True):
     """Sums over the rows' scores and information. The answer has these `sections`:
 
     - step: the upper triangle of the information, bordered by the gradient and the deviance.
@@ -405,7 +405,7 @@ class Scores(Regression, frozen=True, kw_only=True):
         return super().steps_per_row() * (4 if self.added == "curves" else self.weightings)
 
 
-class OwnEffects(Regression, frozen=True):
+class OwnEffects(ModelQuery, frozen=True):
     """In a slot of the site's own: its rows and its fit's degrees of freedom, then its contrasts.
 
     Each is a slope, a difference and a log risk ratio, with their errors; zeros if there is none.
@@ -423,7 +423,7 @@ class OwnEffects(Regression, frozen=True):
         return 4 * super().steps_per_row()
 
 
-class LifeTable(Regression, frozen=True, kw_only=True):
+class LifeTable(ModelQuery, frozen=True, kw_only=True):
     """The site's people; then for each arm and each interval of time from zero, four numbers.
 
     They are the people with an event, and those followed to its end; then in fixed point the

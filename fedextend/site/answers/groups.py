@@ -55,7 +55,10 @@ def _figures(values: Reals, weights: Reals, window: int) -> list[Fraction]:
     deviations, origin, unit = centred(values)
     shift, mass = np.average(deviations, weights=weights), Fraction(float(weights.sum()))
     deviations, scale = deviations - shift, Fraction(unit)
-    mean, within = origin + Fraction(shift) * scale, Fraction(float(weights @ deviations**2)) * scale**2
+    mean, within = (
+        origin + Fraction(shift) * scale,
+        Fraction(float(weights @ deviations**2)) * scale**2,
+    )
     sums = [mass, mass * mean, within + mass * mean**2, rounding.leading_bits(within)]
     # The two extremes, which may be typos, are in no quartile.
     if len(values) < len(QUARTILES) * window + 2:

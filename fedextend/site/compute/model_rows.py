@@ -55,7 +55,7 @@ class Complete(NamedTuple):
         """The number behind a term, about the study's mean."""
         return standardised(self.values[term.column], term.centre, term.scale)
 
-    def arms(self, query: queries.Regression) -> Integers:
+    def arms(self, query: queries.ModelQuery) -> Integers:
         """For each row, 0 or one more than the exposure's term that it has."""
         terms = query.rows.terms[: query.exposed]
         has_level = self.values[terms[0].column][:, None] == [term.code for term in terms]
@@ -156,7 +156,7 @@ def _completed(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Co
     )
 
 
-def model_rows(sample: Sample, query: queries.Regression, fewest: int) -> ModelRows:
+def model_rows(sample: Sample, query: queries.ModelQuery, fewest: int) -> ModelRows:
     model = query.family, query.site_intercepts, query.thresholds, query.one_cluster
     units = query.outcome_centre, query.outcome_scale, query.person_time, query.time_unit
     key = codec.encode((query.columns, query.rows, query.pair, model, units))
@@ -167,7 +167,7 @@ def model_rows(sample: Sample, query: queries.Regression, fewest: int) -> ModelR
     )
 
 
-def fitted(sample: Sample, query: queries.Regression, fewest: int) -> tuple[ModelRows, Family]:
+def fitted(sample: Sample, query: queries.ModelQuery, fewest: int) -> tuple[ModelRows, Family]:
     model = model_rows(sample, query, fewest)
     # What is kept holds the rows, so no others can take their id.
     key = id(model), query.coefficients.tobytes()
@@ -176,7 +176,7 @@ def fitted(sample: Sample, query: queries.Regression, fewest: int) -> tuple[Mode
     )
 
 
-def _read(sample: Sample, query: queries.Regression, fewest: int) -> ModelRows:
+def _read(sample: Sample, query: queries.ModelQuery, fewest: int) -> ModelRows:
     complete, family = complete_rows(sample, query, fewest), FAMILIES[query.family]
     y, origin = _outcome(sample, query, complete), 0.0
     if family.is_least_squares:
@@ -216,7 +216,7 @@ def _numbers(sample: Sample, complete: Complete, column: int) -> Reals:
     return np.array(numbers)[values.astype(int)] if numbers else values
 
 
-def _outcome(sample: Sample, query: queries.Regression, complete: Complete) -> Reals:
+def _outcome(sample: Sample, query: queries.ModelQuery, complete: Complete) -> Reals:
     family, codes = FAMILIES[query.family], complete.values[query.outcome]
     if complete.follow_up:
         return complete.follow_up.event.astype(float)
@@ -231,7 +231,7 @@ def _outcome(sample: Sample, query: queries.Regression, complete: Complete) -> R
     return y
 
 
-def _person_time(sample: Sample, query: queries.Regression, complete: Complete) -> Reals:
+def _person_time(sample: Sample, query: queries.ModelQuery, complete: Complete) -> Reals:
     column, time = query.person_time, np.ones(len(complete.weights))
     if complete.follow_up:
         start, stop, _ = complete.follow_up

@@ -17,7 +17,7 @@ _LIGHTEST = 1e-5
 
 
 def of_pair(
-    rows: Observations, query: queries.Regression, codes: Reals, base: int, level: int
+    rows: Observations, query: queries.ModelQuery, codes: Reals, base: int, level: int
 ) -> Observations:
     """The rows as the logistic model of one level against another has them.
 
@@ -34,7 +34,7 @@ def scarce_rows(fit: Family, weights: Reals, scarce: float) -> Reals:
     return weights * special.expit(3 * (np.abs(fit.predictor) + special.logit(scarce)))
 
 
-def weights_of(rows: Observations, query: queries.Regression, codes: Reals) -> tuple[Reals, Reals]:
+def weights_of(rows: Observations, query: queries.ModelQuery, codes: Reals) -> tuple[Reals, Reals]:
     """What each row's weight is multiplied by; and how far the row belongs to the target.
 
     The weight is h / e, for the propensity e of the row's own level. h is 1 for "all", the

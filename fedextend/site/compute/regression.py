@@ -18,7 +18,7 @@ _LEAST_VARIANCE = 0.01
 _LEAST_ERROR = 1e-4
 
 
-def exposure_slopes(model: ModelRows, query: queries.Regression) -> Reals:
+def exposure_slopes(model: ModelRows, query: queries.ModelQuery) -> Reals:
     """As [row, term]: how the terms of an exposure that is a number rise with it."""
     slopes = [
         curves.slope_of(model.complete.z_of(term), -term.code)
@@ -138,7 +138,7 @@ def life_table(model: ModelRows, query: queries.LifeTable) -> Iterator[tuple[Fla
             )
 
 
-def own_contrasts(model: ModelRows, query: queries.Regression) -> tuple[int, Reals]:
+def own_contrasts(model: ModelRows, query: queries.ModelQuery) -> tuple[int, Reals]:
     """The degrees of freedom and the contrasts of the site's own fit; zeros where it has none."""
     exposed, family, spacing = query.exposed, model.family, np.zeros(0)
     found, rows = np.zeros((exposed, 3, 2)), model.complete.rows

@@ -43,7 +43,7 @@ def _parameters(sample: Sample, query: queries.OnCompleteRows) -> int:
     return 1 + int(np.maximum(levels - 1, 1).sum()) + query.extra_terms
 
 
-def wide_curves(sample: Sample, query: queries.Regression, seat: Seat) -> None:
+def wide_curves(sample: Sample, query: queries.ModelQuery, seat: Seat) -> None:
     """A narrow curve around one patient's value would pick that patient out."""
     for term in query.rows.terms:
         if term.is_curved and not _is_wide(sample, term, seat):
@@ -66,7 +66,7 @@ def _is_wide(sample: Sample, term: queries.Term, seat: Seat) -> bool:
     return not seat.policy.min_rows or is_sound_scale(sample, term)
 
 
-def spread_weights(sample: Sample, query: queries.Regression, seat: Seat) -> None:
+def spread_weights(sample: Sample, query: queries.ModelQuery, seat: Seat) -> None:
     """Steep coefficients could put all the weight on a few chosen rows.
 
     Any fit leaves a small site fewer effective rows than it has, so gentle ones are let through.
@@ -87,7 +87,7 @@ def spread_weights(sample: Sample, query: queries.Regression, seat: Seat) -> Non
         )
 
 
-def spread_propensities(sample: Sample, query: queries.Regression, seat: Seat) -> None:
+def spread_propensities(sample: Sample, query: queries.ModelQuery, seat: Seat) -> None:
     """So could a steep propensity."""
     propensity, least = query.rows.propensity, seat.policy.min_rows
     if not (propensity and least):

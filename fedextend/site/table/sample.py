@@ -70,6 +70,7 @@ class Sample:
         self.rows = raw.rows if isinstance(self._chosen, slice) else len(self._chosen)
         if int(schema.levels.sum()) * self.rows // 4 > MAX_ENCODED_BYTES:
             raise LimitError("the columns have too many levels to encode. Exclude the widest.")
+        self._whole_table = raw
         self._remembered: dict[Hashable, Any] = {}
         self.weights = self._read_weights(schema.roles.weights)
 
@@ -123,6 +124,13 @@ class Sample:
         fault = "has a weight that is missing, infinite or not positive"
         self._refuse_rows(column, ~sound, fault, "Mend those cells, or delete their rows.")
         return numbers[self._chosen]
+
+    def secret_order(self) -> Integers:
+        """For each row, its person's place in an order that the analyst cannot know."""
+        places = np.random.default_rng(int.from_bytes(self._whole_table.digest)).permutation(
+            self.size()
+        )
+        return places if self.clusters is None else places[self.clusters]
 
     def follow_up(self, index: int) -> tuple[Reals | None, Reals, Reals]:
         """A survival outcome's times of entry and exit, and 1 for an event. NaN where missing."""
