@@ -34,6 +34,7 @@ ROWS_PER_CELL = 5
 SUBSAMPLE_SHARE = 0.8
 
 # The terms of a private summary. Exact noise for so many takes each site about 15 seconds.
+MAX_PRIVATE_MODEL_TERMS = 200
 MAX_PRIVATE_TERMS = 1_000
 # Work that is likely to take longer than this says so first.
 LONG_SECONDS = 180

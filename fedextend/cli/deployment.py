@@ -52,7 +52,7 @@ def codebook(drafts: tuple[str, ...], out: str) -> None:
 @click.command()
 @click.argument("cards", nargs=-1, required=True, type=EXISTING_FILE)
 @click.option("--out", default="study.toml", metavar="FILE", help="The study file to write.")
-@click.option("--plan", metavar="FILE", help="A policy file that every site is to enforce.")
+@click.option("--plan", metavar="FILE", help="The policy for every site. By default it is private.")
 def study(cards: tuple[str, ...], out: str, plan: str | None) -> None:
     """Assemble the study file from the parties' cards."""
     import msgspec
@@ -63,7 +63,7 @@ def study(cards: tuple[str, ...], out: str, plan: str | None) -> None:
     from fedextend.site.gate.policy import Policy
 
     outputs.check_file(out, "study.toml")
-    policy = Policy.load(plan) if plan else None
+    policy = Policy.load(plan, preset="private") if plan else None
     assembled = assemble_study(cards, policy.rules() if policy else None)
     outputs.write_file(out, "study.toml", msgspec.toml.encode(assembled))
     note(

@@ -7,7 +7,7 @@ import msgspec
 
 from fedextend import catalogue, options
 from fedextend.caveats import Caveat
-from fedextend.effects.fits import fit_at_sites, fit_to_summary
+from fedextend.effects.fits import fit_at_sites, fit_under_budget
 from fedextend.effects.parts import Contrast, Estimate, Status
 from fedextend.effects.plan import plan_for_set, plan_from_graph
 from fedextend.effects.question import Question, question_of
@@ -108,7 +108,7 @@ def estimate_effect(
         used = {*question.pair, person_time, by}.union(*plan.identification.sets) - {None}
         keep_caveats_on(federation, caveats, {*map(federation.index_of, used)})
         if federation.policies.are_private:
-            fits = fit_to_summary(federation, question, plan)
+            fits = fit_under_budget(federation, question, plan)
         else:
             fits = fit_at_sites(federation, question, plan, per_site)
         status, possible, reason = plan.identification

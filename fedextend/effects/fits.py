@@ -1,22 +1,28 @@
-"""Carries out a plan: by regressions at the sites, or from the private summary."""
+"""Carries out a plan: by regressions at the sites, or under a privacy budget."""
 
 from typing import Any, NamedTuple
 
 from fedextend import catalogue
 from fedextend.effects.parts import Estimate, Names, Subgroup
 from fedextend.effects.plan import Plan
-from fedextend.effects.private import from_summary
+from fedextend.effects.private import estimate_of
 from fedextend.effects.question import Question
 from fedextend.effects.regression import Fitted, by_regression
+from fedextend.effects.straight_line import as_straight_line, from_summary
 from fedextend.effects.subgroups import subgroups_of
+from fedextend.errors import PolicyError
 from fedextend.federation.federation import Federation
 from fedextend.federation.refusals import if_granted
 from fedextend.federation.rounds import alone, together
 from fedextend.models.imputation import imputing
 from fedextend.models.margins import margins_of
 from fedextend.models.model import event_of
+from fedextend.models.private.fitting import fit_privately
 from fedextend.protocol.spelling import Label
 from fedextend.stats.families import Measure
+from fedextend.summary.fetching import has_summary
+
+_MOST_PRIVATE_MODELS = 2
 
 
 class Fits(NamedTuple):
@@ -30,12 +36,39 @@ class Fits(NamedTuple):
     by_pvalue: float | None = None
 
 
-def fit_to_summary(federation: Federation, question: Question, plan: Plan) -> Fits:
+def fit_under_budget(federation: Federation, question: Question, plan: Plan) -> Fits:
+    """By private models while the budget lasts, and else by straight lines, which are free."""
+    model = question.model
+    if not federation.policies.give_private_models:
+        reason = (
+            'The sites give no private models: a plan allows them with "effects" among its methods.'
+        )
+    elif model.family.has_thresholds:
+        reason = "No private model takes an outcome of ordered levels."
+    elif len(plan.models) > _MOST_PRIVATE_MODELS:
+        reason = "The graph allows too many adjustment sets to pay for each. Give adjust_for."
+    else:
+        try:
+            fits = {names: fit_privately(federation, each) for names, each in plan.models.items()}
+        except PolicyError as refusal:
+            if refusal.rule != "epsilon" or not has_summary(federation):
+                raise
+            reason = "The privacy budget has too little left for this model."
+        else:
+            reference = next((fit.terms[0].reference for fit in fits.values()), None)
+            estimates = {names: estimate_of(federation, fit) for names, fit in fits.items()}
+            return Fits(
+                estimates, model.family.measure, event_of(federation.schema, model), reference
+            )
+    model = as_straight_line(federation, question, reason)
     levels = federation.levels.get(question.exposure, [])
     return Fits(
-        {names: from_summary(federation, model.columns) for names, model in plan.models.items()},
-        question.model.family.measure,
-        event_of(federation.schema, question.model),
+        {
+            names: from_summary(federation, each.columns, reason)
+            for names, each in plan.models.items()
+        },
+        model.family.measure,
+        event_of(federation.schema, model),
         levels[0] if len(levels) == 2 else None,
     )
 

@@ -159,6 +159,8 @@ class Estimate(msgspec.Struct, frozen=True):
     random_effects: RandomEffects | None = None
     # Of the `n` rows.
     imputed: int = 0
+    # Whether a privacy budget paid for it. Its counts are then rough, and are of people.
+    is_noisy: bool = False
 
 
 class Subgroup(msgspec.Struct, frozen=True):

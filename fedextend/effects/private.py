@@ -1,103 +1,133 @@
-"""A linear effect from the private summary, with an interval that counts its noise."""
+"""The effect under one adjustment set, from a model that a privacy budget paid for."""
+
+import math
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
-from fedextend import catalogue
-from fedextend.arrays import Integers
-from fedextend.caveats import Caveat
-from fedextend.effects.parts import Contrast, Estimate, Interval
+from fedextend.arrays import Reals
+from fedextend.effects.parts import Arm, CurvePoint, Estimate
+from fedextend.effects.regression import _along_curve, _contrasts
 from fedextend.effects.sensitivity import robustness_value
-from fedextend.errors import SchemaError, listed
 from fedextend.federation.federation import Federation
-from fedextend.figures import round_number
-from fedextend.protocol.schema import Column
-from fedextend.protocol.sensitivity import DIAGONAL_WEIGHT, OTHER_WEIGHT
-from fedextend.summary.fetching import summary_of
-from fedextend.summary.layout import Layout
-
-# The estimate is biased where noise makes up more than this share of what tells the terms apart.
-_NOISY_SHARE = 0.1
+from fedextend.models.private.fitting import PrivateFit
+from fedextend.stats import curves
+from fedextend.stats.covariance import Allowance
+from fedextend.summary.private.denoising import CLEAR
 
 
-def from_summary(federation: Federation, columns: tuple[int, ...]) -> Estimate:
-    """`columns` are the outcome, the exposure, and then the adjustment set.
-
-    The slopes are S⁻¹ s, for the noisy covariances S of the terms and s with the outcome. Their
-    variance is that of sampling, plus that of the noise by the delta method.
-    """
-    schema, names = federation.schema, [federation.schema.names[column] for column in columns]
-    outcome, exposure = schema.columns[columns[0]], schema.columns[columns[1]]
-    if len(outcome.levels) > 2 and not outcome.ordered:
-        raise SchemaError(
-            f"At private sites the outcome {outcome.name!r} must be continuous, ordinal or of two "
-            "levels. Change its entry in the plan's codebook."
+def estimate_of(federation: Federation, fit: PrivateFit) -> Estimate:
+    exposed, schema, arms = fit.exposed, federation.schema, fit.arms
+    slopes, spread = fit.coefficients[:exposed], fit.covariance[:exposed, :exposed]
+    has_arms, compared = fit.terms[0].level is not None, np.eye(exposed)
+    if not has_arms:
+        # A curve is compared by its mean slope, over normal values.
+        points = special.ndtri(np.linspace(0.005, 0.995, 100))
+        compared = np.array(
+            [[curves.slope_of(points, -t.code).mean() for t in fit.terms[:exposed]]]
         )
-    summary = summary_of(federation)
-    assert summary.privacy is not None
-    scatter, layout = summary.scatter, summary.layout
-    terms, exposed = scatter.columns(columns), scatter.columns(columns[1:2])
-    owners = scatter.owners()[terms]
-    rows = summary.privacy.pair_rows[np.ix_(owners, owners)]
-    if not rows.all():
-        raise SchemaError(f"Columns {listed(names)} are not all recorded together. Use fewer.")
-    covariance = scatter.within[np.ix_(terms, terms)] / scatter.rows
-    inverse = np.pad(np.linalg.inv(covariance[1:, 1:]), (1, 0))
-    slopes = inverse @ covariance[0]
-    residual = np.eye(len(terms))[0] - slopes
-    noise = summary.privacy.deviation / rows
-    np.fill_diagonal(noise, np.diag(noise) * OTHER_WEIGHT / DIAGONAL_WEIGHT)
-    # To first order, noise E in the covariances moves a slope by its row of the inverse × E × the
-    # residual. E is symmetric, so each pair of terms counts once.
-    pulls = inverse[:, :, None] * residual
-    pulls = np.triu(pulls + np.triu(pulls.transpose(0, 2, 1), 1))
-    sampling = residual @ covariance @ residual * np.diag(inverse) / rows.min()
-    errors = np.sqrt(((pulls * noise) ** 2).sum(axis=(1, 2)) + sampling)
-
-    signs = layout.signs(schema.columns)
-    contrasts = []
-    for place, term in enumerate(exposed.tolist(), 1):
-        unit = signs[columns[0]] * (signs[columns[1]] or 1) * layout.scales[terms[0], 0]
-        unit /= layout.scales[term, 0]
-        interval = Interval.around(slopes[place], errors[place], stats.norm, unit)
-        if len(exposure.levels) == 2:
-            reference, level = exposure.levels
-            contrasts.append(Contrast(f"{level!r} against {reference!r}", interval, level=level))
-        else:
-            contrasts.append(Contrast(_comparison(exposure, layout, exposed, term), interval))
-    blurred = noise.max() * np.linalg.eigvalsh(inverse).max() > _NOISY_SHARE
-    federation.notes.add(
-        _about_noise(summary.privacy.epsilon, names, bool(outcome.levels), blurred)
-    )
+    estimates, errors = compared @ slopes, np.sqrt(np.diag(compared @ spread @ compared.T))
+    figures = np.repeat(np.column_stack([estimates, errors])[:, None], 3, axis=1)
+    if fit.family.gives_risks:
+        figures[:, 1:] = _of_risks(fit, estimates, errors)
+    allowance = Allowance(np.ones(exposed), fit.dof[:exposed])
+    people, robustness = round(arms.people.sum()), None
+    if fit.family.is_least_squares:
+        first = np.flatnonzero(errors)[0]
+        robustness = robustness_value(estimates[first] / errors[first], people)
     return Estimate(
-        tuple(names[2:]),
-        round(rows.min()),
+        tuple(schema.names[column] for column in fit.model.predictors[1:]),
+        people,
         tuple(federation.sites),
-        tuple(contrasts),
-        robustness_value=robustness_value(slopes[1] / np.sqrt(sampling[1]), rows.min()),
+        tuple(_contrasts(fit, figures, allowance)),
+        weighted=schema.is_weighted,
+        curved=tuple(dict.fromkeys(term.variable for term in fit.terms if term.is_curved)),
+        along_curve=tuple(_along_curve(fit, slopes, spread, allowance)),
+        arms=_arms(fit) if has_arms else (),
+        event_share=_event_share(fit),
+        robustness_value=robustness,
+        is_noisy=True,
     )
 
 
-def _comparison(exposure: Column, layout: Layout, terms: Integers, term: int) -> str:
-    levels = exposure.levels
-    if exposure.ordered or not levels:
-        return "per level" if levels else "per unit"
-    others = [level for code, level in enumerate(levels) if code not in layout.terms[terms, 0]]
-    return f"{levels[layout.terms[term, 0]]!r} against {' or '.join(map(repr, others))}"
+def _risks(fit: PrivateFit) -> Reals:
+    """Of the reference and of each other level, had everyone had it."""
+    assert fit.arms.risks
+    first, *rises = fit.arms.risks.value
+    risks = first + np.append(0, rises * fit.coefficients[: fit.exposed])
+    # A ratio of two mean risks is never beyond the odds ratio, whatever the noise.
+    return np.maximum(
+        risks, first * np.exp(np.append(0, fit.coefficients[: fit.exposed]).clip(max=0))
+    ).clip(1e-9, 1 - 1e-9)
 
 
-def _about_noise(epsilon: float, names: list[str], has_levels: bool, blurred: bool) -> Caveat:
-    text = (
-        f"The effect is a straight-line fit to the private summary, at epsilon "
-        f"{round_number(epsilon)}, and its interval counts that noise but not the clipping of "
-        "extreme rows. Its rows are a noisy count, and missing values are "
-        "taken to be completely at random."
+def _of_risks(fit: PrivateFit, slopes: Reals, errors: Reals) -> Reals:
+    """As [level, (difference, log ratio), (estimate, error)], by the delta method.
+
+    The variance of the log odds ratio of the mean risks is split between the two arms, as 1 / (n v)
+    is for their people n and their v = risk (1 − risk). The level of all the risks is unsure too.
+    """
+    assert fit.arms.risks
+    (_, *rises), relative = fit.arms.risks
+    relative = math.hypot(relative, (1 - 2 * fit.start.mean) * math.sqrt(fit.level_doubt))
+    if fit.terms[0].level is None:
+        figures = rises[0] * np.array([slopes[0], math.hypot(errors[0], relative * slopes[0])])
+        return np.array([[figures, figures]])
+    risks, found = _risks(fit), np.zeros((len(slopes), 2, 2))
+    for place, (slope, error) in enumerate(zip(slopes, errors, strict=True)):
+        pair = risks[[0, place + 1]]
+        variances = pair * (1 - pair)
+        parts = 1 / (fit.arms.people[[0, place + 1]] * variances)
+        parts *= (np.diff(special.logit(pair))[0] / slope * error) ** 2 / parts.sum()
+        changes = np.diff([pair, np.log(pair)])[:, 0]
+        sampling = np.array([variances, 1 - pair]) ** 2 @ parts
+        noise = changes * [relative, fit.arms.risks.deviation]
+        found[place] = np.column_stack([changes, np.sqrt(sampling + noise**2)])
+    return found
+
+
+def _event_share(fit: PrivateFit) -> float | None:
+    mean = fit.start.mean
+    return (
+        min(mean, 1 - mean) if fit.family.gives_risks else mean if fit.family.has_baseline else None
     )
-    if has_levels:
-        text += " There are no ratios, and the outcome counts by the position of its level."
-    if blurred:
-        text += (
-            " The noise is large beside what tells the columns apart, so the estimate is likely to "
-            "be too near zero. Adjust for fewer columns, or use a larger budget."
+
+
+def _arms(fit: PrivateFit) -> tuple[Arm, ...]:
+    start, arms, terms = fit.start, fit.arms, fit.terms[: fit.exposed]
+    outcomes, times = arms.outcomes.value.sum(axis=1), np.maximum(arms.times.value.sum(axis=1), 1)
+    means, adjusted = outcomes / times, np.full(len(times), None)
+    if fit.family.is_least_squares:
+        shifts = np.append(0, fit.coefficients[: fit.exposed])
+        everyone = (outcomes.sum() - times @ shifts) / times.sum() + shifts
+        means, adjusted = start.centre + start.scale * np.array([means, everyone])
+    elif fit.family.gives_risks:
+        means, adjusted = means.clip(0, 1), _risks(fit)
+    else:
+        means = (
+            means.clip(0)
+            * start.scale
+            / (np.diff(arms.edges)[0] if arms.edges else start.time_unit)
         )
-    return catalogue.PRIVACY_NOISE(text, names[:2])
+    levels = [terms[0].reference, *(term.level for term in terms)]
+    figures = zip(levels, arms.people.tolist(), means.tolist(), adjusted.tolist(), strict=True)
+    return tuple(
+        Arm(level, round(people), observed, expected, _curve(fit, arm))
+        for arm, (level, people, observed, expected) in enumerate(figures)
+        if not arm or fit.estimated[arm - 1]
+    )
+
+
+def _curve(fit: PrivateFit, arm: int) -> tuple[CurvePoint, ...]:
+    """exp(−Σ events / mean number at risk), while that number stands well above its noise."""
+    events, at_risk = fit.arms.outcomes.value[arm], fit.arms.times.value[arm]
+    points, hazard = [], 0.0
+    for time, ended, people in zip(fit.arms.edges[1:], events, at_risk, strict=False):
+        if people < CLEAR * fit.arms.times.deviation:
+            break
+        hazard += ended / people
+        survival = min(math.exp(-hazard), points[-1].survival if points else 1)
+        points.append(
+            CurvePoint(time, survival, max(round(people - ended / 2), 0), max(round(ended), 0))
+        )
+    return tuple(points)

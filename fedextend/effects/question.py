@@ -11,7 +11,6 @@ from fedextend.graphs.claims import class_of
 from fedextend.graphs.draws import Draws
 from fedextend.graphs.marked import MarkedGraph
 from fedextend.models.model import Model, as_names, columns_named, model_of
-from fedextend.stats.families import Linear, Logistic
 
 MOST_SUBGROUPS = 12
 
@@ -84,27 +83,20 @@ def question_of(
             f"The target {target!r} needs a propensity, and so an exposure with levels and "
             "doubly_robust left on."
         )
-    if federation.policies.are_private:
-        _refuse_at_private_sites(
-            reference=reference,
-            person_time=person_time,
-            by=by,
-            curved=curved,
-            family=None if family == "auto" else family,
-            target=narrower,
+    if federation.policies.are_private and (by is not None or narrower):
+        raise OptionError(
+            f"A privacy budget pays for one effect for all, so it cannot take "
+            f"{'target' if narrower else 'by'}. Leave it out."
         )
-        chosen = Logistic if schema.levels[result] == 2 else Linear
-        model = Model(result, (cause,), chosen, has_exposure=True)
-    else:
-        model = model_of(
-            federation,
-            outcome,
-            [exposure],
-            family,
-            has_exposure=True,
-            reference=None if reference is None else {exposure: reference},
-            person_time=person_time,
-        )
+    model = model_of(
+        federation,
+        outcome,
+        [exposure],
+        family,
+        has_exposure=True,
+        reference=None if reference is None else {exposure: reference},
+        person_time=person_time,
+    )
     given = None if graph is None else _read_graph(graph, exposure, outcome)
     model = replace(model, seeks_curves=curved is None or bool(as_names("curved", curved)))
     if curved is None:
@@ -113,15 +105,6 @@ def question_of(
     bent = frozenset(map(federation.index_of, as_names("curved", curved)))
     by = None if by is None else _subgroup_column(federation, by, model)
     return Question(exposure, outcome, model, given, by, bent, target, doubly_robust, complete_rows)
-
-
-def _refuse_at_private_sites(**settings: object) -> None:
-    for name, setting in settings.items():
-        if setting is not None and setting != []:
-            raise OptionError(
-                "At private sites an effect is a straight-line fit to the summary, and cannot "
-                f"take {name}. Leave it out."
-            )
 
 
 def _read_graph(graph: Any, *needed: str) -> GivenGraph:

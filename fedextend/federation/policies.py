@@ -27,6 +27,13 @@ class Policies(NamedTuple):
         return any(site.budget for site in self.sites)
 
     @property
+    def give_private_models(self) -> bool:
+        return self.are_private and all(
+            site.budget.allows_models if site.budget else "regression" not in site.withheld
+            for site in self.sites
+        )
+
+    @property
     def are_guarded(self) -> bool:
         return any(site.codebook or site.max_table_columns is not None for site in self.sites)
 

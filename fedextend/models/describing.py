@@ -12,6 +12,7 @@ from fedextend.errors import PolicyError, SchemaError
 from fedextend.federation.federation import Federation
 from fedextend.federation.rounds import alone, in_batches
 from fedextend.federation.spreads import wide_root
+from fedextend.models.private.describing import Line, private_lines
 from fedextend.opening.federating import Tables, as_federation
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_wides
@@ -19,8 +20,6 @@ from fedextend.protocol.queries.groups import GROUP_HEAD, shape_of
 
 _FIGURES = ["n", "missing", "mean", "sd", "share", "q1", "median", "q3"]
 _MOST_GROUPS = 40
-
-Line = dict[str, Any]
 
 
 def describe(fed: Federation | Tables, by: str | None = None) -> pd.DataFrame:
@@ -53,7 +52,8 @@ def describe(fed: Federation | Tables, by: str | None = None) -> pd.DataFrame:
     grouping = None if by is None else federation.index_of(by)
     groups = {0: "all"} if grouping is None else _groups_of(federation, grouping)
     columns = [column for column in map(federation.index_of, usable) if column != grouping]
-    lines = _lines(federation, columns, grouping, groups)
+    lines_of = private_lines if federation.policies.are_private else _lines
+    lines = lines_of(federation, columns, grouping, groups) if columns else ()
     table = pd.DataFrame(lines, columns=["variable", "level", "group", *_FIGURES], dtype=object)
     table = table.astype(dict.fromkeys(_FIGURES, float))
     return table.assign(smd=_standardised_differences(table, len(groups)))
@@ -67,6 +67,8 @@ def _groups_of(federation: Federation, by: int) -> dict[int, Any]:
             f"by needs a column of at most {_MOST_GROUPS} levels, and {column.name!r} is none. Cut "
             "or merge it in a codebook."
         )
+    if federation.policies.are_private:
+        return dict(enumerate(column.levels))
     (totals,) = _totals(federation, queries.Groups(queries.one_each([by])))
     people = totals[0, GROUP_HEAD + 1 :: 2][: len(column.levels)]
     fewest = federation.policies.fewest_shown
@@ -91,7 +93,7 @@ def _lines(
 ) -> Iterator[Line]:
     schema, policies = federation.schema, federation.policies
     query = queries.Groups(queries.one_each(columns), by, tuple(groups))
-    for column, totals in zip(columns, _totals(federation, query) if columns else (), strict=True):
+    for column, totals in zip(columns, _totals(federation, query), strict=True):
         n_levels, n_figures = shape_of(schema, column)
         heads, counts, limbs = np.hsplit(totals, [GROUP_HEAD, GROUP_HEAD + 2 * n_levels])
         sums = [from_wides(of_group) for of_group in limbs]

@@ -10,19 +10,20 @@ import pandas as pd
 from scipy import stats
 
 from fedextend import options
-from fedextend.arrays import Reals
+from fedextend.arrays import Flags, Reals
 from fedextend.caveats import Caveat, caveat_table
-from fedextend.errors import OptionError, counted
+from fedextend.errors import OptionError, PolicyError, counted
 from fedextend.federation.federation import Federation
 from fedextend.federation.rounds import alone
 from fedextend.figures import number
 from fedextend.models.design import Design
-from fedextend.models.fitting import Fit
 from fedextend.models.imputation import imputing
 from fedextend.models.inference import errors_of
-from fedextend.models.model import as_names, model_of
+from fedextend.models.model import Model, as_names, event_of, model_of
 from fedextend.models.noting import collecting_caveats, keep_caveats_on
+from fedextend.models.private.fitting import fit_privately
 from fedextend.models.selection import best_fit
+from fedextend.models.terms import Term
 from fedextend.opening.federating import Tables
 from fedextend.protocol.spelling import Label
 from fedextend.stats.covariance import Allowance
@@ -45,7 +46,8 @@ class Regression:
         The rows that were used, of which `n_imputed` lacked a value. `n_dropped` counts the others.
     df_resid : int
     family, outcome : str
-    errors : {"robust", "model", "sandwich", "clustered"}
+    errors : {"robust", "model", "sandwich", "clustered", "private"}
+        Private errors are robust ones that also count the noise. `n` is then a rough count of people.
     event : str or None
         The values of the outcome whose odds or hazard is modelled.
     references : dict
@@ -123,6 +125,8 @@ class Regression:
         intercepts = f"{level} for each site" if self.site_intercepts else "one intercept"
         clusters = f" ({counted(self.n_clusters, 'cluster')})" if self.n_clusters else ""
         rows = rows_in_words(self.n, self.n_imputed)
+        if self.errors == "private":
+            rows = f"about {self.n:,} people"
         text = (
             f"{self.family.capitalize()} regression of {self.outcome!r} on {rows} at "
             f"{counted(len(self.sites), 'site')}, with {intercepts} and "
@@ -219,6 +223,8 @@ def regress(
             person_time=person_time,
         )
         keep_caveats_on(federation, caveats, model.columns)
+        if federation.policies.are_private:
+            return _under_budget(federation, model, caveats)
         if not complete_rows:
             (model,) = imputing(federation, [model])
         fit, _ = alone(best_fit(federation, model))
@@ -232,7 +238,12 @@ def regress(
             errors_of(fit, corrected=corrected, products=errors != "model")
         )
         covariance = _by_the_model(design, step) if errors == "model" else step.sandwich(meat)
-    params, bse, correlations = _in_column_units(fit, fit.coefficients + step.move(), covariance)
+    linear = design.family.is_least_squares
+    level = design.centre if linear else np.log(design.scale / design.time_unit)
+    figures = fit.coefficients + step.move(), covariance, fit.infinite[: design.n_slopes]
+    params, bse, correlations = _in_column_units(
+        design.model, design.terms, design.outcome_unit, level, *figures
+    )
     if allowance and not design.model.site_intercepts:
         allowance = Allowance(*np.roll(allowance, 1, axis=1))
     if allowance and errors == "robust":
@@ -258,6 +269,44 @@ def regress(
     )
 
 
+def _under_budget(federation: Federation, model: Model, caveats: list[Caveat]) -> Regression:
+    """Its errors are always robust, and count the noise."""
+    if not federation.policies.give_private_models or model.family.has_thresholds:
+        raise PolicyError(
+            'Under a privacy budget, regress needs a plan with "effects" among its methods, and a '
+            "linear, logistic, Poisson or hazard model.",
+            "epsilon",
+        )
+    if not model.site_intercepts and federation.schema.is_survival(model.outcome):
+        raise OptionError("Under a privacy budget, a time to an event needs site_intercepts.")
+    fit = fit_privately(federation, model)
+    start, dof, people = fit.start, fit.dof, round(fit.arms.people.sum())
+    level = start.centre if model.family.is_least_squares else np.log(start.scale / start.time_unit)
+    figures = fit.coefficients, fit.covariance, ~fit.estimated
+    params, bse, correlations = _in_column_units(
+        model, fit.terms, fit.outcome_unit, level, *figures
+    )
+    return Regression(
+        federation.schema.names[model.outcome],
+        model.family.name,
+        "private",
+        model.site_intercepts,
+        params,
+        bse,
+        correlations,
+        people,
+        0,
+        people - len(params),
+        federation.sites,
+        tuple(caveats),
+        event_of(federation.schema, model),
+        {term.variable: term.reference for term in fit.terms if term.level is not None},
+        None,
+        Allowance(np.ones(len(dof)), np.roll(dof, not model.site_intercepts)),
+        0,
+    )
+
+
 def _by_the_model(design: Design, step: Step) -> Reals:
     """The dispersion times the inverse information."""
     dispersion = step.deviance / design.dof if design.family.is_least_squares else 1 / design.scale
@@ -265,20 +314,26 @@ def _by_the_model(design: Design, step: Step) -> Reals:
 
 
 def _in_column_units(
-    fit: Fit, coefficients: Reals, covariance: Reals
+    model: Model,
+    terms: Sequence[Term],
+    unit: float,
+    level: float,
+    coefficients: Reals,
+    covariance: Reals,
+    infinite: Flags,
 ) -> tuple[pd.Series, pd.Series, Reals]:
-    """The coefficients, their errors and their correlations. An intercept comes first."""
-    design, linear = fit.design, fit.design.family.is_least_squares
-    names, unit = [term.name for term in design.terms], design.outcome_unit
-    units = [unit if term.is_curved else unit / term.scale for term in design.terms]
-    mixing, infinite = np.eye(design.n_slopes, design.width), fit.infinite[: design.n_slopes]
-    shifts = np.zeros(design.n_slopes)
-    if not design.model.site_intercepts:
-        shifted = [0 if term.is_curved else -term.centre / term.scale for term in design.terms]
+    """The coefficients, their errors and their correlations. An intercept comes first.
+
+    The linear predictor is in the outcome's `unit`, and is counted from its `level`.
+    """
+    names = [term.name for term in terms]
+    units = [unit if term.is_curved else unit / term.scale for term in terms]
+    mixing, shifts = np.eye(len(infinite), len(coefficients)), np.zeros(len(infinite))
+    if not model.site_intercepts:
+        shifted = [0 if term.is_curved else -term.centre / term.scale for term in terms]
         mixing[-1, : len(shifted)] = shifted
         mixing, infinite = np.roll(mixing, 1, axis=0), np.roll(infinite, 1)
-        names, units = ["Intercept", *names], [unit, *units]
-        shifts[0] = design.centre if linear else np.log(design.scale / design.time_unit)
+        names, units, shifts[0] = ["Intercept", *names], [unit, *units], level
     covariance = mixing @ covariance @ mixing.T
     # The units come last, since their squares may be out of range.
     spreads = np.where(infinite, np.nan, np.sqrt(np.maximum(np.diag(covariance), 1e-300)))

@@ -11,20 +11,25 @@ from typing import Any
 import numpy as np
 
 from fedextend.protocol.codec import encode
-from fedextend.protocol.queries import GAP, Histograms, Products, one_each
+from fedextend.protocol.queries import GAP, Histograms, Products, Query, one_each
 from fedextend.protocol.schema import Column, Schema
 
 
 def reading_key(schema: Schema, roster: Sequence[str], ledgers: Sequence[bytes] = ()) -> bytes:
     """Names a study's columns and sites together, and the sites' ledgers if they are given."""
     columns = encode({"columns": [_column_fields(column) for column in schema.columns]})
-    named = [columns, roster, ledgers] if ledgers else [columns, roster]
+    named: list[Any] = [columns, roster, ledgers] if ledgers else [columns, roster]
+    if schema.roles.columns:
+        named.append([schema.roles.by_name(), [each.meaning for each in schema.roles.survival]])
     return hashlib.sha256(encode(named)).digest()
 
 
-def question_key(reading: bytes, query: Histograms | Products) -> bytes:
+def question_key(reading: bytes, query: Query) -> bytes:
+    """A model or a table goes by its whole query: if that changes, it is paid for again."""
+    if not isinstance(query, Histograms | Products):
+        return hashlib.sha256(reading + encode(query)).digest()
     assert query.noise
-    cost = query.noise._asdict()
+    cost = {"rho": query.noise.rho, "whole": query.noise.whole}
     fields: dict[str, Any]
     if isinstance(query, Histograms):
         head = {"type": "NoisyHistograms", "columns": query.columns}
@@ -35,6 +40,8 @@ def question_key(reading: bytes, query: Histograms | Products) -> bytes:
         # A level or a degree, and -1 for the mark of a gap.
         terms = one_each(np.where(codes == GAP, -1, abs(codes)))
         fields = {"terms": terms, "centres": centres, "scales": scales}
+        if query.rows.baselines:
+            fields["baselines"] = query.rows.baselines
     return hashlib.sha256(reading + encode(head | cost | fields)).digest()
 
 

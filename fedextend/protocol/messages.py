@@ -194,6 +194,8 @@ class Budget(msgspec.Struct, frozen=True, omit_defaults=True):
     # Only where the ledger was asked for in full. The identity is drawn when a ledger is made.
     identity: bytes = b""
     paid: tuple[Paid, ...] = ()
+    # Whether the budget is for models too, and not for the summary alone.
+    allows_models: bool = False
 
 
 class Description(Message, frozen=True):

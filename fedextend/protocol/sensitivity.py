@@ -1,4 +1,4 @@
-"""The most that one row can move a noisy answer. Both sides derive it from the query's size."""
+"""The most that one person can move a noisy answer. Both sides derive it from the query's size."""
 
 import math
 
@@ -13,6 +13,19 @@ MEAN_SHARE = 0.1
 
 LENGTH_PER_TERM = 1.3
 
+# A time to an event has, between these of the cuts, its events and its time at risk. They are
+# closer at first, where a hazard changes fastest. The weights give one row a length of at most 1.
+LIFE_CUTS = (0, 1, 2, 4, 8, 12, 16, 20, BINS)
+EVENT_WEIGHT, TIME_WEIGHT = 0.8, 0.21
+# Of 1, t and 2t² − 1, for a number at the place t from −1 to 1. Their squares add up to under 1.
+POWER_WEIGHTS = (0.5, 0.7, 0.5)
+# Of a row that has both a number and a level. It is under 1 / √2.
+TWO_PARTS = 0.7
+
+# A model's scores are small beside their bound, so they are summed in finer units.
+RESOLUTION = 32
+LONGEST_PART = (RESOLUTION * UNIT) ** 2
+
 
 def longest_row(n_value_terms: int) -> int:
     """The squared length to which a row is clipped, in units."""
@@ -20,13 +33,18 @@ def longest_row(n_value_terms: int) -> int:
 
 
 def of_histograms(n_columns: int) -> float:
-    """A row adds one to one bin of each column."""
+    """A person adds a length of at most one to each column."""
     return UNIT * math.sqrt(n_columns)
 
 
 def of_products(n_value_terms: int) -> float:
     """The products of a row q have the Frobenius norm ‖q‖²."""
     return float(DIAGONAL_WEIGHT * longest_row(n_value_terms))
+
+
+def of_section(is_matrix: bool) -> float:
+    """Of a section of a model's answer, to which a person adds a length of at most one."""
+    return float(DIAGONAL_WEIGHT * LONGEST_PART if is_matrix else RESOLUTION * UNIT)
 
 
 def noisy_parts(n_sites: int) -> int:

@@ -10,7 +10,6 @@ from fedextend.caveats import Caveat
 from fedextend.errors import LimitError, OptionError, warn
 from fedextend.federation.federation import Federation
 from fedextend.limits import LONG_SECONDS, MAX_REQUEST_BYTES
-from fedextend.protocol.parts import PARTS
 from fedextend.protocol.queries import Filling
 from fedextend.runtime import one_blas_thread
 from fedextend.stats.acceleration import extrapolated
@@ -47,14 +46,14 @@ def summary_of(
 ) -> Summary:
     """Two rounds if no value is missing. The caller notes the caveats that bear on its own result.
 
-    At private sites the first call spends `epsilon`, by default all that is left. A later call
-    spends again only if it asks for more than the summary in hand had.
+    At private sites the first call spends `epsilon`, by default the graph's part of the budget. A
+    later call spends again only if it asks for more than the summary in hand had.
     """
     if not federation.policies.are_private:
         if epsilon is not None:
             raise OptionError(
-                "epsilon needs sites with a privacy budget, as from Policy.guarded(codebook, "
-                "epsilon=, delta=) or a --policy file that sets both. These have none, and would "
+                "epsilon needs sites with a privacy budget, as from Policy.private(codebook) or "
+                "--policy private. These have none, and would "
                 "answer without noise."
             )
         seed = federation.sender.resample
@@ -65,8 +64,13 @@ def summary_of(
     if not held or (epsilon and held[-1].privacy and epsilon > held[-1].privacy.epsilon * 1.001):
         note_no_log_scale(federation, (), "a private summary has none")
         held.append(fetch_private(federation, epsilon, force))
-    federation.traffic.record([name for name, part in PARTS.items() if part.kind == "noisy"])
+    federation.traffic.record(["Histograms.noisy", "Products.noisy"])
     return held[-1]
+
+
+def has_summary(federation: Federation) -> bool:
+    """Whether a private one is in hand."""
+    return bool(federation.memory.recall("private summaries"))
 
 
 def check_settings(sites: str, basis: int) -> None:

@@ -8,6 +8,7 @@ from fedextend.arrays import Reals
 from fedextend.caveats import Caveat
 from fedextend.stats.blocks import Scatter
 from fedextend.summary.layout import Layout, Presence
+from fedextend.summary.private.margins import Histogram
 
 
 class Privacy(NamedTuple):
@@ -17,6 +18,8 @@ class Privacy(NamedTuple):
     deviation: float
     # Noisy counts. The scatter's own are the fewer rows that they are worth.
     pair_rows: Reals
+    # Of each column. A summary of the first version has none.
+    histograms: tuple[Histogram, ...] = ()
 
 
 class Summary(msgspec.Struct, frozen=True, eq=False):

@@ -110,13 +110,6 @@ def declared(given: Named, books: Books, matched: Matched, sites: Sites) -> Name
         dict(by_event.values()) | dict(given.survival),
         {name: level for layer in layers for name, level in layer.events.items()},
     )
-    private = [name for name, site in sites.items() if site.budget]
-    if roles.columns and private:
-        raise OptionError(
-            f"{sites_named(private, 'has', 'have')} a privacy budget, whose guarantee is for "
-            "one unweighted row. Leave out cluster=, weights=, count= and survival=, and keep "
-            "one row for each person, with the outcome at a fixed time."
-        )
     roles = roles.renamed(lambda name: _study_name(name, matched, sites))
     _check(roles, matched, sites)
     return roles

@@ -6,8 +6,9 @@ with `Noise` the release is private.
 
 # ruff: noqa: F401
 from fedextend.protocol.queries.base import PAD, Noise, Query, Seed, one_each, padded
+from fedextend.protocol.queries.bounds import Bounds
 from fedextend.protocol.queries.counts import Counts, Deviations, Histograms, Presence, Tables
-from fedextend.protocol.queries.groups import Groups
+from fedextend.protocol.queries.groups import Groups, shape_of
 from fedextend.protocol.queries.moments import Moments, Shapes, Spreads
 from fedextend.protocol.queries.ranks import (
     MOMENTS,
@@ -31,6 +32,7 @@ from fedextend.protocol.queries.regression import (
 from fedextend.protocol.queries.rows import (
     GAP,
     NUMBER,
+    Baseline,
     Bend,
     Filling,
     Imputation,

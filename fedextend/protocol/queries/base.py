@@ -42,11 +42,13 @@ def triangle(side: int) -> int:
 class Noise(NamedTuple):
     """Asks for a statistic in its private release: bounded for each person, and noisy.
 
-    It costs `rho`, towards a summary that costs `whole`.
+    It costs `rho`, towards a summary that costs `whole`. It is refused unless the budget also
+    covers what is `to_follow`, without which it would be of no use.
     """
 
     rho: Annotated[float, Meta(ge=1e-14, le=1e9)]
-    whole: Annotated[float, Meta(ge=0, le=1e9)]
+    whole: Annotated[float, Meta(ge=0, le=1e9)] = 0.0
+    to_follow: Annotated[float, Meta(ge=0, le=1e9)] = 0.0
 
 
 class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True, omit_defaults=True):

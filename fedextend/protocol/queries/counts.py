@@ -10,7 +10,7 @@ from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol.parts import Part, part
 from fedextend.protocol.queries.base import Count, Noise, Query
 from fedextend.protocol.schema import ROLES, Role, Schema
-from fedextend.protocol.sensitivity import BINS
+from fedextend.protocol.sensitivity import BINS, LIFE_CUTS
 
 COUNTS = part(
     "Counts",
@@ -138,7 +138,8 @@ class Histograms(Query, frozen=True):
     """For each column: the rows between its ascending `cuts`, then below, above and missing.
 
     A bin holds its upper cut, and the first its lower one too. Only the private release counts
-    the missing values, and counts a categorical column by its levels.
+    the missing values, and counts a categorical column by its levels. In it, a time to an event
+    has the events and then the time at risk between each two of the `LIFE_CUTS`.
     """
 
     cuts: Reals
@@ -151,11 +152,13 @@ class Histograms(Query, frozen=True):
 
     @property
     def honours(self) -> frozenset[Role]:
-        return frozenset() if self.noise else frozenset({"survival"})
+        return ROLES if self.noise else frozenset({"survival"})
 
     def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
         levels = schema.levels[self.columns[:, 0]] * bool(self.noise)
-        return np.where(levels, levels, self.cuts.shape[1] + 1.0) + 1
+        timed = np.isin(self.columns[:, 0], list(schema.outcomes)) & bool(self.noise)
+        bins = np.where(timed, 2 * (len(LIFE_CUTS) - 1), self.cuts.shape[1] + 1.0)
+        return np.where(levels, levels, bins) + 1
 
     def is_sound(self, schema: Schema, n_sites: int) -> bool:
         if self.columns.shape[1] != 1 or self.cuts.shape[1] < 2:

@@ -4,8 +4,9 @@ import numpy as np
 
 from fedextend.arrays import Reals
 from fedextend.protocol.fixed_point import WIDE_LIMBS
-from fedextend.protocol.parts import part
-from fedextend.protocol.queries.base import Count, Query
+from fedextend.protocol.parts import Part, part
+from fedextend.protocol.queries.base import Count, Noise, Query
+from fedextend.protocol.queries.counts import NOISY_HISTOGRAMS
 from fedextend.protocol.schema import ROLES, Schema
 
 QUARTILES = (0.25, 0.5, 0.75)
@@ -21,6 +22,13 @@ _GROUPS = part(
     "spread. A quartile is a mean of several values at each site.",
     "Totals over groups that together leave out a few patients show those patients' values.",
 )
+_NOISY_GROUPS = part(
+    "Groups.noisy",
+    "noisy",
+    "each column's counts, or its mean and spread, by group, with privacy noise",
+    NOISY_HISTOGRAMS.alone,
+    NOISY_HISTOGRAMS.together,
+)
 
 
 class Groups(Query, frozen=True):
@@ -29,16 +37,27 @@ class Groups(Query, frozen=True):
     Then for each level its rows and its people; and after those, as wide numbers, the weight at
     each level or the figures of a number. A survival outcome has the figures of its time, and the
     levels "no event" and "event".
+
+    The private release has instead the people without a value, those at each level, and of a
+    number the sums of 1, t and 2t² − 1, where t runs from −1 to 1 over the column's `windows`.
     """
 
     # A column and those of its levels that are the groups. Without one, all rows are one group.
     by: Count | None = None
     levels: tuple[Count, ...] = (0,)
+    noise: Noise | None = None
+    windows: Reals | None = None
+    per_item = ("columns", "windows")
     honours = ROLES
-    parts = (_GROUPS,)
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return (_NOISY_GROUPS if self.noise else _GROUPS,)
 
     def item_sizes(self, schema: Schema, n_sites: int) -> Reals:
         shapes = np.array([shape_of(schema, column) for column in self.columns[:, 0].tolist()])
+        if self.noise:
+            return (1.0 + shapes[:, 0] + 3 * (shapes[:, 1] > 0)) * len(self.levels)
         return (GROUP_HEAD + shapes @ [2.0 + WIDE_LIMBS, WIDE_LIMBS]) * len(self.levels)
 
     def is_sound(self, schema: Schema, n_sites: int) -> bool:
@@ -47,6 +66,7 @@ class Groups(Query, frozen=True):
         groups = range(1 if self.by is None else schema.levels[self.by])
         return (
             self.columns.shape[1] == 1
+            and np.shape(self.windows)[1:] == ((2,) if self.noise else ())
             and 0 < len(self.levels) == len(set(self.levels).intersection(groups))
             and all(schema.columns[column].kind != "unusable" for column in self.columns.flat)
         )

@@ -9,7 +9,9 @@ from msgspec import Meta
 from fedextend.arrays import Reals
 from fedextend.protocol.fixed_point import WIDE_LIMBS
 from fedextend.protocol.parts import Part, part
-from fedextend.protocol.queries.base import PAD, Count, Finite, Positive, Query, triangle
+from fedextend.protocol.queries.base import PAD, Count, Finite, Noise, Positive, Query, triangle
+from fedextend.protocol.queries.bounds import Bounds, Section
+from fedextend.protocol.queries.counts import NOISY_HISTOGRAMS
 from fedextend.protocol.queries.rows import GAP, NUMBER, Rows
 from fedextend.protocol.schema import ROLES, Schema
 
@@ -122,6 +124,13 @@ _ADDED = {
         _STEP.together,
     ),
 }
+_NOISY_SCORES = part(
+    "Scores.noisy",
+    "noisy",
+    "the steps of a regression and the totals of its arms, with privacy noise",
+    NOISY_HISTOGRAMS.alone,
+    NOISY_HISTOGRAMS.together,
+)
 _OWN_EFFECTS = part(
     "OwnEffects",
     "per_site",
@@ -327,9 +336,30 @@ class Scores(ModelQuery, frozen=True, kw_only=True):
     # site would refuse one. "drift" is each of the exposure's terms, or else each term, times the
     # rank of the time.
     added: Literal["curves", "drift"] | None = None
+    # Asks for the private release, of a step or else of the `arms`.
+    bounds: Bounds | None = None
+
+    @property
+    def noise(self) -> Noise | None:
+        return self.bounds.noise if self.bounds else None
+
+    def bounded_sections(self, schema: Schema) -> dict[str, Section]:
+        assert self.bounds
+        if not self.arms:
+            return self.bounds.of_step()
+        has_time = self.family in ("poisson", "cox") or schema.is_weighted
+        n_risks = max(self.n_arms, 2) if self.family == "logistic" and self.exposed else 0
+        return self.bounds.of_arms(self.n_arms or 1, has_time, n_risks)
+
+    def size(self, schema: Schema, n_sites: int) -> float:
+        if self.bounds:
+            return sum(section.length for section in self.bounded_sections(schema).values())
+        return super().size(schema, n_sites)
 
     @property
     def parts(self) -> tuple[Part, ...]:
+        if self.bounds:
+            return (_NOISY_SCORES,)
         return (*self._sums, _IMPUTED) if self.rows.imputation else self._sums
 
     @property
@@ -342,6 +372,8 @@ class Scores(ModelQuery, frozen=True, kw_only=True):
     @property
     def weightings(self) -> int:
         # The count of scarce rows follows the step's own weights.
+        if self.bounds:
+            return 0
         return len(self._sums) - bool(self.sections()["overlap"])
 
     @property
@@ -385,6 +417,10 @@ class Scores(ModelQuery, frozen=True, kw_only=True):
     def is_sound(self, schema: Schema, n_sites: int) -> bool:
         if not super().is_sound(schema, n_sites):
             return False
+        if self.bounds:
+            is_plain = self.rows == Rows(self.rows.terms) and not (self.pair or self.thresholds)
+            shape = len(self.rows.terms), n_sites, schema.is_survival(self.outcome)
+            return is_plain and self.site_intercepts and self.bounds.fit(*shape)
         bread = self.leverages
         of_sites, of_arms = self.interaction or self.between_sites, self.arms or self.balance
         if self.added:

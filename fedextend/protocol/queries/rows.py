@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from fedextend.arrays import Reals
 from fedextend.protocol.queries.base import Count, Finite, Positive
+from fedextend.protocol.queries.bounds import Edges
 from fedextend.protocol.schema import Schema
 
 # The codes of a term that is no level's indicator. A curved term has minus its degree.
@@ -44,6 +45,17 @@ class Bend(NamedTuple):
     column: Count
     origin: Finite
     unit: Positive
+
+
+class Baseline(NamedTuple):
+    """A survival outcome's public hazard: the events to expect of a row between two `edges`."""
+
+    column: Count
+    edges: Edges
+    hazards: tuple[Finite, ...]
+
+    def is_sound(self) -> bool:
+        return len(self.edges) - 1 == len(self.hazards) > 0 and all(np.diff(self.edges) > 0)
 
 
 class Filling(NamedTuple):
@@ -119,6 +131,7 @@ class Rows(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     filling: Filling | None = None
     imputation: Imputation | None = None
     propensity: Propensity | None = None
+    baselines: tuple[Baseline, ...] = ()
 
     def are_sound(self, schema: Schema, columns: list[int], *allowed: str) -> bool:
         """Whether they rest on these columns alone, and set only the `allowed` fields.

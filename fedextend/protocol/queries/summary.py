@@ -115,7 +115,7 @@ class Products(Query, frozen=True):
 
     @property
     def honours(self) -> frozenset[Role]:
-        return frozenset() if self.noise else frozenset(["survival"]) if self.compared else ROLES
+        return frozenset(["survival"]) if self.compared else ROLES
 
     @property
     def weightings(self) -> int:
@@ -135,9 +135,13 @@ class Products(Query, frozen=True):
                 f"the summary has over {MAX_PRIVATE_TERMS:,} terms. Leave columns out."
             )
         columns = sorted({term.column for term in self.rows.terms})
-        allowed = () if self.noise else ("bends", "weight_unit", "filling")
+        allowed = ("baselines",) if self.noise else ("bends", "weight_unit", "filling")
+        # The usual residual of a time to an event depends on the other people's times.
+        timed = [column for column in columns if self.noise and schema.is_survival(column)]
         return (
-            self.columns.tolist() == [[column] for column in columns]
+            [baseline.column for baseline in self.rows.baselines] == timed
+            and all(baseline.is_sound() for baseline in self.rows.baselines)
+            and self.columns.tolist() == [[column] for column in columns]
             and not (self.noise and self.compared)
             and self.rows.are_sound(schema, columns, *allowed)
             and all(self._takes(term, schema) for term in self.rows.terms)

@@ -4,11 +4,11 @@ import numpy as np
 
 from fedextend.arrays import Integers
 from fedextend.errors import LimitError, SiteError
-from fedextend.protocol import queries, sensitivity
+from fedextend.protocol import queries
 from fedextend.protocol.packing import pack
 from fedextend.site.answers.registry import answers
 from fedextend.site.compute import tables
-from fedextend.site.gate import noise, rounding
+from fedextend.site.gate import rounding
 from fedextend.site.gate.query_rules import ON_COLUMNS, ON_ROWS, ON_TABLES, few_bins
 from fedextend.site.gate.seat import Seat
 from fedextend.site.gate.small_cell_rules import no_small_counts, no_small_strata
@@ -59,12 +59,3 @@ def histograms(sample: Sample, query: queries.Histograms, seat: Seat) -> Integer
     found = np.array(tables.histograms(sample, query))
     found[:, -1] = 0
     return found
-
-
-@answers(queries.Histograms, "noisy", *ON_COLUMNS)
-def noisy_histograms(sample: Sample, query: queries.Histograms, seat: Seat) -> Integers:
-    """Nothing here may fail, or refuse, because of a row."""
-    assert query.noise
-    exact = sensitivity.UNIT * np.concatenate(tables.histograms(sample, query))
-    moved = sensitivity.of_histograms(len(query.columns))
-    return noise.with_site_part(exact, moved, query.noise.rho, seat)

@@ -5,13 +5,12 @@ from fractions import Fraction
 import numpy as np
 
 from fedextend.arrays import Integers, Reals, upper_triangle
-from fedextend.protocol import queries, sensitivity
+from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed, wide
-from fedextend.protocol.sensitivity import MEAN_SHARE, UNIT
 from fedextend.site.answers.registry import answers
-from fedextend.site.compute import clipping, moments, slopes
-from fedextend.site.compute.terms import bent, terms_of
-from fedextend.site.gate import noise, rounding
+from fedextend.site.compute import moments, slopes
+from fedextend.site.compute.terms import bent
+from fedextend.site.gate import rounding
 from fedextend.site.gate.query_rules import ON_COLUMNS, sound_scales
 from fedextend.site.gate.seat import Seat
 from fedextend.site.gate.small_cell_rules import no_summary
@@ -65,24 +64,3 @@ def products(sample: Sample, query: queries.Products, seat: Seat) -> Integers:
         return answer
     compared = slopes.product_moments(rows, read(), seat.policy.fewest_rows)
     return np.append(answer, rounding.coarse(compared, seat))
-
-
-@answers(queries.Products, "noisy", *ON_COLUMNS)
-def noisy_products(sample: Sample, query: queries.Products, seat: Seat) -> Integers:
-    """Nothing here may fail, or refuse, because of a row."""
-    assert query.noise
-    terms, rho = query.rows.terms, query.noise.rho
-    rows = terms_of(terms, {c: sample.values(c) for c in query.columns[:, 0].tolist()})
-    is_value = np.array([term.code != queries.GAP for term in terms])
-    marks = {term.column: place for place, term in enumerate(terms) if not is_value[place]}
-    gap_of = np.array([marks.get(term.column, -1) for term in terms])
-    mean, count = noise.noisy_mean(rows, is_value, gap_of, MEAN_SHARE * rho)
-    n_values = int(is_value.sum())
-    # A gap stays NaN here, and is clipped to zero: the site's own mean.
-    exact = clipping.products(rows - mean, n_values)
-    within = noise.with_site_part(
-        exact, sensitivity.of_products(n_values), (1 - MEAN_SHARE) * rho, seat
-    )
-    # The mean is private already, so what follows from it needs no more noise.
-    between = np.append(mean, np.outer(mean, mean)[np.triu_indices(len(mean))]) * count * UNIT
-    return np.concatenate([within, np.rint(between).clip(-(2.0**50), 2.0**50).astype(np.int64)])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedextend.arrays import Array, Indices, Integers, Reals
+from fedextend.arrays import Indices, Integers, Reals
 from fedextend.errors import LimitError, SiteError
 from fedextend.limits import MAX_ANSWER_NUMBERS
 from fedextend.protocol import queries
@@ -18,20 +18,14 @@ _BLOCK_CELLS = 2**21
 
 
 def histograms(sample: Sample, query: queries.Histograms) -> list[Integers]:
-    """For each item: the rows at each level, or between, below and above the cuts; then gaps."""
+    """For each item: the rows between, below and above the cuts; then those without a value."""
     found = []
-    places: Array
     for column, cuts in zip(query.columns[:, 0].tolist(), query.cuts, strict=True):
-        if query.noise and sample.is_categorical(column):
-            places = values = sample.values(column)
-            cells = sample.schema.levels[column]
-        else:
-            values, cells = sample.numbers(column), len(cuts) + 1
-            places = np.searchsorted(cuts[1:-1], values)
-            places[values > cuts[-1]] = cells - 1
-            places[values < cuts[0]] = cells - 2
-        bins = np.where(np.isnan(values), cells, places).astype(int)
-        found.append(np.bincount(bins, minlength=cells + 1))
+        values, cells = sample.numbers(column), len(cuts) + 1
+        places = np.searchsorted(cuts[1:-1], values)
+        places[values > cuts[-1]] = cells - 1
+        places[values < cuts[0]] = cells - 2
+        found.append(np.bincount(np.where(np.isnan(values), cells, places), minlength=cells + 1))
     return found
 
 

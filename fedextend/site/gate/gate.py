@@ -183,7 +183,9 @@ class Gate:
         if sum(sizes) > most:
             raise LimitError(f"the answer would be over {most:,} numbers. Ask for less at once.")
         request_rules.check_size(self._policy, sample.size())
-        check_work(request.queries, sample.rows)
+        if not self._policy.epsilon:
+            # This refusal would tell of the rows.
+            check_work(request.queries, sample.rows)
 
         def answer(query: queries.Query) -> Integers:
             return record_of(query).answer(sample, query, seat).ravel()
@@ -217,7 +219,7 @@ class Gate:
 def _sample_for(raw: RawTable, policy: Policy, encoded: bytes, resample: int | None) -> Sample:
     schema = codec.decode_schema(encoded)
     if policy.codebook:
-        schema = pinning.pinned_reading(schema, policy.codebook)
+        schema = pinning.pinned_reading(schema, policy.codebook, bool(policy.epsilon))
     elif not policy.is_open:
         column_rules.check_schema(raw, policy, schema)
     return Sample(raw, schema, resample, policy.min_cell, policy.is_open, bool(policy.codebook))

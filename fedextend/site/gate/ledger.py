@@ -14,7 +14,7 @@ from fedextend.figures import number
 from fedextend.protocol.codec import decode_schema
 from fedextend.protocol.ledger_keys import question_key, reading_key
 from fedextend.protocol.messages import Budget, Paid, Sum
-from fedextend.protocol.queries import Histograms, Products
+from fedextend.protocol.queries import Noise
 from fedextend.secure import noise
 from fedextend.secure.keyring import Keyring
 from fedextend.site.gate.policy import Policy
@@ -35,6 +35,7 @@ class Ledger:
 
     def __init__(self, state: State, policy: Policy, keyring: Keyring | None = None) -> None:
         self._state, self._noted_exact = state, False
+        self._allows_models = policy.allows_models
         self._study = keyring.masker.study_digest if keyring else b""
         self._site_budget = (
             (policy.epsilon, policy.delta) if policy.epsilon and policy.delta else None
@@ -48,8 +49,9 @@ class Ledger:
         with self._state.transaction() as database:
             rows = database.execute("SELECT reading, whole, rho FROM released ORDER BY whole")
             paid = tuple(Paid(reading.removesuffix(self._study), *cost) for reading, *cost in rows)
-            more = (_identity(database), paid) if in_full else ()
-            return Budget(epsilon, delta, noise.rho_of(epsilon, delta), _spent(database), *more)
+            more = (_identity(database), paid) if in_full else (b"", ())
+            rho, models = noise.rho_of(epsilon, delta), self._allows_models
+            return Budget(epsilon, delta, rho, _spent(database), *more, allows_models=models)
 
     @contextlib.contextmanager
     def spending(self) -> Iterator[dict[str, float] | None]:
@@ -81,7 +83,8 @@ class Ledger:
     def release(self, request: Sum, position: int, compute: Callable[[], Integers]) -> Integers:
         query = request.queries[0]
         alone = len(request.queries) == 1 and request.resample is None
-        if not (isinstance(query, Histograms | Products) and query.noise and alone):
+        cost: Noise | None = getattr(query, "noise", None)
+        if not (cost and alone):
             raise SiteError("a noisy query must come alone, and on all the rows.")
         if request.aggregation != "masked":
             raise PolicyError(
@@ -95,21 +98,21 @@ class Ledger:
         with self._state.transaction() as database:
             if request.ledgers and request.ledgers[position:][:1] != (_identity(database),):
                 raise SiteError("its ledger is not the one that the request names. Start over.")
-            earlier = self._earlier(database, keys, query.noise.rho)
+            earlier = self._earlier(database, keys, cost)
             if earlier is not None:
                 return earlier
         answer = compute()
         with self._state.transaction() as database:
             # Another analyst may have asked, or spent, in the meantime.
-            earlier = self._earlier(database, keys, query.noise.rho)
+            earlier = self._earlier(database, keys, cost)
             if earlier is not None:
                 return earlier
-            row = keys[0], reading, *query.noise, answer.astype("<i8").tobytes()
+            row = keys[0], reading, cost.rho, cost.whole, answer.astype("<i8").tobytes()
             database.execute("INSERT INTO released VALUES (?, ?, ?, ?, ?)", row)
         return answer
 
     def _earlier(
-        self, database: sqlite3.Connection, keys: list[bytes], rho: float
+        self, database: sqlite3.Connection, keys: list[bytes], cost: Noise
     ) -> Integers | None:
         """The answer that was given before, or None if a new one can be paid for."""
         stored = value_of(database, "SELECT answer FROM released WHERE query IN (?, ?)", *keys)
@@ -117,7 +120,7 @@ class Ledger:
             return np.frombuffer(stored, "<i8").astype(np.int64)
         epsilon, delta = self._site_budget or _FOR_OTHERS
         left = noise.rho_of(epsilon, delta) - _spent(database)
-        if rho > left:
+        if cost.rho + cost.to_follow > left:
             raise PolicyError(
                 f"its budget of epsilon {epsilon:g} has {number(noise.epsilon_of(left, delta))} "
                 "left, which is too little. Use the summary that was saved, or ask for less.",

@@ -88,9 +88,22 @@ def pinned_table(source: TableSource, policy: Policy) -> tuple[pd.DataFrame, Unf
         held = read_alone({column: written[raw.column(column.name).name] for column in columns})
     read = list(map(_read, held, columns))
     table = pd.DataFrame({misfit.column: cells for cells, misfit in read} | ids)
+    if policy.epsilon:
+        _require_roles_filled(table, entries)
     misfits = tuple(each for _, each in read if each.unread or each.clipped or each.merged)
     repeating = () if ids or policy.epsilon else repeating_ids(RawTable(loaded))
     return table, Unfit(misfits, tuple(name for name in repeating if not raw.find(name)))
+
+
+def _require_roles_filled(table: pd.DataFrame, entries: Mapping[str, Entry]) -> None:
+    """Before the site serves, since a refusal of the analyst would tell of a row."""
+    for name in (name for name, entry in entries.items() if entry.role):
+        cells = table[name]
+        if cells.isna().any() or (entries[name].role == "weights" and cells.min() < 1e-100):
+            raise SchemaError(
+                f"column {name!r} is the study's {entries[name].role}, and some rows have none. "
+                "Fill it in, or delete those rows. A weight must be positive."
+            )
 
 
 def _ids(raw: RawColumn) -> pd.Series:
@@ -101,7 +114,7 @@ def _ids(raw: RawColumn) -> pd.Series:
     return pd.Series(written.by_row(ids, None))
 
 
-def pinned_reading(schema: Schema, codebook: Mapping[str, Entry]) -> Schema:
+def pinned_reading(schema: Schema, codebook: Mapping[str, Entry], is_private: bool) -> Schema:
     """How to read the pinned table, if `schema` is the codebook's, or a part of it."""
     spelling, roles = {name_key(name): name for name in columns_in(codebook)}, schema.roles
     for column in decoding.columns_to_read(schema):
@@ -120,10 +133,12 @@ def pinned_reading(schema: Schema, codebook: Mapping[str, Entry]) -> Schema:
                 f"{entry.role}=.",
                 "codebook",
             )
-    if roles.count and "count" not in (entry.role for entry in codebook.values()):
-        raise PolicyError(
-            'its codebook gives no column role = "count". Ask its steward.', "codebook"
-        )
+    # Under a budget the roles say who a person is, so they are not the analyst's to choose.
+    for role in roles.holders.keys() - {entry.role for entry in codebook.values()}:
+        if is_private or role == "count":
+            raise PolicyError(
+                f'its codebook gives no column role = "{role}". Ask its steward.', "codebook"
+            )
     return Schema(tuple(map(as_pinned, schema.columns)), roles.with_each(as_pinned))
 
 

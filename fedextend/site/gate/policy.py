@@ -31,6 +31,7 @@ _STRICT_KINDS = (
     "regression",
 )
 STATISTICS = (*_STRICT_KINDS, "features", "per_site")
+_PRESETS = ("private", "guarded", "strict")
 _DEFAULT_DELTA = 1e-6
 # The rules that list words, with the words that each may list.
 _WORDS = {"statistics": STATISTICS, "aggregations": get_args(Aggregation), "methods": plan.METHODS}
@@ -41,7 +42,7 @@ Positive = Annotated[float, msgspec.Meta(gt=0, le=sys.float_info.max)]
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
-    """A site's disclosure rules. The defaults allow everything; see :meth:`guarded`.
+    """A site's disclosure rules. The defaults allow everything; see :meth:`private`.
 
     Parameters
     ----------
@@ -84,8 +85,8 @@ class Policy:
         The rows of the whole study, as its stewards state them. `min_rows` and `max_cells_per_row`
         then count these, so small sites take part. Only for masked sums over the whole study.
     epsilon, delta : float, optional
-        A budget of differential privacy for all that the site ever sends. It then gives only the
-        noisy summary, and drops the rules whose refusals would tell of its rows. `delta` is 1e-6
+        A budget of differential privacy for all that the site ever sends. It then gives only
+        noisy answers, and drops the rules whose refusals would tell of its rows. `delta` is 1e-6
         by default.
     public_rows : int, optional
         A rough count of a private site's rows that its steward is content to publish.
@@ -162,6 +163,11 @@ class Policy:
     def resamples_sums(self) -> bool:
         return not self.is_guarded or "resamples" in self.methods
 
+    @property
+    def allows_models(self) -> bool:
+        """Exact ones, or under a budget noisy ones."""
+        return self.statistics is None or "regression" in self.statistics
+
     def counted(self, size: Any) -> Any:
         """What `min_rows` and `max_cells_per_row` take a number of the site's rows for."""
         return np.maximum(size, self.study_rows) if self.study_rows else size
@@ -205,7 +211,7 @@ class Policy:
         delta: float | None = None,
         **changes: Any,
     ) -> "Policy":
-        """The preset for real data, with any `changes`.
+        """The preset for exact answers on real data, with any `changes`.
 
         It is strict, and also pins the codebook, answers only in masked sums over the whole study,
         gives no table wider than two columns, and caps answers and weightings. That stops accidents
@@ -220,8 +226,8 @@ class Policy:
         """
         if codebook is None:
             raise OptionError(
-                "The guarded policy needs a codebook: give --codebook, or a study file with a "
-                "plan. To draft one, run fedextend check FILE --write-codebook codebook.toml."
+                "A private or guarded policy needs a codebook: name one in the plan, or give "
+                "--codebook. To draft one, run fedextend check FILE --write-codebook codebook.toml."
             )
         preset = cls.strict(
             codebook=codebook,
@@ -239,23 +245,46 @@ class Policy:
         return preset._changed({"statistics": plan.kinds_for(preset.methods), **fitted, **changes})
 
     @classmethod
-    def load(cls, source: storage.FilePath, codebook: CodebookSource = None) -> "Policy":
-        """The preset "guarded", "strict" or "open", or a TOML file of changes to a preset.
+    def private(
+        cls,
+        codebook: CodebookSource,
+        epsilon: float = 10,
+        delta: float = _DEFAULT_DELTA,
+        **changes: Any,
+    ) -> "Policy":
+        """The preset for real data: guarded, with effects, and all under a privacy budget.
 
-        `codebook` is for a guarded policy that has none of its own.
+        Examples
+        --------
+        >>> Policy.private({"smoker": {"levels": ["no", "yes"]}}).epsilon
+        10.0
+        """
+        if epsilon is None:
+            raise OptionError("A private policy needs epsilon. For exact answers, choose guarded.")
+        return cls.guarded(codebook, epsilon, delta, **{"methods": ["effects"], **changes})
+
+    @classmethod
+    def load(
+        cls, source: storage.FilePath, codebook: CodebookSource = None, preset: str | None = None
+    ) -> "Policy":
+        """The preset "private", "guarded", "strict" or "open", or a TOML file of changes to one.
+
+        `codebook` and `preset` are for a policy that names none of its own. By default it is then
+        guarded if it has a codebook, and else strict.
         """
         rules: dict[str, Any] = {"preset": source}
         if source == "open":
             return cls()
-        if source not in ("strict", "guarded"):
+        if source not in _PRESETS:
             rules = storage.read_toml(source, dict[str, Any], "policy file")
             rules.pop("version", None)
         if isinstance(rules.get("codebook"), str):
             rules["codebook"] = Path(source).parent / rules["codebook"]
-        preset = rules.pop("preset", "guarded" if "codebook" in rules else "strict")
-        if options.one_of("preset", preset, ("strict", "guarded")) == "strict":
+        preset = rules.pop("preset", preset or ("guarded" if "codebook" in rules else "strict"))
+        if options.one_of("preset", preset, _PRESETS) == "strict":
             return cls.strict(**rules)
-        return cls.guarded(rules.pop("codebook", codebook), **rules)
+        make = cls.private if preset == "private" else cls.guarded
+        return make(rules.pop("codebook", codebook), **rules)
 
     @classmethod
     def from_rules(cls, rules: Mapping[str, Any]) -> "Policy":
@@ -317,16 +346,20 @@ def _plain(rule: object) -> Any:
 
 
 def _require_fit_for_noise(codebook: Mapping[str, Entry] | None) -> None:
-    """The noise is scaled to the most that one row can add, which the codebook must bound."""
+    """The noise is scaled to the most that one person can add, which the codebook must bound."""
     if not codebook:
         raise OptionError("epsilon needs a pinned codebook. Use Policy.guarded(codebook, ...).")
-    with_roles = [name for name, entry in codebook.items() if entry.role or entry.survival]
-    if with_roles:
-        raise OptionError(
-            f"epsilon protects one unweighted row, so {listed(with_roles)} can have no role. Keep "
-            "one row for each person, with the outcome at a fixed time."
-        )
-    open_ended = [name for name, entry in codebook.items() if not (entry.levels or entry.range)]
+    for name, entry in codebook.items():
+        if entry.role not in (None, "cluster", "weights"):
+            raise OptionError(
+                f"With epsilon, {name!r} cannot have the role {entry.role!r}. Give each person a "
+                'row of their own, or have the stewards choose preset = "guarded".'
+            )
+    open_ended = [
+        name
+        for name, entry in columns_in(codebook).items()
+        if not (entry.levels or entry.range or entry.role == "cluster")
+    ]
     if open_ended:
         raise OptionError(
             f"With epsilon, continuous column {listed(open_ended)} needs a range in the "

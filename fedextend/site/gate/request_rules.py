@@ -38,8 +38,7 @@ def check_sum(policy: Policy, request: wire.Sum, kinds: set[str]) -> None:
     if policy.epsilon and (kinds != {"noisy"} or request.resample is not None):
         raise PolicyError(
             "it is differentially private, and this has no private form. Use discover or FedBOSS, "
-            "and then FedLRT, FedBIC, surrogate_rows or a linear effect, which reuse their "
-            "summary.",
+            "FedLRT, FedBIC, surrogate_rows, describe, regress or estimate_effect.",
             "epsilon",
         )
     check_aggregation(policy, request.aggregation)

@@ -10,17 +10,17 @@ from fedextend.caveats import Caveat
 from fedextend.errors import LimitError, listed
 from fedextend.federation.federation import Federation
 from fedextend.limits import MAX_PRIVATE_TERMS
-from fedextend.protocol import queries, sensitivity
+from fedextend.protocol import queries
 from fedextend.protocol.schema import Column
 from fedextend.protocol.sensitivity import DIAGONAL_WEIGHT, OTHER_WEIGHT, UNIT
 from fedextend.runtime import one_blas_thread
-from fedextend.secure import noise
 from fedextend.stats.blocks import Scatter
 from fedextend.summary.caveats import about_gaps
 from fedextend.summary.layout import Layout, Presence, Term, indicator_term, layout_of, ordinal_term
 from fedextend.summary.private import denoising, forecast
 from fedextend.summary.private.denoising import CLEAR, Noisy
-from fedextend.summary.private.spending import Purchase, histograms_of, windows_of
+from fedextend.summary.private.margins import Histogram, baseline_of, fetch_histograms
+from fedextend.summary.private.spending import Purchase
 from fedextend.summary.summary import Privacy, Summary
 
 
@@ -34,8 +34,10 @@ def fetch_private(federation: Federation, epsilon: float | None, force: bool) ->
     caveats: list[Caveat] = []
     federation = federation.noting(caveats)
     purchase = Purchase(federation, epsilon, force)
-    layout, presence = _lay_out(federation, purchase)
-    noisy, means = _products(federation, purchase, layout, presence)
+    costs = [queries.Noise(rho, purchase.cost.whole) for rho in purchase.cost.histograms]
+    histograms = fetch_histograms(federation, costs, purchase.total)
+    layout, presence, baselines = _lay_out(federation, histograms, purchase.cost.whole)
+    noisy, means = _products(federation, purchase, layout, presence, baselines)
     drowned = denoising.drowned_terms(noisy, layout.columns[:, 0])
     for index in np.unique(layout.columns[drowned]):
         levels = layout.terms[drowned & (layout.columns[:, 0] == index), 0]
@@ -47,48 +49,39 @@ def fetch_private(federation: Federation, epsilon: float | None, force: bool) ->
         _about_noise(purchase, scatter, presence, federation.schema.names),
         *about_gaps(federation, scatter, presence),
     ]
-    privacy = Privacy(purchase.epsilon, purchase.delta, noisy.deviation, noisy.pair_rows)
+    privacy = Privacy(
+        purchase.epsilon, purchase.delta, noisy.deviation, noisy.pair_rows, tuple(histograms)
+    )
     return Summary(scatter, means, layout, presence, True, tuple(caveats), privacy)
 
 
-def _histograms(
-    federation: Federation, purchase: Purchase, step: int, windows: Reals
-) -> tuple[list[Reals], float]:
-    """Each column's noisy counts, and the standard deviation of the noise."""
-    rho, n_sites = purchase.cost.histograms[step], len(federation.roster)
-    query = histograms_of(np.arange(len(windows)), windows, rho, purchase.cost.whole)
-    ends = np.cumsum(query.item_sizes(federation.schema, n_sites)).astype(int)
-    moved, parts = sensitivity.of_histograms(len(windows)), sensitivity.noisy_parts(n_sites)
-    deviation = noise.part_scale(moved, rho, parts) * math.sqrt(n_sites) / UNIT
-    return np.split(purchase.total(query) / UNIT, ends[:-1]), deviation
-
-
-def _lay_out(federation: Federation, purchase: Purchase) -> tuple[Layout, Presence]:
-    """A range is often far wider than the data, so the second histograms zoom in."""
-    columns, windows = federation.schema.columns, windows_of(federation)
-    counts, deviation = _histograms(federation, purchase, 0, windows)
-    if not federation.schema.levels.all():
-        for index in np.flatnonzero(federation.schema.levels == 0):
-            windows[index] = denoising.zoomed(counts[index], windows[index], deviation)
-        again, _ = _histograms(federation, purchase, 1, windows)
-        counts = [
-            (second + first) / 2 if column.levels else second
-            for column, first, second in zip(columns, counts, again, strict=True)
-        ]
-    totals, weights = [bins.sum() for bins in counts], [1 / len(bins) for bins in counts]
-    rows = max(round(np.average(totals, weights=weights)), 2)
+def _lay_out(
+    federation: Federation, histograms: list[Histogram], rho: float
+) -> tuple[Layout, Presence, tuple[queries.Baseline, ...]]:
+    schema, deviation = federation.schema, histograms[0].deviation
+    counts = [np.array(histogram.counts) for histogram in histograms]
+    # The cells of a time to an event do not add up to the rows.
+    weights = [1e-9 if schema.is_survival(c) else 1 / len(bins) for c, bins in enumerate(counts)]
+    rows = max(round(np.average([bins.sum() for bins in counts], weights=weights)), 2)
     gaps = np.array([bins[-1] * (bins[-1] > CLEAR * deviation) for bins in counts])
-    blocks: dict[int, list[Term]] = {
-        index: _level_terms(column, counts[index][:-1], deviation, federation)
-        if column.levels
-        else [(1, *denoising.centre_and_scale(counts[index], windows[index], deviation))]
-        for index, column in enumerate(columns)
-    }
-    layout = layout_of(blocks, columns)
-    slack = forecast.slack(max(len(layout.columns), 1), rows, purchase.cost.whole)
+    blocks: dict[int, list[Term]] = {}
+    baselines = []
+    for index, (column, histogram) in enumerate(zip(schema.columns, histograms, strict=True)):
+        if column.levels:
+            blocks[index] = _level_terms(column, counts[index][:-1], deviation, federation)
+        elif schema.is_survival(index):
+            baseline, events = baseline_of(schema, index, histogram)
+            baselines.append(baseline)
+            blocks[index] = [(1, 0.0, math.sqrt(events.sum() / rows))]
+        else:
+            window = np.array(histogram.window)
+            blocks[index] = [(1, *denoising.centre_and_scale(counts[index], window, deviation))]
+    layout = layout_of(blocks, schema.columns)
+    slack = forecast.slack(max(len(layout.columns), 1), rows, rho)
     present = np.rint(rows - gaps).clip(0).astype(np.int64)
-    sites = np.full(len(columns), len(federation.roster))
-    return layout._replace(scales=layout.scales * slack), Presence(rows, present, sites)
+    sites = np.full(len(counts), len(federation.roster))
+    layout = layout._replace(scales=layout.scales * slack)
+    return layout, Presence(rows, present, sites), tuple(baselines)
 
 
 def _level_terms(
@@ -119,12 +112,18 @@ def _too_rare(column: Column, levels: list[int]) -> Caveat:
 
 
 def _products(
-    federation: Federation, purchase: Purchase, layout: Layout, presence: Presence
+    federation: Federation,
+    purchase: Purchase,
+    layout: Layout,
+    presence: Presence,
+    baselines: tuple[queries.Baseline, ...],
 ) -> tuple[Noisy, Reals]:
     """A column with gaps gets one more term that marks them, to count each pair's rows."""
     gappy = np.flatnonzero(presence.present < presence.rows)
     marks = [queries.Term(column, queries.GAP, 0.0, 1.0) for column in gappy.tolist()]
-    rows = queries.Rows((*layout.rows(federation.schema.columns).terms, *marks))
+    rows = queries.Rows(
+        (*layout.rows(federation.schema.columns).terms, *marks), baselines=baselines
+    )
     items = queries.one_each(np.union1d(layout.columns, gappy))
     total = purchase.products(
         lambda rho: queries.Products(items, rows, queries.Noise(rho, purchase.cost.whole)),

@@ -9,7 +9,7 @@ from fedextend.federation.federation import Federation
 from fedextend.figures import number
 from fedextend.protocol import sensitivity
 from fedextend.protocol.sensitivity import MEAN_SHARE, OTHER_WEIGHT, UNIT
-from fedextend.secure import noise
+from fedextend.summary.private.margins import deviation_of
 
 # The shares of a summary's cost: two rounds of histograms, then the products.
 HISTOGRAM_SHARE, MOMENTS_SHARE = 0.05, 0.9
@@ -18,12 +18,16 @@ _TOO_WEAK = 0.3
 # The share of a typical variable's variance that the others leave.
 _UNEXPLAINED = 0.5
 
+STEWARDS_CHOICES = (
+    "The stewards can add sites, or set a larger epsilon in the plan. Or they can choose exact "
+    'answers with preset = "guarded", which give a patient no guarantee.'
+)
+
 
 def product_deviation(n_terms: int, rho: float, n_sites: int) -> float:
     """The standard deviation of the summed noise on a product off the diagonal."""
-    parts = sensitivity.noisy_parts(n_sites)
-    scale = noise.part_scale(sensitivity.of_products(n_terms), (1 - MEAN_SHARE) * rho, parts)
-    return scale * math.sqrt(n_sites) / OTHER_WEIGHT / UNIT**2
+    moved = sensitivity.of_products(n_terms)
+    return deviation_of(moved, (1 - MEAN_SHARE) * rho, n_sites) / OTHER_WEIGHT / UNIT**2
 
 
 def slack(n_terms: int, rows: float, rho: float) -> float:
@@ -65,7 +69,7 @@ def forecast(federation: Federation, rows: float, rho: float, epsilon: float, fo
         enough = next(n for n in grid if weakest_edge(worth(n), len(levels)) <= _TOO_WEAK)
         raise OptionError(
             f"{text} That is too little, so the summary was not bought. It needs about "
-            f"{float(f'{enough:.2g}'):,.0f} rows, or fewer columns, or a larger budget. To spend "
+            f"{float(f'{enough:.2g}'):,.0f} rows, or fewer columns. {STEWARDS_CHOICES} To spend "
             "it all the same, use FedBOSS(force=True) (--force)."
         )
     federation.notes.say(text)

@@ -1,13 +1,13 @@
 """Settles how much of the sites' budgets a private summary is to cost, and buys its parts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from fedextend import catalogue
-from fedextend.arrays import Integers, Reals
+from fedextend.arrays import Integers
 from fedextend.errors import PolicyError, sites_named
 from fedextend.federation.budgets import ledgers_now, rho_left
 from fedextend.federation.federation import Federation
@@ -16,14 +16,15 @@ from fedextend.figures import number
 from fedextend.protocol import queries
 from fedextend.protocol.ledger_keys import reading_key
 from fedextend.protocol.messages import Budget, Share
-from fedextend.protocol.sensitivity import BINS, UNIT
+from fedextend.protocol.sensitivity import UNIT
 from fedextend.secure import noise
 from fedextend.summary.private.forecast import HISTOGRAM_SHARE, MOMENTS_SHARE, forecast
+from fedextend.summary.private.margins import histograms_of, windows_of
 
 # The share of the whole budget that a count of the rows costs, where no one has stated them.
 _COUNT_SHARE = 0.005
 # So that the shares of a cost cannot add up to more than it by rounding.
-_JUST_UNDER = 1 - 1e-9
+JUST_UNDER = 1 - 1e-9
 # An epsilon is printed to three digits or to four decimals, and may be typed back so.
 _THREE_DIGITS, _FOUR_DECIMALS = 1.005, 5e-5
 
@@ -44,13 +45,14 @@ class Cost(NamedTuple):
 
 
 class Purchase:
-    """One summary at `epsilon`, by default all that is left. What was bought before is free."""
+    """One summary at `epsilon`, by default its usual cost. What was bought before is free."""
 
     def __init__(self, federation: Federation, epsilon: float | None, force: bool) -> None:
         self._federation, self._force = federation, force
         budgets = [site.budget for site in federation.policies.sites if site.budget]
         self.delta = min(budget.delta for budget in budgets)
-        self._count_rho = _COUNT_SHARE * min(budget.rho for budget in budgets)
+        self._whole = min(budget.rho for budget in budgets)
+        self._count_rho = _COUNT_SHARE * self._whole
         self._budgets = ledgers_now(federation.channel)
         self.cost = self._resumed(epsilon) or self._afresh(epsilon)
 
@@ -59,7 +61,7 @@ class Purchase:
         return self._in_epsilon(self.cost.rho)
 
     def total(self, query: queries.Query) -> Integers:
-        return self._total(query, self.cost.ledgers)
+        return paid_total(self._federation, query, self._budgets, self.cost.ledgers)
 
     def products(self, query_at: Callable[[float], queries.Query], rows: int) -> Integers:
         """The last part. If another analyst has spent since the first, it makes do with less."""
@@ -72,21 +74,13 @@ class Purchase:
                 self._budgets = ledgers_now(self._federation.channel)
                 self._make_do(refusal, rows)
 
-    def _total(self, query: queries.Query, ledgers: tuple[bytes, ...]) -> Integers:
-        """The site with the least left pays first, and the others are asked only if it did.
-
-        Or two analysts could each drain some of the sites, and neither would get a total.
-        """
-        request, (size,) = self._federation.sender.request_for(query)
-        request = msgspec.structs.replace(request, ledgers=ledgers)
-        first = min(self._budgets, key=lambda site: (rho_left([self._budgets[site]]), site))
-        return added(self._federation.channel.ask(request, Share, heavy=True, first=first), size)
-
     def _resumed(self, epsilon: float | None) -> Cost | None:
         """The best summary that was begun, can be finished, and is as good as a new one."""
         begun = [cost for cost in self._begun() if self._can_finish(cost)]
         if epsilon is None:
-            begun = [cost for cost in begun if cost.rho >= self._left * _JUST_UNDER**3]
+            # Where there are models, what is left is theirs.
+            least = 0 if self._federation.policies.give_private_models else self._left
+            begun = [cost for cost in begun if cost.rho >= least * JUST_UNDER**3]
         else:
             # Who asked for all that was left got that less the count.
             short = 0 if self._reaches(self._left, epsilon) else self._count_rho
@@ -103,6 +97,7 @@ class Purchase:
 
     def _afresh(self, epsilon: float | None) -> Cost:
         self._require_left(epsilon)
+        rho = self._usual if epsilon is None else noise.rho_of(epsilon, self.delta)
         rows: float = _stated_rows(self._federation)
         if not rows:
             rows = self._counted_rows()
@@ -110,7 +105,7 @@ class Purchase:
             if begun_meanwhile := self._resumed(epsilon):
                 return begun_meanwhile
             self._require_left(None)
-        rho = self._left if epsilon is None else min(noise.rho_of(epsilon, self.delta), self._left)
+        rho = min(rho, self._left)
         forecast(self._federation, rows, rho, self._in_epsilon(rho), self._force)
         return self._planned(rho, self._ledgers)
 
@@ -118,7 +113,7 @@ class Purchase:
         self.cost, planned = self._as_paid(self.cost), self.cost
         if self.cost.products >= planned.products:
             self._require_left(None)
-            self.cost = planned._replace(products=self._left * _JUST_UNDER)
+            self.cost = planned._replace(products=self._left * JUST_UNDER)
             if self.cost.products >= planned.products:
                 raise refusal
             as_good_as = self.cost.products / MOMENTS_SHARE
@@ -132,11 +127,11 @@ class Purchase:
     def _planned(self, whole: float, ledgers: tuple[bytes, ...]) -> Cost:
         # Numbers take two rounds. Their shares differ by a hair, or the sites would take the
         # second question for the first.
-        shares = [HISTOGRAM_SHARE, HISTOGRAM_SHARE * _JUST_UNDER]
+        shares = [HISTOGRAM_SHARE, HISTOGRAM_SHARE * JUST_UNDER]
         if self._federation.schema.levels.all():
             shares = [2 * HISTOGRAM_SHARE]
-        histograms = tuple(share * whole * _JUST_UNDER for share in shares)
-        return Cost(whole, histograms, MOMENTS_SHARE * whole * _JUST_UNDER, ledgers)
+        histograms = tuple(share * whole * JUST_UNDER for share in shares)
+        return Cost(whole, histograms, MOMENTS_SHARE * whole * JUST_UNDER, ledgers)
 
     def _begun(self) -> Iterator[Cost]:
         bound, unbound = self._reading(self._ledgers), self._reading(())
@@ -183,11 +178,30 @@ class Purchase:
             f"The sites do not state their rows, so a noisy count costs {_COUNT_SHARE:.1%} of the "
             "budget, once."
         )
-        levels = self._federation.schema.levels
-        narrowest = np.argmin(np.where(levels, levels, np.inf), keepdims=True)
-        windows = windows_of(self._federation)[narrowest]
-        query = histograms_of(narrowest, windows, self._count_rho, 0.0)
-        return float(self._total(query, self._ledgers).sum() / UNIT)
+        schema = self._federation.schema
+        cells = np.where(schema.levels, schema.levels, 1e6)
+        cells[list(schema.outcomes)] = np.inf
+        narrowest = np.argmin(cells, keepdims=True)
+        query = histograms_of(
+            narrowest, windows_of(schema)[narrowest], queries.Noise(self._count_rho)
+        )
+        return float(paid_total(self._federation, query, self._budgets, self._ledgers).sum() / UNIT)
+
+    @property
+    def _usual(self) -> float:
+        """What a summary costs unless its epsilon is given. It leaves models their half."""
+        if not self._federation.policies.give_private_models:
+            return self._left
+        on_graphs = max(sum(p.rho for p in site.paid if p.whole) for site in self._budgets.values())
+        rest = self._whole / 2 - self._count_rho - on_graphs
+        if rest < self._count_rho:
+            raise PolicyError(
+                "The graph's half of the privacy budget went on a summary of other columns or "
+                "sites, and every model starts from that one. Give the same exclude= and without= "
+                "as then. To spend the models' half on a new summary, give discover an epsilon.",
+                "epsilon",
+            )
+        return min(rest, self._left)
 
     @property
     def _left(self) -> float:
@@ -207,14 +221,20 @@ class Purchase:
         return round(noise.epsilon_of(rho, self.delta), 4)
 
 
-def histograms_of(columns: Integers, windows: Reals, rho: float, whole: float) -> queries.Query:
-    cuts = np.linspace(windows[:, 0], windows[:, 1], BINS + 1, axis=1)
-    return queries.Histograms(queries.one_each(columns), cuts, queries.Noise(rho, whole))
+def paid_total(
+    federation: Federation,
+    query: queries.Query,
+    budgets: Mapping[str, Budget],
+    ledgers: tuple[bytes, ...],
+) -> Integers:
+    """The site with the least left pays first, and the others are asked only if it did.
 
-
-def windows_of(federation: Federation) -> Reals:
-    columns = federation.schema.columns
-    return np.array([column.range or (0, 1) for column in columns], float)
+    Or two analysts could each drain some of the sites, and neither would get a total.
+    """
+    request, (size,) = federation.sender.request_for(query)
+    request = msgspec.structs.replace(request, ledgers=ledgers)
+    first = min(budgets, key=lambda site: (rho_left([budgets[site]]), site))
+    return added(federation.channel.ask(request, Share, heavy=True, first=first), size)
 
 
 def _stated_rows(federation: Federation) -> int:

@@ -1,6 +1,7 @@
 """A saved private summary, in types of its own, so that the wire can change without it.
 
-Version 1 held each site's whole description. Version 2 has the same names, and fewer of them.
+Version 1 held each site's whole description. Version 2 has fewer of its fields, and adds the
+roles and the histograms.
 """
 
 from typing import Literal
@@ -30,8 +31,23 @@ class StoredColumn(msgspec.Struct, array_like=True):
     range: tuple[float, float] | None = None
 
 
+class StoredSurvival(msgspec.Struct):
+    name: str
+    start: StoredColumn | None
+    stop: StoredColumn
+    event: StoredColumn
+    event_level: int
+
+
+class StoredRoles(msgspec.Struct):
+    cluster: StoredColumn | None = None
+    weights: StoredColumn | None = None
+    survival: tuple[StoredSurvival, ...] = ()
+
+
 class StoredSchema(msgspec.Struct):
     columns: tuple[StoredColumn, ...]
+    roles: StoredRoles = msgspec.field(default_factory=StoredRoles)
 
 
 class StoredProfile(msgspec.Struct, array_like=True):

@@ -1,0 +1,1 @@
+"""Regressions and the table of patients under a privacy budget."""
