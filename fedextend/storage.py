@@ -5,7 +5,7 @@ import secrets
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -99,7 +99,8 @@ def convert(
 ) -> Document:
     """Check parsed content against `form`, which reads every version up to `newest`."""
     head = content if isinstance(content, dict) else {}
-    wanted, held = get_args(get_type_hints(form).get("format")), str(head.get("format"))
+    fields = get_type_hints(form) if get_origin(form) is None else {}
+    wanted, held = get_args(fields.get("format")), str(head.get("format"))
     if wanted and held in _FORMATS and held not in wanted:
         raise OptionError(
             f"The {what} holds {_FORMATS[held][0]}, not {_FORMATS[wanted[0]][0]}. It opens with "
