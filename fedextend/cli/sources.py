@@ -88,8 +88,9 @@ class Source(RemoteOptions, _LocalOptions, StudyOptions):
             )
         self._refuse(list(remote), "files")
         policy = fx.Policy.load(self.policy, self.codebook) if self.policy else None
-        aggregation = self.aggregation or ("masked" if policy and policy.codebook else "plain")
-        return fx.federate(self.files, aggregation=aggregation, policy=policy, **local, **shared)
+        return fx.federate(
+            self.files, aggregation=self.aggregation, policy=policy, **local, **shared
+        )
 
     def _refuse(self, options: Names, source: str) -> None:
         """Stop if any of these options is given, since the source would ignore it."""

@@ -50,30 +50,16 @@ def estimate_of(federation: Federation, fit: PrivateFit) -> Estimate:
     )
 
 
-def _risks(fit: PrivateFit) -> Reals:
-    """Of the reference and of each other level, had everyone had it."""
-    assert fit.arms.risks
-    first, *rises = fit.arms.risks.value
-    risks = first + np.append(0, rises * fit.coefficients[: fit.exposed])
-    # A ratio of two mean risks is never beyond the odds ratio, whatever the noise.
-    return np.maximum(
-        risks, first * np.exp(np.append(0, fit.coefficients[: fit.exposed]).clip(max=0))
-    ).clip(1e-9, 1 - 1e-9)
-
-
 def _of_risks(fit: PrivateFit, slopes: Reals, errors: Reals) -> Reals:
     """As [level, (difference, log ratio), (estimate, error)], by the delta method.
 
     The variance of the log odds ratio of the mean risks is split between the two arms, as 1 / (n v)
-    is for their people n and their v = risk (1 − risk). The level of all the risks is unsure too.
+    is for their people n and their v = risk (1 − risk).
     """
     assert fit.arms.risks
-    (_, *rises), relative = fit.arms.risks
-    relative = math.hypot(relative, (1 - 2 * fit.start.mean) * math.sqrt(fit.level_doubt))
+    (risks, relative), found = fit.arms.risks, np.zeros((len(slopes), 2, 2))
     if fit.terms[0].level is None:
-        figures = rises[0] * np.array([slopes[0], math.hypot(errors[0], relative * slopes[0])])
-        return np.array([[figures, figures]])
-    risks, found = _risks(fit), np.zeros((len(slopes), 2, 2))
+        return found + risks[0] * np.array([slopes[0], math.hypot(errors[0], relative * slopes[0])])
     for place, (slope, error) in enumerate(zip(slopes, errors, strict=True)):
         pair = risks[[0, place + 1]]
         variances = pair * (1 - pair)
@@ -81,8 +67,7 @@ def _of_risks(fit: PrivateFit, slopes: Reals, errors: Reals) -> Reals:
         parts *= (np.diff(special.logit(pair))[0] / slope * error) ** 2 / parts.sum()
         changes = np.diff([pair, np.log(pair)])[:, 0]
         sampling = np.array([variances, 1 - pair]) ** 2 @ parts
-        noise = changes * [relative, fit.arms.risks.deviation]
-        found[place] = np.column_stack([changes, np.sqrt(sampling + noise**2)])
+        found[place] = np.column_stack([changes, np.sqrt(sampling + (relative * changes) ** 2)])
     return found
 
 
@@ -101,8 +86,8 @@ def _arms(fit: PrivateFit) -> tuple[Arm, ...]:
         shifts = np.append(0, fit.coefficients[: fit.exposed])
         everyone = (outcomes.sum() - times @ shifts) / times.sum() + shifts
         means, adjusted = start.centre + start.scale * np.array([means, everyone])
-    elif fit.family.gives_risks:
-        means, adjusted = means.clip(0, 1), _risks(fit)
+    elif arms.risks:
+        means, adjusted = means.clip(0, 1), arms.risks.value
     else:
         means = (
             means.clip(0)

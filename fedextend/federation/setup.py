@@ -51,9 +51,8 @@ def _among_the_large_enough(
         try:
             agreement = agree(channel, preparation)
             federation = Federation(channel, aggregation, agreement)
-            if agreement.schema.is_clustered and not of_kind(
-                agreement.caveats, catalogue.DISAGREEMENT
-            ):
+            counts_people = agreement.schema.is_clustered and not federation.policies.are_private
+            if counts_people and not of_kind(agreement.caveats, catalogue.DISAGREEMENT):
                 # A site may have rows enough, and too few people.
                 federation.completeness()
         except PolicyError as refusal:

@@ -59,7 +59,7 @@ _FILE_ENDINGS = (
 def federate(
     tables: Tables | TableSource,
     types: Types = None,
-    aggregation: str = "plain",
+    aggregation: str | None = None,
     policy: Policy | Mapping[str, Policy] | None = None,
     *,
     hide_names: bool = False,
@@ -80,8 +80,9 @@ def federate(
         DataFrames (pandas, Polars or Arrow), 2-D arrays or file paths. With `site_column`, one.
     types : "categorical", "ordinal", "continuous" or dict by column, optional
         By default, text and whole numbers with at most 20 distinct values are categorical.
-    aggregation : "plain", "masked" or "paillier"
-        How each site's share of a sum is protected. The results are identical.
+    aggregation : "plain", "masked" or "paillier", optional
+        How each site's share of a sum is protected. The results are identical. By default it is
+        masked if a policy pins a codebook, and else plain.
     policy : Policy or dict by site name, optional
         What the sites will release. By default, everything.
     hide_names : bool
@@ -110,7 +111,6 @@ def federate(
     {'smoker': ['no', 'yes'], 'cough': [0, 1]}
     """
     preparation = Preparation(types=types, **study_options)
-    options.one_of("aggregation", aggregation, AGGREGATIONS)
     key_bits = options.whole_number(
         "key_bits", key_bits, paillier.MIN_KEY_BITS, paillier.MAX_KEY_BITS
     )
@@ -125,6 +125,9 @@ def federate(
     policies = _for_each(sources, "policy", policy or {})
     if not all(isinstance(rules, Policy) for rules in policies.values()):
         raise OptionError(f"policy must be a Policy, or a dict of them by site; got {policy!r}.")
+    if aggregation is None:
+        aggregation = "masked" if any(rules.codebook for rules in policies.values()) else "plain"
+    options.one_of("aggregation", aggregation, AGGREGATIONS)
     sources = options.all_but(sources, preparation.without)
     threads = thread_count(n_jobs)
     keyrings = {}

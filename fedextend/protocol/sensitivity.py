@@ -18,7 +18,7 @@ LENGTH_PER_TERM = 1.3
 LIFE_CUTS = (0, 1, 2, 4, 8, 12, 16, 20, BINS)
 EVENT_WEIGHT, TIME_WEIGHT = 0.8, 0.21
 # Of 1, t and 2t² − 1, for a number at the place t from −1 to 1. Their squares add up to under 1.
-POWER_WEIGHTS = (0.5, 0.7, 0.5)
+POWER_WEIGHTS = (0.4, 0.72, 0.56)
 # Of a row that has both a number and a level. It is under 1 / √2.
 TWO_PARTS = 0.7
 

@@ -15,9 +15,9 @@ from fedextend.summary.private.denoising import CLEAR, centre_and_scale
 from fedextend.summary.private.margins import Histogram, deviation_of, fetch_histograms, windows_of
 
 # The shares of the cost.
-_HISTOGRAMS, _GROUPS = (0.12, 0.18), 0.7
+_HISTOGRAMS, _GROUPS = (0.08, 0.12), 0.8
 # A window leaves out the tails that the noise hides, so it is widened by this share at each end.
-_TAILS = 0.15
+_TAILS = 0.05
 
 Line = dict[str, Any]
 
@@ -45,7 +45,7 @@ def private_lines(
         levels = ("no event", "event") if is_time else schema.columns[column].levels
         total = total.reshape(len(groups), -1) / (TWO_PARTS if is_time else 1)
         gaps, counts, powers = np.hsplit(total, [1, 1 + len(levels)])
-        missing = np.rint(gaps[:, 0] * (gaps[:, 0] > CLEAR * noise))
+        missing = np.where(gaps[:, 0] > CLEAR * noise, np.rint(gaps[:, 0]), 0)
         common = [
             {"variable": schema.names[column], "group": group, "missing": lacking}
             for group, lacking in zip(groups.values(), missing, strict=True)

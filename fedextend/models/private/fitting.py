@@ -49,8 +49,6 @@ class PrivateFit(NamedTuple):
     estimated: Flags
     dof: Reals
     arms: Arms
-    # The variance of the error in the mean linear predictor.
-    level_doubt: float
 
     @property
     def family(self) -> type[Family]:
@@ -99,11 +97,8 @@ def fit_privately(federation: Federation, model: Model) -> PrivateFit:
             wanted = np.append(wanted, True)
         at, covariance, dof = _last_step(asker, at, doubt, information, reading * wanted[:, None])
         arms = fetch_arms(asker, _ARMS, at)
-    of_sites = information.matrix[: asker.slots]
-    mean_row = of_sites.sum(axis=0) / np.trace(of_sites)
     _note_limits(federation, model, start, allotment)
-    level_doubt = float(mean_row @ doubt @ mean_row)
-    return PrivateFit(model, start, reading @ at, covariance, wanted, dof, arms, level_doubt)
+    return PrivateFit(model, start, reading @ at, covariance, wanted, dof, arms)
 
 
 def _asker(federation: Federation, model: Model, start: Start, allotment: Allotment) -> Asker:
@@ -132,7 +127,7 @@ def _rough_fit(asker: Asker) -> tuple[Reals, Reals, Information]:
     level = special.logit(start.mean) if family.gives_risks else 0.0
     at = np.append(np.full(slots, level), start.slopes)
     unit = start.spread**2 if family.is_least_squares else 1
-    doubt = linalg.block_diag(unit * (0.2 + 0.25 * np.eye(slots)), np.diag(start.doubt))
+    doubt = linalg.block_diag(unit * (0.05 + 0.25 * np.eye(slots)), np.diag(start.doubt))
     pooled, weight = Noisy(np.zeros(1), 0), 0.0
     for step, share in enumerate(_ROUGH_STEPS):
         found = asker.step(share, at, is_near=step > 1)
@@ -184,7 +179,9 @@ def _last_step(
     )
     observed = matrix_of(slope.value)
     if np.trace(observed) / width < 0.2 * mass - 2 * slope.deviation:
-        names = dict.fromkeys(t.variable for t, row in zip(start.terms, reading) if row.any())
+        names = dict.fromkeys(
+            t.variable for t, row in zip(start.terms, reading, strict=False) if row.any()
+        )
         raise SchemaError(
             f"Within sites, and given the other columns, {listed(names)} varies too little to be "
             "seen through the privacy noise. Leave out a column that repeats another."

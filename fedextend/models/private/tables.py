@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import optimize, special
 
 from fedextend.arrays import Reals
 from fedextend.models.private.asking import Asker, Noisy
@@ -24,8 +25,8 @@ class Arms(NamedTuple):
     outcomes: Noisy
     times: Noisy
     edges: tuple[float, ...]
-    # In a logistic model: the mean risk under the reference, and the mean rise of each other
-    # level's risk with its log odds.
+    # In a logistic model, the mean risk had everyone each level. Of a number, its mean rise with the
+    # log odds. The deviation is that of their differences, and is relative.
     risks: Noisy | None
 
 
@@ -66,9 +67,35 @@ def fetch_arms(asker: Asker, share: float, at: Reals) -> Arms:
     risks = None
     if "risks" in found:
         value, deviation = found["risks"].times(math.sqrt(len(found["risks"].value)))
-        units = np.append(highest_risk, np.full(len(value) - 1, steepest))
-        # The deviation is relative, as is that of the weight by which they are divided.
-        value = np.maximum(value, deviation)
-        relative = math.hypot(deviation / value.min(), times.deviation / times.value.sum())
-        risks = Noisy(value * units / max(times.value.sum(), 1), relative)
+        value, mass = np.maximum(value, deviation), max(times.value.sum(), 1)
+        first, rises = value[0] * highest_risk / mass, value[1:] * steepest / mass
+        relative = math.hypot(deviation / value[1:].min(), times.deviation / mass)
+        risks = Noisy(
+            _calibrated(asker, at, first, rises, people, outcomes.value.sum() / mass), relative
+        )
     return Arms(people, outcomes, times, edges, risks)
+
+
+def _calibrated(
+    asker: Asker, at: Reals, first: float, rises: Reals, people: Reals, observed: float
+) -> Reals:
+    """The intercepts are rough, so the risks are moved together until they average to the study's.
+
+    `first` is the mean risk under the reference, and `rises` are the others' over their log odds.
+    """
+    start, summary = asker.start, summary_of(asker.federation)
+    # The summary's share has less noise, but is of all the rows.
+    is_whole = start.people > 0.98 * summary.presence.rows
+    overall = start.mean if is_whole else np.clip(observed, start.mean / 2, (1 + start.mean) / 2)
+    first = np.clip(first, 1e-6, 1 - 1e-6)
+    if len(people) == 1:
+        return rises * overall * (1 - overall) / (first * (1 - first))
+    slopes = (start.whitening @ at[asker.slots :])[: len(rises)]
+    # An odds ratio of mean risks lies between 1 and the model's, whatever the noise.
+    ends = special.expit(special.logit(first) + slopes)
+    others = (first + rises * slopes).clip(np.minimum(first, ends), np.maximum(first, ends))
+    log_odds = special.logit(np.append(first, others))
+    shift = optimize.brentq(
+        lambda shift: np.average(special.expit(log_odds + shift), weights=people) - overall, -60, 60
+    )
+    return special.expit(log_odds + shift)
