@@ -15,6 +15,7 @@ from benchmarks.common import Run, SharedDataMissing
 NAMES = (
     "summary",
     "private",
+    "private_models",
     "effects",
     "defaults",
     "designs",

@@ -1,9 +1,12 @@
 """What a policy allows and refuses, in words that a steward can approve."""
 
+import math
 from collections.abc import Iterator
+from statistics import NormalDist
 from typing import NamedTuple
 
 from fedextend.errors import counted, listed
+from fedextend.secure import noise
 from fedextend.site.gate import plan
 from fedextend.site.gate.policy import Policy
 
@@ -32,12 +35,7 @@ _USES = (
 def in_words(policy: Policy) -> Iterator[str]:
     """Lines whose indentation shows what belongs together."""
     if policy.epsilon:
-        yield (
-            "It allows only a noisy summary, which gives a graph and linear effects. All answers "
-            f"together are differentially private at epsilon {policy.epsilon:g} (delta "
-            f"{policy.delta:g})."
-        )
-        yield "It refuses everything else."
+        yield from _under_budget(policy, policy.epsilon, policy.delta or 0)
     else:
         allowed = [use for use in _USES if _allows(policy, use)]
         yield "It allows:" if allowed else "It allows no method."
@@ -51,6 +49,25 @@ def in_words(policy: Policy) -> Iterator[str]:
     if rules := list(_rules(policy)):
         yield "Its rules:"
         yield from (f"  - {rule}" for rule in rules)
+
+
+def _under_budget(policy: Policy, epsilon: float, delta: float) -> Iterator[str]:
+    """Gaussian noise that costs ρ leaves two tables √(2ρ) standard deviations apart at most."""
+    if policy.allows_models:
+        yield "It allows a graph, and 12 regressions and effects or tables of patients, all with noise."
+    else:
+        yield "It allows only a noisy summary, which gives a graph and linear effects."
+    yield "It refuses everything else."
+    apart = math.sqrt(2 * noise.rho_of(epsilon, delta))
+    present, which = (round(100 * NormalDist().cdf(z)) for z in (apart / 2, apart))
+    yield (
+        f"All answers together are differentially private at epsilon {epsilon:g} (delta "
+        f"{delta:g}). Suppose that an analyst knew every other record, and spent the whole budget "
+        "on one patient. Where a guess is right 50 times in 100, that analyst could tell whether "
+        f"the patient is in the study about {present} times in 100, and which of two records is "
+        f"the patient's about {which} times. An ordinary analysis tells far less, and so does a "
+        "smaller epsilon."
+    )
 
 
 def _allows(policy: Policy, use: _Use) -> bool:

@@ -18,13 +18,13 @@ from fedextend.protocol.sensitivity import UNIT
 from fedextend.secure import noise
 from fedextend.secure.keyring import deal_keyrings
 from fedextend.site.compute import clipping
-from fedextend.site.compute.tables import histograms
+from fedextend.site.compute.personal import histogram
 from fedextend.site.site import Site
 from fedextend.site.table.raw_table import RawTable
 from fedextend.site.table.sample import Sample
 from fedextend.summary.fetching import summary_of
 from fedextend.summary.private import denoising
-from fedextend.summary.private.spending import histograms_of
+from fedextend.summary.private.margins import histograms_of
 from tests.helpers import command, cut, fedcsl, fedpc, marks
 from tests.served_study import ServedStudy
 
@@ -68,24 +68,29 @@ def test_one_row_moves_no_sum_by_more_than_its_sensitivity(rows, n_values):
     def length(vector):
         return sum(int(value) ** 2 for value in vector)
 
-    moved = clipping.products(rows, n_values) - clipping.products(rows[1:], n_values)
+    longest, both = sensitivity.longest_row(n_values), np.vstack([rows, np.ones(rows.shape[1])])
+    moved = clipping.products(both, longest, None) - clipping.products(both[1:], longest, None)
     assert length(moved) <= int(sensitivity.of_products(n_values)) ** 2
-    with_row, _, stated = clipping.mean_sums(rows, n_values)
-    assert math.sqrt(length(with_row - clipping.mean_sums(rows[1:], n_values)[0])) <= stated
+    (with_row, _, stated), (without, *_) = (
+        clipping.mean_sums(each, np.ones(len(each)), None, n_values) for each in (both, both[1:])
+    )
+    assert math.sqrt(length(with_row - without)) <= stated
 
 
 def test_the_stated_sensitivity_is_nearly_reached():
-    moved = np.linalg.norm(clipping.products(np.full((1, 9), 1e300), 9))
+    moved = np.linalg.norm(
+        clipping.products(np.full((1, 9), 1e300), sensitivity.longest_row(9), None)
+    )
     assert 0.98 < moved / sensitivity.of_products(9) <= 1
 
 
 @given(ANY_NUMBER, st.tuples(st.floats(-1e300, 0), st.floats(1e-300, 1e300)))
 def test_one_row_moves_one_bin_of_each_histogram(value, window):
     schema, table = SCHEMA, rows_of(5)
-    query = histograms_of(range(5), np.tile(window, (5, 1)), 1, 1)
+    query = histograms_of(range(5), np.tile(window, (5, 1)), queries.Noise(1, 1))
     table.loc[0, "x"] = value
     with_row, without = (
-        UNIT * np.concatenate(histograms(Sample(RawTable(t), schema), query))
+        np.concatenate([histogram(Sample(RawTable(t), schema), c, query.cuts[c]) for c in range(5)])
         for t in (table, table[1:])
     )
     assert np.linalg.norm(with_row - without) == pytest.approx(sensitivity.of_histograms(5))
