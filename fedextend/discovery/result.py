@@ -22,12 +22,9 @@ from fedextend.errors import OptionError, counted
 from fedextend.federation.federation import Federation
 from fedextend.graphs.claims import in_form
 from fedextend.graphs.convert import pgmpy_graph, to_causallearn
-from fedextend.graphs.draws import Draws
+from fedextend.graphs.draws import SURE, Draws
 from fedextend.graphs.marked import Arc, Edge, MarkedGraph
 from fedextend.version import VERSION
-
-# The probability from which a link or an arrow counts as well supported.
-SURE = 0.9
 
 RESULT_VERSION = 2
 _MOST_NODES_INLINE = 120
@@ -310,6 +307,8 @@ class GraphViews:
             kept["sites"] = settings["site_intercepts"]
         # A stored generator is only its name.
         seed = kept["rng"] if isinstance(kept.get("rng"), int) else 0
+        # The private summary in hand serves, so nothing is spent.
+        kept.pop("epsilon", None)
         kept |= {"expert_knowledge": knowledge, "n_resamples": 0, "rng": seed}
         return method(**kept, show_progress=False).fit(federation)
 

@@ -28,6 +28,8 @@ class Covariates(NamedTuple):
     shunned: Set[str] = frozenset()
     # The arrows whose direction knowledge settles.
     fixed: Set[Arc] = frozenset()
+    # Columns that repeat the exposure. The data cannot direct their edge to it.
+    recodings: Set[str] = frozenset()
 
     def best(self, dags: Sequence[nx.DiGraph], barred: Collection[str]) -> Names | None:
         """A set that is valid in all the DAGs, or None. `barred` may follow the exposure."""
@@ -36,11 +38,23 @@ class Covariates(NamedTuple):
         doors = [_back_doors(dag, x, y) for dag in dags]
         causes = _nearest_causes(dags[0], x, y, allowed - self.shunned)
 
+        def separator(offered: Set[str]) -> set[str] | None:
+            return nx.find_minimal_d_separator(doors[0], x, y, restricted=offered)
+
+        def offers() -> Iterator[Set[str]]:
+            yield allowed - self.shunned
+            # To need one shunned column is no reason to take another.
+            needed = allowed
+            for name in sorted(allowed & self.shunned):
+                if separator(needed - {name}) is not None:
+                    needed = needed - {name}
+            yield from (needed, allowed)
+
         # The outcome's other causes give the smallest error, so as many are kept as is valid.
         def candidates() -> Iterator[set[str]]:
             yield causes
-            for offered in (allowed - self.shunned, allowed):
-                least = nx.find_minimal_d_separator(doors[0], x, y, restricted=offered)
+            for offered in offers():
+                least = separator(offered)
                 if least is not None:
                     yield from (least | causes, least)
 
@@ -53,7 +67,10 @@ class Covariates(NamedTuple):
 def covariates_of(
     federation: Federation, graph: GivenGraph, exposure: str, outcome: str
 ) -> Covariates:
-    """What comes after the exposure is shunned, since the search may have missed its edge."""
+    """What comes after the exposure is shunned, since the search may have missed its edge.
+
+    So is a column that is poorly filled, or that a site lacks.
+    """
     names, shunned = graph.marked.nodes, set[str]()
     place = {name: index for index, name in enumerate(names)}
     knowledge = resolve_knowledge(graph.knowledge, names)
@@ -63,6 +80,10 @@ def covariates_of(
     if sizes.rows.any():
         filled = np.average(sizes.filled, axis=0, weights=sizes.rows)
         shunned.update(compress(federation.schema.names, filled < _WELL_FILLED))
+    # A site that lacks the exposure or the outcome takes no part anyway.
+    lacks = sizes.filled == 0
+    takes_part = ~lacks[:, list(map(federation.index_of, (exposure, outcome)))].any(axis=1)
+    shunned.update(compress(federation.schema.names, lacks[takes_part].any(axis=0)))
     timed = {survival.name for survival in federation.schema.roles.survival}
     fixed = {
         (a, b)

@@ -5,12 +5,11 @@ from typing import Any
 
 import msgspec
 
-from fedextend import catalogue, options
-from fedextend.caveats import Caveat
-from fedextend.effects.fits import fit_at_sites, fit_to_summary
-from fedextend.effects.parts import Contrast, Estimate, Status
-from fedextend.effects.plan import plan_for_set, plan_from_graph
-from fedextend.effects.question import Question, question_of
+from fedextend import options
+from fedextend.effects.fits import fit_to_summary, without_collinearity
+from fedextend.effects.parts import Contrast, Estimate
+from fedextend.effects.plan import note_graph, plan_for_set, plan_from_graph
+from fedextend.effects.question import question_of
 from fedextend.effects.result import Effect
 from fedextend.errors import OptionError
 from fedextend.federation.federation import Federation
@@ -54,7 +53,8 @@ def estimate_effect(
     outcome : str
     graph : fitted estimator, Result, or graph of pgmpy, causal-learn or networkx, optional
         The adjustment set is taken from it. If it leaves the effect open or not identified, the
-        result says so and its `estimate` is NaN.
+        result says so and its `estimate` is NaN. A learned graph is read with the exposure before
+        the outcome, unless its knowledge denies that.
     adjust_for : list of str, optional
         Your own set, in place of a graph. Nothing checks it for mediators or colliders.
     per_site : bool
@@ -110,12 +110,12 @@ def estimate_effect(
         if federation.policies.are_private:
             fits = fit_to_summary(federation, question, plan)
         else:
-            fits = fit_at_sites(federation, question, plan, per_site)
+            plan, fits = without_collinearity(federation, question, plan, per_site)
         status, possible, reason = plan.identification
         others = plan.other_graphs
         over_graphs, leanings = others.weigh(fits.estimates) if others else (None, ())
-        if question.graph and possible:
-            federation.notes.add(_about_the_graph(question, status, bool(over_graphs)))
+        if question.graph:
+            note_graph(federation, question, plan, bool(over_graphs))
     estimates = (
         msgspec.structs.replace(
             _BY_GRAPH if names is None else fits.estimates[names], assuming=assuming
@@ -145,22 +145,3 @@ def estimate_effect(
         time=captions.get(timed.stop.name, Caption()).title(timed.stop.name) if timed else "",
         queries=tuple(sorted(asked)),
     )
-
-
-def _about_the_graph(question: Question, status: Status, has_interval_over_graphs: bool) -> Caveat:
-    text = (
-        "The result takes the graph as true: no interval counts the uncertainty of the graph, "
-        "or causes that it lacks."
-    )
-    if has_interval_over_graphs:
-        text = (
-            "The estimate takes the graph as true. The interval over graphs counts the other "
-            "graphs that fit, but not causes that were not measured."
-        )
-    if status == "no path":
-        text += (
-            f" The zero rests on the directions of its arrows. If {question.exposure!r} comes "
-            f"before {question.outcome!r} in time, say so with expert_knowledge (--knowledge) and "
-            "search again, or give adjust_for."
-        )
-    return catalogue.GRAPH_ASSUMED(text, question.pair)

@@ -12,6 +12,7 @@ from fedextend.effects.subgroups import subgroups_of
 from fedextend.federation.federation import Federation
 from fedextend.federation.refusals import if_granted
 from fedextend.federation.rounds import alone, together
+from fedextend.models.fitting import CollinearError
 from fedextend.models.imputation import imputing
 from fedextend.models.margins import margins_of
 from fedextend.models.model import event_of
@@ -62,6 +63,19 @@ def fit_at_sites(federation: Federation, question: Question, plan: Plan, per_sit
     return Fits(
         estimates, design.family.measure, design.event, design.terms[0].reference, *subgroups
     )
+
+
+def without_collinearity(
+    federation: Federation, question: Question, plan: Plan, per_site: bool
+) -> tuple[Plan, Fits]:
+    """`fit_at_sites`, under another plan if the columns that a graph chose repeat the exposure."""
+    try:
+        return plan, fit_at_sites(federation, question, plan, per_site)
+    except CollinearError as error:
+        collinear = set(error.variables) - {question.exposure}
+        if not (plan.avoiding and collinear):
+            raise
+    return without_collinearity(federation, question, plan.avoiding(collinear), per_site)
 
 
 def _regressions(

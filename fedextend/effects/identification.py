@@ -15,6 +15,10 @@ from fedextend.graphs.marked import ARROW, SYMBOLS, TAIL, Arc, MarkedGraph
 from fedextend.graphs.paths import is_visible, possible_children, possible_descendants
 
 _MOST_CASES = 64
+MISSED_EDGE = (
+    "In the graph no path leads from {!r} to {!r}. A search can miss a weak edge, so the effect is "
+    "estimated all the same."
+)
 
 
 class Option(NamedTuple):
@@ -38,6 +42,11 @@ class Identification(NamedTuple):
 
 def adjusting_for(names: Names, reason: str = "") -> Identification:
     return Identification("estimated", (Option(names),), reason)
+
+
+def no_path(why: str) -> Identification:
+    reason = f"{why}, so it says that there is no effect. That zero is no estimate from the data."
+    return Identification("no path", (Option(None),), reason)
 
 
 def identify(graph: MarkedGraph, covariates: Covariates) -> Identification:
@@ -83,7 +92,7 @@ class _Criterion:
             has_path = self.y in self._reach(case)
             chosen = self._set_for([case]) if has_path else None
             if has_path and chosen is None:
-                return self._confounded()
+                return confounded(self.graph, self.covariates)
             ways[chosen].append(" and ".join(f"{a!r} --> {b!r}" for a, b in arrows))
         if len(ways) == 1:
             return self._without_path() if chosen is None else adjusting_for(chosen)
@@ -111,7 +120,7 @@ class _Criterion:
             reason += "Give a DAG of what you know, or adjust_for."
             return Identification("not identified", (), reason)
         chosen = self._set_for([pag])
-        return self._confounded() if chosen is None else adjusting_for(chosen)
+        return confounded(self.graph, self.covariates) if chosen is None else adjusting_for(chosen)
 
     def _reach(self, case: MarkedGraph) -> set[str]:
         return possible_descendants(case, self.x, shielded=not self.is_class)
@@ -148,27 +157,24 @@ class _Criterion:
 
     def _without_path(self) -> Identification:
         x, y, whole = self.x, self.y, self.graph
-        reason = f"In the graph no path leads from {x!r} to {y!r}"
         unsure = not (self.is_class or whole.is_pag) and _undirected_at(whole, x)
         chosen = None if unsure or nx.has_path(whole.digraph, y, x) else self._set_for([whole])
         if chosen is None:
-            reason += (
-                ", so it says that there is no effect. That zero is no estimate from the data."
-            )
-            return Identification("no path", (Option(None),), reason)
-        reason += ". A search can miss a weak edge, so the effect is estimated all the same."
-        return adjusting_for(chosen, reason)
+            return no_path(f"In the graph no path leads from {x!r} to {y!r}")
+        return adjusting_for(chosen, MISSED_EDGE.format(x, y))
 
-    def _confounded(self) -> Identification:
-        hidden = sorted(set(self.graph.marks) - self.covariates.measured - self.graph.latents)
-        lacking = f" The sites have no column {listed(hidden)}." if hidden else ""
-        if self.graph.latents:
-            lacking += f" The graph has {listed(sorted(self.graph.latents))} as unmeasured."
-        reason = (
-            "The effect is not identified by adjustment: no set of columns is sure to block every "
-            f"back-door path from {self.x!r} to {self.y!r}.{lacking} Measure their common causes."
-        )
-        return Identification("not identified", (), reason)
+
+def confounded(graph: MarkedGraph, covariates: Covariates) -> Identification:
+    hidden = sorted(set(graph.marks) - covariates.measured - graph.latents)
+    lacking = f" The sites have no column {listed(hidden)}." if hidden else ""
+    if graph.latents:
+        lacking += f" The graph has {listed(sorted(graph.latents))} as unmeasured."
+    reason = (
+        "The effect is not identified by adjustment: no set of columns is sure to block every "
+        f"back-door path from {covariates.x!r} to {covariates.y!r}.{lacking} Measure their common "
+        "causes."
+    )
+    return Identification("not identified", (), reason)
 
 
 def _undirected_at(graph: MarkedGraph, node: str) -> list[str]:

@@ -16,15 +16,11 @@ from fedextend.arrays import Reals
 from fedextend.effects.covariates import Covariates
 from fedextend.effects.identification import Identification
 from fedextend.effects.parts import Contrast, Estimate, Leaning, Names
-from fedextend.effects.question import GivenGraph
 from fedextend.effects.slopes import Slopes
-from fedextend.errors import LimitError, OptionError, PolicyError
-from fedextend.federation.federation import Federation
+from fedextend.errors import OptionError
 from fedextend.federation.policies import Policies
 from fedextend.graphs.draws import Draws
-from fedextend.graphs.equivalence import any_member
-from fedextend.graphs.marked import Arc, MarkedGraph
-from fedextend.models.model import Model
+from fedextend.graphs.marked import Arc
 
 _Z = float(special.ndtri(0.975))
 _MOST_LEANINGS = 8
@@ -32,56 +28,56 @@ _MOST_LEANINGS = 8
 _MOST_FITS = 6
 # An arrow matters if the estimate moves by this many standard errors without it.
 _NOTABLE_MOVE = 0.1
-# Stands for the set in a graph where none is valid.
-_NO_SET: Names = ("",)
 
 
 class _Case(NamedTuple):
-    """The graph with some arrows changed. With no adjustment set, it says there is no effect."""
+    """The graph with some arrows changed."""
 
     arrows: tuple[Arc, ...]
     change: Literal["reversed", "absent"]
-    adjust_for: Names | None
+    adjust_for: Names
 
 
 class OtherGraphs:
-    """The other graphs that fit the data, for one question."""
+    """The other graphs that fit the data, for one question. `dag` is the learned one."""
 
     def __init__(
         self,
-        graph: MarkedGraph,
+        dag: nx.DiGraph,
         draws: Draws,
         covariates: Covariates,
         slopes: Slopes,
         identification: Identification,
     ) -> None:
         self._covariates, self._slopes, self._sets = covariates, slopes, identification.sets
+        x, y = covariates.x, covariates.y
         self._probabilities = draws.probabilities()
         # The probability of each adjustment set.
-        self._weights: dict[Names | None, float] = defaultdict(float)
+        self._weights: dict[Names, float] = defaultdict(float)
         for arcs, weight in draws.graphs():
-            dag = nx.DiGraph(arcs)
-            dag.add_nodes_from(graph.nodes)
-            if not nx.is_directed_acyclic_graph(dag):
+            drawn = nx.DiGraph(arcs)
+            drawn.add_nodes_from(dag)
+            if not nx.is_directed_acyclic_graph(drawn):
                 raise OptionError(
                     "The result's draws have a cycle. Use a copy that was not edited."
                 )
-            self._weights[self._set_in(dag)] += weight
-        self._weights.pop(_NO_SET, None)
-        self._chosen = self._sets[0] if self._sets else None
-        member = any_member(graph) if len(identification.options) == 1 else None
-        self._cases = self._moving_most(member, graph.arcs()) if member else []
+            # The question puts the exposure before the outcome, and so before all that follows it.
+            late = {y, *nx.descendants(drawn, y)}.intersection(drawn.pred[x])
+            drawn.remove_edges_from((name, x) for name in late)
+            drawn.add_edges_from((x, name) for name in late)
+            names = self._set_in(drawn)
+            if names is not None:
+                self._weights[names] += weight
+        self._extremes = identification.options if identification.status == "open" else ()
+        self._chosen = self._set_in(dag) or ()
+        self._cases = self._moving_most(dag)
 
     def worth_fitting(self, policies: Policies) -> list[Names]:
         """The further sets to fit. Where fits are rationed, one places all the others."""
-        wanted = [case.adjust_for for case in self._cases]
-        if not self._sets:
-            wanted += sorted(self._weights, key=self._weights.__getitem__, reverse=True)
-        new = [names for names in dict.fromkeys(wanted) if names is not None]
-        new = [names for names in new if names not in self._sets]
         if policies.are_private or policies.are_guarded:
-            return [] if self._sets else new[:1]
-        return new[:_MOST_FITS]
+            return []
+        wanted = dict.fromkeys(case.adjust_for for case in self._cases)
+        return [names for names in wanted if names not in self._sets][:_MOST_FITS]
 
     def weigh(
         self, estimates: Mapping[Names, Estimate]
@@ -89,6 +85,7 @@ class OtherGraphs:
         """The interval over graphs, and the leanings. The effect's estimates must come first.
 
         Each set stands for a normal distribution, and the interval is that of their mixture.
+        The draws believe their model, so that of an open effect also spans its extreme cases.
         """
         fitted = {names: each.contrasts[0] for names, each in estimates.items() if each.contrasts}
         if not fitted:
@@ -101,9 +98,7 @@ class OtherGraphs:
         slope, spread = self._slopes.given(anchor)
         unit = error / spread if is_ratio or not self._slopes.in_column_units else 1
 
-        def normal(names: Names | None) -> tuple[float, float]:
-            if names is None:
-                return 0.0, 0.0
+        def normal(names: Names) -> tuple[float, float]:
             if names in fitted:
                 return _normal(fitted[names])
             other_slope, other_spread = self._slopes.given(names)
@@ -112,11 +107,14 @@ class OtherGraphs:
         def in_measure(value: float) -> float:
             return float(np.exp(value)) if is_ratio else value
 
-        interval = None
+        ends = []
         if self._weights:
             parts = np.array([(weight, *normal(names)) for names, weight in self._weights.items()])
-            low, high = (in_measure(_quantile(parts, share)) for share in (0.025, 0.975))
-            interval = (low, high) if low < high else None
+            ends += [_quantile(parts, share) for share in (0.025, 0.975)]
+        for names, _ in self._extremes:
+            middle, width = (0.0, 0.0) if names is None else normal(names)
+            ends += [middle - _Z * width, middle + _Z * width]
+        interval = (in_measure(min(ends)), in_measure(max(ends))) if ends else None
         start = normal(self._chosen)[0]
         cases = sorted(self._cases, key=lambda case: -abs(normal(case.adjust_for)[0] - start))
         return interval, tuple(
@@ -126,32 +124,33 @@ class OtherGraphs:
                 change,
                 in_measure(normal(names)[0]),
                 names,
-                None if names is None else fitted.get(names),
+                fitted.get(names),
             )
             for arrows, change, names in cases
         )
 
     def _set_in(self, dag: nx.DiGraph) -> Names | None:
+        """None if no set is valid, or if the outcome comes first, which the question denies."""
         x, y = self._covariates.x, self._covariates.y
         if nx.has_path(dag, y, x):
             return None
-        chosen = self._covariates.best([dag], nx.descendants(dag, x))
-        return _NO_SET if chosen is None else chosen
+        return self._covariates.best([dag], nx.descendants(dag, x))
 
-    def _moving_most(self, dag: nx.DiGraph, arcs: list[Arc]) -> list[_Case]:
+    def _moving_most(self, dag: nx.DiGraph) -> list[_Case]:
         x, y = self._covariates.x, self._covariates.y
         near = {x, y} | nx.ancestors(dag, x) | nx.ancestors(dag, y)
-        start = self._slopes.given(self._chosen)[0]
-        least = _NOTABLE_MOVE * self._slopes.given(self._chosen or ())[1]
+        start, error = self._slopes.given(self._chosen)
 
         def move(case: _Case) -> float:
             return abs(self._slopes.given(case.adjust_for)[0] - start)
 
         found = []
-        for arc in arcs:
-            if arc[1] in near and arc not in self._covariates.fixed:
+        for arc in sorted(dag.edges):
+            # An open effect asks of the exposure's own arrows first.
+            bears = x in arc if self._extremes else arc[1] in near
+            if bears and arc not in self._covariates.fixed:
                 worst = max(self._without(dag, (arc,)), key=move, default=None)
-                if worst and move(worst) > least:
+                if worst and move(worst) > _NOTABLE_MOVE * error:
                     found.append(worst)
         found = sorted(found, key=move, reverse=True)[:_MOST_LEANINGS]
         # Each of several causes of the exposure can stand in for the others.
@@ -172,29 +171,8 @@ class OtherGraphs:
                 other.remove_edges_from(gone)
                 other.add_edges_from(arc[::-1] for arc in reversed_)
                 chosen = self._set_in(other)
-                if chosen != _NO_SET:
+                if chosen is not None:
                     yield _Case(arcs, change, chosen)
-
-
-def other_graphs(
-    federation: Federation,
-    model: Model,
-    graph: GivenGraph,
-    covariates: Covariates,
-    identification: Identification,
-) -> OtherGraphs | None:
-    """None unless the graph has draws, and the sites give their summary."""
-    policies = federation.policies
-    has_summary = policies.are_private or policies.offer("summary")
-    if graph.draws is None or policies.bar_small_cells or not has_summary:
-        return None
-    try:
-        slopes = Slopes(federation, model, graph.curved)
-    except (PolicyError, LimitError):
-        return None
-    if not slopes.is_usable:
-        return None
-    return OtherGraphs(graph.marked, graph.draws, covariates, slopes, identification)
 
 
 def _normal(contrast: Contrast) -> tuple[float, float]:
@@ -206,17 +184,11 @@ def _normal(contrast: Contrast) -> tuple[float, float]:
 
 
 def _quantile(parts: Reals, share: float) -> float:
-    """Of a mixture of normals: rows of weight, mean and spread. One with no spread is zero."""
+    """Of a mixture of normals: rows of weight, mean and spread."""
     weights, centres, spreads = parts.T
-    smooth, weights = spreads > 0, weights / weights.sum()
-
-    at_zero = weights[~smooth].sum()
 
     def below(point: float) -> float:
-        shares = special.ndtr((point - centres[smooth]) / spreads[smooth])
-        return weights[smooth] @ shares + (at_zero if point >= 0 else 0)
+        return np.average(special.ndtr((point - centres) / spreads), weights=weights)
 
-    if 0 <= below(0) - share <= at_zero:
-        return 0.0
     reach = float((np.abs(centres) + 5 * spreads).max())
     return float(optimize.brentq(lambda x: below(x) - share, -reach, reach, xtol=1e-9 * reach))

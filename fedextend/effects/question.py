@@ -25,6 +25,8 @@ class GivenGraph(NamedTuple):
     curved: Collection[str] = ()
     # Other DAGs that fit the data.
     draws: Draws | None = None
+    # The fitted estimator or loaded result.
+    result: Any = None
 
 
 class Question(NamedTuple):
@@ -105,7 +107,7 @@ def question_of(
             reference=None if reference is None else {exposure: reference},
             person_time=person_time,
         )
-    given = None if graph is None else _read_graph(graph, exposure, outcome)
+    given = None if graph is None else read_graph(graph, exposure, outcome)
     model = replace(model, seeks_curves=curved is None or bool(as_names("curved", curved)))
     if curved is None:
         found = given.curved if given else ()
@@ -124,7 +126,7 @@ def _refuse_at_private_sites(**settings: object) -> None:
             )
 
 
-def _read_graph(graph: Any, *needed: str) -> GivenGraph:
+def read_graph(graph: Any, *needed: str) -> GivenGraph:
     marked = class_of(graph)
     for name in needed:
         if name not in marked.marks:
@@ -139,7 +141,8 @@ def _read_graph(graph: Any, *needed: str) -> GivenGraph:
         marked,
         learned.settings.get("expert_knowledge"),
         learned.settings.get("curved") or (),
-        None if learned.graph_type == "pag" else learned.draws,
+        learned.draws,
+        graph,
     )
 
 

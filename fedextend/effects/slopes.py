@@ -7,6 +7,7 @@ import numpy as np
 
 from fedextend.arrays import Integers, Reals
 from fedextend.effects.parts import Names
+from fedextend.errors import LimitError, PolicyError
 from fedextend.federation.federation import Federation
 from fedextend.models.model import Model
 from fedextend.protocol.queries import level_numbers
@@ -34,14 +35,11 @@ class Slopes:
         self.is_usable = self._comparison.any() and self._outcome.any()
         self.given = functools.cache(self._slope)
 
-    def _slope(self, names: Names | None) -> tuple[float, float]:
+    def _slope(self, names: Names) -> tuple[float, float]:
         """The least-squares slope cᵀ S⁻¹ s, and its error √(residual variance cᵀ S⁻¹ c / dof).
 
-        S is the covariance of the terms, s that with the outcome, and c the comparison. Both
-        figures are zero for None.
+        S is the covariance of the terms, s that with the outcome, and c the comparison.
         """
-        if names is None:
-            return 0.0, 0.0
         scatter, (x, y) = self._scatter, self._pair
         terms = scatter.columns([x, *map(self._federation.index_of, names)])
         of_outcome = scatter.columns([y])
@@ -79,3 +77,15 @@ class Slopes:
             return 0 * scales
         without_term = np.delete(values, levels).mean()
         return (values[levels] - without_term) * scales
+
+
+def slopes_of(federation: Federation, model: Model, curved: Collection[str]) -> Slopes | None:
+    """None unless the sites give their summary, and it has the exposure and the outcome."""
+    policies = federation.policies
+    if policies.bar_small_cells or not (policies.are_private or policies.offer("summary")):
+        return None
+    try:
+        slopes = Slopes(federation, model, curved)
+    except (PolicyError, LimitError):
+        return None
+    return slopes if slopes.is_usable else None

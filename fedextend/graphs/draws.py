@@ -10,6 +10,9 @@ from msgspec.structs import replace
 
 from fedextend.arrays import Flags
 
+# The probability from which a link or an arrow counts as well supported.
+SURE = 0.9
+
 
 class DrawnArrow(msgspec.Struct, frozen=True):
     """`probability` comes from more draws than are kept. `drawn_in` has a bit for each kept one."""

@@ -34,6 +34,14 @@ class Fit(NamedTuple):
     information: Reals
 
 
+class CollinearError(SchemaError):
+    """The terms of these `variables` repeat each other."""
+
+    def __init__(self, message: str, variables: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.variables = variables
+
+
 class RedundantTermsError(Exception):
     """Some covariates repeat others. The `design` without them adjusts for just as much."""
 
@@ -144,9 +152,10 @@ def _check_collinearity(design: Design, first: newton.Step) -> None:
             )
         where += " whose outcomes vary"
     if names := design.variables(newton.collinear_terms(first.information)):
-        raise SchemaError(
+        raise CollinearError(
             f"The terms of {listed(names)} are constant or collinear{where}, so their effects "
-            "cannot be told apart. Leave one out, or merge levels."
+            "cannot be told apart. Leave one out, or merge levels.",
+            names,
         )
     if names := design.variables(newton.collinear_terms(first.information, _NEARLY_COLLINEAR)):
         text = (

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from fedextend.discovery.result import SURE, EdgeRecord, Learned
+from fedextend.discovery.result import EdgeRecord, Learned
+from fedextend.graphs.draws import SURE
 from fedextend.graphs.marked import CIRCLE, MARKS
 from fedextend.protocol.codebook import Caption
 from fedextend.reporting.wording import Cell, Heading, Table, number, pvalue

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec.structs import replace
 
 from fedextend.discovery.boss.learning import BestDag
-from fedextend.discovery.result import SURE, EdgeRecord
+from fedextend.discovery.result import EdgeRecord
+from fedextend.graphs.draws import SURE
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.graphs.marked import MARKS, Edge
