@@ -63,10 +63,9 @@ class OpenArrows:
         extremes = sets[:2]
         agreed: Names | None = chosen
         if open_ends and slopes:
-            start, error = slopes.given(chosen)
-            moves = {names: slopes.given(names)[0] - start for names in sets}
-            extremes += [extreme(moves, key=moves.__getitem__) for extreme in (min, max)]
-            if None in cases or max(map(abs, moves.values())) > error:
+            ranked = sorted(sets, key=lambda names: slopes.given(names)[0])
+            extremes += [ranked[0], ranked[-1]]
+            if None in cases or any(slopes.moves(chosen, names) for names in sets):
                 agreed = None
         elif open_ends:
             barred = set[str]().union(*(nx.descendants(dag, x) for dag in dags))
@@ -75,14 +74,16 @@ class OpenArrows:
             return adjusting_for(
                 agreed, "" if nx.has_path(self.dag, x, y) else MISSED_EDGE.format(x, y)
             )
-        options = (Option(names, self._assuming(cases[names])) for names in dict.fromkeys(extremes))
+        options: dict[Names | None, Option] = {}
+        for option in (self._option(cases[names]) for names in extremes):
+            options.setdefault(option.adjust_for, option)
         reason = (
             f"The effect is open: it depends on arrows at {x!r} that the data cannot direct. Which "
             f"of {listed(sorted(open_ends), 50)} came before {x!r}? Say so with tiers in "
             "expert_knowledge (--knowledge) and search again, or give adjust_for. The extreme "
             "cases follow."
         )
-        return Identification("open", tuple(options), reason)
+        return Identification("open", tuple(options.values()), reason)
 
     def _turning(self, name: str) -> Set[str]:
         """What comes before the exposure once this one neighbour has changed sides."""
@@ -107,10 +108,14 @@ class OpenArrows:
     def _set_in(self, dag: nx.DiGraph) -> Names | None:
         return self._covariates.best([dag], nx.descendants(dag, self._covariates.x))
 
-    def _assuming(self, dag: nx.DiGraph) -> str:
-        x = self._covariates.x
+    def _option(self, dag: nx.DiGraph) -> Option:
+        """What is supposed to come first is adjusted for, in case its edge was missed."""
+        x, y = self._covariates.x, self._covariates.y
         before = self._open.intersection(dag.pred[x])
-        if not before:
-            return f"{x!r} came before {listed(sorted(self._open))}"
+        usable = before & self._covariates.measured - self._covariates.shunned
+        wider = nx.compose(dag, nx.DiGraph((name, y) for name in usable))
         only = "" if before == self._open else "only "
-        return f"{only}{listed(sorted(before))} came before {x!r}"
+        assuming = f"{only}{listed(sorted(before))} came before {x!r}"
+        if not before:
+            assuming = f"{x!r} came before {listed(sorted(self._open))}"
+        return Option(self._set_in(wider) or self._set_in(dag), assuming)

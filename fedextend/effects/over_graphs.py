@@ -28,12 +28,14 @@ _MOST_LEANINGS = 8
 _MOST_FITS = 6
 # An arrow matters if the estimate moves by this many standard errors without it.
 _NOTABLE_MOVE = 0.1
+# A set that widens the error so many times repeats the exposure.
+_COLLINEAR = 100
 
 
 class _Case(NamedTuple):
-    """The graph with some arrows changed."""
+    """The graph with one arrow changed."""
 
-    arrows: tuple[Arc, ...]
+    arrow: Arc
     change: Literal["reversed", "absent"]
     adjust_for: Names
 
@@ -105,7 +107,7 @@ class OtherGraphs:
             return centre + unit * (other_slope - slope), error * other_spread / spread
 
         def in_measure(value: float) -> float:
-            return float(np.exp(value)) if is_ratio else value
+            return float(np.exp(value)) if is_ratio else float(value)
 
         ends = []
         if self._weights:
@@ -119,22 +121,25 @@ class OtherGraphs:
         cases = sorted(self._cases, key=lambda case: -abs(normal(case.adjust_for)[0] - start))
         return interval, tuple(
             Leaning(
-                arrows,
-                self._probabilities.get(arrows[0], 0.0),
+                (arrow,),
+                self._probabilities.get(arrow, 0.0),
                 change,
                 in_measure(normal(names)[0]),
                 names,
                 fitted.get(names),
             )
-            for arrows, change, names in cases
+            for arrow, change, names in cases
         )
 
     def _set_in(self, dag: nx.DiGraph) -> Names | None:
-        """None if no set is valid, or if the outcome comes first, which the question denies."""
+        """None if the outcome comes first, which the question denies, or if no set will do."""
         x, y = self._covariates.x, self._covariates.y
         if nx.has_path(dag, y, x):
             return None
-        return self._covariates.best([dag], nx.descendants(dag, x))
+        names = self._covariates.best([dag], nx.descendants(dag, x))
+        if names and self._slopes.given(names)[1] > _COLLINEAR * self._slopes.given(())[1]:
+            return None
+        return names
 
     def _moving_most(self, dag: nx.DiGraph) -> list[_Case]:
         x, y = self._covariates.x, self._covariates.y
@@ -149,30 +154,25 @@ class OtherGraphs:
             # An open effect asks of the exposure's own arrows first.
             bears = x in arc if self._extremes else arc[1] in near
             if bears and arc not in self._covariates.fixed:
-                worst = max(self._without(dag, (arc,)), key=move, default=None)
+                worst = max(self._without(dag, arc), key=move, default=None)
                 if worst and move(worst) > _NOTABLE_MOVE * error:
                     found.append(worst)
-        found = sorted(found, key=move, reverse=True)[:_MOST_LEANINGS]
-        # Each of several causes of the exposure can stand in for the others.
-        causes = tuple(case.arrows[0] for case in found if case.arrows[0][1] == x)
-        sets = [case.adjust_for for case in found]
-        joint = self._without(dag, causes) if len(causes) > 1 else ()
-        return [c for c in joint if c.change == "reversed" and c.adjust_for not in sets] + found
+        return sorted(found, key=move, reverse=True)[:_MOST_LEANINGS]
 
-    def _without(self, dag: nx.DiGraph, arcs: tuple[Arc, ...]) -> Iterator[_Case]:
-        """The arcs share their head. To reverse them, any longer path to it must turn too."""
-        head = arcs[0][1]
-        below = {node for tail, _ in arcs for node in (tail, *nx.descendants(dag, tail))}
+    def _without(self, dag: nx.DiGraph, arc: Arc) -> Iterator[_Case]:
+        """To reverse the arc, any longer path from its tail to its head must turn too."""
+        tail, head = arc
+        below = {tail, *nx.descendants(dag, tail)}
         turned = [(node, head) for node in dag.pred[head] if node in below]
-        changes: Any = ("reversed", turned, turned), ("absent", arcs, ())
+        changes: Any = ("reversed", turned, turned), ("absent", [arc], ())
         for change, gone, reversed_ in changes:
             if self._covariates.fixed.isdisjoint(reversed_):
                 other = dag.copy()
                 other.remove_edges_from(gone)
-                other.add_edges_from(arc[::-1] for arc in reversed_)
+                other.add_edges_from(each[::-1] for each in reversed_)
                 chosen = self._set_in(other)
                 if chosen is not None:
-                    yield _Case(arcs, change, chosen)
+                    yield _Case(arc, change, chosen)
 
 
 def _normal(contrast: Contrast) -> tuple[float, float]:

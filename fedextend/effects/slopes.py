@@ -29,16 +29,27 @@ class Slopes:
         bent[[x, y]] = False
         kept = ~summary.scatter.curved | bent[summary.scatter.owners()]
         self._scatter, self._layout = summary.scatter.keeping(kept), summary.layout.keeping(kept)
-        self._comparison = self._compared(x, model.references.get(x, 0))
+        first = self._compared(x, model.references.get(x, 0))
+        # The effect's first comparison, and then each term of the exposure.
+        self._comparisons = np.vstack([first, np.eye(len(first))])
         self._outcome = self._as_number(y)
         self.in_column_units = not {x, y} & {column for column, *_ in summary.layout.bends}
-        self.is_usable = self._comparison.any() and self._outcome.any()
-        self.given = functools.cache(self._slope)
+        self.is_usable = first.any() and self._outcome.any()
+        self._all_given = functools.cache(self._slopes)
 
-    def _slope(self, names: Names) -> tuple[float, float]:
+    def given(self, names: Names) -> Reals:
+        """The slope and its standard error."""
+        return self._all_given(names)[:, 0]
+
+    def moves(self, start: Names, names: Names) -> bool:
+        """Whether a change of set moves the slope of any level by more than its error."""
+        slopes, errors = self._all_given(start)
+        return bool((abs(self._all_given(names)[0] - slopes) > errors).any())
+
+    def _slopes(self, names: Names) -> Reals:
         """The least-squares slope cᵀ S⁻¹ s, and its error √(residual variance cᵀ S⁻¹ c / dof).
 
-        S is the covariance of the terms, s that with the outcome, and c the comparison.
+        S is the covariance of the terms, s that with the outcome, and c each comparison.
         """
         scatter, (x, y) = self._scatter, self._pair
         terms = scatter.columns([x, *map(self._federation.index_of, names)])
@@ -49,10 +60,10 @@ class Slopes:
         with_outcome = matrix[:, of_outcome] @ self._outcome
         shared = with_outcome[terms]
         noise = self._outcome @ with_outcome[of_outcome] - shared @ inverse @ shared
-        compared = np.pad(self._comparison, (0, len(terms) - len(self._comparison)))
-        variance = max(float(noise), RIDGE) * (compared @ inverse @ compared)
+        compared = self._comparisons @ np.eye(len(self._comparisons) - 1, len(terms))
+        variances = max(float(noise), RIDGE) * np.diag(compared @ inverse @ compared.T)
         rows = max(scatter.rows_of_pairs()[x, y] - len(terms), 1)
-        return float(compared @ inverse @ shared), float(np.sqrt(variance / rows))
+        return np.array([compared @ inverse @ shared, np.sqrt(variances / rows)])
 
     def _terms_of(self, variable: int) -> tuple[Column, Integers, Reals]:
         """The column, and the level and the scale of each of its terms."""

@@ -120,3 +120,29 @@ def test_a_mediator_that_is_missing_at_one_end_gives_no_false_edge():
     assert not boss(federation).skeleton_.has_edge("x", "y")
     assert fx.FedLRT(federation).test("x", "y", "z").pvalue > 0.01
     assert federation.memory.recall("summary").settled
+
+
+def test_paths_that_cancel_are_no_hidden_cause_where_the_model_fails():
+    rng = np.random.default_rng(0)
+    sex, age, start, years = rng.normal(size=(4, 2000))
+    age = age + 0.6 * sex
+    years = years + age + start - 0.6 * sex
+    faint = rng.normal(size=(2000, 12)) @ (np.eye(12) + rng.normal(0, 0.03, (12, 12)))
+    table = pd.DataFrame(faint).add_prefix("other")
+    table = table.assign(sex=sex, age=age, start=start, years=years)
+    knowledge = {"tiers": [["sex", "start"], ["age"], ["years"]]}
+    for trust, kind in ((None, "partially_directed"), (1, "bidirected")):
+        edges = boss([table], expert_knowledge=knowledge, trust=trust).edges_
+        assert edges.set_index(["source", "target"]).if_hidden["age", "years"] == kind
+
+
+def test_the_search_does_not_keep_a_stand_in_that_the_draws_shun():
+    cause, other, blur, noise = np.random.default_rng(7).normal(size=(4, 1000))
+    table = pd.DataFrame({"cause": cause, "other": other})
+    table["stand_in"] = cause + 0.1 * other + 0.08 * blur
+    table["y"] = cause + 0.7 * other + noise
+    knowledge = {"tiers": [["cause", "other", "stand_in"], ["y"]]}
+    model = boss(fx.federate([table], checked=list(table)), expert_knowledge=knowledge, basis=1)
+    parents = model.edges_.query("target == 'y'")
+    assert parents.source.tolist() == ["cause", "other"]
+    assert parents.probability.min() > 0.9

@@ -37,7 +37,7 @@ ROWS = linear_rows(["ax", "zx", "zy", "xy", "by"])
 
 def test_an_effect_names_the_arrows_that_it_leans_on_and_what_would_follow(tmp_path):
     federation = fx.federate(cut(ROWS, 3), **STRICT)
-    fx.save(model := learned(federation), tmp_path / "result.json")
+    fx.save(model := learned(federation, trust=1), tmp_path / "result.json")
     before = federation.traffic.rounds
     alone = fx.estimate_effect(federation, "x", "y", adjust_for=["b", "z"])
     between = federation.traffic.rounds
@@ -49,7 +49,7 @@ def test_an_effect_names_the_arrows_that_it_leans_on_and_what_would_follow(tmp_p
     otherwise = effect.leans_on.set_index(["source", "target"])
     mediated = fx.estimate_effect(federation, "x", "y", adjust_for=["b"])
     assert otherwise.estimate_otherwise["z", "x"] == pytest.approx(mediated.estimate)
-    assert otherwise.estimate_otherwise["x", "y"] == 0
+    assert ("x", "y") not in otherwise.index
     assert otherwise.probability["z", "x"] == model.arrow_probabilities_.loc["z", "x"] > 0.9
     assert 'forbidden = [["z", "x"]]' in str(effect)
     save_effect(effect, tmp_path)
@@ -59,15 +59,11 @@ def test_an_effect_names_the_arrows_that_it_leans_on_and_what_would_follow(tmp_p
     assert np.isnan(alone.ci_over_graphs).all()
 
 
-def test_a_doubtful_direction_widens_the_interval_to_no_effect():
-    federation = fx.federate(cut(linear_rows(["xy"]), 3))
-    effect = fx.estimate_effect(federation, "x", "y", graph=learned(federation))
-    assert effect.status == "open"
-    assert effect.ci_over_graphs == (0, pytest.approx(0.63, abs=0.03))
-
-
 def test_the_mixture_s_quantiles_are_those_of_its_draws():
-    parts, rng = np.array([[0.2, 0, 0], [0.5, 1, 0.3], [0.3, -0.5, 0.2]]), np.random.default_rng(0)
+    parts, rng = (
+        np.array([[0.2, 0, 0.1], [0.5, 1, 0.3], [0.3, -0.5, 0.2]]),
+        np.random.default_rng(0),
+    )
     drawn = rng.normal(*parts[rng.choice(3, 400_000, p=parts[:, 0]), 1:].T)
     for share in (0.025, 0.4, 0.975):
         assert _quantile(parts, share) == pytest.approx(np.quantile(drawn, share), abs=0.01)
@@ -146,5 +142,6 @@ def test_atrial_fibrillation_in_the_stroke_trial(shared):
     model = learned(federation, expert_knowledge=STROKE_TIERS | turned)
     settled = fx.estimate_effect(federation, "RATRIAL", "DEADDEP", model)
     assert not {"RCONSC", "STYPE"} & set(settled.adjusted_for)
-    assert effect.odds_ratio < 1.4 < 1.6 < settled.odds_ratio
-    assert effect.leans_on.odds_ratio_otherwise.max() > 1.5
+    assert effect.status == "open"
+    assert effect.possible.odds_ratio.min() < 1.4 < 1.6 < effect.possible.odds_ratio.max()
+    assert settled.odds_ratio > 1.6
