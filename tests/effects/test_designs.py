@@ -96,10 +96,10 @@ def test_a_level_with_one_class_at_a_site_has_no_estimate_there():
     assert "could explain the result for 'b' against 'a' away" in str(effect)
 
 
-def test_a_zero_from_the_graph_says_how_to_put_the_order_right():
+def test_a_zero_from_a_drawn_graph_says_that_it_is_no_estimate():
     effect = fx.estimate_effect(hospitals(), "age", "level", graph=nx.DiGraph([("level", "age")]))
     assert effect.status == "no path"
-    assert "If 'age' comes before 'level' in time" in str(effect)
+    assert "That zero is no estimate from the data" in str(effect)
 
 
 def test_a_refusal_for_too_few_rows_names_the_model_s_columns():
