@@ -63,7 +63,7 @@ class Source(RemoteOptions, _LocalOptions, StudyOptions):
         None, "[default: plain for files, masked for a study]", AGGREGATIONS
     )
     policy: str | None = option(
-        None, "Apply a site policy to the files.", "guarded|strict|open|FILE"
+        None, "Apply a site policy to the files.", "private|guarded|strict|open|FILE"
     )
 
     @property

@@ -24,6 +24,8 @@ class GivenGraph(NamedTuple):
     curved: Collection[str] = ()
     # Other DAGs that fit the data.
     draws: Draws | None = None
+    # The fitted estimator or loaded result.
+    result: Any = None
 
 
 class Question(NamedTuple):
@@ -97,7 +99,7 @@ def question_of(
         reference=None if reference is None else {exposure: reference},
         person_time=person_time,
     )
-    given = None if graph is None else _read_graph(graph, exposure, outcome)
+    given = None if graph is None else read_graph(graph, exposure, outcome)
     model = replace(model, seeks_curves=curved is None or bool(as_names("curved", curved)))
     if curved is None:
         found = given.curved if given else ()
@@ -107,7 +109,7 @@ def question_of(
     return Question(exposure, outcome, model, given, by, bent, target, doubly_robust, complete_rows)
 
 
-def _read_graph(graph: Any, *needed: str) -> GivenGraph:
+def read_graph(graph: Any, *needed: str) -> GivenGraph:
     marked = class_of(graph)
     for name in needed:
         if name not in marked.marks:
@@ -122,7 +124,8 @@ def _read_graph(graph: Any, *needed: str) -> GivenGraph:
         marked,
         learned.settings.get("expert_knowledge"),
         learned.settings.get("curved") or (),
-        None if learned.graph_type == "pag" else learned.draws,
+        learned.draws,
+        graph,
     )
 
 

@@ -24,7 +24,7 @@ from fedextend.storage import FilePath
 NO_RULES = (
     "The site does not start, since nobody has said what it may release: it has no plan and no "
     "policy. For real data, draft a codebook with `fedextend check FILE --write-codebook "
-    'codebook.toml`, write a plan.toml with the lines preset = "guarded" and codebook = '
+    'codebook.toml`, write a plan.toml with the lines preset = "private" and codebook = '
     '"codebook.toml", and assemble the study with `fedextend study *.card --plan plan.toml`. For '
     "a trial or public data, name `--policy strict` or `--policy open` (under Flower, policy in "
     "the node config). Under either, an analyst can work out patients' records."
@@ -43,7 +43,7 @@ def policy_in_force(
         return planned
     local = Policy.load(source, codebook or (planned.codebook if planned else None))
     if codebook and local.codebook != load_codebook(codebook):
-        raise OptionError("--codebook goes only with a guarded policy that has none of its local.")
+        raise OptionError("--codebook goes only with a private or guarded policy that has none.")
     if planned and planned.is_guarded and planned.max_weightings is None and local.max_weightings:
         # The plan's cap then follows the rows, and cannot be compared with a number.
         raise OptionError("Set max_weightings in the plan. A site's policy can then lower it.")

@@ -28,9 +28,9 @@ class SiteOptions(FileOptions):
     policy: str | None = option(
         None,
         "What the site releases. Needed unless the study file has a plan, which always holds.",
-        "guarded|strict|open|FILE",
+        "private|guarded|strict|open|FILE",
     )
-    codebook: str | None = option(None, "The codebook that a guarded site pins.", "FILE")
+    codebook: str | None = option(None, "The codebook that a private or guarded site pins.", "FILE")
     audit_log: str | None = option(None, "[default: NAME.audit.jsonl]", "FILE")
     state: str | None = option(None, "[default: NAME.state.sqlite, beside the key]", "FILE")
     accept_new_data: bool = option(False, "Answer although the rows have changed.")

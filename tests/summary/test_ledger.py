@@ -20,7 +20,7 @@ from fedextend.secure.keyring import deal_keyrings
 from fedextend.site.gate.state import State
 from fedextend.site.site import Site
 from fedextend.summary.fetching import summary_of
-from fedextend.summary.private.spending import histograms_of
+from fedextend.summary.private.margins import histograms_of
 from fedextend.transports.in_process import InProcessTransport
 from tests.helpers import command, cut
 from tests.released import studies
@@ -82,7 +82,7 @@ def test_a_spent_study_gives_nothing_more_when_one_ledger_is_lost(tmp_path):
 
 def test_a_stored_answer_is_given_only_under_its_own_ledgers_or_study(tmp_path):
     keyring, schema = deal_keyrings("abc", None)["a"], codec.encode(private(None).schema)
-    query = histograms_of([2], np.array([[0.0, 1]]), 0.01, 0)
+    query = histograms_of([2], np.array([[0.0, 1]]), queries.Noise(0.01, 0))
 
     def ask(request, state="kept", keyring=keyring):
         site = Site(TABLE, POLICY, keyring=keyring, state=State(tmp_path / state))

@@ -114,7 +114,7 @@ def test_the_summed_noise_is_enough_without_any_one_site(n_sites):
     book = {"a": {"levels": list(range(999))}, "b": {"levels": list(range(999))}}
     sites = [pd.DataFrame({"a": [0], "b": [0]})] * n_sites
     federation = fx.federate(sites, aggregation="masked", policy=fx.Policy.guarded(book, 10))
-    query = histograms_of([0, 1], np.array([[0.0, 1]] * 2), 0.01, 0)
+    query = histograms_of([0, 1], np.array([[0.0, 1]] * 2), queries.Noise(0.01, 0))
     variance = np.var(federation.sender.sum(query)[0].reshape(2, -1)[:, 1:] / UNIT)
     assert variance * (n_sites - 1) / n_sites == pytest.approx(2 / (2 * 0.01), rel=0.17)
 
@@ -142,7 +142,7 @@ def test_neighbouring_tables_get_the_same_replies_but_for_the_noisy_sums():
         queries.Counts(two),
         queries.SiteTests(two, "copula"),
     ]
-    for query in [*exact, histograms_of([2], window, 5, 5)]:
+    for query in [*exact, histograms_of([2], window, queries.Noise(5, 5))]:
         (refusal,) = replies(
             Sum(schema, (query,), tuple("abc"), "masked", b"1", None, study), fingerprint
         )
@@ -151,7 +151,7 @@ def test_neighbouring_tables_get_the_same_replies_but_for_the_noisy_sums():
         read = codec.decode_schema(schema).columns[column]
         term = queries.Term(column, 1 if read.levels and not read.ordered else -1, 1.0, 1e-300)
         for query in (
-            histograms_of([column], window, 0.001, 0),
+            histograms_of([column], window, queries.Noise(0.001, 0)),
             queries.Products(
                 queries.one_each([column]), queries.Rows((term,)), queries.Noise(0.001, 0)
             ),
@@ -246,7 +246,7 @@ def test_analysts_at_once_cannot_overspend(tmp_path):
     third = noise.rho_of(1, 1e-6) / 3.01
 
     def ask(number):
-        query = histograms_of([2], np.array([[0.0, number + 1]]), third, 0)
+        query = histograms_of([2], np.array([[0.0, number + 1]]), queries.Noise(third, 0))
         try:
             return federations[number % 4].sender.sum(query)
         except fx.PolicyError:

@@ -167,6 +167,8 @@ def _query_details(query: Query, names: dict[int, str]) -> dict[str, Any]:
         if rows.imputation:
             settings["imputation"] = sha256(encode(rows.imputation))
             settings["imputed_from"] = [names.get(column) for column in rows.imputation.columns]
+    if bounds := settings.get("bounds"):
+        settings |= {"noise": bounds.noise, "bounds": sha256(encode(bounds))}
     for name, value in settings.items():
         if isinstance(value, np.ndarray):
             roomy = name in (*query.per_item, "terms") and value.dtype.kind == "f"

@@ -348,7 +348,7 @@ def _plain(rule: object) -> Any:
 def _require_fit_for_noise(codebook: Mapping[str, Entry] | None) -> None:
     """The noise is scaled to the most that one person can add, which the codebook must bound."""
     if not codebook:
-        raise OptionError("epsilon needs a pinned codebook. Use Policy.guarded(codebook, ...).")
+        raise OptionError("epsilon needs a pinned codebook. Use Policy.private(codebook).")
     for name, entry in codebook.items():
         if entry.role not in (None, "cluster", "weights"):
             raise OptionError(
