@@ -30,7 +30,7 @@ test-quick: $(VENV)/.installed-dev
 # installed apart, since they have no lower bounds.
 test-lowest: $(VENV)/.installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python --seed $(LOWEST)
-	$(INSTALL_LOWEST) --extra grpc --extra files --extra privacy
+	$(INSTALL_LOWEST) --extra grpc --extra files
 	$(BIN)/uv pip install --quiet --python $(LOWEST) -e . build hypothesis polars pytest ipykernel nbclient
 	$(TEST_LOWEST) --ignore-glob='*flower*' --ignore=tests/released/test_stored.py $(ARGS)
 	$(INSTALL_LOWEST) --extra flower

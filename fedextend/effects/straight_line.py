@@ -37,7 +37,8 @@ def as_straight_line(federation: Federation, question: Question, reason: str) ->
     }
     for name in filter(beyond.get, beyond):
         raise OptionError(
-            f"{reason} What remains is a straight-line fit to the summary, which cannot take {name}."
+            f"{reason} What remains is a straight-line fit to the summary, which cannot take "
+            f"{name}."
         )
     is_risk = schema.levels[model.outcome] == 2 and not model.family.is_least_squares
     return replace(model, family=Logistic if is_risk else Linear)

@@ -47,7 +47,7 @@ class Regression:
     df_resid : int
     family, outcome : str
     errors : {"robust", "model", "sandwich", "clustered", "private"}
-        Private errors are robust ones that also count the noise. `n` is then a rough count of people.
+        Private ones are robust, and count the noise. `n` is then a rough count of people.
     event : str or None
         The values of the outcome whose odds or hazard is modelled.
     references : dict

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from fedextend.arrays import Integers
-from fedextend.errors import OptionError
 
 # A sum of discrete Gaussians is not quite one. From this scale on, the correction of Kairouz, Liu
 # and Steinke (2021) is under 10⁻¹⁰⁰⁰ for any number of sites and any length.
@@ -21,10 +20,9 @@ _MARGIN = 1 + 1e-9
 
 @functools.cache
 def opendp() -> Any:
-    try:
-        import opendp.prelude as dp
-    except ImportError as error:
-        raise OptionError("Differential privacy needs the 'privacy' extra of fedextend.") from error
+    # It is slow to import, and only a budget needs it.
+    import opendp.prelude as dp
+
     dp.enable_features("contrib")
     return dp
 

@@ -54,7 +54,7 @@ def in_words(policy: Policy) -> Iterator[str]:
 def _under_budget(policy: Policy, epsilon: float, delta: float) -> Iterator[str]:
     """Gaussian noise that costs ρ leaves two tables √(2ρ) standard deviations apart at most."""
     if policy.allows_models:
-        yield "It allows a graph, and 12 regressions and effects or tables of patients, all with noise."
+        yield "It allows a graph, and 12 regressions and effects or tables of patients, with noise."
     else:
         yield "It allows only a noisy summary, which gives a graph and linear effects."
     yield "It refuses everything else."

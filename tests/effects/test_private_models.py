@@ -250,7 +250,7 @@ def crafted(rng):
         return float(abs(wild(1)[0]))
 
     term = lambda column, code=-1: queries.Term(column, code, float(wild(1)[0]), positive())  # noqa: E731
-    windows, everything = np.sort(wild(5, 2)) + [0, 1], np.arange(5)
+    windows, everything = np.sort(wild(5, 2)) + np.arange(2), np.arange(5)
     edges = tuple(np.cumsum(rng.uniform(0.01, 3, 4)).tolist())
     yield histograms_of(everything, windows, COST)
     yield queries.Groups(queries.one_each(everything), ARM, (2, 0), COST, windows)

@@ -33,6 +33,7 @@ from fedextend.summary.private.forecast import STEWARDS_CHOICES
 _ROUGH_STEPS, _LAST_STEP, _ARMS = (0.03, 0.05, 0.09, 0.17), 0.54, 0.12
 # A model is not worth its cost if the noise would widen its interval more.
 _MOST_WIDENING = 6
+_SLIGHT_NOISE = 0.45
 _LONGEST_MOVE = 1.5
 
 
@@ -115,7 +116,8 @@ def _asker(federation: Federation, model: Model, start: Start, allotment: Allotm
             f"model's interval about {noise:.0f} times as wide, so it was not bought. "
             f"{STEWARDS_CHOICES}"
         )
-    return asker._replace(slack=max(math.sqrt(0.45 / noise), 1))
+    # The noise on the products of the scores grows as the fourth power of the slack.
+    return asker._replace(slack=max((_SLIGHT_NOISE / noise) ** (1 / 6), 1))
 
 
 def _rough_fit(asker: Asker) -> tuple[Reals, Reals, Information]:
@@ -207,7 +209,10 @@ def _last_step(
 
 def _note_limits(federation: Federation, model: Model, start: Start, allotment: Allotment) -> None:
     summary, schema = summary_of(federation), federation.schema
-    text = "The model is differentially private. Its intervals count the noise, and its counts are rough."
+    text = (
+        "The model is differentially private. Its intervals count the noise, and its other figures "
+        "are rough."
+    )
     if start.baseline and model.family.has_baseline:
         cuts = ", ".join(map(round_number, start.baseline.edges[1:-1]))
         text += " The baseline hazard is taken as constant"

@@ -54,7 +54,7 @@ class Start(NamedTuple):
 
 
 class _Block(NamedTuple):
-    """A column's features: their means, their slopes on the summary's terms, and what those leave."""
+    """A column's features: their means, their slopes on the summary's terms, and the rest."""
 
     means: Reals
     loadings: Reals
@@ -185,7 +185,7 @@ class _Columns(NamedTuple):
         return self._regressed(column, values[:, None] * 1.0, points, weights)
 
     def baseline_of(self, model: Model, people: float) -> tuple[queries.Baseline | None, Reals]:
-        """With the events for each person in each interval. Without a time there is one interval."""
+        """With the events per person in each interval. Without a time there is one interval."""
         schema, histogram = self.federation.schema, self.histograms[model.outcome]
         if not schema.is_survival(model.outcome):
             return None, np.ones(1)

@@ -25,8 +25,8 @@ class Arms(NamedTuple):
     outcomes: Noisy
     times: Noisy
     edges: tuple[float, ...]
-    # In a logistic model, the mean risk had everyone each level. Of a number, its mean rise with the
-    # log odds. The deviation is that of their differences, and is relative.
+    # In a logistic model, the mean risk had everyone each level. Of a number, its mean rise with
+    # the log odds. The deviation is that of their differences, and is relative.
     risks: Noisy | None
 
 

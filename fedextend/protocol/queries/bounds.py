@@ -35,7 +35,7 @@ class Bounds(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     A row has the terms x, and with a time to an event one line for each interval between `edges`.
     Its predictor is x · coefficients + the interval's offset + the site's intercept. It enters by
-    z = (`site_term`, [x, the interval's indicator] × `whitening`), with the weight min(1, 1 / ‖z‖²).
+    z = (`site_term`, [x, the interval's indicator] × `whitening`), weighted by min(1, 1 / ‖z‖²).
     With `directions` it enters instead by its projection on them, and is weighted for that too.
     """
 

@@ -33,7 +33,7 @@ class _Rows(NamedTuple):
 
 
 def of_step(sample: Sample, query: queries.Scores, slot: int) -> dict[str, Lines]:
-    """The scores w r z, and the roots √(w v) z of the information, for residuals r of variance v."""
+    """The scores w r z and the information's roots √(w v) z, for a residual r of variance v."""
     bounds, rows = query.bounds, _read(sample, query)
     assert bounds
     is_first = np.arange(bounds.intervals) == 0

@@ -40,9 +40,6 @@ class Ledger:
         self._site_budget = (
             (policy.epsilon, policy.delta) if policy.epsilon and policy.delta else None
         )
-        if self._site_budget:
-            # A site that lacks the sampler is to fail at its start.
-            noise.opendp()
 
     def budget(self, in_full: bool = False) -> Budget:
         epsilon, delta = self._site_budget or _FOR_OTHERS
