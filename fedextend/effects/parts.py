@@ -159,8 +159,8 @@ class Estimate(msgspec.Struct, frozen=True):
     random_effects: RandomEffects | None = None
     # Of the `n` rows.
     imputed: int = 0
-    # Whether a privacy budget paid for it. Its counts are then rough, and are of people.
-    is_noisy: bool = False
+    # The whole epsilon and delta of a budget that paid for it. Its counts are then of people.
+    budget: tuple[float, float] | None = None
 
 
 class Subgroup(msgspec.Struct, frozen=True):

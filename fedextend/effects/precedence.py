@@ -64,7 +64,7 @@ def searched_again(
 
 
 def resume_private_summary(federation: Federation, graph: GivenGraph) -> None:
-    """Sites repeat the graph's summary for free, where a new one would take all that is left."""
+    """Sites repeat the graph's summary for free, where a new one would cost more."""
     epsilon = graph.result.learned.settings.get("epsilon")
     has_summary = federation.memory.recall("private summaries")
     if epsilon and federation.policies.are_private and not has_summary:

@@ -46,7 +46,11 @@ def estimate_of(federation: Federation, fit: PrivateFit) -> Estimate:
         arms=_arms(fit) if has_arms else (),
         event_share=_event_share(fit),
         robustness_value=robustness,
-        is_noisy=True,
+        budget=min(
+            (site.budget.epsilon, site.budget.delta)
+            for site in federation.policies.sites
+            if site.budget
+        ),
     )
 
 

@@ -165,7 +165,7 @@ def _basis(effect: EffectRecord, estimate: Estimate) -> str:
         shown = f"{shown} and the site" if shown else "the site"
     start = f"If {estimate.assuming}: adjusted" if estimate.assuming else "Adjusted"
     rows = rows_in_words(estimate.n, estimate.imputed, "weighted " if estimate.weighted else "")
-    if estimate.is_noisy:
+    if estimate.budget:
         rows = f"about {estimate.n:,} people"
     sites = counted(len(estimate.sites), "site")
     text = f"{start} for {shown or 'nothing'}, from {rows} at {sites}."

@@ -61,6 +61,8 @@ def what_was_sent(learned: Learned, effects: Sequence[Effect]) -> str:
     asked = queries_of(learned, effects)
     if any(part_named(name).kind == "regression" for name in asked):
         text += " For the effects it sent counts and the sums that a regression needs."
+    elif "Scores.noisy" in asked:
+        text += " For the effects it sent the sums that a regression needs, with privacy noise."
     return f"{text} Sites also sent their own estimates of them." if "OwnEffects" in asked else text
 
 
@@ -78,8 +80,8 @@ def who_saw_it(learned: Learned, effects: Sequence[Effect]) -> str:
     return f"{_SUMS[aggregation]}."
 
 
-def risk_to_patients(learned: Learned, study: StudyRecord) -> str:
-    if budget := budget_of(learned):
+def risk_to_patients(learned: Learned, study: StudyRecord, effects: Sequence[Effect]) -> str:
+    if budget := budget_of(learned, effects):
         return (
             f"The sites added noise for differential privacy, with {budget}. That bounds what "
             "anyone can learn of one patient from a site with that budget."
@@ -108,8 +110,11 @@ def where_it_ran(study: StudyRecord) -> str:
     )
 
 
-def budget_of(learned: Learned) -> str:
-    epsilon, delta = learned.settings.get("epsilon"), learned.settings.get("delta")
+def budget_of(learned: Learned, effects: Sequence[Effect] = ()) -> str:
+    """The graph's own, unless private models drew on the rest of the sites' budget."""
+    of_graph = learned.settings.get("epsilon"), learned.settings.get("delta")
+    paid = [each.budget for effect in effects for each in effect.estimates if each.budget]
+    epsilon, delta = max(paid, default=of_graph)
     if epsilon is None:
         return ""
     return f"ε = {briefly(epsilon)}" + ("" if delta is None else f" and δ = {briefly(delta)}")

@@ -66,7 +66,7 @@ def paragraph(learned: Learned, effects: Sequence[Effect]) -> str:
     elif not learned.is_bare:
         sentences.append("The sites sent aggregate statistics.")
     sentences.append(who_saw_it(learned, effects))
-    if budget := budget_of(learned):
+    if budget := budget_of(learned, effects):
         sentences.append(f"The sites added noise for differential privacy, with {budget}.")
     hidden = "" if learned.graph_type == "pag" else "no unmeasured common causes, "
     sentences.append(
@@ -81,7 +81,7 @@ def _effects(effects: Sequence[Effect], private: bool) -> Iterator[str]:
     if not fitted:
         return
     estimates = [estimate for effect in fitted for estimate in effect.estimates]
-    if private:
+    if private and not any(estimate.budget for estimate in estimates):
         yield (
             "Effects were straight-line fits to the noisy summary, with missing values taken as "
             "completely at random."
@@ -89,6 +89,11 @@ def _effects(effects: Sequence[Effect], private: bool) -> Iterator[str]:
     else:
         models = in_words(dict.fromkeys(_MODELS[effect.measure] for effect in fitted))
         yield f"Effects were estimated by {models}."
+        if private:
+            yield (
+                "Each person's part in them was bounded, a hazard was taken as constant within "
+                "intervals, and the errors count the privacy noise."
+            )
         if any(estimate.doubly_robust for estimate in estimates):
             yield (
                 "For an exposure with levels, means and risks came from a regression that was also "

@@ -1,4 +1,4 @@
-"""From three files to a graph and an effect, by the commands of the stewards' page."""
+"""From three files to a graph, a hazard ratio and a report, by the commands of the stewards' page."""
 
 import contextlib
 import re
@@ -32,24 +32,34 @@ def on_the_page(start):
     return line
 
 
+def followed_up(rows):
+    """Smoking doubles the hazard."""
+    rng = np.random.default_rng(0)
+    death = rng.exponential(np.where(rows.smoker == "yes", 300, 600))
+    loss = rng.uniform(200, 900, len(rows))
+    return rows.assign(days=np.ceil(np.minimum(death, loss)), died=1 * (death < loss))
+
+
 def lines_of(log):
     return Path(log).read_text().count("\n") if Path(log).exists() else 0
 
 
 def test_sites_that_open_no_port_give_a_graph_and_an_effect_through_kills(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name, rows in SITES.items():
+    for name, rows in zip(NAMES, cut(followed_up(patients(rows=9000)), 3), strict=True):
         rows.to_csv(f"{name}.csv", index=False)
         for start in ("check", "keys north"):
             command(*on_the_page(start).replace("north", name).split())
     address = f"127.0.0.1:{free_ports(1)[0]}"
     command(*on_the_page("keys alice").split()[:-1], address)
     command(*on_the_page("codebook").split())
-    Path("plan.toml").write_text(re.findall(r"```toml\n(.*?)```", PAGE, re.S)[0])
+    outcome, plan = re.findall(r"```toml\n(.*?)```", PAGE, re.S)
+    Path("codebook.toml").write_text(f"{Path('codebook.toml').read_text()}\n{outcome}")
+    Path("plan.toml").write_text(plan)
     cards = " ".join(sorted(map(str, Path().glob("*.card"))))
     said = command(*on_the_page("study").replace("*.card", cards).split()).output
     assert said.index("regressions and effects") < said.index("It refuses")
-    assert "can still learn" in command(*on_the_page("serve.*dry-run").split()).output
+    assert "epsilon 10" in command(*on_the_page("serve.*dry-run").split()).output
 
     with contextlib.ExitStack() as stack:
 
@@ -76,13 +86,15 @@ def test_sites_that_open_no_port_give_a_graph_and_an_effect_through_kills(tmp_pa
             restarted = pool.submit(lambda: (kill_after_an_answer(north), serve("north")))
             command(*on_the_page("discover").split())
             restarted.result()
-        command(*on_the_page("effect").split(), "--out", "effect")
+        command(*on_the_page("effect").split())
 
-    local = fx.federate(SITES, codebook="codebook.toml", common_columns=True, exclude="name")
-    model = fx.load("result/result.json")
-    assert model.edges_.iloc[:, :3].equals(fx.FedBOSS().fit(local).edges_.iloc[:, :3])
-    expected = fx.estimate_effect(local, "smoker", "pressure", graph=model)
-    assert fx.load_effect("effect/effect.json").estimate == pytest.approx(expected.estimate, 1e-4)
+    edges = fx.load("result/result.json").edges_
+    assert "smoker" in set(edges.source[edges.target == "death"])
+    effect = fx.load_effect("effect/effect.json")
+    assert effect.measure == "hazard ratio"
+    # Noise takes no seed. These ends are over five errors away.
+    assert effect.possible.estimate.between(1.6, 2.5).all()
+    assert "ε = 10 " in Path("effect/report.html").read_text()
     assert "opens no port" in Path("output.log").read_text()
     command("audit", "north.audit.jsonl")
 

@@ -76,8 +76,9 @@ class FedBOSS(FederatedEstimator):
         Seeds the restarts, the draws of graphs and the resamples.
     show_progress : bool
     epsilon : float, optional
-        At private sites, the most to spend on the summary. By default, all that is left. A summary
-        that the federation already holds is used for free, unless this asks for a better one.
+        At private sites, the most to spend on the summary. By default half of the budget, or all
+        that is left if the plan has no effects. A summary that the federation already holds is used
+        for free, unless this asks for a better one.
     force : bool
         Spend even if the budget is too small to show much.
     n_jobs : int, optional
