@@ -102,6 +102,13 @@ UNDECLARED_CLUSTER = stop(
     "Declare `cluster`.",
     of_all_rows=True,
 )
+UNDECLARED_MATCHING = stop(
+    "undeclared_matching",
+    _VISITS,
+    "The table seems to have cases and controls in matched sets.",
+    "Declare `matched`.",
+    of_all_rows=True,
+)
 UNDECLARED_WEIGHTS = stop(
     "undeclared_weights",
     _WEIGHTS,
@@ -123,7 +130,7 @@ UNCLEAR_EVENT = stop(
     "unclear_event",
     _CENSORING,
     "The name or the codes of a flag leave doubt about who had the event, or it has a third level.",
-    "Name the level as `event`.",
+    "Name the level as `event`, and any that rule it out as `competing`.",
 )
 MISSING_TIMES = stop(
     "missing_times",

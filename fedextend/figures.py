@@ -26,4 +26,4 @@ def round_number(value: float) -> str:
     >>> round_number(2e6), round_number(0.1 + 0.2)
     ('2,000,000', '0.3')
     """
-    return f"{value:,.12g}" if 1e-4 <= abs(value) < 1e9 else number(value)
+    return f"{value:,.12g}" if 1e-4 <= abs(value) < 1e9 else number(value + 0.0)

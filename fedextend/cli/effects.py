@@ -11,6 +11,9 @@ from fedextend.cli.sources import source_command, source_in
 from fedextend.effects.effect_options import EffectOptions
 from fedextend.flags import values_of
 
+# Lines of their own estimates.
+_MOST_SITES, _MOST_DIFFERING_SITES = 6, 15
+
 
 @source_command(EffectOptions)
 @click.option("--out", metavar="DIR", help="Also write the effect and, with --graph, a report.")
@@ -29,17 +32,26 @@ def effect(graph: str | None, out: str | None, **given: Any) -> None:
     with source_in(given).open() as federation:
         found = fx.estimate_effect(federation, graph=learned, **values_of(EffectOptions, given))
     click.echo("\n".join(found.sentences()))
-    for at_site in found.estimates[0].by_site if found.estimates else ():
-        contrast = at_site.contrast
-        click.echo(
-            f"At {at_site.site!r} ({at_site.n:,} rows), {contrast.comparison}: {contrast.main}."
-        )
+    _print_sites(found, bool(out))
     if out:
         save_effect(found, out)
         note(f"Wrote effect.json and effect.txt to {out}.")
     if out and learned:
         fx.report(learned, Path(out, "report.html"), found)
         note(f"Wrote report.html there too. {BEFORE_PUBLISHING}")
+
+
+def _print_sites(found: "fx.Effect", is_saved: bool) -> None:
+    """A long list would push the answer off the screen, and says little unless the sites differ."""
+    by_site = found.estimates[0].by_site if found.estimates else ()
+    if len(by_site) > (_MOST_DIFFERING_SITES if found.heterogeneity_pvalue < 0.05 else _MOST_SITES):
+        note(
+            f"The sites' own estimates {'are in' if is_saved else 'go with --out to'} effect.json."
+        )
+        return
+    for at in by_site:
+        figures = f"{found.measure}, {at.contrast.comparison}, is {at.contrast.main}"
+        click.echo(f"At {at.site!r} ({at.n:,} rows) the {figures}.")
 
 
 COMMANDS = (effect,)

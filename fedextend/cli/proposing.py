@@ -55,7 +55,12 @@ def _declared(federation: Federation) -> dict[str, dict[str, Any]]:
         columns = [column.name for column in outcome.columns]
         name = f"time to {outcome.name}" if outcome.name in columns else outcome.name
         entries[name] = {"survival": columns}
-        if len(outcome.event.levels) <= 2 and outcome.event.name not in doubted:
+        if outcome.competing:
+            entries[name]["competing"] = outcome.competing_levels
+        if (
+            len(outcome.event.levels) - len(outcome.competing) <= 2
+            and outcome.event.name not in doubted
+        ):
             entries[name]["event"] = outcome.event.levels[outcome.event_level]
     for name in agreement.checked:
         if name not in federation.sites:

@@ -143,6 +143,8 @@ def estimate_effect(
         leanings=leanings,
         captions=dict(captions),
         time=captions.get(timed.stop.name, Caption()).title(timed.stop.name) if timed else "",
+        competing=timed.competing_levels if timed else (),
+        matched=schema.roles.matched.name if schema.roles.matched else None,
         queries=tuple(sorted(asked)),
     )
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 import numpy as np
+from scipy import stats
 
 from fedextend.figures import number
 from fedextend.protocol.queries import Target
@@ -35,6 +36,16 @@ class Interval(msgspec.Struct, frozen=True):
         points = estimate * unit + np.array([0, -1, 1]) * null.isf(0.025) * error * abs(unit)
         point, low, high = (np.exp(points.clip(-700, 700)) if is_ratio else points).tolist()
         return cls(point, low, high, float(2 * null.sf(abs(estimate) / error)))
+
+    def against(self, other: "Interval", is_ratio: bool) -> "Interval":
+        """This less an independent `other`, or their ratio.
+
+        On that scale the interval's reach is √(r₁² + r₂²), for the two intervals' own reaches.
+        """
+        both = np.array([self.points, other.points])
+        points, lows, highs = (np.log(both) if is_ratio else both).T
+        error = math.hypot(*(highs - lows)) / 2 / stats.norm.isf(0.025)
+        return Interval.around(points[0] - points[1], error, stats.norm, 1, is_ratio)
 
     @property
     def points(self) -> tuple[float, float, float]:
@@ -81,17 +92,24 @@ class SiteContrast(msgspec.Struct, frozen=True):
 
 
 class CurvePoint(msgspec.Struct, frozen=True):
-    """The share that is free of the event at a time. `events` are those since the last point."""
+    """The share that is free of any event at a time. `events` are those since the last point.
+
+    `risk` is the cumulative incidence of the outcome's own event, with its 95% interval.
+    """
 
     time: float
     survival: float
     at_risk: int
     events: int
+    risk: float | None = None
+    low: float | None = None
+    high: float | None = None
 
 
 class Arm(msgspec.Struct, frozen=True):
     """A level of the exposure: its people, and their risk, mean or rate.
 
+    A person's stretches of follow-up count once in `n`. Other rows count one by one.
     `adjusted` is what the model expects of the target's rows, had they that level.
     """
 
@@ -100,6 +118,7 @@ class Arm(msgspec.Struct, frozen=True):
     observed: float
     adjusted: float | None = None
     curve: tuple[CurvePoint, ...] = ()
+    clusters: int | None = None
 
 
 class Balance(msgspec.Struct, frozen=True):
@@ -159,6 +178,8 @@ class Estimate(msgspec.Struct, frozen=True):
     random_effects: RandomEffects | None = None
     # Of the `n` rows.
     imputed: int = 0
+    # Whether a person can have several events.
+    recurrent: bool = False
 
 
 class Subgroup(msgspec.Struct, frozen=True):

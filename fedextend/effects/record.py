@@ -54,6 +54,10 @@ class EffectRecord(msgspec.Struct, frozen=True, kw_only=True):
     # What a codebook or a file calls the study's columns, and a survival outcome's time.
     captions: dict[str, Caption] = {}
     time: str = ""
+    # The levels that compete with a survival outcome's event.
+    competing: tuple[Label, ...] = ()
+    # The column of the matched sets.
+    matched: str | None = None
     # What the sites were asked for it.
     queries: Names = ()
 
@@ -68,7 +72,10 @@ class EffectRecord(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def e_values(self) -> tuple[float, float]:
         """For the estimate, and for the end of its interval that is nearer to no effect."""
-        return sensitivity.e_values(_NO_ESTIMATE if self.randomised else self._only, self.measure)
+        estimate = _NO_ESTIMATE if self.randomised else self._only
+        # Cases are matched with controls where the outcome is rare.
+        share = 0.0 if self.matched else estimate.event_share
+        return sensitivity.e_values(estimate.contrasts[0], self.measure, share)
 
     @property
     def e_value(self) -> float:
@@ -141,6 +148,14 @@ class EffectRecord(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def random_effects(self) -> RandomEffects | None:
         return self._only.random_effects
+
+    def against_first_subgroup(self, subgroup: Subgroup, contrast: Contrast) -> Interval | None:
+        """The difference of the two effects, or the ratio of two ratios."""
+        first = self.by_level[0]
+        for other in first.estimate.contrasts if subgroup is not first else ():
+            if other.comparison == contrast.comparison:
+                return contrast.main.against(other.main, self.is_ratio)
+        return None
 
     @property
     def subgroup_pvalue(self) -> float:

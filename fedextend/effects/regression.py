@@ -10,6 +10,7 @@ from scipy import stats
 
 from fedextend.arrays import Reals
 from fedextend.effects import arms
+from fedextend.effects.curves import life_tables_of
 from fedextend.effects.parts import (
     MOST_SCARCE,
     Balance,
@@ -81,12 +82,14 @@ def by_regression(
     Unless `described`, nothing is asked for but what the contrasts need: no arms, no survival
     curves and no tests. A fit that is `near` this one saves steps.
     """
-    plain, pairs = yield from best_fit(federation, model, aim is not None, near)
+    # Cases and controls were sampled by their outcome, so they tell of no risk or propensity.
+    is_sample = not model.family.is_matched
+    plain, pairs = yield from best_fit(federation, model, aim is not None and is_sample, near)
     design, family = plain.design, plain.design.family
     scarce_share = max((pair.scarce_share for pair in pairs), default=None)
     target = _target(design, aim, pairs)
     has_arms = described and design.terms[0].level is not None
-    life_tables = arms.life_tables(plain) if has_arms else []
+    life_tables = life_tables_of(plain) if has_arms else []
     weighted, more = plain, []
     if pairs:
         propensity = weights_for(design, pairs, target)
@@ -122,6 +125,8 @@ def by_regression(
 
 
 def _target(design: Design, aim: Any, pairs: list[PairFit]) -> queries.Target:
+    if aim in ("exposed", "overlap") and design.family.is_matched:
+        raise SchemaError("Matched sets give one odds ratio for all. Leave the target out.")
     if aim in ("exposed", "overlap") and not pairs:
         raise SchemaError(
             f"The target {aim!r} needs a propensity, and {design.terms[0].variable!r} has no two "
@@ -146,6 +151,7 @@ def _read(
     design, exposed = fit.design, fit.design.exposed
     federation, model = design.federation, design.model
     within = described and tested and model.site_intercepts
+    with_arms = with_arms and not design.family.is_matched
     has_arms = described and with_arms and design.terms[0].level is not None
     errors = yield from errors_of(
         fit,
@@ -189,6 +195,7 @@ def _read(
         balance=tuple(_balance(design, balanced.balance)),
         random_effects=_random_effects(design, scores),
         imputed=design.margins.imputed,
+        recurrent=arms.is_recurrent(design),
     )
     units = design.units[: len(compared)]
     scaled = compared * (units * allowance.widening[: len(compared)])[:, None]
@@ -226,7 +233,8 @@ def _random_effects(design: Design, scores: ScoreTotals) -> RandomEffects | None
 def _event_share(design: Design) -> float | None:
     if design.family.gives_risks:
         return min(design.centre, 1 - design.centre)
-    return design.margins.events / design.margins.people if design.family.has_baseline else None
+    follow_up = design.margins.follow_up
+    return min(follow_up.events / follow_up.people, 1.0) if follow_up else None
 
 
 def _robustness(design: Design, step: newton.Step, slopes: Reals, compared: Reals) -> float | None:

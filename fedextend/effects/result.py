@@ -8,7 +8,7 @@ import pandas as pd
 
 from fedextend.caveats import caveat_table
 from fedextend.effects import wording
-from fedextend.effects.parts import UNKNOWN, Arm, Balance, CurvePoint, Interval
+from fedextend.effects.parts import UNKNOWN, Balance, CurvePoint, Interval
 from fedextend.effects.record import EffectRecord
 from fedextend.figures import number
 
@@ -60,9 +60,11 @@ class Effect(EffectRecord, frozen=True):
         A row for each comparison; for each estimate that the graph allows; for each site whose
         own estimate may be shown; for each doubt.
     arms, curves : DataFrame
-        For each level of the exposure, its risk, mean or rate; and its survival over time.
+        For each level of the exposure: its people, and their risk, mean or rate. And over time, the
+        cumulative incidence `risk` with its `low` and `high`, the `survival`, and who is `at_risk`.
     subgroups, subgroup_pvalue
         With `by`: a table of the effect in each subgroup, and the p-value of their difference.
+        `difference` compares each with the first: for ratios, it is the ratio of the two.
     """
 
     @property
@@ -99,8 +101,11 @@ class Effect(EffectRecord, frozen=True):
 
     @property
     def arms(self) -> pd.DataFrame:
-        rows = [msgspec.structs.astuple(arm)[:-1] for arm in self._only.arms]
-        return pd.DataFrame(rows, columns=Arm.__struct_fields__[:-1]).astype({"adjusted": float})
+        arms, columns = self._only.arms, ["level", "n", "observed", "adjusted"]
+        if any(arm.clusters for arm in arms):
+            columns.append("clusters")
+        table = pd.DataFrame(map(msgspec.structs.asdict, arms), columns=columns)
+        return table.astype({"adjusted": float})
 
     @property
     def balance(self) -> pd.DataFrame:
@@ -111,16 +116,18 @@ class Effect(EffectRecord, frozen=True):
     def curves(self) -> pd.DataFrame:
         arms = self._only.arms
         rows = [(arm.level, *msgspec.structs.astuple(point)) for arm in arms for point in arm.curve]
-        return pd.DataFrame(rows, columns=["level", *CurvePoint.__struct_fields__])
+        table = pd.DataFrame(rows, columns=["level", *CurvePoint.__struct_fields__])
+        table = table.astype(dict.fromkeys(["survival", "risk", "low", "high"], float))
+        # Files before version 3 have the survival alone.
+        return table.fillna({"risk": 1 - table["survival"]})
 
     @property
     def subgroups(self) -> pd.DataFrame:
-        rows = [
-            (subgroup.level, subgroup.estimate.n, contrast)
-            for subgroup in self.by_level
-            for contrast in subgroup.estimate.contrasts
-        ]
-        return _table(rows, "level", "n")
+        pairs = [(group, each) for group in self.by_level for each in group.estimate.contrasts]
+        table = _table([(g.level, g.estimate.n, each) for g, each in pairs], "level", "n")
+        gaps = [(self.against_first_subgroup(*pair) or UNKNOWN).points for pair in pairs]
+        columns = ["difference", "difference_low", "difference_high"]
+        return table.join(pd.DataFrame(gaps, columns=columns))
 
     def sentences(self) -> list[str]:
         """The result in words, without its caveats. The first is a heading."""

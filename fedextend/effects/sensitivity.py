@@ -2,18 +2,18 @@
 
 import math
 
-from fedextend.effects.parts import Contrast, Estimate
+from fedextend.effects.parts import Contrast
 
 # Below this share of events, odds and hazard ratios pass for risk ratios.
 _RARE = 0.15
 
 
-def e_values(estimate: Estimate, measure: str) -> tuple[float, float]:
+def e_values(contrast: Contrast, measure: str, event_share: float | None) -> tuple[float, float]:
     """VanderWeele and Ding's (2017) RR + √(RR (RR - 1)), with the risk ratio RR taken above 1.
 
-    For the first comparison, and for the end of its interval that is nearer to 1.
+    For the estimate, and for the end of its interval that is nearer to 1.
     """
-    found = _as_risk_ratio(estimate.contrasts[0], measure, estimate.event_share)
+    found = _as_risk_ratio(contrast, measure, event_share)
     if found is None:
         return math.nan, math.nan
     point, low, high = found

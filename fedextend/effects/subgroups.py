@@ -14,8 +14,10 @@ from fedextend.effects.regression import Fitted, by_regression
 from fedextend.errors import FedExtendError, SchemaError
 from fedextend.federation.refusals import attempt
 from fedextend.federation.rounds import Task, together
+from fedextend.models.design import Design
 from fedextend.protocol.spelling import Label
 
+_NOTABLE_LOSS = 0.05
 # What else is said of all the rows need not be said again of a part.
 _OF_A_PART = [
     catalogue.SITE_LEFT_OUT,
@@ -51,9 +53,26 @@ def subgroups_of(whole: Fitted, by: str) -> tuple[tuple[Subgroup, ...], float | 
             "takes the subgroups as independent, and so tends to miss one."
         )
         notes.add(catalogue.SHARED_CLUSTERS.of(by, text))
+    # With every subgroup fitted at every site, the rows that are left have no level.
+    is_whole = len(found) == len(levels) and all(
+        part.estimate.sites == whole.estimate.sites for part in found.values()
+    )
+    _note_rows_outside(design, by, list(found.values()), is_whole)
     subgroups = tuple(Subgroup(level, part.estimate) for level, part in found.items())
     alike = [part for part in found.values() if _comparisons(part) == _comparisons(whole)]
     return subgroups, _difference(alike) if len(alike) > 1 else None
+
+
+def _note_rows_outside(design: Design, by: str, parts: list[Fitted], is_whole: bool) -> None:
+    everyone = design.rows + design.margins.dropped
+    outside = everyone - sum(part.design.rows + part.design.margins.dropped for part in parts)
+    if parts and outside > _NOTABLE_LOSS * everyone:
+        reason = "" if is_whole else ", or are in a subgroup too small to be fitted at their site"
+        text = (
+            f"{outside:,} of {everyone:,} rows have no value of {by!r}{reason}. They count in the "
+            "overall effect and in no subgroup, so the subgroups need not average to it."
+        )
+        design.federation.notes.add(catalogue.INCOMPLETE_ROWS.of(by, text))
 
 
 def _within(whole: Fitted, by: int, code: int, log: list[Caveat]) -> Task[Fitted | FedExtendError]:

@@ -5,9 +5,11 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from fedextend import catalogue
 from fedextend.caveats import of_kind
-from fedextend.effects.parts import MOST_SCARCE, Arm, Contrast, Estimate, Leaning
+from fedextend.effects.parts import MOST_SCARCE, Arm, Contrast, CurvePoint, Estimate, Leaning
 from fedextend.effects.record import EffectRecord
 from fedextend.errors import counted, listed
 from fedextend.figures import number, round_number
@@ -30,7 +32,7 @@ _TARGETS = {
 }
 # The p-value under which the text leads with the mean over sites.
 _CLEARLY_DIFFERS = 0.01
-_MOST_CURVE_POINTS = 6
+_MOST_CURVE_POINTS = 3
 _MOST_QUESTIONS = 4
 
 
@@ -63,15 +65,16 @@ def beside_figures(effect: EffectRecord) -> list[str]:
                     ]
                 )
             )
-        if _counts_clusters(estimate):
+        if _counts_clusters(effect, estimate):
             lines.append("At each level of the exposure, n is clusters.")
     lines += [*_between_subgroups(effect), *_questions(effect), _about_hidden_causes(effect)]
     return [line for line in lines if line]
 
 
-def _counts_clusters(estimate: Estimate) -> bool:
-    """Whether the size of an arm is in clusters, as it is where they were declared."""
-    return bool(estimate.clusters) and sum(arm.n for arm in estimate.arms) not in (0, estimate.n)
+def _counts_clusters(effect: EffectRecord, estimate: Estimate) -> bool:
+    """Whether the size of an arm is in clusters, as it is in files before version 3."""
+    sizes = sum(arm.n for arm in estimate.arms)
+    return effect.version < 3 and bool(estimate.clusters) and sizes not in (0, estimate.n)
 
 
 def limit_of_curves(effect: EffectRecord) -> str:
@@ -100,13 +103,15 @@ def _outcome(effect: EffectRecord) -> str:
     # An event is stored as it is printed.
     labels = effect.captions.get(effect.outcome, Caption()).labels.items()
     event = next((repr(label) for level, label in labels if event in (level, repr(level))), event)
-    if effect.measure == "odds ratio":
+    if effect.measure == "odds ratio" and not effect.matched:
         return f"a higher level of {name}"
     if effect.person_time:
         per = _name(effect, effect.person_time)
         return f"{name}{f' being {event}' if event else ''}, per unit of {per}"
-    if event and effect.measure == "risk difference":
+    if event and (effect.matched or effect.measure == "risk difference"):
         return f"{name} being {event}"
+    if effect.competing:
+        event = f"{event}, with {listed(effect.competing)} competing"
     return f"{name}, whose event is {event}" if event else name
 
 
@@ -147,7 +152,7 @@ def _beyond_contrasts(effect: EffectRecord, estimate: Estimate) -> Iterator[str]
         points = "; ".join(f"{point.comparison}, {point.main}" for point in estimate.along_curve)
         yield f"Along the curve the {of_slope} is: {points}."
     if effect.status == "estimated":
-        yield from (_of_curve(effect, arm) for arm in estimate.arms if arm.curve)
+        yield from _of_curves(effect, estimate)
     pvalue = estimate.heterogeneity_pvalue
     if pvalue is not None:
         compared = "effect" if effect.measure == "mean difference" else of_slope
@@ -162,7 +167,8 @@ def _basis(effect: EffectRecord, estimate: Estimate) -> str:
     ]
     shown = ", ".join(names) if len(names) <= 50 else listed(estimate.adjusted_for, 50)
     if not estimate.compares_sites:
-        shown = f"{shown} and the site" if shown else "the site"
+        strata = f"the matched sets in {effect.matched!r}" if effect.matched else "the site"
+        shown = f"{shown} and {strata}" if shown else strata
     start = f"If {estimate.assuming}: adjusted" if estimate.assuming else "Adjusted"
     rows = rows_in_words(estimate.n, estimate.imputed, "weighted " if estimate.weighted else "")
     sites = counted(len(estimate.sites), "site")
@@ -196,9 +202,8 @@ def _figures(effect: EffectRecord, contrast: Contrast) -> str:
     named = (("Odds ratio", contrast.odds_ratio), ("Risk ratio", contrast.risk_ratio))
     ratios = "".join(f" {name} {ratio}." for name, ratio in named if ratio and contrast.difference)
     main = contrast.main
-    return (
-        f"{effect.measure}, {_comparison(effect, contrast)}, is {main}, {_p(main.pvalue)}.{ratios}"
-    )
+    measure = f"cause-specific {effect.measure}" if effect.competing else effect.measure
+    return f"{measure}, {_comparison(effect, contrast)}, is {main}, {_p(main.pvalue)}.{ratios}"
 
 
 def _comparison(effect: EffectRecord, contrast: Contrast) -> str:
@@ -215,7 +220,7 @@ def _with(effect: EffectRecord, arm: Arm) -> str:
 def figure_of_arm(effect: EffectRecord, value: float) -> str:
     what = OF_AN_ARM[effect.measure]
     return (
-        f"{value:.1%}" if what in ("risk", "share") else number(value, 4 if what == "mean" else 3)
+        _percent(value) if what in ("risk", "share") else number(value, 4 if what == "mean" else 3)
     )
 
 
@@ -229,18 +234,51 @@ def _of_arm(effect: EffectRecord, estimate: Estimate, arm: Arm) -> str:
     adjusted = (
         "" if arm.adjusted is None else f", and {figure_of_arm(effect, arm.adjusted)} adjusted"
     )
-    size = counted(arm.n, "cluster") if _counts_clusters(estimate) else f"n = {arm.n:,}"
+    size = counted(arm.n, "cluster") if _counts_clusters(effect, estimate) else f"n = {arm.n:,}"
+    if arm.clusters and arm.clusters < arm.n:
+        size += f" in {counted(arm.clusters, 'cluster')}"
     if arm is estimate.arms[0]:
         size = f"the reference, {size}"
     return f"{_with(effect, arm)} ({size}) the {what} is {figure} as observed{adjusted}."
 
 
-def _of_curve(effect: EffectRecord, arm: Arm) -> str:
-    stride = math.ceil(len(arm.curve) / _MOST_CURVE_POINTS)
-    shown = arm.curve[stride - 1 :: stride]
-    points = ", ".join(f"{point.survival:.0%} at {round_number(point.time)}" for point in shown)
-    where = ", at the larger sites only" if limit_of_curves(effect) else ""
-    return f"{_with(effect, arm)}, free of the event, unadjusted{where}: {points}."
+def _of_curves(effect: EffectRecord, estimate: Estimate) -> Iterator[str]:
+    arms = [arm for arm in estimate.arms if arm.curve]
+    times = _landmarks([point for arm in arms for point in arm.curve])
+    what = "cumulative incidence" if effect.competing else "risk"
+    if estimate.recurrent:
+        what = "number of events a person"
+    where = ", at the larger sites only," if limit_of_curves(effect) else ""
+    for arm in arms:
+        points = (_of_point(p, estimate.recurrent) for p in arm.curve if p.time in times)
+        yield f"{_with(effect, arm)} the unadjusted {what}{where} is {'; '.join(points)}."
+
+
+def _landmarks(points: list[CurvePoint]) -> list[float]:
+    """The last of the roundest times in each of a few stretches that have as many events."""
+    times, places = np.unique([point.time for point in points], return_inverse=True)
+    events = np.cumsum(np.bincount(places, [point.events for point in points]))
+    stretches = events * _MOST_CURVE_POINTS // (events.max(initial=0) + 1)
+    return [
+        min(times[stretches == stretch][::-1], key=lambda t: len(f"{t:e}"[:4].rstrip("0")))
+        for stretch in np.unique(stretches)
+    ]
+
+
+def _of_point(point: CurvePoint, is_recurrent: bool) -> str:
+    time = round_number(point.time)
+    if point.risk is None:
+        return f"{_percent(1 - point.survival)} by time {time}"
+    risks = np.array([point.risk, point.low, point.high])
+    # Of repeated events, the cumulative hazard is the mean number.
+    risk, low, high = (
+        (f"{hazard:.2f}" for hazard in -np.log1p(-risks)) if is_recurrent else map(_percent, risks)
+    )
+    return f"{risk} by time {time} ({low} to {high}, {point.at_risk:,} at risk)"
+
+
+def _percent(share: float) -> str:
+    return f"{number(100 * share, 2)}%" if 0 < share < 0.01 else f"{share:.1%}"
 
 
 def _of_subgroups(effect: EffectRecord) -> Iterator[str]:
@@ -252,6 +290,16 @@ def _of_subgroups(effect: EffectRecord) -> Iterator[str]:
 
 
 def _between_subgroups(effect: EffectRecord) -> Iterator[str]:
+    by, size = effect.by or "", "times that" if effect.is_ratio else "above that"
+    for group in effect.by_level:
+        for contrast in group.estimate.contrasts:
+            gap = effect.against_first_subgroup(group, contrast)
+            if gap:
+                here, first = (_level(effect, by, g.level) for g in (group, effect.by_level[0]))
+                yield (
+                    f"Where {_name(effect, by)} is {here}, the {effect.measure}, "
+                    f"{_comparison(effect, contrast)}, is {gap} {size} where it is {first}."
+                )
     pvalue, compared = effect.by_pvalue, _OF_A_SLOPE.get(effect.measure, effect.measure)
     if effect.by and pvalue is not None:
         yield f"The {compared} {_verdict(pvalue)} by {_name(effect, effect.by)} ({_p(pvalue)})."
@@ -315,6 +363,8 @@ def _about_hidden_causes(effect: EffectRecord) -> str:
         strength += f"; one of {of_interval:.2f} would take the interval to no effect"
     elif effect.pvalue >= 0.05:
         strength += "; the interval includes no effect as it is"
+    if effect.matched:
+        strength += ". That takes the outcome to be rare"
     has_several = len(effect.estimates[0].contrasts) > 1
     what = f"the result for {effect.comparison}" if has_several else "this"
     return f"A hidden common cause could explain {what} away if it {strength}."
@@ -325,4 +375,4 @@ def _verdict(pvalue: float) -> str:
 
 
 def _p(pvalue: float) -> str:
-    return "p < 0.001" if pvalue < 0.001 else f"p = {number(pvalue, 2)}"
+    return "p < 0.001" if pvalue < 0.001 else f"p = {number(float(f'{pvalue:.2g}'), 2)}"

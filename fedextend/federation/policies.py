@@ -27,6 +27,10 @@ class Policies(NamedTuple):
         return any(site.budget for site in self.sites)
 
     @property
+    def are_open(self) -> bool:
+        return all(site.is_open for site in self.sites)
+
+    @property
     def are_guarded(self) -> bool:
         return any(site.codebook or site.max_table_columns is not None for site in self.sites)
 

@@ -27,6 +27,11 @@ class Suitability:
             self.require_numeric(indices, method)
 
     def require_roles(self, honoured: Collection[str], method: str) -> None:
+        if self.schema.roles.matched and "matched" not in honoured:
+            raise OptionError(
+                f"{method} cannot allow for matched sets, and no search for a graph can. Use "
+                "regress or estimate_effect, with adjust_for or a graph of your own."
+            )
         if lacking := [role for role in self.schema.roles.in_use if role not in honoured]:
             raise OptionError(
                 f"{method} cannot allow for {lacking[0]}=. Use discover or FedBOSS for a graph, "

@@ -102,7 +102,7 @@ class Design:
     @property
     def has_model_errors(self) -> bool:
         """Whether an effect takes its errors from the likelihood, and not from a sandwich."""
-        return self.family.has_baseline and self.follows_likelihood
+        return (self.family.has_baseline or self.family.is_matched) and self.follows_likelihood
 
     @property
     def outcome_unit(self) -> float:
@@ -171,7 +171,7 @@ class Design:
 
 def design_of(federation: Federation, model: Model) -> Task[Design]:
     margins = yield from margins_of(federation, model)
-    by_site = _set_by_site(model, margins)
+    by_site = () if model.family.is_matched else _set_by_site(model, margins)
     compares_sites = bool(by_site) and len(margins.federation.roster) >= FEWEST_COMPARED_SITES
     if compares_sites:
         model = _comparing_sites(model, margins, by_site)
@@ -294,6 +294,11 @@ def _note_lost_rows(design: Design) -> None:
         names = {design.federation.schema.names[column] for column in drawn}
         gappy = tuple(c.name for c in read if c.has_gaps and c.name not in names)
         text = f"{margins.dropped:,} of {everyone:,} rows have a missing value in {listed(gappy)}"
+        if design.family.is_matched:
+            text = (
+                f"{margins.dropped:,} of {everyone:,} rows have a missing value, or are in a set "
+                "that lacks a complete case or control at their site,"
+            )
         if design.model.wants_all_rows:
             raise SchemaError(
                 f"{text}. Imputing them needs the sites' summary, which these do not give. Use "
@@ -323,9 +328,12 @@ def _note_few_events(design: Design) -> None:
             "fewer variables, or merge small sites."
         )
     else:
-        few = 0 < margins.events < least
+        events = margins.follow_up.events if margins.follow_up else 0
+        if design.family.is_matched:
+            events = int(margins.of[0].sums.min())
+        few = 0 < events < least
         text = (
-            f"{design.outcome!r} has {counted(margins.events, 'event')}, which is few for "
+            f"{design.outcome!r} has {counted(events, 'event')}, which is few for "
             f"{counted(len(design.terms), 'term')}. Ratios lean away from 1 and intervals are "
             "rough. Use fewer variables."
         )

@@ -137,7 +137,9 @@ def _check_redundancy(design: Design, information: Reals) -> None:
 
 def _check_collinearity(design: Design, first: newton.Step) -> None:
     where = " within sites" if design.model.site_intercepts else ""
-    if not design.family.is_least_squares and design.model.site_intercepts:
+    if design.family.is_matched:
+        where = " within matched sets"
+    elif not design.family.is_least_squares and design.model.site_intercepts:
         if not first.information.any() and not first.deviance:
             raise SchemaError(
                 f"The outcome {design.outcome!r} does not vary within any site. Choose another."

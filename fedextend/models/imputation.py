@@ -24,7 +24,8 @@ def imputing(federation: Federation, models: Sequence[Model]) -> list[Model]:
     used = {column for model in models for column in model.columns}
     drawn = {c for model in models for c in (model.outcome, *model.predictors)}
     gappy = {c for c in drawn if schema.columns[c].has_gaps and not schema.is_survival(c)}
-    if not gappy:
+    # The summary knows nothing of matched sets.
+    if not gappy or schema.roles.matched:
         return list(models)
     try:
         has_summary = policies.offer("summary") and not policies.bar_small_cells

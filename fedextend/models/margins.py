@@ -51,6 +51,16 @@ class Margin(NamedTuple):
         return bool(np.count_nonzero(self.sums) > 1 if self.column.levels else self.moments()[1])
 
 
+class FollowUp(NamedTuple):
+    """Of a survival outcome. Its people are the same however their rows are split or clustered."""
+
+    people: int
+    events: int
+    # Roughly: the median event, and a time late in the follow-up.
+    middle: float
+    late: float
+
+
 class ModelMargins(NamedTuple):
     """`federation` has only the sites that take part. `of` follows the model's columns."""
 
@@ -64,6 +74,7 @@ class ModelMargins(NamedTuple):
     mean_weight: float
     # Of the rows, those that are complete only by imputation.
     imputed: int
+    follow_up: FollowUp | None = None
 
 
 def margins_of(federation: Federation, model: Model) -> Task[ModelMargins]:
@@ -79,8 +90,13 @@ def margins_of(federation: Federation, model: Model) -> Task[ModelMargins]:
         "lacks one of those, choose a model without it (for an effect, with adjust_for)."
     )
     federation, (answer,) = yield from among_the_large_enough(federation, [query], lambda _: advice)
-    head, *of_columns, mass = np.split(answer, np.cumsum([5, *query.column_sizes(schema)]))
-    eligible, complete, people, events, imputed = head.tolist()
+    sizes = [query.head_size(schema), *query.column_sizes(schema)]
+    head, *of_columns, mass = np.split(answer, np.cumsum(sizes))
+    eligible, complete, people, events, imputed, *timed = head.tolist()
+    follow_up = None
+    if timed:
+        middle, late = (float(queries.ROUND_TIMES[total // complete]) for total in timed[2:])
+        follow_up = FollowUp(timed[0], timed[1], middle, late)
     margins = []
     for index, total in zip(model.columns, of_columns, strict=True):
         column = schema.columns[index]
@@ -89,5 +105,5 @@ def margins_of(federation: Federation, model: Model) -> Task[ModelMargins]:
     mean_weight = float(from_wide(mass) / complete) if len(mass) else 1.0
     dropped = eligible - complete
     return ModelMargins(
-        federation, margins, complete, dropped, people, events, mean_weight, imputed
+        federation, margins, complete, dropped, people, events, mean_weight, imputed, follow_up
     )

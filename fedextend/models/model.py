@@ -9,7 +9,16 @@ from fedextend.federation.federation import Federation
 from fedextend.protocol import queries
 from fedextend.protocol.schema import Column, Schema
 from fedextend.protocol.spelling import label_key
-from fedextend.stats.families import FAMILIES, Cox, Family, Linear, Logistic, Ordinal, Poisson
+from fedextend.stats.families import (
+    FAMILIES,
+    Conditional,
+    Cox,
+    Family,
+    Linear,
+    Logistic,
+    Ordinal,
+    Poisson,
+)
 
 
 @dataclass(frozen=True)
@@ -53,13 +62,24 @@ def model_of(
     reference: Mapping[str, object] | None = None,
     person_time: object = None,
 ) -> Model:
-    options.one_of("family", family, ("auto", *FAMILIES))
+    # Matched sets choose the conditional model, and nothing else does.
+    options.one_of(
+        "family", family, ("auto", *(n for n, f in FAMILIES.items() if not f.is_matched))
+    )
     schema = federation.schema
     timed = [] if person_time is None else [person_time]
     first, *others = columns_named(federation, [outcome, *predictors, *timed])
     check_predictors(schema, others)
     time = others.pop() if timed else None
     chosen = _family_of(schema, first, "poisson" if timed and family == "auto" else family)
+    if schema.roles.matched:
+        if chosen is not Logistic or not site_intercepts:
+            raise OptionError(
+                "Matched sets give a conditional logistic regression. Its outcome has two levels, "
+                "for cases and controls, and it takes no other family or intercept. For another "
+                "model, give the set as the cluster (--cluster)."
+            )
+        chosen = Conditional
     if time is not None:
         _check_person_time(schema, first, schema.columns[time], chosen)
     if family == "auto" and chosen.is_least_squares and schema.levels[first]:
@@ -114,7 +134,8 @@ def event_of(schema: Schema, model: Model) -> str | None:
     if survival := schema.outcomes.get(model.outcome):
         return f"{survival.event.name!r} being {survival.event.levels[survival.event_level]!r}"
     counts_words = model.family.is_count and _has_words(column)
-    return repr(column.levels[1]) if model.family.gives_risks or counts_words else None
+    is_binary = model.family.gives_risks or model.family.is_matched
+    return repr(column.levels[1]) if is_binary or counts_words else None
 
 
 def as_names(parameter: str, given: object) -> list[object]:

@@ -121,10 +121,13 @@ class Regression:
         family = FAMILIES[self.family]
         level = "a baseline hazard" if family.has_baseline else "an intercept"
         intercepts = f"{level} for each site" if self.site_intercepts else "one intercept"
+        if family.is_matched:
+            intercepts = "a stratum for each matched set"
         clusters = f" ({counted(self.n_clusters, 'cluster')})" if self.n_clusters else ""
         rows = rows_in_words(self.n, self.n_imputed)
+        name = "Conditional logistic" if family.is_matched else self.family.capitalize()
         text = (
-            f"{self.family.capitalize()} regression of {self.outcome!r} on {rows} at "
+            f"{name} regression of {self.outcome!r} on {rows} at "
             f"{counted(len(self.sites), 'site')}, with {intercepts} and "
             f"{self.errors} errors{clusters}."
         )

@@ -23,7 +23,7 @@ class ScoreTotals(NamedTuple):
     interaction_rank: int
     interaction: Reals
     leverages: Reals
-    # As [arm, (weight or person-time, observed total, expected total)].
+    # As [arm, (weight or person-time, observed total, expected total, people, clusters)].
     arms: Reals
     scarce_rows: float
     # The weight of the target's rows, and [arm, (totals, squares, weighted totals), 1 and terms].
@@ -48,7 +48,7 @@ def read_scores(query: queries.Scores, answer: Integers) -> ScoreTotals:
         int(interaction[:1].sum()),
         symmetric(from_fixed(interaction[1:]).reshape(-1, len(step)), width + 1),
         from_fixed(leverages).reshape(-1, 3),
-        np.array(from_wides(arms), float).reshape(-1, 3),
+        np.array(from_wides(arms), float).reshape(-1, 5),
         float(from_fixed(overlap).sum()),
         float(from_fixed(balance[:1]).sum()),
         from_fixed(balance[1:]).reshape(-1, 3, 1 + len(query.rows.terms)),

@@ -18,6 +18,7 @@ CodebookSource = storage.FilePath | Mapping[str, Any] | None
 # are merged without being named.
 OTHER = "(other)"
 Scale = Literal["linear", "log"]
+_OF_DESIGN = ("role", "survival", "event", "competing", "checked")
 
 
 class Caption(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -55,6 +56,8 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
     survival: tuple[str, ...] = ()
     # Of an outcome or of a column with two levels: the level that is the event.
     event: Label | None = None
+    # Of an outcome: the levels after which its event can no longer happen.
+    competing: tuple[Label, ...] = ()
     # A person has looked, and the column is right as it stands.
     checked: bool = False
 
@@ -68,11 +71,12 @@ class Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
     def reading(self) -> "Entry":
         """Without its caption and its `design`, which change no cell."""
         plain = asdict(Caption())
-        return replace(self, role=None, survival=(), event=None, checked=False, **plain)
+        design = {name: getattr(Entry(), name) for name in _OF_DESIGN}
+        return replace(self, **design, **plain)
 
     def design(self) -> "Entry":
         """What it says of the column's part in the study."""
-        return Entry(role=self.role, survival=self.survival, event=self.event, checked=self.checked)
+        return Entry(**{name: getattr(self, name) for name in _OF_DESIGN})
 
 
 class _Codebook(msgspec.Struct, forbid_unknown_fields=True):
@@ -172,9 +176,11 @@ def _completed(name: str, entry: Entry) -> Entry:
         len(entry.survival) not in (2, 3) or entry.role or entry.reading() != Entry()
     ):
         raise OptionError(
-            f"{where} is an outcome, so it takes only a label, an event and survival = "
+            f"{where} is an outcome, so it takes only a label, event, competing and survival = "
             '["time", "event"] or ["start", "stop", "event"].'
         )
+    if entry.competing and not entry.survival:
+        raise OptionError(f"{where} is no outcome. Put competing in the entry that has survival.")
     if entry.role:
         if entry.cuts or entry.has_categories:
             raise OptionError(f"{where} has a role, so it takes no type, levels or cuts.")

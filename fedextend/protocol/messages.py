@@ -229,6 +229,8 @@ class Description(Message, frozen=True):
     # The `design` of its pinned entries, and whether those leave out an ID that repeats.
     roles: dict[str, Entry] = {}
     withholds_repeating_id: bool = False
+    # Whether it has no rule at all.
+    is_open: bool = False
     # The columns in which it cannot tell whether NA is a level.
     na_in_doubt: tuple[str, ...] = ()
 

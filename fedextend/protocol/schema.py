@@ -14,9 +14,9 @@ from fedextend.protocol.spelling import Label
 
 Kind = Literal["categorical", "continuous", "unusable"]
 MISSING_LEVEL = "(missing)"
-Role = Literal["cluster", "weights", "survival"]
+Role = Literal["cluster", "weights", "survival", "matched"]
 # The roles that one column holds. A site repeats the rows for "count", so every method honours it.
-ColumnRole = Literal["cluster", "weights", "count"]
+ColumnRole = Literal["cluster", "weights", "count", "matched"]
 ROLES: frozenset[Role] = frozenset(get_args(Role))
 
 
@@ -41,7 +41,7 @@ class Column(msgspec.Struct, frozen=True, omit_defaults=True, array_like=True):
     range: tuple[float, float] | None = None
 
 
-class Survival(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Survival(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """The columns behind the variable of this name, which is a time to an event."""
 
     name: str
@@ -49,10 +49,16 @@ class Survival(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     stop: Column
     event: Column
     event_level: int
+    # The places of the levels after which the event can no longer happen.
+    competing: tuple[int, ...] = ()
 
     @property
     def columns(self) -> tuple[Column, ...]:
         return tuple(column for column in (self.start, self.stop, self.event) if column)
+
+    @property
+    def competing_levels(self) -> tuple[Label, ...]:
+        return tuple(self.event.levels[place] for place in self.competing)
 
     @property
     def meaning(self) -> str:
@@ -68,6 +74,7 @@ class Roles(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     weights: Column | None = None
     survival: Annotated[tuple[Survival, ...], Meta(max_length=MAX_COLUMNS)] = ()
     count: Column | None = None
+    matched: Column | None = None
 
     @property
     def holders(self) -> dict[str, Column]:
@@ -86,8 +93,8 @@ class Roles(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
 
     def with_each(self, change: Callable[[Column], Column]) -> "Roles":
         outcomes = (
-            Survival(
-                o.name, o.start and change(o.start), change(o.stop), change(o.event), o.event_level
+            msgspec.structs.replace(
+                o, start=o.start and change(o.start), stop=change(o.stop), event=change(o.event)
             )
             for o in self.survival
         )

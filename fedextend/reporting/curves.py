@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from fedextend.effects.parts import CurvePoint
 from fedextend.effects.result import Effect
 from fedextend.effects.wording import level_of, limit_of_curves
 from fedextend.figures import round_number
@@ -21,6 +22,7 @@ class Curves(NamedTuple):
     times: list[tuple[float, str]]
     shares: list[tuple[float, str]]
     limit: str
+    what: str
 
 
 def curves_of(effect: Effect) -> Curves | None:
@@ -35,13 +37,18 @@ def curves_of(effect: Effect) -> Curves | None:
     def down(share: float) -> float:
         return round(BOTTOM + (TOP - BOTTOM) * share, 1)
 
+    def share_of(point: CurvePoint) -> float:
+        return (point.risk or 0.0) if effect.competing else point.survival
+
+    start = 0 if effect.competing else 1
     curves = [
         Curve(
             level_of(effect, effect.exposure, arm.level),
-            [(LEFT, TOP), *((across(point.time), down(point.survival)) for point in arm.curve)],
+            [(LEFT, down(start)), *((across(p.time), down(share_of(p))) for p in arm.curve)],
         )
         for arm in arms
     ]
     times = [(across(time), round_number(time)) for time in round_steps(0, last)]
     shares = [(down(k / 4), f"{25 * k}%") for k in range(5)]
-    return Curves(curves, times, shares, limit_of_curves(effect))
+    what = "cumulative incidence" if effect.competing else "share free of the event"
+    return Curves(curves, times, shares, limit_of_curves(effect), what)

@@ -87,7 +87,7 @@ def _effects(effects: Sequence[Effect], private: bool) -> Iterator[str]:
             "completely at random."
         )
     else:
-        models = in_words(dict.fromkeys(_MODELS[effect.measure] for effect in fitted))
+        models = in_words(dict.fromkeys(map(_model_of, fitted)))
         yield f"Effects were estimated by {models}."
         if any(estimate.doubly_robust for estimate in estimates):
             yield (
@@ -111,6 +111,14 @@ def _effects(effects: Sequence[Effect], private: bool) -> Iterator[str]:
         yield "Only the intervals over graphs count the uncertainty of the graph."
     else:
         yield "Their 95% intervals do not count the uncertainty of the graph."
+
+
+def _model_of(effect: Effect) -> str:
+    if effect.matched:
+        return "conditional logistic regression"
+    return (
+        f"cause-specific {_MODELS[effect.measure]}" if effect.competing else _MODELS[effect.measure]
+    )
 
 
 def _data(learned: Learned) -> str:

@@ -8,9 +8,10 @@ from typing import ClassVar, Literal, NamedTuple
 import numpy as np
 from scipy import optimize, special
 
-from fedextend.arrays import Reals
+from fedextend.arrays import Integers, Reals
+from fedextend.stats import matched_sets
 from fedextend.stats.newton import Step
-from fedextend.stats.risk_sets import RiskSets
+from fedextend.stats.risk_sets import RiskSets, totals_by
 
 Measure = Literal["mean difference", "risk difference", "odds ratio", "rate ratio", "hazard ratio"]
 
@@ -30,6 +31,7 @@ class Observations(NamedTuple):
     own_intercept: bool = True
     offset: Reals | float = 0.0
     risk_sets: RiskSets | None = None
+    matched_sets: Integers | None = None
 
 
 class Family(ABC):
@@ -52,6 +54,8 @@ class Family(ABC):
     has_thresholds: ClassVar[bool] = False
     # The outcome is an event in time, and each site has a baseline hazard for an intercept.
     has_baseline: ClassVar[bool] = False
+    # The outcome marks the cases, and each matched set has an intercept that is conditioned away.
+    is_matched: ClassVar[bool] = False
     # The standard deviation of the linear predictor, beyond which real fits seldom go.
     steep: ClassVar[float] = np.inf
 
@@ -391,6 +395,42 @@ class Cox(Family):
         return scores
 
 
+class Conditional(Family):
+    """Conditional logistic regression (Breslow and Day, 1980). `y` flags the cases.
+
+    Each matched set adds its cases' predictors η, less log Σ exp(Σ η) over all the ways to choose
+    so many of its members. A row's `weights` are its chance of being a case.
+    """
+
+    name = "conditional"
+    measure = slope_measure = "odds ratio"
+    is_matched = True
+    steep = 4.0
+
+    def _fit(self) -> None:
+        sets, y = self.rows.matched_sets, self.rows.y
+        assert sets is not None
+        found = matched_sets.conditional(sets, y, self.rows.x, self.predictor)
+        self.weights, self._information = found.chances, found.information
+        self.deviance = -2 * (y @ self.predictor - found.log_total)
+
+    @cached_property
+    def x(self) -> Reals:
+        """About the mean that is expected of the set's cases."""
+        sets = self.rows.matched_sets
+        assert sets is not None
+        totals = totals_by(sets, int(sets.max()) + 1) * self.weights
+        return self.rows.x - (totals @ self.rows.x / totals.sum(axis=1)[:, None])[sets]
+
+    @property
+    def information(self) -> Reals:
+        return self._information
+
+    @property
+    def row_scores(self) -> Reals:
+        return self.x * (self.rows.y - self.weights)[:, None]
+
+
 FAMILIES: dict[str, type[Family]] = {
-    family.name: family for family in (Linear, Logistic, Poisson, Ordinal, Cox)
+    family.name: family for family in (Linear, Logistic, Poisson, Ordinal, Cox, Conditional)
 }

@@ -17,6 +17,10 @@ _WEIGHTS = re.compile(
     r"(sampl(e|ing)|samp|survey|svy|design|final|person|p|s|ip|ipt|ipc|poststrat)(weights?|wt|wgt)"
     r"|ipt?w|ipcw|wt(mec|int)\w+"
 )
+_MATCHED = re.compile(
+    r"(match(ed|ing)?|(match(ed)?|risk)?(set|pair|stratum|strata))(id|no|number)?"
+)
+_CASE = re.compile(r"(is)?case(s|control|status)?|cc|casecon")
 _COUNT = re.compile(r"counts?|n|freq(uency)?|people|persons|patients|number|total")
 _TIME = re.compile(
     r"(fu|[se]|surv|os|pfs|dfs|rfs)?time|t?stop|followup|fu|tte|survival|duration|aval"
@@ -53,7 +57,8 @@ def undeclared(
             text = (
                 f"Column {name!r} looks like an ID that repeats, as with a patient's visits or the "
                 "members of a class. Rows are taken as independent, so expect false edges and "
-                f"intervals that are too narrow. Declare it with cluster={name!r} (--cluster)."
+                f"intervals that are too narrow. Declare it with cluster={name!r} (--cluster). "
+                "If it marks a case and its matched controls, declare it as matched (--matched)."
             )
             yield catalogue.UNDECLARED_CLUSTER.of(name, text, role="cluster")
         at = [site for site in sorted(sites) if sites[site].withholds_repeating_id]
@@ -66,6 +71,15 @@ def undeclared(
                 "--checked and its name."
             )
             yield catalogue.UNDECLARED_CLUSTER(text, sites=at)
+    named_sets = [name for name in free if _MATCHED.fullmatch("".join(words_of(name)))]
+    has_cases = any(_CASE.fullmatch("".join(words_of(name))) for name in free)
+    for name in named_sets if has_cases and not (roles.matched or roles.cluster) else ():
+        text = (
+            f"Column {name!r} looks like sets of cases and their matched controls. Taken as "
+            "independent, they give false risks, and odds ratios too near 1. Declare it as matched "
+            "(--matched)."
+        )
+        yield catalogue.UNDECLARED_MATCHING.of(name, text, role="matched")
     if not roles.weights:
         named = [name for name in free if _WEIGHTS.fullmatch("".join(words_of(name)))]
         for name in dict.fromkeys([*flagged(free, sites, "like_weights"), *named]):

@@ -49,7 +49,12 @@ def about_values(federation: Federation, columns: Sequence[Column], fit: Fit) ->
     """Plain categories have no values to doubt, so a fit of those alone asks the sites nothing."""
     roles, checked = federation.schema.roles, federation.agreement.checked
     # The values of a column that is yet to get its role are no measurements.
-    kinds = catalogue.UNDECLARED_CLUSTER, catalogue.UNDECLARED_WEIGHTS, catalogue.UNDECLARED_COUNT
+    kinds = (
+        catalogue.UNDECLARED_CLUSTER,
+        catalogue.UNDECLARED_WEIGHTS,
+        catalogue.UNDECLARED_COUNT,
+        catalogue.UNDECLARED_MATCHING,
+    )
     passed = set(checked).union(
         *(c.variables for c in of_kind(federation.agreement.caveats, *kinds))
     )
@@ -57,7 +62,7 @@ def about_values(federation: Federation, columns: Sequence[Column], fit: Fit) ->
         column.name: column
         for column in columns
         if column.kind == "continuous" or column.cuts or column.ordered
-        if column.name not in passed and column not in (roles.cluster, roles.count)
+        if column.name not in passed and column not in (roles.cluster, roles.count, roles.matched)
     }
     hints = hints_of(federation) if measured else {}
     timed = {column.name for outcome in roles.survival for column in outcome.columns}

@@ -1,6 +1,7 @@
 """Which level of a flag is the event. It is never a guess."""
 
 import re
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -22,7 +23,23 @@ _YES, _NO = re.compile(r"1\.0|(1[\W_]+)?y(es)?"), re.compile(r"0\.0|(0[\W_]+)?no
 _MAY_MARK_CENSORING = re.compile(r"cnsr\w*|\w*cens(or\w*)?|alive|living|surviv(ed|or|al)|\w*free")
 
 
-def event_level(name: str, column: Column | None, stated: Label | None) -> tuple[int, list[Caveat]]:
+def competing_places(column: Column | None, stated: Sequence[Label]) -> tuple[int, ...]:
+    """Among the levels of an event's column."""
+    if column is None:
+        return ()
+    keys = [label_key(level) for level in column.levels]
+    if unknown := [level for level in stated if label_key(level) not in keys]:
+        raise OptionError(
+            f"The competing event {unknown[0]!r} is no level of {column.name!r}, which has "
+            f"{listed(column.levels)}. If it is too rare to be named, list the levels in a "
+            "codebook."
+        )
+    return tuple(sorted({keys.index(label_key(level)) for level in stated}))
+
+
+def event_level(
+    name: str, column: Column | None, stated: Label | None, competing: Sequence[int] = ()
+) -> tuple[int, list[Caveat]]:
     """The event's place among the levels. With a doubt, which stops every fit, it is the first."""
     if column is None:
         raise SchemaError(
@@ -30,13 +47,18 @@ def event_level(name: str, column: Column | None, stated: Label | None) -> tuple
             "be named. List its levels in a codebook."
         )
     keys = [label_key(level) for level in column.levels]
+    if stated is not None and label_key(stated) in (keys[place] for place in competing):
+        raise OptionError(f"Level {stated!r} of {name!r} is the event, so it cannot compete too.")
     events, censored = _matches(column, _EVENT), _matches(column, _NO_EVENT)
     if not any(map(_MAY_MARK_CENSORING.fullmatch, words_of(name))):
         events, censored = events | _matches(column, _YES), censored | _matches(column, _NO)
+    events, censored = events.difference(competing), censored.union(competing)
     others_are_censored = len(censored - events) == len(keys) - 1
     if stated is not None:
         events = {place for place, key in enumerate(keys) if key == label_key(stated)}
-        others_are_censored = len(keys) <= 2 or len(censored - events) == len(keys) - 1
+        others_are_censored = (
+            len(keys) - len(competing) <= 2 or len(censored - events) == len(keys) - 1
+        )
     elif len(keys) == 1 and column.has_gaps:
         # Beside a lone 1, labels that were too rare to name may be either 0 or 2.
         others_are_censored = False
@@ -44,11 +66,12 @@ def event_level(name: str, column: Column | None, stated: Label | None) -> tuple
         return min(events), []
     values = listed(column.levels)
     text = f"Column {name!r} does not say plainly who had the event: its values are {values}."
-    if len(keys) > 2:
+    if len(keys) - len(competing) > 2:
         text += (
-            " Events that compete are not supported, and to count one as censored would overstate "
-            "the risk of the other. If any of them will do as the event, join them with aliases in "
-            "a codebook. Join likewise the levels that only mean an end of follow-up."
+            " Name the event, and the levels after which it can no longer happen, such as death: "
+            f"--survival NAME=TIME,{name}=LEVEL --competing LEVELS, or event and competing in a "
+            "codebook. One level may be left, for the end of follow-up. Levels that mean the same "
+            "can be joined with aliases."
         )
         return 0, [catalogue.UNCLEAR_EVENT.of(name, text)]
     text += (

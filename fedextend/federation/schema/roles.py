@@ -1,16 +1,17 @@
-"""Columns with a role, which are no variables: a cluster, weights, counts and times to an event."""
+"""Columns with a role, which are no variables: clusters, weights, counts, sets and times."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple, get_args
 
+import numpy as np
 from msgspec.structs import replace
 
 from fedextend import catalogue
 from fedextend.caveats import Caveat
-from fedextend.errors import OptionError, SchemaError, sites_named
-from fedextend.federation.schema.events import event_level
+from fedextend.errors import OptionError, SchemaError, listed, sites_named
+from fedextend.federation.schema.events import competing_places, event_level
 from fedextend.federation.schema.matching import Matched, Sites, is_unpinned, study_name
 from fedextend.protocol.codebook import Entry
 from fedextend.protocol.messages import Profile
@@ -28,6 +29,8 @@ class Named(NamedTuple):
     survival: Mapping[Any, Sequence[Any]] = {}
     # By the name of a column, the level that is the event.
     events: Mapping[str, Label] = {}
+    # Likewise, the levels that compete with it.
+    competing: Mapping[str, Sequence[Label]] = {}
 
     @property
     def columns(self) -> list[Any]:
@@ -41,6 +44,7 @@ class Named(NamedTuple):
             {role: rename(name) for role, name in self.holders.items()},
             {n: tuple(map(rename, columns)) for n, columns in self.survival.items()},
             {rename(name): level for name, level in self.events.items()},
+            {rename(name): levels for name, levels in self.competing.items()},
         )
 
 
@@ -77,26 +81,42 @@ def named(given: Mapping[str, Any]) -> Named:
             'survival names each outcome and its columns, as in {"death": ("days", "died")} or '
             f'{{"death": ("start", "stop", "died")}}; got {survival!r}.'
         )
-    return Named(holders, {str(name).strip(): columns for name, columns in survival.items()})
+    competing = np.ravel([] if given["competing"] is None else given["competing"]).tolist()
+    if competing and len(survival) != 1:
+        raise OptionError(
+            "competing goes with one outcome in survival (--survival). Otherwise give it in a "
+            "codebook, in its outcome's entry."
+        )
+    outcomes = {str(name).strip(): columns for name, columns in survival.items()}
+    return Named(holders, outcomes, {}, {c[-1]: competing for c in outcomes.values() if competing})
 
 
 def _in_codebook(codebook: Mapping[str, Entry]) -> Named:
     entries = codebook.items()
+    flags = [entry.survival[-1] for entry in codebook.values() if entry.survival]
+    if shared := [flag for flag in flags if flags.count(flag) > 1]:
+        raise OptionError(
+            f"Two outcomes of the codebook share the event column {shared[0]!r}. Keep one, or give "
+            "each a copy of the column."
+        )
     return Named(
         {entry.role: name for name, entry in entries if entry.role},
         {name: entry.survival for name, entry in entries if entry.survival},
         {(name, *e.survival)[-1]: e.event for name, e in entries if e.event is not None},
+        {entry.survival[-1]: entry.competing for entry in codebook.values() if entry.competing},
     )
 
 
 def _with_events(given: Named, matched: Matched) -> Named:
     """A flag such as "status=2" names the event, unless a column has that very name."""
-    outcomes, events = dict(given.survival), {}
+    outcomes, events, competing = dict(given.survival), {}, dict(given.competing)
     for name, (*times, flag) in given.survival.items():
         column, _, level = str(flag).rpartition("=")
         if column and name_key(flag) not in map(name_key, matched):
             outcomes[name], events[column] = (*times, column), level
-    return Named(given.holders, outcomes, events)
+            if flag in competing:
+                competing[column] = competing.pop(flag)
+    return Named(given.holders, outcomes, events, competing)
 
 
 def declared(given: Named, books: Books, matched: Matched, sites: Sites) -> Named:
@@ -109,13 +129,14 @@ def declared(given: Named, books: Books, matched: Matched, sites: Sites) -> Name
         {role: name for layer in layers for role, name in layer.holders.items()},
         dict(by_event.values()) | dict(given.survival),
         {name: level for layer in layers for name, level in layer.events.items()},
+        {name: levels for layer in layers for name, levels in layer.competing.items()},
     )
     private = [name for name, site in sites.items() if site.budget]
     if roles.columns and private:
         raise OptionError(
             f"{sites_named(private, 'has', 'have')} a privacy budget, whose guarantee is for "
-            "one unweighted row. Leave out cluster=, weights=, count= and survival=, and keep "
-            "one row for each person, with the outcome at a fixed time."
+            "one unweighted row. Leave out cluster=, weights=, count=, matched= and survival=, and "
+            "keep one row for each person, with the outcome at a fixed time."
         )
     roles = roles.renamed(lambda name: _study_name(name, matched, sites))
     _check(roles, matched, sites)
@@ -128,13 +149,18 @@ def _study_name(name: Any, matched: Matched, sites: Sites) -> str:
             f"The sites' pinned codebook has no column {name!r}. Ask the stewards to list it with "
             'its role, as in role = "cluster".'
         )
-    return study_name(name, matched, "cluster, weights or survival")
+    return study_name(name, matched, "cluster, weights, matched or survival")
 
 
 def _check(roles: Named, matched: Matched, sites: Sites) -> None:
     for names in (roles.columns, *roles.survival.values()):
         if twice := [name for name in names if names.count(name) > 1]:
             raise OptionError(f"Column {twice[0]!r} is given two roles. Give it one.")
+    if "matched" in roles.holders and (roles.survival or {"cluster", "weights"} & {*roles.holders}):
+        raise OptionError(
+            "matched is for sets of cases and controls, and does not go with cluster, weights or "
+            "survival. For a matched cohort, give the set as the cluster."
+        )
     for name in roles.columns:
         if lacking := [site for site in sites if site not in matched[name]]:
             raise SchemaError(
@@ -179,10 +205,12 @@ def roles_of(roles: Named, columns: Mapping[str, Column], found: list[Caveat]) -
     """Notes which value of each event column was taken for the event."""
     outcomes = []
     for name, (*times, flag) in sorted(roles.survival.items()):
-        level, doubts = event_level(flag, columns.get(flag), roles.events.get(flag))
+        competing = competing_places(columns.get(flag), roles.competing.get(flag, ()))
+        level, doubts = event_level(flag, columns.get(flag), roles.events.get(flag), competing)
         start = columns[times[0]] if len(times) > 1 else None
-        outcomes.append(Survival(name, start, columns[times[-1]], columns[flag], level))
-        text = f"{name!r} is the {outcomes[-1].meaning}. Other rows are censored."
+        outcomes.append(Survival(name, start, columns[times[-1]], columns[flag], level, competing))
+        rivals = f", with {listed(outcomes[-1].competing_levels)} competing" if competing else ""
+        text = f"{name!r} is the {outcomes[-1].meaning}{rivals}. Other rows are censored."
         found += doubts or [catalogue.NOTE.of(name, text)]
     holders = {role: columns[name] for role, name in roles.holders.items()}
     return Roles(survival=tuple(outcomes), **holders)

@@ -53,9 +53,13 @@ class StudyOptions:
         The column of sampling weights. Only their ratios matter.
     count : str, optional
         In a table with a row for each cell, the column with its number of people.
+    matched : str, optional
+        The column whose equal values, within a site, mark a set of cases and their controls.
     survival : dict, optional
         For each time to an event, its name and its columns: (time, event) or (start, stop, event).
         The last may name the level that is the event, as in ("days", "status=2").
+    competing : list
+        The levels of the event's column after which the event can no longer happen, as after death.
     checked : list of str
         Columns that a person has looked at and found right, so that they stop no fit. A site's
         name says the same of its repeated rows.
@@ -77,8 +81,10 @@ class StudyOptions:
     cluster: Any = option(None, "The ID that a patient's or group's rows share.", "COLUMN")
     weights: Any = option(None, "Sampling weights.", "COLUMN")
     count: Any = option(None, "The people in each row of a table of counts.", "COLUMN")
+    matched: Any = option(None, "The ID that a case shares with its matched controls.", "COLUMN")
     survival: Mapping[Any, Sequence[Any]] | None = several(
         None, "A time to an event.", "NAME=[START,]TIME,EVENT[=LEVEL]", _outcomes_in
     )
+    competing: Collection[Any] = several((), "Levels that rule the event out.", "LEVELS")
     checked: Collection[Any] = several((), "These are right as they stand, so do not stop.")
     tolerant: bool = False

@@ -19,6 +19,7 @@ from fedextend.protocol.queries.ranks import (
 from fedextend.protocol.queries.regression import (
     BETWEEN_VARIANCES,
     MOST_INTERVALS,
+    ROUND_TIMES,
     LifeTable,
     ModelMargins,
     ModelQuery,

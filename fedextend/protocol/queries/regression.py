@@ -16,7 +16,12 @@ from fedextend.protocol.schema import ROLES, Schema
 _MOST_TERMS = 1_000
 # That a curve adds to a number.
 _CURVED_TERMS = 2
+# Of a life table at a site with a policy, and at any site.
 MOST_INTERVALS = 20
+_MOST_FINE_INTERVALS = 500
+# From each of these to the next is at least a twentieth of the time since zero.
+_ROUND_DIGITS = [*range(10, 20), *range(20, 40, 2), *range(40, 100, 5)]
+ROUND_TIMES = np.array([float(f"{d}e{power}") for power in range(-30, 28) for d in _ROUND_DIGITS])
 # The variances between sites, of a standardised slope, at which sites weight their own.
 BETWEEN_VARIANCES = np.append(0, 2.0 ** np.arange(-18, 6))
 
@@ -25,7 +30,8 @@ _COMPLETE_MARGINS = part(
     "regression",
     "counts, means and spreads over a regression's complete rows",
     "The complete rows, their people, events and total weight; the count of each level, however "
-    "rare; and whether a column varies.",
+    "rare; and whether a column varies. Of a time to an event, the median event and a late time, "
+    "each to within a tenth.",
     "Models whose complete rows differ by one patient show that patient's values, weight and "
     "event. So do subgroups that together leave out one patient.",
 )
@@ -69,7 +75,7 @@ _SECTIONS = {
         "Scores.arms",
         "regression",
         "each arm's total outcome and person-time",
-        "Each arm's mean or rate, as a regression's first step does.",
+        "Each arm's people, and its mean or rate, as a regression's first step does.",
         _STEP.together,
     ),
     "overlap": part(
@@ -134,8 +140,8 @@ _LIFE_TABLE = part(
     "LifeTable",
     "regression",
     "events and people at risk in each arm, over coarse intervals of time",
-    "Each arm's events and losses in each interval, however few. No interval is under a twentieth "
-    "of the time since zero.",
+    "Each arm's events, competing events and losses in each interval, however few. Under a policy "
+    "there are at most 20 intervals, and none is under a twentieth of the time since zero.",
     "Models whose complete rows differ by one patient show in which interval that one left.",
 )
 
@@ -179,6 +185,8 @@ class OnCompleteRows(Query, frozen=True):
             PAD not in others
             and schema.columns[self.outcome].kind != "unusable"
             and not any(map(schema.is_survival, others))
+            and not (schema.roles.matched and self.rows.imputation)
+            and (schema.levels[self.outcome] == 2 or not schema.roles.matched)
             and self.rows.are_sound(schema, others, *self.fields_of_rows)
         )
 
@@ -188,12 +196,14 @@ class OnCompleteRows(Query, frozen=True):
 
 class ModelMargins(OnCompleteRows, frozen=True):
     """The site's rows; those that count; their people; those with a survival outcome's event; and
-    the imputed rows, which enter by their first imputation.
+    the imputed rows, which enter by their first imputation. Of a survival outcome there follow the
+    people followed, however they are clustered; the rows with an event; and the rows times the
+    places among `ROUND_TIMES` of the median event and of a late time.
 
-    Then for each column, over the complete rows: 1 if it varies, and the rows and the people at
-    each level. A number, or a survival outcome's time, has instead three wide numbers: the rows
-    times the site's mean, times its square, and times the variance. With weights, last comes their
-    sum, as a wide number.
+    Then for each column, over the complete rows: 1 if it varies, and within a matched set if there
+    are any; and the rows and the people at each level. A number, or a survival outcome's time, has
+    instead three wide numbers: the rows times the site's mean, times its square, and times the
+    variance. With weights, last comes their sum, as a wide number.
     """
 
     parts = (_COMPLETE_MARGINS,)
@@ -205,8 +215,12 @@ class ModelMargins(OnCompleteRows, frozen=True):
     def column_sizes(self, schema: Schema) -> list[int]:
         return [1 + (2 * k or 3 * WIDE_LIMBS) for k in schema.levels[self.columns[0]].tolist()]
 
+    def head_size(self, schema: Schema) -> int:
+        return 9 if schema.is_survival(self.outcome) else 5
+
     def size(self, schema: Schema, n_sites: int) -> float:
-        return 5 + sum(self.column_sizes(schema)) + WIDE_LIMBS * schema.is_weighted
+        of_columns = sum(self.column_sizes(schema))
+        return self.head_size(schema) + of_columns + WIDE_LIMBS * schema.is_weighted
 
 
 class ModelQuery(OnCompleteRows, frozen=True, kw_only=True):
@@ -216,7 +230,7 @@ class ModelQuery(OnCompleteRows, frozen=True, kw_only=True):
     if there are no site intercepts, and the spacing of the `thresholds`.
     """
 
-    family: Literal["linear", "logistic", "poisson", "ordinal", "cox"]
+    family: Literal["linear", "logistic", "poisson", "ordinal", "cox", "conditional"]
     site_intercepts: bool
     outcome_centre: Finite
     outcome_scale: Positive
@@ -279,6 +293,10 @@ class ModelQuery(OnCompleteRows, frozen=True, kw_only=True):
         levels, time = schema.columns[self.outcome].levels, self.person_time
         if (self.family == "ordinal") != bool(self.thresholds):
             return False
+        if self.family == "conditional" or schema.roles.matched:
+            is_plain = time is None and not (self.pair or self.rows.propensity)
+            is_matched = self.family == "conditional" and bool(schema.roles.matched)
+            return is_matched and is_plain and self.site_intercepts
         if time is not None and (self.family != "poisson" or time not in self.columns):
             return False
         if schema.is_survival(self.outcome):
@@ -305,9 +323,9 @@ class Scores(ModelQuery, frozen=True, kw_only=True):
     - interaction: the degrees of freedom of exposure × site, then the step and the part of it
       that the site's own exposure explains.
     - leverages: for each slope, three sums over the clusters that tell how few they are.
-    - arms: for each level of the exposure, three wide numbers: its rows' weight or person-time,
-      their total outcome, and the total that the model expects of all rows, had they that level.
-      Under propensity weights, that last total is over the target's rows.
+    - arms: for each level of the exposure, five wide numbers: its rows' weight or person-time;
+      their total outcome; the total that the model expects of all rows, or under propensity weights
+      of the target's, had they that level; its people; and its clusters.
     - overlap: of a pair, about how many rows are scarce in either level.
     - balance: the weight of the target's rows. Then for each level of the exposure, the totals of 1
       and of each term; the totals of their squares; and their totals under the propensity weights.
@@ -373,7 +391,7 @@ class Scores(ModelQuery, frozen=True, kw_only=True):
             "slopes": self.exposed if self.products and self.exposure_is_curved else 0,
             "interaction": 1 + 2 * triangle(width + 1) if self.interaction else 0,
             "leverages": 0 if self.leverages is None else 3 * self.n_slopes,
-            "arms": 3 * WIDE_LIMBS * self.n_arms if self.arms else 0,
+            "arms": 5 * WIDE_LIMBS * self.n_arms if self.arms else 0,
             "overlap": 1 if self.pair and not self.added else 0,
             "balance": 1 + 3 * self.n_arms * (1 + len(self.rows.terms)) if self.balance else 0,
             "between_sites": 1 + 3 * len(BETWEEN_VARIANCES) if self.between_sites else 0,
@@ -424,30 +442,22 @@ class OwnEffects(ModelQuery, frozen=True):
 
 
 class LifeTable(ModelQuery, frozen=True, kw_only=True):
-    """The site's people; then for each arm and each interval of time from zero, four numbers.
+    """The site's rows, and for each arm two sums whose ratio is its design effect. Then two tables,
+    each as [arm, 3, interval of time from zero].
 
-    They are the people with an event, and those followed to its end; then in fixed point the
-    weight of the events, and that at risk. A row counts as at risk for the share of the interval
-    in which it was followed, and from an event to the interval's end. A site that is too small for
-    so many cells sends zeros.
+    The first counts the rows with an event, those with a competing one, and those followed to the
+    interval's end. The second has the weight of the first two and of those at risk, in fixed point.
+    A site that is too small for so many intervals sends zeros.
     """
 
-    # The intervals' width is 1, 2 or 5 times a power of ten, so no edge can be moved by a hair.
-    digit: Literal[1, 2, 5]
-    power: Annotated[int, Meta(ge=-30, le=30)]
-    intervals: Annotated[int, Meta(ge=1, le=MOST_INTERVALS)]
+    ends: Annotated[tuple[Positive, ...], Meta(min_length=1, max_length=_MOST_FINE_INTERVALS)]
     weightings = 1
     parts = (_LIFE_TABLE,)
     fields_of_rows = OnCompleteRows.fields_of_rows
 
-    @property
-    def edges(self) -> Reals:
-        steps = range(self.intervals + 1)
-        return np.array([float(f"{step * self.digit}e{self.power}") for step in steps])
-
     def item_size(self, n_sites: int) -> int:
-        return 1 + 4 * self.n_arms * self.intervals
+        return 1 + self.n_arms * (2 + 6 * len(self.ends))
 
     def is_sound(self, schema: Schema, n_sites: int) -> bool:
-        survives = schema.is_survival(self.outcome)
-        return super().is_sound(schema, n_sites) and survives and self.n_arms > 0
+        is_timed = schema.is_survival(self.outcome) and all(np.diff(self.ends) > 0)
+        return super().is_sound(schema, n_sites) and is_timed and self.n_arms > 0

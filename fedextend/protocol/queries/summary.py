@@ -115,7 +115,9 @@ class Products(Query, frozen=True):
 
     @property
     def honours(self) -> frozenset[Role]:
-        return frozenset() if self.noise else frozenset(["survival"]) if self.compared else ROLES
+        if self.noise:
+            return frozenset()
+        return frozenset(["survival"]) if self.compared else ROLES - {"matched"}
 
     @property
     def weightings(self) -> int:

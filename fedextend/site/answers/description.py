@@ -47,6 +47,7 @@ def describe(
         study=keyring.masker.study_digest if keyring else b"",
         max_table_columns=policy.widest_table("counts", "Counts"),
         subsets=tuple(map(tuple, policy.subsets or ())),
+        is_open=policy.is_open,
     )
     if policy.codebook:
         return msgspec.structs.replace(

@@ -20,6 +20,7 @@ from fedextend.site.gate.model_rules import (
 )
 from fedextend.site.gate.rounding import coarse, model_sums, model_total, model_triangle, rough_sums
 from fedextend.site.gate.seat import Seat
+from fedextend.site.gate.time_rules import coarse_intervals
 from fedextend.site.table.sample import Sample
 from fedextend.stats import covariance
 from fedextend.stats.families import Cox
@@ -34,9 +35,18 @@ def model_margins(sample: Sample, query: queries.ModelMargins, seat: Seat) -> In
     rows = complete.rows
     events = sample.size(complete.flagging(complete.follow_up.event)) if complete.follow_up else 0
     found = [complete.eligible, rows, sample.size(complete.kept), events, len(complete.doubts)]
+    if complete.follow_up:
+        follow_up = complete.follow_up.among(slice(rows))
+        people, _ = complete.people_and_clusters(np.full(rows, True))
+        landmarks = follow_up.landmarks(max(seat.policy.min_cell, 3))
+        found += [people, int(follow_up.event.sum()), *(rows * place for place in landmarks)]
+    # What is constant within matched sets is matched on, and needs no term.
+    sets = np.zeros(rows) if sample.matched_sets is None else sample.matched_sets[complete.kept]
+    _, starts, places = np.unique(sets, return_index=True, return_inverse=True)
+    firsts = starts[places]
     for column, of_copies in complete.values.items():
         values = of_copies[:rows]
-        found.append(int(values.min() < values.max()))
+        found.append(int((values != values[firsts]).any()))
         levels = sample.schema.levels[column]
         if levels:
             found += np.bincount(values.astype(int), minlength=levels).tolist()
@@ -120,15 +130,24 @@ def own_effects(sample: Sample, query: queries.OwnEffects, seat: Seat) -> Intege
     return slots
 
 
-@answers(queries.LifeTable, "regression", *ON_MODELS, wide_curves)
+@answers(queries.LifeTable, "regression", *ON_MODELS, wide_curves, coarse_intervals)
 def life_table(sample: Sample, query: queries.LifeTable, seat: Seat) -> Integers:
-    if not model_rules.has_rows_for(sample, query, seat, query.n_arms * query.intervals):
+    if not model_rules.has_rows_for(sample, query, seat, query.n_arms * len(query.ends)):
         return np.zeros(query.item_size(1), np.int64)
-    model = model_rows(sample, query, seat.policy.fewest_rows)
-    complete, weights = model.complete, model.rows.weights
-    found, unit = [sample.size(complete.kept)], weights.mean()
-    for ends, stays, shares in regression.life_table(model, query):
-        found += [sample.size(complete.flagging(flags)) for flags in (ends, stays)]
-        found.append(int(model_sums(weights @ ends, unit)))
-        found.append(int(coarse(weights @ shares, seat, _AT_RISK_STEP * unit)))
-    return np.array(found)
+    complete, ends = complete_rows(sample, query, seat.policy.fewest_rows), np.array(query.ends)
+    assert complete.follow_up
+    weights, arms = complete.weights / query.rows.weight_unit, complete.arms(query)
+    # An imputed row is counted once, in the arm of its first copy.
+    once, unit = (np.arange(len(weights)) < complete.rows) * 1.0, weights.mean()
+    scatters, counts, tables = [], [], []
+    for in_arm in arms == np.arange(query.n_arms)[:, None]:
+        follow_up = complete.follow_up.among(in_arm)
+        clusters = None if complete.clusters is None else complete.clusters[in_arm]
+        scatter = follow_up.scatter(weights[in_arm], clusters)
+        scatters.append(coarse(scatter, seat, _AT_RISK_STEP * unit))
+        counts += [*follow_up.events_by(ends, once[in_arm]), follow_up.at_risk(ends, once[in_arm])]
+        tables += list(model_sums(follow_up.events_by(ends, weights[in_arm]), unit))
+        at_risk = follow_up.mean_at_risk(ends, weights[in_arm])
+        tables.append(coarse(at_risk, seat, _AT_RISK_STEP * unit))
+    counted = [np.rint(line).astype(np.int64) for line in counts]
+    return np.concatenate([[complete.rows], *scatters, *counted, *tables])

@@ -8,18 +8,17 @@ from fedextend.arrays import Flags, Integers, Reals
 from fedextend.errors import SchemaError
 from fedextend.protocol import codec, queries
 from fedextend.site.compute import propensity
+from fedextend.site.compute.follow_up import FollowUp
 from fedextend.site.compute.imputation import COPIES, draws_of
 from fedextend.site.compute.terms import standardised, terms_of
+from fedextend.site.table.people import count_people
 from fedextend.site.table.sample import Sample, columns_of
 from fedextend.stats.covariance import score_products
 from fedextend.stats.families import FAMILIES, Family, Logistic, Observations
 from fedextend.stats.risk_sets import RiskSets
 
-
-class FollowUp(NamedTuple):
-    start: Reals | None
-    stop: Reals
-    event: Flags
+# The exact likelihood of a set takes work that grows with the square of its rows.
+_LARGEST_SET = 1_000
 
 
 class Complete(NamedTuple):
@@ -40,6 +39,8 @@ class Complete(NamedTuple):
     copies: Integers
     # For each imputed row, the largest doubt about the model of a column that it lacks.
     doubts: Reals
+    # Whether the study has clusters. Otherwise they only hold each imputed row's copies.
+    is_clustered: bool
 
     @property
     def rows(self) -> int:
@@ -50,6 +51,13 @@ class Complete(NamedTuple):
         flags = self.kept.copy()
         flags[flags] = chosen[: self.rows]
         return flags
+
+    def people_and_clusters(self, chosen: Flags) -> tuple[int, int]:
+        """Among some of the rows, by their first copies."""
+        first, chosen = slice(self.rows), chosen[: self.rows]
+        clusters = self.clusters[first] if self.clusters is not None and self.is_clustered else None
+        people = self.follow_up.among(first).people(clusters, chosen) if self.follow_up else None
+        return people or int(chosen.sum()), count_people(clusters, chosen)
 
     def z_of(self, term: queries.Term) -> Reals:
         """The number behind a term, about the study's mean."""
@@ -123,6 +131,8 @@ def _completed(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Co
             doubts[lacking] = np.maximum(doubts, draws[column].doubts)[lacking]
         else:
             kept &= ~lacking
+    if sample.matched_sets is not None:
+        kept = _in_telling_sets(sample, kept, values[query.outcome])
     first = np.flatnonzero(kept)
     imputed = np.flatnonzero(np.isfinite(doubts[first]))
     sources = np.append(first, np.tile(first[imputed], COPIES - 1))
@@ -134,7 +144,9 @@ def _completed(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Co
         start, stop, event = sample.follow_up(query.outcome)
         values[query.outcome] = stop
         entry = None if start is None else start[sources]
-        follow_up = FollowUp(entry, stop[sources], event[sources] > 0)
+        outcome = sample.schema.outcomes[query.outcome]
+        competing = np.isin(sample.levels_in(outcome.event), outcome.competing)
+        follow_up = FollowUp(entry, stop[sources], event[sources] > 0, competing[sources])
     values = {column: values[column][sources] for column in values}
     for column in values.keys() & draws.keys():
         values[column][copies] = draws[column].values[:, first[imputed]]
@@ -153,7 +165,21 @@ def _completed(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Co
         follow_up,
         copies,
         doubts[first[imputed]],
+        sample.clusters is not None,
     )
+
+
+def _in_telling_sets(sample: Sample, kept: Flags, is_case: Reals) -> Flags:
+    """Only a set with both a case and a control enters the model, and so counts for the rules."""
+    sets = sample.matched_sets
+    assert sets is not None
+    cases, controls = (np.bincount(sets, kept & (is_case == code)) for code in (1, 0))
+    if (cases + controls).max() > _LARGEST_SET:
+        raise SchemaError(
+            f"column {sample.schema.roles.by_name()['matched']!r} has a set of over "
+            f"{_LARGEST_SET:,} rows. Sets so large need no matching: adjust for the column instead."
+        )
+    return kept & (cases * controls > 0)[sets]
 
 
 def model_rows(sample: Sample, query: queries.ModelQuery, fewest: int) -> ModelRows:
@@ -196,11 +222,14 @@ def _read(sample: Sample, query: queries.ModelQuery, fewest: int) -> ModelRows:
     time = _person_time(sample, query, complete)
     offset = 0.0 if query.person_time is None else np.log(time / query.time_unit)
     risk_sets = (
-        RiskSets(*complete.follow_up) if complete.follow_up and family.has_baseline else None
+        RiskSets(*complete.follow_up[:3]) if complete.follow_up and family.has_baseline else None
     )
     weights = complete.weights / query.rows.weight_unit
     rows = Observations(x, y, weights, query.site_intercepts, offset, risk_sets)
     clusters = np.zeros(len(y), np.int64) if query.one_cluster else complete.clusters
+    if sample.matched_sets is not None:
+        clusters = np.unique(sample.matched_sets[complete.kept], return_inverse=True)[1]
+        rows = rows._replace(matched_sets=clusters)
     codes, population = complete.values[terms[0].column], weights
     if query.pair:
         family, rows = Logistic, propensity.of_pair(rows, query, codes, *query.pair[:2])
@@ -222,7 +251,11 @@ def _outcome(sample: Sample, query: queries.ModelQuery, complete: Complete) -> R
         return complete.follow_up.event.astype(float)
     if family.has_thresholds:
         return np.searchsorted(query.thresholds, codes, "right").astype(float)
-    y = codes if family.gives_risks else _numbers(sample, complete, query.outcome)
+    y = (
+        codes
+        if family.gives_risks or family.is_matched
+        else _numbers(sample, complete, query.outcome)
+    )
     if family.is_count and y.min() < 0:
         raise SchemaError(
             f"column {sample.schema.names[query.outcome]!r} has negative values, so it is no "
@@ -234,7 +267,7 @@ def _outcome(sample: Sample, query: queries.ModelQuery, complete: Complete) -> R
 def _person_time(sample: Sample, query: queries.ModelQuery, complete: Complete) -> Reals:
     column, time = query.person_time, np.ones(len(complete.weights))
     if complete.follow_up:
-        start, stop, _ = complete.follow_up
+        start, stop, *_ = complete.follow_up
         time = stop if start is None else stop - start
     elif column is not None:
         time = _numbers(sample, complete, column)

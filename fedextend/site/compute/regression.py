@@ -1,6 +1,5 @@
 """A site's part of a regression: the sums over its rows, at its own intercept."""
 
-import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -71,6 +70,7 @@ def arms(model: ModelRows, fit: Family, query: queries.Scores) -> Iterator[Reals
         yield (weights * model.person_time)[in_arm]
         yield (weights * (model.origin + unit * fit.observed()))[in_arm]
         yield model.population * (model.origin + unit * fit.expected(predictor))
+        yield from map(np.ones, model.complete.people_and_clusters(in_arm))
 
 
 def balance(model: ModelRows, query: queries.Scores) -> Iterator[Reals]:
@@ -119,30 +119,11 @@ def interaction(model: ModelRows, fit: Family, exposed: int) -> tuple[int, Reals
     return int(varies.sum()), whole, root.T @ root
 
 
-def life_table(model: ModelRows, query: queries.LifeTable) -> Iterator[tuple[Flags, Flags, Reals]]:
-    """For each arm and interval: the rows with an event, those followed to its end, and each
-    row's share of it at risk.
-    """
-    assert model.complete.follow_up
-    (start, stop, event), edges = model.complete.follow_up, query.edges
-    entry, of_row = -np.inf if start is None else start, model.complete.arms(query)
-    for arm in range(query.n_arms):
-        in_arm = of_row == arm
-        for low, high in itertools.pairwise(edges):
-            ends = in_arm & event & (stop <= high) & ((stop > low) | (not low))
-            followed = np.where(ends, high, np.minimum(stop, high)) - np.maximum(entry, low)
-            yield (
-                ends,
-                in_arm & (entry < high) & (stop >= high),
-                in_arm * followed.clip(0) / (high - low),
-            )
-
-
 def own_contrasts(model: ModelRows, query: queries.ModelQuery) -> tuple[int, Reals]:
     """The degrees of freedom and the contrasts of the site's own fit; zeros where it has none."""
     exposed, family, spacing = query.exposed, model.family, np.zeros(0)
     found, rows = np.zeros((exposed, 3, 2)), model.complete.rows
-    people = rows if model.clusters is None else int(model.clusters.max()) + 1
+    people = rows if model.clusters is None or family.is_matched else int(model.clusters.max()) + 1
     if family.has_thresholds:
         _, grades, counts = np.unique(model.rows.y, return_inverse=True, return_counts=True)
         model = model._replace(rows=model.rows._replace(y=grades.astype(float)))
@@ -165,7 +146,7 @@ def own_contrasts(model: ModelRows, query: queries.ModelQuery) -> tuple[int, Rea
     step, slopes = fit.step(), exposure_slopes(model, query)
     meat, risks = sandwich(model, fit, jumps[: len(shown)], slopes)
     rows_are_alike = people == rows and not np.ptp(weights)
-    if family.has_baseline and rows_are_alike:
+    if (family.has_baseline or family.is_matched) and rows_are_alike:
         meat = step.information * weights[0]
     compared = np.eye(len(shown)) if query.n_arms else np.average(slopes, 0, weights)[None]
     figures = covariance.contrasts(

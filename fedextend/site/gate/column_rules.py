@@ -155,7 +155,11 @@ def inspect(sample: Sample, policy: Policy) -> wire.Inspection:
     for column in decoding.columns_to_read(sample.schema):
         # A cell that cannot be read stops only the fits that use its column.
         with contextlib.suppress(SchemaError):
-            if hints.holds_numbers(column) and column not in (roles.cluster, roles.count):
+            if hints.holds_numbers(column) and column not in (
+                roles.cluster,
+                roles.count,
+                roles.matched,
+            ):
                 numbers = sample.numbers_in(column)
                 if sample.size(np.isfinite(numbers)) >= max(policy.fewest_rows, 2):
                     found[column.name] = _hints(sample, column, numbers, policy)

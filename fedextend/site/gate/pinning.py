@@ -22,6 +22,7 @@ from fedextend.site.table.reading.loading import load
 
 # A site does not serve unasked if the codebook changes more of a column's values than this.
 MOST_MISFITS = 0.03
+_IDS = ("cluster", "matched")
 
 
 class Misfits(NamedTuple):
@@ -80,7 +81,7 @@ def pinned_table(source: TableSource, policy: Policy) -> tuple[pd.DataFrame, Unf
             f"it lacks column {listed(lacking)} of the pinned codebook. Rename or add it, or list "
             "the columns that the site has under 'columns' in its policy."
         )
-    ids = {name: _ids(raw.column(name)) for name, e in entries.items() if e.role == "cluster"}
+    ids = {name: _ids(raw.column(name)) for name, e in entries.items() if e.role in _IDS}
     columns = [pinned_column(name, entry) for name, entry in entries.items() if name not in ids]
     held = [raw.column(column.name) for column in columns]
     if loaded.written:
@@ -120,10 +121,11 @@ def pinned_reading(schema: Schema, codebook: Mapping[str, Entry]) -> Schema:
                 f"{entry.role}=.",
                 "codebook",
             )
-    if roles.count and "count" not in (entry.role for entry in codebook.values()):
-        raise PolicyError(
-            'its codebook gives no column role = "count". Ask its steward.', "codebook"
-        )
+    for role in ("count", "matched"):
+        if role in roles.holders and role not in (entry.role for entry in codebook.values()):
+            raise PolicyError(
+                f'its codebook gives no column role = "{role}". Ask its steward.', "codebook"
+            )
     return Schema(tuple(map(as_pinned, schema.columns)), roles.with_each(as_pinned))
 
 

@@ -51,7 +51,9 @@ class Sample:
         self._fewest_named, self._locates_faults = fewest_named, locates_faults
         self.schema, self._pinned = schema, pinned
         for index, outcome in schema.outcomes.items():
-            if schema.levels[index] or not 0 <= outcome.event_level < len(outcome.event.levels):
+            places = {outcome.event_level, *outcome.competing}
+            is_listed = places <= set(range(len(outcome.event.levels)))
+            if schema.levels[index] or not is_listed or outcome.event_level in outcome.competing:
                 raise SiteError("the schema is malformed.")
         read = decoding.columns_to_read(schema)
         self._raw = {
@@ -98,6 +100,12 @@ class Sample:
         if self._everyone is None:
             return None
         return np.unique(self._everyone[self._chosen], return_inverse=True)[1]
+
+    @cached_property
+    def matched_sets(self) -> Integers | None:
+        """For each row, the number of its set."""
+        sets = self._read_clusters(self.schema.roles.matched, "matched set")
+        return None if sets is None else sets[self._chosen]
 
     def _read_counts(self, column: Column | None) -> Integers | int:
         """For how many people each row stands."""
@@ -258,13 +266,13 @@ class Sample:
     def finite_values(self, index: int) -> Reals:
         return self.values(index) if self.is_categorical(index) else self.finite_numbers(index)
 
-    def _read_clusters(self, column: Column | None) -> Integers | None:
+    def _read_clusters(self, column: Column | None, group: str = "cluster") -> Integers | None:
         if column is None:
             return None
         raw = self._raw[column.name]
         lacking = raw.by_row(decoding.marked_missing(raw, column), True)
         remedy = "Fill it in. A row that stands alone needs an ID of its own."
-        self._refuse_rows(column, lacking, "does not say to which cluster a row belongs", remedy)
+        self._refuse_rows(column, lacking, f"does not say to which {group} a row belongs", remedy)
         return people.clusters_of(raw)
 
     def _timed(self, outcome: Survival) -> tuple[Reals | None, Reals, Reals]:
