@@ -47,7 +47,7 @@ def _fine_grid(middle: float, late: float) -> Reals:
 def _coarse_grid(middle: float, late: float, intervals: int) -> Reals:
     """Half of its intervals until a late time lie before the median event. A fifth come later."""
     later = intervals // 5
-    bend = min(np.log2(late / middle), 3) or 0.1
+    bend = min(np.log2(late / middle), intervals, 3) or 0.1
     shares = np.linspace(0, 1, intervals - later + 1)[1:] ** bend
     times = late * np.append(shares, 1.25 ** np.arange(1, later + 1))
     return np.unique(ROUND_TIMES[np.searchsorted(ROUND_TIMES[1:], times, "right")])

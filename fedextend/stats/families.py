@@ -412,7 +412,7 @@ class Conditional(Family):
         assert sets is not None
         found = matched_sets.conditional(sets, y, self.rows.x, self.predictor)
         self.weights, self._information = found.chances, found.information
-        self.deviance = -2 * (y @ self.predictor - found.log_total)
+        self.deviance = -2 * (float(y @ self.predictor) - found.log_total)
 
     @cached_property
     def x(self) -> Reals:

@@ -68,7 +68,7 @@ def test_a_site_too_small_for_the_grid_stays_out_of_the_curves():
     effect = effect_of(fx.federate(sites, **SURVIVAL, **STRICT))
     assert (effect.n, kinds(effect)) == (924, {"partial_curves"})
     assert "910 of the 924" in str(effect)
-    assert "unadjusted, at the larger sites only" in str(effect)
+    assert "unadjusted risk, at the larger sites only" in str(effect)
 
 
 def classes_of_twelve(arms, seed):
@@ -86,7 +86,7 @@ def test_a_site_s_own_interval_is_the_t_test_on_its_classes():
     shown = effect.per_site.set_index("site")
     assert list(shown.index) == ["even", "other"]
     assert (shown.low["even"], shown.high["even"]) == pytest.approx(expected, rel=1e-4)
-    assert "(the reference, 15 clusters)" in str(effect)
+    assert "(the reference, n = 180 in 15 clusters)" in str(effect)
 
 
 def test_a_level_with_one_class_at_a_site_has_no_estimate_there():

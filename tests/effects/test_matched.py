@@ -46,7 +46,7 @@ def test_it_is_the_exact_conditional_likelihood(policy, tmp_path):
 def test_what_cannot_allow_for_the_sets_says_so():
     rows = sets_of_many_shapes()
     with pytest.raises(fx.SchemaError, match="--matched"):
-        fx.regress(fx.federate(rows, site_column="site"), "case", "x")
+        fx.regress(fx.federate(rows, site_column="site", exclude="set"), "case", "x")
     fed = fx.federate(rows, site_column="site", matched="set")
     with pytest.raises(fx.OptionError, match="cannot allow for matched sets"):
         fx.discover(fed, show_progress=False)

@@ -20,9 +20,9 @@ def test_derivatives_equal_numerical_ones(family, own_intercept, seed):
         y, at = np.arange(40) % 4.0, rng.normal(0, 0.3, 5)
     stop = rng.integers(3, 9, 40) * 1.0
     risk_sets = RiskSets(stop - rng.integers(1, 9, 40), stop, y > 0)
-    rows = Observations(
-        x, y, rng.uniform(0.5, 2, 40), own_intercept, rng.normal(size=40), risk_sets
-    )
+    weights, offset = rng.uniform(0.5, 2, 40), rng.normal(size=40)
+    sets = np.repeat(np.arange(8), [2, 2, 3, 3, 4, 5, 9, 12])
+    rows = Observations(x, y, weights, own_intercept, offset, risk_sets, sets)
 
     def fit(coefficients):
         return family(rows, coefficients)

@@ -51,15 +51,17 @@ def undeclared(
         for n, profiles in everything.items()
         if n not in {c.name for c in roles.columns}
     }
+    has_cases = any(_CASE.fullmatch("".join(words_of(name))) for name in free)
     if not roles.cluster:
         nested = [name for name, held in labels.items() if name in free and _is_nested(held)]
         for name in dict.fromkeys([*flagged(free, sites, "repeating_ids"), *nested]):
             text = (
                 f"Column {name!r} looks like an ID that repeats, as with a patient's visits or the "
                 "members of a class. Rows are taken as independent, so expect false edges and "
-                f"intervals that are too narrow. Declare it with cluster={name!r} (--cluster). "
-                "If it marks a case and its matched controls, declare it as matched (--matched)."
+                f"intervals that are too narrow. Declare it with cluster={name!r} (--cluster)."
             )
+            if has_cases:
+                text += " If it marks a case and its controls, declare it as matched (--matched)."
             yield catalogue.UNDECLARED_CLUSTER.of(name, text, role="cluster")
         at = [site for site in sorted(sites) if sites[site].withholds_repeating_id]
         # The analyst cannot see that column, so any name that is none of the study's will do.
@@ -72,7 +74,6 @@ def undeclared(
             )
             yield catalogue.UNDECLARED_CLUSTER(text, sites=at)
     named_sets = [name for name in free if _MATCHED.fullmatch("".join(words_of(name)))]
-    has_cases = any(_CASE.fullmatch("".join(words_of(name))) for name in free)
     for name in named_sets if has_cases and not (roles.matched or roles.cluster) else ():
         text = (
             f"Column {name!r} looks like sets of cases and their matched controls. Taken as "

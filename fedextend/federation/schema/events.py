@@ -68,7 +68,8 @@ def event_level(
     text = f"Column {name!r} does not say plainly who had the event: its values are {values}."
     if len(keys) - len(competing) > 2:
         text += (
-            " Name the event, and the levels after which it can no longer happen, such as death: "
+            " To count a competing event as censored would overstate the risk. Name the event, and "
+            "the levels after which it can no longer happen, such as death: "
             f"--survival NAME=TIME,{name}=LEVEL --competing LEVELS, or event and competing in a "
             "codebook. One level may be left, for the end of follow-up. Levels that mean the same "
             "can be joined with aliases."

@@ -96,7 +96,7 @@ class FollowUp(NamedTuple):
         groups = len(weights) if clusters is None else len(np.unique(clusters))
         if groups < 2:
             return np.zeros(2)
-        residuals = martingale.residuals(self.start, self.stop, self.event * 1.0, weights)
+        residuals = martingale.residuals(self.start, self.stop, self.event.astype(float), weights)
         totals = by_cluster(weights * residuals, clusters)
         return np.array([totals @ totals * groups / (groups - 1), weights @ self.event])
 
