@@ -66,7 +66,9 @@ def print_report(federation: Federation) -> bool:
     if severities & {"error", "blocks", "stop"}:
         click.echo("\nNot ready for a search.")
         return False
-    if severities & {"caution", "hint"}:
+    if federation.schema.roles.matched:
+        click.echo("\nReady for an effect. No search for a graph can allow for matched sets.")
+    elif severities & {"caution", "hint"}:
         click.echo("\nA search can run, but the points above may spoil it. Look at them first.")
     elif "warning" in severities:
         click.echo("\nReady for a search, if you agree with how the files were read above.")

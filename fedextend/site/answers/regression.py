@@ -139,15 +139,15 @@ def life_table(sample: Sample, query: queries.LifeTable, seat: Seat) -> Integers
     weights, arms = complete.weights / query.rows.weight_unit, complete.arms(query)
     # An imputed row is counted once, in the arm of its first copy.
     once, unit = (np.arange(len(weights)) < complete.rows) * 1.0, weights.mean()
-    scatters, counts, tables = [], [], []
-    for in_arm in arms == np.arange(query.n_arms)[:, None]:
-        follow_up = complete.follow_up.among(in_arm)
+    scatters = np.zeros((query.n_arms, 2), np.int64)
+    counts, tables = np.zeros((2, query.n_arms, 3, len(ends)), np.int64)
+    for arm in np.unique(arms):
+        in_arm, step = arms == arm, _AT_RISK_STEP * unit
+        follow_up, of_rows = complete.follow_up.among(in_arm), weights[in_arm]
         clusters = None if complete.clusters is None else complete.clusters[in_arm]
-        scatter = follow_up.scatter(weights[in_arm], clusters)
-        scatters.append(coarse(scatter, seat, _AT_RISK_STEP * unit))
-        counts += [*follow_up.events_by(ends, once[in_arm]), follow_up.at_risk(ends, once[in_arm])]
-        tables += list(model_sums(follow_up.events_by(ends, weights[in_arm]), unit))
-        at_risk = follow_up.mean_at_risk(ends, weights[in_arm])
-        tables.append(coarse(at_risk, seat, _AT_RISK_STEP * unit))
-    counted = [np.rint(line).astype(np.int64) for line in counts]
-    return np.concatenate([[complete.rows], *scatters, *counted, *tables])
+        scatters[arm] = coarse(follow_up.scatter(of_rows, clusters), seat, step)
+        counts[arm, :2] = follow_up.events_by(ends, once[in_arm])
+        counts[arm, 2] = follow_up.at_risk(ends, once[in_arm])
+        tables[arm, :2] = model_sums(follow_up.events_by(ends, of_rows), unit)
+        tables[arm, 2] = coarse(follow_up.effective_at_risk(ends, of_rows), seat, step)
+    return np.concatenate([[complete.rows], scatters, counts, tables], axis=None)

@@ -1,5 +1,6 @@
 """What a site counts of a time to an event: its people, and the life table of an arm."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -67,27 +68,43 @@ class FollowUp(NamedTuple):
         interval, kinds = np.searchsorted(ends, self.stop), (self.event, self.competing)
         return np.array([np.bincount(interval, weights * k, len(ends) + 1)[:-1] for k in kinds])
 
-    def mean_at_risk(self, ends: Reals, weights: Reals) -> Reals:
-        """In each of those intervals.
+    def effective_at_risk(self, ends: Reals, weights: Reals) -> Reals:
+        """In each of those intervals: what its events are divided by, to give the chance of one.
 
-        Whoever has an event counts as at risk until the interval ends, so that events over people
-        at risk is the chance of one. People at risk are averaged over the interval. With late
-        entry they may change greatly within it, so they are averaged over its events instead, and
-        that first average, over the time in which anyone was at risk, counts as one more event.
+        Let n(t) be the people at risk, had the interval's events removed nobody. Kaplan and Meier's
+        chance is Σ 1 / n(t) over the events, so this is the harmonic mean of n at them. A site may
+        have few events, so the mean of n while anyone is at risk counts as one more.
         """
-        has_ended, slots = self.event | self.competing, len(ends) + 1
-        interval = np.searchsorted(ends, self.stop)
-        held = self._replace(stop=np.where(has_ended, np.append(ends, np.inf)[interval], self.stop))
-        widths = np.diff(ends, prepend=0)[:, None]
-        across = held.at_risk(ends[:, None] - widths * _PLACES, weights)
-        at_risk = across.mean(axis=1)
-        if self.start is not None:
-            is_watched = across > 1e-9 * weights.sum()
-            at_risk /= np.maximum(is_watched.mean(axis=1), _PLACES[0])
-            at_events = held.at_risk(self.stop, weights) * has_ended
-            at_risk += np.bincount(interval, at_events, slots)[:-1]
-            at_risk /= 1 + np.bincount(interval, has_ended, slots)[:-1]
-        return at_risk
+        has_ended, unit = self.event | self.competing, weights.mean()
+        times, of_events = self.stop[has_ended], weights[has_ended]
+        interval, staying = np.searchsorted(ends, times), self._staying(weights)
+        # Whoever had an event would have been lost at the same rate as the others.
+        inflated = of_events / staying(times)
+        by_interval = np.bincount(interval, inflated, len(ends) + 1)
+        earlier = np.cumsum(by_interval) - by_interval
+
+        def n_at(when: Reals) -> Reals:
+            ended = _before(times, when, inflated) - earlier[np.searchsorted(ends, when)]
+            return self.at_risk(when, weights) + staying(when) * ended
+
+        across = n_at(ends[:, None] - np.diff(ends, prepend=0)[:, None] * _PLACES)
+        is_watched = across > 1e-6 * unit
+        usual = np.maximum(across.sum(axis=1) / np.maximum(is_watched.sum(axis=1), 1), 1e-9 * unit)
+        events, chances = (
+            np.bincount(interval, parts, len(ends) + 1)[:-1]
+            for parts in (of_events, of_events / n_at(times))
+        )
+        return (events + unit) / (chances + unit / np.where(events, usual.clip(unit), usual))
+
+    def _staying(self, weights: Reals) -> Callable[[Reals], Reals]:
+        """The chance of not being lost before a time. A row that another continues is not lost."""
+        times, place = np.unique(self.stop, return_inverse=True)
+        ended = np.bincount(place, weights * (self.event | self.competing))
+        left = self.at_risk(times, weights) - ended
+        lost = (left - self.at_risk(np.nextafter(times, np.inf), weights)).clip(0)
+        # One more row at risk keeps the chance above zero.
+        chances = np.append(1, np.cumprod(1 - lost / (left + weights.mean()))).clip(1e-200)
+        return lambda when: chances[np.searchsorted(times, when)]
 
     def scatter(self, weights: Reals, clusters: Integers | None) -> Reals:
         """The squared martingale residuals of the clusters, and the events that they would add up
