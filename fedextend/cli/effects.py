@@ -50,7 +50,10 @@ def _print_sites(found: "fx.Effect", is_saved: bool) -> None:
         )
         return
     for at in by_site:
-        figures = f"{found.measure}, {at.contrast.comparison}, is {at.contrast.main}"
+        # Sites are compared by their odds ratios, where there are any.
+        contrast = at.contrast
+        measure = "odds ratio" if contrast.odds_ratio else found.measure
+        figures = f"{measure}, {contrast.comparison}, is {contrast.odds_ratio or contrast.main}"
         click.echo(f"At {at.site!r} ({at.n:,} rows) the {figures}.")
 
 
