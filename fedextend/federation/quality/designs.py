@@ -17,6 +17,10 @@ _WEIGHTS = re.compile(
     r"(sampl(e|ing)|samp|survey|svy|design|final|person|p|s|ip|ipt|ipc|poststrat)(weights?|wt|wgt)"
     r"|ipt?w|ipcw|wt(mec|int)\w+"
 )
+_MATCHED = re.compile(
+    r"(match(ed|ing)?|(match(ed)?|risk)?(set|pair|stratum|strata))(id|no|number)?"
+)
+_CASE = re.compile(r"(is)?case(s|control|status)?|cc|casecon")
 _COUNT = re.compile(r"counts?|n|freq(uency)?|people|persons|patients|number|total")
 _TIME = re.compile(
     r"(fu|[se]|surv|os|pfs|dfs|rfs)?time|t?stop|followup|fu|tte|survival|duration|aval"
@@ -47,6 +51,7 @@ def undeclared(
         for n, profiles in everything.items()
         if n not in {c.name for c in roles.columns}
     }
+    has_cases = any(_CASE.fullmatch("".join(words_of(name))) for name in free)
     if not roles.cluster:
         nested = [name for name, held in labels.items() if name in free and _is_nested(held)]
         for name in dict.fromkeys([*flagged(free, sites, "repeating_ids"), *nested]):
@@ -55,6 +60,8 @@ def undeclared(
                 "members of a class. Rows are taken as independent, so expect false edges and "
                 f"intervals that are too narrow. Declare it with cluster={name!r} (--cluster)."
             )
+            if has_cases:
+                text += " If it marks a case and its controls, declare it as matched (--matched)."
             yield catalogue.UNDECLARED_CLUSTER.of(name, text, role="cluster")
         at = [site for site in sorted(sites) if sites[site].withholds_repeating_id]
         # The analyst cannot see that column, so any name that is none of the study's will do.
@@ -66,6 +73,14 @@ def undeclared(
                 "--checked and its name."
             )
             yield catalogue.UNDECLARED_CLUSTER(text, sites=at)
+    named_sets = [name for name in free if _MATCHED.fullmatch("".join(words_of(name)))]
+    for name in named_sets if has_cases and not (roles.matched or roles.cluster) else ():
+        text = (
+            f"Column {name!r} looks like sets of cases and their matched controls. Taken as "
+            "independent, they give false risks, and odds ratios too near 1. Declare it as matched "
+            "(--matched)."
+        )
+        yield catalogue.UNDECLARED_MATCHING.of(name, text, role="matched")
     if not roles.weights:
         named = [name for name in free if _WEIGHTS.fullmatch("".join(words_of(name)))]
         for name in dict.fromkeys([*flagged(free, sites, "like_weights"), *named]):

@@ -115,7 +115,7 @@ class Products(Query, frozen=True):
 
     @property
     def honours(self) -> frozenset[Role]:
-        return frozenset(["survival"]) if self.compared else ROLES
+        return frozenset(["survival"]) if self.compared else ROLES - {"matched"}
 
     @property
     def weightings(self) -> int:

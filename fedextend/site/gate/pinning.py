@@ -22,6 +22,7 @@ from fedextend.site.table.reading.loading import load
 
 # A site does not serve unasked if the codebook changes more of a column's values than this.
 MOST_MISFITS = 0.03
+_IDS = ("cluster", "matched")
 
 
 class Misfits(NamedTuple):
@@ -80,7 +81,7 @@ def pinned_table(source: TableSource, policy: Policy) -> tuple[pd.DataFrame, Unf
             f"it lacks column {listed(lacking)} of the pinned codebook. Rename or add it, or list "
             "the columns that the site has under 'columns' in its policy."
         )
-    ids = {name: _ids(raw.column(name)) for name, e in entries.items() if e.role == "cluster"}
+    ids = {name: _ids(raw.column(name)) for name, e in entries.items() if e.role in _IDS}
     columns = [pinned_column(name, entry) for name, entry in entries.items() if name not in ids]
     held = [raw.column(column.name) for column in columns]
     if loaded.written:
@@ -135,7 +136,7 @@ def pinned_reading(schema: Schema, codebook: Mapping[str, Entry], is_private: bo
             )
     # Under a budget the roles say who a person is, so they are not the analyst's to choose.
     for role in roles.holders.keys() - {entry.role for entry in codebook.values()}:
-        if is_private or role == "count":
+        if is_private or role in ("count", "matched"):
             raise PolicyError(
                 f'its codebook gives no column role = "{role}". Ask its steward.', "codebook"
             )
