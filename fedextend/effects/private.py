@@ -5,12 +5,13 @@ import math
 import numpy as np
 from scipy import special
 
-from fedextend.arrays import Reals
+from fedextend.arrays import Flags, Reals
+from fedextend.effects.contrasts import along_curve, contrasts_of
 from fedextend.effects.parts import Arm, CurvePoint, Estimate
-from fedextend.effects.regression import _along_curve, _contrasts
 from fedextend.effects.sensitivity import robustness_value
 from fedextend.federation.federation import Federation
 from fedextend.models.private.fitting import PrivateFit
+from fedextend.models.private.tables import Arms
 from fedextend.stats import curves
 from fedextend.stats.covariance import Allowance
 from fedextend.summary.private.denoising import CLEAR
@@ -31,6 +32,7 @@ def estimate_of(federation: Federation, fit: PrivateFit) -> Estimate:
     if fit.family.gives_risks:
         figures[:, 1:] = _of_risks(fit, estimates, errors)
     allowance = Allowance(np.ones(exposed), fit.dof[:exposed])
+    budgets = [site.budget for site in federation.policies.sites if site.budget]
     people, robustness = round(arms.people.sum()), None
     if fit.family.is_least_squares:
         first = np.flatnonzero(errors)[0]
@@ -39,18 +41,14 @@ def estimate_of(federation: Federation, fit: PrivateFit) -> Estimate:
         tuple(schema.names[column] for column in fit.model.predictors[1:]),
         people,
         tuple(federation.sites),
-        tuple(_contrasts(fit, figures, allowance)),
+        tuple(contrasts_of(fit, figures, allowance)),
         weighted=schema.is_weighted,
         curved=tuple(dict.fromkeys(term.variable for term in fit.terms if term.is_curved)),
-        along_curve=tuple(_along_curve(fit, slopes, spread, allowance)),
+        along_curve=tuple(along_curve(fit, slopes, spread, allowance)),
         arms=_arms(fit) if has_arms else (),
         event_share=_event_share(fit),
         robustness_value=robustness,
-        budget=min(
-            (site.budget.epsilon, site.budget.delta)
-            for site in federation.policies.sites
-            if site.budget
-        ),
+        budget=min((each.epsilon, each.delta) for each in budgets),
     )
 
 
@@ -101,22 +99,39 @@ def _arms(fit: PrivateFit) -> tuple[Arm, ...]:
     levels = [terms[0].reference, *(term.level for term in terms)]
     figures = zip(levels, arms.people.tolist(), means.tolist(), adjusted.tolist(), strict=True)
     return tuple(
-        Arm(level, round(people), observed, expected, _curve(fit, arm))
+        Arm(level, round(people), observed, expected, _curve(fit.arms, arm, fit.estimated))
         for arm, (level, people, observed, expected) in enumerate(figures)
         if not arm or fit.estimated[arm - 1]
     )
 
 
-def _curve(fit: PrivateFit, arm: int) -> tuple[CurvePoint, ...]:
-    """exp(−Σ events / mean number at risk), while that number stands well above its noise."""
-    events, at_risk = fit.arms.outcomes.value[arm], fit.arms.times.value[arm]
-    points, hazard = [], 0.0
-    for time, ended, people in zip(fit.arms.edges[1:], events, at_risk, strict=False):
-        if people < CLEAR * fit.arms.times.deviation:
-            break
-        hazard += ended / people
-        survival = min(math.exp(-hazard), points[-1].survival if points else 1)
-        points.append(
-            CurvePoint(time, survival, max(round(people - ended / 2), 0), max(round(ended), 0))
-        )
+def _curve(arms: Arms, arm: int, estimated: Flags) -> tuple[CurvePoint, ...]:
+    """Each interval has a constant hazard of the event, and of those that compete with it.
+
+    A hazard is d / r, for d events and r at risk on average. Its variance is that of a Poisson
+    count plus that of both noises, and the risk's follows by the delta method. The curves end
+    where the number at risk in some arm no longer stands clear of its noise.
+    """
+    shown = np.append(True, estimated[: len(arms.people) - 1])
+    is_clear = (arms.times.value[shown] > CLEAR * arms.times.deviation).all(axis=0)
+    steps = int(np.cumprod(is_clear).sum()) if arms.edges else 0
+    at_risk, kinds = arms.times.value[arm, :steps], (arms.outcomes, arms.competing)
+    counts = np.array([kind.value[arm, :steps] for kind in kinds])
+    noises = np.array([[kind.deviation] for kind in kinds])
+    # A running total that the noise has made to fall is held level.
+    counts = np.diff(np.maximum.accumulate(counts.cumsum(axis=1).clip(0), axis=1), prepend=0)
+    hazards = counts / at_risk
+    variances = (counts + noises**2 + (hazards * arms.times.deviation) ** 2) / at_risk**2
+    survival = np.exp(-hazards.sum(axis=0).cumsum())
+    falls = -np.diff(survival, prepend=1)
+    rises = falls * hazards[0] / np.maximum(hazards.sum(axis=0), 1e-300)
+    risks, points = rises.cumsum(), []
+    for step, risk in enumerate(risks.tolist()):
+        later = risk - (risks - rises / 2)
+        pulls = np.array([survival + falls / 2 - later, later])
+        reach = 1.96 * math.sqrt((pulls**2 * variances)[:, : step + 1].sum())
+        followed = max(round(at_risk[step] - counts[:, step].sum() / 2), 0)
+        figures = float(survival[step]), followed, round(counts[0, step])
+        ends = max(risk - reach, 0), min(risk + reach, 1)
+        points.append(CurvePoint(arms.edges[step + 1], *figures, risk, *ends))
     return tuple(points)

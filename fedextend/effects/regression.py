@@ -10,11 +10,11 @@ from scipy import stats
 
 from fedextend.arrays import Reals
 from fedextend.effects import arms
+from fedextend.effects.contrasts import along_curve, contrasts_of
 from fedextend.effects.curves import life_tables_of
 from fedextend.effects.parts import (
     MOST_SCARCE,
     Balance,
-    Contrast,
     Estimate,
     Interval,
     RandomEffects,
@@ -25,7 +25,6 @@ from fedextend.errors import SchemaError
 from fedextend.federation.federation import Federation
 from fedextend.federation.refusals import among_the_willing
 from fedextend.federation.rounds import Task
-from fedextend.figures import round_number
 from fedextend.models.design import Design
 from fedextend.models.fitting import Fit, reweighted
 from fedextend.models.inference import Errors, errors_of
@@ -35,20 +34,11 @@ from fedextend.models.scores import ScoreTotals, read_scores
 from fedextend.models.selection import best_fit, side_by_side
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
-from fedextend.stats import covariance, curves, newton
+from fedextend.stats import covariance, newton
 from fedextend.stats.covariance import Allowance
 from fedextend.stats.random_effects import paule_mandel
 
-# The points of a curved exposure that are compared with its mean, in standard deviations.
-_CURVE_POINTS = (-1.0, 1.0)
 _FEWEST_RANDOM_SITES = 3
-# The field of a `Contrast` that holds a slope.
-_FIELDS = {
-    "mean difference": "difference",
-    "odds ratio": "odds_ratio",
-    "rate ratio": "ratio",
-    "hazard ratio": "ratio",
-}
 
 
 class Fitted(NamedTuple):
@@ -179,14 +169,14 @@ def _read(
         tuple(federation.schema.names[column] for column in model.predictors[1:]),
         design.rows,
         tuple(design.federation.sites),
-        tuple(_contrasts(design, figures, allowance)),
+        tuple(contrasts_of(design, figures, allowance)),
         pvalue,
         i_squared,
         clusters=design.clusters if design.is_clustered else None,
         compares_sites=design.compares_sites,
         weighted=federation.schema.is_weighted,
         curved=design.variables(term.is_curved for term in design.terms),
-        along_curve=tuple(_along_curve(design, slopes, spread, allowance)),
+        along_curve=tuple(along_curve(design, slopes, spread, allowance)),
         arms=arms.read(design, scores.arms, population, life_tables, errors.more)
         if has_arms
         else (),
@@ -252,48 +242,6 @@ def _allowance_for_rows(design: Design, rows: int, dof: int) -> Allowance:
     return Allowance(*np.outer([widening, dof if by_t else np.inf], np.ones(design.exposed)))
 
 
-def _of_slope(
-    design: Design, slope: float, error: float, null: Any, unit: float
-) -> dict[str, Interval]:
-    """Its interval, under the name that it has in a `Contrast`."""
-    interval = Interval.around(slope, error, null, unit, not design.family.is_least_squares)
-    return {_FIELDS[design.family.slope_measure]: interval}
-
-
-def _contrasts(design: Design, figures: Reals, allowance: Allowance) -> Iterator[Contrast]:
-    """In the columns' units. Those without a standard error could not be estimated."""
-    for place, (slope, difference, log_ratio) in enumerate(figures):
-        if not (slope[1] and difference[1]):
-            continue
-        term, unit, null = design.terms[place], design.units[place], allowance.null(place)
-        intervals = _of_slope(design, slope[0], slope[1], null, unit)
-        if term.level is None:
-            name = "per unit on average" if design.exposed > 1 else "per unit"
-        else:
-            name, unit = f"{term.level!r} against {term.reference!r}", 1
-        if design.family.gives_risks:
-            intervals["difference"] = Interval.around(difference[0], difference[1], null, unit)
-            if term.level is not None:
-                intervals["risk_ratio"] = Interval.around(log_ratio[0], log_ratio[1], null, 1, True)
-        yield Contrast(name, level=term.level, **intervals)
-
-
-def _along_curve(
-    design: Design, slopes: Reals, spread: Reals, allowance: Allowance
-) -> Iterator[Contrast]:
-    """A mean slope can be nil where the curve is steep on both sides."""
-    terms = design.terms[: design.exposed]
-    mean, scale = terms[0].centre, terms[0].scale
-    digits = 1 - int(np.floor(np.log10(scale)))
-    for z in _CURVE_POINTS if terms[-1].is_curved else ():
-        # Round values, so that the figure is for the very ones that it names.
-        ends = np.round([mean + z * scale, mean], digits)
-        rise = np.array([curves.term_of((ends - mean) / scale, -t.code) @ [1, -1] for t in terms])
-        change, error = float(rise @ slopes), np.sqrt(rise @ spread @ rise)
-        intervals = _of_slope(design, change, error, allowance.null(0), design.outcome_unit)
-        yield Contrast(" against ".join(map(round_number, ends)), level=None, **intervals)
-
-
 def _heterogeneity(
     design: Design, errors: Errors, spread: Reals
 ) -> tuple[float | None, float | None]:
@@ -327,7 +275,7 @@ def _by_site(design: Design) -> Task[tuple[SiteContrast, ...]]:
         SiteContrast(site, int(slot[0]), contrast)
         for site, slot in zip(federation.roster, slots, strict=True)
         if slot[1]
-        for contrast in _contrasts(
+        for contrast in contrasts_of(
             design, from_fixed(slot[2:]).reshape(-1, 3, 2), _allowance_for_rows(design, *slot[:2])
         )
     )

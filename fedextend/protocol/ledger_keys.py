@@ -20,7 +20,12 @@ def reading_key(schema: Schema, roster: Sequence[str], ledgers: Sequence[bytes] 
     columns = encode({"columns": [_column_fields(column) for column in schema.columns]})
     named: list[Any] = [columns, roster, ledgers] if ledgers else [columns, roster]
     if schema.roles.columns:
-        named.append([schema.roles.by_name(), [each.meaning for each in schema.roles.survival]])
+        named.append(
+            [
+                schema.roles.by_name(),
+                [(each.meaning, each.competing) for each in schema.roles.survival],
+            ]
+        )
     return hashlib.sha256(encode(named)).digest()
 
 

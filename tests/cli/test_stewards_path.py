@@ -1,4 +1,4 @@
-"""From three files to a graph, a hazard ratio and a report, by the commands of the stewards' page."""
+"""From three files to a graph, a hazard ratio and a report, by the stewards' page."""
 
 import contextlib
 import re

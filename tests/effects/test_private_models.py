@@ -8,6 +8,7 @@ import statsmodels.formula.api as smf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import CensoredData, ecdf
+from statsmodels.duration.survfunc import CumIncidenceRight
 
 import fedextend as fx
 from benchmarks.private_models import COVARIATES, PLAIN, on_model_scale, study
@@ -69,6 +70,19 @@ def test_survival_curves_agree_with_kaplan_meier():
         points = curves[curves.level == level]
         assert len(points) >= 4
         np.testing.assert_allclose(points.survival, survival.evaluate(points.time), atol=0.025)
+
+
+def test_a_competing_event_lowers_the_cumulative_incidence():
+    sites, book = study(1, "hazard", 4000)
+    sites = [rows.assign(died=rows.died * (1 + rows.sex)) for rows in sites]
+    book |= {"died": {"levels": [0, 1, 2]}, "y": book["y"] | {"event": 1, "competing": [2]}}
+    curves = fx.estimate_effect(private(sites, book), "drug", "y", adjust_for=[]).curves
+    for level, rows in pd.concat(sites).groupby("drug"):
+        points, wanted = curves[curves.level == level], CumIncidenceRight(rows.days, rows.died)
+        places = np.searchsorted(wanted.times, points.time) - 1
+        np.testing.assert_allclose(points.risk, wanted.cinc[0][places], atol=0.02)
+        errors = ((points.high - points.low) / 3.92).to_numpy()
+        np.testing.assert_allclose(errors[:4], wanted.cinc_se[0][places][:4], 0.2)
 
 
 def test_regress_agrees_with_statsmodels_under_a_reference_and_one_intercept():
@@ -213,8 +227,8 @@ BOOK = {
     "y": WIDE,
     "from": WIDE,
     "until": WIDE,
-    "died": {"levels": [0, 1]},
-    "z": {"survival": ["from", "until", "died"]},
+    "died": {"levels": [0, 1, 2]},
+    "z": {"survival": ["from", "until", "died"], "event": 1, "competing": [2]},
     "who": {"role": "cluster"},
     "w": {"role": "weights", "range": [0, 5]},
 }

@@ -107,7 +107,7 @@ class Asker(NamedTuple):
         coefficients, offsets = np.split(start.whitening @ at[self.slots :], [len(start.terms)])
         edges = start.baseline.edges if start.baseline else ()
         offsets = offsets + (np.log(start.baseline.hazards) if start.baseline else 0)
-        fields = {
+        fields: dict[str, Any] = {
             "edges": edges,
             "offsets": offsets[:, None],
             "intercepts": at[: self.slots, None],

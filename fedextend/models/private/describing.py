@@ -78,7 +78,9 @@ def _of_number(sums: Reals, noise: float, window: Reals, histogram: Histogram | 
         centre, scale = centre_and_scale(counts, ends, histogram.deviation)
         below = np.maximum.accumulate(np.cumsum([counts[BINS], *counts[:BINS]]))
         points = np.interp(
-            np.multiply(QUARTILES, counts[:-1].sum()), below, np.linspace(*ends, BINS + 1)
+            np.multiply(QUARTILES, counts[:-1].sum()),
+            below,
+            np.linspace(ends[0], ends[1], BINS + 1),
         )
         quartiles = (line["mean"] + line["sd"] * (points - centre) / scale).clip(*window)
         line |= zip(("q1", "median", "q3"), quartiles, strict=True)

@@ -169,7 +169,9 @@ def _last_step(
     width = directions.shape[1]
     # A level's rows lie about one jump out, and a number's within about two standard deviations.
     jumps = np.linalg.norm(start.whitening[: len(start.terms)] @ directions[slots:], axis=1)
-    is_level = [term.code >= 0 for term in start.terms] & reading[: len(jumps)].any(axis=1)
+    is_level = np.array([term.code >= 0 for term in start.terms]) & reading[: len(jumps)].any(
+        axis=1
+    )
     usual = math.sqrt(width) + 1.2
     reach = min(0.9 * jumps[is_level].max(initial=0), 2 * usual)
     reach = asker.slack * (reach if is_level.sum() == width == 1 else max(reach, usual))
@@ -188,8 +190,8 @@ def _last_step(
             f"Within sites, and given the other columns, {listed(names)} varies too little to be "
             "seen through the privacy noise. Leave out a column that repeats another."
         )
-    bread, slope_doubt = shrunk(observed, 0.95 * mass * np.eye(width), slope.deviation)
-    bread = np.linalg.inv(floored(bread, mass / 10))
+    expected, slope_doubt = shrunk(observed, 0.95 * mass * np.eye(width), slope.deviation)
+    bread = np.linalg.inv(floored(expected, mass / 10))
     move = bread @ gradient.value
     meat, meat_noise = matrix_of(products.value), ON_DIAGONAL * products.deviation
     meat = shrunk(meat, np.trace(meat) / width * np.eye(width), products.deviation)[0]

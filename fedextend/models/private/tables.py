@@ -17,12 +17,13 @@ _RISK_REACH = 8
 class Arms(NamedTuple):
     """Without an exposure that has levels, all the people are one arm.
 
-    `outcomes` and `times` are [arm, interval between the `edges`], in the model's units. Without
-    person-time, `times` is the weight of the people.
+    `outcomes`, `competing` events and `times` are [arm, interval between the `edges`], in the
+    model's units. Without person-time, `times` is the weight of the people.
     """
 
     people: Reals
     outcomes: Noisy
+    competing: Noisy
     times: Noisy
     edges: tuple[float, ...]
     # In a logistic model, the mean risk had everyone each level. Of a number, its mean rise with
@@ -62,6 +63,7 @@ def fetch_arms(asker: Asker, share: float, at: Reals) -> Arms:
         return total._replace(value=total.value.reshape(len(people), -1))
 
     outcomes = by_arm(found["outcomes"].times(longest))
+    competing = by_arm(found.get("competing", outcomes.times(0)))
     times = by_arm(found.get("times", found["people"]))
     times = times.times(stretch * math.sqrt(outcomes.value.shape[1]))
     risks = None
@@ -73,7 +75,7 @@ def fetch_arms(asker: Asker, share: float, at: Reals) -> Arms:
         risks = Noisy(
             _calibrated(asker, at, first, rises, people, outcomes.value.sum() / mass), relative
         )
-    return Arms(people, outcomes, times, edges, risks)
+    return Arms(people, outcomes, competing, times, edges, risks)
 
 
 def _calibrated(

@@ -88,12 +88,15 @@ class Bounds(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             "information": Section(slots * (1 + width) + triangle(width), 0.5, is_matrix=True),
         }
 
-    def of_arms(self, n_arms: int, has_time: bool, n_risks: int) -> dict[str, Section]:
+    def of_arms(
+        self, n_arms: int, has_time: bool, competes: bool, n_risks: int
+    ) -> dict[str, Section]:
         """For each arm its people, and in each interval its outcome and its weight or person-time.
 
         The risks are that of the reference, and the rise of each other with the log odds.
         """
         cells = n_arms * self.intervals
         lengths = {"people": n_arms, "outcomes": cells, "times": cells * has_time, "risks": n_risks}
+        lengths["competing"] = cells * competes
         asked = {name: length for name, length in lengths.items() if length}
         return {name: Section(length, 1 / len(asked)) for name, length in asked.items()}

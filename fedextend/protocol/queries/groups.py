@@ -66,7 +66,7 @@ class Groups(Query, frozen=True):
         groups = range(1 if self.by is None else schema.levels[self.by])
         return (
             self.columns.shape[1] == 1
-            and np.shape(self.windows)[1:] == ((2,) if self.noise else ())
+            and (self.windows is not None and self.windows.shape[1] == 2) == bool(self.noise)
             and 0 < len(self.levels) == len(set(self.levels).intersection(groups))
             and all(schema.columns[column].kind != "unusable" for column in self.columns.flat)
         )

@@ -367,7 +367,8 @@ class Scores(ModelQuery, frozen=True, kw_only=True):
             return self.bounds.of_step()
         has_time = self.family in ("poisson", "cox") or schema.is_weighted
         n_risks = max(self.n_arms, 2) if self.family == "logistic" and self.exposed else 0
-        return self.bounds.of_arms(self.n_arms or 1, has_time, n_risks)
+        competes = schema.is_survival(self.outcome) and schema.outcomes[self.outcome].competing
+        return self.bounds.of_arms(self.n_arms or 1, has_time, bool(competes), n_risks)
 
     def size(self, schema: Schema, n_sites: int) -> float:
         if self.bounds:

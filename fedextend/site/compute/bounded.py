@@ -107,6 +107,9 @@ def of_arms(sample: Sample, query: queries.Scores, slot: int) -> dict[str, Lines
         "times": by_arm(rows.times / np.sqrt(bounds.intervals)),
         "risks": weights * both / np.sqrt(both.shape[1]),
     }
+    if bounds.edges:
+        competing, _ = life_cells(sample, query.outcome, np.array(bounds.edges), competing=True)
+        found["competing"] = by_arm(competing)
     return {name: (lines, sample.clusters) for name, lines in found.items()}
 
 

@@ -19,7 +19,7 @@ def sampling_weights(sample: Sample) -> Reals:
 
 def row_shares(sample: Sample, among: Flags | None = None) -> Reals:
     """Those of one person add up to 1, over the flagged rows."""
-    counted = np.ones(sample.rows) if among is None else among * 1.0
+    counted = np.ones(sample.rows) if among is None else among.astype(float)
     if sample.clusters is None:
         return counted
     return counted / np.maximum(np.bincount(sample.clusters, counted), 1)[sample.clusters]
@@ -30,12 +30,17 @@ def row_weights(sample: Sample) -> Reals:
     return sampling_weights(sample) * row_shares(sample)
 
 
-def life_cells(sample: Sample, outcome: int, edges: Reals) -> tuple[Reals, Reals]:
-    """As [row, interval]: 1 for its event, and the share of it in which the row was at risk.
+def life_cells(
+    sample: Sample, outcome: int, edges: Reals, competing: bool = False
+) -> tuple[Reals, Reals]:
+    """As [row, interval]: 1 for its event, or a `competing` one; and its share at risk.
 
     They are NaN where the outcome is missing. An event at the first edge is in the first interval.
     """
     start, stop, event = sample.follow_up(outcome)
+    if competing:
+        timed = sample.schema.outcomes[outcome]
+        event = np.isin(sample.levels_in(timed.event), timed.competing) + 0 * event
     low, high, stop = edges[:-1], edges[1:], stop[:, None]
     entry = low if start is None else np.maximum(start[:, None], low)
     ends_here = (stop <= high) & ((stop > low) | ((stop == low) & (low == edges[0])))
@@ -57,11 +62,11 @@ def histogram(sample: Sample, column: int, cuts: Reals) -> Integers:
         cells = np.column_stack([EVENT_WEIGHT * events, TIME_WEIGHT * times, gaps])
         return clipping.totals(cells * sampling_weights(sample)[:, None], UNIT**2, sample.clusters)
     places = values = sample.values(column)
-    cells = sample.schema.levels[column] or BINS + 2
+    bins = int(sample.schema.levels[column]) or BINS + 2
     if not sample.is_categorical(column):
         inside = np.searchsorted(cuts[1:-1], values)
         places = np.select([values < cuts[0], values > cuts[-1]], [BINS, BINS + 1], inside)
-    return _tally(np.where(np.isnan(values), cells, places), row_weights(sample), cells + 1)
+    return _tally(np.where(np.isnan(values), bins, places), row_weights(sample), bins + 1)
 
 
 def by_group(sample: Sample, query: queries.Groups, column: int, window: Reals) -> Integers:

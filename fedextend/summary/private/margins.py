@@ -76,7 +76,7 @@ def fetch_histograms(
     )
     found: list[Histogram] = []
     for cost in costs:
-        for index in np.flatnonzero(schema.levels == 0) if found else ():
+        for index in np.flatnonzero(schema.levels == 0).tolist() if found else ():
             zoom = _follow_up if schema.is_survival(index) else _held
             windows[index] = zoom(found[index])
         query = histograms_of(np.arange(len(windows)), windows, cost)

@@ -37,6 +37,7 @@ class StoredSurvival(msgspec.Struct):
     stop: StoredColumn
     event: StoredColumn
     event_level: int
+    competing: tuple[int, ...] = ()
 
 
 class StoredRoles(msgspec.Struct):
