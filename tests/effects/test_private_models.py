@@ -177,6 +177,13 @@ def test_a_study_that_is_too_small_learns_its_choices_before_it_spends():
     assert not federation.budget.spent.any()
 
 
+def test_an_exposure_that_is_set_by_site_is_refused():
+    sites, book = study(12, "linear", 3000)
+    sites = [rows.assign(drug=place % 2) for place, rows in enumerate(sites)]
+    with pytest.raises(fx.SchemaError, match="'drug' hardly varies within sites"):
+        effect_of(private(sites, book))
+
+
 def test_a_plan_without_effects_gives_no_model():
     sites, book = study(9, "hazard", 3000)
     federation = fx.federate(sites, policy=fx.Policy.guarded(book, epsilon=10))

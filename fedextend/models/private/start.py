@@ -22,6 +22,8 @@ from fedextend.summary.summary import Summary
 _NORMAL_POINTS = special.ndtri((np.arange(200) + 0.5) / 200)
 # A rarer level is scaled as if it had this share, or its rows would be very long.
 _LEAST_SHARE = 0.01
+# Of an exposure's variance. With less within sites, it is set by site.
+_LEAST_WITHIN = 0.05
 
 
 class Start(NamedTuple):
@@ -76,6 +78,11 @@ def start_of(federation: Federation, model: Model, summary: Summary) -> Start:
         loadings @ matrix @ loadings.T / summary.scatter.rows + remainder
         for matrix in (summary.scatter.total, summary.scatter.within)
     )
+    if model.has_exposure and within[0, 0] < _LEAST_WITHIN * total[0, 0]:
+        raise SchemaError(
+            f"The exposure {terms[0].variable!r} hardly varies within sites. A privacy budget does "
+            "not pay for comparing sites, so the stewards would have to choose exact answers."
+        )
     pair_rows = summary.privacy.pair_rows[np.ix_(model.columns, model.columns)]
     if not pair_rows.all():
         names = listed(federation.schema.names[column] for column in model.columns)
