@@ -73,6 +73,12 @@ class FederatedTest:
         self._cache: dict[Hypothesis, CITestResult] = {}
         self._has_noted_blank = False
         self._settled: set[int] = set()
+        self._chose_site = False
+
+    @property
+    def choices(self) -> dict[str, bool]:
+        """For a result's settings: whether `sites="auto"` has made some test given the site."""
+        return {"given_site": True} if self._chose_site else {}
 
     def test(self, x: Any, y: Any, given: Any = ()) -> CITestResult:
         """Test X ⊥ Y | given. Variables are names, or positions in `federation.variables`."""

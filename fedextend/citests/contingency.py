@@ -40,8 +40,6 @@ class _ContingencyTest(TableTest):
     @classmethod
     def describe(cls, recorded: str) -> str:
         words = super().describe(recorded)
-        if "sites='auto'" in recorded:
-            words += " (given the site, for variables that differ by site)"
         return f"{words} (with Yates's correction)" if "yates=True" in recorded else words
 
     def _reset(self) -> None:
@@ -75,6 +73,7 @@ class _ContingencyTest(TableTest):
             outcomes[~by_site] = outcomes_of(statistics, chi2_pvalues(statistics, dofs), dofs, rows)
         if by_site.any():
             outcomes[by_site] = self._stratified(items[by_site])
+            self._chose_site = self.sites == "auto"
         return outcomes, sparse
 
     def _stratified(self, items: Indices) -> Reals:

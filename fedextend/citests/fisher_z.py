@@ -42,12 +42,6 @@ class FedFisherZ(FederatedTest):
         self.sites = options.one_of("sites", sites, FORMS)
         super().__init__(federation)
 
-    @classmethod
-    def describe(cls, recorded: str) -> str:
-        if "sites='auto'" in recorded:
-            return f"{cls.title} (given the site, for variables that differ by site)"
-        return super().describe(recorded)
-
     def _reset(self) -> None:
         super()._reset()
         self._spreads: dict[int, Spread] = {}
@@ -82,6 +76,7 @@ class FedFisherZ(FederatedTest):
             totals, dofs, rows = self.federation.sender.sum_rows(query).T
             squares = from_fixed(totals)
             outcomes[by_site] = outcomes_of(squares, chi2_pvalues(squares, dofs), dofs, rows)
+            self._chose_site = self.sites == "auto"
         return outcomes
 
     def _pooled(self, items: Indices) -> Reals:

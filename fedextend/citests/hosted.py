@@ -32,8 +32,13 @@ class HostedTest:
         return self._test.taking_part()
 
     @cached_property
+    def running(self) -> FederatedTest:
+        """The test on the sites that take part."""
+        return self._test.on(self.federation)
+
+    @cached_property
     def _cautious(self) -> CautiousTest:
-        return CautiousTest(self._test.on(self.federation), self.federation, self._alpha)
+        return CautiousTest(self.running, self.federation, self._alpha)
 
     def outcomes(self, items: Indices) -> Reals:
         """Run a batch of one width ahead of the search, which then finds it done."""

@@ -59,9 +59,10 @@ class HostedSearch:
         if not self.has_names:
             learned = learned.renamed(dict(zip(nodes, federation.variables, strict=True)))
         study = replace(record_of(federation, None), asked=self.hosted.asked)
+        settings = learned.settings | self.hosted.running.choices
         return replace(
             learned,
-            settings=as_saved(learned.settings | federation.settings | budget_spent(federation)),
+            settings=as_saved(settings | federation.settings | budget_spent(federation)),
             caveats=(*self.hosted.caveats(), *too_few_rows(study)),
             study=study,
         )

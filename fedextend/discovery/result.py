@@ -16,7 +16,6 @@ from fedextend import figures
 from fedextend.arrays import Array
 from fedextend.caveats import Caveat, caveat_table
 from fedextend.citests.registry import parameters_of
-from fedextend.discovery import registry
 from fedextend.discovery.study_record import StudyRecord
 from fedextend.errors import OptionError, counted
 from fedextend.federation.federation import Federation
@@ -303,7 +302,10 @@ class GraphViews:
 
     def _searched_again(self, federation: Federation, knowledge: Any) -> "GraphViews":
         """A result with probabilities, learned anew with its settings under other knowledge."""
-        method, settings = registry.method_of(self.learned.method), self.learned.settings
+        # Imported here because the registry names the estimators, which import this module.
+        from fedextend.discovery.registry import method_of
+
+        method, settings = method_of(self.learned.method), self.learned.settings
         assert method
         kept = {name: settings[name] for name in parameters_of(method) if name in settings}
         if "sites" in kept:

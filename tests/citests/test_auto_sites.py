@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from causallearn.search.ConstraintBased.PC import pc
 from causallearn.utils.cit import CIT
 
 import fedextend as fx
@@ -55,3 +56,15 @@ def test_yates_corrects_only_the_pooled_tests():
     plain, corrected = fx.FedGSq(federation), fx.FedGSq(federation, yates=True)
     assert corrected.test("x", "y") == plain.test("x", "y")
     assert corrected.test("u", "v").statistic < plain.test("u", "v").statistic
+
+
+@pytest.mark.parametrize("shift", [0, 0.7])
+@pytest.mark.parametrize("name", ["fed_gsq", "fed_fisherz"])
+def test_a_report_says_that_the_site_was_given_only_if_it_was(tmp_path, name, shift):
+    rng = np.random.default_rng(0)
+    sites = [pd.DataFrame(rng.normal(k * shift, size=(400, 2)), columns=[*"xy"]) for k in (-1, 1)]
+    fed = fx.federate([rows > 0 for rows in sites] if name == "fed_gsq" else sites)
+    hosted = pc(fx.placeholder(fed), 0.01, name, federation=fed, show_progress=False)
+    for found in (hosted, fx.FedPC(name, show_progress=False).fit(fed)):
+        fx.report(found, tmp_path / "report.html")
+        assert ("also given the site" in (tmp_path / "report.html").read_text()) == bool(shift)

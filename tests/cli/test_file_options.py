@@ -5,7 +5,7 @@ from click.testing import CliRunner
 from fedextend.cli import main
 
 TABLE = pd.DataFrame(
-    {"smoker": ["да", "нет"] * 60, "stage": [1, 2, 3] * 40, "ward": ["a"] * 60 + ["b"] * 60}
+    {"smoker": ["да", "нет"] * 60, "stage": [1, 2, 3] * 40, "ward": ["a"] * 54 + ["b"] * 66}
 )
 
 

@@ -113,17 +113,15 @@ def test_drafts_are_merged_and_their_differences_listed(tmp_path):
     assert "is kept" in command(*merge, status=2).output
 
 
-def test_ages_in_months_stop_a_site_and_then_reach_the_analyst_as_a_caveat(tmp_path):
+def test_ages_in_months_stop_a_site_and_then_stop_the_analyst(tmp_path):
     months = SITES["north"].assign(age=SITES["north"].age * 12)
     opening = "north", months, fx.Policy.guarded(BOOK), None, tmp_path / "log", False, 1
     with pytest.raises(fx.OptionError, match=r"'age', 300 value.*100% .* --accept-clipped"):
         open_site(*opening)
     assert open_site(*opening, checked=["Age"]).describe().clipped == ("age",)
     sites = SITES | {"north": months}
-    found = fx.discover(fx.federate(sites, None, "masked", fx.Policy.guarded(BOOK))).caveats_
-    assert found[found.kind == "clipped"][["variables", "sites"]].values.tolist() == [
-        [("age",), ("north",)]
-    ]
+    with pytest.raises(fx.SchemaError, match="site 'north', many values of 'age' lie outside"):
+        fx.discover(fx.federate(sites, None, "masked", fx.Policy.guarded(BOOK)))
     private = fx.federate(sites, None, "masked", fx.Policy.guarded(BOOK, epsilon=3))
     assert not private.descriptions["north"].clipped
 

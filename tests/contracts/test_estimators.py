@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 import fedextend as fx
 from fedextend.federation.federation import AGGREGATIONS
+from fedextend.protocol.messages import Inspect
 from tests.contracts.subjects import (
     ESTIMATORS,
     TRUE_ARCS,
@@ -20,7 +21,7 @@ from tests.contracts.subjects import (
     reordered,
     table_of,
 )
-from tests.helpers import caveats, marks
+from tests.helpers import caveats, marks, record_messages
 
 TRUE_SKELETON = marks([(*arc, "undirected") for arc in TRUE_ARCS])
 
@@ -123,7 +124,10 @@ def test_a_saved_result_loads_whole(subject, tmp_path):
     tables = {site: rows.rename(columns=odd) for site, rows in subject.tables().items()}
     tiers = {"tiers": [[odd["a"]], ["d"]]}
     model = subject.estimator(n_resamples=np.int64(2), expert_knowledge=tiers)
-    assert "duplicate_sites" in caveats(model, tables | {"again": tables["site0"]})
+    tables = {site: rows.assign(same=1) for site, rows in tables.items()}
+    tables["again"] = tables["site0"]
+    assert caveats(model, lambda: fx.federate(tables, checked=["site0"]))
+    assert model.settings_["checked"] == ["site0"]
     fx.save(model, tmp_path / "result.json")
     loaded = fx.load(tmp_path / "result.json")
     assert_same_fit(loaded, model)
@@ -154,16 +158,17 @@ def test_a_site_that_is_left_out_is_a_caveat_and_changes_nothing(subject):
 
 
 @every_estimator
-def test_a_column_that_spoils_a_search_is_named_before_it(subject):
+def test_a_column_that_spoils_a_search_is_named_before_it(subject, monkeypatch):
     tables = [
         rows.assign(note=rows.index.map("seen on day {}".format))
         for rows in subject.tables().values()
     ]
     federation = fx.federate(tables)
-    rounds = federation.traffic.rounds
+    log = record_messages(monkeypatch)
     with pytest.raises(fx.SchemaError, match=r"'note'.*exclude"):
         subject.estimator().fit(federation)
-    assert federation.traffic.rounds == rounds
+    # The sites' hints come first, so that one message lists all that must be settled.
+    assert all(isinstance(request, Inspect) for _, request, *_ in log)
 
 
 ROLES = {"cluster": "id", "weights": "w", "survival": {"end": ("days", "died")}}

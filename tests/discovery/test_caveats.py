@@ -102,8 +102,8 @@ def test_a_single_test_without_rows_says_so():
 @pytest.mark.parametrize("aggregation", ["plain", "masked"])
 def test_one_table_at_two_sites(study, aggregation):
     sites = study.sites | {"again": study.sites["west"].sample(frac=1, random_state=0)}
-    found = caveats(fedcsl(), fx.federate(sites, aggregation=aggregation))
-    assert found["duplicate_sites"].sites == ("again", "west")
+    with pytest.raises(fx.SchemaError, match="'again', 'west' hold the same table"):
+        fedcsl().fit(fx.federate(sites, aggregation=aggregation))
 
 
 def test_sites_that_differ_are_a_caveat_of_every_fit_with_the_same_test(study):

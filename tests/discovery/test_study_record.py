@@ -26,7 +26,7 @@ def test_the_tally_is_what_went_over_the_wire(study, monkeypatch):
 
 def test_a_refit_that_asks_nothing_still_shows_the_summary_that_it_used(fed):
     first = fx.FedBOSS(show_progress=False).fit(fed).learned.study
-    assert ("Products",) in [tally.queries for tally in first.asked]
+    assert ("Products", "Products.compared") in [tally.queries for tally in first.asked]
     assert fx.FedBOSS(penalty=2, show_progress=False).fit(fed).learned.study == first
 
 

@@ -142,7 +142,8 @@ def test_an_effect_with_a_graph_and_missing_values_takes_few_rounds_and_weightin
     before = federation.traffic.rounds
     fx.estimate_effect(federation, "treated", "died", graph)
     assert federation.traffic.rounds - before <= 15
-    assert sum(query.weightings for _, request, *_ in log for query in request.queries) <= 30 * 3
+    asked = [query for _, request, *_ in log for query in getattr(request, "queries", ())]
+    assert sum(query.weightings for query in asked) <= 30 * 3
 
 
 @pytest.mark.parametrize(("lacking", "moves"), [(3, False), (40, True)])

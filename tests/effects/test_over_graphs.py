@@ -37,7 +37,7 @@ ROWS = linear_rows(["ax", "zx", "zy", "xy", "by"])
 
 def test_an_effect_names_the_arrows_that_it_leans_on_and_what_would_follow(tmp_path):
     federation = fx.federate(cut(ROWS, 3), **STRICT)
-    fx.save(model := learned(federation), tmp_path / "result.json")
+    fx.save(model := learned(federation, trust=1), tmp_path / "result.json")
     before = federation.traffic.rounds
     alone = fx.estimate_effect(federation, "x", "y", adjust_for=["b", "z"])
     between = federation.traffic.rounds

@@ -7,7 +7,7 @@ from fedextend.federation.rounds import alone
 from fedextend.models.design import design_of
 from fedextend.models.model import model_of
 from fedextend.protocol import queries
-from fedextend.protocol.messages import Sum
+from fedextend.protocol.messages import Inspect, Sum
 from tests.effects.studies import STRICT, hospitals, with_terms
 from tests.helpers import record_messages
 
@@ -28,9 +28,10 @@ def test_small_sites_are_left_out_of_every_round(monkeypatch):
             federation, "died", ["treated", "arm", "age", "dose", "level"], complete_rows=True
         )
     assert found.caveats_.sites.tolist() == [("s3",), ("s4",)]
-    rosters = {r.roster for _, r, *_ in log if isinstance(r.queries[0], queries.ModelQuery)}
+    sums = [request for _, request, *_ in log if not isinstance(request, Inspect)]
+    rosters = {r.roster for r in sums if isinstance(r.queries[0], queries.ModelQuery)}
     assert (rosters, found.n) == ({("s0", "s1", "s2")}, 670)
-    assert all(isinstance(request, Sum) for _, request, *_ in log)
+    assert all(isinstance(request, Sum) for request in sums)
 
 
 def test_counts_do_not_go_in_the_clear():

@@ -35,7 +35,7 @@ def assert_gives(fit, term, coefficient, error):
 
 
 def test_lung(study):
-    fed = study("lung", "time status sex age", survival={"death": ("time", "status")})
+    fed = study("lung", "time status sex age", survival={"death": ("time", "status=2")})
     assert_gives(as_r(fed, "death", ["sex", "age"]), "sex[T.2]", -0.49235, 0.18156)
     robust = as_r(fed, "death", ["sex", "age"], errors="sandwich")
     assert_gives(robust, "sex[T.2]", -0.49235, 0.16605)

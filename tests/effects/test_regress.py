@@ -120,7 +120,7 @@ def test_steep_and_large_counts_converge(by_site):
     sites, rng = hospitals(), np.random.default_rng(0)
     for rows in sites.values():
         rows["visits"] = rng.poisson(1e3 * np.exp(0.8 * rows.dose + 4 * (rows.arm == "b")))
-    with pytest.warns(fx.FedExtendWarning, match="very skewed"):
+    with pytest.warns(fx.FedExtendWarning, match="few rows hold most of the spread"):
         ours = fx.regress(sites, "visits", ["dose", "arm"], "poisson", site_intercepts=by_site)
     assert ours.params[["dose", "arm[T.b]"]].tolist() == pytest.approx([0.8, 4], abs=5e-3)
 
@@ -167,10 +167,9 @@ def test_the_order_of_sites_and_columns_does_not_matter():
     pd.testing.assert_frame_equal(first, second, check_exact=True)
 
 
-def test_a_measurement_that_is_constant_at_a_site_is_a_caveat_of_its_models():
+def test_a_measurement_that_is_constant_at_a_site_stops_its_models():
     sites = hospitals()
     sites["s1"]["dose"] = 0
-    with pytest.warns(fx.FedExtendWarning):
-        found = fx.regress(sites, "level", ["age", "dose"])
-    assert "constant_column" in set(found.caveats_.kind)
+    with pytest.raises(fx.SchemaError, match="'s1' has 0 in column 'dose'"):
+        fx.regress(sites, "level", ["age", "dose"])
     assert fx.regress(sites, "level", ["age"]).caveats_.empty

@@ -21,7 +21,7 @@ def federate(north=NORTH, south=SOUTH, **settings):
 
 
 def g_squared(federation):
-    return pytest.approx(fx.FedGSq(federation).test("a", "b").statistic)
+    return pytest.approx(fx.FedGSq(federation, "pooled").test("a", "b").statistic)
 
 
 def coded(site, no, yes):

@@ -234,3 +234,10 @@ def test_ordinary_tables_do_not_stop():
             for site in range(4)
         ]
         assert not [s for s in stops_for(fx.federate(tables), "values") if s.severity == "stop"]
+
+
+def test_a_name_of_one_letter_is_no_evidence_of_a_role():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.lognormal(0, 0.8, (900, 4)), columns=list("xyzw"))
+    rows["p"] = rng.poisson(60, 900)
+    assert fx.regress([rows[:400], rows[400:]], "x", [*"yzwp"]).n == 900

@@ -10,7 +10,12 @@ from tests.released.comparing import stored_json
 
 VARIADIC = ("VAR_POSITIONAL", "VAR_KEYWORD")
 # Defaults that changed on purpose. The changelog has the upgrade step of each.
-NEW_DEFAULTS = {"regress": ["errors"]}
+NEW_DEFAULTS = {
+    "regress": ["errors"],
+    "FedGSq": ["sites"],
+    "FedChiSq": ["sites"],
+    "FedFisherZ": ["sites"],
+}
 
 
 def each(file):

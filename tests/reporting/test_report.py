@@ -187,7 +187,8 @@ def test_the_graph_says_what_is_sure_and_its_legend_only_what_is_drawn(tmp_path)
     a, b, c, d = rng.normal(size=(4, 3000))
     table = pd.DataFrame({"a": np.where(a > 0, "yes", "no"), "b": b, "c": (a > 0) - b + c})
     table["d"], table["flat"] = table.c + d, rng.normal(size=3000) * (table.index % 3 > 0)
-    model = fx.discover(cut(table, 3), show_progress=False)
+    federation = fx.federate(cut(table, 3), checked=["flat"])
+    model = fx.FedBOSS(trust=1, show_progress=False).fit(federation)
     page = page_of(model, tmp_path)
     assert "No background knowledge was given" in text(part(page, "certainty"))
     sure, unless_hidden, _ = (
@@ -200,7 +201,7 @@ def test_the_graph_says_what_is_sure_and_its_legend_only_what_is_drawn(tmp_path)
     )
     assert len({own.get("stroke-width") for own in part(page, "whole").iter("path")}) == 3
     assert part(page, "sites").find(".//td[@class='gap constant']") is not None
-    known = fx.discover(cut(table, 3), {"tiers": [["a", "b"], ["c"], ["d"]]}, show_progress=False)
+    known = fx.discover(federation, {"tiers": [["a", "b"], ["c"], ["d"]]}, show_progress=False)
     page = page_of(known, tmp_path)
     assert known.edges_.by_knowledge.all()
     assert "knowledge alone" not in text(part(page, "legend"))

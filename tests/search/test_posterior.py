@@ -133,7 +133,7 @@ def test_fedcsl_on_counts_matches_enumeration_with_pgmpys_bdeu():
     a, b = generator.integers(2, size=(2, 300))
     c = (a | b) ^ (generator.random(300) < 0.3)
     rows = pd.DataFrame({"a": a, "b": b, "c": c, "d": c ^ (generator.random(300) < 0.4)})
-    model = fx.FedCSL(evidence="counts", show_progress=False).fit([rows[:150], rows[150:]])
+    model = fx.FedCSL(evidence="counts", trust=1, show_progress=False).fit([rows[:150], rows[150:]])
     bdeu, names = BDeu(rows, equivalent_sample_size=2), list(rows)
 
     def plain(child, parents):

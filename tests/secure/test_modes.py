@@ -38,6 +38,7 @@ def everything(sites, aggregation):
     models = [fedcsl(), fedcsl(evidence="counts"), fedpc(n_resamples=1), fedpc(evidence="votes")]
     pair = queries.padded([[3, 4]])
     by_subset = queries.RankMoments(pair, 1, 3, 0, 1.0, 0.3, "train", 0, by="subset")
+    slopes = queries.SiteSlopes(pair, Rows((Term(3, NUMBER, 0.0, 1.0), Term(4, NUMBER, 0.0, 1.0))))
     return [
         *(test.test("a", "c", "b") for test in on_levels),
         fx.FedCMH(mixed).test("a", "c", "b"),
@@ -53,6 +54,8 @@ def everything(sites, aggregation):
         fx.estimate_effect(with_roles, "a", "end", adjust_for=["y"], per_site=False),
         fx.FedLRT(with_roles).test("y", "end"),
         mixed.completeness(),
+        fx.describe(mixed, "a").to_csv(),
+        mixed.sender.sum_rows(slopes).tolist(),
         mixed.sender.sum_rows(by_subset).tolist(),
         mixed.sender.sum_rows(queries.Presence(queries.padded([[0, 4]]))).tolist(),
         binned.schema,

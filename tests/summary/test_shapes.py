@@ -50,18 +50,20 @@ def said(result, kind):
 def test_a_typo_is_named_by_check_the_search_and_the_effect(tmp_path):
     rows = with_a_typo()
     federation = fx.federate(cut(rows, 3), **STRICT)
-    results = [
-        fx.discover(federation),
-        fx.FedPC("fed_fisherz").fit(federation),
-        fx.estimate_effect(federation, "treated", "bp", adjust_for=["weight"]),
-        fx.regress(federation, "bp", "weight"),
-    ]
-    assert [said(result, "extreme_values") for result in results] == [[("weight",)]] * 4
+    for fit in (
+        lambda: fx.discover(federation),
+        lambda: fx.FedPC("fed_fisherz").fit(federation),
+        lambda: fx.estimate_effect(federation, "treated", "bp", adjust_for=["weight"]),
+        lambda: fx.regress(federation, "bp", "weight"),
+    ):
+        with pytest.raises(fx.SchemaError, match=r"column 'weight'.*typos at site 'site1'"):
+            fit()
     assert not said(fx.regress(federation, "bp", "treated"), "extreme_values")
     rows.assign(site=rows.index % 3).to_csv(tmp_path / "rows.csv", index=False)
-    text = command("check", tmp_path / "rows.csv", "--site-column", "site").output
+    text = command("check", tmp_path / "rows.csv", "--site-column", "site", status=2).output
     assert not any(secret in text for secret in ("7031", "418", "Ready"))
-    (tmp_path / "book.toml").write_text(text[text.index("[columns") : text.rindex("]") + 1])
+    writing = "--site-column", "site", "--write-codebook", tmp_path / "book.toml"
+    command("check", tmp_path / "rows.csv", *writing)
     mended = fx.federate(cut(rows, 3), codebook=tmp_path / "book.toml")
     low, high = fx.estimate_effect(mended, "treated", "bp", adjust_for=["weight"]).ci
     assert low < 0 < high
@@ -88,7 +90,8 @@ def test_a_skewed_chain_is_found_on_a_log_like_scale(skew):
     model = fx.discover(federation)
     assert marks(model.skeleton_) == CHAIN
     assert (said(model, "log_scale"), said(model, "extreme_values")) == ([tuple("abcde")], [])
-    slope = fx.estimate_effect(fx.federate([rows]), "a", "b", graph=nx.DiGraph([("a", "b")]))
+    # Effects stay in the columns' own units. By default this line, which misfits, would be a curve.
+    slope = fx.estimate_effect(fx.federate([rows]), "a", "b", nx.DiGraph([("a", "b")]), curved=[])
     assert slope.estimate == pytest.approx(np.polyfit(rows.a, rows.b, 1)[0], rel=1e-5)
 
 
@@ -115,7 +118,8 @@ def test_the_shared_cases(shared):
         fx.federate(shared / f"cases/{name}.csv", site_column="site") for name in ("costs", "typo")
     )
     assert marks(fx.discover(costs).skeleton_) == CHAIN
-    assert said(fx.discover(typo), "extreme_values") == [("weight",)]
+    with pytest.raises(fx.SchemaError, match=r"column 'weight'.*typos at site 'north'"):
+        fx.discover(typo)
 
 
 @given(st.integers(0, 999), st.integers(3, 11), st.sampled_from([30, 300, 2000]))

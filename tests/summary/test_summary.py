@@ -7,6 +7,7 @@ from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
 
 import fedextend as fx
+from fedextend.federation.quality.values import hints_of
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.protocol.queries import Filling
@@ -59,6 +60,8 @@ def test_it_is_fetched_once_in_two_rounds_and_its_size_ignores_the_rows():
         federation = fx.federate(
             fx.datasets.simulated_study(n_variables=5, n_rows=rows).sites, **STRICT
         )
+        # The hints that every fit starts with take a round of their own.
+        hints_of(federation)
         rounds, sent = federation.traffic.rounds, federation.traffic.bytes
         for penalty in (1, 2):
             fx.FedBOSS(penalty, show_progress=False).fit(federation)

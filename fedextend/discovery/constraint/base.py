@@ -59,6 +59,8 @@ class ConstraintEstimator(FederatedEstimator):
         recorded = str(learned.settings.get("ci_test"))
         test = test_of(recorded)
         words = (test.describe(recorded) if test else recorded) + level_and_depth(learned.settings)
+        if learned.settings.get("given_site"):
+            words += ". Tests with a variable that differs by site were also given the site"
         return Account(f"{lead} {words}.", bool(test and test.fills_missing))
 
     def _validate(self) -> None:
@@ -128,6 +130,7 @@ class ConstraintEstimator(FederatedEstimator):
             "max_cond_vars": self._max_depth(federation),
             "collider_rule": "separating_set" if test is None else self.collider_rule,
             "depth": skeleton.depth,
+            **(test.choices if isinstance(test, FederatedTest) else {}),
             **budget_spent(federation),
         }
         sets = tuple(

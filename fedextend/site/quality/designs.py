@@ -37,7 +37,8 @@ def _is_repeating_id(column: RawColumn, raw: RawTable) -> bool:
     if distinct > (1 - _REPEATED_SHARE) * column.present_rows() or np.modf(numbers)[0].any():
         return False
     words = [word for word in words_of(column.name) if word not in _NUMBER_WORDS]
-    if words and (words[-1] == "id" or all(map(_ID_WORD.fullmatch, words))):
+    is_named = bool(words) and len(column.name) > 1
+    if is_named and (words[-1] == "id" or all(map(_ID_WORD.fullmatch, words))):
         # A few values in many rows, as of a ward's ID, are the levels of a category.
         return distinct >= _FEWEST_NAMELESS_IDS or distinct**2 >= raw.rows
     # A person's rows lie together, and share what does not change between visits.
@@ -53,7 +54,7 @@ def _is_repeating_id(column: RawColumn, raw: RawTable) -> bool:
 
 def like_weights(raw: RawTable) -> tuple[str, ...]:
     """Columns that are called a weight, and whose values are not those of bodies."""
-    named = {"weight", "weights", "wt", "wts", "wgt", "wght", "w"}
+    named = {"weight", "weights", "wt", "wts", "wgt", "wght"}
     return tuple(
         name
         for name, column in raw.columns.items()
