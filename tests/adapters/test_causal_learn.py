@@ -248,8 +248,8 @@ def test_the_tests_caveats_hold_all_that_the_search_warned_of():
     sites = [discrete_table(seed, rows) for seed, rows in enumerate((900, 900, 900, 25))]
     sites[0].iloc[:600, 0] = sites[0].iloc[0, 0]
     fed = fx.federate(sites, aggregation="masked", policy=fx.Policy.strict())
+    settings = {"federation": fed, "sites": "pooled", "show_progress": False}
     with pytest.warns(fx.FedExtendWarning) as warned:
-        settings = {"federation": fed, "sites": "pooled", "show_progress": False}
         found = pc(fx.placeholder(fed), 0.01, "fed_gsq", **settings)
     caveats = found.test.caveats_
     assert {"site_left_out", "sites_differ"} <= set(caveats.kind)
