@@ -128,7 +128,8 @@ def sachs(run: Run) -> None:
 
     def once(seed: int) -> list[list[float]]:
         chosen = np.random.default_rng(seed).choice(len(tables), 3, replace=False)
-        federation = fx.federate([tables[index] for index in chosen], n_jobs=1)
+        # The interventions move some proteins as far as another unit would.
+        federation = fx.federate([tables[index] for index in chosen], n_jobs=1, checked=list(truth))
         results = (make_test(name, federation, seed).test_many(pairs) for name in names)
         rejected = np.array([[result.pvalue <= ALPHA for result in own] for own in results])
         return [[own[independent].mean(), 1 - own[~independent].mean()] for own in rejected]

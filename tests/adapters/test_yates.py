@@ -68,7 +68,7 @@ def test_every_search_finds_pgmpys_skeleton(name, ours):
 def test_the_correction_is_named_or_refused(fed):
     model = fx.FedFCI("g_sq", max_cond_vars=0, show_progress=False).fit(fed)
     assert "G² test (with Yates's correction)" in model.describe(model.learned).sentence
-    with pytest.raises(fx.OptionError, match='needs sites="pooled"'):
+    with pytest.raises(fx.OptionError, match='needs sites="auto" or "pooled"'):
         fx.FedGSq(fed, "stratified", yates=True)
     with pytest.raises(fx.OptionError, match="yates must be"):
         fx.FedGSq(fed, yates="no")

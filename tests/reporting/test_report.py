@@ -187,7 +187,8 @@ def test_the_graph_says_what_is_sure_and_its_legend_only_what_is_drawn(tmp_path)
     a, b, c, d = rng.normal(size=(4, 3000))
     table = pd.DataFrame({"a": np.where(a > 0, "yes", "no"), "b": b, "c": (a > 0) - b + c})
     table["d"], table["flat"] = table.c + d, (rng.normal(size=3000) > 0) & (table.index % 3 > 0)
-    model = fx.discover(cut(table, 3), show_progress=False)
+    # So few pairs cannot show that the model fits, and by default no arrow would be sure.
+    model = fx.FedBOSS(trust=1, show_progress=False).fit(cut(table, 3))
     page = page_of(model, tmp_path)
     assert "No background knowledge was given" in text(part(page, "certainty"))
     sure, unless_hidden, _ = (
