@@ -76,7 +76,9 @@ def main(run: Run) -> None:
 def _wrong_when_skewed(seed: int) -> list[int]:
     sites, truth = weak_linear_study(3000, seed, weakest=0.25)
     skewed, linear = [np.exp(2 * own) for own in sites], {v: {"scale": "linear"} for v in truth}
-    studies = fx.federate(sites), fx.federate(skewed), fx.federate(skewed, codebook=linear)
+    # Tails as long as these look like typos.
+    of_skewed = [fx.federate(skewed, codebook=book, checked=list(truth)) for book in (None, linear)]
+    studies = fx.federate(sites), *of_skewed
     found = (fx.FedBOSS(show_progress=False, n_jobs=1).fit(own).skeleton_ for own in studies)
     return [len(nx.symmetric_difference(own, truth.to_undirected()).edges) for own in found]
 

@@ -167,7 +167,8 @@ def wrong_parents(seed: int, declared: bool = True) -> int:
         ends = rng.exponential(size=500) / np.exp(shift + 0.5 * x.a - 0.4 * x.b + 0.3 * x.c)
         lost = 1.5 * rng.exponential(size=500) / np.exp(0.7 * x.d + 0.7 * x.e)
         sites.append(x.assign(time=np.minimum(ends, lost), event=(ends < lost) * 1))
-    federation = fx.federate(sites, **(_SURVIVAL if declared else {"exclude": "time"}))
+    undeclared = {"exclude": "time", "checked": ["event"]}
+    federation = fx.federate(sites, **(_SURVIVAL if declared else undeclared))
     found = fx.FedBOSS(show_progress=False, n_jobs=1).fit(federation)
     return len(set(found.skeleton_["y" if declared else "event"]) ^ set("abc"))
 
@@ -176,7 +177,8 @@ def graphs(run: Run) -> None:
     def mean(work: Callable[..., int], **options: Any) -> str:
         return f"{np.mean(repeat_in_parallel(partial(work, **options), run.repeats(60))):.2f}"
 
-    visits = mean(wrong_adjacencies, cluster="id"), mean(wrong_adjacencies, exclude="id")
+    undeclared = {"exclude": "id", "checked": ["id"]}
+    visits = mean(wrong_adjacencies, cluster="id"), mean(wrong_adjacencies, **undeclared)
     survival = mean(wrong_parents), mean(wrong_parents, declared=False)
     rows = [["Visits: wrong adjacencies", *visits], ["Survival: wrong parents", *survival]]
     run.table("FedBOSS in simulated studies", ["Study", "Declared", "Not declared"], rows)
