@@ -126,7 +126,9 @@ def test_a_saved_result_loads_whole(subject, tmp_path):
     model = subject.estimator(n_resamples=np.int64(2), expert_knowledge=tiers)
     tables = {site: rows.assign(same=1) for site, rows in tables.items()}
     tables["again"] = tables["site0"]
-    assert caveats(model, lambda: fx.federate(tables, checked=["site0"]))
+    with pytest.warns(fx.FedExtendWarning, match="'same' is constant"):
+        model.fit(fx.federate(tables, checked=["site0"]))
+    assert {"checked", "constant_column"} <= set(model.caveats_.kind)
     assert model.settings_["checked"] == ["site0"]
     fx.save(model, tmp_path / "result.json")
     loaded = fx.load(tmp_path / "result.json")

@@ -186,9 +186,10 @@ def test_the_graph_says_what_is_sure_and_its_legend_only_what_is_drawn(tmp_path)
     rng = np.random.default_rng(0)
     a, b, c, d = rng.normal(size=(4, 3000))
     table = pd.DataFrame({"a": np.where(a > 0, "yes", "no"), "b": b, "c": (a > 0) - b + c})
-    table["d"], table["flat"] = table.c + d, (rng.normal(size=3000) > 0) & (table.index % 3 > 0)
+    table["d"], table["flat"] = table.c + d, rng.normal(size=3000) * (table.index % 3 > 0)
     # So few pairs cannot show that the model fits, and by default no arrow would be sure.
-    model = fx.FedBOSS(trust=1, show_progress=False).fit(cut(table, 3))
+    federation = fx.federate(cut(table, 3), checked=["flat"])
+    model = fx.FedBOSS(trust=1, show_progress=False).fit(federation)
     page = page_of(model, tmp_path)
     assert "No background knowledge was given" in text(part(page, "certainty"))
     sure, unless_hidden, _ = (
@@ -200,9 +201,11 @@ def test_the_graph_says_what_is_sure_and_its_legend_only_what_is_drawn(tmp_path)
         word in text(part(page, "legend")) for word in ("knowledge", "tier", "unmeasured")
     )
     assert len({own.get("stroke-width") for own in part(page, "whole").iter("path")}) == 3
-    assert part(page, "sites").find(".//td[@class='gap constant']") is not None
+    # A category that is constant at a site stops no fit, and the report marks it.
+    table["flat"] = table.flat > 0
     known = fx.discover(cut(table, 3), {"tiers": [["a", "b"], ["c"], ["d"]]}, show_progress=False)
     page = page_of(known, tmp_path)
+    assert part(page, "sites").find(".//td[@class='gap constant']") is not None
     assert known.edges_.by_knowledge.all()
     assert "knowledge alone" not in text(part(page, "legend"))
     assert [own.text for own in part(page, "whole").iterfind("text")] == [

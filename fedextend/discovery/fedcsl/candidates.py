@@ -50,7 +50,9 @@ class Candidates:
         ]
         if sweep and len(self._everyone):
             # The less is left to explain, the likelier a parent that no pair's table shows.
-            left = (self._known.scores(families) / self._known.scores(families[:, :1])).round(9)
+            # A constant column has 0 / 0, which sorts last.
+            with np.errstate(invalid="ignore"):
+                left = (self._known.scores(families) / self._known.scores(families[:, :1])).round(9)
             rows, budget = families[np.argsort(left, kind="stable")], self._cells_to_sweep // 2
             wishes.append(Wish(rows, *self._everyone_by_child, _JOINED_FOR_TRIALS, max(budget, 0)))
             self._cells_to_sweep -= self._fetcher.grant(wishes)[-1]
