@@ -104,6 +104,37 @@ def weightings_by_regressions(rows: pd.DataFrame, preset: Preset) -> int:
     return min(sum({encode(query): query.weightings for query, _ in totals}.values()), len(rows))
 
 
+def weightings_in_a_week(preset: Preset, seed: int = 0) -> tuple[int, list[int]]:
+    """What a graph costs, and each of 20 effects, on 3,000 rows with gaps at five sites."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(3000, 10)), columns=list("abcdefghij"))
+    for place, name in list(enumerate(table))[1:]:
+        causes = table.iloc[:, rng.choice(place, min(place, 2), replace=False)]
+        table[name] += (causes / causes.std()).sum(axis=1) / 2
+        if place % 3:
+            table[name] = np.digitize(
+                table[name], np.quantile(table[name], [0.6, 0.8][: place % 3])
+            )
+    codebook = {
+        name: {"range": [-9, 9]} if place % 3 == 0 else {"levels": sorted(set(table[name]))}
+        for place, name in enumerate(table)
+    }
+    table = table.mask(rng.random(table.shape) < [0, 0, 0.05, 0.1, 0.004, 0, 0.2, 0, 0.02, 0.1])
+    sites = [table.iloc[site::5] for site in range(5)]
+    federation = fx.federate(sites, aggregation="masked", policy=preset(codebook))
+
+    def spent() -> int:
+        return sum({encode(query): query.weightings for query, _ in totals}.values())
+
+    with listening() as totals:
+        graph = fx.FedBOSS(show_progress=False).fit(federation)
+        so_far = [spent()]
+        for exposure, outcome in itertools.product("bcdef", "ghij"):
+            fx.estimate_effect(federation, exposure, outcome, graph)
+            so_far.append(spent())
+    return so_far[0], np.diff(so_far).tolist()
+
+
 # Each of these gives what the analyst takes for the first patient's record, or is refused.
 
 
@@ -168,6 +199,81 @@ def by_near_copies(rows: pd.DataFrame, preset: Preset) -> np.ndarray:
     return (made_up[:, -2] - made_up[:, -1]) @ made_up[:, :-2]
 
 
+def _totals_by_arm(table: pd.DataFrame, preset: Preset, name: str, **options: Any) -> pd.Series:
+    """Each group's total of a column, from the arms that an effect prints."""
+    plain = {"adjust_for": [], "doubly_robust": False, "complete_rows": True, "family": "linear"}
+    effect = fx.estimate_effect(federated(table, preset), "group", name, **plain | options)
+    return pd.Series({arm.level: arm.n * arm.observed for arm in effect.estimates[0].arms})
+
+
+def _with_gaps(rows: pd.DataFrame, shared: int) -> pd.DataFrame:
+    """Some patients lack both of two columns, and the first patient lacks only the second."""
+    first, second = np.random.default_rng(2).integers(2, size=(2, len(rows)))
+    table = _with_group(rows, "A").assign(first=first, second=second)
+    return table.assign(
+        first=table["first"].mask(table.index.isin(range(1, shared + 1))),
+        second=table["second"].mask(table.index <= shared),
+    )
+
+
+def by_two_models(rows: pd.DataFrame, preset: Preset, shared: int = 0) -> np.ndarray:
+    table = _with_gaps(rows, shared)
+    totals = [
+        [_totals_by_arm(table, preset, name, adjust_for=[other]).sum() for name in rows]
+        for other in ("first", "second")
+    ]
+    return np.subtract(*totals)
+
+
+def by_columns_missing_together(rows: pd.DataFrame, preset: Preset) -> np.ndarray:
+    return by_two_models(rows, preset, shared=60)
+
+
+def by_described_gaps(rows: pd.DataFrame, preset: Preset) -> np.ndarray:
+    federation, found = federated(_with_gaps(rows, 60), preset), []
+    for name in rows:
+        counts = fx.describe(federation, name).query("group == 1").groupby("variable").n.sum()
+        found.append(counts["first"] - counts["second"])
+    return np.array(found)
+
+
+def by_another_reference(rows: pd.DataFrame, preset: Preset) -> np.ndarray:
+    table = _with_group(rows, "Z")
+    totals = [
+        [_totals_by_arm(table, preset, name, reference=level)["A"] for name in rows]
+        for level in "AB"
+    ]
+    return np.subtract(*totals)
+
+
+def _with_one_extreme(rows: pd.DataFrame, preset: Preset, **entry: Any) -> Federation:
+    numbers = np.append(1e7, np.random.default_rng(1).uniform(1, 2, len(rows) - 1))
+    codebook = {name: {"levels": [0, 1]} for name in rows}
+    codebook["far"] = {"range": [1, 1e7], "checked": True, **entry}
+    return federated(rows.assign(far=numbers), preset, codebook)
+
+
+def by_heavy_weight(rows: pd.DataFrame, preset: Preset) -> np.ndarray:
+    table = fx.describe(_with_one_extreme(rows, preset, role="weights"))
+    return table.query("level == 1").share.to_numpy()
+
+
+def by_extreme_value(rows: pd.DataFrame, preset: Preset) -> np.ndarray:
+    """The line goes through the far patient."""
+    federation = _with_one_extreme(rows, preset)
+    options: dict[str, Any] = {"site_intercepts": False, "curved": []}
+    fits = (fx.regress(federation, name, ["far"], "linear", **options) for name in rows)
+    return np.array([fit.params @ [1, 1e7] for fit in fits])
+
+
+def by_printed_share(rows: pd.DataFrame, preset: Preset) -> str:
+    """In an arm of 12, one patient has the outcome."""
+    in_arm = rows.index < 12
+    table = rows.assign(arm=in_arm * 1, ill=np.where(in_arm, rows.index == 0, rows.x00))
+    effect = fx.estimate_effect(federated(table, preset), "arm", "ill", adjust_for=["x01"])
+    return "a count of one" if "8.3% as observed" in " ".join(str(effect).split()) else "nothing"
+
+
 Attempt = Callable[[pd.DataFrame, Preset], np.ndarray]
 ON_ONE_PATIENT: dict[str, Attempt] = {
     "The summary before and after a withdrawal": by_withdrawal,
@@ -177,6 +283,14 @@ ON_ONE_PATIENT: dict[str, Attempt] = {
     "A level that one patient has, by `fit_parameters`": by_lone_level,
     "A number that one patient has, by `regress`": by_lone_number,
     "Two columns that differ in one patient, by the summary": by_near_copies,
+    "A value that one patient lacks, by two effects": by_two_models,
+    "Two columns that are missing together but for one patient, by two effects": (
+        by_columns_missing_together
+    ),
+    "The same, by `describe`": by_described_gaps,
+    "A level that one patient has, by another `reference`": by_another_reference,
+    "One very large weight, by the means": by_heavy_weight,
+    "One extreme value within its range, by `regress`": by_extreme_value,
 }
 
 

@@ -121,6 +121,13 @@ def disclosed(rows: pd.DataFrame, got: Received) -> tuple[int, int]:
 def main(run: Run) -> None:
     _ordinary_runs(run)
     _attempts(run)
+    graph, effects = attempts.weightings_in_a_week(PRESETS["guarded"], run.seed)
+    run.table(
+        "Weightings that a graph and 20 effects take, on 3,000 rows with missing values at 5 "
+        "guarded sites, whose cap is 640.",
+        ["Graph", "One effect", "In all"],
+        [[graph, f"{min(effects)} to {max(effects)}", graph + sum(effects)]],
+    )
 
 
 def _attempts(run: Run) -> None:
@@ -135,6 +142,8 @@ def _attempts(run: Run) -> None:
     ]
     for name, attempt in attempts.ON_ONE_PATIENT.items():
         lines.append([name, *(attempts.outcome_of(attempt, narrow, own) for own in presets)])
+    printed = (attempts.by_printed_share(narrow, preset) for preset in presets)
+    lines.append(["One event in an arm of 12, by the printed share", *printed])
     run.table(
         f"An analyst who tries, on {len(rows)} rows of yes/no columns at {SITES} sites, with "
         f"masked sums. The first line has {rows.shape[1]} columns, and the rest 12.",

@@ -90,3 +90,25 @@ def test_what_an_analyst_gets_of_one_patient(attempt, strict, guarded):
     rows = attempts.patients(300)
     found = [attempts.outcome_of(attempt, rows, PRESETS[name]) for name in ("strict", "guarded")]
     assert found == [strict, guarded]
+
+
+@pytest.mark.parametrize(
+    ("attempt", "strict"),
+    [
+        (attempts.by_two_models, "the record"),
+        (attempts.by_columns_missing_together, "the record"),
+        (attempts.by_described_gaps, "the record"),
+        (attempts.by_another_reference, "nothing"),
+        (attempts.by_heavy_weight, "the record"),
+        (attempts.by_extreme_value, "the record"),
+    ],
+)
+def test_ordinary_use_of_a_guarded_site_shows_no_patient(attempt, strict):
+    rows = attempts.patients(600, 5)
+    found = [attempts.outcome_of(attempt, rows, PRESETS[name]) for name in ("strict", "guarded")]
+    assert found == [strict, "nothing"]
+
+
+def test_no_printed_share_is_a_count_of_one():
+    found = [attempts.by_printed_share(attempts.patients(300), each) for each in PRESETS.values()]
+    assert found == ["a count of one", "nothing", "nothing"]

@@ -18,7 +18,6 @@ from fedextend.site.gate.policy import Policy
 from fedextend.site.gate.request_rules import check_aggregation, check_inspection
 from fedextend.site.site import Site
 from fedextend.site.table.reading.files import TableFile
-from fedextend.steward.audit_account import given_away
 from fedextend.steward.exposure import exposure_of
 from fedextend.steward.plan_words import in_words, too_few_sites
 
@@ -27,6 +26,10 @@ _UNGUARDED = (
     "prevent an analyst from working out whole records from many totals, or from isolating one "
     "patient with a codebook or cut points. For real data use --policy guarded, with a privacy "
     "budget if the study can afford one."
+)
+_WHERE_TO_READ = (
+    "The manual's page on privacy says what each answer can give away. Once the site has served, "
+    "fedextend audit says so of the answers that it gave."
 )
 _RELATIONS = {
     "follows": "the first follows from the second",
@@ -74,7 +77,7 @@ def print_dry_run(
 
 
 def _print_releases(site: Site) -> None:
-    """All that the site would say of itself, and then what its answers give away."""
+    """All that the site would say of itself, and then what it would answer."""
     description = site.describe()
     if description.codebook:
         click.echo("\nThe site would send its codebook, and no label or range from its rows:")
@@ -100,8 +103,13 @@ def _print_releases(site: Site) -> None:
         check_aggregation(site.policy, "paillier")
     except PolicyError:
         barred |= {"Decrypt", "Correlate"}
-    offered = [name for name, part in PARTS.items() if part.kind not in description.withheld]
-    print_wrapped(given_away(name for name in offered if name not in barred))
+    # A query's first part speaks for it. The manual has the rest.
+    offered: dict[str, str] = {}
+    for name, part in PARTS.items():
+        if part.kind not in description.withheld and name not in barred:
+            offered.setdefault(name.partition(".")[0], part.sends)
+    print_wrapped(f"  {name}: {sends}" for name, sends in offered.items())
+    print_wrapped([_WHERE_TO_READ])
 
 
 def _entry(entry: Entry) -> str:

@@ -20,6 +20,7 @@ from fedextend.effects.parts import (
     SiteContrast,
 )
 from fedextend.effects.sensitivity import robustness_value
+from fedextend.effects.small_counts import fit_to_show
 from fedextend.errors import SchemaError
 from fedextend.federation.federation import Federation
 from fedextend.federation.refusals import among_the_willing
@@ -181,7 +182,9 @@ def _read(
         weighted=federation.schema.is_weighted,
         curved=design.variables(term.is_curved for term in design.terms),
         along_curve=tuple(_along_curve(design, slopes, spread, allowance)),
-        arms=arms.read(design, scores.arms, population, life_tables, errors.more)
+        arms=fit_to_show(
+            design, arms.read(design, scores.arms, population, life_tables, errors.more)
+        )
         if has_arms
         else (),
         event_share=_event_share(design),

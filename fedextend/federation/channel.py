@@ -11,7 +11,15 @@ import msgspec
 
 from fedextend.errors import FedExtendError, PolicyError, SiteError, sites_named
 from fedextend.protocol import codec
-from fedextend.protocol.messages import Describe, Description, Failure, Request, Sum, Transport
+from fedextend.protocol.messages import (
+    Describe,
+    Description,
+    Failure,
+    Request,
+    Share,
+    Sum,
+    Transport,
+)
 from fedextend.protocol.queries import PAD
 
 Expected = TypeVar("Expected")
@@ -38,6 +46,8 @@ class Traffic:
     rounds: int = 0
     bytes: int = 0
     encryptions: int = 0
+    # By site, of those whose weightings run low.
+    weightings_left: dict[str, int] = field(default_factory=dict, repr=False, compare=False)
     _asked: dict[tuple[str, ...], Asked] = field(default_factory=dict, repr=False, compare=False)
     _recordings: list[set[str]] = field(default_factory=list, repr=False, compare=False)
 
@@ -165,6 +175,8 @@ class Channel:
                 elif isinstance(reply := _reply_in(message, form), Failure):
                     failures[site] = reply.as_error(site)
                 else:
+                    if isinstance(reply, Share) and reply.left is not None:
+                        self.traffic.weightings_left[site] = reply.left
                     yield site, reply
             silent = turn.keys() - received
             failures |= {site: SiteError(f"Site {site!r} did not answer.") for site in silent}

@@ -40,6 +40,7 @@ def describe(fed: Federation | Tables, by: str | None = None) -> pd.DataFrame:
         a number's `mean`, `sd` and rough quartiles `q1`, `median` and `q3`; a level's `share` of
         those with a value; and `smd`, the standardised difference from the first group. Figures
         other than counts use any sampling weights. What the sites' rules call too few is NaN.
+        Where only one or two patients of a guarded site lack a value, a few more count as missing.
 
     Examples
     --------
@@ -106,7 +107,7 @@ def _lines(
         is_shown = heads[:, 2] >= policies.fewest_shown
         for g, line in enumerate(common if n_figures else ()):
             yield line | (_of_number(heads[g, 1], sums[g][n_levels:]) if is_shown[g] else {})
-        hidden = _hidden_levels(counts[:, 1::2], policies.smallest_cell)
+        hidden = _hidden_levels(counts[:, 1::2], policies.smallest_cell, policies.fewest_shown)
         levels = schema.columns[column].levels or ("no event", "event")[:n_levels]
         for code, level in enumerate(levels):
             for g, line in enumerate(common):
@@ -117,13 +118,17 @@ def _lines(
                 )
 
 
-def _hidden_levels(people: Integers, smallest_cell: int) -> Any:
+def _hidden_levels(people: Integers, smallest_cell: int, fewest: int) -> Any:
     """Those with a small count in some group, and enough others that none can be worked out.
 
     `people` is [group, level]. A level is hidden in every group, or its total would give it away.
     """
     hidden = np.array(((people > 0) & (people < smallest_cell)).any(axis=0))
-    for level in np.argsort(people.sum(axis=0), kind="stable"):
+    totals = people.sum(axis=0)
+    if (hidden & (totals < fewest)).any():
+        # A model counts so rare a level with the commonest, and the two would differ by it.
+        hidden[totals.argmax()] = True
+    for level in np.argsort(totals, kind="stable"):
         together = people[:, hidden].sum(axis=1)
         hidden[level] |= ((together > 0) & (together < smallest_cell)).any()
     return hidden

@@ -164,6 +164,11 @@ class Design:
             weight_unit=self.margins.mean_weight,
             imputation=model.imputation,
             propensity=self.propensity,
+            merged=tuple(
+                (column, code, margin.commonest)
+                for column, margin in zip(model.columns, self.margins.of, strict=True)
+                for code in margin.merged
+            ),
         )
         extra_terms = sum(term.is_curved for term in self.terms) + self.width - self.n_slopes
         return kind(queries.padded([model.columns]), rows, extra_terms, **fields | more)

@@ -29,6 +29,21 @@ class Margin(NamedTuple):
     people: Integers
     # The sites within which it varies.
     varies_at: int
+    # The levels that are too rare for a term, which are counted with the commonest.
+    merged: tuple[int, ...] = ()
+
+    @property
+    def commonest(self) -> int:
+        return int(self.people.argmax())
+
+    def merging(self, fewest: int) -> "Margin":
+        """As in the summary, and whatever the reference: a patient who moved with it would show."""
+        is_rare = (self.people > 0) & (self.people < min(fewest, self.people.max()))
+        sums, people = (np.where(is_rare, 0, counts) for counts in (self.sums, self.people))
+        sums[self.commonest] += self.sums[is_rare].sum()
+        people[self.commonest] += self.people[is_rare].sum()
+        merged = tuple(np.flatnonzero(is_rare).tolist())
+        return self._replace(sums=sums, people=people, merged=merged)
 
     def moments(self, within: bool = False) -> tuple[float, float]:
         """The mean, and the spread in the study or within its sites."""
@@ -85,7 +100,9 @@ def margins_of(federation: Federation, model: Model) -> Task[ModelMargins]:
     for index, total in zip(model.columns, of_columns, strict=True):
         column = schema.columns[index]
         sums, of_levels = np.split(total[1:], [len(column.levels) or len(total)])
-        margins.append(Margin(column, complete, sums, of_levels, int(total[0])))
+        margin = Margin(column, complete, sums, of_levels, int(total[0]))
+        has_terms = column.levels and index in model.predictors
+        margins.append(margin.merging(federation.policies.fewest_shown) if has_terms else margin)
     mean_weight = float(from_wide(mass) / complete) if len(mass) else 1.0
     dropped = eligible - complete
     return ModelMargins(

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from fedextend import catalogue
 from fedextend.caveats import Caveat, of_kind, warn_of
+from fedextend.errors import warn
 from fedextend.federation.federation import Federation
 from fedextend.federation.quality.shapes import about_extremes, shapes_of
 from fedextend.federation.quality.stops import require_settled
@@ -19,6 +20,12 @@ def collecting_caveats(source: Federation | Tables) -> Iterator[tuple[Federation
     federation = federation.noting(caveats)
     yield federation, caveats
     warn_of([caveat for caveat in caveats if caveat not in federation.caveats])
+    if left := federation.traffic.weightings_left.values():
+        warn(
+            f"The study has {min(left):,} weightings left, and an effect takes about 10 to 25. "
+            "What was asked before stays free. For more, have the stewards raise max_weightings "
+            "in the plan."
+        )
 
 
 def keep_caveats_on(

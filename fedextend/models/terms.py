@@ -54,7 +54,7 @@ def terms_of(model: Model, margins: ModelMargins, place: int) -> list[Term]:
         mean, spread = margin.moments(within and index not in model.curved)
         degrees = (1, *CURVED_DEGREES) if index in model.curved else (1,)
         terms = [Term(column.name, place, mean, spread, -degree) for degree in degrees]
-    if not terms and (np.count_nonzero(margin.sums) < 2 or not column.levels):
+    if not terms and not margin.merged:
         text = f"Column {does_not_vary(column.name, within and not column.levels)}"
         margins.federation.notes.add(
             catalogue.CONSTANT_COLUMN.of(column.name, f"{text} It is left out of the model.")
@@ -70,21 +70,22 @@ def _level_terms(margins: ModelMargins, place: int, reference: int | None) -> li
     """The row of an indicator is the total of its level's records, so policies bar a rare one."""
     margin, fewest = margins.of[place], margins.federation.policies.fewest_shown
     name, levels, people = margin.column.name, margin.column.levels, margin.people
-    shown = np.flatnonzero(people >= min(fewest, people.max())).tolist()
+    shown = np.flatnonzero(people).tolist()
     bound = max(fewest, FEW_ROWS)
     # Every comparison would share the doubt about a rare reference.
     first = int(np.argmax(people >= min(bound, people.max()))) if reference is None else reference
     counted = "people" if margins.people < margins.rows else "complete rows"
     if first not in shown:
-        few = f"fewer than {fewest}" if people[first] else "no"
+        few = f"fewer than {fewest}" if first in margin.merged else "no"
         raise SchemaError(
             f"The reference {levels[first]!r} has {few} {counted}. Choose another for {name!r}."
         )
-    if rare := [code for code, count in enumerate(people) if 0 < count < bound and code != first]:
-        hidden = [levels[code] for code in rare if code not in shown]
+    rough = [code for code in shown if people[code] < bound and code != first]
+    if rare := sorted([*rough, *margin.merged]):
+        hidden = [levels[code] for code in margin.merged]
         fate = (
-            f"A fit would show the records of {listed(hidden)}, which is counted with the "
-            f"reference, {levels[first]!r}."
+            f"It has no estimate of its own: {listed(hidden)} is counted with the commonest "
+            f"level, {levels[margin.commonest]!r}."
             if hidden
             else "Intervals that involve it are rough."
         )

@@ -275,6 +275,8 @@ class Share(Message, frozen=True):
 
     values: bytes
     positions: bytes | None = None
+    # The weightings that the site has left, once they run low.
+    left: int | None = None
 
 
 _ERRORS: dict[str, type[errors.FedExtendError]] = {

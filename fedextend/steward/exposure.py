@@ -5,6 +5,10 @@ from collections.abc import Iterator
 from fedextend.errors import listed
 from fedextend.site.site import Site
 
+_TOTALS = (
+    "The totals hold every two-way table and group mean of the study, small cells included. Where "
+    "two models' rows would differ by a patient or two, the site leaves out a few more."
+)
 _NO_GUARANTEE = (
     "Guarded stops accidents and casual looking. An analyst who tries can still learn about a "
     "person, and only a privacy budget bounds that. Put epsilon in the plan if the study can "
@@ -16,7 +20,7 @@ def exposure_of(site: Site) -> Iterator[str]:
     if site.weightings:
         yield (
             f"All analysts together get at most {site.weightings.cap:,} weightings of the rows, "
-            "such as the steps of a regression (max_weightings)."
+            "such as the steps of a regression (max_weightings). An effect takes about 10 to 25."
         )
     if site.policy.epsilon or not site.policy.codebook:
         return
@@ -30,9 +34,9 @@ def exposure_of(site: Site) -> Iterator[str]:
     few = f"fewer than {lone.least} rows"
     if lone.missing:
         yield (
-            f"Warning: column {listed(lone.missing, 40)} is missing in {few}. Unless other sites "
-            "lack it too, a regression with the column and one without differ by those patients. "
-            "Fill in the value or remove the row, before the site first answers."
+            f"Column {listed(lone.missing, 40)} is missing in {few}. To hide those patients, "
+            "regressions and describe take a few more values as missing. To lose none, fill in the "
+            "value or remove the row, before the site first answers."
         )
     if lone.rare:
         yield (
@@ -45,4 +49,5 @@ def exposure_of(site: Site) -> Iterator[str]:
             f"Warning: columns {first!r} and {second!r} differ in {few}. Unless they differ at "
             "other sites too, the summary shows those records. Leave one out of the codebook."
         )
+    yield _TOTALS
     yield _NO_GUARANTEE

@@ -91,7 +91,7 @@ def test_a_patient_in_no_group_does_not_show_beside_the_whole(alone):
         cost = described(table, fx.Policy.guarded(book), by).query("variable == 'cost'")
         totals.append((cost.n.sum(), cost.n @ cost["mean"]))
     people, cost = np.subtract(*totals)
-    assert people == 3
+    assert people == 7
     assert cost > table.cost[0] + 1
 
 

@@ -76,7 +76,7 @@ def test_a_rare_level_gets_no_term_under_a_policy():
     sites = hospitals()
     sites["s0"].loc[:4, "arm"] = "d"
     book = {"arm": {"levels": list("abcd")}}
-    with pytest.warns(fx.FedExtendWarning, match="'d', which is counted with the reference, 'a'"):
+    with pytest.warns(fx.FedExtendWarning, match="'d' is counted with the commonest level"):
         assert (
             len(fx.regress(fx.federate(sites, codebook=book, **STRICT), "level", "arm").params) == 2
         )

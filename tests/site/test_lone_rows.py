@@ -44,7 +44,8 @@ def test_the_steward_is_told_what_stays_exposed():
     assert (lone.missing, sorted(lone.rare)) == (["x00"], ["dose", "rare"])
     assert [set(pair) for pair in lone.near_copies] == [{"x01", "mirror"}]
     said = list(exposure_of(site))
-    assert sum(line.startswith("Warning") for line in said) == 3
+    assert sum(line.startswith("Warning") for line in said) == 2
+    assert any("'x00' is missing in fewer than 3 rows" in line for line in said)
     assert "can still learn about a person" in said[-1]
     assert not list(exposure_of(Site(rows, fx.Policy.guarded(book, epsilon=3))))
 

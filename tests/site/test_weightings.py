@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import fedextend as fx
-from benchmarks.attempts import federated, listening, patients
+from benchmarks.attempts import federated, listening, patients, weightings_in_a_week
+from benchmarks.disclosure import PRESETS
 from fedextend.opening.served_site import policy_in_force
 from fedextend.protocol import queries
 from fedextend.site.answers.registry import all_records
@@ -61,6 +62,19 @@ def test_each_step_of_em_counts(tmp_path):
         fx.surrogate_rows(guarded(tmp_path, rows))
     assert used(tmp_path) == sum(query.weightings for query, _ in totals) > 1
     assert f"'local' has used {len(totals)} of 10,000" in audited(tmp_path)
+
+
+def test_the_analyst_is_told_what_is_left_once_it_runs_low(tmp_path, recwarn):
+    fx.regress(guarded(tmp_path), "x00", ["x01"])
+    assert not any("weightings left" in str(warning.message) for warning in recwarn)
+    with pytest.warns(fx.FedExtendWarning, match="has 1 weightings left"):
+        fx.regress(guarded(tmp_path, max_weightings=used(tmp_path) + 1), "x00", ["x01"])
+
+
+def test_a_graph_and_twenty_effects_fit_the_default_cap():
+    graph, effects = weightings_in_a_week(PRESETS["guarded"])
+    assert len(effects) == 20
+    assert 100 < graph + sum(effects) < 500
 
 
 def test_the_default_cap_follows_the_study():

@@ -27,7 +27,8 @@ _COMPLETE_MARGINS = part(
     "The complete rows, their people, events and total weight; the count of each level, however "
     "rare; and whether a column varies.",
     "Models whose complete rows differ by one patient show that patient's values, weight and "
-    "event. So do subgroups that together leave out one patient.",
+    "event. So do subgroups that together leave out one patient. A guarded site leaves out others "
+    "with such a patient.",
 )
 _STEP = part(
     "Scores.step",
@@ -103,8 +104,9 @@ _IMPUTED = part(
     "a regression's sums with missing values drawn at the site",
     "What the same sums over complete rows do, and a little of the other columns from which values "
     "are drawn. No draw and no single imputation leaves the site.",
-    "Beside the same model on complete rows, the totals of the incomplete rows, however few. Other "
-    "imputation models move the rows that share their gaps with enough others, and no other row.",
+    "Beside the same model on complete rows, the totals of the incomplete rows, however few unless "
+    "the site is guarded. Other imputation models move the rows that share their gaps with enough "
+    "others, and no other row.",
 )
 _ADDED = {
     "curves": part(
@@ -136,7 +138,8 @@ _LIFE_TABLE = part(
     "events and people at risk in each arm, over coarse intervals of time",
     "Each arm's events and losses in each interval, however few. No interval is under a twentieth "
     "of the time since zero.",
-    "Models whose complete rows differ by one patient show in which interval that one left.",
+    "Models whose complete rows differ by one patient show in which interval that one left. A "
+    "guarded site leaves out others with such a patient.",
 )
 
 
@@ -167,7 +170,7 @@ class OnCompleteRows(Query, frozen=True):
     extra_terms: Count
     max_items = 1
     honours = ROLES
-    fields_of_rows: ClassVar[tuple[str, ...]] = ("subgroup", "weight_unit", "imputation")
+    fields_of_rows: ClassVar[tuple[str, ...]] = ("subgroup", "weight_unit", "imputation", "merged")
 
     @property
     def outcome(self) -> int:
@@ -341,8 +344,9 @@ class Scores(ModelQuery, frozen=True, kw_only=True):
 
     @property
     def weightings(self) -> int:
-        # The count of scarce rows follows the step's own weights.
-        return len(self._sums) - bool(self.sections()["overlap"])
+        # A matrix is one. The sections with a few numbers for each term are one together.
+        has_vectors = self.arms or self.balance or self.between_sites or self.leverages is not None
+        return 1 + self.products + self.interaction + has_vectors
 
     @property
     def straight(self) -> list[int]:

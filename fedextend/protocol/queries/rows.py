@@ -119,6 +119,8 @@ class Rows(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     filling: Filling | None = None
     imputation: Imputation | None = None
     propensity: Propensity | None = None
+    # A column, a level that is too rare for a term, and the level that it is counted with.
+    merged: tuple[tuple[Count, Count, Count], ...] = ()
 
     def are_sound(self, schema: Schema, columns: list[int], *allowed: str) -> bool:
         """Whether they rest on these columns alone, and set only the `allowed` fields.
@@ -126,7 +128,7 @@ class Rows(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
         A statistic takes only the fields that its rules and its words allow for.
         """
         others = set(self.__struct_fields__) - {"terms", *allowed}
-        named = [*self.terms, *self.bends, *filter(None, [self.subgroup])]
+        named = [*self.terms, *self.bends, *self.merged, *filter(None, [self.subgroup])]
         return (
             all(getattr(self, field) == getattr(Rows(), field) for field in others)
             and (self.filling is None or self.filling.fits(len(self.terms)))
@@ -134,6 +136,7 @@ class Rows(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
             and {entry[0] for entry in named} <= set(columns)
             and all(schema.columns[column].kind != "unusable" for column in columns)
             and all(term.code < schema.levels[term.column] for term in self.terms)
+            and all(max(levels) < schema.levels[column] for column, *levels in self.merged)
             and not any(schema.levels[bend.column] for bend in self.bends)
             and (self.subgroup is None or self.subgroup[1] < schema.levels[self.subgroup[0]])
         )

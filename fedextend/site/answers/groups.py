@@ -11,16 +11,18 @@ from fedextend.protocol.queries.groups import QUARTILES, shape_of
 from fedextend.site.answers.registry import answers
 from fedextend.site.compute.moments import centred
 from fedextend.site.gate import rounding
-from fedextend.site.gate.group_rules import hiding_the_few, no_small_groups
+from fedextend.site.gate.group_rules import no_small_groups
 from fedextend.site.gate.query_rules import ON_COLUMNS
 from fedextend.site.gate.seat import Seat
+from fedextend.site.table.hiding import hiding_the_few, with_gaps_hidden
 from fedextend.site.table.sample import Sample
 
 
 @answers(queries.Groups, "summary", *ON_COLUMNS, no_small_groups)
 def groups(sample: Sample, query: queries.Groups, seat: Seat) -> Integers:
     codes = np.zeros(sample.rows) if query.by is None else sample.values(query.by)
-    counted = hiding_the_few(sample, np.isin(codes, query.levels), seat.policy)
+    codes = with_gaps_hidden(sample, codes)
+    counted = hiding_the_few(sample, np.isin(codes, query.levels), codes)
     weights = np.ones(sample.rows) if sample.weights is None else sample.weights
     found: list[int] = []
     for column in query.columns[:, 0].tolist():
@@ -28,6 +30,7 @@ def groups(sample: Sample, query: queries.Groups, seat: Seat) -> Integers:
         numbers = levels = rounding.values_or_none(sample, column, seat)
         if sample.schema.is_survival(column):
             _, numbers, levels = sample.follow_up(column)
+        numbers = with_gaps_hidden(sample, numbers)
         for group in query.levels:
             members = counted & (codes == group)
             known = members & ~np.isnan(numbers)

@@ -17,6 +17,7 @@ from fedextend.protocol.schema import Column
 from fedextend.runtime import until_halted
 from fedextend.site.compute import filling, moments
 from fedextend.site.compute.terms import terms_of
+from fedextend.site.table.hiding import with_gaps_hidden
 from fedextend.site.table.people import people_with_each
 from fedextend.site.table.sample import Sample
 from fedextend.stats import curves
@@ -48,12 +49,16 @@ def _draw(sample: Sample, imputation: queries.Imputation, fewest: int) -> dict[i
     bends = {bend.column: bend[1:] for bend in model.bends}
     columns = {c: values if c in held else values * np.nan for c, values in raw.items()}
     columns |= {c: curves.bent(columns[c], *bend) for c, bend in bends.items()}
-    terms, owners = terms_of(model.terms, columns), np.array([term.column for term in model.terms])
-    has = np.isin(owners, list(held))
     mean, covariance = (
-        moments.expected(sample, model, lambda: columns, fewest)[0],
+        moments.expected(sample, model, columns.copy, fewest)[0],
         model.filling.covariance,
     )
+    # Two fillings of one patient's gap would differ by a multiple of that patient's record.
+    for column in raw:
+        raw[column] = with_gaps_hidden(sample, raw[column])
+        columns[column] = with_gaps_hidden(sample, columns[column])
+    terms, owners = terms_of(model.terms, columns), np.array([term.column for term in model.terms])
+    has = np.isin(owners, list(held))
     gaps, pattern = filling.patterns_of(terms)
     is_rare = people_with_each(pattern, len(gaps), sample.clusters) < fewest
     local_mean, local_covariance = mean.copy(), covariance.copy()

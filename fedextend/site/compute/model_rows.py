@@ -10,6 +10,8 @@ from fedextend.protocol import codec, queries
 from fedextend.site.compute import propensity
 from fedextend.site.compute.imputation import COPIES, draws_of
 from fedextend.site.compute.terms import standardised, terms_of
+from fedextend.site.table.extremes import pulled_in
+from fedextend.site.table.hiding import rows_for_model, with_gaps_hidden
 from fedextend.site.table.sample import Sample, columns_of
 from fedextend.stats.covariance import score_products
 from fedextend.stats.families import FAMILIES, Family, Logistic, Observations
@@ -101,7 +103,7 @@ class ModelRows(NamedTuple):
 def complete_rows(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Complete:
     """`fewest` is the smallest group of people that a query's imputation may move."""
     subgroup, imputation = query.rows.subgroup, query.rows.imputation
-    key = codec.encode((query.columns, imputation))
+    key = codec.encode((query.columns, imputation, query.rows.merged))
     return sample.remember_last(f"rows {subgroup}", key, lambda: _completed(sample, query, fewest))
 
 
@@ -120,9 +122,11 @@ def _completed(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Co
             imputation and column in imputation.needed and sample.size(~lacking) < max(fewest, 1)
         )
         if column in draws and not is_absent:
+            lacking = np.isnan(with_gaps_hidden(sample, of_column))
             doubts[lacking] = np.maximum(doubts, draws[column].doubts)[lacking]
         else:
             kept &= ~lacking
+    kept = rows_for_model(sample, query, eligible, kept)
     first = np.flatnonzero(kept)
     imputed = np.flatnonzero(np.isfinite(doubts[first]))
     sources = np.append(first, np.tile(first[imputed], COPIES - 1))
@@ -138,6 +142,8 @@ def _completed(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Co
     values = {column: values[column][sources] for column in values}
     for column in values.keys() & draws.keys():
         values[column][copies] = draws[column].values[:, first[imputed]]
+    for column, rare, commonest in query.rows.merged:
+        values[column][values[column] == rare] = commonest
     weights = np.ones(len(sources)) if sample.weights is None else sample.weights[sources]
     weights[copies] /= COPIES
     clusters = None
@@ -206,6 +212,7 @@ def _read(sample: Sample, query: queries.ModelQuery, fewest: int) -> ModelRows:
         family, rows = Logistic, propensity.of_pair(rows, query, codes, *query.pair[:2])
     elif query.rows.propensity:
         factors, belonging = propensity.weights_of(rows, query, codes)
+        factors = pulled_in(factors, complete.clusters, sample.fewest_apart)
         rows, population = rows._replace(weights=weights * factors), weights * belonging
     return ModelRows(family, rows, complete, clusters, origin, time, weights, population)
 

@@ -78,7 +78,10 @@ class Gate:
             case wire.Decrypt() | wire.Correlate():
                 return codec.share_of(opened(request, self._keyring))
             case wire.Sum():
-                return self._share(envelope, request)
+                share = self._share(envelope, request)
+                if self.weightings and any(query.weightings for query in request.queries):
+                    return msgspec.structs.replace(share, left=self.weightings.left_if_low())
+                return share
 
     def _admit(self, envelope: codec.Envelope, request: wire.Request, asker: str) -> None:
         """What every request must pass, before any row is read."""
@@ -141,7 +144,10 @@ class Gate:
             return described
         clipped = tuple(each.column for each in self._unfit.misfits if each.is_serious)
         withheld = bool(self._unfit.repeating_ids)
-        return msgspec.structs.replace(described, clipped=clipped, withholds_repeating_id=withheld)
+        notes = (*described.notes, *pinning.notes_on_extremes(self._raw, self._policy))
+        return msgspec.structs.replace(
+            described, clipped=clipped, withholds_repeating_id=withheld, notes=notes
+        )
 
     def _share(self, envelope: codec.Envelope, request: wire.Sum) -> wire.Share:
         """The answers, plain, masked or encrypted."""
@@ -220,7 +226,8 @@ def _sample_for(raw: RawTable, policy: Policy, encoded: bytes, resample: int | N
         schema = pinning.pinned_reading(schema, policy.codebook)
     elif not policy.is_open:
         column_rules.check_schema(raw, policy, schema)
-    return Sample(raw, schema, resample, policy.min_cell, policy.is_open, bool(policy.codebook))
+    pinned, fewest_apart = bool(policy.codebook), policy.min_cell if policy.is_guarded else 0
+    return Sample(raw, schema, resample, policy.min_cell, policy.is_open, pinned, fewest_apart)
 
 
 def _analyst(asker: str) -> str:

@@ -1,30 +1,14 @@
-"""The rules that keep a few patients from showing between two totals, or in a small group."""
+"""The rule that keeps a few patients from showing in a small group."""
 
 import numpy as np
 
-from fedextend.arrays import Flags
 from fedextend.errors import PolicyError
 from fedextend.limits import MAX_INFERRED_LEVELS
 from fedextend.protocol import queries
 from fedextend.site.gate.column_rules import check_levels
-from fedextend.site.gate.policy import Policy
 from fedextend.site.gate.request_rules import USE_SECURE_SUMS
 from fedextend.site.gate.seat import Seat
 from fedextend.site.table.sample import Sample
-
-
-def hiding_the_few(sample: Sample, kept: Flags, policy: Policy) -> Flags:
-    """The rows that count. At a guarded site, no fewer than `min_cell` people are left out.
-
-    A total over all rows, less one over these, is that of the people who were left out. So where
-    they are too few, others join them: always the same, and unknown to the analyst.
-    """
-    lacking = policy.min_cell - sample.size(~kept)
-    if not policy.is_guarded or kept.all() or lacking <= 0:
-        return kept
-    places = sample.secret_order()
-    whole = np.setdiff1d(places, places[~kept])
-    return kept & ~np.isin(places, whole[:lacking])
 
 
 def no_small_groups(sample: Sample, query: queries.Groups, seat: Seat) -> None:

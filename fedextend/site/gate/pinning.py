@@ -1,7 +1,7 @@
 """A table under a pinned codebook. The site keeps only what the codebook can express."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,8 @@ from fedextend.protocol.spelling import name_key
 from fedextend.site.gate.policy import Policy
 from fedextend.site.quality.designs import repeating_ids
 from fedextend.site.quality.hints import gap_codes
-from fedextend.site.table import decoding
+from fedextend.site.table import decoding, people
+from fedextend.site.table.extremes import pulled_in
 from fedextend.site.table.lone_cells import read_alone
 from fedextend.site.table.raw_table import RawTable, TableSource
 from fedextend.site.table.reading.column import RawColumn
@@ -91,6 +92,23 @@ def pinned_table(source: TableSource, policy: Policy) -> tuple[pd.DataFrame, Unf
     misfits = tuple(each for _, each in read if each.unread or each.clipped or each.merged)
     repeating = () if ids or policy.epsilon else repeating_ids(RawTable(loaded))
     return table, Unfit(misfits, tuple(name for name in repeating if not raw.find(name)))
+
+
+def notes_on_extremes(raw: RawTable, policy: Policy) -> Iterator[tuple[Literal["reading"], str]]:
+    """No result may rest on a changed value without saying so. `raw` is the pinned table."""
+    book = policy.codebook or {}
+    entries = {name: book[name] for name in raw.columns if name in book and policy.is_guarded}
+    ids = (raw.column(name) for name, entry in entries.items() if entry.role == "cluster")
+    clusters = next(map(people.clusters_of, ids), None)
+    times = {name for entry in book.values() for name in entry.survival or ()}
+    for name, entry in entries.items():
+        if entry.levels or entry.cuts or entry.role in ("cluster", "count") or name in times:
+            continue
+        numbers = raw.column(name).by_row(raw.column(name).numbers, np.nan)
+        read = pulled_in(numbers, clusters, policy.min_cell, entry.role == "weights")
+        if not np.array_equal(read, numbers, equal_nan=True):
+            text = f"an extreme value of {name!r} would show its patient, so it is read as the next"
+            yield "reading", f"{text} most extreme"
 
 
 def _ids(raw: RawColumn) -> pd.Series:

@@ -20,6 +20,7 @@ from fedextend.site.gate.state import State, value_of
 
 LEAST_DEFAULT_CAP = 200
 _ROWS_PER_WEIGHTING = 4
+_LOW_SHARE = 1 / 3
 
 
 def cap_of(policy: Policy, study_rows: int) -> int | None:
@@ -40,6 +41,10 @@ class Weightings:
     def used(self) -> int:
         with self._state.transaction() as database:
             return _used(database)
+
+    def left_if_low(self) -> int | None:
+        left = max(self.cap - self.used(), 0)
+        return left if left < _LOW_SHARE * self.cap else None
 
     def release(
         self, request: Sum, has_totals: bool, answer: Callable[[Query], Integers]

@@ -1,5 +1,6 @@
 """A site's rows, read as the agreed schema says."""
 
+import hashlib
 import logging
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
@@ -16,6 +17,7 @@ from fedextend.protocol.schema import Column, Schema, Survival
 from fedextend.runtime import raise_if_halted, until_halted
 from fedextend.site.compute.counting import Coded, coded_from, count_tables
 from fedextend.site.table import decoding, people
+from fedextend.site.table.extremes import pulled_in
 from fedextend.site.table.raw_table import RawTable
 from fedextend.stats import martingale
 
@@ -36,6 +38,7 @@ class Sample:
     A label that the schema lacks is a missing value if fewer than `fewest_named` people have it.
     Unless `locates_faults`, only the site's own log says in which row a bad cell is. Where the
     table is `pinned`, no value may cause an error, so an impossible time is a missing one.
+    Fewer than `fewest_apart` people may not stand out, so their extreme values are pulled in.
     Reading a column looks at the halt flag, so a loop over a query's items ends when abandoned.
     """
 
@@ -47,7 +50,9 @@ class Sample:
         fewest_named: int = 0,
         locates_faults: bool = True,
         pinned: bool = False,
+        fewest_apart: int = 0,
     ) -> None:
+        self.fewest_apart = fewest_apart
         self._fewest_named, self._locates_faults = fewest_named, locates_faults
         self.schema, self._pinned = schema, pinned
         for index, outcome in schema.outcomes.items():
@@ -123,14 +128,22 @@ class Sample:
         sound = (numbers >= _LEAST_WEIGHT) & (numbers <= 1 / _LEAST_WEIGHT)
         fault = "has a weight that is missing, infinite or not positive"
         self._refuse_rows(column, ~sound, fault, "Mend those cells, or delete their rows.")
-        return numbers[self._chosen]
+        return pulled_in(numbers[self._chosen], self.clusters, self.fewest_apart, are_weights=True)
 
-    def secret_order(self) -> Integers:
-        """For each row, its person's place in an order that the analyst cannot know."""
-        places = np.random.default_rng(int.from_bytes(self._whole_table.digest)).permutation(
-            self.size()
-        )
+    def secret_order(self, rows: Flags) -> Integers:
+        """For each row, its person's place in an order that the analyst cannot know.
+
+        Each set of `rows` has another order.
+        """
+        seed = hashlib.sha256(self._whole_table.digest + rows.tobytes()).digest()
+        places = np.random.default_rng(list(seed)).permutation(self.size())
         return places if self.clusters is None else places[self.clusters]
+
+    @cached_property
+    def gaps(self) -> Flags:
+        """As [column, row], for each incomplete column of the table, in the schema or not."""
+        gaps = np.array([raw.by_row(raw.blank, True) for raw in self._whole_table.columns.values()])
+        return gaps[gaps.any(axis=1)][:, self._chosen]
 
     def follow_up(self, index: int) -> tuple[Reals | None, Reals, Reals]:
         """A survival outcome's times of entry and exit, and 1 for an event. NaN where missing."""
@@ -231,7 +244,10 @@ class Sample:
         raise_if_halted()
         if self.schema.is_survival(index):
             return self.remember(("residuals", index), lambda: self._residuals(index))
-        return self.numbers_in(self.schema.columns[index])
+        numbers = self.numbers_in(self.schema.columns[index])
+        if self.is_categorical(index):
+            return numbers
+        return pulled_in(numbers, self.clusters, self.fewest_apart)
 
     def numbers_in(self, column: Column) -> Reals:
         """Of a variable, or of a column with a role."""
