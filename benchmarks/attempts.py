@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -121,12 +122,14 @@ def weightings_in_a_week(preset: Preset, seed: int = 0) -> tuple[int, list[int]]
     }
     table = table.mask(rng.random(table.shape) < [0, 0, 0.05, 0.1, 0.004, 0, 0.2, 0, 0.02, 0.1])
     sites = [table.iloc[site::5] for site in range(5)]
-    federation = fx.federate(sites, aggregation="masked", policy=preset(codebook))
+    with tempfile.TemporaryDirectory() as folder:
+        policy = preset(codebook)
+        federation = fx.federate(sites, aggregation="masked", policy=policy, audit_dir=folder)
 
-    def spent() -> int:
-        return sum({encode(query): query.weightings for query, _ in totals}.values())
+        def spent() -> int:
+            last = Path(folder, "site1.jsonl").read_text().splitlines()[-1]
+            return int(json.loads(last)["caps"]["max_weightings"][0])
 
-    with listening() as totals:
         graph = fx.FedBOSS(show_progress=False).fit(federation)
         so_far = [spent()]
         for exposure, outcome in itertools.product("bcdef", "ghij"):

@@ -18,6 +18,9 @@ from fedextend.models.model import event_of
 from fedextend.protocol.spelling import Label
 from fedextend.stats.families import Measure
 
+# Propensities double what a fit takes of a guarded study's weightings.
+_MOST_WEIGHTED_SETS = 2
+
 
 class Fits(NamedTuple):
     # In the plan's order. A set of another graph is absent if the sites refused it.
@@ -72,8 +75,12 @@ def _regressions(
     may_leave = any(site.min_rows and site.min_sites < len(capacities) for site in capacities)
     if may_leave and 0 < len(sets) < len(plan.models):
         federation = alone(margins_of(federation, plan.models[sets[0]])).federation
+    # Where fits are rationed, the many sets of an open effect get only their contrasts.
+    described = len(plan.identification.options) == 1 or not federation.policies.are_guarded
+    if not described and aim == "auto" and len(sets) > _MOST_WEIGHTED_SETS:
+        aim = None
     tasks: list[Any] = [
-        by_regression(federation, model, aim, per_site)
+        by_regression(federation, model, aim, per_site, described)
         if names in sets
         else if_granted(by_regression(federation.noting([]), model, aim, described=False))
         for names, model in plan.models.items()

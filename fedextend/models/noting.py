@@ -22,7 +22,7 @@ def collecting_caveats(source: Federation | Tables) -> Iterator[tuple[Federation
     warn_of([caveat for caveat in caveats if caveat not in federation.caveats])
     if left := federation.traffic.weightings_left.values():
         warn(
-            f"The study has {min(left):,} weightings left, and an effect takes about 10 to 25. "
+            f"The study has {min(left):,} weightings left, and an effect takes about 10 to 40. "
             "What was asked before stays free. For more, have the stewards raise max_weightings "
             "in the plan."
         )

@@ -20,7 +20,7 @@ def exposure_of(site: Site) -> Iterator[str]:
     if site.weightings:
         yield (
             f"All analysts together get at most {site.weightings.cap:,} weightings of the rows, "
-            "such as the steps of a regression (max_weightings). An effect takes about 10 to 25."
+            "such as the steps of a regression (max_weightings). An effect takes about 10 to 40."
         )
     if site.policy.epsilon or not site.policy.codebook:
         return

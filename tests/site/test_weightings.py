@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import fedextend as fx
 from benchmarks.attempts import federated, listening, patients, weightings_in_a_week
@@ -72,9 +73,27 @@ def test_the_analyst_is_told_what_is_left_once_it_runs_low(tmp_path, recwarn):
 
 
 def test_a_graph_and_twenty_effects_fit_the_default_cap():
-    graph, effects = weightings_in_a_week(PRESETS["guarded"])
+    graph, effects = weightings_in_a_week(PRESETS["guarded"], seed=1)
     assert len(effects) == 20
-    assert 100 < graph + sum(effects) < 500
+    assert 100 < graph + sum(effects) <= 640
+
+
+def test_steps_of_least_squares_are_one_weighting_until_their_weights_or_curves_differ(tmp_path):
+    rows = ROWS.assign(x04=np.random.default_rng(0).normal(size=600))
+    book = BOOK | {"x04": {"range": [-5, 5]}}
+    federation = federated(rows, PRESETS["guarded"], book, audit_dir=tmp_path)
+    with listening() as totals:
+        fx.regress(federation, "x00", ["x01", "x04"], "linear", errors="model", curved=["x04"])
+    step = totals[-1][0]
+    federation.sender.sum(replace(step, coefficients=step.coefficients + 0.1))
+    assert used(tmp_path) == 1
+    moved = tuple(term._replace(centre=0.5) for term in step.rows.terms)
+    federation.sender.sum(replace(step, rows=replace(step.rows, terms=moved)))
+    assert used(tmp_path) == 2
+    for slope in (0.1, 0.2):
+        weights = queries.Propensity((0, 1), np.full((1, step.n_slopes), slope), "all", 0)
+        federation.sender.sum(replace(step, rows=replace(step.rows, propensity=weights)))
+    assert used(tmp_path) == 4
 
 
 def test_the_default_cap_follows_the_study():

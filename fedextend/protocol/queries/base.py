@@ -80,6 +80,11 @@ class Query(msgspec.Struct, frozen=True, tag=True, forbid_unknown_fields=True, o
         return 0
 
     @property
+    def shared_weighting(self) -> tuple[object, ...] | None:
+        """All that sets one more weighting, if other queries can have the very same."""
+        return None
+
+    @property
     def heavy(self) -> bool | None:
         """Whether answering is worth a thread for each site. If None, a long answer is."""
         return None

@@ -185,6 +185,12 @@ class OnCompleteRows(Query, frozen=True):
             and self.rows.are_sound(schema, others, *self.fields_of_rows)
         )
 
+    def _plain_products(self, site_intercepts: bool) -> tuple[object, ...]:
+        """No coefficient, and no straight term's centre or scale, tells more than these set."""
+        rows, curves = self.rows, [term for term in self.rows.terms if term.is_curved]
+        weights = rows.propensity and (rows.propensity, rows.terms, rows.merged)
+        return self.columns, rows.subgroup, rows.imputation, weights, curves, site_intercepts
+
     def steps_per_row(self) -> float:
         return 9 * self.columns.shape[1]
 
@@ -202,8 +208,8 @@ class ModelMargins(OnCompleteRows, frozen=True):
     parts = (_COMPLETE_MARGINS,)
 
     @property
-    def weightings(self) -> int:
-        return int(self.rows.imputation is not None)
+    def shared_weighting(self) -> tuple[object, ...] | None:
+        return self._plain_products(True) if self.rows.imputation else None
 
     def column_sizes(self, schema: Schema) -> list[int]:
         return [1 + (2 * k or 3 * WIDE_LIMBS) for k in schema.levels[self.columns[0]].tolist()]
@@ -343,10 +349,16 @@ class Scores(ModelQuery, frozen=True, kw_only=True):
         return (_STEP, *(part for field, part in _SECTIONS.items() if sizes[field]))
 
     @property
+    def shared_weighting(self) -> tuple[object, ...] | None:
+        """A step of least squares weights the rows alike at any coefficients."""
+        is_plain = self.family == "linear" and not (self.pair or self.added)
+        return self._plain_products(self.site_intercepts) if is_plain else None
+
+    @property
     def weightings(self) -> int:
         # A matrix is one. The sections with a few numbers for each term are one together.
         has_vectors = self.arms or self.balance or self.between_sites or self.leverages is not None
-        return 1 + self.products + self.interaction + has_vectors
+        return (not self.shared_weighting) + self.products + self.interaction + has_vectors
 
     @property
     def straight(self) -> list[int]:
@@ -406,7 +418,7 @@ class Scores(ModelQuery, frozen=True, kw_only=True):
         return (can_interact or not of_sites) and (self.n_arms > 0 or not of_arms)
 
     def steps_per_row(self) -> float:
-        return super().steps_per_row() * (4 if self.added == "curves" else self.weightings)
+        return super().steps_per_row() * (4 if self.added == "curves" else len(self._sums))
 
 
 class OwnEffects(ModelQuery, frozen=True):

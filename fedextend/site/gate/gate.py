@@ -79,7 +79,7 @@ class Gate:
                 return codec.share_of(opened(request, self._keyring))
             case wire.Sum():
                 share = self._share(envelope, request)
-                if self.weightings and any(query.weightings for query in request.queries):
+                if self.weightings and "regression" in _kinds(request):
                     return msgspec.structs.replace(share, left=self.weightings.left_if_low())
                 return share
 

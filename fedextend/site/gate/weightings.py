@@ -57,6 +57,8 @@ class Weightings:
             for key, query in zip(keys, request.queries, strict=True)
             for extra in range(query.weightings)
         }
+        shared = (query.shared_weighting for query in request.queries)
+        counted |= {self._key(request, weighting) for weighting in shared if weighting}
         if request.resample is not None and has_totals:
             # A resample weights each row by 0 or 1, and does so alike for all the totals over it.
             counted.add(self._key(request, None))
@@ -76,7 +78,7 @@ class Weightings:
             database.executemany("INSERT INTO weightings VALUES (?, ?)", rows)
         return parts
 
-    def _key(self, request: Sum, query: Query | None) -> bytes:
+    def _key(self, request: Sum, query: object) -> bytes:
         asked = request.schema, request.roster, request.resample, query
         return hashlib.sha256(self._rows_digest + codec.encode(asked)).digest()
 
