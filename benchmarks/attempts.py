@@ -105,8 +105,10 @@ def weightings_by_regressions(rows: pd.DataFrame, preset: Preset) -> int:
     return min(sum({encode(query): query.weightings for query, _ in totals}.values()), len(rows))
 
 
-def weightings_in_a_week(preset: Preset, seed: int = 0) -> tuple[int, list[int]]:
-    """What a graph costs, and each of 20 effects, on 3,000 rows with gaps at five sites."""
+def weightings_in_a_week(
+    preset: Preset, seed: int = 0, exposures: str = "bcdef"
+) -> tuple[int, list[int]]:
+    """What a graph costs, and four effects of each exposure, on 3,000 rows with gaps at five sites."""
     rng = np.random.default_rng(seed)
     table = pd.DataFrame(rng.normal(size=(3000, 10)), columns=list("abcdefghij"))
     for place, name in list(enumerate(table))[1:]:
@@ -132,7 +134,7 @@ def weightings_in_a_week(preset: Preset, seed: int = 0) -> tuple[int, list[int]]
 
         graph = fx.FedBOSS(show_progress=False).fit(federation)
         so_far = [spent()]
-        for exposure, outcome in itertools.product("bcdef", "ghij"):
+        for exposure, outcome in itertools.product(exposures, "ghij"):
             fx.estimate_effect(federation, exposure, outcome, graph)
             so_far.append(spent())
     return so_far[0], np.diff(so_far).tolist()

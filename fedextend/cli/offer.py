@@ -104,12 +104,11 @@ def _print_releases(site: Site) -> None:
     except PolicyError:
         barred |= {"Decrypt", "Correlate"}
     # A query's first part speaks for it. The manual has the rest.
-    offered: dict[str, str] = {}
+    offered: dict[tuple[str, str], str] = {}
     for name, part in PARTS.items():
         if part.kind not in description.withheld and name not in barred:
-            offered.setdefault(name.partition(".")[0], part.sends)
-    print_wrapped(f"  {name}: {sends}" for name, sends in offered.items())
-    print_wrapped([_WHERE_TO_READ])
+            offered.setdefault((name.partition(".")[0], part.kind), f"  {name}: {part.sends}")
+    print_wrapped([*offered.values(), _WHERE_TO_READ])
 
 
 def _entry(entry: Entry) -> str:

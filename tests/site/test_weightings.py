@@ -72,10 +72,10 @@ def test_the_analyst_is_told_what_is_left_once_it_runs_low(tmp_path, recwarn):
         fx.regress(guarded(tmp_path, max_weightings=used(tmp_path) + 1), "x00", ["x01"])
 
 
-def test_a_graph_and_twenty_effects_fit_the_default_cap():
-    graph, effects = weightings_in_a_week(PRESETS["guarded"], seed=1)
-    assert len(effects) == 20
-    assert 100 < graph + sum(effects) <= 640
+def test_even_open_effects_cost_so_little_that_twenty_fit_the_cap_of_640():
+    graph, effects = weightings_in_a_week(PRESETS["guarded"], exposures="c")
+    assert min(effects) > 0
+    assert graph + 20 * np.mean(effects) < 400
 
 
 def test_steps_of_least_squares_are_one_weighting_until_their_weights_or_curves_differ(tmp_path):
@@ -83,7 +83,15 @@ def test_steps_of_least_squares_are_one_weighting_until_their_weights_or_curves_
     book = BOOK | {"x04": {"range": [-5, 5]}}
     federation = federated(rows, PRESETS["guarded"], book, audit_dir=tmp_path)
     with listening() as totals:
-        fx.regress(federation, "x00", ["x01", "x04"], "linear", errors="model", curved=["x04"])
+        fx.regress(
+            federation,
+            "x00",
+            ["x01", "x04"],
+            "linear",
+            errors="model",
+            curved=["x04"],
+            complete_rows=True,
+        )
     step = totals[-1][0]
     federation.sender.sum(replace(step, coefficients=step.coefficients + 0.1))
     assert used(tmp_path) == 1

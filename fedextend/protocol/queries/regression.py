@@ -27,8 +27,7 @@ _COMPLETE_MARGINS = part(
     "The complete rows, their people, events and total weight; the count of each level, however "
     "rare; and whether a column varies.",
     "Models whose complete rows differ by one patient show that patient's values, weight and "
-    "event. So do subgroups that together leave out one patient. A guarded site leaves out others "
-    "with such a patient.",
+    "event. So do subgroups that together leave out one patient.",
 )
 _STEP = part(
     "Scores.step",
@@ -138,8 +137,7 @@ _LIFE_TABLE = part(
     "events and people at risk in each arm, over coarse intervals of time",
     "Each arm's events and losses in each interval, however few. No interval is under a twentieth "
     "of the time since zero.",
-    "Models whose complete rows differ by one patient show in which interval that one left. A "
-    "guarded site leaves out others with such a patient.",
+    "Models whose complete rows differ by one patient show in which interval that one left.",
 )
 
 
