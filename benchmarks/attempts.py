@@ -108,7 +108,7 @@ def weightings_by_regressions(rows: pd.DataFrame, preset: Preset) -> int:
 def weightings_in_a_week(
     preset: Preset, seed: int = 0, exposures: str = "bcdef"
 ) -> tuple[int, list[int]]:
-    """What a graph costs, and four effects of each exposure, on 3,000 rows with gaps at five sites."""
+    """The cost of a graph, and of four effects of each exposure, on 3,000 rows with gaps."""
     rng = np.random.default_rng(seed)
     table = pd.DataFrame(rng.normal(size=(3000, 10)), columns=list("abcdefghij"))
     for place, name in list(enumerate(table))[1:]:

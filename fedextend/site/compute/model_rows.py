@@ -10,7 +10,6 @@ from fedextend.protocol import codec, queries
 from fedextend.site.compute import propensity
 from fedextend.site.compute.imputation import COPIES, draws_of
 from fedextend.site.compute.terms import standardised, terms_of
-from fedextend.site.table.extremes import pulled_in
 from fedextend.site.table.hiding import rows_for_model, with_gaps_hidden
 from fedextend.site.table.sample import Sample, columns_of
 from fedextend.stats.covariance import score_products
@@ -212,7 +211,6 @@ def _read(sample: Sample, query: queries.ModelQuery, fewest: int) -> ModelRows:
         family, rows = Logistic, propensity.of_pair(rows, query, codes, *query.pair[:2])
     elif query.rows.propensity:
         factors, belonging = propensity.weights_of(rows, query, codes)
-        factors = pulled_in(factors, complete.clusters, sample.fewest_apart)
         rows, population = rows._replace(weights=weights * factors), weights * belonging
     return ModelRows(family, rows, complete, clusters, origin, time, weights, population)
 
