@@ -2,9 +2,11 @@ import json
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import fedextend as fx
-from benchmarks.attempts import federated, listening, patients
+from benchmarks.attempts import federated, listening, patients, weightings_in_a_week
+from benchmarks.disclosure import PRESETS
 from fedextend.opening.served_site import policy_in_force
 from fedextend.protocol import queries
 from fedextend.site.answers.registry import all_records
@@ -61,6 +63,45 @@ def test_each_step_of_em_counts(tmp_path):
         fx.surrogate_rows(guarded(tmp_path, rows))
     assert used(tmp_path) == sum(query.weightings for query, _ in totals) > 1
     assert f"'local' has used {len(totals)} of 10,000" in audited(tmp_path)
+
+
+def test_the_analyst_is_told_what_is_left_once_it_runs_low(tmp_path, recwarn):
+    fx.regress(guarded(tmp_path), "x00", ["x01"])
+    assert not any("weightings left" in str(warning.message) for warning in recwarn)
+    with pytest.warns(fx.FedExtendWarning, match="has 1 weightings left"):
+        fx.regress(guarded(tmp_path, max_weightings=used(tmp_path) + 1), "x00", ["x01"])
+
+
+def test_even_open_effects_cost_so_little_that_twenty_fit_the_cap_of_640():
+    graph, effects = weightings_in_a_week(PRESETS["guarded"], exposures="c")
+    assert min(effects) > 0
+    assert graph + 20 * np.mean(effects) < 400
+
+
+def test_steps_of_least_squares_are_one_weighting_until_their_weights_or_curves_differ(tmp_path):
+    rows = ROWS.assign(x04=np.random.default_rng(0).normal(size=600))
+    book = BOOK | {"x04": {"range": [-5, 5]}}
+    federation = federated(rows, PRESETS["guarded"], book, audit_dir=tmp_path)
+    with listening() as totals:
+        fx.regress(
+            federation,
+            "x00",
+            ["x01", "x04"],
+            "linear",
+            errors="model",
+            curved=["x04"],
+            complete_rows=True,
+        )
+    step = totals[-1][0]
+    federation.sender.sum(replace(step, coefficients=step.coefficients + 0.1))
+    assert used(tmp_path) == 1
+    moved = tuple(term._replace(centre=0.5) for term in step.rows.terms)
+    federation.sender.sum(replace(step, rows=replace(step.rows, terms=moved)))
+    assert used(tmp_path) == 2
+    for slope in (0.1, 0.2):
+        weights = queries.Propensity((0, 1), np.full((1, step.n_slopes), slope), "all", 0)
+        federation.sender.sum(replace(step, rows=replace(step.rows, propensity=weights)))
+    assert used(tmp_path) == 4
 
 
 def test_the_default_cap_follows_the_study():

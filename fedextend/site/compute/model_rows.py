@@ -11,6 +11,7 @@ from fedextend.site.compute import propensity
 from fedextend.site.compute.follow_up import FollowUp
 from fedextend.site.compute.imputation import COPIES, draws_of
 from fedextend.site.compute.terms import standardised, terms_of
+from fedextend.site.table.hiding import rows_for_model, with_gaps_hidden
 from fedextend.site.table.people import count_people
 from fedextend.site.table.sample import Sample, columns_of
 from fedextend.stats.covariance import score_products
@@ -109,7 +110,7 @@ class ModelRows(NamedTuple):
 def complete_rows(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Complete:
     """`fewest` is the smallest group of people that a query's imputation may move."""
     subgroup, imputation = query.rows.subgroup, query.rows.imputation
-    key = codec.encode((query.columns, imputation))
+    key = codec.encode((query.columns, imputation, query.rows.merged))
     return sample.remember_last(f"rows {subgroup}", key, lambda: _completed(sample, query, fewest))
 
 
@@ -128,9 +129,11 @@ def _completed(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Co
             imputation and column in imputation.needed and sample.size(~lacking) < max(fewest, 1)
         )
         if column in draws and not is_absent:
+            lacking = np.isnan(with_gaps_hidden(sample, of_column))
             doubts[lacking] = np.maximum(doubts, draws[column].doubts)[lacking]
         else:
             kept &= ~lacking
+    kept = rows_for_model(sample, query, eligible, kept)
     if sample.matched_sets is not None:
         kept = _in_telling_sets(sample, kept, values[query.outcome])
     first = np.flatnonzero(kept)
@@ -150,6 +153,8 @@ def _completed(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Co
     values = {column: values[column][sources] for column in values}
     for column in values.keys() & draws.keys():
         values[column][copies] = draws[column].values[:, first[imputed]]
+    for column, rare, commonest in query.rows.merged:
+        values[column][values[column] == rare] = commonest
     weights = np.ones(len(sources)) if sample.weights is None else sample.weights[sources]
     weights[copies] /= COPIES
     clusters = None

@@ -1,7 +1,7 @@
 """A table under a pinned codebook. The site keeps only what the codebook can express."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,8 @@ from fedextend.protocol.spelling import name_key
 from fedextend.site.gate.policy import Policy
 from fedextend.site.quality.designs import repeating_ids
 from fedextend.site.quality.hints import gap_codes
-from fedextend.site.table import decoding
+from fedextend.site.table import decoding, people
+from fedextend.site.table.extremes import pulled_in
 from fedextend.site.table.lone_cells import read_alone
 from fedextend.site.table.raw_table import RawTable, TableSource
 from fedextend.site.table.reading.column import RawColumn
@@ -105,6 +106,28 @@ def _require_roles_filled(table: pd.DataFrame, entries: Mapping[str, Entry]) -> 
                 f"column {name!r} is the study's {entries[name].role}, and some rows have none. "
                 "Fill it in, or delete those rows. A weight must be positive."
             )
+
+
+def notes_on_extremes(raw: RawTable, policy: Policy) -> Iterator[tuple[Literal["reading"], str]]:
+    """No result may rest on a changed value without saying so. `raw` is the pinned table."""
+    book = policy.codebook or {}
+    entries = {name: book[name] for name in raw.columns if name in book and policy.is_guarded}
+    ids = (raw.column(name) for name, entry in entries.items() if entry.role == "cluster")
+    clusters = next(map(people.clusters_of, ids), None)
+    times = {name for entry in book.values() for name in entry.survival or ()}
+    for name, entry in entries.items():
+        if (
+            entry.levels
+            or entry.cuts
+            or entry.role in ("cluster", "count", "matched")
+            or name in times
+        ):
+            continue
+        numbers = raw.column(name).by_row(raw.column(name).numbers, np.nan)
+        read = pulled_in(numbers, clusters, policy.min_cell, entry.role == "weights")
+        if not np.array_equal(read, numbers, equal_nan=True):
+            text = f"an extreme value of {name!r} would show its patient, so it is read as the next"
+            yield "reading", f"{text} most extreme"
 
 
 def _ids(raw: RawColumn) -> pd.Series:

@@ -20,6 +20,7 @@ from fedextend.site.gate.state import State, value_of
 
 LEAST_DEFAULT_CAP = 200
 _ROWS_PER_WEIGHTING = 4
+_LOW_SHARE = 1 / 3
 
 
 def cap_of(policy: Policy, study_rows: int) -> int | None:
@@ -41,6 +42,10 @@ class Weightings:
         with self._state.transaction() as database:
             return _used(database)
 
+    def left_if_low(self) -> int | None:
+        left = max(self.cap - self.used(), 0)
+        return left if left < _LOW_SHARE * self.cap else None
+
     def release(
         self, request: Sum, has_totals: bool, answer: Callable[[Query], Integers]
     ) -> list[Integers]:
@@ -52,6 +57,8 @@ class Weightings:
             for key, query in zip(keys, request.queries, strict=True)
             for extra in range(query.weightings)
         }
+        shared = (query.shared_weighting for query in request.queries)
+        counted |= {self._key(request, weighting) for weighting in shared if weighting}
         if request.resample is not None and has_totals:
             # A resample weights each row by 0 or 1, and does so alike for all the totals over it.
             counted.add(self._key(request, None))
@@ -71,7 +78,7 @@ class Weightings:
             database.executemany("INSERT INTO weightings VALUES (?, ?)", rows)
         return parts
 
-    def _key(self, request: Sum, query: Query | None) -> bytes:
+    def _key(self, request: Sum, query: object) -> bytes:
         asked = request.schema, request.roster, request.resample, query
         return hashlib.sha256(self._rows_digest + codec.encode(asked)).digest()
 
