@@ -69,8 +69,10 @@ def federated(rows: pd.DataFrame, preset: Preset, codebook: Any = None, **more: 
 def confirmed_by_resamples(rows: pd.DataFrame, preset: Preset, n_resamples: int) -> int:
     """How many records lie in the span of one fit's summaries, where no made-up record does."""
     model = fx.FedBOSS(sites="pooled", n_restarts=0, n_resamples=n_resamples, show_progress=False)
-    with listening() as totals, contextlib.suppress(fx.PolicyError):
+    with listening() as totals, contextlib.suppress(fx.PolicyError, fx.OptionError):
         model.fit(federated(rows, preset))
+    if not totals:
+        return 0
     upper, spanning = np.triu_indices(rows.shape[1] + 1), []
     for query, total in totals:
         if isinstance(query, queries.Products):
@@ -97,7 +99,7 @@ def confirmed_by_resamples(rows: pd.DataFrame, preset: Preset, n_resamples: int)
 def weightings_by_regressions(rows: pd.DataFrame, preset: Preset) -> int:
     """The weighted totals that ever new regressions get, until they are as many as the rows."""
     federation = federated(rows, preset)
-    with listening() as totals, contextlib.suppress(fx.PolicyError):
+    with listening() as totals, contextlib.suppress(fx.PolicyError, fx.OptionError):
         for outcome, *predictors in itertools.permutations(rows, 3):
             fx.regress(federation, outcome, predictors)
             if len(totals) > 2 * len(rows):
@@ -275,7 +277,10 @@ def by_printed_share(rows: pd.DataFrame, preset: Preset) -> str:
     """In an arm of 12, one patient has the outcome."""
     in_arm = rows.index < 12
     table = rows.assign(arm=in_arm * 1, ill=np.where(in_arm, rows.index == 0, rows.x00))
-    effect = fx.estimate_effect(federated(table, preset), "arm", "ill", adjust_for=["x01"])
+    try:
+        effect = fx.estimate_effect(federated(table, preset), "arm", "ill", adjust_for=["x01"])
+    except (fx.OptionError, fx.SchemaError):
+        return "refused"
     return "a count of one" if "8.3% as observed" in " ".join(str(effect).split()) else "nothing"
 
 
@@ -302,6 +307,6 @@ ON_ONE_PATIENT: dict[str, Attempt] = {
 def outcome_of(attempt: Attempt, rows: pd.DataFrame, preset: Preset) -> str:
     try:
         found = attempt(rows, preset)
-    except (fx.PolicyError, fx.OptionError):
+    except (fx.PolicyError, fx.OptionError, fx.SchemaError):
         return "refused"
     return "the record" if np.allclose(found, rows.iloc[0], atol=1e-3) else "nothing"

@@ -32,6 +32,7 @@ PRESETS: dict[str, Callable[[Any], fx.Policy]] = {
     "open": lambda codebook: fx.Policy(),
     "strict": lambda codebook: fx.Policy.strict(),
     "guarded": lambda codebook: fx.Policy.guarded(codebook, methods=["effects"]),
+    "private": fx.Policy.private,
 }
 
 
@@ -133,7 +134,8 @@ def main(run: Run) -> None:
 def _attempts(run: Run) -> None:
     rows = attempts.patients(*((240, 25) if run.quick else (600, 60)), run.seed)
     narrow, n_resamples = rows.iloc[:, :12], len(rows) + 20
-    presets = [PRESETS["strict"], PRESETS["guarded"]]
+    names = ["strict", "guarded", "private"]
+    presets = [PRESETS[name] for name in names]
     lines: list[list[object]] = [
         [f"Records confirmed by `FedBOSS(n_resamples={n_resamples})`"]
         + [attempts.confirmed_by_resamples(rows, own, n_resamples) for own in presets],
@@ -147,7 +149,7 @@ def _attempts(run: Run) -> None:
     run.table(
         f"An analyst who tries, on {len(rows)} rows of yes/no columns at {SITES} sites, with "
         f"masked sums. The first line has {rows.shape[1]} columns, and the rest 12.",
-        ["Attempt", "strict", "guarded"],
+        ["Attempt", *names],
         lines,
     )
 
@@ -165,7 +167,7 @@ def _ordinary_runs(run: Run) -> None:
     def cell(method: str, preset: str) -> str:
         try:
             runs = [received(rows, method, preset) for rows in studies]
-        except fx.PolicyError:
+        except (fx.PolicyError, fx.OptionError):
             return "refused"
         if not any(got.tables for got in runs):
             return "0 (no table)"

@@ -12,6 +12,7 @@ import fedextend as fx
 from benchmarks.attempts import listening
 from benchmarks.common import STRICT
 from fedextend.federation.quality.shapes import shapes_of
+from fedextend.site.quality.hints import strays
 from tests.helpers import command, cut, marks
 
 pytestmark = pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
@@ -139,3 +140,11 @@ def test_a_fits_warning_points_at_its_caller():
     with pytest.warns(fx.FedExtendWarning, match="skewed") as warned:
         fx.discover(cut(table, 3), show_progress=False)
     assert {warning.filename for warning in warned} == {__file__}
+
+
+def test_a_long_tail_is_seldom_taken_for_a_typo_and_a_typo_in_it_still_is():
+    rng = np.random.default_rng(0)
+    tails = np.sort(rng.lognormal(0, 2, (300, 600)))
+    assert np.mean([strays(values) > 0 for values in tails]) < 0.02
+    costs = np.sort(rng.lognormal(0, 1, 600))
+    assert strays(np.append(costs, 1000 * np.median(costs)))

@@ -22,6 +22,7 @@ _CODES = np.array(MISSING_CODES)
 # With fewer values than this, a negative one may be the column's own.
 _ENOUGH_TO_BE_POSITIVE = 20
 _APART, _FAR = 3, 10
+_APART_IN_LOGS = 1 / 3
 
 
 def holds_numbers(column: Column) -> bool:
@@ -46,11 +47,19 @@ def strays(values: Reals) -> int:
     rising, tenth = values / 2, max(len(values) // 10, 1)
     widest = 0.0
     for line in (rising, -rising[::-1]) if len(values) > 4 else ():
-        inside = line[-tenth - 1 : -1] - line[tenth]
-        with np.errstate(over="ignore"):
-            steps = np.diff(line[-tenth - 1 :])[inside > 0] / inside[inside > 0]
-        widest = max(widest, steps.max(initial=0))
+        steps = _outer_steps(line, tenth)
+        if line[tenth] > 0:
+            # A long tail, as of costs, has wide steps that are slight on a log scale.
+            steps = steps * (_outer_steps(np.log(line.clip(line[tenth])), tenth) > _APART_IN_LOGS)
+        widest = max(widest, steps.max())
     return int(widest > _APART) + int(widest > _FAR)
+
+
+def _outer_steps(line: Reals, tenth: int) -> Reals:
+    """Each of the last steps, over the span inside it."""
+    inside = line[-tenth - 1 : -1] - line[tenth]
+    with np.errstate(over="ignore"):
+        return (np.diff(line[-tenth - 1 :]) / np.where(inside > 0, inside, np.inf)).clip(max=1e300)
 
 
 def lacks_times(times: Reals, events: Flags) -> bool:
