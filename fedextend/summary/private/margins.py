@@ -82,7 +82,7 @@ def fetch_histograms(
         query = histograms_of(np.arange(len(windows)), windows, cost)
         ends = np.cumsum(query.item_sizes(schema, n_sites)).astype(int)
         counts = np.split(total(query) / UNIT, ends[:-1])
-        for index in np.flatnonzero(schema.levels) if found else ():
+        for index in np.flatnonzero(schema.levels).tolist() if found else ():
             counts[index] = (counts[index] + found[index].counts) / 2
         deviation = deviation_of(sensitivity.of_histograms(len(windows)), cost.rho, n_sites) / UNIT
         found = [
