@@ -21,10 +21,10 @@ demo: $(VENV)/.installed
 	$(BIN)/fedextend demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 test-quick: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not slow"
 
 # Flower, which also brings uv, needs a later cryptography, so it comes second. The tools are
 # installed apart, since they have no lower bounds.

@@ -116,7 +116,7 @@ def _trial(seed: int, family: str, rows: int, visits: int, epsilon: float | None
 
 def _summarised(run: Run, family: str, rows: int, visits: int) -> list[object]:
     """A model's share of the budget is fixed, so a study's tenth effect is as good as its first."""
-    seeds = run.repeats(200, 2)
+    seeds = run.repeats(100, 2)
     trials = (delayed(_trial)(seed, family, rows, visits, 10) for seed in seeds)
     estimate, low, high = np.transpose(Parallel(2)(trials))
     exact = np.mean([np.ptp(_trial(seed, family, rows, visits, None)) for seed in seeds[:5]])
@@ -151,7 +151,7 @@ def _real(run: Run) -> list[list[object]]:
     rows: list[list[object]] = []
     for name, sites, epsilon, exposure, outcome, covariates, reference in cases:
         book, found = _codebook(pd.concat(sites)), []
-        for budget in (None, *(epsilon for _ in run.repeats(10 if sites is stroke else 100))):
+        for budget in (None, *(epsilon for _ in run.repeats(5 if sites is stroke else 60))):
             effect = _effect(
                 sites, book, budget, exposure, outcome, adjust_for=covariates, reference=reference
             )

@@ -32,3 +32,9 @@ def pooled(study):
 @pytest.fixture
 def fed(study):
     return fx.federate(study.sites)
+
+
+def pytest_collection_modifyitems(items):
+    """Files with slow tests go first, or one of them would be left to run alone at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)

@@ -111,4 +111,4 @@ def test_ordinary_use_of_a_guarded_site_shows_no_patient(attempt, strict):
 
 def test_no_printed_share_is_a_count_of_one():
     found = [attempts.by_printed_share(attempts.patients(300), each) for each in PRESETS.values()]
-    assert found == ["a count of one", "nothing", "nothing"]
+    assert found == ["a count of one", "nothing", "nothing", "refused"]

@@ -43,7 +43,9 @@ class Fits(NamedTuple):
 def fit_under_budget(federation: Federation, question: Question, plan: Plan) -> Fits:
     """By private models while the budget lasts, and else by straight lines, which are free."""
     model = question.model
-    if not federation.policies.give_private_models:
+    if federation.memory.recall("loaded summary"):
+        reason = "A saved summary reaches no site, and so gives no private model."
+    elif not federation.policies.give_private_models:
         reason = (
             'The sites give no private models: a plan allows them with "effects" among its methods.'
         )

@@ -115,7 +115,8 @@ class Arm(msgspec.Struct, frozen=True):
 
     level: Label | None
     n: int
-    observed: float
+    # None where privacy noise would swamp it.
+    observed: float | None
     adjusted: float | None = None
     curve: tuple[CurvePoint, ...] = ()
     clusters: int | None = None

@@ -47,8 +47,8 @@ def plan_for_set(federation: Federation, question: Question, adjust_for: object)
     if adjust_for is None:
         text = (
             "Nothing but the site is adjusted for, so this is an association, and an effect only "
-            f"if {question.exposure!r} was randomised. Give graph or adjust_for; adjust_for=[] "
-            "says that nothing is needed."
+            f"if {question.exposure!r} was randomised. Give a graph or an adjustment set. An "
+            "empty set says that nothing is needed."
         )
         federation.notes.add(catalogue.UNADJUSTED(text, question.pair))
         adjust_for = []

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy import special
 
+from fedextend import catalogue
 from fedextend.arrays import Flags, Reals
 from fedextend.effects.contrasts import along_curve, contrasts_of
 from fedextend.effects.parts import Arm, CurvePoint, Estimate
@@ -15,6 +16,9 @@ from fedextend.models.private.tables import Arms
 from fedextend.stats import curves
 from fedextend.stats.covariance import Allowance
 from fedextend.summary.private.denoising import CLEAR
+
+# What an arm saw is shown if its events are so many times their noise.
+_CLEAR_ARM = 5
 
 
 def estimate_of(federation: Federation, fit: PrivateFit) -> Estimate:
@@ -33,6 +37,12 @@ def estimate_of(federation: Federation, fit: PrivateFit) -> Estimate:
         figures[:, 1:] = _of_risks(fit, estimates, errors)
     allowance = Allowance(np.ones(exposed), fit.dof[:exposed])
     budgets = [site.budget for site in federation.policies.sites if site.budget]
+    if has_arms and not _stand_clear(fit):
+        text = (
+            f"What each level of {fit.terms[0].variable!r} saw is not shown, since the privacy "
+            "noise would swamp it."
+        )
+        federation.notes.add(catalogue.PRIVACY_NOISE.of(fit.terms[0].variable, text))
     people, robustness = round(arms.people.sum()), None
     if fit.family.is_least_squares:
         first = np.flatnonzero(errors)[0]
@@ -96,6 +106,10 @@ def _arms(fit: PrivateFit) -> tuple[Arm, ...]:
             * start.scale
             / (np.diff(arms.edges)[0] if arms.edges else start.time_unit)
         )
+    if not _stand_clear(fit):
+        if not (fit.family.is_least_squares or fit.family.gives_risks):
+            return ()
+        means = np.full(len(times), None)
     levels = [terms[0].reference, *(term.level for term in terms)]
     figures = zip(levels, arms.people.tolist(), means.tolist(), adjusted.tolist(), strict=True)
     return tuple(
@@ -103,6 +117,19 @@ def _arms(fit: PrivateFit) -> tuple[Arm, ...]:
         for arm, (level, people, observed, expected) in enumerate(figures)
         if not arm or fit.estimated[arm - 1]
     )
+
+
+def _stand_clear(fit: PrivateFit) -> bool:
+    """Whether each arm's noise is slight beside its events, or beside its outcomes' spread."""
+    outcomes, times = fit.arms.outcomes, fit.arms.times
+    shown = np.append(True, fit.estimated[: fit.exposed])
+    totals, masses = outcomes.value[shown].sum(axis=1), times.value[shown].sum(axis=1)
+    if fit.family.is_least_squares:
+        totals = masses
+    elif fit.family.gives_risks:
+        totals = np.minimum(totals, masses - totals)
+    noise = outcomes.deviation * math.sqrt(outcomes.value.shape[1])
+    return bool(totals.min() > _CLEAR_ARM * noise)
 
 
 def _curve(arms: Arms, arm: int, estimated: Flags) -> tuple[CurvePoint, ...]:

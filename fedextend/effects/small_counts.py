@@ -10,8 +10,8 @@ def fit_to_show(design: Design, arms: tuple[Arm, ...]) -> tuple[Arm, ...]:
     least, is_share = design.federation.policies.smallest_cell, design.family.has_thresholds
     is_share |= len(design.margins.of[0].column.levels) == 2
     is_count = design.family.is_count and design.time_place is None
-    counts = [arm.n * arm.observed for arm in arms if is_share or is_count]
-    counts += [arm.n * (1 - arm.observed) for arm in arms if is_share]
+    events = [arm.n * (arm.observed or 0) for arm in arms if is_share or is_count]
+    counts = events + [arm.n - ended for arm, ended in zip(arms, events, strict=False) if is_share]
     if least <= 1 or not any(1e-3 < count < least - 0.5 for count in counts):
         return arms
     text = (

@@ -173,6 +173,8 @@ def _basis(effect: EffectRecord, estimate: Estimate) -> str:
     rows = rows_in_words(estimate.n, estimate.imputed, "weighted " if estimate.weighted else "")
     if estimate.budget:
         rows = f"about {estimate.n:,} people"
+    elif of_kind(effect.caveats, catalogue.PRIVACY_NOISE):
+        rows = f"about {rows}"
     sites = counted(len(estimate.sites), "site")
     text = f"{start} for {shown or 'nothing'}, from {rows} at {sites}."
     if estimate.doubly_robust and estimate.balance:
@@ -228,6 +230,9 @@ def figure_of_arm(effect: EffectRecord, value: float) -> str:
 
 def _of_arm(effect: EffectRecord, estimate: Estimate, arm: Arm) -> str:
     what = OF_AN_ARM[effect.measure]
+    if arm.observed is None:
+        adjusted = figure_of_arm(effect, arm.adjusted or 0)
+        return f"{_with(effect, arm)} (n = {arm.n:,}) the adjusted {what} is {adjusted}."
     figure = figure_of_arm(effect, arm.observed)
     if what == "share":
         what += f" at {effect.event}"

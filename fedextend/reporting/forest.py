@@ -81,7 +81,9 @@ class Forest:
         return _written(getattr(row.contrast, name, None))
 
     def observed(self, row: Row) -> str:
-        return figure_of_arm(self.effect, row.arm.observed).replace("-", "−") if row.arm else ""
+        if row.arm is None or row.arm.observed is None:
+            return ""
+        return figure_of_arm(self.effect, row.arm.observed).replace("-", "−")
 
     def p(self, row: Row) -> str:
         if row.interval and row.look != "aside" and math.isfinite(row.interval.pvalue):

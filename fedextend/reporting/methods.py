@@ -90,10 +90,9 @@ def _effects(effects: Sequence[Effect], private: bool) -> Iterator[str]:
         models = in_words(dict.fromkeys(map(_model_of, fitted)))
         yield f"Effects were estimated by {models}."
         if private:
-            yield (
-                "Each person's part in them was bounded, a hazard was taken as constant within "
-                "intervals, and the errors count the privacy noise."
-            )
+            yield "Each person's part in them was bounded, and the errors count the privacy noise."
+        if private and any(effect.measure == "hazard ratio" for effect in fitted):
+            yield "The baseline hazard was taken as constant within intervals."
         if any(estimate.doubly_robust for estimate in estimates):
             yield (
                 "For an exposure with levels, means and risks came from a regression that was also "

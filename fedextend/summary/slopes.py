@@ -98,8 +98,8 @@ def tested_within_sites(
 
 def note_slopes(federation: Federation, pairs: list[tuple[int, int]]) -> None:
     text = (
-        "Some effects differ by site, so one figure for all sites is only their average. That "
-        "feigned a link, which vanished within the sites and was dropped."
+        "A link that vanished within the sites was dropped. It arose since the effects in other "
+        "pairs differ by site, so that one figure for all sites is only their average."
     )
     federation.notes.add(*catalogue.SLOPES_DIFFER.of_pairs(pairs, federation.schema.names, text))
 

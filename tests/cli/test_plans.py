@@ -3,7 +3,6 @@
 import contextlib
 import re
 import tomllib
-from pathlib import Path
 
 import pytest
 
@@ -16,7 +15,7 @@ from tests.served_study import free_ports, set_up_study
 from tests.site.test_guarded import patients
 
 SITES = dict(zip(("north", "south", "west"), cut(patients(), 3), strict=True))
-PAGE = (Path(__file__).parents[2] / "docs/stewards.md").read_text()
+PLAN = 'preset = "guarded"\ncodebook = "codebook.toml"\nmethods = ["effects"]'
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +23,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plan")
     set_up_study(folder, SITES, free_ports(3))
     command("check", folder / "north.csv", "--write-codebook", folder / "codebook.toml")
-    (folder / "plan.toml").write_text(re.findall(r"```toml\n(.*?)```", PAGE, re.S)[0])
+    (folder / "plan.toml").write_text(PLAN)
     cards = sorted(folder.rglob("*.card"))
     said = command(
         "study", *cards, "--plan", folder / "plan.toml", "--out", folder / "planned.toml"

@@ -53,9 +53,7 @@ def test_sites_that_open_no_port_give_a_graph_and_an_effect_through_kills(tmp_pa
     address = f"127.0.0.1:{free_ports(1)[0]}"
     command(*on_the_page("keys alice").split()[:-1], address)
     command(*on_the_page("codebook").split())
-    outcome, plan = re.findall(r"```toml\n(.*?)```", PAGE, re.S)
-    Path("codebook.toml").write_text(f"{Path('codebook.toml').read_text()}\n{outcome}")
-    Path("plan.toml").write_text(plan)
+    Path("plan.toml").write_text(re.findall(r"```toml\n(.*?)```", PAGE, re.S)[0])
     cards = " ".join(sorted(map(str, Path().glob("*.card"))))
     said = command(*on_the_page("study").replace("*.card", cards).split()).output
     assert said.index("regressions and effects") < said.index("It refuses")
@@ -86,10 +84,10 @@ def test_sites_that_open_no_port_give_a_graph_and_an_effect_through_kills(tmp_pa
             restarted = pool.submit(lambda: (kill_after_an_answer(north), serve("north")))
             command(*on_the_page("discover").split())
             restarted.result()
-        command(*on_the_page("effect").split())
+        command(*shlex.split(on_the_page("effect")))
 
     edges = fx.load("result/result.json").edges_
-    assert "smoker" in set(edges.source[edges.target == "death"])
+    assert "smoker" in set(edges.source[edges.target == "time to died"])
     effect = fx.load_effect("effect/effect.json")
     assert effect.measure == "hazard ratio"
     # Noise takes no seed. These ends are over five errors away.

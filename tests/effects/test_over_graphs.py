@@ -13,7 +13,7 @@ import fedextend as fx
 from benchmarks.common import STRICT, STROKE_TIERS
 from benchmarks.generators import weak_linear_study
 from fedextend.effects.over_graphs import _quantile
-from fedextend.effects.parts import Contrast, Estimate, Interval
+from fedextend.effects.parts import Contrast, Interval
 from fedextend.effects.saving import save_effect
 from fedextend.effects.sensitivity import e_values
 from tests.helpers import cut
@@ -113,9 +113,7 @@ def test_an_admg_is_read_as_one():
 def test_the_e_value_is_that_of_the_paper():
     """VanderWeele and Ding's example of infant feeding."""
     found = Contrast("", risk_ratio=Interval(3.9, 1.8, 8.7, 0))
-    assert e_values(Estimate((), 1, (), (found,)), "risk difference") == pytest.approx(
-        (7.26, 3), 1e-3
-    )
+    assert e_values(found, "risk difference", None) == pytest.approx((7.26, 3), 1e-3)
     rows = ROWS.assign(x=ROWS.x > 0, y=ROWS.y > 0)
     effect = fx.estimate_effect(cut(rows, 3), "x", "y", adjust_for=["z"])
     ratio = effect.risk_ratio

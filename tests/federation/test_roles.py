@@ -145,8 +145,8 @@ def test_guarded_sites_pin_their_roles():
     assert fx.discover(guarded).settings_["roles"]["cluster"] == "id"
     with pytest.raises(fx.PolicyError, match="'id' the cluster of every analysis"):
         fx.federate(sites, None, "masked", fx.Policy.guarded(BOOK), cluster="z")
-    with pytest.raises(fx.OptionError, match="one unweighted row"):
-        fx.Policy.guarded(BOOK, epsilon=3)
+    with pytest.raises(fx.OptionError, match="cannot have the role 'count'"):
+        fx.Policy.private(BOOK | {"n": {"role": "count"}})
     without_id = fx.Policy.guarded({name: BOOK[name] for name in "xz"})
     assert designs_noticed(sites, aggregation="masked", policy=without_id) == {
         ("undeclared_cluster",)

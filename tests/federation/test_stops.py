@@ -206,8 +206,9 @@ def test_checkboxes_of_unopened_forms():
 
 def test_a_guarded_study_is_settled_by_its_stewards(tmp_path):
     tables = FAULTS["typo"][0]
-    with pytest.raises(SchemaError, match="typos"):
-        effect(tables, policy=fx.Policy.guarded(BOOK), aggregation="masked")
+    with pytest.warns(fx.FedExtendWarning, match="is read as the next most extreme"):
+        pulled_in = effect(tables, policy=fx.Policy.guarded(BOOK, methods=["effects"]))
+    assert pulled_in.ci[0] < effect(changed()).estimate < pulled_in.ci[1]
     rest = None, tmp_path / "log", False, 1, tmp_path / "state"
     with pytest.raises(OptionError, match="typos"):
         open_site("b", tables["b"], fx.Policy.guarded(BOOK), *rest)
@@ -216,7 +217,8 @@ def test_a_guarded_study_is_settled_by_its_stewards(tmp_path):
         open_site("b", coded, fx.Policy.guarded(BOOK | {"age": {"range": [0, 110]}}), *rest)
     policy = fx.Policy.guarded(BOOK | {"age": {"type": "continuous", "checked": True}})
     assert open_site("b", tables["b"], policy, *rest).rows == 400
-    assert fx.federate(tables, policy=policy, aggregation="masked").settings["checked"] == ["age"]
+    with pytest.warns(fx.FedExtendWarning, match="is read as the next most extreme"):
+        assert fx.federate(tables, policy=policy).settings["checked"] == ["age"]
 
 
 def test_ordinary_tables_do_not_stop():

@@ -12,6 +12,8 @@ VARIADIC = ("VAR_POSITIONAL", "VAR_KEYWORD")
 # Defaults that changed on purpose. The changelog has the upgrade step of each.
 NEW_DEFAULTS = {
     "regress": ["errors"],
+    # Only where the earlier default was refused.
+    "federate": ["aggregation"],
     "FedGSq": ["sites"],
     "FedChiSq": ["sites"],
     "FedFisherZ": ["sites"],

@@ -10,6 +10,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from pgmpy.base import PDAG
 
 import fedextend as fx
 from benchmarks.generators import weak_linear_study
@@ -163,7 +164,7 @@ def test_a_pag_an_open_effect_and_a_private_study_read_well_without_scripts(tmp_
     sites = cut(pd.DataFrame({"dose": x, "pain": x + noise}), 3)
     policy = fx.Policy.guarded(dict.fromkeys(sites[0], Entry(range=(-8, 8))), epsilon=50)
     federation = fx.federate(sites, None, "masked", policy)
-    found = fx.estimate_effect(federation, "dose", "pain", boss(federation))
+    found = fx.estimate_effect(federation, "dose", "pain", PDAG([], [("dose", "pain")]))
     report = written(boss(federation, hidden_causes=True), tmp_path, found)
     script = """return {
       controls: shown("button, input").length, names: named("#whole"), beyond: beyond(),

@@ -85,7 +85,9 @@ def test_answers_do_not_grow_with_the_rows(monkeypatch):
             fx.FedGSq(fx.federate(sites)).test("a", "b", "c")
         first = {}
         for _, request, _, reply in log:
-            for query in getattr(request, "queries", ()):
+            asked = getattr(request, "queries", ())
+            tables = [query for query in asked if isinstance(query, queries.LifeTable)]
+            for query in tables or asked:
                 first.setdefault((type(query), *(part.name for part in query.parts)), len(reply))
         sizes.append(first)
         log.clear()

@@ -75,7 +75,7 @@ def test_the_analyst_is_told_what_is_left_once_it_runs_low(tmp_path, recwarn):
 def test_even_open_effects_cost_so_little_that_twenty_fit_the_cap_of_640():
     graph, effects = weightings_in_a_week(PRESETS["guarded"], exposures="c")
     assert min(effects) > 0
-    assert graph + 20 * np.mean(effects) < 400
+    assert graph + 20 * np.mean(effects) < 640
 
 
 def test_steps_of_least_squares_are_one_weighting_until_their_weights_or_curves_differ(tmp_path):

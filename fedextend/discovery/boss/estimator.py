@@ -146,6 +146,7 @@ class FedBOSS(FederatedEstimator):
             text += f" The slope differed by site for {listed(differing)}." if differing else ""
         if learned.trust is not None:
             text += f" The probability that this model holds was put at {learned.trust:.0%}."
+            text += " The lower it is, the less sure are the arrows that only the data directed."
         if settings.get("curved"):
             text += " Curved terms were allowed where they improved it."
         if settings.get("log_scale"):

@@ -38,14 +38,14 @@ def private_lines(
     counted = "Weights leave no counts" if schema.is_weighted else "Counts are of people"
     federation.notes.say(
         f"{counted}. All figures have privacy noise: about {noise:.0f} people either way in each "
-        f"cell. {allotment.left()}"
+        f"cell, so fewer than {CLEAR * noise:.0f} missing values do not show. {allotment.left()}"
     )
     for column, total in zip(columns, totals, strict=True):
         is_time = schema.is_survival(column)
         levels = ("no event", "event") if is_time else schema.columns[column].levels
         total = total.reshape(len(groups), -1) / (TWO_PARTS if is_time else 1)
         gaps, counts, powers = np.hsplit(total, [1, 1 + len(levels)])
-        missing = np.where(gaps[:, 0] > CLEAR * noise, np.rint(gaps[:, 0]), 0)
+        missing = np.where(gaps[:, 0] > CLEAR * noise, np.rint(gaps[:, 0]), np.nan)
         common = [
             {"variable": schema.names[column], "group": group, "missing": lacking}
             for group, lacking in zip(groups.values(), missing, strict=True)

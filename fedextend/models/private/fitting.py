@@ -32,7 +32,7 @@ from fedextend.summary.private.forecast import STEWARDS_CHOICES
 # The shares of a model's cost.
 _ROUGH_STEPS, _LAST_STEP, _ARMS = (0.03, 0.05, 0.09, 0.17), 0.54, 0.12
 # A model is not worth its cost if the noise would widen its interval more.
-_MOST_WIDENING = 6
+_MOST_WIDENING = 4
 _SLIGHT_NOISE = 0.45
 _LONGEST_MOVE = 1.5
 
@@ -218,7 +218,7 @@ def _note_limits(federation: Federation, model: Model, start: Start, allotment: 
     if start.baseline and model.family.has_baseline:
         cuts = ", ".join(map(round_number, start.baseline.edges[1:-1]))
         text += " The baseline hazard is taken as constant"
-        text += f" between the times {cuts}." if cuts else "."
+        text += f" within intervals, which are cut at time {cuts}." if cuts else "."
     text += (
         " It has one effect for all: the budget does not stretch to each site's own effect, "
         f"propensities, imputation or checks of the fit. {allotment.left()}"

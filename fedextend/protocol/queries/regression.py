@@ -147,7 +147,7 @@ _OWN_EFFECTS = part(
     "Effects under many models narrow down each site's own tables and correlations.",
 )
 _LIFE_TABLE = part(
-    "LifeTable",
+    "LifeTable.by_cause",
     "regression",
     "events and people at risk in each arm, over coarse intervals of time",
     "Each arm's events, competing events and losses in each interval, however few. Under a policy "

@@ -3,27 +3,18 @@
 import numpy as np
 
 from fedextend.arrays import Integers, Reals
-from fedextend.errors import PolicyError
 from fedextend.protocol import queries, sensitivity
 from fedextend.protocol.sensitivity import LONGEST_PART, MEAN_SHARE, RESOLUTION, UNIT
 from fedextend.site.answers.registry import answers
 from fedextend.site.compute import bounded, clipping, personal
 from fedextend.site.compute.terms import terms_of
 from fedextend.site.gate import noise
-from fedextend.site.gate.query_rules import ON_COLUMNS, few_levels
+from fedextend.site.gate.query_rules import ON_COLUMNS, few_levels, models_allowed
 from fedextend.site.gate.seat import Seat
 from fedextend.site.table.sample import Sample
 
 # A crafted query can make any number infinite. Clipping takes care of that.
 _quietly = np.errstate(all="ignore")
-
-
-def _models_allowed(sample: Sample, query: queries.Scores, seat: Seat) -> None:
-    if not seat.policy.allows_models:
-        raise PolicyError(
-            'it gives no models. A study\'s plan allows them with "effects" among its methods.',
-            "statistics",
-        )
 
 
 @answers(queries.Histograms, "noisy", *ON_COLUMNS)
@@ -75,7 +66,7 @@ def products(sample: Sample, query: queries.Products, seat: Seat) -> Integers:
     return np.concatenate([within, np.rint(between).clip(-(2.0**50), 2.0**50).astype(np.int64)])
 
 
-@answers(queries.Scores, "noisy", _models_allowed, few_levels)
+@answers(queries.Scores, "noisy", models_allowed, few_levels)
 @_quietly
 def scores(sample: Sample, query: queries.Scores, seat: Seat) -> Integers:
     bounds = query.bounds

@@ -228,6 +228,7 @@ class Policy:
             raise OptionError(
                 "A private or guarded policy needs a codebook: name one in the plan, or give "
                 "--codebook. To draft one, run fedextend check FILE --write-codebook codebook.toml."
+                ' Only preset = "strict" does without, and it lets an analyst work out records.'
             )
         preset = cls.strict(
             codebook=codebook,

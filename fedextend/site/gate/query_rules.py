@@ -35,6 +35,14 @@ def few_levels(sample: Sample, query: queries.Query, seat: Seat) -> None:
     check_widest(seat.policy, sample.schema, query.columns)
 
 
+def models_allowed(sample: Sample, query: queries.Scores, seat: Seat) -> None:
+    if not seat.policy.allows_models:
+        raise PolicyError(
+            'it gives no models. A study\'s plan allows them with "effects" among its methods.',
+            "statistics",
+        )
+
+
 def enough_rows(sample: Sample, query: queries.Query, seat: Seat, share: float = 1) -> None:
     """`share` is the part of an item's rows that the answer rests on."""
     least = seat.policy.min_rows

@@ -107,6 +107,9 @@ class Purchase:
             self._require_left(None)
         rho = min(rho, self._left)
         forecast(self._federation, rows, rho, self._in_epsilon(rho), self._force)
+        self._federation.notes.say(
+            f"The summary takes {rho / self._whole:.0%} of the privacy budget."
+        )
         return self._planned(rho, self._ledgers)
 
     def _make_do(self, refusal: PolicyError, rows: int) -> None:
@@ -240,4 +243,7 @@ def paid_total(
 def _stated_rows(federation: Federation) -> int:
     """As the stewards have published them or, in process, as the analyst has them anyway."""
     stated = [capacity.rows for capacity in federation.policies.capacities]
-    return sum(stated) if all(stated) else federation.channel.rows_in_process
+    if all(stated):
+        return sum(stated)
+    # With visits or weights the rows overstate what a study is worth, so its people are counted.
+    return 0 if federation.schema.roles.holders else federation.channel.rows_in_process
