@@ -20,8 +20,10 @@ MAX_WORK = 4 * 10**12
 # The analyst splits batches far below that, since it knows the rows only roughly.
 BATCH_WORK = MAX_WORK // 32
 
-# What a site will allocate for the encoded form of its table.
-MAX_ENCODED_BYTES = 2**32
+# A site's rows times its columns. A cell takes up to 8 bytes.
+MAX_CELLS = 10**9
+# Its rows times the levels of all its columns, if it counts tables. Each takes 2 bits, so 4 GiB.
+MAX_LEVEL_CELLS = 2**34
 
 MAX_TEST_COLUMNS = 128
 MAX_PERMUTATIONS = 99_999

@@ -20,7 +20,7 @@ WIDE_LIMBS = 90
 def to_fixed(values: ArrayLike) -> Integers:
     """Round to multiples of 2⁻³²."""
     scaled = np.rint(np.asarray(values, dtype=np.float64) * SCALE)
-    if not (np.abs(scaled) < 2.0**63).all():
+    if not -(2.0**63) < scaled.min(initial=0) <= scaled.max(initial=0) < 2.0**63:
         raise LimitError("A statistic is too large for fixed point. Rescale the columns.")
     return scaled.astype(np.int64)
 
@@ -31,10 +31,11 @@ def from_fixed(values: Integers) -> Reals:
 
 def to_wide(value: Fraction) -> list[int]:
     """Split a number of unknown magnitude into limbs that have room to be summed."""
-    whole = abs(round(value * 2**_WIDE_FRACTION_BITS))
+    numerator, denominator = value.as_integer_ratio()
+    whole = ((abs(numerator) << _WIDE_FRACTION_BITS) + denominator // 2) // denominator
     if whole >> (_LIMB_BITS * WIDE_LIMBS):
         raise LimitError("A statistic is too large for fixed point. Rescale the columns.")
-    sign, mask = (-1 if value < 0 else 1), 2**_LIMB_BITS - 1
+    sign, mask = (-1 if numerator < 0 else 1), 2**_LIMB_BITS - 1
     # Nearly all limbs are zero.
     first = max((whole & -whole).bit_length() - 1, 0) // _LIMB_BITS
     used = range(first, -(-whole.bit_length() // _LIMB_BITS))

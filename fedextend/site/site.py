@@ -53,6 +53,7 @@ class Site:
         self._policy_sha256 = policy_digest(policy) if audit_log else None
         self._gate = Gate(self._raw, policy, keyring, state, threads, unfit)
         self.rows_digest, self.weightings = self._gate.rows_digest, self._gate.weightings
+        self._data_digest = self._gate.data_digest().hex() if audit_log else None
 
     def describe(self) -> wire.Description:
         return self._gate.describe()
@@ -114,7 +115,7 @@ class Site:
                     reply,
                     len(encoded),
                     policy_sha256=self._policy_sha256,
-                    data_digest=self._gate.data_digest.hex(),
+                    data_digest=self._data_digest,
                     answer_sha256=sha256(encoded),
                     budget=budget,
                     caps=caps,

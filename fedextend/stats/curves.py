@@ -15,10 +15,13 @@ def bent(values: Reals, origin: float, unit: float) -> Reals:
 
 def term_of(z: Reals, degree: int) -> Reals:
     """Of a standardised number, which is its own term of degree 1."""
-    if degree == 1:
-        return z
-    u = np.tanh(z / 2)
-    return 1.5 * u * u - 0.5 if degree == 2 else (2.5 * u * u - 1.5) * u
+    return z if degree == 1 else curved_terms(z)[CURVED_DEGREES.index(degree)]
+
+
+def curved_terms(z: Reals) -> tuple[Reals, Reals]:
+    u = np.tanh(z * 0.5)
+    squares = u * u
+    return 1.5 * squares - 0.5, (2.5 * squares - 1.5) * u
 
 
 def slope_of(z: Reals, degree: int) -> Reals:

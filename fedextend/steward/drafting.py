@@ -97,7 +97,7 @@ def _is_measured(column: RawColumn, profile: Profile) -> bool:
 
 
 def _about_missing_codes(column: RawColumn) -> list[str]:
-    numbers = column.numbers[column.codes[column.codes >= 0]]
+    numbers = np.sort(column.row_numbers())
     return [
         f"In {column.name!r}, {code:g} may stand for a missing value. If so, add missing = "
         f"[{code:g}] to its entry, and take it out of the levels."

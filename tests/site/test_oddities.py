@@ -13,7 +13,7 @@ from fedextend.federation.schema.matching import match_columns
 from fedextend.protocol.messages import Capacity, Description
 from fedextend.protocol.oddities import Oddities
 from fedextend.site.answers.description import find_oddities
-from fedextend.site.quality.cells import cells_of
+from fedextend.site.quality.cells import Cells
 from fedextend.site.table.raw_table import RawTable
 
 
@@ -196,7 +196,7 @@ def test_small_random_tables_are_clean_and_rightly_tallied(seed, rows, gaps):
     rng = np.random.default_rng(seed)
     values = rng.integers([1, 2, 2, 3, 9, 500], size=(rows, 6))
     table = with_gaps(pd.DataFrame(values, columns=list("abcdef")), gaps)
-    found, cells = find_oddities(RawTable(table), None), cells_of(RawTable(table))
+    found, cells = find_oddities(RawTable(table), None), Cells(RawTable(table))
     assert (found.relations, found.repeats_rows) == ((), False)
     assert cells.filled.tolist() == table.count().tolist()
     assert cells.distinct.tolist() == table.nunique().tolist()

@@ -13,7 +13,7 @@ from fedextend.secure.keyring import Keyring
 from fedextend.site.gate import rounding
 from fedextend.site.gate.policy import STATISTICS, Policy
 from fedextend.site.quality import designs, rows
-from fedextend.site.quality.cells import cells_of
+from fedextend.site.quality.cells import Cells
 from fedextend.site.quality.dummies import exclusive_sets
 from fedextend.site.quality.functions import functions
 from fedextend.site.quality.sums import linear_relations
@@ -85,7 +85,7 @@ def find_oddities(raw: RawTable, pair_keys: Mapping[str, bytes] | None) -> Oddit
     """`pair_keys` has, for each other site, a secret that is shared with it alone."""
     if raw.rows < rounding.FEWEST_GRADED_ROWS:
         return Oddities()
-    cells = cells_of(raw)
+    cells = Cells(raw)
     patterns = rows.patterns_of(cells)
     relations = (
         *functions(cells, patterns.hashes),

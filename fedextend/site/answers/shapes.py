@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 from scipy.special import ndtr
 
-from fedextend.arrays import Integers, Reals
+from fedextend.arrays import Integers, Reals, where_true
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed, to_wide
 from fedextend.protocol.queries.moments import SHAPE_SCORES
@@ -26,7 +26,7 @@ def shapes(sample: Sample, query: queries.Shapes, seat: Seat) -> Integers:
     found = []
     for column in query.columns[:, 0].tolist():
         values, window = rounding.values_for_shape(sample, column, seat)
-        others = np.sort(values[values != 0])
+        others = np.sort(where_true(values, values != 0))
         zeros, figures = len(values) - len(others), _figures(others, window)
         rows = len(others) - len(others) % window
         found += [zeros - zeros % window, rows, rows * bool(figures.any())]
@@ -42,7 +42,7 @@ def _figures(ordered: Reals, window: int) -> Reals:
     starts = np.rint(_PERCENTILES * count - window / 2).astype(int)
     starts = starts.clip(1 + places * window, count - 1 - (len(places) - places) * window)
     # Halves, so that no difference overflows.
-    halves = (ordered[starts[:, None] + np.arange(window)] / (2 * window)).sum(axis=1)
+    halves = np.array([(ordered[start : start + window] / (2 * window)).sum() for start in starts])
     least = _LEAST_STEP * (halves[-1] - halves[0])
     if not least > 0:
         return np.zeros(len(places))

@@ -1,10 +1,11 @@
 """The summary at a site: each column's margin, then the cross-products of all their terms."""
 
+import functools
 from fractions import Fraction
 
 import numpy as np
 
-from fedextend.arrays import Integers, Reals, upper_triangle
+from fedextend.arrays import Integers, Reals, upper_triangle, where_true
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed, wide
 from fedextend.site.answers.registry import answers
@@ -25,11 +26,11 @@ def margins(sample: Sample, query: queries.Margins, seat: Seat) -> Integers:
     for column in query.columns[:, 0].tolist():
         values, levels = rounding.values_or_none(sample, column, seat), sample.schema.levels[column]
         seen = ~np.isnan(values)
-        found += [sample.rows, int(seen.sum()), int(seen.any())]
+        found += [sample.rows, int(np.count_nonzero(seen)), int(seen.any())]
         if levels:
             found += people_with_each(np.where(seen, values, -1), levels, sample.clusters).tolist()
         else:
-            found += wide(rounding.rough_sums(values[seen]))
+            found += wide(rounding.rough_sums(where_true(values, seen)))
         if query.people:
             variances = moments.variance_components(values, levels, sample.clusters)
             found += wide(map(rounding.leading_bits, variances))
@@ -45,6 +46,7 @@ def margins(sample: Sample, query: queries.Margins, seat: Seat) -> Integers:
 def products(sample: Sample, query: queries.Products, seat: Seat) -> Integers:
     rows = query.rows
 
+    @functools.cache
     def read() -> dict[int, Reals]:
         named = query.columns[:, 0].tolist()
         columns = {column: rounding.values_or_none(sample, column, seat) for column in named}
@@ -56,9 +58,8 @@ def products(sample: Sample, query: queries.Products, seat: Seat) -> Integers:
         mean, within = moments.observed(sample, rows, read())
         overlaps = np.empty(0, np.int64)
     upper, mass = upper_triangle(len(mean)), moments.weights_of(sample).sum() / rows.weight_unit
-    about_zero = within + mass * np.outer(mean, mean)
-    rounded = rounding.within_products(within, sample.rows)
-    sums = (mass * mean, about_zero[upper], rounded[upper])
+    about_zero = within[upper] + mass * np.outer(mean, mean)[upper]
+    sums = (mass * mean, about_zero, rounding.within_products(within, sample.rows))
     answer = np.concatenate([[sample.rows], *map(to_fixed, sums), overlaps])
     if not query.compared:
         return answer

@@ -1,11 +1,12 @@
 """Checks that a query is sound before it reaches kernels, which do not check their indices."""
 
+import numpy as np
+
 from fedextend import limits
 from fedextend.arrays import Indices, Integers
 from fedextend.errors import LimitError, SiteError
 from fedextend.protocol import queries
 from fedextend.protocol.schema import Schema
-from fedextend.runtime import kernel
 
 
 def checked_size(query: queries.Query, schema: Schema, n_sites: int) -> float:
@@ -16,31 +17,29 @@ def checked_size(query: queries.Query, schema: Schema, n_sites: int) -> float:
     aligned = all(len(array) == items for array in query.item_arrays().values())
     side = query.side if isinstance(query, queries.RandomFeatures) else 1
     shape = query.min_width, side, query.is_of_tables
-    placed = items and aligned and _indices_are_sound(query.columns, schema.levels, *shape)
+    placed = (
+        items and width and aligned and _indices_are_sound(query.columns, schema.levels, *shape)
+    )
     if not (placed and query.is_sound(schema, n_sites)):
         raise SiteError("the query is malformed.")
     return query.size(schema, n_sites)
 
 
-@kernel
 def _indices_are_sound(
     columns: Indices, levels: Integers, n_sides: int, side: int, categorical: bool
 ) -> bool:
     """Each side starts with a column, padding only ends a group, and no column repeats."""
-    if columns.shape[1] < n_sides * side:
+    if columns.shape[1] < n_sides * side or not (
+        queries.PAD <= columns.min() <= columns.max() < len(levels)
+    ):
         return False
-    for item in columns:
-        for position, column in enumerate(item):
-            starts_group = position <= n_sides * side and position % side == 0
-            if column == queries.PAD:
-                if starts_group and position < n_sides * side:
-                    return False
-                continue
-            if not 0 <= column < len(levels) or (categorical and levels[column] == 0):
-                return False
-            if not starts_group and item[position - 1] == queries.PAD:
-                return False
-            for earlier in range(position):
-                if item[earlier] == column:
-                    return False
-    return True
+    is_used = columns != queries.PAD
+    if not is_used[:, : n_sides * side : side].all():
+        return False
+    if categorical and not np.append(levels, 1)[columns].all():
+        return False
+    follows_padding = is_used[:, 1:] > is_used[:, :-1]
+    follows_padding[:, side - 1 : n_sides * side : side] = False
+    ordered = np.sort(columns)
+    repeats = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != queries.PAD)
+    return not (follows_padding.any() or repeats.any())

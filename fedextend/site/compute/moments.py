@@ -1,29 +1,30 @@
 """Means and cross-products: of one column, and of all the terms of the summary."""
 
+import math
 from collections.abc import Callable
 from fractions import Fraction
 
 import numpy as np
 
-from fedextend.arrays import Flags, Integers, Reals
+from fedextend.arrays import Flags, Integers, Reals, row_blocks
 from fedextend.errors import SiteError
 from fedextend.protocol import queries
 from fedextend.runtime import until_halted
 from fedextend.site.compute import filling
-from fedextend.site.compute.terms import terms_of
+from fedextend.site.compute.terms import Terms, terms_of
 from fedextend.site.table.sample import Sample
-
-_BLOCK_NUMBERS = 2**22
 
 
 def centred(numbers: Reals) -> tuple[Reals, Fraction, float]:
     """Deviations from the mean in a unit that keeps their squares in range; the mean; the unit."""
     if not len(numbers):
         numbers = np.zeros(1)
-    unit = float(np.ldexp(0.5, np.frexp(np.abs(numbers).max())[1]))
-    shifted = numbers / unit - numbers[0] / unit
-    mean = Fraction(numbers[0]) + Fraction(shifted.mean()) * Fraction(unit)
-    return shifted - shifted.mean(), mean, unit
+    unit = math.ldexp(0.5, math.frexp(max(numbers.max(), -numbers.min()))[1])
+    deviations = numbers / unit
+    deviations -= deviations[0]
+    shift = deviations.sum() / len(numbers)
+    deviations -= shift
+    return deviations, Fraction(numbers[0]) + Fraction(shift) * Fraction(unit), unit
 
 
 def weights_of(sample: Sample) -> Reals:
@@ -66,21 +67,23 @@ def variance_components(
 
 def observed(sample: Sample, rows: queries.Rows, columns: dict[int, Reals]) -> tuple[Reals, Reals]:
     """The terms' means, and their products about those."""
-    width = len(rows.terms)
+    terms, width = Terms(rows.terms, columns), len(rows.terms)
     # About the first row, so that a column that is constant here has no scatter at all.
-    origin = terms_of(rows.terms, columns, slice(1))[0]
+    origin = terms.at(slice(1))[0]
     sums, products = np.zeros(width), np.zeros((width, width))
-    step, weights = max(1, _BLOCK_NUMBERS // width), weights_of(sample) / rows.weight_unit
-    for start in until_halted(range(0, sample.rows, step)):
-        chosen = slice(start, start + step)
-        block = terms_of(rows.terms, columns, chosen) - origin
+    weights = weights_of(sample) / rows.weight_unit
+    for chosen in until_halted(row_blocks(sample.rows, width)):
+        block = terms.at(chosen)
+        block -= origin
         sums += weights[chosen] @ block
         if sample.schema.is_weighted or sample.schema.is_clustered:
             block *= np.sqrt(weights[chosen, None])
         products += block.T @ block
     if np.isnan(sums).any():
         raise SiteError("it has missing values, and the query does not say how to fill them.")
-    return origin + sums / weights.sum(), products - np.outer(sums, sums) / weights.sum()
+    mean = sums / weights.sum()
+    products -= np.outer(mean, sums)
+    return origin + mean, products
 
 
 def expected(

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fedextend.arrays import Reals
+from fedextend.arrays import Reals, row_blocks, upper_triangle
 from fedextend.protocol import queries
 from fedextend.runtime import until_halted
-from fedextend.site.compute.terms import bent, terms_of
+from fedextend.site.compute.terms import Terms, bent, terms_of
 from fedextend.site.table.sample import complete
 
 # In the study's standard deviations. No one row then decides a comparison, or shows in it.
@@ -19,13 +19,24 @@ _RIDGE = 1e-8
 
 def product_moments(rows: queries.Rows, columns: dict[int, Reals], fewest: int) -> Reals:
     """For each pair of straight terms: n, Σp, (Σp)² / n and Σp², or zeros under `fewest` rows."""
-    terms = terms_of([term for term in rows.terms if not term.is_curved], columns)
-    seen = ~np.isnan(terms) * 1.0
-    terms -= np.nansum(terms, axis=0) / np.maximum(seen.sum(axis=0), 1)
-    terms = np.nan_to_num(terms.clip(-_CLIP, _CLIP))
-    counts, sums, squares = (part.T @ part for part in (seen, terms, terms**2))
-    moments = np.array([counts, sums, sums**2 / np.maximum(counts, 1), squares])
-    return (moments * (counts >= fewest))[:, *np.triu_indices(len(counts))]
+    straight = [term for term in rows.terms if not term.is_curved]
+    terms, width = Terms(straight, columns), len(straight)
+    blocks = list(row_blocks(terms.rows, width))
+    totals, present = np.zeros((2, width))
+    for block in map(terms.at, blocks):
+        totals += np.nansum(block, axis=0)
+        present += np.count_nonzero(~np.isnan(block), axis=0)
+    has_gaps, means = present.min() < terms.rows, totals / np.maximum(present, 1)
+    counts, sums, squares = np.zeros((3, width, width))
+    for block in until_halted(map(terms.at, blocks)):
+        seen, clipped = ~np.isnan(block), (block - means).clip(-_CLIP, _CLIP)
+        clipped[~seen] = 0
+        counts += seen.T @ (seen * 1.0) if has_gaps else len(block)
+        sums += clipped.T @ clipped
+        clipped *= clipped
+        squares += clipped.T @ clipped
+    counts, sums, squares = (part[upper_triangle(width)] for part in (counts, sums, squares))
+    return np.array([counts, sums, sums**2 / np.maximum(counts, 1), squares]) * (counts >= fewest)
 
 
 def site_slopes(query: queries.SiteSlopes, columns: dict[int, Reals], fewest: int) -> Reals:

@@ -4,32 +4,62 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fedextend.arrays import Reals
-from fedextend.protocol.queries import GAP, Rows, Term
+from fedextend.arrays import Array, Reals, row_blocks
+from fedextend.protocol.queries import GAP, NUMBER, Rows, Term
 from fedextend.stats import curves
 
 
-def standardised(values: Reals, centre: float, scale: float) -> Reals:
+def standardised(values: Reals, centre: Reals | float, scale: Reals | float) -> Reals:
     # In halves, so that the difference of two huge numbers cannot overflow.
+    halves = values * 0.5
     with np.errstate(over="ignore"):
-        return (values / 2 - centre / 2) / scale * 2
+        halves -= centre / 2
+        halves /= scale
+        halves *= 2
+    return halves
 
 
 def bent(columns: dict[int, Reals], rows: Rows) -> dict[int, Reals]:
     return columns | {c: curves.bent(columns[c], origin, unit) for c, origin, unit in rows.bends}
 
 
-def terms_of(
-    terms: Sequence[Term], columns: Mapping[int, Reals], chosen: slice = slice(None)
-) -> Reals:
-    """As [row, term], from each column's numbers or codes. A missing value stays NaN."""
-    found = []
-    for term in terms:
-        values = columns[term.column][chosen]
-        if term.code == GAP:
-            values = np.isnan(values) * 1.0
-        elif term.is_level:
-            values = np.where(np.isnan(values), np.nan, values == term.code)
-        z = standardised(values, term.centre, term.scale)
-        found.append(curves.term_of(z, -term.code) if term.is_curved else z)
-    return np.array(found).T
+class Terms:
+    """From each column's numbers or codes. All terms are worked out together, as one block."""
+
+    def __init__(self, terms: Sequence[Term], columns: Mapping[int, Reals]) -> None:
+        # A curved term starts from a straight one, which it mostly shares with two others.
+        starts = [term._replace(code=NUMBER) if term.is_curved else term for term in terms]
+        place = {term: at for at, term in enumerate(dict.fromkeys(starts))}
+        owners, self._codes, centres, scales = np.array(list(place)).T
+        self._scaling = centres[:, None], scales[:, None]
+        used, self._owners = np.unique(owners.astype(int), return_inverse=True)
+        self._columns = [columns[column] for column in used.tolist()]
+        self.rows = len(self._columns[0])
+        # Each term's line among the straight ones, and then those of each curved degree.
+        self._lines = np.array([place[term] for term in starts])
+        degrees = np.array([-term.code * term.is_curved for term in terms])
+        self._curving, at = np.unique(self._lines[degrees > 0], return_inverse=True)
+        self._lines[degrees > 0] = len(place) + (degrees[degrees > 0] - 2) * len(self._curving) + at
+
+    def at(self, rows: Array | slice) -> Reals:
+        """As [row, term]. A missing value stays NaN."""
+        values, codes = (
+            np.array([column[rows] for column in self._columns])[self._owners],
+            self._codes,
+        )
+        if (is_level := codes >= 0).any():
+            levels = values[is_level]
+            # Zero times a gap is a gap.
+            values[is_level] = (levels == codes[is_level, None]) + 0 * levels
+        values[codes == GAP] = np.isnan(values[codes == GAP])
+        z = standardised(values, *self._scaling)
+        return np.concatenate([z, *curves.curved_terms(z[self._curving])])[self._lines].T
+
+
+def terms_of(terms: Sequence[Term], columns: Mapping[int, Reals]) -> Reals:
+    """As [row, term], for all rows."""
+    of_rows = Terms(terms, columns)
+    found = np.empty((of_rows.rows, len(terms)), order="F")
+    for rows in row_blocks(*found.shape):
+        found[rows] = of_rows.at(rows)
+    return found

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
-from fedextend.arrays import Integers, Reals
+from fedextend.arrays import Integers, Reals, where_true
 from fedextend.errors import LimitError, PolicyError, SchemaError, SiteError
 from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS
 from fedextend.protocol import messages as wire
@@ -50,7 +50,8 @@ def _most_names_are_no_cells(raw: RawTable) -> bool:
     telling = (
         c
         for c in columns
-        if len(c.values) and (np.isfinite(c.numbers).all() or c.rows_of_values.min() > 1)
+        if c.is_measured
+        or (len(c.values) and (np.isfinite(c.numbers).all() or c.rows_of_values.min() > 1))
     )
     unlike = sum(not column.holds(column.name) for column in telling)
     return unlike >= _WITNESSES_FOR_EACH * max(sum(each.holds(each.name) for each in columns), 1)
@@ -173,13 +174,13 @@ def inspect(sample: Sample, policy: Policy) -> wire.Inspection:
 
 
 def _hints(sample: Sample, column: Column, numbers: Reals, policy: Policy) -> wire.Hints:
-    finite = numbers[np.isfinite(numbers)]
+    finite = np.sort(where_true(numbers, np.isfinite(numbers)))
     is_measured = not column.levels or column.cuts is not None
     codes = hints.gap_codes(finite, is_measured)
     named = tuple(code for code in codes if sample.size(numbers == code) >= policy.min_cell)
     # A code that is too rare to name stays in, or the mean would give it away.
     rest = finite[~np.isin(finite, named)] if named else finite
-    values = np.unique(rest)
+    values = hints.distinct(rest)
     clipped = sample.clipped_rows(column) > max(_MOST_CLIPPED * len(finite), _FEW_STRAYS)
     if not is_measured or not len(values):
         return wire.Hints(named, clipped=clipped)

@@ -57,13 +57,16 @@ class Gate:
         # A budget covers changed rows too.
         self.rows_digest = digest_of_rows(raw) if policy.is_guarded and not policy.epsilon else b""
         self.ledger = Ledger(self._state or State(), policy, keyring)
-        self.data_digest = self._digest(b"data", raw.digest)
         # A request that was made for other data or other rules is not answered.
         settings = msgspec.json.encode([policy.rules(), list(raw.columns)], order="sorted")
         # At a private site nothing of the rows may show, not even that they have changed.
-        rows = b"" if policy.epsilon else raw.digest
+        rows = b"" if policy.epsilon else raw.checksum()
         self._fingerprint = self._digest(b"fingerprint", rows + settings)
         self._sample_for = functools.lru_cache(3)(functools.partial(_sample_for, raw, policy))
+
+    def data_digest(self) -> bytes:
+        """For the audit log."""
+        return self._digest(b"data", self._raw.digest)
 
     def reply_to(self, envelope: codec.Envelope, request: wire.Request, asker: str) -> wire.Reply:
         self._admit(envelope, request, asker)
@@ -74,7 +77,9 @@ class Gate:
             case wire.ListLevels():
                 return column_rules.list_levels(self._raw, self._policy, request)
             case wire.Inspect():
-                return column_rules.inspect(self._sample_for(request.schema, None), self._policy)
+                with one_blas_thread():
+                    sample = self._sample_for(request.schema, None)
+                    return column_rules.inspect(sample, self._policy)
             case wire.Decrypt() | wire.Correlate():
                 return codec.share_of(opened(request, self._keyring))
             case wire.Sum():

@@ -89,7 +89,7 @@ def pinned_table(source: TableSource, policy: Policy) -> tuple[pd.DataFrame, Unf
         written = loaded.written()
         held = read_alone({column: written[raw.column(column.name).name] for column in columns})
     read = list(map(_read, held, columns))
-    table = pd.DataFrame({misfit.column: cells for cells, misfit in read} | ids)
+    table = pd.DataFrame({misfit.column: cells for cells, misfit in read} | ids, copy=False)
     if policy.epsilon:
         _require_roles_filled(table, entries)
     misfits = tuple(each for _, each in read if each.unread or each.clipped or each.merged)
@@ -123,7 +123,7 @@ def notes_on_extremes(raw: RawTable, policy: Policy) -> Iterator[tuple[Literal["
             or name in times
         ):
             continue
-        numbers = raw.column(name).by_row(raw.column(name).numbers, np.nan)
+        numbers = raw.column(name).row_numbers()
         read = pulled_in(numbers, clusters, policy.min_cell, entry.role == "weights")
         if not np.array_equal(read, numbers, equal_nan=True):
             text = f"an extreme value of {name!r} would show its patient, so it is read as the next"
@@ -178,32 +178,30 @@ def _meaning(column: Column) -> tuple[object, ...]:
 
 def _read(raw: RawColumn, column: Column) -> tuple[pd.Series, Misfits]:
     clips_code = False
-    clipped = merged = np.zeros(len(raw.values), bool)
+    clipped = merged = np.zeros(raw.rows, bool)
     if column.levels and column.cuts is None:
         levels = decoding.levels_of(raw, column)
-        unread = levels == decoding.UNLISTED
-        merged = levels != decoding.listed_levels_of(raw, column)
+        unread = raw.by_row(levels == decoding.UNLISTED, False)
+        merged = raw.by_row(levels != decoding.listed_levels_of(raw, column), False)
         codes = raw.by_row(levels.clip(decoding.GAP), decoding.GAP)
         cells = pd.Series(pd.Categorical.from_codes(codes, pd.Index(column.levels, dtype=object)))
     else:
-        numbers, unread = decoding.numbers_of(raw, column)
-        unread = unread | np.isinf(numbers)
-        numbers[unread] = np.nan
-        clipped = ~np.isnan(numbers) & (numbers != raw.numbers)
+        numbers, as_held = decoding.numbers_of(raw, column), raw.row_numbers()
+        unread = np.isinf(numbers)
+        if not raw.is_plain:
+            unread |= raw.by_row(decoding.stray_text(raw, column), False)
+        numbers = np.where(unread, np.nan, numbers)
+        clipped = ~np.isnan(numbers) & (numbers != as_held)
         if clipped.any():
-            cells_held = raw.by_row(np.where(np.isnan(numbers), np.nan, raw.numbers), np.nan)
-            codes_held = gap_codes(cells_held[~np.isnan(cells_held)], continuous=True)
-            clips_code = bool(np.isin(raw.numbers[clipped], codes_held).any())
+            codes_held = gap_codes(np.sort(as_held[~np.isnan(numbers)]), continuous=True)
+            clips_code = bool(np.isin(as_held[clipped], codes_held).any())
         if column.cuts:
             # One number stands for a whole bin, so that no query can see inside it.
             ends = np.append(column.cuts, np.nextafter(column.cuts[-1], np.inf))
             numbers = np.where(np.isnan(numbers), np.nan, ends[np.searchsorted(ends[:-1], numbers)])
-        cells = pd.Series(raw.by_row(numbers, np.nan))
-    n_unread, n_clipped, n_merged = (
-        int(raw.rows_of_values[flagged].sum()) for flagged in (unread, clipped, merged)
-    )
-    first_unread = int(raw.by_row(unread, False).argmax()) + 1
+        cells = pd.Series(numbers, copy=False)
+    n_unread, n_clipped, n_merged = (int(rows.sum()) for rows in (unread, clipped, merged))
     n_values = int(cells.count()) + n_unread
     return cells, Misfits(
-        column.name, n_unread, first_unread, n_clipped, n_values, n_merged, clips_code
+        column.name, n_unread, int(unread.argmax()) + 1, n_clipped, n_values, n_merged, clips_code
     )

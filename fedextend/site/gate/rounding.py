@@ -6,8 +6,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedextend.arrays import Indices, Integers, Reals
-from fedextend.limits import MAX_INFERRED_LEVELS
+from fedextend.arrays import Indices, Integers, Reals, upper_triangle, where_true
 from fedextend.protocol.fixed_point import to_fixed
 from fedextend.site.compute.moments import centred
 from fedextend.site.gate.policy import Policy
@@ -60,7 +59,8 @@ def overlaps(sample: Sample, items: Indices, seat: Seat) -> Integers:
 def values_or_none(sample: Sample, column: int, seat: Seat) -> Reals:
     """A column with fewer values than an answer may rest on is one that the site lacks."""
     values = sample.finite_values(column)
-    if sample.size(~np.isnan(values)) < min(seat.policy.fewest_rows, sample.size()):
+    fewest = min(seat.policy.fewest_rows, sample.size())
+    if fewest and sample.size(~np.isnan(values)) < fewest:
         return np.full(len(values), np.nan)
     return values
 
@@ -81,13 +81,14 @@ def split_sums(values: Reals, seat: Seat) -> tuple[Fraction, Fraction, Fraction]
 def rough_sums(values: Reals) -> tuple[Fraction, Fraction]:
     """Σx and Σx², from a rounded mean and spread."""
     deviations, mean, unit = centred(values)
-    variance = Fraction(0)
-    spread = deviations.std()
+    spread = math.sqrt(deviations @ deviations / len(deviations))
     if spread:
-        step = Fraction(2) ** (math.frexp(spread)[1] - _SCALE_BITS) * Fraction(unit)
-        mean = round(mean / step) * step
-        variance = (round(Fraction(spread) * Fraction(unit) / step) * step) ** 2
-    return len(values) * mean, len(values) * (variance + mean**2)
+        fraction, exponent = math.frexp(spread)
+        step = Fraction(2) ** (exponent - _SCALE_BITS + math.frexp(unit)[1] - 1)
+        # Both in steps.
+        middle, width = round(mean / step), round(fraction * 2**_SCALE_BITS)
+        return len(values) * middle * step, len(values) * (middle**2 + width**2) * step**2
+    return len(values) * mean, len(values) * mean**2
 
 
 def values_for_shape(sample: Sample, column: int, seat: Seat) -> tuple[Reals, int]:
@@ -97,11 +98,13 @@ def values_for_shape(sample: Sample, column: int, seat: Seat) -> tuple[Reals, in
     """
     values = sample.numbers(column)
     known = np.isfinite(values)
-    is_table = seat.smallest_cell > 1 and sample.distinct_values(column) <= MAX_INFERRED_LEVELS
+    is_table = seat.smallest_cell > 1 and sample.has_few_values(column)
     if is_table or sample.size(known) < max(seat.policy.fewest_rows, 1):
         return values[:0], 1
-    rows, people = int(known.sum()), sample.size(known)
-    return values[known], max(-(-max(seat.policy.min_cell, 3) * rows // people), rows // 40)
+    rows, people = np.count_nonzero(known), sample.size(known)
+    return where_true(values, known), max(
+        -(-max(seat.policy.min_cell, 3) * rows // people), rows // 40
+    )
 
 
 def rough_shape(figures: Reals) -> Reals:
@@ -116,13 +119,14 @@ def leading_bits(total: Fraction) -> Fraction:
 
 
 def within_products(within: Reals, rows: int) -> Reals:
-    """Totals about zero are those of the pooled rows. These are not, and their fractions would
-    tell the sites' shares apart. The step follows the site's own spreads, not the query's scales.
+    """The upper triangle. Unlike totals about zero, these are not those of the pooled rows, and
+    their fractions would tell the sites' shares apart. The step follows the site's own spreads,
+    not the query's scales.
     """
     exponents = np.frexp(np.sqrt(np.maximum(np.diag(within), 0) / rows))[1] - 1
-    units = np.ldexp(1.0, exponents)
-    steps = np.outer(units, units * 2.0**-_WITHIN_BITS).clip(2.0 ** (-80 - _WITHIN_BITS))
-    return np.rint(within / steps) * steps
+    units, upper = np.ldexp(1.0, exponents), upper_triangle(len(within))
+    steps = np.outer(units, units * 2.0**-_WITHIN_BITS)[upper].clip(2.0 ** (-80 - _WITHIN_BITS))
+    return np.rint(within[upper] / steps) * steps
 
 
 def model_sums(sums: Reals, units: Reals) -> Integers:
@@ -153,8 +157,9 @@ def rough_spread(numbers: Reals) -> float:
 
 def mean_and_spread(numbers: Reals) -> tuple[float, ...]:
     """For a hint, to two digits."""
-    with np.errstate(over="ignore"):
-        return tuple(float(f"{figure:.2g}") for figure in (numbers.mean(), numbers.std()))
+    deviations, mean, unit = centred(numbers)
+    spread = math.sqrt(deviations @ deviations / len(numbers)) * unit
+    return tuple(float(f"{figure:.2g}") for figure in (float(mean), spread))
 
 
 def stated_rows(raw: RawTable, policy: Policy) -> int:

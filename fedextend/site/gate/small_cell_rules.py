@@ -7,7 +7,6 @@ import numpy as np
 
 from fedextend.arrays import Integers
 from fedextend.errors import PolicyError
-from fedextend.limits import MAX_INFERRED_LEVELS
 from fedextend.protocol import queries
 from fedextend.protocol.packing import unpack
 from fedextend.site.compute import tables
@@ -26,7 +25,7 @@ def no_summary(sample: Sample, query: queries.Query, seat: Seat) -> None:
 def no_disguised_table(sample: Sample, query: queries.Query, seat: Seat) -> None:
     if seat.smallest_cell > 1:
         for column in columns_of(np.unique(query.columns)):
-            if sample.distinct_values(column) <= MAX_INFERRED_LEVELS:
+            if sample.has_few_values(column):
                 _refuse(
                     f"column {sample.schema.names[column]!r} has so few values that its moments "
                     "would give away a table"
@@ -39,7 +38,7 @@ def no_model_of_counts(sample: Sample, query: queries.Query, seat: Seat) -> None
             if (
                 sample.is_categorical(column)
                 or sample.schema.is_survival(column)
-                or sample.distinct_values(column) <= MAX_INFERRED_LEVELS
+                or sample.has_few_values(column)
             ):
                 _refuse(
                     f"a regression with column {sample.schema.names[column]!r} holds its counts, "

@@ -4,14 +4,13 @@ import functools
 import hashlib
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from fedextend.arrays import Array, Integers, Reals
 from fedextend.protocol.oddities import Relation, RelationKind
 from fedextend.protocol.spelling import alphabetical, label_key
-from fedextend.runtime import kernel
 from fedextend.site.table.raw_table import RawTable
 from fedextend.site.table.reading.column import RawColumn
 from fedextend.site.table.sample import complete
@@ -26,8 +25,7 @@ class Cells:
     def __init__(self, raw: RawTable) -> None:
         self.names, self.rows = alphabetical(raw.columns), raw.rows
         self.columns = [raw.columns[name] for name in self.names]
-        # For each column, a number for each of its codes. A gap is NaN.
-        self.points, worded = zip(*map(_points, self.columns), strict=True)
+        self._points, worded = zip(*map(_points, self.columns), strict=True)
         # Where the numbers are only stand-ins for words.
         self.worded = np.array(worded)
         # The surprise, in nats, that chance does not reach in any pair of columns.
@@ -36,35 +34,48 @@ class Cells:
         if raw.rows > SAMPLE_ROWS:
             drawn = np.random.default_rng(0).choice(raw.rows, SAMPLE_ROWS, replace=False)
             self.sampled_rows = np.sort(drawn)
-        codes = [column.codes[self.sampled_rows] for column in self.columns]
         # One line for each column. All that follows describes this sample.
-        self.sample = np.array(list(map(np.take, self.points, codes)))
+        self.sample = self.block(range(len(self.names)), self.sampled_rows)
         # For each column, the rows in rising order, gaps last.
-        self.order = np.array(list(map(_rising, self.points, codes)))
-        tallies, self.entropy = np.zeros((3, len(codes)), np.int64), np.zeros(len(codes))
-        _tally(self.sample, self.order, tallies, self.entropy)
-        self.filled, self.distinct, self.off_mode = tallies
+        self.order = np.nan_to_num(self.sample, nan=np.inf).argsort(axis=1)
+        self.filled = np.count_nonzero(~np.isnan(self.sample), axis=1)
+        owners, runs = _runs(np.take_along_axis(self.sample, self.order, axis=1))
+        self.distinct = np.bincount(owners, minlength=len(self.names))
+        longest = np.zeros(len(self.names), np.int64)
+        np.maximum.at(longest, owners, runs)
+        self.off_mode = self.filled - longest
+        shares = runs / self.filled[owners]
+        self.entropy = -np.bincount(owners, shares * np.log(shares), len(self.names)).astype(float)
+
+    def block(self, columns: Sequence[int], rows: Array | slice = slice(None)) -> Reals:
+        """One line of numbers for each column. A gap is NaN, and so is an infinite value."""
+        lines = np.array([self._line(column, rows) for column in columns])
+        lines[np.isinf(lines)] = np.nan
+        # Adding zero makes -0.0 and 0.0 one value.
+        return np.add(lines, 0.0, out=lines)
+
+    def _line(self, column: int, rows: Array | slice) -> Reals:
+        raw, points = self.columns[column], self._points[column]
+        return raw.row_numbers(rows) if points is None else points.take(raw.codes[rows])
 
     def whole(self, column: int) -> Reals:
-        return self.points[column].take(self.columns[column].codes)
+        return self.block([column])[0]
 
-    def complete(self, columns: Iterable[int]) -> Reals:
+    def complete(self, columns: Sequence[int]) -> Reals:
         """One line for each of these columns, over all the rows that have them all."""
-        return complete([self.whole(column) for column in columns])
+        return complete(self.block(columns))
 
     def relation(self, kind: RelationKind, columns: Iterable[int]) -> Relation:
         return Relation(kind, tuple(self.names[column] for column in columns))
 
 
-def cells_of(raw: RawTable) -> Cells:
-    return Cells(raw)
-
-
-def _rising(points: Reals, codes: Array) -> Array:
-    """Ranks that fit a byte sort many times faster than numbers with many ties."""
-    if len(points) > 256:
-        return points[codes].argsort()
-    return points.argsort().argsort().astype(np.uint8).take(codes).argsort(kind="stable")
+def _runs(ordered: Reals) -> tuple[Integers, Integers]:
+    """For each distinct value of each sorted line: that line, and the rows that have the value."""
+    is_first = np.ones(ordered.shape, bool)
+    is_first[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    starts = np.flatnonzero(is_first)
+    runs, is_value = np.diff(starts, append=ordered.size), ~np.isnan(ordered.take(starts))
+    return starts[is_value] // ordered.shape[1], runs[is_value]
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -73,38 +84,13 @@ def stand_in(text: str) -> int:
     return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=6).digest())
 
 
-def _points(column: RawColumn) -> tuple[Reals, bool]:
-    """A number for each distinct value and then NaN, and whether they only stand in for words."""
-    numbers, worded = column.numbers, False
-    if not column.is_plain:
-        keys = list(map(label_key, column.labels))
-        words = {key for key in itertools.compress(keys, ~column.blank) if isinstance(key, str)}
-        worded = not words <= _YES_NO.keys()
-        number_for = {word: float(stand_in(word)) for word in words} if worded else _YES_NO
-        numbers = np.array([number_for.get(k, np.nan) if isinstance(k, str) else k for k in keys])
-        numbers[column.blank] = np.nan
-    # Adding zero makes -0.0 and 0.0 one value.
-    points = np.concatenate((numbers, [np.nan])) + 0.0
-    points[np.isinf(points)] = np.nan
-    return points, worded
-
-
-@kernel
-def _tally(sample: Reals, order: Integers, tallies: Integers, entropy: Reals) -> None:
-    """Fill in each column's filled rows, distinct values, rows off its mode, and entropy."""
-    for column in range(len(sample)):
-        line, rows = sample[column], order[column]
-        start, distinct, longest, total = 0, 0, 0, 0.0
-        while start < len(rows) and not math.isnan(line[rows[start]]):
-            stop = start + 1
-            while stop < len(rows) and line[rows[stop]] == line[rows[start]]:
-                stop += 1
-            distinct += 1
-            longest = max(longest, stop - start)
-            total += (stop - start) * math.log(stop - start)
-            start = stop
-        tallies[0, column] = start
-        tallies[1, column] = distinct
-        tallies[2, column] = start - longest
-        if distinct > 1:
-            entropy[column] = math.log(start) - total / start
+def _points(column: RawColumn) -> tuple[Reals | None, bool]:
+    """A number for each label and then NaN, and whether they only stand in for words."""
+    if column.is_plain:
+        return None, False
+    keys = list(map(label_key, column.labels))
+    words = {key for key in itertools.compress(keys, ~column.blank) if isinstance(key, str)}
+    worded = not words <= _YES_NO.keys()
+    number_for = {word: float(stand_in(word)) for word in words} if worded else _YES_NO
+    points = [number_for.get(key, np.nan) if isinstance(key, str) else key for key in keys]
+    return np.array([*points, np.nan]), worded

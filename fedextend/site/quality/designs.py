@@ -30,11 +30,12 @@ def repeating_ids(raw: RawTable) -> tuple[str, ...]:
 
 
 def _is_repeating_id(column: RawColumn, raw: RawTable) -> bool:
-    distinct = column.n_labels
-    if not _FEWEST_IDS <= distinct <= (1 - _REPEATED_SHARE) * raw.rows:
+    if column.is_measured and column.has_fractions:
         return False
-    numbers = column.numbers[np.isfinite(column.numbers)]
-    if distinct > (1 - _REPEATED_SHARE) * column.present_rows() or np.modf(numbers)[0].any():
+    distinct = column.n_labels
+    if not _FEWEST_IDS <= distinct <= (1 - _REPEATED_SHARE) * column.present_rows():
+        return False
+    if column.has_fractions:
         return False
     words = [word for word in words_of(column.name) if word not in _NUMBER_WORDS]
     is_named = bool(words) and len(column.name) > 1
@@ -42,10 +43,10 @@ def _is_repeating_id(column: RawColumn, raw: RawTable) -> bool:
         # A few values in many rows, as of a ward's ID, are the levels of a category.
         return distinct >= _FEWEST_NAMELESS_IDS or distinct**2 >= raw.rows
     # A person's rows lie together, and share what does not change between visits.
-    starts = np.diff(column.codes) != 0
+    starts = column.changes()
     if distinct < _FEWEST_NAMELESS_IDS or np.count_nonzero(starts) >= len(column.values):
         return False
-    changes = (np.diff(other.codes) != 0 for other in raw.columns.values() if other is not column)
+    changes = (other.changes() for other in raw.columns.values() if other is not column)
     fixed = sum(
         changed.sum() > distinct / 4 and not (changed & ~starts).any() for changed in changes
     )
@@ -63,11 +64,13 @@ def like_weights(raw: RawTable) -> tuple[str, ...]:
 
 
 def _are_weights(column: RawColumn) -> bool:
-    values = column.by_row(column.numbers, np.nan)
+    values = column.row_numbers()
     if not (values > 0).all():
         return False
     low, middle, high = np.quantile(values, [0.25, 0.5, 0.75])
-    by_stratum = 10 * len(column.values) <= len(values) and (np.round(values, 1) != values).any()
+    by_stratum = (
+        10 * len(np.unique(values)) <= len(values) and (np.round(values, 1) != values).any()
+    )
     return bool(
         by_stratum
         or _NEAR_ONE[0] < values.mean() < _NEAR_ONE[1]

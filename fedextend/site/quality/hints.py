@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from fedextend.arrays import Flags, Reals
+from fedextend.arrays import Flags, Reals, where_true
 from fedextend.protocol.schema import Column
 from fedextend.protocol.spelling import label_key, words_of
 from fedextend.site.table.reading.numbers import MISSING_CODES
@@ -30,6 +30,10 @@ def holds_numbers(column: Column) -> bool:
     return not worded and column.kind != "unusable"
 
 
+def distinct(ordered: Reals) -> Reals:
+    return where_true(ordered, np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)])
+
+
 def looks_like_codes(name: str, values: Reals, rows: int) -> bool:
     """From a column's distinct values, in order."""
     if _CODE_NAME.fullmatch(" ".join(words_of(name))):
@@ -43,23 +47,23 @@ def looks_like_codes(name: str, values: Reals, rows: int) -> bool:
 
 def strays(values: Reals) -> int:
     """From distinct values, in order: 1 or 2 if an outer step dwarfs the span inside it."""
+    tenth, widest = max(len(values) // 10, 1), 0.0
     # Halves, so that no difference overflows.
-    rising, tenth = values / 2, max(len(values) // 10, 1)
-    widest = 0.0
-    for line in (rising, -rising[::-1]) if len(values) > 4 else ():
-        steps = _outer_steps(line, tenth)
-        if line[tenth] > 0:
+    for line, half in ((values, 0.5), (values[::-1], -0.5)) if len(values) > 4 else ():
+        start, outer = line[tenth] * half, line[-tenth - 1 :] * half
+        steps = _outer_steps(start, outer)
+        if start > 0 and steps.max() > _APART:
             # A long tail, as of costs, has wide steps that are slight on a log scale.
-            steps = steps * (_outer_steps(np.log(line.clip(line[tenth])), tenth) > _APART_IN_LOGS)
+            steps *= _outer_steps(np.log(start), np.log(outer.clip(start))) > _APART_IN_LOGS
         widest = max(widest, steps.max())
     return int(widest > _APART) + int(widest > _FAR)
 
 
-def _outer_steps(line: Reals, tenth: int) -> Reals:
-    """Each of the last steps, over the span inside it."""
-    inside = line[-tenth - 1 : -1] - line[tenth]
+def _outer_steps(start: float, outer: Reals) -> Reals:
+    """Each step between the outer values, over the span from `start` to it."""
+    inside = outer[:-1] - start
     with np.errstate(over="ignore"):
-        return (np.diff(line[-tenth - 1 :]) / np.where(inside > 0, inside, np.inf)).clip(max=1e300)
+        return np.minimum((outer[1:] - outer[:-1]) / np.where(inside > 0, inside, np.inf), 1e300)
 
 
 def lacks_times(times: Reals, events: Flags) -> bool:
@@ -72,19 +76,21 @@ def lacks_times(times: Reals, events: Flags) -> bool:
 
 
 def gap_codes(numbers: Reals, continuous: bool) -> list[float]:
-    """The customary codes that lie well outside the column's other values, or are all it has."""
+    """From numbers in order: the customary codes that lie well outside the rest, or are all."""
     # Among categories, 0 and -1 are ordinary levels.
     suspects = _CODES if continuous else _CODES[(_CODES != 0) & (_CODES != -1)]
-    is_code = suspects.take(suspects.searchsorted(numbers), mode="clip") == numbers
-    if not is_code.any():
+    held = suspects[
+        numbers.searchsorted(suspects) < numbers.searchsorted(suspects, "right")
+    ].tolist()
+    if not held:
         return []
-    held, rest = np.unique(numbers[is_code]).tolist(), numbers[~is_code]
+    rest = numbers[~np.isin(numbers, held)]
     if not len(rest):
         return held if len(held) == 1 else []
-    low, high = rest.min(), rest.max()
+    low, high = rest[0], rest[-1]
     with np.errstate(over="ignore"):
         spread = rest.std()
-    steps = np.diff(np.unique(rest))
+    steps = np.diff(distinct(rest))
     least = 3 * np.median(steps) if len(steps) else 3
 
     def stands_apart(code: float) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fedextend.arrays import Array, Integers
+from fedextend.arrays import Array, Integers, row_blocks
 from fedextend.protocol.oddities import Relation
 from fedextend.protocol.spelling import name_key
 from fedextend.site.quality.cells import Cells, stand_in
@@ -36,7 +36,7 @@ def patterns_of(cells: Cells) -> Patterns:
     may_be &= ~(np.floor(cells.sample[:, :8]) < cells.sample[:, :8]).any(axis=1)
     unique = np.flatnonzero(may_be).tolist()
     identifiers = {column for column in unique if _is_identifier(cells, column)}
-    varying = (c for c, column in enumerate(cells.columns) if len(column.values) > 1)
+    varying = (c for c, raw in enumerate(cells.columns) if raw.is_measured or len(raw.values) > 1)
     return _patterns(cells, [column for column in varying if column not in identifiers])
 
 
@@ -46,8 +46,9 @@ def table_digest(cells: Cells, patterns: Patterns) -> bytes:
         patterns = _patterns(cells, list(range(len(cells.names))))
     if not _is_distinctive(patterns):
         return b""
-    content = patterns.distinct.astype("<u8").tobytes() + patterns.counts.astype("<i8").tobytes()
-    return hashlib.sha256(content).digest()
+    digest = hashlib.sha256(patterns.distinct.astype("<u8", copy=False).data)
+    digest.update(patterns.counts.astype("<i8", copy=False).data)
+    return digest.digest()
 
 
 def repeats_rows(cells: Cells, patterns: Patterns, relations: Iterable[Relation]) -> bool:
@@ -92,9 +93,10 @@ def _lacks_near_misses(cells: Cells, patterns: Patterns, relations: Iterable[Rel
 
 
 def _is_identifier(cells: Cells, column: int) -> bool:
-    values = cells.whole(column)
-    values = values[~np.isnan(values)]
-    return len(values) < len(cells.points[column]) and not np.modf(values)[0].any()
+    if cells.columns[column].has_fractions:
+        return False
+    values = np.sort(cells.whole(column))
+    return not (values[1:] == values[:-1]).any()
 
 
 def _is_distinctive(patterns: Patterns) -> bool:
@@ -114,8 +116,9 @@ def _hashes(cells: Cells, columns: list[int]) -> Array:
     This only tells rows apart, and hides nothing.
     """
     hashes = np.zeros(cells.rows, np.uint64)
-    for column in columns:
-        salt = np.uint64(stand_in(name_key(cells.names[column])) * _GOLDEN % 2**64)
-        of_values = pd.util.hash_array(cells.points[column].view(np.uint64) + salt)
-        hashes += of_values.take(cells.columns[column].codes)
+    salts = np.array([stand_in(name_key(cells.names[column])) for column in columns], np.uint64)
+    for rows in row_blocks(cells.rows, len(columns)) if columns else ():
+        bits = cells.block(columns, rows).view(np.uint64)
+        bits += salts[:, None] * np.uint64(_GOLDEN)
+        hashes[rows] = pd.util.hash_array(bits).sum(axis=0)
     return hashes

@@ -63,8 +63,14 @@ def too_rare_to_name(
     return (levels_of(raw, column) == UNLISTED) & (people_of_values(raw, clusters) < fewest)
 
 
-def numbers_of(raw: RawColumn, column: Column) -> tuple[Reals, Flags]:
-    """The number of each distinct value, clipped to its range or NaN; and which are stray text."""
-    missing = marked_missing(raw, column)
-    numbers = np.where(missing, np.nan, raw.numbers)
-    return numbers.clip(*column.range) if column.range else numbers, np.isnan(numbers) & ~missing
+def numbers_of(raw: RawColumn, column: Column) -> Reals:
+    """Each row's number, clipped to the column's range, or NaN. It may be read-only."""
+    numbers = raw.row_numbers()
+    if codes := [key for key in map(label_key, column.missing_labels) if not isinstance(key, str)]:
+        numbers = np.where(np.isin(numbers, codes), np.nan, numbers)
+    return numbers.clip(*column.range) if column.range else numbers
+
+
+def stray_text(raw: RawColumn, column: Column) -> Flags:
+    """The distinct values that are neither numbers nor missing."""
+    return np.isnan(raw.numbers) & ~marked_missing(raw, column)

@@ -28,6 +28,8 @@ def digest_of_rows(raw: RawTable) -> bytes:
 
 def _canonical(column: RawColumn) -> tuple[list[str], Reals]:
     """Each cell as its number, or as its place among the labels. A missing one is infinite."""
+    if column.is_plain:
+        return [], np.where(column.lacking(), np.inf, column.row_numbers() + 0.0)
     labels, values = [], column.numbers + 0.0
     if np.isnan(values).any():
         distinct, places = np.unique(list(map(str, column.labels)), return_inverse=True)

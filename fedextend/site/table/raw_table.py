@@ -1,5 +1,6 @@
 """A site's table before any schema is agreed."""
 
+import copy
 import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -9,13 +10,14 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from fedextend.errors import LimitError, SchemaError, listed
-from fedextend.limits import MAX_COLUMNS, MAX_INFERRED_LEVELS, MAX_LEVELS
+from fedextend.errors import SchemaError, listed
+from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS
 from fedextend.protocol.messages import Profile
 from fedextend.protocol.spelling import alphabetical, name_key, tidy
 from fedextend.site.table.reading.column import RawColumn
 from fedextend.site.table.reading.loading import TableSource, load
 from fedextend.site.table.reading.numbers import MISSING_CODES
+from fedextend.site.table.reading.size import check_size
 
 _FEWEST_COUNTS = 4
 _LARGE_CODES = [code for code in MISSING_CODES if code > MAX_INFERRED_LEVELS]
@@ -74,20 +76,26 @@ class RawTable:
         for name in alphabetical(self.columns):
             column = self.columns[name]
             # Any two columns whose values all differ split the rows alike.
-            is_measurement = 2 * len(column.values) > self.rows or len(column.values) > MAX_LEVELS
-            first = first_with.setdefault(
-                column.content() if is_measurement else column.digest, name
-            )
+            is_varied = column.is_measured or len(column.values) > min(self.rows / 2, MAX_LEVELS)
+            first = first_with.setdefault(column.checksum if is_varied else column.digest, name)
             profile = column.profile(name, None if first == name else first)
             counts = profile.reading == "categorical" and profile.numeric and _like_counts(column)
             profiles[name] = replace(profile, like_counts=True) if counts else profile
         return [profiles[name] for name in self.columns]
 
+    def checksum(self) -> bytes:
+        """Changes with any cell, and not with the order of the columns."""
+        sums = [self.columns[name].checksum for name in alphabetical(self.columns)]
+        return hashlib.sha256(b"".join(sums)).digest()
+
     @cached_property
     def digest(self) -> bytes:
-        """Changes with any cell, and not with the order of the columns."""
-        contents = [self.columns[name].content() for name in alphabetical(self.columns)]
-        return hashlib.sha256(b"".join(contents)).digest()
+        """As `checksum`, and slower. Logs and states hold it, so no release may change it."""
+        digest = hashlib.sha256()
+        for name in alphabetical(self.columns):
+            # A copy, so that a measured column does not keep its distinct values.
+            digest.update(copy.copy(self.columns[name]).content())
+        return digest.digest()
 
     def names_digest(self) -> bytes:
         keys = sorted(name_key(name) for name in self.real_names)
@@ -110,8 +118,7 @@ def _like_counts(column: RawColumn) -> bool:
 
 
 def _checked_names(frame: pd.DataFrame) -> list[str]:
-    if frame.shape[1] > MAX_COLUMNS:
-        raise LimitError(f"it has {frame.shape[1]:,} columns; keep at most {MAX_COLUMNS:,}.")
+    check_size(*frame.shape)
     if frame.empty:
         lacking = "rows" if frame.shape[1] else "rows and no columns"
         raise SchemaError(f"its table is empty: it has no {lacking}. Leave the site out.")

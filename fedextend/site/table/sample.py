@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from fedextend.arrays import Array, Flags, Indices, Integers, Reals
 from fedextend.errors import LimitError, SchemaError, SiteError, listed
-from fedextend.limits import MAX_ENCODED_BYTES, SUBSAMPLE_SHARE
+from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVEL_CELLS, SUBSAMPLE_SHARE
 from fedextend.protocol.queries import PAD
 from fedextend.protocol.schema import Column, Schema, Survival
 from fedextend.runtime import raise_if_halted, until_halted
@@ -75,8 +75,6 @@ class Sample:
                 rows = _drawn(raw, rows, self._everyone, resample)
             self._chosen = rows
         self.rows = raw.rows if isinstance(self._chosen, slice) else len(self._chosen)
-        if int(schema.levels.sum()) * self.rows // 4 > MAX_ENCODED_BYTES:
-            raise LimitError("the columns have too many levels to encode. Exclude the widest.")
         self._whole_table = raw
         self._remembered: dict[Hashable, Any] = {}
         self.weights = self._read_weights(schema.roles.weights)
@@ -150,8 +148,8 @@ class Sample:
     @cached_property
     def gaps(self) -> Flags:
         """As [column, row], for each incomplete column of the table, in the schema or not."""
-        gaps = np.array([raw.by_row(raw.blank, True) for raw in self._whole_table.columns.values()])
-        return gaps[gaps.any(axis=1)][:, self._chosen]
+        gaps = [raw.lacking() for raw in self._whole_table.columns.values() if raw.has_gaps]
+        return np.array(gaps, bool).reshape(-1, self._whole_table.rows)[:, self._chosen]
 
     def follow_up(self, index: int) -> tuple[Reals | None, Reals, Reals]:
         """A survival outcome's times of entry and exit, and 1 for an event. NaN where missing."""
@@ -182,6 +180,11 @@ class Sample:
     @cached_property
     def coded(self) -> Coded:
         """The categorical columns, with -1 for a missing value."""
+        if int(self.schema.levels.sum()) * self.rows > MAX_LEVEL_CELLS:
+            raise LimitError(
+                f"its rows times the levels of all columns are over {MAX_LEVEL_CELLS:,}, too many "
+                "to count in tables. Exclude the columns with the most levels, or use FedBOSS."
+            )
         codes = np.full((len(self.schema.columns), self.rows), -1, np.int16)
         for index, column in enumerate(self.schema.columns):
             if column.levels:
@@ -207,15 +210,14 @@ class Sample:
         return bool(self.schema.outcomes) or any(map(self._may_have_gaps, self.schema.columns))
 
     def _may_have_gaps(self, column: Column) -> bool:
-        raw = self._raw[column.name]
-        is_marked = raw.codes.min() < 0 or raw.blank.any() or column.missing_labels
-        return bool(is_marked or self._unnamed(column).any())
+        is_marked = self._raw[column.name].has_gaps or column.missing_labels
+        return bool(is_marked or (self._names_only_common(column) and self._unnamed(column).any()))
 
     @cached_property
     def _present(self) -> Coded:
         """Every column as one level, present or missing."""
-        present = [~np.isnan(self.values(index)) for index in range(len(self.schema.columns))]
-        return coded_from(np.array(present, np.int16) - 1, np.ones(len(present), np.int64))
+        gaps = [np.isnan(self.values(index)) for index in range(len(self.schema.columns))]
+        return coded_from(-np.array(gaps, np.int16), np.ones(len(gaps), np.int64))
 
     def complete_rows(self, items: Indices) -> Integers:
         """For each item, the rows that have a value in all its columns."""
@@ -226,20 +228,22 @@ class Sample:
     def is_categorical(self, index: int) -> bool:
         return bool(self.schema.levels[index])
 
-    def distinct_values(self, index: int) -> int:
+    def has_few_values(self, index: int) -> bool:
+        """Whether they are so few that sums over them would tell of their counts."""
         column, outcome = self.schema.columns[index], self.schema.outcomes.get(index)
         raw = self._raw[outcome.stop.name if outcome else column.name]
         if column.range or column.missing_labels:
-            return len(np.unique(decoding.numbers_of(raw, column)[0]))
-        return len(raw.values)
+            numbers = decoding.numbers_of(raw, column)
+            return len(np.unique(numbers[~raw.lacking()])) <= MAX_INFERRED_LEVELS
+        return not raw.is_measured and len(raw.values) <= MAX_INFERRED_LEVELS
 
     def values(self, index: int) -> Reals:
         """A continuous column's numbers or a categorical one's codes, NaN where missing."""
         raise_if_halted()
-        if self.is_categorical(index):
-            codes = self.coded.codes[index]
-            return np.where(codes < 0, np.nan, codes)
         column = self.schema.columns[index]
+        if column.levels:
+            codes = self.remember(("levels", index), lambda: self.levels_in(column))
+            return np.where(codes < 0, np.nan, codes)
         if column.kind != "continuous":
             return np.where(self._raw[column.name].codes[self._chosen] < 0, np.nan, 0.0)
         return self.numbers(index)
@@ -320,20 +324,27 @@ class Sample:
         # The summary takes the mean of a person's rows, and it is their sum that has mean zero.
         return found if self.clusters is None else found * np.bincount(self.clusters)[self.clusters]
 
+    def _names_only_common(self, column: Column) -> bool:
+        return self._fewest_named > 1 and bool(column.levels) and column.cuts is None
+
     def _unnamed(self, column: Column) -> Flags:
         """The values that are too rare for the site to name, and that the schema does not list."""
         raw = self._raw[column.name]
-        if self._fewest_named <= 1 or not column.levels or column.cuts is not None:
+        if not self._names_only_common(column):
             return np.zeros(len(raw.values), bool)
         return decoding.too_rare_to_name(raw, column, self._everyone, self._fewest_named)
 
     def _all_numbers(self, column: Column) -> Reals:
         """For each row of the whole table, its number or NaN."""
         raw = self._raw[column.name]
-        numbers, is_text = decoding.numbers_of(raw, column)
-        remedy = "Mend the cells, or list the text under 'missing' in a codebook."
-        self._refuse_values(column, is_text, "has text among its numbers", remedy)
-        return raw.by_row(np.where(self._unnamed(column), np.nan, numbers), np.nan)
+        if not raw.is_plain:
+            is_text = decoding.stray_text(raw, column)
+            remedy = "Mend the cells, or list the text under 'missing' in a codebook."
+            self._refuse_values(column, is_text, "has text among its numbers", remedy)
+        numbers = decoding.numbers_of(raw, column)
+        if self._names_only_common(column):
+            return np.where(raw.by_row(self._unnamed(column), False), np.nan, numbers)
+        return numbers
 
     def _all_levels(self, column: Column) -> Array:
         """For each row of the whole table, the code of its level or of a missing value."""
@@ -351,7 +362,7 @@ class Sample:
             "has a label that is not among the agreed levels",
             "Add it to the codebook as a level, an alias or a missing value.",
         )
-        return raw.by_row(np.where(codes < 0, gap, codes), gap)
+        return raw.by_row(np.where(codes < 0, gap, codes), np.int16(gap))
 
     def _refuse_values(self, column: Column, values: Flags, fault: str, remedy: str) -> None:
         """`values` flags distinct values. One that is too rare to name is missing, and no fault."""

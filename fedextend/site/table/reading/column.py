@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedextend.arrays import Array, Reals
+from fedextend.arrays import Array, Flags, Reals
 from fedextend.limits import MAX_INFERRED_LEVELS, MAX_LEVELS
 from fedextend.protocol.messages import Profile, Reading
 from fedextend.protocol.spelling import Label, label_key, number_in, tidy
@@ -30,10 +30,16 @@ _SERIAL_NAME = re.compile(r"(^|[\W_])(id|mrn)$|(?-i:[a-z]I[dD])$|^(index|record|
 # These also end the names of measurements, such as body_mass_index, whose values repeat.
 _MAYBE_SERIAL_NAME = re.compile(r"[\W_](index|record|row)$", re.I)
 _FEWEST_ROWS_FOR_IDENTIFIER = 10
+# About so many rows show whether a column's numbers seldom repeat.
+_PROBED_ROWS = 2**13
 
 
 class RawColumn:
-    """Distinct values in order of appearance, and each row's index into them (-1 if missing)."""
+    """Distinct values in order of appearance, and each row's index into them (-1 if missing).
+
+    Finding those is slow where numbers seldom repeat, and they serve only as IDs. So such a column
+    `is_measured`: it keeps its cells as they came, and finds them only if asked.
+    """
 
     def __init__(
         self,
@@ -47,17 +53,62 @@ class RawColumn:
         self.na_may_be_level = na_may_be_level
         self._written = written
         self._from_text = from_text
-        self.declared = isinstance(series.dtype, pd.CategoricalDtype)
-        self._order = np.fromiter(series.dtype.categories, object) if self.declared else None
-        self.ordered = self.declared and bool(series.dtype.ordered)
-        codes, self.values = _factorise(series, self._order)
-        self.codes: Array = codes.astype(np.int16 if len(self.values) < 2**15 else np.int32)
+        cells, self.rows = _as_array(series), len(series)
+        self.declared = isinstance(cells, pd.Categorical)
+        self._order = np.array(cells.categories.array, object) if self.declared else None
+        self.ordered = self.declared and bool(cells.ordered)
+        self.is_measured = isinstance(cells, np.ndarray) and _seldom_repeat(cells)
+        if self.is_measured:
+            # The user may go on to change a frame, but nobody else holds what a file gave.
+            self._cells = np.array(cells, order="C", copy=None if from_text else True).view()
+            self._cells.flags.writeable = False
+        else:
+            self._distinct = _factorise(cells, self._order)
         # Whether the values came as numbers or booleans, so that none needs reading.
-        self.is_plain = self.values.dtype.kind in "biuf"
+        self.is_plain = self.is_measured or self.values.dtype.kind in "biuf"
+
+    @cached_property
+    def _distinct(self) -> tuple[Array, Array]:
+        return _factorise(self._cells, None)
+
+    @property
+    def codes(self) -> Array:
+        return self._distinct[0]
+
+    @property
+    def values(self) -> Array:
+        return self._distinct[1]
+
+    def row_numbers(self, rows: Array | slice = slice(None)) -> Reals:
+        """Each row's number, or NaN. It may be read-only."""
+        if self.is_measured:
+            return self._cells[rows].astype(np.float64, copy=False)
+        return np.append(self.numbers, np.nan).take(self.codes[rows])
+
+    def lacking(self) -> Flags:
+        """The rows without a value."""
+        return np.isnan(self._cells) if self.is_measured else self.by_row(self.blank, True)
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        if self.is_measured:
+            return bool(np.isnan(self._cells.min()))
+        return bool(self.codes.min() < 0 or self.blank.any())
+
+    @cached_property
+    def has_fractions(self) -> bool:
+        """Whether some number is not whole. The first few rows mostly tell."""
+        numbers = self._cells if self.is_measured else self.numbers
+        return any((np.floor(part) < part).any() for part in (numbers[:64], numbers))
+
+    def changes(self) -> Flags:
+        """For each row but the first, whether its value differs from that of the row before."""
+        cells = np.nan_to_num(self._cells, nan=np.inf) if self.is_measured else self.codes
+        return cells[1:] != cells[:-1]
 
     def by_row(self, of_values: Array, missing: Any) -> Array:
         """From an entry for each distinct value to one for each row."""
-        return np.append(of_values, missing)[self.codes]
+        return np.append(of_values, missing).take(self.codes)
 
     @cached_property
     def as_written(self) -> "RawColumn":
@@ -103,9 +154,16 @@ class RawColumn:
         return hashlib.sha256(self.codes.data).digest()
 
     def content(self) -> bytes:
-        """Equal for two columns with the same cells. State files hold a digest of it."""
+        """Equal for two columns with the same cells."""
         cells = self.numbers.tobytes() if self.is_plain else repr(self.labels).encode()
         return self.digest + cells
+
+    @cached_property
+    def checksum(self) -> bytes:
+        """As `content`, but quick for a measured column too."""
+        return (
+            hashlib.sha256(self.row_numbers().data).digest() if self.is_measured else self.content()
+        )
 
     @property
     def n_labels(self) -> int:
@@ -113,8 +171,7 @@ class RawColumn:
         return int(np.count_nonzero(~self.blank))
 
     def present_rows(self) -> int:
-        present = self.by_row(~self.blank, False) if self.blank.any() else self.codes >= 0
-        return int(np.count_nonzero(present))
+        return self.rows - int(np.count_nonzero(self.lacking())) if self.has_gaps else self.rows
 
     @cached_property
     def rows_of_values(self) -> Array:
@@ -133,7 +190,7 @@ class RawColumn:
     def holds(self, text: str) -> bool:
         key = label_key(text)
         if not isinstance(key, str):
-            return bool((self.numbers == key).any())
+            return bool((self.row_numbers() == key).any())
         return not self.is_plain and tidy(text) in self.labels
 
     def places(self, labels: Iterable[Label]) -> tuple[int, ...]:
@@ -144,16 +201,19 @@ class RawColumn:
         return tuple(place_of[label] for label in labels)
 
     def profile(self, shown_name: str, copy_of: str | None) -> Profile:
-        numbers = self.numbers[~self.blank]
-        numeric = not np.isnan(numbers).any()
-        reading = self._reading(numbers, numeric)
+        reading: Reading = "continuous"
+        numeric, constant = True, False
+        if not self.is_measured:
+            numbers = self.numbers[~self.blank]
+            numeric, constant = not np.isnan(numbers).any(), len(numbers) <= 1
+            reading = self._reading(numbers, numeric)
         return Profile(
             shown_name,
             reading,
             numeric,
-            has_gaps=bool(self.codes.min() < 0 or len(numbers) < len(self.values)),
-            constant=len(numbers) <= 1,
-            serial=reading == "continuous" and self._is_serial(numbers),
+            has_gaps=self.has_gaps,
+            constant=constant,
+            serial=reading == "continuous" and self._is_serial(),
             copy_of=copy_of,
         )
 
@@ -192,33 +252,51 @@ class RawColumn:
         measured = len(found) > MAX_INFERRED_LEVELS or fractions > len(texts) or lone > 2
         return bool(measured and 2 * len(found) > len(numbers))
 
-    def _is_serial(self, numbers: Reals) -> bool:
-        if not _are_whole(numbers):
+    def _is_serial(self) -> bool:
+        if self.has_fractions:
             return False
-        unique = len(numbers) == len(self.codes)
-        named = _MAYBE_SERIAL_NAME.search(self.name)
-        dense = np.ptp(numbers) < 2 * len(numbers)
-        return bool(_SERIAL_NAME.search(self.name) or (unique and (named or dense)))
+        numbers = self.row_numbers()
+        if np.isinf(numbers).any():
+            return False
+        if _SERIAL_NAME.search(self.name):
+            return True
+        may_be = _MAYBE_SERIAL_NAME.search(self.name) or np.ptp(numbers) < 2 * self.rows
+        return bool(may_be) and len(np.unique(numbers[~np.isnan(numbers)])) == self.rows
 
 
 def _are_whole(numbers: Reals) -> bool:
     return bool(np.isfinite(numbers).all() and not np.modf(numbers)[0].any())
 
 
-def _factorise(series: pd.Series, categories: Array | None) -> tuple[Array, Array]:
-    """Each row's code, and the distinct values. The first two cases only save time."""
-    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
-        return pd.factorize(series.to_numpy())
-    if categories is not None and not series.hasnans:
-        codes, used = pd.factorize(series.array.codes)
-        return codes, categories[used]
-    try:
-        codes, values = series.factorize()
-    except TypeError:
-        codes, values = series.map(str, na_action="ignore").factorize()
-    if pd.api.types.is_timedelta64_dtype(values):
-        values = values.total_seconds()
-    return codes, np.asarray(values.astype(object) if values.dtype.kind == "M" else values)
+def _as_array(series: pd.Series) -> Any:
+    """NumPy's for plain numbers and booleans, and otherwise that of pandas."""
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        return series.to_numpy()
+    return series.to_numpy(float, na_value=np.nan) if dtype.kind == "f" else series.array
+
+
+def _seldom_repeat(numbers: Array) -> bool:
+    """Whether they surely have more distinct values than could be levels."""
+    probe = np.sort(numbers[:: len(numbers) // _PROBED_ROWS + 1])
+    steps = np.count_nonzero(probe[1:] > probe[:-1])
+    return bool(steps >= max(min(len(numbers) / 2, MAX_LEVELS), MAX_INFERRED_LEVELS))
+
+
+def _factorise(cells: Any, categories: Array | None) -> tuple[Array, Array]:
+    """Each row's code, and the distinct values. The first case only saves time."""
+    if categories is not None and cells.codes.min(initial=0) >= 0:
+        codes, used = pd.factorize(cells.codes)
+        values = categories[used]
+    else:
+        try:
+            codes, values = pd.factorize(cells)
+        except TypeError:
+            codes, values = pd.Series(cells).map(str, na_action="ignore").factorize()
+        if values.dtype.kind == "m":
+            values = pd.TimedeltaIndex(values).total_seconds()
+        values = np.asarray(values.astype(object) if values.dtype.kind == "M" else values)
+    return codes.astype(np.int16 if len(values) < 2**15 else np.int32), values
 
 
 def _as_label(value: object, from_text: bool) -> Label:

@@ -8,12 +8,13 @@ import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import pandas as pd
 
 from fedextend.caveats import Caveat
 from fedextend.errors import FedExtendError, OptionError, SchemaError
-from fedextend.site.table.reading import delimited, statistical, workbook
+from fedextend.site.table.reading import arrow, delimited, statistical, workbook
 from fedextend.storage import FilePath
 
 _READ = {
@@ -46,6 +47,10 @@ _ZIPPED_DOCUMENTS = {
     "xl/workbook.bin": "a binary Excel workbook",
 }
 _NOT_READ = "its file is {}, which is not read. Save the table as CSV or .xlsx."
+_HEAD_BYTES = 2**16
+
+# The table, its cells as text if it had any, and the columns' labels.
+Read = tuple[pd.DataFrame, delimited.Written | None, dict[str, str]]
 
 
 @dataclass(frozen=True)
@@ -68,36 +73,37 @@ class TableFile:
         return os.fspath(self.path)
 
 
-def read_file(
-    file: TableFile, notes: list[Caveat]
-) -> tuple[pd.DataFrame, delimited.Written | None, dict[str, str]]:
-    """The form is told by the content. Adds to `notes`, and gives the columns' labels last."""
+def read_file(file: TableFile, notes: list[Caveat]) -> Read:
+    """The form is told by the content. Adds to `notes`."""
     try:
-        content = Path(file).expanduser().read_bytes()
-        if content.startswith(b"\x1f\x8b"):
-            content = gzip.decompress(content)
+        with Path(file).expanduser().open("rb") as opened:
+            stream: BinaryIO = opened if opened.seekable() else io.BytesIO(opened.read())
+            if _head(stream).startswith(b"\x1f\x8b"):
+                stream = io.BytesIO(gzip.decompress(stream.read()))
+            return _read(stream, file, notes)
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise SchemaError("its gzip file is damaged or cut short. Export it again.") from None
     except OSError as error:
         raise SchemaError(f"its file cannot be read ({error.strerror}). Check the path.") from None
-    form = _form_of(content, _READ)
+
+
+def _read(stream: BinaryIO, file: TableFile, notes: list[Caveat]) -> Read:
+    form = _form_of(stream, _READ)
     try:
         if form == "Excel or zip":
-            content = _unzipped(content)
-            form = _form_of(content, _READ)
+            stream = io.BytesIO(_unzipped(stream.read()))
+            form = _form_of(stream, _READ)
         if form in statistical.READERS:
-            frame, titles = statistical.read_statistical(form, content, file.encoding, notes)
+            frame, titles = statistical.read_statistical(form, stream, file.encoding, notes)
             return frame, None, titles
-        if form in ("Parquet", "Feather"):
-            frame = (pd.read_parquet if form == "Parquet" else pd.read_feather)(io.BytesIO(content))
-            named = [name for name in frame.index.names if name is not None and name not in frame]
-            return frame.reset_index(named) if named else frame, None, {}
-        if refused := _form_of(content, _REFUSED):
+        if form in arrow.READERS:
+            return arrow.read_arrow(form, stream), None, {}
+        if refused := _form_of(stream, _REFUSED):
             raise SchemaError(_NOT_READ.format(refused))
         if form:
-            text = workbook.sheet_as_text(content, file.sheet)
+            text = workbook.sheet_as_text(stream.read(), file.sheet)
         else:
-            text = delimited.decode(content, file.encoding, notes)
+            text = delimited.decode(stream.read(), file.encoding, notes)
     except (FedExtendError, MemoryError):
         raise
     except ImportError:
@@ -115,8 +121,15 @@ def read_file(
     return *delimited.read_text(text, notes, "\t" if form else ""), {}
 
 
-def _form_of(content: bytes, signatures: dict[str, bytes]) -> str | None:
-    return next((form for form, mark in signatures.items() if re.match(mark, content)), None)
+def _head(stream: BinaryIO) -> bytes:
+    head = stream.read(_HEAD_BYTES)
+    stream.seek(0)
+    return head
+
+
+def _form_of(stream: BinaryIO, signatures: dict[str, bytes]) -> str | None:
+    head = _head(stream)
+    return next((form for form, mark in signatures.items() if re.match(mark, head)), None)
 
 
 def _unzipped(content: bytes) -> bytes:

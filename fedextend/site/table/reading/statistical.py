@@ -1,8 +1,7 @@
 """The files of Stata, SPSS and SAS, from pyreadstat's raw values and formats."""
 
-import io
 import re
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import pandas as pd
 from fedextend import catalogue
 from fedextend.caveats import Caveat
 from fedextend.errors import SchemaError
+from fedextend.site.table.reading.size import check_size
 
 READERS = {
     "Stata": "dta",
@@ -46,7 +46,7 @@ _DATES = [
 
 
 def read_statistical(
-    form: str, content: bytes, encoding: str | None, notes: list[Caveat]
+    form: str, stream: BinaryIO, encoding: str | None, notes: list[Caveat]
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """The table and its columns' labels. Declared missing codes are NaN; times are seconds."""
     import pyreadstat
@@ -59,9 +59,13 @@ def read_statistical(
         return value.encode("latin-1").decode(encoding or "") if recode else value
 
     read = getattr(pyreadstat, f"read_{READERS[form]}")
-    frame, about = read(io.BytesIO(content), disable_datetime_conversion=True, **as_bytes)
+    _, stated = read(stream, metadataonly=True, **as_bytes)
+    check_size(stated.number_rows or 0, stated.number_columns)
+    stream.seek(0)
+    frame, about = read(stream, disable_datetime_conversion=True, **as_bytes)
     if READERS[form] == "xport":
-        _check_transport(content, len(frame), sum(about.variable_storage_width.values()))
+        stream.seek(0)
+        _check_transport(stream.read(), len(frame), sum(about.variable_storage_width.values()))
     columns = {}
     for name, raw in frame.items():
         cells = raw.map(text) if as_bytes and raw.dtype.kind == "O" else raw
