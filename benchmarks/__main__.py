@@ -31,6 +31,8 @@ NAMES = (
     "conditional",
     "floors",
     "speed",
+    "summary_speed",
+    "registry",
     "wide",
     "scaling",
     "startup",

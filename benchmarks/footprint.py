@@ -4,6 +4,7 @@ import multiprocessing
 import resource
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,8 +24,12 @@ def measure(
     network: Any, estimator: str, rows: int, n_sites: int, seed: int, **settings: Any
 ) -> Footprint:
     """The time includes loading the tables; the memory includes the libraries and the sample."""
+    return in_own_process(_fit, network, estimator, rows, n_sites, seed, **settings)
+
+
+def in_own_process(work: Callable[..., Any], *arguments: Any, **settings: Any) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_fit, network, estimator, rows, n_sites, seed, **settings).result()
+        return pool.submit(work, *arguments, **settings).result()
 
 
 def _fit(
@@ -38,10 +43,10 @@ def _fit(
     federation = fx.federate(sites)
     model.fit(federation)
     elapsed = time.perf_counter() - started
-    return Footprint(elapsed, _peak_mib(), fx.compare(model, truth).f1, federation.traffic.rounds)
+    return Footprint(elapsed, peak_mib(), fx.compare(model, truth).f1, federation.traffic.rounds)
 
 
-def _peak_mib() -> float:
+def peak_mib() -> float:
     if sys.platform == "darwin":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     # On Linux, getrusage would include the peak of the parent process.

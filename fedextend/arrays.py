@@ -11,7 +11,7 @@ Integers: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
 Reals: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
 Flags: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
 
-_BLOCK_NUMBERS = 2**16
+_BLOCK_NUMBERS = 2**17
 _FEWEST_BLOCK_ROWS = 1024
 
 

@@ -1,5 +1,6 @@
 """How the work is run: compiled kernels, and bounded threads that can be stopped."""
 
+import contextlib
 import functools
 import os
 import sys
@@ -7,7 +8,6 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import AbstractContextManager
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar, cast
@@ -197,13 +197,15 @@ class _Workers:
 _blas_controller = functools.cache(ThreadpoolController)
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
     """Keep BLAS to one thread, so that rounding does not depend on the number of cores.
 
     The limit can be process-wide, and belongs to the thread that set it. So a thread that starts
     workers must hold it for as long as they run.
     """
-    return _blas_controller().limit(limits=1, user_api="blas")
+    with _blas_controller().limit(limits=1, user_api="blas"):
+        yield
 
 
 # Once glibc has freed one large block it keeps smaller ones for reuse. Until then it hands each

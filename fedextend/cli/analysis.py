@@ -69,9 +69,13 @@ def demo(out: str | None) -> None:
 )
 def discover(out: str | None, questions: Names, **given: Any) -> None:
     """Learn a graph from one file for each site, and print its edges."""
+    from fedextend.discovery.boss import compiling
+
+    if given["method"] in (None, "boss"):
+        compiling.start()
+
     from fedextend import options, outputs, storage
     from fedextend.discovery.discover import fit_with
-    from fedextend.effects.saving import save_effect
 
     settings = Settings(**values_of(Settings, given), show_progress=True)
     if settings.alpha is not None:
@@ -110,6 +114,9 @@ def discover(out: str | None, questions: Names, **given: Any) -> None:
                 # What is piped stays one table.
                 click.echo("\n".join(["", *effect.sentences()]), err=not sys.stdout.isatty())
                 if out:
+                    # Imported here, since it brings scipy.stats, which is slow to load.
+                    from fedextend.effects.saving import save_effect
+
                     save_effect(effect, Path(out, folder))
         finally:
             # An effect that is refused must not cost the graph.

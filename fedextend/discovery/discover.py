@@ -56,7 +56,7 @@ def discover(
         knowledge=expert_knowledge, resamples=n_resamples, show_progress=show_progress
     )
     model = fit_with(settings, as_federation(tables_or_fed), say)
-    if gain := model.learned.gain_from_knowledge():
+    if show_progress and (gain := model.learned.gain_from_knowledge()):
         say(gain)
     return model
 

@@ -12,7 +12,7 @@ from fedextend import catalogue, options
 from fedextend.caveats import Caveat, Fit, warn_of
 from fedextend.discovery.probabilities import with_probabilities
 from fedextend.discovery.progress import Progress
-from fedextend.discovery.result import EdgeRecord, GraphType, GraphViews, Learned
+from fedextend.discovery.result import EdgeRecord, Finish, GraphType, GraphViews, Learned, in_order
 from fedextend.discovery.scikit import ScikitEstimator
 from fedextend.discovery.study_record import StudyRecord, record_of
 from fedextend.errors import OptionError, counted
@@ -22,7 +22,6 @@ from fedextend.federation.quality.stops import check_before_search
 from fedextend.federation.suitability import Suits
 from fedextend.graphs.knowledge import Knowledge, describe_knowledge, resolve_knowledge
 from fedextend.opening.federating import Tables, as_federation
-from fedextend.protocol.spelling import name_key
 
 # Rows are too few if they are under both of these, or fewer than the columns.
 _ROWS_A_COLUMN = 3
@@ -82,7 +81,7 @@ class FederatedEstimator(GraphViews, ScikitEstimator):
 
         during: list[Caveat] = []
         with Progress(class_name, shown=self.show_progress) as bar:
-            learned = self._learn(federation.noting(during), knowledge, bar)
+            learned, finish = self._outline(federation.noting(during), knowledge, bar)
         edges = learned.edges
         if self.n_resamples:
             edges = self._with_stability(edges, federation.noting([]), knowledge, seed)
@@ -93,7 +92,7 @@ class FederatedEstimator(GraphViews, ScikitEstimator):
         # A site states the rows of its table, which may be one of counts.
         during += [] if schema.roles.count else too_few_rows(study)
         caveats = (*federation.caveats, *before, *during)
-        self._set_learned(replace(learned, caveats=caveats, study=study))
+        self._set_learned(replace(learned, caveats=caveats, study=study), finish)
         warn_of(during)
         return self
 
@@ -163,6 +162,12 @@ class FederatedEstimator(GraphViews, ScikitEstimator):
     def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
         raise NotImplementedError
 
+    def _outline(
+        self, federation: Federation, knowledge: Knowledge, bar: Progress
+    ) -> tuple[Learned, Finish | None]:
+        """In place of `_learn`, for a method whose evidence is slow and needs no further round."""
+        return self._learn(federation, knowledge, bar), None
+
     def _refit(self, resample: Federation, knowledge: Knowledge) -> Iterable[EdgeRecord]:
         """The edges alone, for which a method may skip work."""
         return self._learn(resample, knowledge, Progress()).edges
@@ -175,7 +180,7 @@ class FederatedEstimator(GraphViews, ScikitEstimator):
             method=self.title,
             graph_type=self.graph_type,
             variables=tuple(federation.variables),
-            edges=tuple(sorted(edges, key=lambda e: (name_key(e.source), name_key(e.target)))),
+            edges=in_order(edges),
             **more,
         )
 

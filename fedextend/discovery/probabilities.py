@@ -10,7 +10,6 @@ from fedextend import catalogue
 from fedextend.caveats import Caveat
 from fedextend.discovery.result import EdgeRecord
 from fedextend.discovery.trust import Trust
-from fedextend.federation.federation import Federation
 from fedextend.graphs.draws import DrawnArrow, Draws
 from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.search.posterior.sampling import MOST_VARIABLES, Sampled
@@ -20,16 +19,10 @@ _KEPT_DRAWS = 500
 _FAR_APART = 0.5
 
 
-def kept_draws(
-    federation: Federation, sampled: Sampled, knowledge: Knowledge, trust: Trust
-) -> Draws:
-    """Also notes where the probabilities are rough.
-
-    An arrow that knowledge leaves free to turn gets w p + (1 − w) (its link's probability) / 2,
+def kept_draws(names: list[str], sampled: Sampled, knowledge: Knowledge, trust: Trust) -> Draws:
+    """An arrow that knowledge leaves free to turn gets w p + (1 − w) (its link's probability) / 2,
     for the trust's weight w. The graphs themselves are those of the plain posterior.
     """
-    names = federation.schema.names
-    federation.notes.add(*_doubts(sampled, names))
     runs, draws, n_arcs = sampled.held.shape
     kept = sampled.held.reshape(runs * draws, n_arcs)[:: max(runs * draws // _KEPT_DRAWS, 1)]
     arcs = list(map(tuple, sampled.arcs.tolist()))
@@ -57,14 +50,18 @@ def with_probabilities(edges: Iterable[EdgeRecord], draws: Draws) -> Iterator[Ed
         yield msgspec.structs.replace(edge, probability=either, direction_probability=forth)
 
 
-def _doubts(sampled: Sampled, names: list[str]) -> list[Caveat]:
+def about_size(names: list[str]) -> list[Caveat]:
+    text = (
+        f"With over {MOST_VARIABLES} variables, probabilities come only from small changes to "
+        "the learned graph, so they are rough, and those of directions may be too high. For "
+        "better ones, fit again with the variables that matter."
+    )
+    return [catalogue.ROUGH_PROBABILITIES(text)] if len(names) > MOST_VARIABLES else []
+
+
+def about_runs(names: list[str], sampled: Sampled) -> list[Caveat]:
     if len(names) > MOST_VARIABLES:
-        text = (
-            f"With over {MOST_VARIABLES} variables, probabilities come only from small changes to "
-            "the learned graph, so they are rough, and those of directions may be too high. For "
-            "better ones, fit again with the variables that matter."
-        )
-        return [catalogue.ROUGH_PROBABILITIES(text)]
+        return []
     apart = np.sort(sampled.arcs[sampled.disagreements() > _FAR_APART]).tolist()
     text = (
         "Two runs of the sampler disagree on some arrows: quite different graphs fit about as "

@@ -2,7 +2,7 @@
 
 import html
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -23,6 +23,7 @@ from fedextend.graphs.claims import in_form
 from fedextend.graphs.convert import pgmpy_graph, to_causallearn
 from fedextend.graphs.draws import SURE, Draws
 from fedextend.graphs.marked import Arc, Edge, MarkedGraph
+from fedextend.protocol.spelling import name_key
 from fedextend.version import VERSION
 
 RESULT_VERSION = 2
@@ -60,6 +61,10 @@ class EdgeRecord(msgspec.Struct, frozen=True):
     @property
     def edge(self) -> Edge:
         return Edge(self.source, self.target, self.kind)
+
+
+def in_order(edges: Iterable[EdgeRecord]) -> tuple[EdgeRecord, ...]:
+    return tuple(sorted(edges, key=lambda edge: (name_key(edge.source), name_key(edge.target))))
 
 
 class SiteEffect(msgspec.Struct, frozen=True):
@@ -135,6 +140,15 @@ class Learned(msgspec.Struct, frozen=True, kw_only=True):
         arrows = ((edge.source, edge.target) for edge in self.edges if edge.kind == "directed")
         return {arrow for arrow in arrows if chances.get(arrow, 0) < SURE}
 
+    def under_own_names(self) -> "Learned":
+        """The tables' own names may be integers, and so this is never saved."""
+        integers = self.settings.get("integer_names")
+        if not integers:
+            return self
+        names: dict[str, Any] = {name: name for name in self.variables}
+        names |= {str(name): name for name in integers}
+        return replace(self, caveats=()).renamed(names)
+
     def renamed(self, names: Mapping[str, str]) -> "Learned":
         def each(group: Iterable[str]) -> tuple[str, ...]:
             return tuple(names[name] for name in group)
@@ -167,48 +181,58 @@ def _renamed_settings(settings: dict[str, Any], names: Mapping[str, str]) -> dic
     return settings | {key: within(settings[key]) for key in _NAMING_SETTINGS if key in settings}
 
 
+Finish = Callable[[Learned], Learned]
+
+
 class GraphViews:
     """The attributes of a fitted estimator or a loaded result. Each is built on first use."""
 
-    _learned: Learned
-
-    def _set_learned(self, learned: Learned) -> None:
+    def _set_learned(self, learned: Learned, finish: Finish | None = None) -> None:
+        """`finish` adds the evidence for the graph, once any of that is read."""
         for name, attribute in vars(GraphViews).items():
             if isinstance(attribute, cached_property):
                 vars(self).pop(name, None)
-        self._learned = learned
-        self.variables_ = list(self.named.variables)
+        self._learned, self._finish = learned, finish
+        self.variables_ = list(self._graph.variables)
         self.n_features_in_ = len(self.variables_)
         self.feature_names_in_ = np.array(self.variables_, object)
         self.settings_ = learned.settings
 
     def _annotate(self, settings: Mapping[str, Any], kept_columns: Sequence[str] = ()) -> None:
         """Add to the settings that are saved, and to the columns that `edges_` always has."""
-        learned = self.learned
-        self._set_learned(
-            replace(
-                learned,
-                settings=learned.settings | dict(settings),
-                kept_columns=(*learned.kept_columns, *kept_columns),
-            )
-        )
+        learned = self._so_far
+        columns = (*learned.kept_columns, *kept_columns)
+        learned = replace(learned, settings=learned.settings | dict(settings), kept_columns=columns)
+        self._set_learned(learned, self._finish)
 
     @property
-    def learned(self) -> Learned:
+    def _so_far(self) -> Learned:
         if "_learned" not in vars(self):
             raise NotFitted(f"This {type(self).__name__} has no graph yet. Call fit() first.")
         return self._learned
 
+    @property
+    def learned(self) -> Learned:
+        """The whole result."""
+        so_far = self._so_far
+        if self._finish:
+            self._learned, self._finish = self._finish(so_far), None
+        return self._learned
+
     @cached_property
     def named(self) -> Learned:
-        """`learned` under the tables' own names, which may be integers. It is never saved."""
-        learned = self.learned
-        integers = learned.settings.get("integer_names")
-        if not integers:
-            return learned
-        names: dict[str, Any] = {name: name for name in learned.variables}
-        names |= {str(name): name for name in integers}
-        return replace(learned, caveats=()).renamed(names)
+        return self.learned.under_own_names()
+
+    @cached_property
+    def _graph(self) -> Learned:
+        """As `named`, for the views that need none of the evidence."""
+        return self._so_far.under_own_names()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy is whole."""
+        if "_learned" not in vars(self):
+            return vars(self)
+        return {"_learned": self.learned} | vars(self)
 
     @cached_property
     def edges_(self) -> pd.DataFrame:
@@ -223,7 +247,7 @@ class GraphViews:
     @cached_property
     def site_effects_(self) -> pd.DataFrame:
         """From FedBOSS: whether each variable `differs` by site, and the score's `gain`."""
-        effects = self.named.site_effects
+        effects = self._graph.site_effects
         rows, index = map(msgspec.structs.astuple, effects), [effect.variable for effect in effects]
         return pd.DataFrame(list(rows), index, SiteEffect.__struct_fields__)
 
@@ -239,12 +263,12 @@ class GraphViews:
 
     @property
     def _return_type(self) -> str:
-        return self.learned.settings.get("return_type", self.learned.graph_type)
+        return self._so_far.settings.get("return_type", self._so_far.graph_type)
 
     @cached_property
     def _returned(self) -> MarkedGraph:
         """All other views keep what was learned, so that none rests on an arbitrary direction."""
-        if self._return_type == self.learned.graph_type:
+        if self._return_type == self._so_far.graph_type:
             return self._marked()
         return in_form(self, self._return_type)
 
@@ -256,8 +280,8 @@ class GraphViews:
     @cached_property
     def skeleton_(self) -> nx.Graph:
         skeleton = nx.empty_graph(self.variables_)
-        skeleton.add_edges_from((edge.source, edge.target) for edge in self.named.edges)
-        skeleton.add_edges_from(self.named.unused_pairs)
+        skeleton.add_edges_from((edge.source, edge.target) for edge in self._graph.edges)
+        skeleton.add_edges_from(self._graph.unused_pairs)
         return skeleton
 
     @cached_property
@@ -315,7 +339,9 @@ class GraphViews:
         return method(**kept, show_progress=False).fit(federation)
 
     def _marked(self) -> MarkedGraph:
-        return MarkedGraph(self.named.variables, tuple(record.edge for record in self.named.edges))
+        return MarkedGraph(
+            self._graph.variables, tuple(record.edge for record in self._graph.edges)
+        )
 
     def _repr_html_(self) -> str:
         # Imported here because matplotlib is slow to load.

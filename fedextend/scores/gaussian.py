@@ -23,7 +23,7 @@ from scipy import linalg
 from fedextend.arrays import Flags, Indices, Integers, Reals
 from fedextend.runtime import part_of_kernel
 from fedextend.search.scorer import scoring_kernel, toggled
-from fedextend.stats.blocks import RIDGE, Scatter
+from fedextend.stats.blocks import RIDGE, Scatter, plus_diagonal
 
 _WIDE_FROM = 12
 _MOST_WIDE = 6
@@ -117,13 +117,12 @@ def scores_by_form(score: BlockScore, parents: Flags) -> Reals:
 
 def with_ridge(matrix: Reals) -> Reals:
     """Rounding or noise in the sums can leave negative eigenvalues, which are raised to zero."""
-    ridge = RIDGE * np.eye(len(matrix))
     try:
-        linalg.cho_factor((matrix + ridge / 2).T, overwrite_a=True, check_finite=False)
+        linalg.cho_factor(plus_diagonal(matrix, RIDGE / 2).T, overwrite_a=True, check_finite=False)
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(matrix)
         matrix = (vectors * np.maximum(values, 0)) @ vectors.T
-    return matrix + ridge
+    return plus_diagonal(matrix, RIDGE)
 
 
 def _bits_of_wide(widths: Integers) -> Integers:
@@ -139,6 +138,8 @@ def _bits_of_wide(widths: Integers) -> Integers:
 def _given_each_subset(scatters: list[Reals], bits_of_columns: Integers) -> tuple[Reals, Reals]:
     """The `matrices` and `log_dets` of a score: Schur complements, by Cholesky's factor."""
     narrow = np.flatnonzero(bits_of_columns == 0)
+    if not bits_of_columns.any():
+        return np.array([scatters]), np.zeros((1, len(scatters)))
     log_dets = np.empty((np.bitwise_or.reduce(bits_of_columns) + 1, len(scatters)))
     matrices = np.empty((*log_dets.shape, len(narrow), len(narrow)))
     for subset, form in np.ndindex(log_dets.shape):

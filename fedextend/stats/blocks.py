@@ -1,21 +1,22 @@
 """A scatter matrix in which each variable is a block of columns, and a test on it."""
 
-import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
-from fedextend.arrays import Array, Flags, Integers, Reals
+from fedextend.arrays import Flags, Integers, Reals
 
 # Scores treat each column as if it had this share of independent noise. So an exact copy, or a
 # column that is constant within sites, has a large but finite gain.
 RIDGE = 1e-7
 # A variance below this, on the standardised scale, is rounding.
 _NO_VARIANCE = 1e-9
+# Past this many columns, Gram and Schmidt's method is the faster.
+_MOST_FOR_EIGENVECTORS = 200
 # For each choice of `sites`, the forms that a family may take: has each site its own intercept?
 FORMS = {"auto": (False, True), "pooled": (False,), "stratified": (True,)}
 
@@ -69,10 +70,12 @@ class Scatter:
 
     def keeping(self, kept: Flags) -> "Scatter":
         """The same variables with only the marked columns: `keeping(~curved)` is linear."""
-        return self._with_columns(kept, np.append(0, np.cumsum(kept))[self.starts])
+        if kept.all():
+            return self
+        return self._with_columns(np.flatnonzero(kept), np.append(0, np.cumsum(kept))[self.starts])
 
     def of(self, variables: Sequence[int]) -> "Scatter":
-        """The scatter of these variables, numbered in the order given. One may come twice."""
+        """The scatter of these variables, numbered in the order given."""
         chosen = np.array(variables, np.int64)
         return self._with_columns(
             self.columns(variables),
@@ -81,9 +84,19 @@ class Scatter:
             sites_with=None if self.sites_with is None else self.sites_with[chosen],
         )
 
-    def _with_columns(self, columns: Array, starts: Integers, **more: Any) -> "Scatter":
-        grid = np.ix_(columns, columns)
-        total, within, curved = self.total[grid], self.within[grid], self.curved[columns]
+    def halves(self) -> "Scatter":
+        """Twice the variables: first the linear part of each, then the curved terms of each."""
+        owners, twice = self.owners() + self.n_variables * self.curved, 2 * self.n_variables
+        return self._with_columns(
+            np.argsort(owners, kind="stable"),
+            np.append(0, np.cumsum(np.bincount(owners, minlength=twice))),
+            pair_rows=None if self.pair_rows is None else np.tile(self.pair_rows, (2, 2)),
+            sites_with=None if self.sites_with is None else np.tile(self.sites_with, 2),
+        )
+
+    def _with_columns(self, columns: Integers, starts: Integers, **more: Any) -> "Scatter":
+        total, within = (m.take(columns, 0).take(columns, 1) for m in (self.total, self.within))
+        curved = self.curved[columns]
         return replace(self, total=total, within=within, starts=starts, curved=curved, **more)
 
     def rows_of_pairs(self) -> Reals:
@@ -108,37 +121,74 @@ class LikelihoodRatio(NamedTuple):
     rows: float
 
 
+def plus_diagonal(matrix: Reals, amount: float) -> Reals:
+    raised = matrix.copy()
+    raised.flat[:: len(matrix) + 1] += amount
+    return raised
+
+
 def whitened(scatter: Scatter) -> Scatter:
     """Make each block orthonormal in `total`, without its constant and collinear columns.
 
     Scores are unchanged but for a constant, and a block's width is now its rank. Each column keeps
     only what the earlier ones of its block leave, so linear terms stay linear and keep their sign.
     """
-    steps = [
-        _orthonormalising(scatter.total[start:end, start:end], _NO_VARIANCE * scatter.rows)
-        for start, end in itertools.pairwise(scatter.starts.tolist())
-    ]
+    matrices, kept = _whitening(
+        scatter.starts, _NO_VARIANCE * scatter.rows, scatter.total, scatter.within
+    )
+    return replace(scatter, total=matrices[0], within=matrices[1]).keeping(kept)
+
+
+def _whitening(starts: Integers, least: float, *matrices: Reals) -> tuple[list[Reals], Flags]:
+    """The matrices, once the blocks of the first are orthonormal; and the columns that are left."""
+    widths, kept, groups = np.diff(starts), np.zeros(starts[-1], bool), []
+    # Blocks of one width are taken together, as [block, column].
+    for width in np.unique(widths[widths > 0]):
+        columns = starts[:-1][widths == width, None] + np.arange(width)
+        steps = _orthonormalising(matrices[0][columns[:, :, None], columns[:, None]], least)
+        kept[columns] = steps.diagonal(axis1=1, axis2=2) > 0
+        groups.append((columns, steps))
 
     def mixed(matrix: Reals) -> Reals:
-        spans = zip(steps, scatter.starts, strict=False)
-        return np.vstack([step @ matrix[start : start + len(step)] for step, start in spans]).T
+        found = np.empty(matrix.shape)
+        for columns, steps in groups:
+            found[columns] = steps @ matrix[columns]
+        return found
 
-    total, within = mixed(mixed(scatter.total)), mixed(mixed(scatter.within))
-    kept = np.concatenate([step.diagonal() > 0 for step in steps])
-    return replace(scatter, total=total, within=within).keeping(kept)
+    return [mixed(mixed(matrix).T.copy()) for matrix in matrices], kept
 
 
-def _orthonormalising(block: Reals, least: float) -> Reals:
-    """Gram and Schmidt's steps as a triangle, with zeros for a column that adds nothing."""
-    steps = np.zeros(block.shape)
-    for column in range(len(block)):
-        slopes = steps[:column] @ block[column]
-        left = block[column, column] - slopes @ slopes
-        if left > least:
-            steps[column] = -slopes @ steps[:column]
-            steps[column, column] = 1
-            steps[column] /= math.sqrt(left)
+def _orthonormalising(blocks: Reals, least: float) -> Reals:
+    """Gram and Schmidt's steps as a triangle for each block, with zeros for a needless column.
+
+    It goes by halves: the first, and then what that leaves of the second.
+    """
+    half = blocks.shape[-1] // 2
+    if not half:
+        return (blocks > least) / np.sqrt(np.maximum(blocks, least))
+    steps = np.zeros(blocks.shape)
+    first = steps[..., :half, :half] = _orthonormalising(blocks[..., :half, :half], least)
+    slopes = blocks[..., half:, :half] @ first.mT
+    second = _orthonormalising(blocks[..., half:, half:] - slopes @ slopes.mT, least)
+    steps[..., half:, half:], steps[..., half:, :half] = second, -second @ slopes @ first
     return steps
+
+
+def narrowed(matrix: Reals, starts: Integers) -> tuple[Reals, Integers]:
+    """With a block that is wider than all others together cut down to their width.
+
+    The directions that go are uncorrelated with all else, so every model loses the same constant.
+    """
+    widths = np.diff(starts)
+    block = np.arange(starts[widths.argmax()], starts[widths.argmax() + 1])
+    others = np.delete(np.arange(len(matrix)), block)
+    if len(block) <= len(others):
+        return matrix, starts
+    unit = _unit_directions(matrix[np.ix_(block, block)], RIDGE / 2)
+    kept = unit @ np.linalg.qr(unit.T @ matrix[np.ix_(block, others)])[0]
+    widths[widths.argmax()] = kept.shape[1]
+    mixing = linalg.block_diag(np.eye(block[0]), kept, np.eye(len(others) - block[0]))
+    return mixing.T @ matrix @ mixing, np.append(0, np.cumsum(widths))
 
 
 def likelihood_ratio(
@@ -162,8 +212,9 @@ def likelihood_ratio(
     )
 
     conditions = _unit_directions(matrix[rest, rest], least)
-    explained = matrix[:, rest] @ conditions
-    left = matrix - explained @ explained.T
+    ends = slice(part.starts[2])
+    explained = matrix[ends, rest] @ conditions
+    left = matrix[ends, ends] - explained @ explained.T
     of_x, of_y = (_unit_directions(left[block, block], least) for block in (first, second))
     p, q = of_x.shape[1], of_y.shape[1]
     intercepts = part.sites_of_variables()[:2].min() if by_site else 1
@@ -186,16 +237,19 @@ def pvalues_given_all(scatter: Scatter, by_site: bool) -> Reals:
     are the singular values of their part of the precision matrix, once its blocks are whitened.
     """
     matrix = scatter.about(by_site)
-    precision = np.linalg.inv(matrix + RIDGE * np.eye(len(matrix))).astype(float)
-    white = whitened(replace(scatter, total=precision, within=precision))
-    members = np.eye(scatter.n_variables)[white.owners()]
+    precision = np.linalg.inv(plus_diagonal(matrix, RIDGE)).astype(float)
+    (white,), kept = _whitening(scatter.starts, _NO_VARIANCE * scatter.rows, precision)
+    members = np.eye(scatter.n_variables)[scatter.owners()]
     free = scatter.rows_of_pairs() - len(matrix) - scatter.n_sites * by_site
-    dofs = np.outer(np.diff(white.starts), np.diff(white.starts))
-    pvalues = special.chdtrc(dofs, free * (members.T @ white.total**2 @ members))
+    dofs = np.outer(kept @ members, kept @ members)
+    pvalues = special.chdtrc(dofs, free * (members.T @ white**2 @ members))
     return np.where((free > dofs) & (dofs > 0), pvalues, np.nan)
 
 
 def _unit_directions(matrix: Reals, least: float) -> Reals:
     """As columns, uncorrelated combinations of unit scatter: as many as the rank."""
+    if len(matrix) > _MOST_FOR_EIGENVECTORS:
+        steps = _orthonormalising(matrix, least)
+        return steps[steps.diagonal() > 0].T
     values, vectors = np.linalg.eigh(matrix)
     return vectors[:, values > least] / np.sqrt(values[values > least])

@@ -55,7 +55,7 @@ def leverages(fit: Family, clusters: Integers | None, bread: Reals) -> Reals:
     """
     x, weights, found = fit.x, fit.weights, np.zeros((len(bread), 3))
     of_intercept = fit.rows.own_intercept / (weights.sum() or np.inf)
-    lost = weights * ((x @ bread * x).sum(axis=1) + of_intercept)
+    lost = weights * (np.einsum("ij,ij->i", x @ bread, x) + of_intercept)
     for term, direction in enumerate(bread / np.sqrt(np.diag(bread))[:, None]):
         along = x @ direction
         pulls = weights * along

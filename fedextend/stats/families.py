@@ -1,14 +1,14 @@
 """The regression families. Each is one class: the likelihood of a site's rows at some slopes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 from scipy import optimize, special
 
-from fedextend.arrays import Integers, Reals
+from fedextend.arrays import Integers, Reals, row_blocks
 from fedextend.stats import matched_sets
 from fedextend.stats.newton import Step
 from fedextend.stats.risk_sets import RiskSets, totals_by
@@ -125,7 +125,10 @@ class Family(ABC):
     def _root(self, score: Callable[[Reals], float], low: float, high: float) -> float:
         """The intercept with no score, which puts some predictor between `low` and `high`."""
         bounds = low - self.predictor.max() - 1, high - self.predictor.min() + 1
-        return optimize.brentq(lambda shift: score(self.predictor + shift), *bounds, xtol=1e-13)
+        # scipy keeps the function in a cycle, so the rows go as arguments, or they would linger.
+        return optimize.brentq(
+            lambda shift, of, at: of(at + shift), *bounds, (score, self.predictor), xtol=1e-13
+        )
 
 
 class Canonical(Family):
@@ -145,11 +148,18 @@ class Canonical(Family):
 
     @property
     def gradient(self) -> Reals:
-        return self.residuals @ self.x
+        return np.sum([self.residuals[rows] @ x for rows, x in self._blocks()], axis=0)
 
     @property
     def information(self) -> Reals:
-        return self.x.T * self.weights @ self.x
+        return self.products(self.weights)
+
+    def products(self, weights: Reals) -> Reals:
+        return sum((x.T * weights[rows] @ x for rows, x in self._blocks()), np.zeros(()))
+
+    def _blocks(self) -> Iterator[tuple[slice, Reals]]:
+        """`x` in parts, which spares a large site a copy of its rows."""
+        return ((rows, self.rows.x[rows] - self.centre) for rows in row_blocks(*self.rows.x.shape))
 
     @property
     def row_scores(self) -> Reals:

@@ -5,17 +5,19 @@ from collections.abc import Callable
 import numpy as np
 from msgspec.structs import replace
 from scipy import linalg
+from scipy.sparse.linalg import eigsh
 
 from fedextend.arrays import Flags, Reals, symmetric
 from fedextend.federation.federation import Federation
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import from_fixed
 from fedextend.runtime import one_blas_thread
-from fedextend.stats.blocks import Scatter
+from fedextend.stats.blocks import Scatter, plus_diagonal
 from fedextend.summary.layout import Layout, Presence
 
 # In a direction with less variance than this, rounding would pass for a difference between sites.
 _NEARLY_COLLINEAR = 3e-4
+_STEPS = 16
 _SWEEPS = 4
 
 
@@ -86,14 +88,25 @@ def _consistent(rounded: Reals, total: Reals, rows: int, n_sites: int) -> Reals:
     width = len(total)
     if n_sites == 1:
         return total
-    leading = (max(width - n_sites + 1, 0), width - 1)
-    values, vectors = linalg.eigh(total - rounded, subset_by_index=leading)
+    values, vectors = _leading(total - rounded, min(n_sites - 1, width))
     between = vectors * np.sqrt(np.maximum(values, 0))
-    scatters, directions = np.linalg.eigh(total)
-    kept = scatters > _NEARLY_COLLINEAR * rows
-    along = directions[:, kept].T @ between
-    between, whitened = directions[:, kept] @ along, along / np.sqrt(scatters[kept, None])
-    _, shares, turns = np.linalg.svd(whitened, full_matrices=False)
-    between = between @ turns.T / np.maximum(shares, 1)
+    # After k steps, `total @ weights` has the share 1 − (r / (λ + r))ᵏ of `between` along a
+    # direction of scatter λ, for the ridge r: all of it, unless the direction is nearly collinear.
+    ridge = _STEPS * _NEARLY_COLLINEAR * rows
+    factor = linalg.cho_factor(plus_diagonal(total, ridge).T, overwrite_a=True, check_finite=False)
+    weights = np.zeros_like(between)
+    for _ in range(_STEPS):
+        weights = linalg.cho_solve(factor, between + ridge * weights, check_finite=False)
+    between = total @ weights
+    shares, turns = np.linalg.eigh(weights.T @ between)
+    between = between @ turns / np.sqrt(np.maximum(shares, 1))
     varies = np.diag(rounded) > 0
     return (total - between @ between.T) * np.outer(varies, varies)
+
+
+def _leading(matrix: Reals, count: int) -> tuple[Reals, Reals]:
+    """The largest eigenvalues and their vectors. For a few of many, Lanczos's method is faster."""
+    width = len(matrix)
+    if width > 100 * count and matrix.any():
+        return eigsh(matrix, count, which="LA", v0=np.ones(width), tol=1e-9)
+    return linalg.eigh(matrix, subset_by_index=(width - count, width - 1))

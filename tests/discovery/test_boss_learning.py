@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import fedextend as fx
 from fedextend.discovery.boss.filling import implied_covariance, implied_covariance_of_means
 from fedextend.discovery.boss.learning import learn
+from fedextend.discovery.boss.weighing import weighed_arcs
 from fedextend.errors import OptionError
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.graphs.knowledge import resolve_knowledge
@@ -127,7 +128,7 @@ def test_threads_and_the_order_of_columns_change_nothing():
     tables = list(simulated("mixed", 30, 3, 100, 8).sites.values())
     names = list(tables[0])
     first, threaded = (learn(scatter_of(tables), n_restarts=14, threads=n) for n in (1, 3))
-    assert (first.arcs, *first.order) == (threaded.arcs, *threaded.order)
+    assert (first.dag, *first.order) == (threaded.dag, *threaded.order)
     shuffled = np.random.default_rng(0).permutation(names).tolist()
     second = learn(scatter_of([rows[shuffled] for rows in tables]), n_restarts=14)
     assert named_marks(second, shuffled) == named_marks(first, names)
@@ -139,7 +140,7 @@ def test_only_a_chosen_site_effect_directs_an_edge(sites):
     tables = [table(seed=k, x=lambda _, e: e, y=lambda c, e, k=k: e - c["x"] + k) for k in range(3)]
     scatter = scatter_of(tables)
     found = learn(scatter, sites=sites, start_order=np.arange(2))
-    [arc] = found.arcs
+    [arc] = weighed_arcs(found, scatter)
     assert (arc.parent, (0, 1) in compelled_in(found), arc.sign, arc.rows) == (
         0,
         sites == "auto",
@@ -161,8 +162,11 @@ def test_curved_terms_go_where_they_are_needed_and_only_monotone_effects_have_a_
     )
     found = learn(scatter_of([rows]))
     assert found.curved[:2].tolist() == [True, False]
-    assert {max(arc[:2]): arc.sign for arc in found.arcs} == {1: 0, 2: -1}
-    assert len(learn(scatter_of([rows]), basis=1).arcs) == 1
+    assert {max(arc[:2]): arc.sign for arc in weighed_arcs(found, scatter_of([rows]))} == {
+        1: 0,
+        2: -1,
+    }
+    assert len(learn(scatter_of([rows]), basis=1).dag) == 1
 
 
 def test_skewed_noise_does_not_pass_for_a_curve():

@@ -9,7 +9,7 @@ from statsmodels.multivariate.manova import MANOVA
 
 import fedextend as fx
 from fedextend.scores.gaussian import block_score, family_score
-from fedextend.stats.blocks import likelihood_ratio, whitened
+from fedextend.stats.blocks import Scatter, likelihood_ratio, narrowed, whitened
 from tests.scatters import block_of, scatter_of
 
 
@@ -98,3 +98,32 @@ def test_gaps_raise_only_the_cost_of_their_pairs_and_keep_equivalent_dags_level(
     extra = local_score(whole, 0, [1]) - local_score(gappy, 0, [1])
     assert extra == pytest.approx(3 * math.log(120) / 2)
     assert likelihood_ratio(gappy, 0, 1).rows == 30
+
+
+@pytest.mark.parametrize("width", [1, 2, 7, 230])
+def test_whitening_equals_qr_and_skips_a_collinear_column(width):
+    values = np.random.default_rng(width).normal(size=(400, width + 3))
+    values[:, -1] = values[:, -2]
+    total = values.T @ values
+    starts = np.array([0, width, width, width + 3])
+    white = whitened(Scatter(total, total / 2, starts, np.zeros(width + 3, bool), 400, 1))
+    factors = (np.linalg.qr(block) for block in np.split(values[:, :-1], [width], axis=1))
+    basis = np.hstack([q * np.sign(r.diagonal()) for q, r in factors])
+    assert white.starts.tolist() == [0, width, width, width + 2]
+    assert np.allclose(white.total, basis.T @ basis)
+    assert np.allclose(white.within, basis.T @ basis / 2)
+
+
+def test_a_narrowed_block_leaves_every_log_determinant_but_for_a_constant():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(200, 33)) @ rng.normal(size=(33, 33))
+    wide, starts = values.T @ values, np.array([0, 1, 31, 33])
+    narrow, narrow_starts = narrowed(wide, starts)
+    assert narrow_starts.tolist() == [0, 1, 4, 6]
+
+    def log_dets(matrix, starts):
+        scatter = Scatter(matrix, matrix, starts, np.zeros(len(matrix), bool), 200, 1)
+        parts = (scatter.of(chosen).total for chosen in ([1], [0, 1], [1, 2], [0, 1, 2]))
+        return np.array([np.linalg.slogdet(part)[1] for part in parts])
+
+    assert np.ptp(log_dets(wide, starts) - log_dets(narrow, narrow_starts)) < 1e-6

@@ -128,7 +128,12 @@ def test_em_reaches_the_maximum_of_the_likelihood():
         )
 
     best = minimize(loss, [1, 2, 1, 0.5, 1]).x
-    groups, covariance = filling.grouped(rows, 0, np.ones(len(rows)), None), np.eye(2)
+    groups, covariance = (
+        filling.grouped(
+            filling.Incomplete.of(rows.__getitem__, *rows.shape), 0, np.ones(len(rows)), None
+        ),
+        np.eye(2),
+    )
     for _ in range(60):
         mean, scatter = filling.expected(groups, covariance)
         covariance = scatter / 600

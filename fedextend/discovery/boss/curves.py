@@ -8,7 +8,6 @@ from scipy.sparse import csgraph, csr_array
 from fedextend.arrays import Flags, Reals
 from fedextend.discovery.boss.problem import Problem, Start
 from fedextend.scores.gaussian import BlockScore, score_blocks
-from fedextend.stats.blocks import Scatter
 
 
 def choose_curves(
@@ -20,7 +19,7 @@ def choose_curves(
     """
     size = problem.white.n_variables
     # Any pair can call for curved terms, so each has a prior of one in size².
-    apart = problem.score_of(_halves(problem.white), 2 * math.log(size))
+    apart = problem.score_of(problem.white.halves(), 2 * math.log(size))
     curved = np.zeros(size, bool)
     while True:
         score = problem.score(curved)
@@ -31,12 +30,6 @@ def choose_curves(
         if not paying.any():
             return curved, Start(order, parents)
         curved, start = curved | paying, Start(order)
-
-
-def _halves(white: Scatter) -> Scatter:
-    """Twice the variables: first the linear part of each, then the curved terms of each."""
-    twice = white.of(2 * list(range(white.n_variables)))
-    return twice.keeping(np.append(~white.curved, white.curved))
 
 
 def _gains(apart: BlockScore, parents: Flags, curved: Flags, allowed: Flags) -> Reals:

@@ -1,50 +1,37 @@
 """FedBOSS."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any
 
-import numpy as np
 from msgspec.structs import replace
 
 from fedextend import catalogue, options
+from fedextend.caveats import Caveat
+from fedextend.discovery.boss import compiling
+from fedextend.discovery.boss.evidence import Evidence
 from fedextend.discovery.boss.filling import summary_for_search
-from fedextend.discovery.boss.hidden import Ancestral
-from fedextend.discovery.boss.learning import BestDag, bettered, default_restarts, learn
-from fedextend.discovery.boss.records import (
-    in_pag,
-    records_of,
-    with_if_hidden,
-    with_site_slopes,
-    without_unsure_causes,
-)
+from fedextend.discovery.boss.learning import BestDag, default_restarts, learn
+from fedextend.discovery.boss.records import as_pag, records_of, with_site_slopes
 from fedextend.discovery.boss.within_sites import checked_within_sites
 from fedextend.discovery.estimator import Account, FederatedEstimator, briefly
-from fedextend.discovery.probabilities import kept_draws
+from fedextend.discovery.probabilities import about_size
 from fedextend.discovery.progress import Progress
-from fedextend.discovery.result import EdgeRecord, Learned, SiteEffect
-from fedextend.discovery.trust import Trust, against_tiers, check_trust, judged
+from fedextend.discovery.result import EdgeRecord, Finish, Learned, SiteEffect
+from fedextend.discovery.trust import check_trust
 from fedextend.errors import OptionError, listed, warn
 from fedextend.federation.federation import Federation
-from fedextend.graphs.fci_rules import Rules
-from fedextend.graphs.knowledge import Knowledge
+from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.limits import LONG_SECONDS
-from fedextend.protocol.schema import Schema
-from fedextend.runtime import one_blas_thread, thread_count
-from fedextend.scores.gaussian import score_blocks
-from fedextend.search.posterior.sampling import MOST_VARIABLES, Sampled, sample_dags
-from fedextend.search.scorer import scorer
-from fedextend.stats.blocks import FORMS, Scatter, pvalues_given_all
-from fedextend.summary.caveats import never_together, note_differences
+from fedextend.runtime import thread_count
+from fedextend.stats.blocks import FORMS, Scatter
+from fedextend.summary.caveats import note_differences
 from fedextend.summary.fetching import MOST_EM_ROUNDS, summary_of
 from fedextend.summary.summary import Summary
 
-# With none, a pair that was never seen together would free the edges around it too.
-_LEAST_WORTH = 0.05
 # Of the search without tiers, which only serves to count its arrows.
 _UNAIDED_RESTARTS = 4
-# Under this trust, the model has clearly failed.
-_FAILS = 0.1
 # At 500 variables.
 _SECONDS_A_START = 1.0
 
@@ -171,6 +158,7 @@ class FedBOSS(FederatedEstimator):
             options.positive("epsilon", self.epsilon)
         thread_count(self.n_jobs)
         check_trust(self.trust)
+        compiling.start()
 
     def _taking_part(self, federation: Federation) -> Federation:
         if federation.policies.are_private and (self.n_resamples or self.basis == 3):
@@ -188,17 +176,39 @@ class FedBOSS(FederatedEstimator):
             )
         return federation
 
-    def _learn(self, federation: Federation, knowledge: Knowledge, bar: Progress) -> Learned:
-        names, summary = federation.schema.names, self._summary(federation, bar)
-        spent = summary.privacy
+    def _outline(
+        self, federation: Federation, knowledge: Knowledge, bar: Progress
+    ) -> tuple[Learned, Finish | None]:
+        schema, summary = federation.schema, self._summary(federation, bar)
         federation.notes.add(*summary.caveats)
         if self.sites == "pooled":
             note_differences(federation, summary.scatter)
         found = self._search(summary.scatter, knowledge, bar)
+        edges: Iterable[EdgeRecord] = records_of(found, summary, knowledge, schema.names)
+        gone: set[Arc] = set()
+        if self.sites != "pooled" and summary.uneven:
+            gone, differing = checked_within_sites(federation, summary, found, knowledge)
+            # They go only now: a search without them would bend other edges to stand in for them.
+            edges = with_site_slopes(edges, gone, differing, schema.names)
+        federation.notes.add(*about_size(schema.names))
+        unaided = partial(self._learner(), summary.scatter, n_restarts=_UNAIDED_RESTARTS)
+        seed, threads = options.seed_of(self.rng), thread_count(self.n_jobs)
+        evidence = Evidence(
+            found, summary, knowledge, schema, gone, self.trust, unaided, seed, threads
+        )
+        learned = self._recorded(federation, summary, found, edges)
+        if not self.hidden_causes:
+            return learned, evidence.added_to
         bar.begin("FedBOSS: weighing other graphs")
-        sampled = self._sample(found, summary.scatter, knowledge)
-        found = bettered(found, sampled)
-        trust = self._trust(found, summary, knowledge)
+        edges = as_pag(learned.edges, found, summary, knowledge, schema, evidence.model_fails)
+        learned = evidence.added_to(replace(learned, graph_type="pag", edges=tuple(edges)))
+        federation.notes.add(*learned.caveats, *_about_shaky_arrows(learned, schema.names))
+        return learned, None
+
+    def _recorded(
+        self, federation: Federation, summary: Summary, found: BestDag, edges: Iterable[EdgeRecord]
+    ) -> Learned:
+        names, spent = federation.schema.names, summary.privacy
         gains = dict(zip(names, found.site_gains.round(6).tolist(), strict=True))
         settings = {
             "curved": [name for name, flag in zip(names, found.curved, strict=True) if flag],
@@ -208,63 +218,19 @@ class FedBOSS(FederatedEstimator):
             "epsilon": spent and spent.epsilon,
             "delta": spent and spent.delta,
         }
-        edges = self._edges(found, summary, knowledge, federation.schema, trust.holds < _FAILS)
-        if self.sites != "pooled" and summary.uneven:
-            gone, differing = checked_within_sites(federation, summary, found, knowledge)
-            # They go only now: a search without them would bend other edges to stand in for them.
-            edges = with_site_slopes(edges, gone, differing, names)
-            kept = [(a, b) not in gone for a, b in sampled.arcs.tolist()]
-            sampled = Sampled(sampled.arcs[kept], sampled.held[:, :, kept])
-        learned = self._found(
+        return self._found(
             federation,
             edges,
             settings=settings,
             kept_columns=("pvalue", "sign"),
             site_effects=tuple(SiteEffect(v, gains[v] > 0, gains[v]) for v in federation.variables),
-            draws=kept_draws(federation, sampled, knowledge, trust),
-            trust=trust.holds,
         )
-        learned = replace(
-            learned, edges=tuple(without_unsure_causes(learned.edges, knowledge, names))
-        )
-        if not self.hidden_causes:
-            return learned
-        text = (
-            "Some arrows are in doubt even if no cause is hidden: graphs without them, or with "
-            "them reversed, fit about as well. Settle them with expert_knowledge."
-        )
-        shaky = [(names.index(a), names.index(b)) for a, b in sorted(learned.shaky_arrows())]
-        federation.notes.add(*catalogue.SHAKY_ARROWS.of_pairs(shaky, names, text))
-        # The draws are of graphs without hidden causes, so they cannot speak of a PAG's marks.
-        edges = tuple(replace(edge, direction_probability=None) for edge in learned.edges)
-        return replace(learned, graph_type="pag", edges=edges)
 
     def _refit(self, resample: Federation, knowledge: Knowledge) -> Iterable[EdgeRecord]:
-        summary = self._summary(resample, Progress())
+        summary, schema = self._summary(resample, Progress()), resample.schema
         found = self._search(summary.scatter, knowledge)
-        if self.hidden_causes:
-            return self._edges(found, summary, knowledge, resample.schema)
-        return records_of(found, summary, knowledge, resample.schema)
-
-    def _edges(
-        self,
-        found: BestDag,
-        summary: Summary,
-        knowledge: Knowledge,
-        schema: Schema,
-        fails: bool = False,
-    ) -> Iterable[EdgeRecord]:
-        records = records_of(found, summary, knowledge, schema)
-        ancestral = Ancestral(found, knowledge, never_together(summary.scatter))
-        thorough = self.hidden_causes or len(schema.names) <= MOST_VARIABLES
-        # A chance cancelling of paths looks like a hidden cause, and only a sound model can tell.
-        if self.hidden_causes or (thorough and not fails):
-            with one_blas_thread():
-                ancestral.thin(briefly=not self.hidden_causes, warily=fails)
-        if self.hidden_causes:
-            return in_pag(records, ancestral.edges(), ancestral.edges(informed=False), schema.names)
-        marks = ancestral.edges(up_to=Rules.ALL if thorough else Rules.LOCAL)
-        return with_if_hidden(records, marks, schema.names)
+        edges = records_of(found, summary, knowledge, schema.names)
+        return as_pag(edges, found, summary, knowledge, schema) if self.hidden_causes else edges
 
     def _summary(self, federation: Federation, bar: Progress) -> Summary:
         step = bar.begin("FedBOSS: the summary")
@@ -273,56 +239,29 @@ class FedBOSS(FederatedEstimator):
         summary = summary_of(federation, self.epsilon, self.force, step)
         return summary_for_search(federation, summary, thread_count(self.n_jobs), bar)
 
+    def _learner(self) -> Callable[..., BestDag]:
+        threads = thread_count(self.n_jobs)
+        return partial(
+            learn, penalty=float(self.penalty), basis=self.basis, sites=self.sites, threads=threads
+        )
+
     def _search(
         self, scatter: Scatter, knowledge: Knowledge, bar: Progress | None = None
     ) -> BestDag:
-        return learn(
+        return self._learner()(
             scatter,
             knowledge.allowed,
             knowledge.required,
-            penalty=float(self.penalty),
-            basis=self.basis,
-            sites=self.sites,
             n_restarts=self.n_restarts,
             seed=options.seed_of(self.rng),
-            threads=thread_count(self.n_jobs),
             bar=bar,
         )
 
-    def _trust(self, found: BestDag, summary: Summary, knowledge: Knowledge) -> Trust:
-        """Given all else, the model makes independent each pair that shares no family."""
-        if self.trust is not None:
-            return Trust(float(self.trust))
-        families = np.eye(len(found.order))
-        for parent, child in found.dag:
-            families[child, parent] = 1
-        with one_blas_thread():
-            pvalues = pvalues_given_all(found.white, bool(found.by_site.any()))
-            pvalues = pvalues[np.triu(families.T @ families == 0)]
-        if knowledge.tiers is None:
-            return judged(pvalues)
-        unaided = learn(
-            summary.scatter,
-            penalty=float(self.penalty),
-            basis=self.basis,
-            sites=self.sites,
-            n_restarts=_UNAIDED_RESTARTS,
-            threads=thread_count(self.n_jobs),
-        )
-        return judged(pvalues, *against_tiers(knowledge, unaided.dag, unaided.from_site))
 
-    def _sample(self, found: BestDag, scatter: Scatter, knowledge: Knowledge) -> Sampled:
-        """Missing values, clusters and noise leave a pair worth only a share of the rows.
-
-        The score counts all rows in its edge's gain, and raises the cost to match. That finds the
-        right edges, but only that share of their log odds can be trusted.
-        """
-        return sample_dags(
-            scorer(score_blocks, found.block_score._replace(bars=True)),
-            found.dag,
-            knowledge.allowed,
-            knowledge.required,
-            trust=(scatter.rows_of_pairs() / max(scatter.rows, 1)).clip(_LEAST_WORTH),
-            seed=options.seed_of(self.rng),
-            threads=thread_count(self.n_jobs),
-        )
+def _about_shaky_arrows(learned: Learned, names: list[str]) -> list[Caveat]:
+    text = (
+        "Some arrows are in doubt even if no cause is hidden: graphs without them, or with "
+        "them reversed, fit about as well. Settle them with expert_knowledge."
+    )
+    shaky = [(names.index(a), names.index(b)) for a, b in sorted(learned.shaky_arrows())]
+    return catalogue.SHAKY_ARROWS.of_pairs(shaky, names, text)

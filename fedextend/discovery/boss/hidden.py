@@ -7,23 +7,26 @@ if some set separates its ends, and the ancestral graph without it then scores b
 import functools
 import itertools
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from fedextend.arrays import Reals
 from fedextend.discovery.boss.learning import BestDag
 from fedextend.graphs.ancestral import by_ancestry, districts, member_of, oriented
 from fedextend.graphs.fci_rules import Rules
 from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.graphs.marked import ARROW, Edge, MarkedGraph
-from fedextend.runtime import until_halted
-from fedextend.scores.gaussian import family_score, with_ridge
+from fedextend.runtime import one_blas_thread, until_halted
+from fedextend.scores.gaussian import score_blocks, with_ridge
+from fedextend.search.scorer import scorer
+from fedextend.search.separating import least_gain
+from fedextend.stats.blocks import Scatter, narrowed
 from fedextend.stats.correlated_errors import least_log_det
 
-# The sets that are tried at each end of an edge.
-_MOST_SETS = 128
 # A trial's work grows with the edges. A brief search makes so many trials times edges.
 _BRIEF_WORK = 4000
+# It also grows with the cube of a variable's columns. So many cost as much as one edge.
+_COLUMNS_AS_EDGE = 13
 
 Separations = dict[frozenset[int], frozenset[int]]
 
@@ -33,33 +36,35 @@ class Ancestral:
 
     def __init__(self, found: BestDag, knowledge: Knowledge, untested: Collection[Arc]) -> None:
         self._score, self._knowledge, self._untested = found.block_score, knowledge, untested
-        self._columns, self._from_site = found.white.columns, found.from_site
-        self._scatter = found.white.about(any(found.by_site))
+        self._white, self._from_site = found.white, found.from_site
+        self._by_site = any(found.by_site)
         self._log_dets: dict[object, float] = {}
         nodes = (*range(len(found.order)), *{site for site, _ in found.from_site})
         self._mag = MarkedGraph(nodes, tuple(Edge(*arc) for arc in found.dag + found.from_site))
 
     @functools.cached_property
-    def _matrix(self) -> Reals:
+    def _scatter(self) -> Scatter:
         """Only thinning needs it, and a large graph is seldom thinned."""
-        return with_ridge(self._scatter)
+        matrix, starts = narrowed(with_ridge(self._white.about(self._by_site)), self._white.starts)
+        return replace(self._white, total=matrix, within=matrix, starts=starts)
 
+    @one_blas_thread()
     def thin(self, briefly: bool = False, warily: bool = False) -> None:
         """Drop the edges that hidden causes explain better, the clearest first.
 
         If `warily`, none goes at the price of denying an arrow whose direction knowledge gave.
         """
-        best, separations = self._value(self._mag), self._separations()
-        trials = self._trials(separations)
-        most = _BRIEF_WORK // max(len(self._mag.edges), 1) if briefly else None
-        for dropped in until_halted(itertools.islice(trials, most)):
+        separations, most = self._separations(), None
+        if separations and briefly:
+            widest = np.diff(self._scatter.starts).max()
+            most = int(_BRIEF_WORK / (len(self._mag.edges) + (widest / _COLUMNS_AS_EDGE) ** 3))
+        for dropped in until_halted(itertools.islice(self._trials(separations), most)):
             mag = member_of(self._oriented(dropped, up_to=Rules.HEADS))
             if mag and warily:
                 shared = (edge[:2] for edge in mag.edges if edge.kind == "bidirected")
                 mag = None if self._knowledge.directions(shared) else mag
-            value = self._value(mag) if mag else best
-            if mag and value > best:
-                self._mag, best = mag, value
+            if mag and self._value(mag) > self._value(self._mag):
+                self._mag = mag
                 for pair in dropped:
                     del separations[pair]
 
@@ -96,17 +101,14 @@ class Ancestral:
 
     def _separations(self) -> Separations:
         beside = {node: {n for n in marks if n >= 0} for node, marks in self._mag.marks.items()}
-        found = []
+        score, found = scorer(score_blocks, self._score), []
         for a, b, _ in until_halted(self._mag.edges):
             if a >= 0 and beside[a] & beside[b] and (a, b) not in self._knowledge.required:
-                tried = {*sets_among(beside[a] - {b}), *sets_among(beside[b] - {a})}
-                gain, given = min((self._gain(a, b, given), given) for given in tried)
+                sides = (sorted(beside[end] - {a, b}) for end in (a, b))
+                gain, given = min(least_gain(score, a, b, others) for others in sides)
                 if gain < 0:
                     found.append((gain, a, b, given))
         return {frozenset((a, b)): frozenset(given) for _, a, b, given in sorted(found)}
-
-    def _gain(self, a: int, b: int, given: tuple[int, ...]) -> float:
-        return family_score(self._score, b, (*given, a)) - family_score(self._score, b, given)
 
     def _value(self, mag: MarkedGraph) -> float:
         """The score of an ancestral graph, but for a constant."""
@@ -123,15 +125,7 @@ class Ancestral:
         )
         key = tuple(district), tuple(parents), linked.tobytes()
         if key not in self._log_dets:
-            outcomes = [self._columns([node]) for node in district]
-            causes = list(map(self._columns, parents))
-            self._log_dets[key] = least_log_det(self._matrix, outcomes, causes, linked)
+            outcomes = [self._scatter.columns([node]) for node in district]
+            causes = list(map(self._scatter.columns, parents))
+            self._log_dets[key] = least_log_det(self._scatter.total, outcomes, causes, linked)
         return self._log_dets[key]
-
-
-def sets_among(neighbours: set[int]) -> Iterator[tuple[int, ...]]:
-    """Of one end's other neighbours: the smallest sets, and those that lack the fewest."""
-    others = sorted(neighbours)
-    sizes = sorted(range(len(others) + 1), key=lambda size: min(size, len(others) - size))
-    each = (given for size in sizes for given in itertools.combinations(others, size))
-    return itertools.islice(each, _MOST_SETS)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedextend.arrays import Flags, Integers
+from fedextend.discovery.boss import compiling
 from fedextend.discovery.progress import Progress
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.graphs.knowledge import Arc
@@ -58,8 +59,10 @@ class Problem(NamedTuple):
     def search(self, score: BlockScore, start: Start, n_restarts: int, seed: int) -> Ordered:
         """The variables most tied to the rest go first, so the order of columns has no say."""
         ties = np.bincount(self.white.owners(), (self.white.total**2).sum(0), len(self.allowed))
+        by_address = scorer(score_blocks, score)
+        compiling.wait_for("search")
         return search_orders(
-            scorer(score_blocks, score),
+            by_address,
             self.allowed,
             self.required,
             n_restarts=n_restarts,

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
+from fedextend.discovery.boss.hidden import Ancestral
 from fedextend.discovery.boss.learning import BestDag
+from fedextend.discovery.boss.weighing import weighed_arcs
 from fedextend.discovery.result import EdgeRecord
 from fedextend.graphs.draws import SURE
 from fedextend.graphs.equivalence import compelled_arcs
@@ -19,25 +21,37 @@ EdgesByPair = Mapping[frozenset[int], Edge]
 
 
 def records_of(
-    found: BestDag, summary: Summary, knowledge: Knowledge, schema: Schema
+    found: BestDag, summary: Summary, knowledge: Knowledge, names: list[str]
 ) -> Iterator[EdgeRecord]:
-    names, signs = schema.names, summary.layout.signs(schema.columns)
+    """The graph alone, without the figures."""
     untested, from_site = never_together(summary.scatter), found.from_site
     arcs, known = found.dag + from_site, knowledge.directions(found.dag)
     compelled = compelled_arcs(arcs, from_site, untested)
     directed = compelled_arcs(arcs, from_site + known, untested) if known else compelled
     by_knowledge = knowledge.required.union(known, directed - compelled)
-    for arc in found.arcs:
-        ends = arc.parent, arc.child
-        source, target = ends if ends in directed else sorted(ends)
+    for arc in found.dag:
+        source, target = arc if arc in directed else sorted(arc)
         yield EdgeRecord(
             names[source],
             names[target],
-            "directed" if ends in directed else "undirected",
+            "directed" if arc in directed else "undirected",
+            compelled=arc in compelled,
+            by_knowledge=arc in by_knowledge,
+        )
+
+
+def with_figures(
+    records: Iterable[EdgeRecord], found: BestDag, summary: Summary, schema: Schema
+) -> Iterator[EdgeRecord]:
+    names, signs = schema.names, summary.layout.signs(schema.columns)
+    weighed = weighed_arcs(found, summary.scatter)
+    arcs = {frozenset((names[arc.parent], names[arc.child])): arc for arc in weighed}
+    for record in records:
+        arc = arcs[record.edge.pair]
+        yield replace(
+            record,
             pvalue=None if math.isnan(arc.pvalue) else arc.pvalue,
             n=round(arc.rows),
-            compelled=ends in compelled,
-            by_knowledge=ends in by_knowledge,
             gain=float(arc.gain),
             sign=int(arc.sign * signs[arc.parent] * signs[arc.child]) or None,
         )
@@ -84,10 +98,18 @@ def with_site_slopes(
             yield replace(record, differs_by_site=bool(differing & {arc, arc[::-1]}))
 
 
-def in_pag(
-    records: Iterable[EdgeRecord], pag: EdgesByPair, from_data: EdgesByPair, names: list[str]
+def as_pag(
+    records: Iterable[EdgeRecord],
+    found: BestDag,
+    summary: Summary,
+    knowledge: Knowledge,
+    schema: Schema,
+    warily: bool = False,
 ) -> Iterator[EdgeRecord]:
-    named, unaided = _by_name(pag, names), _by_name(from_data, names)
+    ancestral = Ancestral(found, knowledge, never_together(summary.scatter))
+    ancestral.thin(warily=warily)
+    named = _by_name(ancestral.edges(), schema.names)
+    unaided = _by_name(ancestral.edges(informed=False), schema.names)
     for record in records:
         edge = named.get(frozenset((record.source, record.target)))
         if edge:

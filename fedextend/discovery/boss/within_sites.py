@@ -4,12 +4,12 @@ import itertools
 
 import networkx as nx
 
-from fedextend.discovery.boss.hidden import sets_among
 from fedextend.discovery.boss.learning import BestDag
 from fedextend.discovery.boss.problem import with_curves
 from fedextend.federation.federation import Federation
 from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.protocol.queries import padded
+from fedextend.search.separating import sets_among
 from fedextend.summary.slopes import LEVEL, explaining, note_slopes, tested_within_sites
 from fedextend.summary.summary import Summary
 
@@ -37,7 +37,9 @@ def checked_within_sites(
         families += [(a, b, *parents), (b, a, *parents)]
         sets = {tuple(sorted(set(skeleton[end]) - {a, b})) for end in (a, b)}
         for graph in (skeleton, near):
-            sets.update(itertools.islice(sets_among(set(graph[a]) & set(graph[b])), _MOST_SETS))
+            shared = sorted(set(graph[a]) & set(graph[b]))
+            chosen = sets_among(len(shared))[:_MOST_SETS]
+            sets.update(tuple(itertools.compress(shared, flags)) for flags in chosen)
         others += [(a, b, *given) for given in sorted(sets - {(), tuple(parents)})]
     items, scatter = padded(families + others), with_curves(summary.scatter, found.curved)
     within = tested_within_sites(federation, summary, scatter, items)

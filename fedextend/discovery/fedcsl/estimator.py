@@ -14,7 +14,7 @@ from fedextend.discovery.estimator import (
 )
 from fedextend.discovery.fedcsl import votes
 from fedextend.discovery.fedcsl.counts import learn_by_counts
-from fedextend.discovery.probabilities import kept_draws
+from fedextend.discovery.probabilities import about_runs, about_size, kept_draws
 from fedextend.discovery.progress import Progress
 from fedextend.discovery.result import EdgeRecord, Learned
 from fedextend.discovery.trust import Trust, check_trust
@@ -137,9 +137,9 @@ class FedCSL(FederatedEstimator):
         draws = trust = None
         if found.sample and found.trust:
             trust = found.trust if self.trust is None else Trust(float(self.trust))
-            draws = kept_draws(
-                federation, found.sample(options.seed_of(self.rng)), knowledge, trust
-            )
+            sampled = found.sample(options.seed_of(self.rng))
+            federation.notes.add(*about_size(names), *about_runs(names, sampled))
+            draws = kept_draws(names, sampled, knowledge, trust)
         return self._found(
             federation,
             _records(found, tally, knowledge, names),

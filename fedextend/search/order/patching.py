@@ -4,7 +4,6 @@ import numpy as np
 from scipy.sparse import csgraph, csr_array
 
 from fedextend.arrays import Flags, Indices, Integers, Reals
-from fedextend.runtime import kernel
 from fedextend.search.order.moves import LEAST_GAIN, Constraints
 
 _NODES_PER_WALK = 30
@@ -85,24 +84,18 @@ def with_proposals(parents: Flags, proposals: Indices, rules: Constraints) -> Fl
     return parents
 
 
-@kernel
 def sorted_near(order: Integers, parents: Flags) -> Integers:
     """The order, with each variable held back until its parents are placed, but for cycles."""
-    size = len(order)
-    # The parents that each is waiting for, and less than zero once it is placed.
-    waits, placed = np.zeros(size, np.int64), np.empty(size, np.int64)
-    for child in range(size):
-        for parent in range(size):
-            waits[child] += parents[child, parent]
+    size, ranks = len(order), np.argsort(order)
+    children, others = (ranks[ends] for ends in _arcs(parents))
+    if (others < children).all():
+        return order.copy()
+    # By rank: the parents that each is waiting for, and less than zero once it is placed.
+    waits, placed = np.bincount(children, minlength=size), np.empty(size, np.int64)
+    below = _graph(others, children, size)
     for position in range(size):
-        chosen = -1
-        for node in order:
-            if waits[node] == 0:
-                chosen = node
-                break
-            if chosen < 0 < waits[node]:
-                chosen = node
-        placed[position], waits[chosen] = chosen, -1
-        for child in range(size):
-            waits[child] -= parents[child, chosen]
-    return placed
+        ready = (waits == 0).argmax()
+        chosen = placed[position] = ready if waits[ready] == 0 else (waits > 0).argmax()
+        waits[chosen] = -1
+        waits[below.indices[below.indptr[chosen] : below.indptr[chosen + 1]]] -= 1
+    return order[placed]

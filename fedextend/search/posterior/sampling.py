@@ -146,10 +146,13 @@ def _arcs_in(drawn: Indices) -> tuple[Integers, Integers, Integers]:
 def _sampled(by_run: Indices) -> Sampled:
     runs, draws, size, width = by_run.shape
     draw, parents, children = _arcs_in(by_run.reshape(-1, size, width))
-    links, arc = np.unique(parents * size + children, return_inverse=True)
-    held = np.zeros((runs, draws, len(links)), bool)
-    held[draw // draws, draw % draws, arc] = True
-    return Sampled(np.column_stack(np.divmod(links, size)), held)
+    is_drawn = np.zeros((size, size), bool)
+    is_drawn[parents, children] = True
+    arcs, number = np.argwhere(is_drawn), np.zeros((size, size), np.int32)
+    number[*arcs.T] = np.arange(len(arcs))
+    held = np.zeros((runs * draws, len(arcs)), bool)
+    held[draw, number[parents, children]] = True
+    return Sampled(arcs, held.reshape(runs, draws, len(arcs)))
 
 
 def _menu(drawn: Indices, free: Flags, trust: Reals, least: Array | int = 0) -> Menu:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedextend.arrays import Integers, Reals
+from fedextend.arrays import Integers
 from fedextend.protocol import queries
 from fedextend.protocol.fixed_point import to_fixed, wide
 from fedextend.site.answers.registry import answers
@@ -41,9 +41,12 @@ def model_margins(sample: Sample, query: queries.ModelMargins, seat: Seat) -> In
         landmarks = follow_up.landmarks(max(seat.policy.min_cell, 3))
         found += [people, int(follow_up.event.sum()), *(rows * place for place in landmarks)]
     # What is constant within matched sets is matched on, and needs no term.
-    sets = np.zeros(rows) if sample.matched_sets is None else sample.matched_sets[complete.kept]
-    _, starts, places = np.unique(sets, return_index=True, return_inverse=True)
-    firsts = starts[places]
+    firsts = np.zeros(1, int)
+    if sample.matched_sets is not None:
+        _, starts, places = np.unique(
+            sample.matched_sets[complete.kept], return_index=True, return_inverse=True
+        )
+        firsts = starts[places]
     for column, of_copies in complete.values.items():
         values = of_copies[:rows]
         found.append(int((values != values[firsts]).any()))
@@ -69,7 +72,7 @@ def scores(sample: Sample, query: queries.Scores, seat: Seat) -> Integers:
 def _sections(sample: Sample, query: queries.Scores, seat: Seat) -> Iterator[Integers]:
     """In the order of `Scores.sections`."""
     model, fit = fitted(sample, query, seat.policy.fewest_rows)
-    rows = len(fit.x)
+    rows = len(fit.predictor)
     yield model_triangle(fit.step().bordered(), rows)
     if query.products:
         slopes = regression.exposure_slopes(model, query)
@@ -96,8 +99,7 @@ def _sections(sample: Sample, query: queries.Scores, seat: Seat) -> Iterator[Int
         yield model_sums(scarce.sum(), unit * 2.0**18)
     if query.balance:
         yield model_sums(model.population.sum(), unit)
-        for parts in regression.balance(model, query):
-            yield model_sums(parts.sum(axis=0), np.abs(parts).mean(axis=0))
+        yield model_sums(*regression.balance(model, query))
     if query.between_sites:
         sums = regression.between_sites(model, query)
         yield np.array([sums.any()])
@@ -107,16 +109,15 @@ def _sections(sample: Sample, query: queries.Scores, seat: Seat) -> Iterator[Int
 
 def _score_test(sample: Sample, query: queries.Scores, seat: Seat) -> Iterator[Integers]:
     model, fit = fitted(sample, query, seat.policy.fewest_rows)
-    row_scores: Reals
     if query.added == "drift":
         assert isinstance(fit, Cox)
         step, row_scores = fit.drifting(query.n_added)
+        meat = model.products(row_scores)
     else:
         wider = regression.with_curves(model, query, model_rules.may_curve(sample, query, seat))
-        step, row_scores = wider.step(), wider.row_scores
-    meat = model.products(row_scores) / query.cluster_size
-    for matrix in (step.bordered(), meat):
-        yield model_triangle(matrix, len(row_scores))
+        step, meat = wider.step(), model.products_of(wider)
+    for matrix in (step.bordered(), meat / query.cluster_size):
+        yield model_triangle(matrix, len(fit.predictor))
 
 
 @answers(

@@ -33,13 +33,14 @@ def _indices_are_sound(
         queries.PAD <= columns.min() <= columns.max() < len(levels)
     ):
         return False
-    is_used = columns != queries.PAD
-    if not is_used[:, : n_sides * side : side].all():
+    # As [position, item], along which NumPy is fast.
+    lines = np.ascontiguousarray(columns.T)
+    is_used = lines != queries.PAD
+    if not is_used[: n_sides * side : side].all():
         return False
-    if categorical and not np.append(levels, 1)[columns].all():
+    if categorical and not (levels.all() or np.append(levels, 1)[lines].all()):
         return False
-    follows_padding = is_used[:, 1:] > is_used[:, :-1]
-    follows_padding[:, side - 1 : n_sides * side : side] = False
-    ordered = np.sort(columns)
-    repeats = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] != queries.PAD)
-    return not (follows_padding.any() or repeats.any())
+    follows_padding = is_used[1:] > is_used[:-1]
+    follows_padding[side - 1 : n_sides * side : side] = False
+    repeats = ((lines[:at] == lines[at]) & is_used[at] for at in range(1, len(lines)))
+    return not (follows_padding.any() or any(flags.any() for flags in repeats))

@@ -4,12 +4,12 @@ Rows with the same gaps enter only through their sums and cross-products. So wha
 sent, nothing finer than those can come back, and it is enough to keep every such group large.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from fedextend.arrays import Array, Flags, Integers, Reals
+from fedextend.arrays import Array, Flags, Integers, Reals, row_blocks
 from fedextend.runtime import until_halted
 from fedextend.site.table.people import count_people, people_with_each
 
@@ -32,27 +32,61 @@ class Groups(NamedTuple):
     doubt: Reals
 
 
-def grouped(values: Reals, fewest: int, weights: Reals, clusters: Integers | None) -> Groups:
-    """`values` has NaN where missing, and no empty column. No group has under `fewest` people."""
-    missing, pattern = patterns_of(values)
-    doubt = np.zeros((values.shape[1],) * 2)
+class Incomplete(NamedTuple):
+    """Rows with gaps. A large site cannot hold all their terms, so `at` gives those of some."""
+
+    at: Callable[[Integers], Reals]  # as [row, term], with NaN where missing
+    missing: Flags  # [pattern, term]
+    pattern: Integers
+
+    @classmethod
+    def of(cls, at: Callable[[Integers], Reals], rows: int, width: int) -> "Incomplete":
+        blocks = (np.arange(*block.indices(rows)) for block in row_blocks(rows, width))
+        packed = np.vstack([np.packbits(np.isnan(at(block)), axis=1) for block in blocks])
+        keys = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}").ravel()
+        _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
+        return cls(at, np.unpackbits(packed[first], axis=1, count=width).astype(bool), pattern)
+
+    def keeping(self, terms: Flags) -> "Incomplete":
+        """Without terms that every row lacks."""
+        return Incomplete(
+            lambda rows: self.at(rows)[:, terms], self.missing[:, terms], self.pattern
+        )
+
+    def by_pattern(self, wanted: Flags) -> Iterator[tuple[int, Integers]]:
+        """The rows of each wanted pattern, a block at a time."""
+        rows = np.flatnonzero(wanted[self.pattern])
+        rows = rows[np.argsort(self.pattern[rows], kind="stable")]
+        for group in np.split(rows, np.flatnonzero(np.diff(self.pattern[rows])) + 1):
+            for block in until_halted(row_blocks(len(group), self.missing.shape[1])):
+                yield int(self.pattern[group[0]]), group[block]
+
+
+def grouped(rows: Incomplete, fewest: int, weights: Reals, clusters: Integers | None) -> Groups:
+    """No term may be missing in all the rows. No group has under `fewest` people."""
+    _, missing, pattern = rows
     counts = people_with_each(pattern, len(missing), clusters)
-    rare = counts[pattern] < fewest
-    if rare.any():
-        mean, precision = _local_fit(_compressed(values, weights, missing, pattern, doubt))
-        roots = np.sqrt(weights[rare, None])
-        scaled = roots * np.nan_to_num(values[rare])
-        few = Groups(scaled, roots[:, 0], weights[rare], pattern[rare], missing, doubt)
-        deviations, doubt = _filled(few, mean, precision)
-        values = values.copy()
-        values[rare] = deviations / roots + mean
-        if count_people(clusters, ~np.isnan(values).any(axis=1)) < fewest:
-            # Too few to stand alone as the complete rows, they join the largest group.
-            lacked = missing[counts.argmax()]
-            values[np.ix_(rare, lacked)] = np.nan
-            doubt *= np.outer(~lacked, ~lacked)
-        missing, pattern = patterns_of(values)
-    return _compressed(values, weights, missing, pattern, doubt)
+    rare, groups = counts[pattern] < fewest, _compressed(rows, weights)
+    if not rare.any():
+        return groups
+    mean, precision = _local_fit(groups)
+    places, roots = np.flatnonzero(rare), np.sqrt(weights[rare, None])
+    scaled = roots * np.nan_to_num(rows.at(places))
+    few = Groups(scaled, roots[:, 0], weights[rare], pattern[rare], missing, groups.doubt)
+    deviations, doubt = _filled(few, mean, precision)
+    filled = deviations / roots + mean
+    if count_people(clusters, rare | (missing.sum(axis=1) == 0)[pattern]) < fewest:
+        # Too few to stand alone as the complete rows, they join the largest group.
+        lacked = missing[counts.argmax()]
+        filled[:, lacked] = np.nan
+        doubt *= np.outer(~lacked, ~lacked)
+
+    def mended(chosen: Integers) -> Reals:
+        values = rows.at(chosen)
+        values[rare[chosen]] = filled[places.searchsorted(chosen[rare[chosen]])]
+        return values
+
+    return _compressed(Incomplete.of(mended, len(rare), len(mean)), weights)._replace(doubt=doubt)
 
 
 def expected(groups: Groups, covariance: Reals) -> tuple[Reals, Reals]:
@@ -68,10 +102,9 @@ def expected(groups: Groups, covariance: Reals) -> tuple[Reals, Reals]:
     return mean, deviations.T @ deviations + doubt + groups.doubt
 
 
-def local_model(values: Reals, weights: Reals) -> tuple[Reals, Reals]:
+def local_model(rows: Incomplete, weights: Reals) -> tuple[Reals, Reals]:
     """The mean and covariance of these rows, which no query can steer."""
-    groups = _compressed(values, weights, *patterns_of(values), np.zeros((values.shape[1],) * 2))
-    mean, precision = _local_fit(groups)
+    mean, precision = _local_fit(_compressed(rows, weights))
     return mean, np.linalg.inv(precision).astype(float)
 
 
@@ -79,29 +112,23 @@ def precision_of(covariance: Reals) -> Reals:
     return np.linalg.inv(covariance + _RIDGE * np.eye(len(covariance))).astype(float)
 
 
-def patterns_of(values: Reals) -> tuple[Flags, Integers]:
-    gaps = np.isnan(values)
-    packed = np.ascontiguousarray(np.packbits(gaps, axis=1))
-    keys = packed.view(f"V{packed.shape[1]}").ravel()
-    _, first, pattern = np.unique(keys, return_index=True, return_inverse=True)
-    return gaps[first], pattern
+def _compressed(rows: Incomplete, weights: Reals) -> Groups:
+    def design(chosen: Integers) -> Reals:
+        values = np.insert(rows.at(chosen), 0, 1, axis=1)
+        return np.nan_to_num(values, copy=False) * np.sqrt(weights[chosen, None])
 
-
-def _compressed(
-    values: Reals, weights: Reals, missing: Flags, pattern: Integers, doubt: Reals
-) -> Groups:
-    counts = np.bincount(pattern)
-    large = counts > 2 * (values.shape[1] + 1)
-    design = np.column_stack([np.ones(len(values)), np.nan_to_num(values)])
-    design *= np.sqrt(weights[:, None])
-    single = ~large[pattern]
-    parts, owners = [design[single]], [pattern[single]]
-    for group in until_halted(np.flatnonzero(large)):
-        parts.append(np.asarray(np.linalg.qr(design[pattern == group], mode="r")))
-        owners.append(np.full(len(parts[-1]), group))
-    stacked, owner = np.concatenate(parts), np.concatenate(owners)
+    _, missing, pattern = rows
+    width = missing.shape[1]
+    large = np.bincount(pattern) > 2 * (width + 1)
+    triangles: dict[int, Reals] = {}
+    for group, chosen in rows.by_pattern(large):
+        so_far = triangles.get(group, np.empty((0, width + 1)))
+        triangles[group] = np.asarray(np.linalg.qr(np.vstack([so_far, design(chosen)]), mode="r"))
+    single = np.flatnonzero(~large[pattern])
+    stacked = np.vstack([design(single), *triangles.values()])
+    owner = np.append(pattern[single], np.flatnonzero(large).repeat(width + 1))
     mass = (np.bincount(pattern, weights) / np.bincount(owner))[owner]
-    return Groups(stacked[:, 1:], stacked[:, 0], mass, owner, missing, doubt)
+    return Groups(stacked[:, 1:], stacked[:, 0], mass, owner, missing, np.zeros((width, width)))
 
 
 def _local_fit(groups: Groups) -> tuple[Reals, Reals]:

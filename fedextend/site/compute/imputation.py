@@ -6,17 +6,17 @@ query can move only large groups of rows.
 """
 
 import hashlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from fedextend.arrays import Flags, Integers, Reals
+from fedextend.arrays import Flags, Integers, Reals, row_blocks
 from fedextend.protocol import codec, queries
 from fedextend.protocol.schema import Column
-from fedextend.runtime import until_halted
 from fedextend.site.compute import filling, moments
-from fedextend.site.compute.terms import terms_of
+from fedextend.site.compute.terms import Terms, terms_of
 from fedextend.site.table.hiding import with_gaps_hidden
 from fedextend.site.table.people import people_with_each
 from fedextend.site.table.sample import Sample
@@ -29,8 +29,9 @@ _FARTHEST = 5
 
 
 class Draws(NamedTuple):
-    """Of one column: its `values` as [copy, row], and each row's doubt about their model."""
+    """For the `rows` that lack a column: `values` as [copy, row], and doubts about their model."""
 
+    rows: Integers
     values: Reals
     doubts: Reals
 
@@ -49,82 +50,118 @@ def _draw(sample: Sample, imputation: queries.Imputation, fewest: int) -> dict[i
     bends = {bend.column: bend[1:] for bend in model.bends}
     columns = {c: values if c in held else values * np.nan for c, values in raw.items()}
     columns |= {c: curves.bent(columns[c], *bend) for c, bend in bends.items()}
-    mean, covariance = (
-        moments.expected(sample, model, columns.copy, fewest)[0],
-        model.filling.covariance,
-    )
+    of_study = moments.expected(sample, model, columns.copy, fewest)[0], model.filling.covariance
     # Two fillings of one patient's gap would differ by a multiple of that patient's record.
     for column in raw:
         raw[column] = with_gaps_hidden(sample, raw[column])
         columns[column] = with_gaps_hidden(sample, columns[column])
-    terms, owners = terms_of(model.terms, columns), np.array([term.column for term in model.terms])
+    owners = np.array([term.column for term in model.terms])
+    terms = filling.Incomplete.of(Terms(model.terms, columns).at, sample.rows, len(owners))
     has = np.isin(owners, list(held))
-    gaps, pattern = filling.patterns_of(terms)
-    is_rare = people_with_each(pattern, len(gaps), sample.clusters) < fewest
-    local_mean, local_covariance = mean.copy(), covariance.copy()
+    is_rare = people_with_each(terms.pattern, len(terms.missing), sample.clusters) < fewest
+    of_site = of_study[0].copy(), of_study[1].copy()
     if held and is_rare.any():
-        fit = filling.local_model(terms[:, has], moments.weights_of(sample) / model.weight_unit)
-        local_mean[has], local_covariance[np.ix_(has, has)] = fit
-    copies, found = np.tile(terms, (COPIES, 1, 1)), {}
+        weights = moments.weights_of(sample) / model.weight_unit
+        of_site[0][has], of_site[1][np.ix_(has, has)] = filling.local_model(
+            terms.keeping(has), weights
+        )
     # What the site lacks comes last, when the rest of every row is known.
-    for column in sorted(raw, key=lambda c: (c not in held, sample.schema.names[c])):
-        places = np.flatnonzero(owners == column)
-        of_column = [model.terms[place] for place in places]
-        lacking, base = np.isnan(columns[column]), imputation.bases.get(column, 0)
-        values = np.tile(columns[column], (COPIES, 1))
-        chances = _chances(sample, column, raw[column]) if lacking.any() else values
-        for group in until_halted(np.unique(pattern[lacking])):
-            rows, known = np.flatnonzero(pattern == group), ~gaps[group]
-            is_local = is_rare[group] and column in held
-            centre, spread = (local_mean, local_covariance) if is_local else (mean, covariance)
-            among = spread[np.ix_(known, known)] + _RIDGE * np.eye(known.sum())
-            slopes = np.linalg.solve(among, spread[np.ix_(known, places)])
-            expected = centre[places] + (copies[:, rows][..., known] - centre[known]) @ slopes
-            variance = spread[places[0], places[0]] - spread[places[0], known] @ slopes[:, 0]
-            values[:, rows] = _drawn(
-                sample.schema.columns[column], of_column, base, expected, variance, chances[:, rows]
-            )
-        drawn = terms_of(of_column, {column: values.ravel()})
-        copies[..., places], gaps[:, places] = drawn.reshape(COPIES, sample.rows, -1), False
-        if column in imputation.shares:
-            if column in bends:
-                values = _unbent(values, *bends[column], raw[column], fewest)
-            is_local = is_rare[pattern] & (column in held)
-            shares = np.where(is_local, 1 - lacking.mean(), imputation.shares[column])
-            distance = _distance(terms[:, has & (owners != column)], lacking)
-            doubts = (1 / shares - 1) * (1 + distance)
-            found[column] = Draws(np.where(np.isnan(raw[column]), values, raw[column]), doubts)
+    turns = sorted(raw, key=lambda c: (c not in held, sample.schema.names[c]))
+    lacking = {column: np.flatnonzero(np.isnan(columns[column])) for column in turns}
+    chances = {c: _chances(sample, c, raw[c], rows) for c, rows in lacking.items()}
+    drawn = {column: np.empty((COPIES, len(lacking[column]))) for column in imputation.shares}
+    wanted = terms.missing @ np.isin(owners, list(drawn))
+    for group, rows in terms.by_pattern(wanted):
+        copies, known = np.tile(terms.at(rows), (COPIES, 1, 1)), ~terms.missing[group]
+        for column in filter(set(owners[~known].tolist()).__contains__, turns):
+            places, at = np.flatnonzero(owners == column), lacking[column].searchsorted(rows)
+            of_column = [model.terms[place] for place in places]
+            normal = of_site if is_rare[group] and column in held else of_study
+            expected, variance = _predicted(*normal, places, known, copies)
+            described, base = sample.schema.columns[column], imputation.bases.get(column, 0)
+            values = _drawn(described, of_column, base, expected, variance, chances[column][:, at])
+            of_values = terms_of(of_column, {column: values.ravel().astype(float)})
+            copies[..., places], known[places] = of_values.reshape(COPIES, len(rows), -1), True
+            if column in drawn:
+                drawn[column][:, at] = values
+    distances, found = _Distances(terms.keeping(has)), {}
+    for column, values in drawn.items():
+        rows = lacking[column]
+        if column in bends:
+            values = _unbent(values, *bends[column], raw[column], fewest)
+        is_local = is_rare[terms.pattern[rows]] & (column in held)
+        shares = np.where(is_local, 1 - len(rows) / sample.rows, imputation.shares[column])
+        doubts = (1 / shares - 1) * (1 + distances.of(rows, owners[has] != column))
+        # A column with too few values to be held still keeps those that it has.
+        is_gap = np.isnan(raw[column][rows])
+        found[column] = Draws(rows[is_gap], values[:, is_gap], doubts[is_gap])
     return found
 
 
-def _distance(terms: Reals, lacking: Flags) -> float:
-    """Mahalanobis's, squared, of the lacking rows from the others, less that by chance."""
-    width = terms.shape[1]
-    if not lacking.any() or (~lacking).sum() <= 3 * width:
-        return 0.0
-    terms = np.nan_to_num(terms - np.nanmean(terms, axis=0))
-    gap, others = terms[lacking].mean(axis=0) - terms[~lacking].mean(axis=0), terms[~lacking]
-    others = others - others.mean(axis=0)
-    precision = np.linalg.inv(others.T @ others / len(others) + _RIDGE * np.eye(width))
-    by_chance = width * (1 / lacking.sum() + 1 / len(others))
-    return float(np.clip(gap @ precision @ gap - by_chance, 0, _FARTHEST))
+def _predicted(
+    mean: Reals, covariance: Reals, places: Integers, known: Flags, copies: Reals
+) -> tuple[Reals, float]:
+    """From the known terms of each copy: the terms at `places`, and the variance of the first."""
+    among = covariance[np.ix_(known, known)] + _RIDGE * np.eye(known.sum())
+    slopes = np.linalg.solve(among, covariance[np.ix_(known, places)])
+    expected = mean[places] + (copies[..., known] - mean[known]) @ slopes
+    return expected, covariance[places[0], places[0]] - covariance[places[0], known] @ slopes[:, 0]
 
 
-def _chances(sample: Sample, column: int, values: Reals) -> Reals:
-    """Uniform numbers as [copy, row]. Each row has one in each tenth, so its mean is steady.
+class _Distances:
+    """How far some rows lie from the others. A gap counts as its term's mean."""
+
+    def __init__(self, terms: filling.Incomplete) -> None:
+        self._at, self._rows = terms.at, len(terms.pattern)
+        self._width, everyone = terms.missing.shape[1], np.arange(self._rows)
+        totals = sum(np.nansum(block, axis=0) for block in self._blocks(everyone))
+        self._means = totals / np.maximum(np.bincount(terms.pattern) @ ~terms.missing, 1)
+        _, self._products = self._sums(everyone)
+
+    def _blocks(self, rows: Integers) -> Iterator[Reals]:
+        return (self._at(rows[block]) for block in row_blocks(len(rows), self._width))
+
+    def _sums(self, rows: Integers) -> tuple[Reals, Reals]:
+        sums, products = np.zeros(self._width), np.zeros((self._width, self._width))
+        for block in self._blocks(rows):
+            centred = np.nan_to_num(block - self._means, copy=False)
+            sums, products = sums + centred.sum(axis=0), products + centred.T @ centred
+        return sums, products
+
+    def of(self, rows: Integers, among: Flags) -> float:
+        """Mahalanobis's distance along the flagged terms, squared, less that by chance."""
+        width, others = among.sum(), self._rows - len(rows)
+        if not len(rows) or others <= 3 * width:
+            return 0.0
+        sums, products = self._sums(rows)
+        # All rows together sum to zero.
+        centre = -sums[among] / others
+        gap = sums[among] / len(rows) - centre
+        covariance = (self._products - products)[np.ix_(among, among)] / others - np.outer(
+            centre, centre
+        )
+        distance = gap @ np.linalg.solve(covariance + _RIDGE * np.eye(width), gap)
+        return float(np.clip(distance - width * (1 / len(rows) + 1 / others), 0, _FARTHEST))
+
+
+def _chances(sample: Sample, column: int, values: Reals, rows: Integers) -> Reals:
+    """Uniform numbers as [copy, one of `rows`]. Each row has one in each tenth, to steady its mean.
 
     Those of a cluster's rows are as alike as the column's values are.
     """
+    if not len(rows):
+        return np.empty((COPIES, 0))
     content = sample.schema.names[column].encode() + np.nan_to_num(values).tobytes()
     rng = np.random.default_rng(list(hashlib.sha256(content).digest()))
-    normal, clusters = rng.normal(size=(COPIES, sample.rows)), sample.clusters
+    normal, clusters = rng.normal(size=(COPIES, len(rows))), sample.clusters
     between, within = moments.variance_components(values, sample.schema.levels[column], clusters)
-    if between > 0:
-        alike = float(between / (between + within))
-        normal = (
-            np.sqrt(alike) * rng.normal(size=normal.shape)[:, clusters]
-            + np.sqrt(1 - alike) * normal
+    if clusters is not None and between > 0:
+        alike, owners = (
+            float(between / (between + within)),
+            np.unique(clusters[rows], return_inverse=True)[1],
         )
+        shared = rng.normal(size=normal.shape)[:, owners]
+        normal = np.sqrt(alike) * shared + np.sqrt(1 - alike) * normal
     return (normal.argsort(axis=0).argsort(axis=0) + rng.random(normal.shape)) / COPIES
 
 

@@ -4,22 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedextend.arrays import Flags, Integers, Reals
+from fedextend.arrays import Flags, Integers, Reals, row_blocks
 from fedextend.errors import SchemaError
 from fedextend.protocol import codec, queries
 from fedextend.site.compute import propensity
 from fedextend.site.compute.follow_up import FollowUp
 from fedextend.site.compute.imputation import COPIES, draws_of
-from fedextend.site.compute.terms import standardised, terms_of
-from fedextend.site.table.hiding import rows_for_model, with_gaps_hidden
+from fedextend.site.compute.terms import Terms, standardised
+from fedextend.site.table.hiding import rows_for_model
 from fedextend.site.table.people import count_people
 from fedextend.site.table.sample import Sample, columns_of
 from fedextend.stats.covariance import score_products
-from fedextend.stats.families import FAMILIES, Family, Logistic, Observations
+from fedextend.stats.families import FAMILIES, Canonical, Family, Logistic, Observations
 from fedextend.stats.risk_sets import RiskSets
 
 # The exact likelihood of a set takes work that grows with the square of its rows.
 _LARGEST_SET = 1_000
+_MOST_ROWS_FOR_VARIANTS = 10**6
 
 
 class Complete(NamedTuple):
@@ -100,6 +101,12 @@ class ModelRows(NamedTuple):
             meat += sum(score_products(copy, self.clusters[copies[0]]) for copy in deviations)
         return meat
 
+    def products_of(self, fit: Family) -> Reals:
+        """Of its rows' scores."""
+        if isinstance(fit, Canonical) and self.clusters is None:
+            return fit.products(fit.residuals**2)
+        return self.products(fit.row_scores)
+
     def at(self, coefficients: Reals) -> Family:
         return self.family(self.rows, coefficients)
 
@@ -110,8 +117,14 @@ class ModelRows(NamedTuple):
 def complete_rows(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Complete:
     """`fewest` is the smallest group of people that a query's imputation may move."""
     subgroup, imputation = query.rows.subgroup, query.rows.imputation
-    key = codec.encode((query.columns, imputation, query.rows.merged))
-    return sample.remember_last(f"rows {subgroup}", key, lambda: _completed(sample, query, fewest))
+    key = codec.encode((query.columns, imputation, query.rows.merged, subgroup))
+    purpose = _purpose(sample, "rows", subgroup)
+    return sample.remember_last(purpose, key, lambda: _completed(sample, query, fewest))
+
+
+def _purpose(sample: Sample, name: str, *variant: object) -> str:
+    """Models take turns, so each variant is kept, unless the site is too large for that."""
+    return name if sample.rows > _MOST_ROWS_FOR_VARIANTS else f"{name} {variant}"
 
 
 def _completed(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Complete:
@@ -129,8 +142,8 @@ def _completed(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Co
             imputation and column in imputation.needed and sample.size(~lacking) < max(fewest, 1)
         )
         if column in draws and not is_absent:
-            lacking = np.isnan(with_gaps_hidden(sample, of_column))
-            doubts[lacking] = np.maximum(doubts, draws[column].doubts)[lacking]
+            rows = draws[column].rows
+            doubts[rows] = np.maximum(doubts[rows], draws[column].doubts)
         else:
             kept &= ~lacking
     kept = rows_for_model(sample, query, eligible, kept)
@@ -150,11 +163,15 @@ def _completed(sample: Sample, query: queries.OnCompleteRows, fewest: int) -> Co
         outcome = sample.schema.outcomes[query.outcome]
         competing = np.isin(sample.levels_in(outcome.event), outcome.competing)
         follow_up = FollowUp(entry, stop[sources], event[sources] > 0, competing[sources])
-    values = {column: values[column][sources] for column in values}
-    for column in values.keys() & draws.keys():
-        values[column][copies] = draws[column].values[:, first[imputed]]
+    if len(imputed) or len(first) < sample.rows:
+        values = {column: values[column][sources] for column in values}
+    for column in values.keys() & draws.keys() if len(imputed) else ():
+        drawn = draws[column]
+        lacks = np.isin(first[imputed], drawn.rows)
+        at = drawn.rows.searchsorted(first[imputed][lacks])
+        values[column][copies[:, lacks]] = drawn.values[:, at]
     for column, rare, commonest in query.rows.merged:
-        values[column][values[column] == rare] = commonest
+        values[column] = np.where(values[column] == rare, commonest, values[column])
     weights = np.ones(len(sources)) if sample.weights is None else sample.weights[sources]
     weights[copies] /= COPIES
     clusters = None
@@ -191,20 +208,22 @@ def model_rows(sample: Sample, query: queries.ModelQuery, fewest: int) -> ModelR
     model = query.family, query.site_intercepts, query.thresholds, query.one_cluster
     units = query.outcome_centre, query.outcome_scale, query.person_time, query.time_unit
     key = codec.encode((query.columns, query.rows, query.pair, model, units))
-    return sample.remember_last(
-        f"model {query.rows.subgroup} {query.pair is None}",
-        key,
-        lambda: _read(sample, query, fewest),
-    )
+
+    def read() -> ModelRows:
+        # The last step holds on to its model's rows.
+        sample.forget(_purpose(sample, "step", query.rows.subgroup))
+        return _read(sample, query, fewest)
+
+    purpose = _purpose(sample, "model", query.rows.subgroup, query.pair is None)
+    return sample.remember_last(purpose, key, read)
 
 
 def fitted(sample: Sample, query: queries.ModelQuery, fewest: int) -> tuple[ModelRows, Family]:
     model = model_rows(sample, query, fewest)
     # What is kept holds the rows, so no others can take their id.
     key = id(model), query.coefficients.tobytes()
-    return sample.remember_last(
-        f"step {query.rows.subgroup}", key, lambda: (model, model.at(query.coefficients[:, 0]))
-    )
+    purpose = _purpose(sample, "step", query.rows.subgroup)
+    return sample.remember_last(purpose, key, lambda: (model, model.at(query.coefficients[:, 0])))
 
 
 def _read(sample: Sample, query: queries.ModelQuery, fewest: int) -> ModelRows:
@@ -222,8 +241,9 @@ def _read(sample: Sample, query: queries.ModelQuery, fewest: int) -> ModelRows:
         else term
         for term in query.rows.terms
     ]
-    x = np.ones((len(y), query.n_slopes))
-    x[:, : len(terms)] = terms_of(terms, complete.values)
+    x, of_rows = np.ones((len(y), query.n_slopes)), Terms(terms, complete.values)
+    for block in row_blocks(*x.shape):
+        x[block, : len(terms)] = of_rows.at(block)
     time = _person_time(sample, query, complete)
     offset = 0.0 if query.person_time is None else np.log(time / query.time_unit)
     risk_sets = (

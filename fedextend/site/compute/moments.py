@@ -6,12 +6,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from fedextend.arrays import Flags, Integers, Reals, row_blocks
+from fedextend.arrays import Flags, Integers, Reals, row_blocks, upper_triangle
 from fedextend.errors import SiteError
 from fedextend.protocol import queries
 from fedextend.runtime import until_halted
 from fedextend.site.compute import filling
-from fedextend.site.compute.terms import Terms, terms_of
+from fedextend.site.compute.terms import Terms
 from fedextend.site.table.sample import Sample
 
 
@@ -96,13 +96,16 @@ def expected(
 
     def prepare() -> tuple[Flags, filling.Groups | None, Integers]:
         columns = read()
-        seen = ~np.isnan(list(columns.values())) * 1.0
-        overlaps = (seen @ seen.T)[np.triu_indices(len(seen))].astype(np.int64)
-        terms = terms_of(rows.terms, columns)
-        has = np.asarray(~np.isnan(terms).all(axis=0))
+        overlaps = np.zeros((len(columns), len(columns)))
+        for block in row_blocks(sample.rows, len(columns)):
+            seen = ~np.isnan([values[block] for values in columns.values()]) * 1.0
+            overlaps += seen @ seen.T
+        counts = overlaps[upper_triangle(len(columns))].astype(np.int64)
+        terms = filling.Incomplete.of(Terms(rows.terms, columns).at, sample.rows, len(rows.terms))
+        has = np.asarray(~terms.missing.all(axis=0))
         if not has.any():
-            return has, None, overlaps
-        return has, filling.grouped(terms[:, has], fewest, weights, sample.clusters), overlaps
+            return has, None, counts
+        return has, filling.grouped(terms.keeping(has), fewest, weights, sample.clusters), counts
 
     has, groups, overlaps = sample.remember_last("summary", rows.without_filling(), prepare)
     if groups is None:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedextend.arrays import Flags, Reals
+from fedextend.arrays import Flags, Reals, row_blocks
 from fedextend.protocol import queries
 from fedextend.site.compute.model_rows import ModelRows
-from fedextend.site.compute.terms import terms_of
+from fedextend.site.compute.terms import Terms
 from fedextend.stats import covariance, curves, newton
 from fedextend.stats.families import Canonical, Family
 
@@ -28,11 +28,11 @@ def exposure_slopes(model: ModelRows, query: queries.ModelQuery) -> Reals:
 
 
 def _under_each_arm(fit: Family, jumps: Reals) -> Iterator[tuple[Reals, Reals]]:
-    """The centred terms and the predictor, had every row that level."""
-    x, exposed = fit.x.copy(), slice(len(jumps))
+    """The exposure's centred terms and the predictor, had every row that level."""
+    exposed = slice(len(jumps))
     for terms in np.vstack([np.zeros(len(jumps)), np.diag(jumps)]):
-        x[:, exposed] = terms - fit.centre[exposed]
-        yield x, fit.predictor + (x - fit.x) @ fit.slopes
+        shift = (terms - fit.rows.x[:, exposed]) @ fit.slopes[exposed]
+        yield terms - fit.centre[exposed], fit.predictor + shift
 
 
 def sandwich(model: ModelRows, fit: Family, jumps: Reals, slopes: Reals) -> tuple[Reals, Reals]:
@@ -40,15 +40,15 @@ def sandwich(model: ModelRows, fit: Family, jumps: Reals, slopes: Reals) -> tupl
 
     `jumps` has a height for each of the exposure's terms, and `slopes` is `exposure_slopes`.
     """
-    scores, weights = fit.row_scores, model.population
     if not (isinstance(fit, Canonical) and fit.gives_risks and len(jumps)):
-        return model.products(scores), np.zeros((0, scores.shape[1] + 1))
-    risks, pulls = [], []
+        meat = model.products_of(fit)
+        return meat, np.zeros((0, len(meat) + 1))
+    weights, risks, pulls = model.population, [], []
     if jumps.any():
-        for x, predictor in _under_each_arm(fit, jumps):
+        for terms, predictor in _under_each_arm(fit, jumps):
             risk = fit.expected(predictor)
             rises = weights * risk * (1 - risk)
-            risks.append([*(rises @ x), weights @ risk])
+            risks.append([*(rises.sum() * terms), *(rises @ fit.x)[len(jumps) :], weights @ risk])
             pulls.append(rises.sum())
     else:
         rises = slopes @ fit.slopes[: len(jumps)] * fit.weights
@@ -57,7 +57,7 @@ def sandwich(model: ModelRows, fit: Family, jumps: Reals, slopes: Reals) -> tupl
         gradient[: len(jumps)] += fit.weights @ slopes
         risks, pulls = [[*gradient, rises.sum()]], [bends.sum()]
     through_intercept = np.array(pulls) * model.rows.own_intercept / (fit.weights.sum() or 1)
-    scores = np.hstack([scores, np.outer(fit.residuals, through_intercept)])
+    scores = np.hstack([fit.row_scores, np.outer(fit.residuals, through_intercept)])
     return model.products(scores), np.array(risks)
 
 
@@ -73,16 +73,18 @@ def arms(model: ModelRows, fit: Family, query: queries.Scores) -> Iterator[Reals
         yield from map(np.ones, model.complete.people_and_clusters(in_arm))
 
 
-def balance(model: ModelRows, query: queries.Scores) -> Iterator[Reals]:
-    """Each row's part of each row of totals in the section "balance" of :class:`queries.Scores`."""
-    x = np.column_stack(
-        [np.ones(len(model.sampling)), terms_of(query.rows.terms, model.complete.values)]
-    )
-    for arm in range(query.n_arms):
-        in_arm = x * (model.complete.arms(query) == arm)[:, None]
-        yield in_arm * model.sampling[:, None]
-        yield in_arm**2 * model.sampling[:, None]
-        yield in_arm * model.rows.weights[:, None]
+def balance(model: ModelRows, query: queries.Scores) -> tuple[Reals, Reals]:
+    """The section "balance" of :class:`queries.Scores`, and the mean size of a row's part of it."""
+    terms, of_rows = Terms(query.rows.terms, model.complete.values), model.complete.arms(query)
+    totals, sizes = np.zeros((2, query.n_arms, 3, 1 + len(query.rows.terms)))
+    for rows in row_blocks(*model.rows.x.shape):
+        x = np.insert(terms.at(rows), 0, 1, axis=1)
+        in_arms = of_rows[rows] == np.arange(query.n_arms)[:, None]
+        parts = (x, model.sampling), (x**2, model.sampling), (x, model.rows.weights)
+        for line, (values, weights) in enumerate(parts):
+            totals[:, line] += in_arms * weights[rows] @ values
+            sizes[:, line] += in_arms * weights[rows] @ np.abs(values)
+    return totals, sizes / terms.rows
 
 
 def between_sites(model: ModelRows, query: queries.Scores) -> Reals:
@@ -97,13 +99,12 @@ def between_sites(model: ModelRows, query: queries.Scores) -> Reals:
 
 def with_curves(model: ModelRows, query: queries.Scores, tested: Flags) -> Family:
     """The fit, led by the curved terms of its straight numbers: zeros unless `tested`."""
-    added = [
-        curves.term_of(model.complete.z_of(query.rows.terms[term]), degree) * flag
-        for term, flag in zip(query.straight, tested, strict=True)
-        for degree in curves.CURVED_DEGREES
-    ]
-    wider = model.with_terms(np.ascontiguousarray(np.hstack([np.transpose(added), model.rows.x])))
-    return wider.at(np.pad(query.coefficients[:, 0], (len(added), 0)))
+    degrees = len(curves.CURVED_DEGREES)
+    x = np.pad(model.rows.x, [(0, 0), (degrees * len(tested), 0)])
+    for place in np.flatnonzero(tested):
+        z = model.complete.z_of(query.rows.terms[query.straight[place]])
+        x.T[degrees * place :][:degrees] = curves.curved_terms(z)
+    return model.with_terms(x).at(np.pad(query.coefficients[:, 0], (degrees * len(tested), 0)))
 
 
 def interaction(model: ModelRows, fit: Family, exposed: int) -> tuple[int, Reals, Reals]:

@@ -1,11 +1,12 @@
 """A site's rows as the terms that a query describes."""
 
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 
 import numpy as np
 
 from fedextend.arrays import Array, Reals, row_blocks
-from fedextend.protocol.queries import GAP, NUMBER, Rows, Term
+from fedextend.protocol.queries import NUMBER, Rows, Term
 from fedextend.stats import curves
 
 
@@ -28,8 +29,9 @@ class Terms:
 
     def __init__(self, terms: Sequence[Term], columns: Mapping[int, Reals]) -> None:
         # A curved term starts from a straight one, which it mostly shares with two others.
-        starts = [term._replace(code=NUMBER) if term.is_curved else term for term in terms]
-        place = {term: at for at, term in enumerate(dict.fromkeys(starts))}
+        starts = [Term(t.column, NUMBER, t.centre, t.scale) if t.is_curved else t for t in terms]
+        # Levels come last, so that they are one slice.
+        place = {term: at for at, term in enumerate(sorted(set(starts), key=attrgetter("code")))}
         owners, self._codes, centres, scales = np.array(list(place)).T
         self._scaling = centres[:, None], scales[:, None]
         used, self._owners = np.unique(owners.astype(int), return_inverse=True)
@@ -43,15 +45,12 @@ class Terms:
 
     def at(self, rows: Array | slice) -> Reals:
         """As [row, term]. A missing value stays NaN."""
-        values, codes = (
-            np.array([column[rows] for column in self._columns])[self._owners],
-            self._codes,
-        )
-        if (is_level := codes >= 0).any():
-            levels = values[is_level]
-            # Zero times a gap is a gap.
-            values[is_level] = (levels == codes[is_level, None]) + 0 * levels
-        values[codes == GAP] = np.isnan(values[codes == GAP])
+        cells = np.array([column[rows] for column in self._columns])
+        values, gaps = cells[self._owners], np.isnan(cells)
+        of_gaps, numbers = self._codes.searchsorted([NUMBER, 0])
+        values[:of_gaps], levels = gaps[self._owners[:of_gaps]], values[numbers:]
+        np.equal(levels, self._codes[numbers:, None], out=levels)
+        levels[gaps[self._owners[numbers:]]] = np.nan
         z = standardised(values, *self._scaling)
         return np.concatenate([z, *curves.curved_terms(z[self._curving])])[self._lines].T
 

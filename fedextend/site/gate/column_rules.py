@@ -117,8 +117,11 @@ def list_levels(raw: RawTable, policy: Policy, request: wire.ListLevels) -> wire
     def named(name: str, column: RawColumn) -> tuple[Label, ...]:
         check_levels(policy, name, column.n_labels, size)
         _check_is_category(raw, policy, name)
-        is_common = people.people_of_values(column, clusters) >= policy.min_cell
-        return tuple(column.used_labels(is_common))
+        if policy.min_cell <= 1:
+            return tuple(column.used_labels())
+        return tuple(
+            column.used_labels(people.people_of_values(column, clusters) >= policy.min_cell)
+        )
 
     if len(set(request.names)) < len(request.names):
         raise SiteError("the request names a column twice.")

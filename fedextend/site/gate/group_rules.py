@@ -3,7 +3,6 @@
 import numpy as np
 
 from fedextend.errors import PolicyError
-from fedextend.limits import MAX_INFERRED_LEVELS
 from fedextend.protocol import queries
 from fedextend.site.gate.column_rules import check_levels
 from fedextend.site.gate.request_rules import USE_SECURE_SUMS
@@ -23,8 +22,7 @@ def no_small_groups(sample: Sample, query: queries.Groups, seat: Seat) -> None:
         if sample.schema.is_survival(column):
             cells = sample.follow_up(column)[2]
         elif not sample.is_categorical(column):
-            is_table = sample.distinct_values(column) <= MAX_INFERRED_LEVELS
-            cells = np.where(is_table | np.isnan(cells), cells, 0)
+            cells = np.where(sample.has_few_values(column) | np.isnan(cells), cells, 0)
         pairs = np.nan_to_num([groups, cells], nan=np.inf).T
         _, of_rows = np.unique(pairs, axis=0, return_inverse=True)
         sizes = (sample.size(of_rows.ravel() == cell) for cell in range(of_rows.max() + 1))

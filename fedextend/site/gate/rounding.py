@@ -101,7 +101,7 @@ def values_for_shape(sample: Sample, column: int, seat: Seat) -> tuple[Reals, in
     is_table = seat.smallest_cell > 1 and sample.has_few_values(column)
     if is_table or sample.size(known) < max(seat.policy.fewest_rows, 1):
         return values[:0], 1
-    rows, people = np.count_nonzero(known), sample.size(known)
+    rows, people = int(np.count_nonzero(known)), sample.size(known)
     return where_true(values, known), max(
         -(-max(seat.policy.min_cell, 3) * rows // people), rows // 40
     )

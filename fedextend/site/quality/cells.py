@@ -37,9 +37,10 @@ class Cells:
         # One line for each column. All that follows describes this sample.
         self.sample = self.block(range(len(self.names)), self.sampled_rows)
         # For each column, the rows in rising order, gaps last.
-        self.order = np.nan_to_num(self.sample, nan=np.inf).argsort(axis=1)
-        self.filled = np.count_nonzero(~np.isnan(self.sample), axis=1)
-        owners, runs = _runs(np.take_along_axis(self.sample, self.order, axis=1))
+        gaps_last = np.fmin(self.sample, np.inf)
+        self.order = gaps_last.argsort(axis=1)
+        owners, runs = _runs(np.sort(gaps_last))
+        self.filled = np.bincount(owners, runs, len(self.names)).astype(np.int64)
         self.distinct = np.bincount(owners, minlength=len(self.names))
         longest = np.zeros(len(self.names), np.int64)
         np.maximum.at(longest, owners, runs)
@@ -74,7 +75,7 @@ def _runs(ordered: Reals) -> tuple[Integers, Integers]:
     is_first = np.ones(ordered.shape, bool)
     is_first[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
     starts = np.flatnonzero(is_first)
-    runs, is_value = np.diff(starts, append=ordered.size), ~np.isnan(ordered.take(starts))
+    runs, is_value = np.diff(starts, append=ordered.size), np.isfinite(ordered.take(starts))
     return starts[is_value] // ordered.shape[1], runs[is_value]
 
 

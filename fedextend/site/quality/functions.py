@@ -33,6 +33,7 @@ def functions(cells: Cells, row_hashes: Array) -> list[Relation]:
         cells.worded,
         cells.entropy,
         needed,
+        np.empty(len(cells.names), np.uint8),
         pairs,
     )
     if not found:
@@ -80,18 +81,19 @@ def _screen(
     worded: Flags,
     entropy: Reals,
     needed: float,
+    faults: Array,
     pairs: Integers,
 ) -> int:
     """Fill `pairs` with the (derived, source) that hold in the sample, and count them."""
     width, found = len(order), 0
-    faults = np.zeros(width, np.uint8)
     for source in range(width):
         rows, line = order[source, : filled[source]], sample[source]
         has_many, ties = distinct[source] > MAX_INFERRED_LEVELS, 0
         if distinct[source] < 2:
             continue
         # A first look at all columns at once, without branches, rules out nearly all of them.
-        faults[:] = 0
+        for column in range(width):
+            faults[column] = 0
         for at in range(1, len(rows)):
             one, other = rows[at - 1], rows[at]
             if line[one] == line[other] and not (has_many and row_hashes[one] == row_hashes[other]):

@@ -174,8 +174,14 @@ class Sample:
         raise_if_halted()
         last = self._remembered.get(purpose)
         if last is None or last[0] != key:
+            # First, so that the two are never held together.
+            del last
+            self.forget(purpose)
             last = self._remembered[purpose] = key, derive()
         return last[1]
+
+    def forget(self, purpose: str) -> None:
+        self._remembered.pop(purpose, None)
 
     @cached_property
     def coded(self) -> Coded:

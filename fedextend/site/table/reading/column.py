@@ -83,7 +83,7 @@ class RawColumn:
         """Each row's number, or NaN. It may be read-only."""
         if self.is_measured:
             return self._cells[rows].astype(np.float64, copy=False)
-        return np.append(self.numbers, np.nan).take(self.codes[rows])
+        return np.concatenate((self.numbers, [np.nan])).take(self.codes[rows])
 
     def lacking(self) -> Flags:
         """The rows without a value."""
@@ -108,7 +108,7 @@ class RawColumn:
 
     def by_row(self, of_values: Array, missing: Any) -> Array:
         """From an entry for each distinct value to one for each row."""
-        return np.append(of_values, missing).take(self.codes)
+        return np.concatenate((of_values, [missing])).take(self.codes)
 
     @cached_property
     def as_written(self) -> "RawColumn":
@@ -232,7 +232,7 @@ class RawColumn:
             return "date"
         if not self.declared and self._holds_measurements(numbers, texts):
             return "mixed"
-        distinct, rows = len({label_key(text) for text in texts}), int((self.codes >= 0).sum())
+        distinct, rows = len({label_key(text) for text in texts}), np.count_nonzero(self.codes >= 0)
         all_differ = distinct == rows >= _FEWEST_ROWS_FOR_IDENTIFIER
         if all_differ or distinct > max(min(rows / 2, MAX_LEVELS), MAX_INFERRED_LEVELS):
             if 2 * sum(bool(_WITH_UNIT.fullmatch(text)) for text in texts) > len(texts):
