@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ _PEER_RUNS = 3
 
 def main(run: Run) -> None:
     lines = []
-    for millions, width, gaps in ((2, 20, 0.0), (10, 30, 0.0), (2, 20, 0.02)):
+    for millions, width, gaps in ((2, 20, 0.0), (1, 20, 0.02), (10, 30, 0.0)):
         rows = millions * (10**4 if run.quick else 10**6)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "registry.parquet")
@@ -34,7 +35,7 @@ def main(run: Run) -> None:
         "Graph: CPU over read_parquet and cov",
         "Memory over the table",
     ]
-    run.table("A registry", [*header, "With an effect: seconds", "Peak GiB"], lines)
+    run.table("A registry", [*header, "With an effect: CPU seconds", "Peak GiB"], lines)
 
 
 def _write(path: Path, rows: int, width: int, gaps: float, seed: int) -> None:
@@ -62,12 +63,13 @@ def _peer_seconds(path: Path) -> float:
 
 def _search(path: Path) -> tuple[float, float, float, float]:
     """CPU seconds and added memory for the graph; then seconds and the peak with an effect."""
+    warnings.simplefilter("ignore", fx.FedExtendWarning)
     model = fx.FedBOSS(show_progress=False)
     assert len(model.fit(fx.datasets.example_study().sites).edges_)
-    before, started, cpu_before = peak_mib(), time.perf_counter(), time.process_time()
+    before, started = peak_mib(), time.process_time()
     federation = fx.federate([path])
     model.fit(federation)
-    cpu, added = time.process_time() - cpu_before, peak_mib() - before
+    cpu, added = time.process_time() - started, peak_mib() - before
     effect = fx.estimate_effect(federation, "treated", "outcome", graph=model)
     assert abs(effect.estimate - 0.5) < 0.1
-    return cpu, added, time.perf_counter() - started, peak_mib()
+    return cpu, added, time.process_time() - started, peak_mib()

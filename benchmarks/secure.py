@@ -3,12 +3,14 @@
 import time
 from collections.abc import Callable
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 import fedextend as fx
 from benchmarks.common import Run, seconds, shuffled_sample
 from benchmarks.speed import drop_in_pc
+from fedextend.federation.sender import Sender
 
 
 def main(run: Run) -> None:
@@ -25,16 +27,16 @@ def main(run: Run) -> None:
     )
 
     federation = fx.federate(sites, aggregation="paillier")
-    summed, numbers = federation.sender.sum, []
+    summed, numbers = Sender.sum, []
 
-    def counting_sum(*queries: object, **settings: object) -> object:
+    def counting_sum(*queries: Any, **settings: Any) -> object:
         totals = summed(*queries, **settings)
         numbers.extend(len(total) * len(sites) for total in totals)
         return totals
 
-    federation.sender.sum = counting_sum
     started = time.perf_counter()
-    fx.FedCSL(show_progress=False).fit(federation)
+    with mock.patch.object(Sender, "sum", counting_sum):
+        fx.FedCSL(show_progress=False).fit(federation)
     encryptions = federation.traffic.encryptions
     run.table(
         "Paillier, FedCSL, 2048 bits",

@@ -4,6 +4,7 @@ A posterior believes its model. On real tables, which seldom follow it, such a d
 about two times in three whatever its probability. So the posterior is mixed with a coin.
 """
 
+import re
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from fedextend import options
 from fedextend.arrays import Reals
 from fedextend.graphs.equivalence import compelled_arcs
 from fedextend.graphs.knowledge import Arc, Knowledge
+from fedextend.protocol.spelling import words_of
 
 # If the model fails, the statistics of pairs that it calls independent are so many times too large.
 _INFLATIONS = np.geomspace(1.5, 6, 5)
@@ -22,6 +24,10 @@ _LEAST_PVALUE = 1e-4
 # The chance that an arrow which the data compel is right, if the model holds and if it fails.
 _RIGHT_IF_HOLDS = 0.9
 _RIGHT_IF_FAILS = 0.65
+# If it holds, as in simulations, so many of the arrows that the posterior is sure of are wrong.
+_SURE_AND_WRONG_IF_HOLDS = 0.005
+# The names of what no other column can cause.
+_FIXED_AT_BIRTH = re.compile(r"age( (in )?(years?|yrs?))?|sex|gender|(is )?(fe)?male")
 # Against a study's own tiers, the second is worth so many arrows.
 _PRIOR_ARROWS = 10
 
@@ -43,19 +49,29 @@ def check_trust(trust: float | None) -> None:
         options.fraction("trust", trust)
 
 
-def judged(pvalues: Reals, forwards: int = 0, backwards: int = 0) -> Trust:
+def judged(pvalues: Reals, forwards: int = 0, backwards: int = 0, impossible: int = 0) -> Trust:
     """From tests of what the graph calls independent, and the unaided arrows between tiers.
 
     Each p-value is read as a χ²(1) statistic s. Inflated c times, its log-likelihood ratio is
     (s (1 − 1/c) − log c) / 2. The prior odds are even, and each arrow is a Bernoulli trial.
+    `impossible` counts the arrows that the posterior is sure of, and that cannot be.
     """
     squares = ndtri(pvalues[~np.isnan(pvalues)].clip(_LEAST_PVALUE) / 2) ** 2
     ratios = (squares.sum() * (1 - 1 / _INFLATIONS) - len(squares) * np.log(_INFLATIONS)) / 2
     log_odds = -logsumexp(ratios, b=1 / len(ratios))
     log_odds += forwards * np.log(_RIGHT_IF_HOLDS / _RIGHT_IF_FAILS)
     log_odds += backwards * np.log((1 - _RIGHT_IF_HOLDS) / (1 - _RIGHT_IF_FAILS))
+    log_odds += impossible * np.log(_SURE_AND_WRONG_IF_HOLDS / (1 - _RIGHT_IF_FAILS))
     right = (forwards + _PRIOR_ARROWS * _RIGHT_IF_FAILS) / (forwards + backwards + _PRIOR_ARROWS)
     return Trust(round(float(expit(log_odds)), 4), right)
+
+
+def is_impossible(source: str, target: str) -> bool:
+    """Whether an arrow leads into age or sex from anything else, going by the columns' names."""
+    from_fixed, into_fixed = (
+        bool(_FIXED_AT_BIRTH.fullmatch(" ".join(words_of(name)))) for name in (source, target)
+    )
+    return into_fixed and not from_fixed
 
 
 def against_tiers(

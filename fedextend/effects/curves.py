@@ -24,6 +24,8 @@ _EVENTS_PER_CELL = 2
 _FEWEST_AT_RISK = 5
 # Open sites cut each interval between round times into so many.
 _CUTS = 3
+# In months and in days. A coarse grid moves a time to it that is so near, on the log scale.
+_A_YEAR, _NEAR_A_YEAR = (12, 365), 0.35
 
 
 def life_tables_of(fit: Fit) -> list[queries.LifeTable]:
@@ -50,7 +52,12 @@ def _coarse_grid(middle: float, late: float, intervals: int) -> Reals:
     bend = min(np.log2(late / middle), intervals, 3) or 0.1
     shares = np.linspace(0, 1, intervals - later + 1)[1:] ** bend
     times = late * np.append(shares, 1.25 ** np.arange(1, later + 1))
-    return np.unique(ROUND_TIMES[np.searchsorted(ROUND_TIMES[1:], times, "right")])
+    ends = np.unique(ROUND_TIMES[np.searchsorted(ROUND_TIMES[1:], times, "right")])
+    for year in _A_YEAR:
+        distances = np.abs(np.log(ends / year))
+        if distances.min() < _NEAR_A_YEAR:
+            ends[distances.argmin()] = year
+    return ends
 
 
 def _intervals(design: Design) -> int:

@@ -168,7 +168,7 @@ def note_graph(
             "The estimate takes the graph as true. The interval over graphs counts the other "
             "graphs that fit, but not causes that were not measured."
         )
-    if plan.identification.options:
+    if plan.identification.options and not question.is_randomised:
         federation.notes.add(catalogue.GRAPH_ASSUMED(text, question.pair))
 
 

@@ -17,7 +17,8 @@ from fedextend.discovery.boss.records import (
 )
 from fedextend.discovery.probabilities import about_runs, kept_draws, with_probabilities
 from fedextend.discovery.result import EdgeRecord, Learned, in_order
-from fedextend.discovery.trust import Trust, against_tiers, judged
+from fedextend.discovery.trust import Trust, against_tiers, is_impossible, judged
+from fedextend.graphs.draws import SURE
 from fedextend.graphs.fci_rules import Rules
 from fedextend.graphs.knowledge import Arc, Knowledge
 from fedextend.protocol.schema import Schema
@@ -59,7 +60,7 @@ class Evidence:
         )
         if learned.graph_type != "pag":
             edges = self._with_if_hidden(edges)
-        sampled = self._sampled()
+        sampled = self._sampled
         draws = kept_draws(names, sampled, self.knowledge, self.trust)
         edges = without_unsure_causes(with_probabilities(edges, draws), self.knowledge, names)
         if learned.graph_type == "pag":
@@ -81,10 +82,17 @@ class Evidence:
         with one_blas_thread():
             pvalues = pvalues_given_all(self.found.white, bool(self.found.by_site.any()))
             pvalues = pvalues[np.triu(families.T @ families == 0)]
-        if self.knowledge.tiers is None:
-            return judged(pvalues)
-        unaided = self.unaided()
-        return judged(pvalues, *against_tiers(self.knowledge, unaided.dag, unaided.from_site))
+        forwards = backwards = 0
+        if self.knowledge.tiers is not None:
+            unaided = self.unaided()
+            forwards, backwards = against_tiers(self.knowledge, unaided.dag, unaided.from_site)
+        names, sampled = self.schema.names, self._sampled
+        impossible = sum(
+            is_impossible(names[a], names[b]) and self.knowledge.allowed[b, a]
+            for a, b in sampled.arcs[sampled.probabilities() >= SURE].tolist()
+            if (a, b) not in self.knowledge.required
+        )
+        return judged(pvalues, forwards, backwards, int(impossible))
 
     @property
     def model_fails(self) -> bool:
@@ -99,6 +107,7 @@ class Evidence:
         marks = ancestral.edges(up_to=Rules.ALL if thorough else Rules.LOCAL)
         return with_if_hidden(records, marks, self.schema.names)
 
+    @cached_property
     def _sampled(self) -> Sampled:
         """Missing values, clusters and noise leave a pair worth only a share of the rows.
 

@@ -23,7 +23,10 @@ MOST_INTERVALS = 20
 _MOST_FINE_INTERVALS = 500
 # From each of these to the next is at least a twentieth of the time since zero.
 _ROUND_DIGITS = [*range(10, 20), *range(20, 40, 2), *range(40, 100, 5)]
-ROUND_TIMES = np.array([float(f"{d}e{power}") for power in range(-30, 28) for d in _ROUND_DIGITS])
+_DECIMAL_TIMES = {float(f"{d}e{power}") for power in range(-30, 28) for d in _ROUND_DIGITS}
+# Whole years in days take the place of their neighbours.
+_YEARS, _BESIDE_YEARS = {365, 730, 1095, 1825}, {360, 380, 700, 750, 1100, 1800, 1900}
+ROUND_TIMES = np.array(sorted(_DECIMAL_TIMES - _BESIDE_YEARS | _YEARS))
 # The variances between sites, of a standardised slope, at which sites weight their own.
 BETWEEN_VARIANCES = np.append(0, 2.0 ** np.arange(-18, 6))
 
