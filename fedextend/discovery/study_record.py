@@ -33,6 +33,8 @@ class SiteRecord(msgspec.Struct, frozen=True):
     withholds_columns: bool = False
     # Whether it answers only under a codebook of its own. It then says nothing of its gaps.
     guarded: bool = False
+    # The epsilon and delta of its whole privacy budget. A stored record may not say.
+    budget: tuple[float, float] | None = None
 
 
 class StudyRecord(msgspec.Struct, frozen=True):
@@ -83,7 +85,7 @@ def budget_spent(federation: Federation) -> dict[str, float]:
 
 def _site(site: str, federation: Federation) -> SiteRecord:
     description = federation.descriptions[site]
-    capacity = description.capacity
+    capacity, budget = description.capacity, description.budget
 
     def filled(name: str) -> str:
         profile = federation.profiles[name].get(site)
@@ -103,6 +105,7 @@ def _site(site: str, federation: Federation) -> SiteRecord:
         description.withheld,
         description.withholds_columns,
         guarded,
+        (budget.epsilon, budget.delta) if budget else None,
     )
 
 

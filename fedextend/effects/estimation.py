@@ -87,6 +87,7 @@ def estimate_effect(
         raise OptionError("Give either graph or adjust_for: the graph chooses the set by itself.")
     options.one_of("per_site", per_site, (True, False))
     with collecting_caveats(fed) as (federation, caveats), federation.traffic.recording() as asked:
+        earlier = federation.traffic.so_far()
         question = question_of(
             federation,
             exposure,
@@ -124,6 +125,7 @@ def estimate_effect(
     )
     schema, captions, model = federation.schema, federation.agreement.captions, question.model
     timed = schema.outcomes.get(model.outcome)
+    of_time = captions.get(timed.stop.name, Caption()) if timed else Caption()
     return Effect(
         exposure=question.exposure,
         outcome=question.outcome,
@@ -142,8 +144,13 @@ def estimate_effect(
         over_graphs=over_graphs,
         leanings=leanings,
         captions=dict(captions),
-        time=captions.get(timed.stop.name, Caption()).title(timed.stop.name) if timed else "",
+        time=of_time.title(timed.stop.name) if timed else "",
         competing=timed.competing_levels if timed else (),
         matched=schema.roles.matched.name if schema.roles.matched else None,
         queries=tuple(sorted(asked)),
+        asked=federation.traffic.since(earlier),
+        from_graph=question.graph is not None,
+        time_unit=of_time.unit,
+        patients=fits.patients,
+        sites=tuple(federation.sites),
     )

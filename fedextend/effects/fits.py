@@ -3,7 +3,8 @@
 from typing import Any, NamedTuple
 
 from fedextend import catalogue
-from fedextend.effects.parts import Estimate, Names, Subgroup
+from fedextend.effects.parts import Estimate, Names, PatientLine, Subgroup
+from fedextend.effects.patients import patients_of
 from fedextend.effects.plan import Plan
 from fedextend.effects.private import estimate_of
 from fedextend.effects.question import Question
@@ -13,7 +14,7 @@ from fedextend.effects.subgroups import subgroups_of
 from fedextend.errors import PolicyError
 from fedextend.federation.federation import Federation
 from fedextend.federation.refusals import if_granted
-from fedextend.federation.rounds import alone, together
+from fedextend.federation.rounds import Task, alone, together
 from fedextend.models.fitting import CollinearError
 from fedextend.models.imputation import imputing
 from fedextend.models.margins import margins_of
@@ -38,6 +39,7 @@ class Fits(NamedTuple):
     reference: Label | None = None
     by_level: tuple[Subgroup, ...] = ()
     by_pvalue: float | None = None
+    patients: tuple[PatientLine, ...] = ()
 
 
 def fit_under_budget(federation: Federation, question: Question, plan: Plan) -> Fits:
@@ -85,7 +87,9 @@ def fit_at_sites(federation: Federation, question: Question, plan: Plan, per_sit
     if not question.complete_rows:
         models = imputing(federation, list(plan.models.values()))
         plan = plan._replace(models=dict(zip(plan.models, models, strict=True)))
-    fitted = _regressions(federation, plan, question.aim, per_site and is_settled)
+    tasks = _regressions(federation, plan, question.aim, per_site and is_settled)
+    *fits, patients = together([*tasks, patients_of(federation, question, plan)])
+    fitted: dict[Names, Fitted] = {s: fit for s, fit in zip(plan.models, fits, strict=True) if fit}
     estimates = {names: fit.estimate for names, fit in fitted.items()}
     if question.by and not is_settled:
         text = (
@@ -98,9 +102,8 @@ def fit_at_sites(federation: Federation, question: Question, plan: Plan, per_sit
     first = fitted[sets[0]]
     design = first.design
     subgroups = subgroups_of(first, question.by) if question.by and is_settled else ((), None)
-    return Fits(
-        estimates, design.family.measure, design.event, design.terms[0].reference, *subgroups
-    )
+    reference = design.terms[0].reference
+    return Fits(estimates, design.family.measure, design.event, reference, *subgroups, patients)
 
 
 def without_collinearity(
@@ -118,7 +121,7 @@ def without_collinearity(
 
 def _regressions(
     federation: Federation, plan: Plan, aim: str | None, per_site: bool
-) -> dict[Names, Fitted]:
+) -> list[Task[Any]]:
     """The models of other graphs share the rounds and the sites of the effect's first model."""
     sets, capacities = plan.identification.sets, federation.policies.capacities
     may_leave = any(site.min_rows and site.min_sites < len(capacities) for site in capacities)
@@ -128,10 +131,9 @@ def _regressions(
     described = len(plan.identification.options) == 1 or not federation.policies.are_guarded
     if not described and aim == "auto" and len(sets) > _MOST_WEIGHTED_SETS:
         aim = None
-    tasks: list[Any] = [
+    return [
         by_regression(federation, model, aim, per_site, described)
         if names in sets
         else if_granted(by_regression(federation.noting([]), model, aim, described=False))
         for names, model in plan.models.items()
     ]
-    return {names: fit for names, fit in zip(plan.models, together(tasks), strict=True) if fit}

@@ -129,6 +129,9 @@ class Balance(msgspec.Struct, frozen=True):
     level: Label | None
     before: float
     after: float
+    # The term's variable and, for a category, its level.
+    covariate: str = ""
+    covariate_level: Label | None = None
 
 
 class RandomEffects(msgspec.Struct, frozen=True):
@@ -183,6 +186,24 @@ class Estimate(msgspec.Struct, frozen=True):
     budget: tuple[float, float] | None = None
     # Whether a person can have several events.
     recurrent: bool = False
+    # Whether the errors are the likelihood's own, and no sandwich.
+    model_errors: bool = False
+
+
+class PatientLine(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A row of `describe`. Its group is a level of the exposure, or None for all patients."""
+
+    variable: str
+    level: Label | None
+    group: Label | None
+    n: float | None = None
+    missing: float | None = None
+    mean: float | None = None
+    sd: float | None = None
+    share: float | None = None
+    q1: float | None = None
+    median: float | None = None
+    q3: float | None = None
 
 
 class Subgroup(msgspec.Struct, frozen=True):

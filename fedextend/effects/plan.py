@@ -147,10 +147,7 @@ def note_graph(
     assert question.graph
     (exposure, outcome), by, status = question.pair, question.by, plan.identification.status
     if status in ("open", "not identified"):
-        text = (
-            f"The graph gives no single effect of {exposure!r} on {outcome!r}: it is {status}. See "
-            "its reason."
-        )
+        text = f"The graph gives no single effect of {exposure!r} on {outcome!r}: it is {status}."
         kind = catalogue.OPEN if status == "open" else catalogue.NOT_IDENTIFIED
         federation.notes.add(kind(text, question.pair))
     if by in possible_descendants(question.graph.marked, exposure):

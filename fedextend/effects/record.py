@@ -14,10 +14,12 @@ from fedextend.effects.parts import (
     Interval,
     Leaning,
     Names,
+    PatientLine,
     RandomEffects,
     Status,
     Subgroup,
 )
+from fedextend.federation.channel import Asked
 from fedextend.protocol.codebook import Caption
 from fedextend.protocol.spelling import Label
 from fedextend.stats.families import Measure
@@ -60,6 +62,13 @@ class EffectRecord(msgspec.Struct, frozen=True, kw_only=True):
     matched: str | None = None
     # What the sites were asked for it.
     queries: Names = ()
+    # From version 3 on. `asked` has only what was not in hand already.
+    asked: tuple[Asked, ...] = ()
+    from_graph: bool = False
+    time_unit: str = ""
+    # Of all the rows at `sites`, whether a model could use them or not.
+    patients: tuple[PatientLine, ...] = ()
+    sites: Names = ()
 
     @property
     def is_ratio(self) -> bool:

@@ -189,6 +189,7 @@ def _read(
         random_effects=_random_effects(design, scores),
         imputed=design.margins.imputed,
         recurrent=arms.is_recurrent(design),
+        model_errors=design.has_model_errors,
     )
     units = design.units[: len(compared)]
     scaled = compared * (units * allowance.widening[: len(compared)])[:, None]
@@ -206,7 +207,8 @@ def _balance(design: Design, totals: Reals) -> Iterator[Balance]:
         spreads = np.sqrt((variances[arm] + variances[0]) / 2)
         before, after = ((means[arm] - means[0]) / spreads for means in (plain, weighted))
         for place, term in list(enumerate(design.terms))[design.exposed :]:
-            yield Balance(term.name, exposed.level, float(before[place]), float(after[place]))
+            gaps = float(before[place]), float(after[place])
+            yield Balance(term.name, exposed.level, *gaps, term.variable, term.level)
 
 
 def _random_effects(design: Design, scores: ScoreTotals) -> RandomEffects | None:

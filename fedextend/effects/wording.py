@@ -16,7 +16,7 @@ from fedextend.figures import number, round_number
 from fedextend.models.regression import rows_in_words
 from fedextend.protocol.codebook import Caption
 
-# For each measure: what describes an arm, and what a slope is.
+# For each measure, what describes an arm.
 OF_AN_ARM = {
     "mean difference": "mean",
     "risk difference": "risk",
@@ -24,8 +24,7 @@ OF_AN_ARM = {
     "rate ratio": "rate",
     "hazard ratio": "rate",
 }
-_OF_A_SLOPE = {"risk difference": "odds ratio"}
-_TARGETS = {
+TARGETS = {
     "all": "over everyone",
     "exposed": "among the exposed",
     "overlap": "among those who could have had either level (the overlap)",
@@ -37,38 +36,31 @@ _MOST_QUESTIONS = 4
 
 
 def sentences(effect: EffectRecord) -> list[str]:
-    heading = f"Effect of {_name(effect, effect.exposure)} on {_outcome(effect)}"
+    heading = f"Effect of {_name(effect, effect.exposure)} on {outcome_of(effect)}"
     if effect.status == "estimated" and (
         effect.target != "all" or effect.estimates[0].doubly_robust
     ):
-        heading += f", {_TARGETS[effect.target]}"
-    lines = [heading, effect.reason]
+        heading += f", {TARGETS[effect.target]}"
+    lines = [heading, about_randomisation(effect), effect.reason]
     for estimate in effect.estimates:
         lines += _of_estimate(effect, estimate)
     lines += [*_of_subgroups(effect), *_between_subgroups(effect)]
     if effect.status != "estimated":
         lines += _over_graphs(effect)
-    return [line for line in (*lines, *_questions(effect), _about_hidden_causes(effect)) if line]
+    return [line for line in (*lines, *questions(effect), about_hidden_causes(effect)) if line]
 
 
-def beside_figures(effect: EffectRecord) -> list[str]:
-    """What is left to say where a table has the figures."""
-    lines = [effect.reason]
-    for estimate in effect.estimates:
-        if not estimate.by_graph:
-            lines.append(
-                " ".join(
-                    [
-                        _basis(effect, estimate),
-                        *_over_sites(effect, estimate),
-                        *_beyond_contrasts(effect, estimate),
-                    ]
-                )
-            )
-        if _counts_clusters(effect, estimate):
-            lines.append("At each level of the exposure, n is clusters.")
-    lines += [*_between_subgroups(effect), *_questions(effect), _about_hidden_causes(effect)]
-    return [line for line in lines if line]
+def about_randomisation(effect: EffectRecord) -> str:
+    text = "The exposure was randomised, so the effect needs no assumption about common causes."
+    return text if effect.randomised else ""
+
+
+def beside_figures(effect: EffectRecord, estimate: Estimate) -> list[str]:
+    """What is left to say of an estimate where tables have its figures."""
+    lines = [_basis(effect, estimate), *_along_curve(effect, estimate)]
+    if _counts_clusters(effect, estimate):
+        lines.append("At each level of the exposure, n is clusters.")
+    return lines
 
 
 def _counts_clusters(effect: EffectRecord, estimate: Estimate) -> bool:
@@ -98,7 +90,7 @@ def _level(effect: EffectRecord, name: str, level: Any) -> str:
     return repr(level if label == str(level) else label)
 
 
-def _outcome(effect: EffectRecord) -> str:
+def outcome_of(effect: EffectRecord) -> str:
     name, event = _name(effect, effect.outcome), effect.event
     # An event is stored as it is printed.
     labels = effect.captions.get(effect.outcome, Caption()).labels.items()
@@ -130,15 +122,18 @@ def _of_estimate(effect: EffectRecord, estimate: Estimate) -> Iterator[str]:
     if settled:
         yield from (_of_arm(effect, estimate, arm) for arm in estimate.arms)
         yield _basis(effect, estimate)
-    yield from _beyond_contrasts(effect, estimate)
+    yield from _along_curve(effect, estimate)
+    if settled:
+        yield from _of_curves(effect, estimate)
+    yield from between_sites(effect, estimate)
 
 
 def _over_sites(effect: EffectRecord, estimate: Estimate) -> Iterator[str]:
     found, pvalue = estimate.random_effects, estimate.heterogeneity_pvalue
     if found and pvalue is not None and pvalue < _CLEARLY_DIFFERS:
         ci, prediction = (" to ".join(map(number, ends)) for ends in (found.ci, found.prediction))
-        measure = _OF_A_SLOPE.get(effect.measure, effect.measure).removeprefix("mean ")
-        comparison = _comparison(effect, estimate.contrasts[0])
+        measure = measure_of_slope(effect).removeprefix("mean ")
+        comparison = comparison_of(effect, estimate.contrasts[0])
         yield (
             f"The effect clearly differs by site. Over sites like these {found.sites}, the mean "
             f"{measure}, {comparison}, is {number(found.estimate)} (95% CI "
@@ -146,18 +141,22 @@ def _over_sites(effect: EffectRecord, estimate: Estimate) -> Iterator[str]:
         )
 
 
-def _beyond_contrasts(effect: EffectRecord, estimate: Estimate) -> Iterator[str]:
-    of_slope = _OF_A_SLOPE.get(effect.measure, effect.measure)
+def _along_curve(effect: EffectRecord, estimate: Estimate) -> Iterator[str]:
     if estimate.along_curve:
         points = "; ".join(f"{point.comparison}, {point.main}" for point in estimate.along_curve)
-        yield f"Along the curve the {of_slope} is: {points}."
-    if effect.status == "estimated":
-        yield from _of_curves(effect, estimate)
+        yield f"Along the curve the {measure_of_slope(effect)} is: {points}."
+
+
+def between_sites(effect: EffectRecord, estimate: Estimate) -> Iterator[str]:
     pvalue = estimate.heterogeneity_pvalue
     if pvalue is not None:
-        compared = "effect" if effect.measure == "mean difference" else of_slope
+        compared = "effect" if effect.measure == "mean difference" else measure_of_slope(effect)
         share = f"I² = {estimate.i_squared or 0:.0%}"
         yield f"The {compared} {_verdict(pvalue)} between sites ({_p(pvalue)}, {share})."
+
+
+def measure_of_slope(effect: EffectRecord) -> str:
+    return "odds ratio" if effect.measure == "risk difference" else effect.measure
 
 
 def _basis(effect: EffectRecord, estimate: Estimate) -> str:
@@ -207,10 +206,10 @@ def _figures(effect: EffectRecord, contrast: Contrast) -> str:
     ratios = "".join(f" {name} {ratio}." for name, ratio in named if ratio and contrast.difference)
     main = contrast.main
     measure = f"cause-specific {effect.measure}" if effect.competing else effect.measure
-    return f"{measure}, {_comparison(effect, contrast)}, is {main}, {_p(main.pvalue)}.{ratios}"
+    return f"{measure}, {comparison_of(effect, contrast)}, is {main}, {_p(main.pvalue)}.{ratios}"
 
 
-def _comparison(effect: EffectRecord, contrast: Contrast) -> str:
+def comparison_of(effect: EffectRecord, contrast: Contrast) -> str:
     if contrast.level is None or effect.reference is None:
         return contrast.comparison
     both = (_level(effect, effect.exposure, x) for x in (contrast.level, effect.reference))
@@ -224,7 +223,7 @@ def _with(effect: EffectRecord, arm: Arm) -> str:
 def figure_of_arm(effect: EffectRecord, value: float) -> str:
     what = OF_AN_ARM[effect.measure]
     return (
-        _percent(value) if what in ("risk", "share") else number(value, 4 if what == "mean" else 3)
+        percent(value) if what in ("risk", "share") else number(value, 4 if what == "mean" else 3)
     )
 
 
@@ -275,16 +274,18 @@ def _landmarks(points: list[CurvePoint]) -> list[float]:
 def _of_point(point: CurvePoint, is_recurrent: bool) -> str:
     time = round_number(point.time)
     if point.risk is None:
-        return f"{_percent(1 - point.survival)} by time {time}"
-    risks = np.array([point.risk, point.low, point.high])
-    # Of repeated events, the cumulative hazard is the mean number.
-    risk, low, high = (
-        (f"{hazard:.2f}" for hazard in -np.log1p(-risks)) if is_recurrent else map(_percent, risks)
-    )
+        return f"{percent(1 - point.survival)} by time {time}"
+    risk, low, high = figures_of_point(point, is_recurrent)
     return f"{risk} by time {time} ({low} to {high}, {point.at_risk:,} at risk)"
 
 
-def _percent(share: float) -> str:
+def figures_of_point(point: CurvePoint, is_recurrent: bool) -> list[str]:
+    """The risk and its interval. Of repeated events, the cumulative hazard is the mean number."""
+    risks = np.array([point.risk, point.low, point.high])
+    return [f"{h:.2f}" for h in -np.log1p(-risks)] if is_recurrent else list(map(percent, risks))
+
+
+def percent(share: float) -> str:
     return f"{number(100 * share, 2)}%" if 0 < share < 0.01 else f"{share:.1%}"
 
 
@@ -305,9 +306,13 @@ def _between_subgroups(effect: EffectRecord) -> Iterator[str]:
                 here, first = (_level(effect, by, g.level) for g in (group, effect.by_level[0]))
                 yield (
                     f"Where {_name(effect, by)} is {here}, the {effect.measure}, "
-                    f"{_comparison(effect, contrast)}, is {gap} {size} where it is {first}."
+                    f"{comparison_of(effect, contrast)}, is {gap} {size} where it is {first}."
                 )
-    pvalue, compared = effect.by_pvalue, _OF_A_SLOPE.get(effect.measure, effect.measure)
+    yield from subgroup_test(effect)
+
+
+def subgroup_test(effect: EffectRecord) -> Iterator[str]:
+    pvalue, compared = effect.by_pvalue, measure_of_slope(effect)
     if effect.by and pvalue is not None:
         yield f"The {compared} {_verdict(pvalue)} by {_name(effect, effect.by)} ({_p(pvalue)})."
 
@@ -318,7 +323,7 @@ def _over_graphs(effect: EffectRecord) -> Iterator[str]:
         yield f"Over all the graphs that fit, the 95% interval of the {effect.measure} is {ends}."
 
 
-def _questions(effect: EffectRecord) -> Iterator[str]:
+def questions(effect: EffectRecord) -> Iterator[str]:
     """Questions for an expert, each with the line of knowledge that would settle it."""
     asked = [leaning for leaning in effect.leanings if len(leaning.arrows) == 1]
     if asked:
@@ -354,7 +359,7 @@ def _otherwise(effect: EffectRecord, leaning: Leaning) -> str:
     return text
 
 
-def _about_hidden_causes(effect: EffectRecord) -> str:
+def about_hidden_causes(effect: EffectRecord) -> str:
     of_estimate, of_interval = effect.e_values
     pair = f"both {_name(effect, effect.exposure)} and {_name(effect, effect.outcome)}"
     if not math.isnan(of_estimate):

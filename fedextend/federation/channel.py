@@ -88,6 +88,16 @@ class Traffic:
         with _traffic_lock:
             self.encryptions += count
 
+    def since(self, earlier: tuple[Asked, ...]) -> tuple[Asked, ...]:
+        """What was asked after `so_far` gave `earlier`."""
+        before, found = {asked.queries: asked for asked in earlier}, []
+        for now in self.so_far():
+            was = before.get(now.queries, Asked(()))
+            if rounds := now.rounds - was.rounds:
+                items, size = now.items - was.items, now.bytes - was.bytes
+                found.append(Asked(now.queries, rounds, items, now.widest, size))
+        return tuple(found)
+
     def so_far(self) -> tuple[Asked, ...]:
         """In the order of first asking."""
         with _traffic_lock:

@@ -10,7 +10,7 @@ import pandas as pd
 from fedextend.arrays import Integers
 from fedextend.errors import PolicyError, SchemaError
 from fedextend.federation.federation import Federation
-from fedextend.federation.rounds import alone, in_batches
+from fedextend.federation.rounds import Task, alone, in_batches
 from fedextend.federation.spreads import wide_root
 from fedextend.models.private.describing import Line, private_lines
 from fedextend.opening.federating import Tables, as_federation
@@ -51,16 +51,25 @@ def describe(fed: Federation | Tables, by: str | None = None) -> pd.DataFrame:
     federation = as_federation(fed)
     usable = [name for name, kind in federation.types.items() if kind != "unusable"]
     grouping = None if by is None else federation.index_of(by)
-    groups = {0: "all"} if grouping is None else _groups_of(federation, grouping)
     columns = [column for column in map(federation.index_of, usable) if column != grouping]
-    lines_of = private_lines if federation.policies.are_private else _lines
-    lines = lines_of(federation, columns, grouping, groups) if columns else ()
+    lines = alone(lines_of(federation, columns, grouping))
     table = pd.DataFrame(lines, columns=["variable", "level", "group", *_FIGURES], dtype=object)
     table = table.astype(dict.fromkeys(_FIGURES, float))
-    return table.assign(smd=_standardised_differences(table, len(groups)))
+    return table.assign(smd=_standardised_differences(table, max(table.group.nunique(), 1)))
 
 
-def _groups_of(federation: Federation, by: int) -> dict[int, Any]:
+def lines_of(federation: Federation, columns: list[int], by: int | None) -> Task[list[Line]]:
+    groups = {0: "all"} if by is None else (yield from _groups_of(federation, by))
+    if not columns:
+        return []
+    if federation.policies.are_private:
+        return list(private_lines(federation, columns, by, groups))
+    query = queries.Groups(queries.one_each(columns), by, tuple(groups))
+    totals = yield from _totals(federation, query)
+    return list(_lines(federation, columns, groups, totals))
+
+
+def _groups_of(federation: Federation, by: int) -> Task[dict[int, Any]]:
     """The levels that are large enough to be shown, by their codes. No other is asked for."""
     column = federation.schema.columns[by]
     if not 0 < len(column.levels) <= _MOST_GROUPS:
@@ -70,7 +79,7 @@ def _groups_of(federation: Federation, by: int) -> dict[int, Any]:
         )
     if federation.policies.are_private:
         return dict(enumerate(column.levels))
-    (totals,) = _totals(federation, queries.Groups(queries.one_each([by])))
+    (totals,) = yield from _totals(federation, queries.Groups(queries.one_each([by])))
     people = totals[0, GROUP_HEAD + 1 :: 2][: len(column.levels)]
     fewest = federation.policies.fewest_shown
     if people.max() < fewest:
@@ -82,19 +91,18 @@ def _groups_of(federation: Federation, by: int) -> dict[int, Any]:
     return {code: level for code, level in enumerate(column.levels) if people[code] >= fewest}
 
 
-def _totals(federation: Federation, query: queries.Groups) -> list[Integers]:
+def _totals(federation: Federation, query: queries.Groups) -> Task[list[Integers]]:
     """For each column, a row for each group."""
-    total = np.concatenate(alone(in_batches(federation, query)))
+    total = np.concatenate((yield from in_batches(federation, query)))
     ends = np.cumsum(query.item_sizes(federation.schema, 1)).astype(int)
     return [each.reshape(len(query.levels), -1) for each in np.split(total, ends[:-1])]
 
 
 def _lines(
-    federation: Federation, columns: list[int], by: int | None, groups: dict[int, Any]
+    federation: Federation, columns: list[int], groups: dict[int, Any], of_columns: list[Integers]
 ) -> Iterator[Line]:
     schema, policies = federation.schema, federation.policies
-    query = queries.Groups(queries.one_each(columns), by, tuple(groups))
-    for column, totals in zip(columns, _totals(federation, query), strict=True):
+    for column, totals in zip(columns, of_columns, strict=True):
         n_levels, n_figures = shape_of(schema, column)
         heads, counts, limbs = np.hsplit(totals, [GROUP_HEAD, GROUP_HEAD + 2 * n_levels])
         sums = [from_wides(of_group) for of_group in limbs]

@@ -43,14 +43,16 @@ def lay_out(
 ) -> Placement:
     """Arrows point to the right wherever that closes no cycle; `others` may lie either way.
 
-    Each of the `tiers` lies to the right of those before it.
+    Each of the `tiers` lies to the right of those before it, in columns that hold no other node.
     """
     ordered = _acyclic(len(widths), arrows, others, [tier for tier in tiers if tier])
     parts = sorted(
         nx.weakly_connected_components(ordered), key=lambda part: (-len(part), min(part))
     )
+    tiered = set(itertools.chain(*tiers))
     pieces = [
-        _lay_out_connected(_ordered_subgraph(ordered, part), widths, height) for part in parts
+        _lay_out_connected(_ordered_subgraph(ordered, part), widths, height, tiered)
+        for part in parts
     ]
     layout = _packed(pieces)
     routes = {
@@ -92,9 +94,14 @@ def _layers(dag: nx.DiGraph) -> dict[int, int]:
     return {node: layer[node] for node in sorted(order)}
 
 
-def _lay_out_connected(dag: nx.DiGraph, widths: Sequence[float], height: float) -> Placement:
+def _lay_out_connected(
+    dag: nx.DiGraph, widths: Sequence[float], height: float, tiered: Collection[int]
+) -> Placement:
+    depths = {node: (depth, node not in tiered) for node, depth in _layers(dag).items()}
+    in_order = sorted(set(depths.values()))
+    layer = {node: in_order.index(depth) for node, depth in depths.items()}
     # A long edge gets a lane, a node of no size, in each layer that it crosses.
-    layer, lanes = _layers(dag), itertools.count(len(widths))
+    lanes = itertools.count(len(widths))
     dag.remove_nodes_from([node for node in dag if node < 0])
     chains, proper = {}, nx.create_empty_copy(dag)
     for a, b in dag.edges:

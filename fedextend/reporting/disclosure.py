@@ -1,12 +1,13 @@
 """The steward's part of the report: what left the sites, and what it can give away."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from fedextend.discovery.estimator import briefly
 from fedextend.discovery.result import Learned
 from fedextend.discovery.study_record import SiteRecord, StudyRecord
 from fedextend.effects.result import Effect
 from fedextend.errors import counted
+from fedextend.federation.channel import Asked
 from fedextend.protocol.parts import PARTS, Part, by_words, part_named
 from fedextend.reporting.wording import Cell, Heading, Table, in_words, size
 
@@ -18,11 +19,18 @@ _RULES = {
     "min_cell": "no count below {} in the clear, other than zero",
     "min_sites": "at least {} sites in a secure sum",
 }
+_MODERATE_EPSILON = 5
 _IDLE_UP_TO_ONE = ("min_rows", "min_cell", "min_sites")
-_NOT_HIDDEN = {
-    "RankMoments.by_site": "training moments",
-    "SiteMoments": "training moments",
-    "OwnEffects": "estimate of an effect",
+_TRAINING = frozenset({"RankMoments.by_site", "SiteMoments"})
+_NOT_HIDDEN = dict.fromkeys(_TRAINING, "training moments") | {"OwnEffects": "estimate of an effect"}
+# The kinds of answer that a policy can withhold.
+_KINDS = {
+    "counts": "count tables",
+    "quantiles": "cut points",
+    "per_site": "its own estimates",
+    "features": "sums of random features",
+    "regression": "exact regressions",
+    "statistics": "test statistics",
 }
 _SUMS = {
     "plain": "The analyst saw each site's own statistics",
@@ -45,25 +53,64 @@ def queries_of(learned: Learned, effects: Sequence[Effect]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def what_was_sent(learned: Learned, effects: Sequence[Effect]) -> str:
-    sites = learned.study.sites if learned.study else ()
-    said = (
-        "its column names and labels, its rough size and its share of missing values in each column"
+def was_any_row_sent(study: StudyRecord) -> str:
+    if study.served:
+        return "No: each site kept its table, and sent only counts and sums over its rows."
+    return (
+        "No, but this was a simulation on one computer, which held every site's table. What "
+        "follows is what real sites would have sent."
     )
-    if all(site.guarded for site in sites):
-        said = "its approved codebook and its rough size"
-    sums = by_words(
-        name for name in queries_of(learned, ()) if part_named(name).kind or name not in PARTS
-    )
-    briefs = "; ".join(dict.fromkeys(part.sends for part in sums))
-    text = f"Each site sent {said}. For the graph it sent "
-    text += f"{briefs or 'nothing more on this connection'}."
+
+
+def what_was_sent(learned: Learned, effects: Sequence[Effect]) -> Iterator[str]:
+    of_effects = [
+        name for name in queries_of(learned, effects) if name not in queries_of(learned, ())
+    ]
+    for purpose, names in (("the graph", queries_of(learned, ())), ("the effects", of_effects)):
+        sums = by_words(name for name in names if part_named(name).kind or name not in PARTS)
+        if briefs := "; ".join(dict.fromkeys(part.sends for part in sums)):
+            yield f"For {purpose}: {briefs}."
+
+
+def in_the_clear(
+    learned: Learned, study: StudyRecord, effects: Sequence[Effect]
+) -> list[tuple[str, str]]:
+    """What the analyst saw of each site by itself, after the sites of which that holds."""
     asked = queries_of(learned, effects)
-    if any(part_named(name).kind == "regression" for name in asked):
-        text += " For the effects it sent counts and the sums that a regression needs."
-    elif "Scores.noisy" in asked:
-        text += " For the effects it sent the sums that a regression needs, with privacy noise."
-    return f"{text} Sites also sent their own estimates of them." if "OwnEffects" in asked else text
+    own = {at.site for effect in effects for each in effect.estimates for at in each.by_site}
+    is_plain = learned.settings.get("aggregation") == "plain" or len(study.sites) == 1
+
+    def seen(site: SiteRecord) -> Iterator[str]:
+        yield "its approved codebook" if site.guarded else "its column names, types and labels"
+        if site.rows:
+            yield "the size that it makes public" if site.budget else "its rough size"
+        if not site.guarded:
+            yield "its share of missing values in each column, and flags for odd columns"
+        if "Inspect" in asked and not site.guarded and "statistics" not in site.barred:
+            yield "hints of typos and other units"
+        if is_plain:
+            yield "all its own counts and sums" + (", with noise" if site.budget else "")
+        elif _TRAINING.intersection(asked):
+            yield "its own training moments"
+        if site.name in own:
+            yield "its own estimate of an effect, with its number of rows"
+
+    return _alike(study, seen)
+
+
+def _alike(
+    study: StudyRecord, words: Callable[[SiteRecord], Iterable[str]]
+) -> list[tuple[str, str]]:
+    groups: dict[str, list[str]] = {}
+    for site in study.sites:
+        groups.setdefault("; ".join(words(site)), []).append(site.name)
+    return [
+        (
+            "Every site" if len(groups) == 1 else in_words(sites, len(sites)),
+            f"{said[0].upper()}{said[1:]}.",
+        )
+        for said, sites in groups.items()
+    ]
 
 
 def who_saw_it(learned: Learned, effects: Sequence[Effect]) -> str:
@@ -74,23 +121,27 @@ def who_saw_it(learned: Learned, effects: Sequence[Effect]) -> str:
     if len(learned.settings.get("sites", ())) == 1:
         return "With one site, the totals are that site's own statistics."
     asked = queries_of(learned, effects)
-    shown = in_words(what for query, what in _NOT_HIDDEN.items() if query in asked)
+    shown = in_words(dict.fromkeys(what for query, what in _NOT_HIDDEN.items() if query in asked))
     if shown and aggregation != "plain":
         return f"{_SUMS[aggregation]}, apart from each site's own {shown}."
     return f"{_SUMS[aggregation]}."
 
 
 def risk_to_patients(learned: Learned, study: StudyRecord, effects: Sequence[Effect]) -> str:
-    if budget := budget_of(learned, effects):
+    bare = [site.name for site in study.sites if not site.budget]
+    # A stored record may not say which sites had the budget.
+    if budget_of(learned, effects) and len(bare) in (0, len(study.sites)):
         return (
-            f"The sites added noise for differential privacy, with {budget}. That bounds what "
-            "anyone can learn of one patient from a site with that budget."
+            "It is unlikely: the sites added random noise that limits what all their answers "
+            "together can tell of any one patient."
         )
+    if budget_of(learned, effects):
+        return f"Possibly, at {in_words(bare)}, where no privacy budget applied."
     unbounded = "No privacy budget applied, so this result is not differentially private."
     if all(site.guarded for site in study.sites):
         return (
-            "The sites were guarded, which stops accidents and casual looking. An analyst who "
-            f"tries can still learn about a patient, above all an unusual one. {unbounded}"
+            "Yes, by an analyst who tries, above all if the patient is unusual. The sites' rules "
+            f"stop accidents and casual looking. {unbounded}"
         )
     if bare := [site.name for site in study.sites if site.rules.get("min_rows") == 0]:
         who = "The sites" if len(bare) == len(study.sites) else in_words(bare)
@@ -101,12 +152,24 @@ def risk_to_patients(learned: Learned, study: StudyRecord, effects: Sequence[Eff
     )
 
 
-def where_it_ran(study: StudyRecord) -> str:
-    if study.served:
-        return "Each site answered from its own process, and kept its table."
+def about_epsilon(learned: Learned, study: StudyRecord, effects: Sequence[Effect]) -> str:
+    if not (used := budget_of(learned, effects)):
+        return ""
+    whole = max((site.budget[0] for site in study.sites if site.budget), default=None)
+    epsilon = whole or learned.settings.get("epsilon") or 0
+    text = (
+        f"This work was differentially private, with {used}. The number ε limits how much one "
+        "patient can matter: with or without that patient's data, no result is more than exp(ε) "
+        "times as likely, apart from a chance of δ. So a smaller ε protects more. "
+    )
+    text += (
+        f"Over all analyses, a site's budget allows at most ε = {briefly(whole)}. " if whole else ""
+    )
+    if epsilon <= _MODERATE_EPSILON:
+        return f"{text}That is a {'strong' if epsilon <= 1 else 'moderate'} guarantee."
     return (
-        "This was a simulation on one computer, which held every site's table. The above is what "
-        "real sites would have sent."
+        f"{text}That is a loose guarantee: records cannot be read off, but a guess about a patient "
+        "can get better."
     )
 
 
@@ -120,15 +183,18 @@ def budget_of(learned: Learned, effects: Sequence[Effect] = ()) -> str:
     return f"ε = {briefly(epsilon)}" + ("" if delta is None else f" and δ = {briefly(delta)}")
 
 
-def asked_table(study: StudyRecord) -> Table:
+def asked_table(study: StudyRecord, effects: Sequence[Effect]) -> Table:
     rows = []
-    for asked in study.asked:
+    purposes = [("graph", asked) for asked in study.asked]
+    purposes += [(f"effect {k}", a) for k, effect in enumerate(effects, 1) for a in effect.asked]
+    for purpose, asked in purposes:
         known = by_words(asked.queries)
         has_width = asked.widest and all(part.has_width for part in known)
         sends = "; ".join(part.sends for part in known)
         rows.append(
             [
                 Cell(sends[:1].upper() + sends[1:]),
+                Cell(purpose),
                 Cell(f"{asked.rounds:,}", asked.rounds),
                 Cell(size(asked.bytes), asked.bytes),
                 Cell(f"{asked.items:,}", asked.items) if asked.items else Cell(""),
@@ -138,6 +204,7 @@ def asked_table(study: StudyRecord) -> Table:
         )
     headings = [
         Heading("What"),
+        Heading("For"),
         Heading("Rounds", numeric=True),
         Heading("Size", "of the replies of all sites", True),
         Heading("Items", "the tables, tests, columns or terms that were asked for", True),
@@ -151,20 +218,23 @@ def given_away(learned: Learned, effects: Sequence[Effect]) -> dict[Part, list[s
     return by_words(queries_of(learned, effects))
 
 
-def totals_sent(study: StudyRecord) -> str:
-    rounds = counted(sum(asked.rounds for asked in study.asked), "round")
-    return f"{size(sum(asked.bytes for asked in study.asked))} in {rounds}"
+def totals_sent(study: StudyRecord, effects: Sequence[Effect]) -> str:
+    def total(entries: Sequence[Asked]) -> str:
+        rounds = counted(sum(asked.rounds for asked in entries), "round")
+        return f"{size(sum(asked.bytes for asked in entries))} in {rounds}"
+
+    text = f"The sites sent {total(study.asked)} up to the end of the graph's fit"
+    if of_effects := [asked for effect in effects for asked in effect.asked]:
+        text += f", and {total(of_effects)} for the effects"
+    is_partial = any(effect.n and effect.version < 3 for effect in effects)
+    return text + (
+        ". The traffic of effects from older files was not recorded." if is_partial else "."
+    )
 
 
-def policies(study: StudyRecord) -> list[tuple[str, list[str]]]:
+def policies(study: StudyRecord) -> list[tuple[str, str]]:
     """Each set of rules in words, after the sites that have it."""
-    groups: dict[tuple[str, ...], list[str]] = {}
-    for site in study.sites:
-        groups.setdefault(tuple(_rules_in_words(site)), []).append(site.name)
-    return [
-        ("Every site" if len(groups) == 1 else in_words(sites, len(sites)), list(rules))
-        for rules, sites in groups.items()
-    ]
+    return _alike(study, _rules_in_words)
 
 
 def _rules_in_words(site: SiteRecord) -> list[str]:
@@ -177,8 +247,14 @@ def _rules_in_words(site: SiteRecord) -> list[str]:
         words.insert(0, "guarded: only the columns, levels and ranges of its own codebook")
     elif site.withholds_columns:
         words.append("some columns are not on offer")
-    if site.barred:
-        words.append(f"no answer to {in_words(site.barred)}")
+    if site.budget:
+        budget = "a privacy budget of ε = {} and δ = {}".format(*map(briefly, site.budget))
+        words = [f"{budget} for all analyses together", "no sum without noise", *words]
+    elif site.barred:
+        # A stored record may name queries, where a later one names their kinds.
+        kinds = (part_named(name).kind or name for name in site.barred)
+        named = in_words(dict.fromkeys(_KINDS.get(kind, kind) for kind in kinds))
+        words.append(f"it withholds {named}")
     if "min_rows" not in site.rules:
         words.append("other rules were not stated")
     return words or ["no limits were stated"]

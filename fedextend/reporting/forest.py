@@ -1,19 +1,22 @@
 """An effect as a forest plot: a row for the reference, and one for each comparison with it."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from matplotlib.ticker import LogLocator
 
-from fedextend.effects.parts import UNKNOWN, Arm, Contrast, Interval
+from fedextend.effects.parts import UNKNOWN, Contrast, Interval
 from fedextend.effects.result import Effect
-from fedextend.effects.wording import OF_AN_ARM, figure_of_arm, level_of, title_of
+from fedextend.effects.wording import level_of, title_of
 from fedextend.figures import round_number
 from fedextend.reporting.wording import number, pvalue, round_steps
 
 # In percent of the plot's width. It leaves room for the labels of the outer ticks.
 _MARGIN = 9
+# At the plot's least width.
+_ROOM_FOR_A_WORD, _ROOM_FOR_A_DIGIT = 34, 4.2
 
 
 class Row(NamedTuple):
@@ -23,7 +26,6 @@ class Row(NamedTuple):
     interval: Interval | None = None
     contrast: Contrast | None = None
     n: int | None = None
-    arm: Arm | None = None
     # In the place of figures.
     remark: str = ""
 
@@ -45,8 +47,7 @@ class Forest:
         self.effect = effect
         self.rows = list(_of_sites(effect) if by_site else _rows(effect))
         self.exposure = "Site" if by_site else title_of(effect, effect.exposure)
-        self.is_binary = effect.measure == "risk difference"
-        self._unit = 100 if self.is_binary else 1
+        self._unit = _scale_of(effect)
         shown = [row.interval for row in self.rows if row.interval]
         spans = [point for interval in shown for point in interval.points]
         if by_site:
@@ -55,35 +56,26 @@ class Forest:
         ends = [0.0, *filter(math.isfinite, map(self._scaled, spans))]
         self._low, self._high = (min(ends), max(ends)) if any(ends) else (-1.0, 1.0)
         self.no_effect = self._place(float(effect.is_ratio))
-        # What describes the arms, if there are any.
-        has_arms = any(row.arm for row in self.rows)
-        self.of_an_arm = OF_AN_ARM[effect.measure].capitalize() if has_arms else ""
-        what = effect.measure.split()[0]
-        self.sides = f"← lower {what}", f"higher {what} →"
+        # Each word stands beside the line of no effect, on its own side, if that has room.
+        self.shows_lower = self.no_effect >= _ROOM_FOR_A_WORD
+        self.shows_higher = 100 - self.no_effect >= _ROOM_FOR_A_WORD
 
     @property
     def ratios(self) -> list[str]:
         """The further measures that some row has."""
-        names = "risk_ratio", "odds_ratio"
+        names = ("risk_ratio", "odds_ratio") if self.effect.measure == "risk difference" else ()
         return [name for name in names if any(self.ratio(row, name) for row in self.rows)]
 
     @property
     def heading(self) -> str:
-        caption = self.effect.captions.get(self.effect.outcome)
-        unit = caption.unit if caption and not self.effect.is_ratio else ""
-        unit = "percentage points" if self.is_binary else unit
+        unit = unit_of(self.effect)
         return self.effect.measure.capitalize() + (f", {unit}" if unit else "")
 
     def figures(self, row: Row) -> str:
-        return row.remark or _written(row.interval, self._unit)
+        return row.remark or in_measure(self.effect, row.interval)
 
     def ratio(self, row: Row, name: str) -> str:
         return _written(getattr(row.contrast, name, None))
-
-    def observed(self, row: Row) -> str:
-        if row.arm is None or row.arm.observed is None:
-            return ""
-        return figure_of_arm(self.effect, row.arm.observed).replace("-", "−")
 
     def p(self, row: Row) -> str:
         if row.interval and row.look != "aside" and math.isfinite(row.interval.pvalue):
@@ -107,8 +99,12 @@ class Forest:
         if self.effect.is_ratio and high >= 4 * low:
             steps = (1, 2, 5) if high < 50 * low else (1,)
             values = LogLocator(subs=steps, numticks=6).tick_values(low, high)
-        ticks = ((self._place(v), round_number(v * self._unit).replace("-", "−")) for v in values)
-        return [tick for tick in ticks if _MARGIN / 2 < tick[0] < 100 - _MARGIN / 2]
+        placed = ((self._place(v), round_number(v * self._unit).replace("-", "−")) for v in values)
+        ticks = [tick for tick in placed if _MARGIN / 2 < tick[0] < 100 - _MARGIN / 2]
+        # All, or every second or third from no effect, so that their labels have room.
+        before = sum(place < self.no_effect for place, _ in ticks)
+        choices = (ticks[before % stride :: stride] for stride in itertools.count(1))
+        return next(filter(_have_room, choices))
 
     def _scaled(self, value: float) -> float:
         if not self.effect.is_ratio or math.isnan(value):
@@ -118,6 +114,28 @@ class Forest:
     def _place(self, value: float) -> float:
         share = (self._scaled(value) - self._low) / (self._high - self._low)
         return round(_MARGIN + (100 - 2 * _MARGIN) * share, 2)
+
+
+def _have_room(ticks: list[tuple[float, str]]) -> bool:
+    return all(
+        right - left >= (len(one + other) / 2 + 1) * _ROOM_FOR_A_DIGIT
+        for (left, one), (right, other) in itertools.pairwise(ticks)
+    )
+
+
+def _scale_of(effect: Effect) -> int:
+    return 100 if effect.measure == "risk difference" else 1
+
+
+def unit_of(effect: Effect) -> str:
+    caption = effect.captions.get(effect.outcome)
+    unit = caption.unit if caption and not effect.is_ratio else ""
+    return "percentage points" if effect.measure == "risk difference" else unit
+
+
+def in_measure(effect: Effect, interval: Interval | None) -> str:
+    """The one way in which the report writes an effect. A risk is in percentage points."""
+    return _written(interval, _scale_of(effect))
 
 
 def _written(interval: Interval | None, unit: float = 1) -> str:
@@ -130,15 +148,15 @@ def _written(interval: Interval | None, unit: float = 1) -> str:
     return ends if math.isnan(interval.estimate) else f"{estimate} ({ends})"
 
 
-def _arm(effect: Effect, level: object) -> str:
+def arm_label(effect: Effect, level: object) -> str:
     """A code means nothing without its column."""
     label = level_of(effect, effect.exposure, level)
     return label if len(label) > 3 else f"{title_of(effect, effect.exposure)} = {label}"
 
 
-def _label(effect: Effect, contrast: Contrast) -> str:
+def contrast_label(effect: Effect, contrast: Contrast) -> str:
     if contrast.level is not None:
-        return _arm(effect, contrast.level)
+        return arm_label(effect, contrast.level)
     caption = effect.captions.get(effect.exposure)
     per_unit = f"per {caption.unit}" if caption and caption.unit else "per unit"
     return contrast.comparison.replace("per unit", per_unit)
@@ -148,10 +166,8 @@ def _rows(effect: Effect) -> Iterator[Row]:
     if effect.status == "not identified" or not effect.estimates:
         yield Row(title_of(effect, effect.exposure), "none", remark=effect.status)
         return
-    arms = {arm.level: arm for arm in effect.estimates[0].arms if effect.status == "estimated"}
     if effect.reference is not None:
-        arm, label = arms.get(effect.reference), _arm(effect, effect.reference)
-        yield Row(label, "reference", n=arm.n if arm else None, arm=arm, remark="reference")
+        yield Row(arm_label(effect, effect.reference), "reference", remark="reference")
     for estimate in effect.estimates:
         arrows = estimate.assuming.replace(" --> ", " → ")
         if estimate.by_graph:
@@ -159,9 +175,8 @@ def _rows(effect: Effect) -> Iterator[Row]:
             yield Row(label, "none", remark="no effect, by the graph")
             continue
         for contrast in estimate.contrasts:
-            label = _label(effect, contrast) + (f", if {arrows}" if arrows else "")
-            arm = arms.get(contrast.level)
-            yield Row(label, effect.status, contrast.main, contrast, arm.n if arm else None, arm)
+            label = contrast_label(effect, contrast) + (f", if {arrows}" if arrows else "")
+            yield Row(label, effect.status, contrast.main, contrast)
             if effect.status == "estimated" and contrast is estimate.contrasts[0]:
                 yield from _of_other_graphs(effect)
             yield from _of_subgroups(effect, contrast.comparison)
@@ -170,6 +185,8 @@ def _rows(effect: Effect) -> Iterator[Row]:
 
 
 def _of_other_graphs(effect: Effect) -> Iterator[Row]:
+    if effect.randomised:
+        return
     if effect.over_graphs:
         ends = Interval(math.nan, *effect.over_graphs, math.nan)
         yield Row("over all graphs that fit", "aside", ends)
@@ -197,5 +214,5 @@ def _of_subgroups(effect: Effect, comparison: str) -> Iterator[Row]:
 def _of_sites(effect: Effect) -> Iterator[Row]:
     estimate = effect.estimates[0]
     for at in estimate.by_site:
-        which = f": {_label(effect, at.contrast)}" if len(estimate.contrasts) > 1 else ""
+        which = f": {contrast_label(effect, at.contrast)}" if len(estimate.contrasts) > 1 else ""
         yield Row(at.site + which, "site", at.contrast.main, at.contrast, at.n)

@@ -1,26 +1,28 @@
-"""What the report says of the edges: how sure each is, and its evidence."""
+"""What the report says of the edges: their signs and their evidence."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from fedextend.discovery.result import EdgeRecord, Learned
 from fedextend.graphs.draws import SURE
 from fedextend.graphs.marked import CIRCLE, MARKS
+from fedextend.plotting.looks import POINTED
 from fedextend.protocol.codebook import Caption
+from fedextend.reporting.certainty import DIRECTED, DOUBTFUL, GROUPS, Group
 from fedextend.reporting.wording import Cell, Heading, Table, number, pvalue
 
 MOST_ROWS = 2000
 
 # For each kind of edge, its sign and how to read that.
 LINKS = {
-    "directed": ("→", "In the best graph, A is a direct cause of B."),
+    "directed": ("→", "A is a direct cause of B, unless an unmeasured cause explains the link."),
     "undirected": ("—", "A and B are linked, and the data do not say which causes which."),
     "bidirected": ("↔", "Neither causes the other: something unmeasured causes both."),
     "partially_directed": ("o→", "B does not cause A. A, or something unmeasured, causes B."),
     "nondirected": ("o–o", "Either causes the other, or something unmeasured causes both."),
     "partially_undirected": ("–o", "A causes B, or a cause of being in the study."),
-    "in doubt": ("→?", "The method chose this direction, and the opposite fits the data as well."),
+    "suggested": ("→?", "The best graph has this arrow, but it may be wrong."),
 }
 _IF_HIDDEN = {
     "directed": "still a cause",
@@ -43,14 +45,6 @@ _FIGURES: dict[str, tuple[str, str, Callable[[Any], str]]] = {
 }
 
 
-class Certainty(NamedTuple):
-    """Each edge in words, in one of three groups, the surest first."""
-
-    supported: list[str]
-    unless_hidden: list[str]
-    doubtful: list[str]
-
-
 def captions_of(learned: Learned) -> dict[str, Caption]:
     stated = learned.study.captions if learned.study else {}
     return {name: stated.get(at, Caption()) for at, name in enumerate(learned.variables)}
@@ -65,63 +59,64 @@ def titles_of(learned: Learned) -> dict[str, str]:
     }
 
 
-def link_of(edge: EdgeRecord, learned: Learned) -> str:
-    """Its key in `LINKS`."""
+def is_open(edge: EdgeRecord, learned: Learned) -> bool:
+    """Whether the opposite direction, or neither, fits the data as well."""
     is_free = learned.graph_type == "dag" and not (edge.compelled or edge.by_knowledge)
-    return "in doubt" if is_free else edge.kind
+    return is_free or edge.kind not in POINTED
 
 
-def best_first(learned: Learned) -> list[int]:
-    """The places of the edges that the report lists."""
+def is_unsettled(edge: EdgeRecord, group: Group) -> bool:
+    """Whether neither end may be listed as the other's cause."""
+    is_ordered = group is DIRECTED or (group is DOUBTFUL and edge.by_knowledge)
+    return not (is_ordered and edge.kind == "directed")
+
+
+def link_of(edge: EdgeRecord, group: Group) -> str:
+    """Its key in `LINKS`."""
+    return "suggested" if edge.kind == "directed" and group is not DIRECTED else edge.kind
+
+
+def best_first(learned: Learned, groups: list[Group]) -> list[int]:
+    """The places of the edges that the report lists, group by group."""
 
     def weakness(at: int) -> tuple[float, ...]:
         edge = learned.edges[at]
         figures = edge.probability, edge.stability, edge.gain, edge.support
-        return *(-(figure or 0) for figure in figures), edge.pvalue or 0
+        return GROUPS.index(groups[at]), *(-(figure or 0) for figure in figures), edge.pvalue or 0
 
     return sorted(range(len(learned.edges)), key=weakness)[:MOST_ROWS]
 
 
-def certainty_of(learned: Learned, titles: Mapping[str, str]) -> Certainty | None:
-    """None if the method gives neither probabilities nor stabilities."""
-    groups = Certainty([], [], [])
-    # A PAG's edges have no probability of their direction.
-    shaky = learned.shaky_arrows() if learned.graph_type == "pag" else set()
-    for edge in (learned.edges[at] for at in best_first(learned)):
-        linked, pointed = edge.probability, edge.direction_probability
-        if linked is None:
-            linked, pointed = edge.stability, edge.direction_stability
-        if linked is None:
-            return None
-        link = link_of(edge, learned)
-        words = f"{titles[edge.source]} {LINKS[link][0]} {titles[edge.target]}"
-        if linked < SURE:
-            groups.doubtful.append(f"{words} (link {linked:.0%})")
-        elif link not in ("directed", "bidirected"):
-            groups.doubtful.append(f"{words} (direction open)")
-        elif pointed is not None and pointed < SURE:
-            groups.doubtful.append(f"{words} (direction {pointed:.0%})")
-        elif (edge.source, edge.target) in shaky:
-            groups.doubtful.append(f"{words} (direction in doubt)")
-        elif learned.graph_type == "pag" or edge.if_hidden == "directed":
-            groups.supported.append(words)
-        else:
-            groups.unless_hidden.append(words)
-    return groups
+def by_group(
+    learned: Learned, titles: Mapping[str, str], groups: list[Group]
+) -> dict[Group, list[str]]:
+    """Each edge in words. Only a direction that is known or sure gets a plain arrow."""
+    found: dict[Group, list[str]] = {group: [] for group in GROUPS}
+    for at in best_first(learned, groups):
+        edge, sign = learned.edges[at], LINKS[link_of(learned.edges[at], groups[at])][0]
+        chance = edge.probability if groups[at] is DOUBTFUL else None
+        figure = "" if chance is None else f" ({chance:.0%})"
+        found[groups[at]].append(f"{titles[edge.source]} {sign} {titles[edge.target]}{figure}")
+    return found
 
 
-def edge_table(learned: Learned, titles: Mapping[str, str]) -> Table:
-    """The best supported first, with the figures that the method gives."""
-    edges = [learned.edges[at] for at in best_first(learned)]
+def edge_table(learned: Learned, titles: Mapping[str, str], groups: list[Group]) -> Table:
+    """With the figures that the method gives."""
+    places = best_first(learned, groups)
+    edges, groups = [learned.edges[at] for at in places], [groups[at] for at in places]
+    links = map(link_of, edges, groups)
     given = {
         name for e in edges for name in (*_FIGURES, "if_hidden") if getattr(e, name) is not None
     }
     columns = {
         Heading("A"): [Cell(titles[edge.source]) for edge in edges],
-        Heading("Edge"): [Cell(LINKS[link_of(edge, learned)][0]) for edge in edges],
+        Heading("Edge"): [Cell(LINKS[link][0]) for link in links],
         Heading("B"): [Cell(titles[edge.target]) for edge in edges],
+        Heading("Group"): [Cell(group.short, GROUPS.index(group)) for group in groups],
     }
     for name, (title, meaning, written) in _FIGURES.items():
+        if name == "n" and learned.settings.get("epsilon"):
+            written = "about {:,}".format
         if name in given:
             values = (getattr(edge, name) for edge in edges)
             cells = [Cell("" if value is None else written(value), value) for value in values]
@@ -174,7 +169,7 @@ def _origin(edge: EdgeRecord, learned: Learned) -> str:
     known = "knowledge" if learned.has_knowledge else "time order"
     if edge.conflict:
         return "in conflict"
-    if link_of(edge, learned) in ("undirected", "in doubt") or CIRCLE in MARKS[edge.kind]:
+    if edge.kind != "bidirected" and (is_open(edge, learned) or CIRCLE in MARKS[edge.kind]):
         origin = "not settled"
     elif edge.by_knowledge:
         origin = f"data and {known}" if edge.compelled else known

@@ -1,7 +1,7 @@
 """The settings of a fit, and a paragraph on its methods."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from fedextend import catalogue
@@ -13,21 +13,16 @@ from fedextend.discovery.result import Learned
 from fedextend.effects.result import Effect
 from fedextend.errors import counted
 from fedextend.reporting.disclosure import budget_of, who_saw_it
+from fedextend.reporting.effect_methods import effect_sentences
 from fedextend.reporting.study import by_type, total_rows
 from fedextend.reporting.wording import in_words
 
 _LONGEST_SETTING = 2000
-_MODELS = {
-    "mean difference": "linear regression",
-    "risk difference": "logistic regression",
-    "odds ratio": "proportional-odds regression",
-    "rate ratio": "Poisson regression",
-    "hazard ratio": "Cox regression with a baseline hazard for each site",
-}
 _ROLES = {
     "cluster": "Rows with the same {} were treated as one cluster.",
     "weights": "Rows were weighted by {}.",
     "survival": "Censored times entered the search as martingale residuals.",
+    "count": "Each row stood for the number of people in {}.",
 }
 
 
@@ -61,68 +56,21 @@ def paragraph(learned: Learned, effects: Sequence[Effect]) -> str:
         sentences.append(f"Stability was assessed by {refits} on {basis}.")
     if learned.draws:
         sentences.append("Probabilities of edges came from graphs drawn from the posterior.")
-    if study and not study.served:
-        sentences.append("The sites' tables were held apart within one process.")
-    elif not learned.is_bare:
-        sentences.append("The sites sent aggregate statistics.")
-    sentences.append(who_saw_it(learned, effects))
-    if budget := budget_of(learned, effects):
-        sentences.append(f"The sites added noise for differential privacy, with {budget}.")
     hidden = "" if learned.graph_type == "pag" else "no unmeasured common causes, "
     sentences.append(
-        f"A causal reading assumes {hidden}no feedback, and that every direct effect shows as a "
-        "dependence."
+        f"A causal reading of the graph assumes {hidden}no feedback, and that every direct effect "
+        "shows as a dependence (Spirtes et al., 2000)."
     )
-    return " ".join(filter(None, [*sentences, *_effects(effects, bool(budget))]))
-
-
-def _effects(effects: Sequence[Effect], private: bool) -> Iterator[str]:
-    fitted = [effect for effect in effects if effect.n]
-    if not fitted:
-        return
-    estimates = [estimate for effect in fitted for estimate in effect.estimates]
-    if private and not any(estimate.budget for estimate in estimates):
-        yield (
-            "Effects were straight-line fits to the noisy summary, with missing values taken as "
-            "completely at random."
+    sentences += effect_sentences(effects)
+    if study and not study.served:
+        sentences.append("The federation was simulated on one computer, which held all the tables.")
+    elif not learned.is_bare:
+        sentences += ["The sites sent only aggregate statistics.", who_saw_it(learned, effects)]
+    if budget := budget_of(learned, effects):
+        sentences.append(
+            f"Noise was added for differential privacy (Dwork et al., 2006), with {budget}."
         )
-    else:
-        models = in_words(dict.fromkeys(map(_model_of, fitted)))
-        yield f"Effects were estimated by {models}."
-        if private:
-            yield "Each person's part in them was bounded, and the errors count the privacy noise."
-        if private and any(effect.measure == "hazard ratio" for effect in fitted):
-            yield "The baseline hazard was taken as constant within intervals."
-        if any(estimate.doubly_robust for estimate in estimates):
-            yield (
-                "For an exposure with levels, means and risks came from a regression that was also "
-                "weighted by the propensity score, and were averaged over the population named "
-                "with each."
-            )
-        yield (
-            "Missing values were imputed ten times at the sites, from a normal model, and the "
-            "intervals count that."
-            if any(estimate.imputed for estimate in estimates)
-            else "Each used its complete records."
-        )
-    compared = any(estimate.compares_sites for estimate in estimates)
-    yield "They were adjusted for the covariates given with each, and for the site" + (
-        " unless the exposure was set by site." if compared else "."
-    )
-    if any(estimate.clusters for estimate in estimates):
-        yield "Standard errors were cluster-robust."
-    if any(effect.over_graphs for effect in effects):
-        yield "Only the intervals over graphs count the uncertainty of the graph."
-    else:
-        yield "Their 95% intervals do not count the uncertainty of the graph."
-
-
-def _model_of(effect: Effect) -> str:
-    if effect.matched:
-        return "conditional logistic regression"
-    return (
-        f"cause-specific {_MODELS[effect.measure]}" if effect.competing else _MODELS[effect.measure]
-    )
+    return " ".join(filter(None, sentences))
 
 
 def _data(learned: Learned) -> str:
@@ -138,10 +86,11 @@ def _data(learned: Learned) -> str:
         if rows := total_rows(learned):
             where = f" from {rows} records{where}"
     left_out = {site for c in of_kind(learned.caveats, catalogue.SITE_LEFT_OUT) for site in c.sites}
-    rest = (
-        f" We left out {counted(len(left_out), 'further site')} as too small." if left_out else ""
-    )
-    return f"We analysed {variables}{where} with fedextend {learned.package_version}.{rest}"
+    software = f"fedextend {learned.package_version}"
+    text = f"We learned a causal graph of {variables}{where} with {software}."
+    if left_out:
+        text += f" Its search left out {counted(len(left_out), 'further site')} as too small."
+    return text
 
 
 def _knowledge(stated: Any) -> str:
@@ -162,7 +111,8 @@ def _gaps(learned: Learned, account: Account) -> str:
     others = account.on_missing or "Each test or score used the records that were complete for it."
     if account.fills_missing:
         others = (
-            "Any missing values were handled by expectation–maximisation, as missing at random."
+            "Any missing values were handled by expectation–maximisation (Dempster et al., 1977), "
+            "as missing at random."
         )
     if learned.settings.get("missing") != "category":
         return others

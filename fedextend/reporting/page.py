@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import tomllib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from importlib import resources
@@ -13,16 +14,24 @@ from fedextend import outputs, storage
 from fedextend.discovery.hosted import as_result
 from fedextend.discovery.result import Learned
 from fedextend.effects.result import Effect
-from fedextend.effects.wording import beside_figures
 from fedextend.errors import OptionError, counted
-from fedextend.reporting import disclosure, graph, methods, study, wording
+from fedextend.reporting import (
+    answers,
+    certainty,
+    disclosure,
+    graph,
+    methods,
+    study,
+    tables,
+    wording,
+)
 from fedextend.reporting.advice import advice_on
 from fedextend.reporting.curves import curves_of
 from fedextend.reporting.forest import Forest
 from fedextend.reporting.picture import Line, picture_of
 from fedextend.version import VERSION
 
-_HELPERS = Forest, Line, advice_on, beside_figures, curves_of
+_HELPERS = Forest, Line, advice_on, curves_of
 
 
 def report(model: Any, path: storage.FilePath, effects: Effect | Iterable[Effect] = ()) -> None:
@@ -33,7 +42,7 @@ def report(model: Any, path: storage.FilePath, effects: Effect | Iterable[Effect
     model : fitted estimator, Result, or what causal-learn's `pc` or `fci` returned
     path : str or path
     effects : results of :func:`estimate_effect`, optional
-        Shown in words and as forest plots.
+        The page opens with their answers.
     """
     model = as_result(model, "report")
     given = list(effects) if isinstance(effects, Iterable) else [effects]
@@ -54,17 +63,22 @@ def render(learned: Learned, effects: Sequence[Effect] = ()) -> str:
     )
     environment.filters |= {"counted": counted, "in_words": wording.in_words}
     environment.globals |= {helper.__name__: helper for helper in _HELPERS}
+    environment.globals |= {"answers": answers, "tables": tables}
     style, script, titles = _asset("report.css"), _asset("report.js"), graph.titles_of(learned)
-    picture = picture_of(learned, titles)
+    groups = certainty.groups_of(learned)
+    picture, paragraph = picture_of(learned, titles, groups), methods.paragraph(learned, effects)
+    references = tomllib.loads(_asset("references.toml"))
     return environment.get_template("report.html").render(
         learned=learned,
         effects=effects,
         titles=titles,
+        groups=groups,
         picture=picture,
-        edge_data=_edge_data(learned, picture.every_line),
-        links=Counter(graph.link_of(edge, learned) for edge in learned.edges),
-        differing=picture.differing,
-        advice=advice_on([*learned.caveats, *(c for effect in effects for c in effect.caveats)]),
+        edge_data=_edge_data(learned, picture.every_line, groups),
+        links=Counter(map(graph.link_of, learned.edges, groups)),
+        paragraph=paragraph,
+        references=[entry for cited, entry in references.items() if cited in paragraph],
+        certainty=certainty,
         graph=graph,
         study=study,
         disclosure=disclosure,
@@ -80,14 +94,18 @@ def render(learned: Learned, effects: Sequence[Effect] = ()) -> str:
     )
 
 
-def _edge_data(learned: Learned, lines: list[Line]) -> list[dict[str, object]]:
-    """For each row of the table, what the script needs to draw its edge."""
+def _edge_data(
+    learned: Learned, lines: list[Line], groups: list[certainty.Group]
+) -> list[dict[str, object]]:
+    """For each row of the table, what the script needs to filter and draw its edge."""
     place = {name: at for at, name in enumerate(learned.variables)}
-    found = []
-    for at in graph.best_first(learned):
+    found: list[dict[str, object]] = []
+    for at in graph.best_first(learned, groups):
         edge = learned.edges[at]
-        ends = {"a": place[edge.source], "b": place[edge.target], "probability": edge.probability}
-        found.append({f"data-{key}": value for key, value in (ends | lines[at]._asdict()).items()})
+        data: dict[str, object] = {"a": place[edge.source], "b": place[edge.target]}
+        data["probability"] = edge.probability
+        data |= lines[at]._asdict() | {"open": graph.is_unsettled(edge, groups[at]) or None}
+        found.append({f"data-{key}": value for key, value in data.items()})
     return found
 
 

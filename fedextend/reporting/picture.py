@@ -10,24 +10,20 @@ import networkx as nx
 import numpy as np
 
 from fedextend.arrays import Reals
-from fedextend.discovery.result import Learned, Result
+from fedextend.discovery.result import EdgeRecord, Learned
 from fedextend.graphs.export import printable
 from fedextend.graphs.marked import ARROW, CIRCLE, MARKS
 from fedextend.plotting.layout import Box, Placement, extent, lay_out
-from fedextend.plotting.looks import POINTED, Look, Looks, looks_of
+from fedextend.plotting.looks import POINTED
+from fedextend.reporting.certainty import GROUPS, Group
 
 MOST_DRAWN = 150
-FONT_SIZE = 12
+_LINE = 20
+FONT_SIZE = 13
 _MARGIN, _BAND_TITLE = 16, 20
 # A landscape page, in the picture's units, and the smallest scale at which its names can be read.
 _PAGE = 1000, 560
-_LEAST_SCALE = 0.66
-_STYLES = {
-    "right": "plain",
-    "conflict": "conflict",
-    "from knowledge": "known",
-    "direction not compelled": "chosen",
-}
+_LEAST_SCALE = 0.6
 _ENDS = {ARROW: "arrow", CIRCLE: "circle"}
 
 
@@ -43,9 +39,7 @@ class Node(NamedTuple):
 class Line(NamedTuple):
     """`start` and `end` name its marks, and a tail has no name."""
 
-    style: str
-    width: float
-    opacity: float
+    group: str
     start: str
     end: str
 
@@ -53,11 +47,10 @@ class Line(NamedTuple):
 class Picture(NamedTuple):
     view: list[int]
     nodes: list[Node]
-    # Each with its edge's place in the result, and its path.
+    # Each with its edge's place in the result, and its path. The surest lie on top.
     lines: list[tuple[int, Line, str]]
-    # The left edge and the width of each tier, by its number from 1.
-    bands: dict[int, tuple[float, float]]
-    looks: Looks
+    # Each with its tier's number from 1. A variable in no tier may split a tier's band.
+    bands: list[tuple[int, Box]]
     differing: set[str]
     # For each edge of the result, whether it is drawn or not.
     every_line: list[Line]
@@ -67,11 +60,11 @@ class Picture(NamedTuple):
         return bool(np.divide(_PAGE, self.view[2:]).min() >= _LEAST_SCALE)
 
 
-def picture_of(learned: Learned, titles: Mapping[str, str]) -> Picture:
+def picture_of(learned: Learned, titles: Mapping[str, str], groups: list[Group]) -> Picture:
     """Of a large graph, the part around its best-connected variables."""
     names = sorted(_core(learned) if len(learned.variables) > MOST_DRAWN else learned.variables)
     at = {name: place for place, name in enumerate(names)}
-    labels = [textwrap.wrap(printable(titles[name]), 22, max_lines=2) or [""] for name in names]
+    labels = [_wrapped(printable(titles[name])) for name in names]
     drawn = [(k, e) for k, e in enumerate(learned.edges) if e.source in at and e.target in at]
     pairs = {k: (at[edge.source], at[edge.target]) for k, edge in drawn}
     pointed = {k for k, edge in drawn if edge.kind in POINTED}
@@ -82,7 +75,7 @@ def picture_of(learned: Learned, titles: Mapping[str, str]) -> Picture:
         sorted(pairs[k] for k in pointed),
         sorted(pairs[k] for k in pairs.keys() - pointed),
         tiers,
-        30 if any(len(lines) > 1 for lines in labels) else 22,
+        9 + 14 * max(map(len, labels)),
     )
     differing = {effect.variable for effect in learned.site_effects if effect.differs}
     tiered, bands = set(itertools.chain(*tiers)), _bands(layout, tiers)
@@ -99,15 +92,21 @@ def picture_of(learned: Learned, titles: Mapping[str, str]) -> Picture:
     low, high = extent(layout)
     low -= _MARGIN, _MARGIN + (_BAND_TITLE if bands else 0)
     view = [*low.astype(int).tolist(), *(high + _MARGIN - low).astype(int).tolist()]
-    looks = looks_of(Result(learned))
-    every = [_line(look, edge.kind) for edge, look in looks.of.items()]
-    lines = [(k, every[k], _path(layout.routes[pair])) for k, pair in pairs.items()]
-    return Picture(view, nodes, lines, bands, looks, differing, every)
+    every = list(map(_line, groups, learned.edges))
+    surest_last = sorted(pairs, key=lambda k: -GROUPS.index(groups[k]))
+    lines = [(k, every[k], _path(layout.routes[pairs[k]])) for k in surest_last]
+    return Picture(view, nodes, lines, bands, differing, every)
 
 
-def _line(look: Look, kind: str) -> Line:
-    start, end = (_ENDS.get(mark, "") for mark in MARKS[kind])
-    return Line(_STYLES[look.style], round(0.8 + 2.4 * look.width, 1), look.opacity, start, end)
+def _line(group: Group, edge: EdgeRecord) -> Line:
+    return Line(group.key, *(_ENDS.get(mark, "") for mark in MARKS[edge.kind]))
+
+
+def _wrapped(title: str) -> list[str]:
+    """Only between words. What does not fit is cut, and shows whole under the pointer."""
+    lines = textwrap.wrap(title, _LINE, break_long_words=False, break_on_hyphens=False) or [""]
+    lines = [*lines[:2], " ".join(lines[2:])] if len(lines) > 2 else lines
+    return [line if len(line) <= 2 * _LINE else f"{line[: 2 * _LINE]}…" for line in lines]
 
 
 def _core(learned: Learned) -> list[str]:
@@ -125,12 +124,26 @@ def _text_width(text: str) -> float:
     return FONT_SIZE * (0.56 * len(text) + 0.12 * sum(map(str.isupper, text)) + 0.44 * wide)
 
 
-def _bands(layout: Placement, tiers: list[list[int]]) -> dict[int, tuple[float, float]]:
-    bands = {}
-    for number, tier in enumerate(tiers, 1):
-        if boxes := [layout.boxes[node] for node in tier]:
-            left, right = min(box.x for box in boxes), max(box.x + box.width for box in boxes)
-            bands[number] = round(left - 12, 1), round(right - left + 24, 1)
+def _bands(layout: Placement, tiers: list[list[int]]) -> list[tuple[int, Box]]:
+    """A band covers the neighbouring columns of one tier, as far up and down as the tiers reach."""
+    tier_of = {node: number for number, tier in enumerate(tiers, 1) for node in tier}
+    if not tier_of:
+        return []
+    tiered = [layout.boxes[node] for node in tier_of]
+    top = min(box.y - box.height / 2 for box in tiered) - _BAND_TITLE - 6
+    bottom = max(box.y + box.height / 2 for box in tiered) + 6
+    beside = {
+        n: box for n, box in layout.boxes.items() if top - box.height < box.y < bottom + box.height
+    }
+    bands = []
+    across = sorted(beside, key=lambda node: beside[node].x + beside[node].width / 2)
+    for number, nodes in itertools.groupby(across, tier_of.get):
+        boxes = [beside[node] for node in nodes]
+        left, right = min(box.x for box in boxes), max(box.x + box.width for box in boxes)
+        if number:
+            bands.append(
+                (number, Box(*np.round([left - 12, top, right - left + 24, bottom - top], 1)))
+            )
     return bands
 
 

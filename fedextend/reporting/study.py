@@ -8,7 +8,7 @@ from fedextend import catalogue
 from fedextend.caveats import of_kind
 from fedextend.discovery.result import Learned
 from fedextend.discovery.study_record import ABSENT, FULL, SOME_GAPS, SiteRecord, StudyRecord
-from fedextend.reporting.wording import at_least
+from fedextend.reporting.wording import at_least, in_words
 
 MOST_GAP_COLUMNS = 40
 
@@ -25,6 +25,13 @@ _SHADES = {
 }
 _UNSAID = ("unsaid", "not said")
 _CONSTANT = ("constant", "one value in every row, which may stand for missing")
+_ADVICE = {
+    ("absent", "filled0"): "It hardly recorded {}, so those results rest on the other sites. Ask "
+    "whether its patients differ.",
+    ("filled1", "filled8"): "It lacks {} for over a quarter of its rows. Ask why: if the reason "
+    "depends on the value itself, the results can be biased.",
+    ("constant",): "It has one value of {} in every row. Ask whether that stands for missing.",
+}
 
 
 class Gaps(NamedTuple):
@@ -34,6 +41,8 @@ class Gaps(NamedTuple):
     rows: list[tuple[str, str, list[tuple[str, str]]]]
     n_with_gaps: int
     legend: list[tuple[str, str]]
+    # By site, what its gaps mean for the results and what to ask of it.
+    advice: dict[str, str]
 
 
 def exact_rows(learned: Learned) -> int | None:
@@ -41,7 +50,9 @@ def exact_rows(learned: Learned) -> int | None:
     study = learned.study
     if study is None or study.rows is not None:
         return study.rows if study else None
-    whole = not any(site.filled or site.guarded for site in study.sites)
+    whole = not learned.settings.get("epsilon") and not any(
+        site.filled or site.guarded for site in study.sites
+    )
     tested = max((edge.n or 0 for edge in learned.edges), default=0)
     stated = sum(site.rows or 0 for site in study.sites)
     return tested if whole and tested >= max(stated, 1) else None
@@ -70,7 +81,7 @@ def by_type(study: StudyRecord, variables: Sequence[str]) -> dict[str, list[str]
     return groups
 
 
-def gaps_of(learned: Learned, study: StudyRecord) -> Gaps:
+def gaps_of(learned: Learned, study: StudyRecord, titles: Mapping[str, str]) -> Gaps:
     """The emptiest columns come first. One value in all a site's rows often stands for none."""
     variables, flat = learned.variables, of_kind(learned.caveats, catalogue.CONSTANT_COLUMN)
     place = {name: at for at, name in enumerate(variables)}
@@ -93,7 +104,7 @@ def gaps_of(learned: Learned, study: StudyRecord) -> Gaps:
     rows = [
         (
             site.name,
-            "not said" if site.rows is None else at_least(site.rows),
+            "not said" if site.rows is None else _size_of(site, learned),
             [cell(site, at) for at in shown],
         )
         for site in sorted(study.sites, key=lambda site: -(site.rows or 0))
@@ -102,4 +113,20 @@ def gaps_of(learned: Learned, study: StudyRecord) -> Gaps:
     legend = [
         shade for shade in dict.fromkeys([*_SHADES.values(), _CONSTANT, _UNSAID]) if shade in used
     ]
-    return Gaps([variables[at] for at in shown], rows, len(missing), legend)
+    names = [variables[at] for at in shown]
+    advice = {site: _advice([titles[name] for name in names], cells) for site, _, cells in rows}
+    return Gaps(names, rows, len(missing), legend, {s: text for s, text in advice.items() if text})
+
+
+def _size_of(site: SiteRecord, learned: Learned) -> str:
+    """A private site states a public figure, and not its count."""
+    rows = site.rows or 0
+    return f"about {rows:,}" if learned.settings.get("epsilon") else at_least(rows)
+
+
+def _advice(titles: list[str], cells: list[tuple[str, str]]) -> str:
+    sentences = []
+    for shades, text in _ADVICE.items():
+        if named := [t for t, (shade, _) in zip(titles, cells, strict=True) if shade in shades]:
+            sentences.append(text.format(in_words(named)))
+    return " ".join(sentences)

@@ -25,6 +25,12 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[Cell]]
 
 
+def plain_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    """The first column names the rows, and the others hold figures."""
+    headings = [Heading(title, numeric=place > 0) for place, title in enumerate(titles)]
+    return Table(headings, [list(map(Cell, row)) for row in rows])
+
+
 def in_words(items: Iterable[object], most: int = 40) -> str:
     words = list(map(str, items))
     if len(words) > most:
@@ -35,6 +41,10 @@ def in_words(items: Iterable[object], most: int = 40) -> str:
 def number(value: float, digits: int = 3) -> str:
     """With the minus sign of print."""
     return figures.number(value, digits).replace("-", "−")
+
+
+def span(low: float, high: float) -> str:
+    return f"{number(low)}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{number(high)}"
 
 
 def pvalue(value: float) -> str:

@@ -6,6 +6,7 @@ from scipy.special import fdtrc
 from fedextend import catalogue
 from fedextend.arrays import Flags
 from fedextend.caveats import Caveat, how_to_exclude
+from fedextend.errors import counted
 from fedextend.federation.federation import Federation
 from fedextend.federation.tables import CLEAR_DIFFERENCE, note_pooling
 from fedextend.stats.blocks import Scatter
@@ -44,8 +45,8 @@ def about_gaps(federation: Federation, scatter: Scatter, presence: Presence) -> 
             caveats.append(catalogue.MOSTLY_MISSING.of(name, text))
         elif unused > 0:
             text = (
-                f"Column {name!r} is read as missing at {unused} site(s) that have too few values "
-                "of it for their policy, or only its missing codes. Check that this is meant."
+                f"Column {name!r} is read as missing at {counted(unused, 'site')}, with too few "
+                "values of it for the policy, or only its missing codes. Check that this is meant."
             )
             caveats.append(catalogue.MOSTLY_MISSING.of(name, text))
     remedy = "Record them together, or settle them with expert_knowledge."

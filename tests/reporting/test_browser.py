@@ -1,11 +1,7 @@
 """The report in headless Chromium: its controls, a phone's width, and paper."""
 
-import html
-import json
-import os
 import re
-import shutil
-import subprocess
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -14,61 +10,13 @@ from pgmpy.base import PDAG
 
 import fedextend as fx
 from benchmarks.generators import weak_linear_study
+from fedextend.discovery.result import EdgeRecord, Learned
 from fedextend.protocol.codebook import Entry
 from tests.helpers import cut, fedpc
+from tests.reporting.chromium import MARKS, printed, probe, written
 from tests.reporting.pages import ODD, effect, estimate
 
-BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(BROWSER is None, reason="chromium is not on the PATH"),
-    pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning"),
-]
-
-_FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-sync
---disable-background-networking --disable-component-update"""
-_HELPERS = """
-const page = document.querySelector("iframe").contentDocument;
-const all = (selector) => [...page.querySelectorAll(selector)];
-const shown = (selector) => all(selector).filter((own) => own.checkVisibility());
-const ends = (row) => [0, 2].map((k) => row.cells[k].textContent);
-const listed = () => shown("#edge-table tbody tr").map(ends);
-const named = (picture) => shown(`${picture} .node text`).map((own) => own.textContent);
-const send = (target, event) => target.dispatchEvent(event);
-const type = (id, value) =>
-  send(Object.assign(page.getElementById(id), { value }), new Event("input"));
-const press = (target, key) => send(target, new KeyboardEvent("keydown", { key, bubbles: true }));
-const node = (name) => all("#whole .node").find((own) => own.firstChild.textContent === name);
-const beyond = () => shown("#edge-table td, .forest td, p, h3, li").filter(
-  (own) => own.getBoundingClientRect().right > page.documentElement.clientWidth + 1
-).map((own) => own.textContent);
-"""
-
-
-def chromium(page, *flags):
-    as_root = hasattr(os, "geteuid") and os.geteuid() == 0
-    flags = [*_FLAGS.split(), f"--user-data-dir={page.parent / 'profile'}", *flags]
-    command = [BROWSER, *flags, *["--no-sandbox"] * as_root, page.as_uri()]
-    return subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
-
-
-def probe(report, script, width=1100, scripts=True):
-    """What the script returns, with the report in a frame so wide."""
-    source, frame = html.escape(report.read_text(encoding="utf-8")), report.with_name("frame.html")
-    sandbox = "" if scripts else 'sandbox="allow-same-origin"'
-    frame.write_text(
-        f'<meta charset="utf-8"><iframe {sandbox} width="{width}" srcdoc="{source}"></iframe>'
-        f"<script>onload = () => {{{_HELPERS} const found = (() => {{{script}}})();"
-        "document.body.textContent = JSON.stringify(found)}</script>",
-        encoding="utf-8",
-    )
-    body = re.search("<body>(.*)</body>", chromium(frame, "--dump-dom"), re.DOTALL)[1]
-    return json.loads(html.unescape(body))
-
-
-def written(model, folder, effects=()):
-    fx.report(model, folder / "report.html", effects)
-    return folder / "report.html"
+pytestmark = MARKS
 
 
 def boss(sites, **settings):
@@ -93,7 +41,7 @@ def test_the_report_sorts_and_runs_no_other_script(study, tmp_path):
     type("find", "<b>x");
     return {
       loaded: page.defaultView.performance.getEntriesByType("resource").length,
-      title: page.title, up: sortedBy("p"), down: sortedBy("p"), names: named("#focus"),
+      title: page.title, up: sortedBy("p"), down: sortedBy("p"), names: texts("#focus h3"),
       beyond: beyond(), width: page.documentElement.scrollWidth,
     };"""
     effects = [effect(names["admitted"], "b", estimate(1234.5))]
@@ -109,6 +57,7 @@ def test_the_report_sorts_and_runs_no_other_script(study, tmp_path):
 def test_a_variable_is_chosen_by_pointer_keyboard_or_search(tmp_path):
     model = boss(weak_linear_study(300, 0)[0])
     script = """
+    const sides = () => ["causes", "effects", "open"].map((side) => texts(`#side-${side} button`));
     const ways = [
       () => send(node("x03"), new MouseEvent("click")),
       () => press(node("x03"), "Enter"),
@@ -116,46 +65,108 @@ def test_a_variable_is_chosen_by_pointer_keyboard_or_search(tmp_path):
     ];
     const chosen = ways.map((choose) => {
       choose();
-      const seen = { rows: listed(), drawn: named("#focus"), whole: named("#whole") };
+      const seen = { rows: listed(), sides: sides(), whole: named() };
       press(page.getElementById("find"), "Escape");
       return { ...seen, after: listed().length };
     });
     type("least", 90);
     const likely = [listed().length, shown("#whole .edge").length];
-    const width = () => page.getElementById("whole").getBoundingClientRect().width;
-    const before = width();
-    all("[data-zoom]")[1].click();
-    return { chosen, likely, zoom: width() / before };"""
+    // A browser that comes back restores the slider without an event of its own.
+    page.getElementById("least").value = 35;
+    send(page.defaultView, new Event("pageshow"));
+    await new Promise((done) => setTimeout(done, 50));
+    const restored = [...texts("#least-shown"), listed().length];
+    type("find", "x0");
+    return { chosen, likely, restored, said: texts("#showing"), matches: texts("#matches *") };"""
     seen, own = probe(written(model, tmp_path), script), edges_at(model, "x03")
     for way in seen["chosen"]:
         assert sorted(way["rows"]) == own != []
-        assert (set(way["drawn"]), way["whole"]) == ({n for pair in own for n in pair}, [])
+        assert sorted(chain(*way["sides"])) == sorted(set(chain(*own)) - {"x03"})
+        assert way["whole"] == []
         assert way["after"] == len(model.edges_)
     likely = (model.edges_.probability >= 0.9).sum()
     assert seen["likely"] == [likely, likely] != [len(model.edges_)] * 2
-    assert seen["zoom"] == pytest.approx(1.4, abs=0.01)
+    assert seen["restored"] == ["35%", (model.edges_.probability >= 0.35).sum()]
+    assert seen["matches"] == [name for name in model.variables_ if "x0" in name]
+    assert seen["said"] == [f"{len(seen['matches'])} variables match. Choose one, or type more."]
+
+
+def test_the_three_groups_are_the_same_in_every_part(tmp_path):
+    edges = (
+        EdgeRecord("smoking", "pressure", probability=1.0, by_knowledge=True),
+        EdgeRecord("pressure", "pulse", "undirected", probability=0.99),
+        EdgeRecord("pressure", "age", probability=1.0, compelled=True),
+        EdgeRecord("pressure", "stroke", probability=0.5, by_knowledge=True),
+    )
+    names = "smoking", "pressure", "pulse", "age", "stroke"
+    learned = Learned(method="FedPC", graph_type="pdag", variables=names, edges=edges)
+    learned.settings["expert_knowledge"] = {"tiers": [["smoking"], ["pressure"], ["stroke"]]}
+    script = """
+    const keys = ["sure", "suggested", "doubtful"], boxes = all("#filter input");
+    const tick = (own, checked) => send(Object.assign(own, { checked }), new Event("input"));
+    const alone = boxes.map((wanted) => {
+      for (const own of boxes) tick(own, own === wanted);
+      return [listed(), shown("#whole .edge").map((own) => own.dataset.group)];
+    });
+    for (const own of boxes) tick(own, true);
+    const inside = (a, b) => box(a).left >= box(b).left && box(a).right <= box(b).right;
+    const banded = named().filter((name) => all("#whole .band").some((b) => inside(node(name), b)));
+    const width = (key) => parseFloat(getComputedStyle(all(`#whole .${key}`)[0]).strokeWidth);
+    const seen = {
+      alone, banded, widths: keys.map(width), summary: texts("#certainty h3"),
+      legend: texts("#legend li").slice(0, 3), filter: texts("#filter label"),
+    };
+    type("find", "pressure");
+    return { ...seen, sides: shown("#focus h4").map((side) => side.parentNode.innerText) };"""
+    seen = probe(written(fx.Result(learned), tmp_path), script)
+    assert seen["alone"] == [
+        [[["smoking", "pressure"]], ["sure"]],
+        [[["pressure", "age"], ["pressure", "pulse"]], ["suggested"] * 2],
+        [[["pressure", "stroke"]], ["doubtful"]],
+    ]
+    assert seen["legend"] == seen["filter"] == [title.split(":")[0] for title in seen["summary"]]
+    assert seen["widths"][0] > seen["widths"][1] > seen["widths"][2]
+    assert set(seen["banded"]) == {"smoking", "pressure", "stroke"}
+    causes, effects, either_way = (set(side.split()) for side in seen["sides"])
+    assert {"causes", "smoking"} <= causes
+    assert {"effects", "stroke"} <= effects
+    assert {"open", "pulse", "age"} <= either_way
+
+
+def test_zoom_keeps_its_place_and_fit_shows_the_whole_graph(tmp_path):
+    model = boss(fx.datasets.simulated_study("same", 40, 3, 300, mean_degree=3).sites)
+    script = """
+    const [out, closer, fit] = all("[data-zoom]"), [frame, whole] = all("#frame, #whole");
+    const middle = () => (frame.scrollLeft + frame.clientWidth / 2) / box(whole).width;
+    const letters = Math.min(...all("#whole .node text").map((own) => box(own).height));
+    closer.click();
+    frame.scrollLeft = 0.3 * box(whole).width;
+    const places = [middle(), (closer.click(), middle())];
+    const fitted = [closer, out].map((button) => {
+      for (let k = 0; k < 6; k++) button.click();
+      fit.click();
+      return Math.max(box(whole).width / box(frame).width, box(whole).height / (0.7 * 800));
+    });
+    return { letters, places, fitted };"""
+    seen = probe(written(model, tmp_path), script, 600)
+    assert seen["letters"] >= 13
+    assert seen["places"][0] == pytest.approx(seen["places"][1], abs=0.005)
+    assert seen["fitted"] == pytest.approx([1, 1], abs=0.02)
 
 
 def test_any_of_200_variables_can_be_found_and_paper_repeats_the_headings(tmp_path):
     model = boss(fx.datasets.simulated_study("same", 200, 3, 300, mean_degree=2).sites)
     script = """
-    const drawn = new Set(named("#whole")), [name] = listed().find(([a]) => !drawn.has(a));
+    const drawn = new Set(named()), [name] = listed().find(([a]) => !drawn.has(a));
     type("find", name);
     return { name, rows: listed(), beyond: beyond() };"""
     seen = probe(report := written(model, tmp_path), script, 390)
     assert (sorted(seen["rows"]), seen["beyond"]) == (edges_at(model, seen["name"]), [])
     pages = printed(report)
-    with_edges = [page for page in pages if len(re.findall(r"x\d+ +[→—] +x\d+ +\d", page)) > 3]
+    with_edges = [page for page in pages if len(re.findall(r"x\d+ +→ +x\d+ +known", page)) > 3]
     assert len(with_edges) > 2
-    assert all(re.search(r"A +Edge +B +Link", page) for page in with_edges)
+    assert all(re.search(r"A +Edge +B +Group +Link", page) for page in with_edges)
     assert "too large to be read on paper" in "".join(pages)
-
-
-def printed(report):
-    if not shutil.which("pdftotext"):
-        pytest.skip("pdftotext is not on the PATH")
-    chromium(report, f"--print-to-pdf={(pdf := report.with_suffix('.pdf'))}")
-    return subprocess.check_output(["pdftotext", "-layout", pdf, "-"], text=True).split("\f")
 
 
 def test_a_pag_an_open_effect_and_a_private_study_read_well_without_scripts(tmp_path):
@@ -167,14 +178,14 @@ def test_a_pag_an_open_effect_and_a_private_study_read_well_without_scripts(tmp_
     found = fx.estimate_effect(federation, "dose", "pain", PDAG([], [("dose", "pain")]))
     report = written(boss(federation, hidden_causes=True), tmp_path, found)
     script = """return {
-      controls: shown("button, input").length, names: named("#whole"), beyond: beyond(),
+      controls: shown("button, input").length, names: named(), beyond: beyond(),
       legend: page.getElementById("legend").innerText, words: page.body.innerText,
       hollow: shown(".forest .open circle").length,
     };"""
     seen = probe(report, script, 390, scripts=False)
     assert [seen[key] for key in ("controls", "beyond", "hollow")] == [0, [], 1]
     assert seen["names"] == ["dose", "pain"]
-    assert seen["legend"].strip() == "either direction, or an unmeasured common cause"
+    assert seen["legend"].strip().endswith("either direction, or an unmeasured common cause")
     assert all(own in seen["words"] for own in ("not settled", "no effect, by the graph", "ε = 50"))
     assert "OwnEffects" not in seen["words"]
     assert "The graph" in "".join(printed(report))

@@ -38,9 +38,9 @@ def drawn_names(page):
 
 def test_the_parts_come_in_order_and_each_says_how_to_read_it(model, tmp_path):
     sections = page_of(model, tmp_path, effect("a", "b", estimate(1))).findall(".//section")
-    order = "certainty graph caveats edges differences effects data disclosure methods"
+    order = "effects certainty graph caveats edges differences data disclosure methods"
     assert [section.get("id") for section in sections] == order.split()
-    assert all(section[1].get("class") == "how" for section in sections)
+    assert all(section.find(".//p").get("class") == "how" for section in sections)
 
 
 def test_a_saved_result_gives_the_same_report_and_no_site_is_asked(model, tmp_path, monkeypatch):
@@ -91,9 +91,9 @@ def test_an_arrow_that_the_data_left_open_is_not_shown_as_settled(tmp_path):
     learned = Learned(method="FedCSL", graph_type="dag", variables=tuple("abcd"), edges=edges)
     learned.settings["expert_knowledge"] = {"required": [["b", "c"]]}
     assert rows(part(page_of(fx.Result(learned), tmp_path), "edge-table")) == [
-        ["a", "→?", "b", "not settled"],
-        ["b", "→", "c", "knowledge"],
-        ["c", "→", "d", "data"],
+        ["b", "→", "c", "known or sure", "knowledge"],
+        ["a", "→?", "b", "doubtful link", "not settled"],
+        ["c", "→?", "d", "doubtful link", "data"],
     ]
 
 
@@ -137,30 +137,31 @@ def test_an_effect_has_a_row_for_its_reference_and_one_for_each_comparison(tmp_p
     book = {"dose": {"label": "Heparin", "labels": labels}, "age": {"label": "Age", "unit": "y"}}
     federation = fx.federate(cut(table, 3), codebook=book)
     model = fx.discover(federation, {"randomised": ["dose"]}, show_progress=False)
-    with pytest.warns(fx.FedExtendWarning):
-        found = fx.estimate_effect(federation, "dose", "bleed", model, reference="N")
+    found = fx.estimate_effect(federation, "dose", "bleed", model, reference="N")
     page = page_of(model, tmp_path, [found, found])
-    forest = part(page, "effects").find("table")
-    none, low, over_graphs, medium, axis = rows(forest)
-    risks = table.groupby("dose").bleed.mean()
-    assert none[:5] == ["None", f"{sum(table.dose == 'N'):,}", f"{risks.N:.1%}", "", "reference"]
-    assert (low[0], over_graphs[0], medium[0]) == (
-        "Low dose",
-        "over all graphs that fit",
-        labels["M"],
-    )
-    assert low[4].startswith(f"{100 * found.estimate:.2f} (")
+    forest, arms, patients = part(page, "effect1").findall(".//table")[:3]
+    none, low, medium, axis = rows(forest)
+    assert none[:3] == ["None", "", "reference"]
+    assert (low[0], medium[0]) == ("Low dose", "Medium dose")
+    assert low[2].startswith(f"{100 * found.estimate:.2f} (")
+    assert " to " in medium[2]
     assert "percentage points" in text(forest.find("thead"))
-    assert axis[1].endswith("← lower riskhigher risk →")
+    assert axis[1].endswith("higher →")
+    untreated = table[table.dose == "N"]
+    assert rows(arms)[0][:3] == ["None", f"{len(untreated):,}", f"{untreated.bleed.mean():.1%}"]
+    assert [text(cell) for cell in patients.find("thead/tr")][1:] == list(labels.values())
+    assert rows(patients)[0] == ["Rows", *(f"{sum(table.dose == dose):,}" for dose in labels)]
+    of_age = next(row for row in rows(patients) if row[0] == "Age (y): mean (SD)")
+    assert of_age[1] == f"{wording.number(untreated.age.mean())} ({untreated.age.std():#.3g})"
+    assert "The exposure was randomised" in text(part(page, "effect1"))
+    assert not found.caveats
     assert {"Heparin", "Age (y)"} <= drawn_names(page)
-    assert "1 caveat bears" in text(page.find(".//header"))
-    assert text(page).count("The estimate takes the graph as true") == 1
     assert "chance of B" not in text(part(page, "edge-table"))
     assert "levels have no order" in text(part(page, "edge-table"))
     steward = text(part(page, "disclosure"))
     for words in ("own estimates", "share of missing values", "every record can be", "Scores"):
         assert words in steward
-    assert "logistic regression. Each used its complete records" in text(part(page, "methods"))
+    assert text(part(page, "methods")).count("Only complete records were used.") == 1
 
 
 def test_a_forest_places_its_marks_and_ends_a_long_interval_in_an_arrow(model, tmp_path):
@@ -171,11 +172,11 @@ def test_a_forest_places_its_marks_and_ends_a_long_interval_in_an_arrow(model, t
         effect("b", "height", status="not identified", reason="They may share a hidden cause."),
     ]
     section = part(page_of(model, tmp_path, effects), "effects")
-    weight, height, hidden = section.findall("table")
+    weight, height, hidden = section.findall("article/div/table[@class='forest']")
     # The axis runs from 0 to 0.5 over the middle 82%.
     assert weight.find(".//circle").get("cx") == "74.6%"
-    bar = section.find("details//line[@class='bar']")
-    assert (bar.get("marker-start"), bar.get("marker-end")) == ("url(#arrow-plain)", None)
+    bar = section.find(".//details//line[@class='bar']")
+    assert (bar.get("marker-start"), bar.get("marker-end")) == ("url(#arrow-sure)", None)
     assert [row[0] for row in rows(height)[:2]] == ["per unit, if p", "any change"]
     assert "not identified" in rows(hidden)[0]
     assert "They may share a hidden cause." in text(section)
@@ -192,15 +193,13 @@ def test_the_graph_says_what_is_sure_and_its_legend_only_what_is_drawn(tmp_path)
     model = fx.FedBOSS(trust=1, show_progress=False).fit(federation)
     page = page_of(model, tmp_path)
     assert "No background knowledge was given" in text(part(page, "certainty"))
-    sure, unless_hidden, _ = (
-        sorted(map(text, own.iter("li"))) for own in part(page, "certainty").find("div")
-    )
-    assert (sure, unless_hidden) == (["c → d"], ["a → c", "b → c"])
+    groups = [sorted(map(text, own.iter("li"))) for own in part(page, "certainty").find("div")]
+    assert groups == [["a → c", "b → c", "c → d"], [], []]
     assert "B rises with A = yes" in text(part(page, "edge-table"))
     assert not any(
         word in text(part(page, "legend")) for word in ("knowledge", "tier", "unmeasured")
     )
-    assert len({own.get("stroke-width") for own in part(page, "whole").iter("path")}) == 3
+    assert {own.get("class") for own in part(page, "whole").iter("path")} == {"edge sure"}
     # A category that is constant at a site stops no fit, and the report marks it.
     table["flat"] = table.flat > 0
     known = fx.discover(cut(table, 3), {"tiers": [["a", "b"], ["c"], ["d"]]}, show_progress=False)
@@ -314,7 +313,7 @@ def test_numbers_are_written_plainly(value, written):
 @pytest.mark.parametrize(
     ("measure", "interval", "ticks"),
     [
-        ("mean difference", (1540, 900, 2100), ["0", "500", "1,000", "1,500", "2,000"]),
+        ("mean difference", (1540, 900, 2100), ["0", "1,000", "2,000"]),
         ("rate ratio", (0.7, 0.6, 0.8), ["0.6", "0.7", "0.8", "0.9", "1"]),
         ("rate ratio", (3, 0.45, 12), ["0.5", "1", "2", "5", "10"]),
         ("rate ratio", (300, 20, 5000), ["1", "10", "100", "1,000"]),

@@ -132,8 +132,11 @@ class FedBOSS(FederatedEstimator):
             text += " Edges were also tested with each site's own slopes."
             text += f" The slope differed by site for {listed(differing)}." if differing else ""
         if learned.trust is not None:
-            text += f" The probability that this model holds was put at {learned.trust:.0%}."
-            text += " The lower it is, the less sure are the arrows that only the data directed."
+            trust = f"{learned.trust:.0%}" if learned.trust >= 0.01 else "under 1%"
+            text += (
+                " The probabilities of directions that came from the data alone were discounted "
+                f"for the chance that this model does not hold (that it holds: {trust})."
+            )
         if settings.get("curved"):
             text += " Curved terms were allowed where they improved it."
         if settings.get("log_scale"):

@@ -75,7 +75,10 @@ class FedPC(ConstraintEstimator):
 
     @classmethod
     def describe(cls, learned: Learned) -> Account:
-        lead = "An equivalence class of causal graphs was learned by PC-stable, with"
+        lead = (
+            "An equivalence class of causal graphs was learned by PC-stable (Colombo and Maathuis, "
+            "2014), with"
+        )
         if learned.settings.get("evidence") != "votes":
             return cls.with_test(lead, learned)
         level = level_and_depth(learned.settings)

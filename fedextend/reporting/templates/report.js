@@ -22,7 +22,7 @@ function makeSortable(table) {
       headings.forEach((other) => other.removeAttribute("aria-sort"));
       heading.ariaSort = sign > 0 ? "ascending" : "descending";
       const compare = (a, b) => {
-        if (!heading.classList.contains("number")) {
+        if (!heading.classList.contains("number") && !a.dataset.value) {
           return sign * names.compare(a.textContent, b.textContent);
         }
         const [x, y] = [Number(a.dataset.value), Number(b.dataset.value)];
@@ -35,126 +35,95 @@ function makeSortable(table) {
   });
 }
 
-const [whole, focus, search] = ["whole", "focus", "find"].map(byId);
+const [whole, frame, focus, search, least] = ["whole", "frame", "focus", "find", "least"].map(byId);
 const variables = all("#variables option");
 const edgeRows = all("#edge-table tbody tr");
-const view = { chosen: null, least: 0, zoom: null };
+const MOST_MATCHES = 12;
+let chosen = null;
 
-function add(parent, tag, attributes, text) {
-  const element = document.createElementNS(whole.namespaceURI, tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  if (text) element.textContent = text;
-  return parent.appendChild(element);
+function buttonFor(number) {
+  const button = Object.assign(document.createElement("button"), { type: "button", textContent: variables[number].value });
+  button.addEventListener("click", () => choose(String(number), true));
+  return button;
 }
 
-// The chosen variable in the middle, its effects on the right, and its other neighbours on the left.
-function drawFocus(edges) {
-  focus.replaceChildren();
-  const isEffect = (edge) => edge.a === view.chosen && edge.end === "arrow" && edge.start !== "arrow";
-  const sides = [edges.filter((edge) => !isEffect(edge)), edges.filter(isEffect)];
-  const other = (edge) => (edge.a === view.chosen ? edge.b : edge.a);
-  const [step, gap] = [32, innerWidth < 640 ? 36 : 90];
-  const height = step * Math.max(1, sides[0].length, sides[1].length) + 16;
-  let x = 8;
-  const column = (numbers, tall) => {
-    const nodes = numbers.map((number, place) => {
-      const y = height / 2 + step * (place - (numbers.length - 1) / 2);
-      const node = add(focus, "g", { class: `node ${variables[number].className}`, "data-node": number });
-      const box = add(node, "rect", { x, y: y - tall / 2, height: tall, rx: 4 });
-      const text = add(node, "text", { y }, variables[number].value);
-      pressable(node, () => choose(number, true));
-      return { box, text, y };
-    });
-    const width = Math.max(0, ...nodes.map((node) => node.text.getComputedTextLength() + 16));
-    for (const node of nodes) {
-      node.box.setAttribute("width", width);
-      node.text.setAttribute("x", x + width / 2);
-    }
-    const placed = { nodes, left: x, right: x + width };
-    x += width && width + gap;
-    return placed;
-  };
-  const tall = Math.max(24, 9 * Math.max(sides[0].length, sides[1].length));
-  const columns = [column(sides[0].map(other), 24), column([view.chosen], tall), column(sides[1].map(other), 24)];
-  columns[1].nodes[0].box.parentNode.classList.add("picked");
-  sides.forEach((own, side) => own.forEach((edge, place) => {
-    const port = height / 2 + tall * ((place + 0.5) / own.length - 0.5);
-    const near = [side ? columns[1].right : columns[1].left, port];
-    const far = [side ? columns[2].left : columns[0].right, columns[2 * side].nodes[place].y];
-    const [[x1, y1], [x2, y2]] = edge.a === view.chosen ? [near, far] : [far, near];
-    const [middle, run] = [(x1 + x2) / 2, 9 * Math.sign(x2 - x1)];
-    const d = `M${x1} ${y1}h${run}C${middle} ${y1} ${middle} ${y2} ${x2 - run} ${y2}h${run}`;
-    const path = add(focus, "path", { d, class: `edge ${edge.style}`, opacity: edge.opacity, "stroke-width": edge.width });
-    for (const end of ["start", "end"]) {
-      if (edge[end]) path.setAttribute(`marker-${end}`, `url(#${edge[end]}-${edge.style})`);
-    }
-  }));
-  const width = x - gap + 8;
-  for (const [name, value] of Object.entries({ viewBox: `0 0 ${width} ${height}`, width, height })) {
-    focus.setAttribute(name, value);
+// The chosen variable's neighbours on three sides, each with the line and the name of its group.
+function drawFocus(rows) {
+  focus.firstElementChild.textContent = variables[chosen].value;
+  for (const list of all("ul", focus)) list.replaceChildren();
+  for (const row of rows) {
+    const edge = row.dataset;
+    const line = document.querySelector(`#legend .edge.${edge.group}`).parentNode.cloneNode(true);
+    line.firstElementChild.removeAttribute("marker-end");
+    const group = Object.assign(document.createElement("span"), { className: "note", textContent: row.cells[3].textContent });
+    const item = document.createElement("li");
+    item.append(buttonFor(edge.a === chosen ? edge.b : edge.a), " ", line, " ", group);
+    byId(`side-${edge.open ? "open" : edge.a === chosen ? "effects" : "causes"}`).append(item);
   }
 }
 
+// All is read from the controls, since a browser restores those when the reader comes back.
 function show() {
-  const isChosen = view.chosen !== null;
-  const isLikely = (own) => !(Number(own.probability) < view.least);
-  for (const path of all("path.edge", whole)) path.classList.toggle("off", !isLikely(path.dataset));
+  const groups = all("#filter :checked").map((box) => box.value);
+  const floor = Number(least?.value ?? 0) / 100;
+  if (least) byId("least-shown").textContent = `${least.value}%`;
+  const isWanted = (edge) => groups.includes(edge.group) && !(Number(edge.probability) < floor);
+  for (const path of all("path.edge", whole)) path.classList.toggle("off", !isWanted(path.dataset));
   for (const row of edgeRows) {
-    row.hidden = !isLikely(row.dataset) || (isChosen && ![row.dataset.a, row.dataset.b].includes(view.chosen));
+    row.hidden = !isWanted(row.dataset) || (chosen !== null && ![row.dataset.a, row.dataset.b].includes(chosen));
   }
   const shown = edgeRows.filter((row) => !row.hidden);
-  whole.classList.toggle("off", isChosen);
-  focus.classList.toggle("off", !isChosen);
-  if (isChosen) drawFocus(shown.map((row) => row.dataset));
-  for (const picture of [whole, focus]) {
-    picture.style.width = view.zoom ? `${view.zoom * picture.getAttribute("width")}px` : "";
-    picture.style.maxWidth = view.zoom ? "none" : "";
-  }
-  byId("clear").hidden = !isChosen;
-  const around = isChosen ? `, those of ${variables[view.chosen].value}` : "";
-  const filtered = isChosen || view.least ? `Showing ${shown.length} of ${edgeRows.length} edges${around}.` : "";
+  frame.hidden = byId("zoom").hidden = chosen !== null;
+  focus.hidden = byId("clear").hidden = chosen === null;
+  byId("matches").hidden = true;
+  if (chosen !== null) drawFocus(shown);
+  const around = chosen === null ? "" : `, those of ${variables[chosen].value}`;
+  const filtered = shown.length < edgeRows.length || around ? `Showing ${shown.length} of ${edgeRows.length} edges${around}.` : "";
   for (const line of all(".showing")) line.textContent = filtered;
 }
 
-function choose(number, fromPicture) {
-  const last = view.chosen;
-  view.chosen = number === last && fromPicture ? null : number;
-  view.zoom = null;
-  if (fromPicture) search.value = view.chosen === null ? "" : variables[number].value;
+function choose(number, byButton) {
+  const last = chosen;
+  chosen = number;
+  if (byButton) search.value = chosen === null ? "" : variables[chosen].value;
   show();
   // The element that had the keyboard is gone.
-  const target = view.chosen === null ? whole.querySelector(`[data-node="${last}"]`) : focus.querySelector(".picked");
-  if (fromPicture) target?.focus({ preventScroll: view.chosen !== null });
-  if (fromPicture && view.chosen !== null) focus.scrollIntoView({ block: "nearest" });
+  if (byButton) (chosen === null ? whole.querySelector(`[data-node="${last}"]`) : focus.firstElementChild)?.focus();
 }
 
+// The point in the middle of the frame stays there. A factor of zero fits the whole graph.
 function zoom(factor) {
-  const picture = view.chosen === null ? whole : focus;
-  const natural = picture.getAttribute("width");
-  const wanted = factor ? (factor * picture.getBoundingClientRect().width) / natural : picture.parentNode.clientWidth / natural;
-  view.zoom = Math.min(Math.max(wanted, 0.02), factor ? 4 : 1.5);
-  show();
+  const [width, height] = ["width", "height"].map((side) => Number(whole.getAttribute(side)));
+  const [before, view] = [whole.getBoundingClientRect(), frame.getBoundingClientRect()];
+  const across = (view.left + frame.clientWidth / 2 - before.left) / before.width;
+  const down = (view.top + frame.clientHeight / 2 - before.top) / before.height;
+  const fitted = Math.min(view.width / width, parseFloat(getComputedStyle(frame).maxHeight) / height, 1.5);
+  const scale = factor ? Math.min(Math.max((factor * before.width) / width, fitted / 4), 4) : fitted;
+  whole.style.width = `${Math.floor(scale * width)}px`;
+  const after = whole.getBoundingClientRect();
+  frame.scrollTo(across * after.width - frame.clientWidth / 2, down * after.height - frame.clientHeight / 2);
 }
 
 function find() {
   const typed = search.value.trim().toLowerCase();
-  const names = (own) => [own.value, own.dataset.name].map((name) => name.toLowerCase());
-  const exact = variables.filter((own) => names(own).includes(typed));
-  const found = exact.length ? exact : variables.filter((own) => names(own).some((name) => name.includes(typed)));
-  choose(typed && (exact.length || found.length === 1) ? String(variables.indexOf(found[0])) : null, false);
-  if (typed && !found.length) byId("showing").textContent = "No variable has that name.";
+  const names = (option) => [option.value, option.dataset.name].map((name) => name.toLowerCase());
+  const exact = variables.filter((option) => names(option).includes(typed));
+  const found = exact.length ? exact : variables.filter((option) => names(option).some((name) => name.includes(typed)));
+  choose(typed && found.length === 1 ? String(variables.indexOf(found[0])) : null, false);
+  if (!typed || found.length === 1) return;
+  byId("showing").textContent = found.length ? `${found.length} variables match. Choose one, or type more.` : "No variable has that name.";
+  byId("matches").replaceChildren(...found.slice(0, MOST_MATCHES).map((option) => buttonFor(variables.indexOf(option))));
+  byId("matches").hidden = !found.length;
 }
 
 all("table.sortable").forEach(makeSortable);
 for (const node of all(".node", whole)) pressable(node, () => choose(node.dataset.node, true));
-for (const own of all(".needs-script")) own.hidden = false;
+for (const part of all(".needs-script")) part.hidden = false;
 search.addEventListener("input", find);
-byId("clear").addEventListener("click", () => choose(view.chosen, true));
-byId("graph").addEventListener("keydown", (event) => event.key === "Escape" && view.chosen !== null && choose(view.chosen, true));
+byId("clear").addEventListener("click", () => choose(null, true));
+byId("graph").addEventListener("keydown", (event) => event.key === "Escape" && chosen !== null && choose(null, true));
 for (const button of all("[data-zoom]")) button.addEventListener("click", () => zoom(Number(button.dataset.zoom)));
-byId("least")?.addEventListener("input", (event) => {
-  view.least = event.target.value / 100;
-  byId("least-shown").textContent = `${event.target.value}%`;
-  show();
-});
-addEventListener("beforeprint", () => all("details").forEach((own) => (own.open = true)));
+for (const control of all("#filter input, #least")) control.addEventListener("input", show);
+// The controls are restored just after this event.
+addEventListener("pageshow", () => setTimeout(find));
+addEventListener("beforeprint", () => all("details:not(.analyst)").forEach((part) => (part.open = true)));
