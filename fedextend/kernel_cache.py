@@ -1,6 +1,9 @@
 """Ties numba's cache to all the code that a kernel may hold.
 
 Numba looks only at the kernel's own file, yet compiles into it the kernels and constants of others.
+
+A kernel's cache is named after a digest of its file and of the package's files that it imports. So
+an upgrade or an edit recompiles what it may affect, and the old cache is then deleted.
 """
 
 import contextlib

@@ -1,4 +1,14 @@
-"""How the work is run: compiled kernels, and bounded threads that can be stopped."""
+"""How the work is run: compiled kernels, and bounded threads that can be stopped.
+
+A function that only kernels call, and that makes no array, is a `part_of_kernel`, which compiles
+sooner. Numba compiles a copy of each callee into its caller, so a step with one caller is
+`inlined`, and every search gets its score by address, as a `Scorer`.
+
+After Ctrl-C, or when a served request's caller has gone, a halt flag is set. Working threads stop
+only where they look at it, and so never within a lock or the ledger. A long loop goes through
+`runtime.until_halted`. A kernel that can run for seconds takes `runtime.halt_flag()`, and returns
+when it is set.
+"""
 
 import contextlib
 import functools

@@ -1,4 +1,13 @@
-"""The federated tests as causal-learn `CIT` objects."""
+"""The federated tests as causal-learn `CIT` objects.
+
+`pc` and `fci` ask one test at a time, and each would be a round. So when a stable search without
+background knowledge starts, the adapter runs its skeleton's tests in batches, and causal-learn
+finds them cached.
+
+A test that a site refuses counts as dependent, with a warning. Only an `fci` without `depth` raises
+`PolicyError` at the sites' `max_conditioning`, since it would go on to try ever larger sets in
+vain.
+"""
 
 from collections.abc import Iterable
 from numbers import Integral

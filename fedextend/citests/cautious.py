@@ -1,4 +1,8 @@
-"""Stands between a search and its test, so that "could not tell" never reads as "independent"."""
+"""Stands between a search and its test, so that "could not tell" never reads as "independent".
+
+A conditional test on under half of its pair's rows can remove an edge only if the pair's own
+dependence, on as few rows, would still be twice the critical value.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable

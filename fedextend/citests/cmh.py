@@ -1,4 +1,15 @@
-"""The Cochran–Mantel–Haenszel test."""
+"""The Cochran–Mantel–Haenszel test.
+
+Each level of Z at each site is a stratum. Sites sum observed less expected counts and their
+hypergeometric covariance, and the statistic is the quadratic form of the totals, as in R's
+`mantelhaen.test(correct=FALSE)`. The degrees of freedom are the covariance's rank, so a level that
+never varies within a stratum costs none. An ordinal column is scored by the positions of its
+levels; `trend=` chooses otherwise. Two scored columns give Mantel's test, with one degree of
+freedom.
+
+It needs large totals, not large strata, and warns if a cell's variance over all strata is under 1.
+Effects that differ in sign between strata cancel: stratified G² finds those.
+"""
 
 import math
 from collections.abc import Collection, Iterator

@@ -1,4 +1,17 @@
-"""G² and chi-square."""
+"""G² and chi-square.
+
+As in causal-learn: each stratum with rows adds (non-empty rows − 1) × (non-empty columns − 1)
+degrees of freedom, none at all gives p = 1, and there is no continuity correction. `"pooled"` sums
+the sites' tables. `"stratified"` sums their statistics and degrees of freedom, which is the test
+given the site.
+
+With `yates=True`, as in pgmpy and `scipy.stats.chi2_contingency`, each stratum of the summed table
+that has one degree of freedom has |O − E| replaced by max(|O − E| − ½, 0). The sites send the same
+counts. `"stratified"` refuses it, and `"auto"` applies it to the tests that it pools.
+
+A table of more than 2¹⁸ cells is fetched by its occupied strata, a few columns a round, so its cost
+follows the rows and not the cells.
+"""
 
 import contextlib
 from typing import ClassVar, Self

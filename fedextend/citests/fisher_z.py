@@ -1,4 +1,10 @@
-"""Fisher's z from sums of moments."""
+"""Fisher's z from sums of moments.
+
+`"pooled"` first learns each column's mean and spread from exact wide sums. Sites then standardise
+before they sum cross-products, so columns of any scale fit fixed point. `"stratified"` sums the
+sites' z², with one degree of freedom a site. `"auto"` stratifies each test with a column whose mean
+differs by site, by analysis of variance at a false-alarm rate of 10⁻⁶ for a study.
+"""
 
 import math
 from typing import Any

@@ -1,4 +1,8 @@
-"""FUIT, the baseline of the FedIT-CS paper."""
+"""FUIT, the baseline of the FedIT-CS paper.
+
+Covariances of random features, summed over sites, against a gamma distribution. Its bandwidth is
+the geometric mean of the sites' median distances.
+"""
 
 import numpy as np
 from scipy.special import gammaincc

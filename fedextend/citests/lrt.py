@@ -1,4 +1,8 @@
-"""The likelihood-ratio test on the summary."""
+"""The likelihood-ratio test on the summary.
+
+FedLRT is Wilks's test of one block against another given the rest, with Rao's F. With missing
+values it counts only the rows of its emptiest pair of columns.
+"""
 
 import dataclasses
 

@@ -1,4 +1,9 @@
-"""Tests on tables, and when to say that a table was too sparse for its p-value."""
+"""Tests on tables, and when to say that a table was too sparse for its p-value.
+
+A pooled test has no correction for small cells. It warns if a fifth of the cells expect under one
+row, if those that expect under five are half of all or more than 2 √(2 dof), or if most rows are
+alone in their strata.
+"""
 
 import math
 from typing import Any, ClassVar

@@ -1,4 +1,8 @@
-"""How sure each arrow is: from the sampler's graphs to the draws that a result keeps."""
+"""How sure each arrow is: from the sampler's graphs to the draws that a result keeps.
+
+With missing values, clusters or noise, a pair is worth only a share of the rows, and its edge's log
+odds are multiplied by that share.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

@@ -1,6 +1,13 @@
 """The estimators by name, in order of preference. No estimator imports this module.
 
 A class is imported when it is asked for, so that the command line can list the names at once.
+
+To add an estimator or a test: write the class, say in `suits` which columns it takes, and add a
+line to `discovery/registry.py`, or for a test to `citests/registry.py`. The command line, Flower,
+causal-learn and saving read those. An estimator supplies `_learn`, `describe` for the report, and
+`_taking_part` if small sites can hold it back. Only `discovery/choosing.py` chooses among the
+estimators. Constructors only store. `tests/contracts/` then holds it to what all must do: the same
+result in any order of sites and columns and in every aggregation mode, saving, and caveats.
 """
 
 from typing import TYPE_CHECKING

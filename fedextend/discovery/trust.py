@@ -2,6 +2,20 @@
 
 A posterior believes its model. On real tables, which seldom follow it, such a direction is right
 about two times in three whatever its probability. So the posterior is mixed with a coin.
+
+`trust_` comes from the pairs that the graph calls independent: for FedBOSS all that share no
+family, given all else; on counts up to 300, given the later one's parents, in the round that tests
+the edges. Each p-value, taken as at least 10⁻⁴, or 0.05 on counts, is read as a χ²(1) statistic,
+which is 1.5 to 6 times too large if the model fails. The prior odds are even, so a graph with no
+such pair has a trust of a half. With tiers, a search without them adds its compelled arrows between
+tiers, each right with a chance of 0.9 if the model holds and 0.65 if not. The same arrows move that
+0.65, which is worth ten of them, to some r. On counts only backward arrows count, since the tables
+in hand were chosen under the tiers. With w = trust + (1 − trust)(2r − 1), an arrow that knowledge
+leaves free to turn gets w p + (1 − w) (its link's probability) / 2. The kept draws are those of the
+plain posterior.
+
+An arrow into age or sex, going by the column's name, cannot be. Each that the plain posterior is
+sure of counts against the model too.
 """
 
 import re

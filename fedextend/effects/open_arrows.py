@@ -1,4 +1,11 @@
-"""What a learned graph says of an effect, if its unsure arrows at the exposure may turn."""
+"""What a learned graph says of an effect, if its unsure arrows at the exposure may turn.
+
+A case of the open arrows moves x in the graph's order: before all its open neighbours, after all,
+or past one. Sure and known arrows stay. The cases are compared by their straight-line slopes in the
+summary, for every level of the exposure. The first two, and those with the least and the greatest
+slope, are fitted, and also adjust for each open neighbour that they put first. A single column that
+proves collinear with x is taken to follow it, unless knowledge says otherwise.
+"""
 
 from collections.abc import Set
 

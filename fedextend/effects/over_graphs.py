@@ -2,6 +2,12 @@
 
 The summary gives a straight-line slope under any adjustment set, with no word to the sites. Only
 the few sets that matter most get a regression, and the others are placed by their slopes.
+
+For `ci_over_graphs`, each draw gives an adjustment set, with any path from y turned at x. The
+interval is the middle 95% of the mixture of their normal estimates, widened for an open effect to
+the intervals of its cases. Up to six further sets get a regression, or none at guarded sites, in
+shared rounds. The rest are placed by their slopes. `leans_on` reverses or removes each arrow above
+the exposure or outcome, and keeps those that move the slope by a tenth of its error.
 """
 
 from collections import defaultdict

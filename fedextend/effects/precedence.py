@@ -1,4 +1,9 @@
-"""To ask for the effect of x on y is to say that x comes first, unless knowledge denies it."""
+"""To ask for the effect of x on y is to say that x comes first, unless knowledge denies it.
+
+An effect of x on y forbids the arrows from y, and what is known to follow it, to x, and what is
+known to precede it. The search is repeated if a draw has such an arrow, and the sites can serve the
+same columns. A path from y to x that remains is turned at x.
+"""
 
 import itertools
 import warnings

@@ -1,4 +1,11 @@
-"""How strong a hidden common cause would have to be, to explain an effect away."""
+"""How strong a hidden common cause would have to be, to explain an effect away.
+
+E-values take an odds or hazard ratio for a risk ratio if under 15% have the event, and otherwise
+convert it as VanderWeele and Ding do. For a hazard, the share is events over people. A cluster is
+one person if no cluster has two rows at once; otherwise a row that starts when another of its
+cluster stops continues it. Without clusters, rows are joined in that way only if it explains every
+late start.
+"""
 
 import math
 

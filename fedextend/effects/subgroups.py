@@ -1,4 +1,8 @@
-"""The effect within each level of another column, and the test of their difference."""
+"""The effect within each level of another column, and the test of their difference.
+
+Two subgroups are compared as independent: the squared widths of their intervals add up, for ratios
+on the log scale.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

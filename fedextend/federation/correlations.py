@@ -1,6 +1,11 @@
 """Totals of rank moments that the key holder opens, so that only correlations come back.
 
 This is appendix D of the FedIT-CS paper.
+
+Under `aggregation="paillier"`, M and M-F follow the FedIT-CS paper's appendix D. The coordinator
+adds the sites' encrypted moments for each subset, and the key holder opens the totals, in a
+shuffled order, and returns only their correlations. The test itself is opened in the same way, with
+its number of rows. The result is that of the other modes.
 """
 
 import functools

@@ -1,4 +1,12 @@
-"""Summed count tables within the sites' policies, with a check on whether to pool at all."""
+"""Summed count tables within the sites' policies, with a check on whether to pool at all.
+
+The first pooled request also compares the sites. For each column, G² against the site is twice the
+difference between the sites' own log-likelihoods and the pooled one, less a quarter of its degrees
+of freedom for the sake of small sites. The false-alarm rate is 10⁻⁶ for a study. `"auto"`
+stratifies each test that has a column which differs, and `"pooled"` warns. The comparison sees
+differences in margins, not in effects. A column that a site refuses to compare counts as alike, as
+all do where a site offers no `statistics`.
+"""
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,13 @@
-"""The model from which the sites draw a regression's missing values: a part of the summary."""
+"""The model from which the sites draw a regression's missing values: a part of the summary.
+
+Imputation draws the columns in turn from the summary's covariance within sites, about the site's
+own means. A level's probability is its indicator's expected value. The ten copies of a row are
+stacked, with a tenth of its weight each, so they share every round. The sandwich's meat is C + (2 +
+o (1 + d²)) B, an approximation to Rubin's rules: C has the products of the rows' mean scores, B is
+their variance between imputations, o is the odds of a gap, and d is the Mahalanobis distance of the
+rows with a gap from the others. Draws are seeded by the site's own data, and are correlated within
+a cluster as the column is.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,17 @@
-"""The last round of a regression: its errors, and the tests of what the model assumes."""
+"""The last round of a regression: its errors, and the tests of what the model assumes.
+
+Heterogeneity is the score test of exposure × site, for the mean difference or the model's ratio. In
+a linear model each site is weighted by its own residual variance. With clusters, weights or counts,
+the statistic is divided by the estimate's design effect. I² is the share of it beyond its degrees
+of freedom.
+
+In models of up to 50 numbers, a robust score test of their curved terms checks each straight line
+in the outcome's model and the propensity's, at 0.001 divided by their number. A line that fails is
+refitted as a curve in both.
+
+Proportional hazards are tested by a score test on Schoenfeld residuals, against the rank of the
+time at each site, at 0.05.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

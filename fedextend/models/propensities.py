@@ -1,4 +1,12 @@
-"""The chance of each level of an exposure, given the other terms and the site."""
+"""The chance of each level of an exposure, given the other terms and the site.
+
+Propensities are logistic models of each level against the commonest, with the outcome model's terms
+and an intercept at each site (Begg and Gray, 1984). Overlap fails if over 5% of them are under
+0.02, or under a tenth of the level's share if that is less. A row's weight is h / e for the
+propensity e of its own level. h is 1 for everyone, the chance of exposure for the exposed, and 1 /
+Σ (1 / e) for the overlap (Li, Morgan and Zaslavsky, 2018). No e counts as less than a 25th of the
+level's share at the site. Errors take the weights as known.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,11 @@
-"""Pairwise masks (Bonawitz et al. 2017, without dropout recovery)."""
+"""Pairwise masks (Bonawitz et al. 2017, without dropout recovery).
+
+Each pair of sites derives a key by X25519 and HKDF, bound to the study and its roster. For each
+request, that key and the digest of the whole request, which holds a fresh nonce, give a ChaCha20
+stream. One site adds it and the other subtracts it, modulo 2⁶⁴. If a site drops out, the round
+fails. A served site keeps a keyed digest of each masked answer in its state file. It gives the same
+answer to a request that is sent again, and refuses if its data or policy would now give another.
+"""
 
 import functools
 import hashlib

@@ -1,4 +1,9 @@
-"""Paillier sums, with many 64-bit slots in each plaintext."""
+"""Paillier sums, with many 64-bit slots in each plaintext.
+
+Keys have 2048 bits by default, and a plaintext packs 31 signed 64-bit slots. The coordinator
+multiplies ciphertexts under the public key, and asks the key holder to open the product, so each
+sum is two rounds. A job of more than two minutes gives a warning first, and shows progress.
+"""
 
 import gmpy2
 import numpy as np

@@ -1,4 +1,8 @@
-"""How uncertain a fit is, whatever its family: covariances of slopes, and errors of contrasts."""
+"""How uncertain a fit is, whatever its family: covariances of slopes, and errors of contrasts.
+
+Errors are corrected for leverage, with their degrees of freedom, after Bell and McCaffrey (2002). A
+level of one row borrows the others' variance.
+"""
 
 from typing import Any, NamedTuple
 

@@ -1,4 +1,15 @@
-"""The cumulative incidence of an event, from a life table."""
+"""The cumulative incidence of an event, from a life table.
+
+Survival curves are Aalen and Johansen's, from a life table that the sites add up; with no competing
+event that is Kaplan and Meier's. For each interval a site gives its events and an effective number
+at risk: the harmonic mean, over those events, of the people who would be at risk had the interval's
+events removed nobody. That keeps a wide interval right where many enter, leave or change arms
+within it. Open sites give some hundreds of intervals. Others give up to 20, placed by the sites'
+rough median event and late follow-up time, which no stray time moves. Intervals are by the delta
+method, as Greenwood's are, on the complementary log-log scale. With clusters or weights the
+variance is multiplied by each arm's design effect: the clusters' squared martingale residuals over
+the events.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,9 @@
-"""A censored time to an event, as one number for each row."""
+"""A censored time to an event, as one number for each row.
+
+A survival outcome enters the summary as its martingale residual: the event, less the site's
+Nelson–Aalen hazard over the row's follow-up. Its covariance with a column is that column's log-rank
+score.
+"""
 
 import numpy as np
 

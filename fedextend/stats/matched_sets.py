@@ -1,4 +1,8 @@
-"""Which members of a matched set are its cases, given how many are."""
+"""Which members of a matched set are its cases, given how many are.
+
+Matched sets have the exact conditional likelihood, by the recursion of Gail, Lubin and Rubinstein
+(1981). Robust errors take each set as a cluster.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,8 @@
-"""The mean of an effect over a population of sites, from sums that hide whose estimate is which."""
+"""The mean of an effect over a population of sites, from sums that hide whose estimate is which.
+
+Random effects are Paule and Mandel's, with normal intervals. The sites add up w, w θ and w θ² for
+25 fixed values of τ², and the coordinator interpolates.
+"""
 
 import numpy as np
 from scipy import interpolate, optimize

@@ -1,4 +1,21 @@
-"""G² and chi-square over many strata, judged by their moments given each stratum's margins."""
+"""G² and chi-square over many strata, judged by their moments given each stratum's margins.
+
+A small table's statistic is biased, and over many strata the biases add up faster than the spread.
+So the stratified p-value does not come from `statistic` and `dof`, which stay the classic sums.
+Each stratum adds a score, and the score's mean, variance and third moment given the stratum's
+margins:
+
+- Where every cell expects 10 rows, the score is the statistic with the moments of chi-square, after
+  Williams's correction for G² and a factor (n − 1) / n for Pearson's.
+- Elsewhere it is Pearson's statistic with its exact moments, for G² too, whose moments have no
+  closed form. Rare levels are weighed down until no (O − E)² is divided by less than ½, because one
+  chance meeting of two rare levels would otherwise outweigh the other cells.
+
+The p-value is the tail of the shifted gamma with those moments, with a continuity correction for
+the cells that were weighed down. Well-filled tables give the classic p-value, but for those two
+factors. A single small table has few possible values, so its level can be up to about twice the
+nominal one.
+"""
 
 import math
 

@@ -1,4 +1,13 @@
-"""The summary of a federation, fetched once."""
+"""The summary of a federation, fetched once.
+
+With missing values, the coordinator sends a covariance, and each site returns the scatter that it
+expects under it, about its own likeliest means. This EM starts from shrunken pairwise covariances,
+takes columns that are never seen together as independent given the rest, and runs for up to 12
+rounds, each followed by a leap of Anderson's acceleration (Walker and Ni, 2011). Gaps are first
+filled along straight lines. Under a policy, rows with rare patterns of missing values are completed
+from their site's own fit, which costs some accuracy. Curved terms are dropped if a row lacks over
+75 terms on average, since the work grows with the cube of that.
+"""
 
 from collections.abc import Callable
 

@@ -1,4 +1,8 @@
-"""Turns each variable into a block of terms, after one round on the columns' margins."""
+"""Turns each variable into a block of terms, after one round on the columns' margins.
+
+Each variable becomes a block of terms: an indicator for each level but the commonest; an ordinal
+column's position; or a number's z-score, and the Legendre polynomials P₂ and P₃ of tanh(z / 2).
+"""
 
 from fractions import Fraction
 from typing import NamedTuple

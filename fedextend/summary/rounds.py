@@ -1,4 +1,8 @@
-"""One round of the summary: from the sites' totals to the scatter matrices."""
+"""One round of the summary: from the sites' totals to the scatter matrices.
+
+T is the scatter about the study's mean, and W that within sites. W is rounded at the sites, so the
+coordinator makes T − W a valid scatter between that many sites again.
+"""
 
 from collections.abc import Callable
 

@@ -1,4 +1,11 @@
-"""Which columns the summary takes on a log-like scale."""
+"""Which columns the summary takes on a log-like scale.
+
+The first round also sums four percentiles of each number. A column whose tail is over 2.1 times as
+long as its middle, as in a lognormal of skewness 3, is first passed through asinh((x − origin) /
+unit). That is a logarithm far from the origin, and straight through it. The origin is zero if that
+evens the tails, and always at guarded sites; otherwise it is Johnson's, from the percentiles
+(Slifker and Shapiro, 1980).
+"""
 
 from collections.abc import Collection, Mapping
 

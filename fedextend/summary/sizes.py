@@ -1,4 +1,10 @@
-"""How many independent rows a study with clusters or weights is worth."""
+"""How many independent rows a study with clusters or weights is worth.
+
+In the summary each row weighs its sampling weight over its cluster's size, and the study counts as
+Kish's effective number of people. A person's rows repeat each other on a pair of variables only as
+far as both are the person's own. So each pair is worth its own number of rows, from the product of
+the two intraclass correlations.
+"""
 
 import dataclasses
 from fractions import Fraction

@@ -1,6 +1,17 @@
 """Slopes that differ by site, which the summary's one slope for all turns into false links.
 
-The summary's own round shows which covariances differ. Only then are links tested within sites.
+One slope for all sites leaves a false link between two variables whose slopes on a third differ. So
+the summary's own round also compares each covariance between the sites, by analysis of variance of
+the clipped products, with false alarms in one study of 1,000. If some differ, FedBOSS takes one
+more round, in which each site tests the edges at those variables by its own regressions, given up
+to 15 sets of their neighbours. An edge goes if the sum of the sites' statistics is not significant
+at 0.001, and is also far below the summary's. It goes after the search, which would otherwise bend
+other edges to stand in for it. Cochran's Q, in both directions, gives `edges_.differs_by_site`.
+FedLRT does the same for each batch of tests that has such a variable, and also finds effects that
+cancel over the sites. FedBOSS names those only where they explain an edge away, and does not draw
+them.
+
+Sets keep to the sites' `max_conditioning`, and a site with too few complete rows sits a test out.
 """
 
 from typing import NamedTuple

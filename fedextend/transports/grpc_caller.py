@@ -1,4 +1,16 @@
-"""A site that opens no port: it calls its analysts, and offers to take a request."""
+"""A site that opens no port: it calls its analysts, and offers to take a request.
+
+A site that calls out dials again at once when it loses the analyst, and then pauses for a tenth of
+the time that the analyst has been away, up to 10 seconds. So it can miss the last tenth of
+`retry_for`. An idle site dials 8,640 times a day, and an analyst who returns waits up to 10 seconds
+for it. That first call is awaited for 20 seconds before `retry_for` and `timeout` begin, and
+`status` waits as long. A shorter `retry_for` therefore loses no idle site. It only shortens the
+break that a run survives, and with 0 any break ends the run.
+
+When a firewall or NAT forgets a connection, the site's new one takes its place after 3 seconds. If
+the old one still answers, two processes have the site's key. The second is told so, and takes no
+request until the first has stopped.
+"""
 
 import contextlib
 import threading

@@ -1,4 +1,8 @@
-"""What the ends of the gRPC transport share, whichever of them dials."""
+"""What the ends of the gRPC transport share, whichever of them dials.
+
+Large messages go 256 kB at a time, so that pings are not held up behind them. That limits a distant
+site to about 35 Mbit/s at a round trip of 50 ms.
+"""
 
 import contextlib
 from collections.abc import Collection, Iterable, Iterator, Mapping

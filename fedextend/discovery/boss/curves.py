@@ -1,4 +1,10 @@
-"""Which variables need their curved terms."""
+"""Which variables need their curved terms.
+
+`basis="auto"` starts with straight terms. A variable gets its curved terms when they best explain a
+variable that cannot be its cause, or when an undirected edge looks curved both ways. Skewed noise
+makes a straight effect look curved only backwards, so it seldom passes. A curved effect has a
+`sign` if its straight term carries 90% of it.
+"""
 
 import math
 

@@ -1,4 +1,8 @@
-"""Structural EM: where the gaps leave covariances open, fill them from the graph."""
+"""Structural EM: where the gaps leave covariances open, fill them from the graph.
+
+If the summary's EM has not settled, or a site lacks a column, FedBOSS adds 6 rounds that send the
+covariance which its graph implies.
+"""
 
 from collections.abc import Iterable
 

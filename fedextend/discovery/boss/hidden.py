@@ -1,7 +1,15 @@
 """From the search's DAG to a PAG, which allows for hidden causes.
 
-A DAG can mimic a hidden cause only with extra edges, and those lie in triangles. Such an edge goes
-if some set separates its ends, and the ancestral graph without it then scores better.
+A DAG can mimic a hidden cause only with extra edges, and those lie in triangles. FedBOSS drops such
+an edge if one of up to 128 sets of either end's neighbours separates its ends, and the ancestral
+graph without it, fitted with correlated errors, then has a better score. Zhang's (2008) rules give
+the PAG. For `if_hidden` alone the trials are bounded, so in a dense graph an edge may stay that
+`hidden_causes=True` would drop. The site is a further node that nothing causes. Selection bias is
+not sought.
+
+Two paths that happen to cancel look just like such an edge. So with `trust_` under 0.1, `if_hidden`
+drops none, and `hidden_causes=True` drops none that would make an edge two-headed whose direction
+knowledge gave.
 """
 
 import functools

@@ -1,4 +1,11 @@
-"""What stays fixed while a graph is learned, and the steps that need only that."""
+"""What stays fixed while a graph is learned, and the steps that need only that.
+
+Each parameter costs `penalty` × (log n) / 2, and a block counts by its rank. Each edge and each
+site effect also costs log((d − 3) / 2), the odds against it if a variable expects two edges. With
+missing values, an edge's cost is multiplied by n over the rows that saw both ends, since filled
+values are not data. A child of the second form has the site as a parent, so the equivalence class
+is formed with the site as a known root: that directs further edges.
+"""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,9 @@
-"""Which unshielded triples are colliders."""
+"""Which unshielded triples are colliders.
+
+By majority, the middle of a – m – b is a collider if most sets that separate a and b lack it. One
+more batch tries the sets of up to 3 neighbours of either, but no size that gives a hub over 300
+sets. A tie goes to the largest p-value.
+"""
 
 import itertools
 from collections import defaultdict

@@ -1,4 +1,26 @@
-"""FedFCI."""
+"""FedFCI.
+
+FCI starts from FedPC's skeleton. One batch confirms its colliders as in RFCI (Colombo et al. 2012),
+and one tries the subsets of possible-d-sep, kept to the pair's possible ancestors on paths between
+the two. The collider rule and Zhang's (2008) ten rules then set the marks. Where two uses of a rule
+contradict each other or close a cycle, the circles stay and the edge is a `conflict`.
+
+- Knowledge is applied before the rules. "a does not cause b" is an arrowhead at a, and a required
+  edge is a → b. Tiers and `max_cond_vars` bound the sets of every phase.
+- Possible-d-sep leaves out its largest sets, with a caveat, rather than run over a million tests.
+- A discriminating path decides nothing if the separating set of its ends lacks one of its
+  colliders.
+
+`collider_rule="causal-learn"` also takes that library's possible-d-sep, which stops at the first
+collider of a path and so can keep a false edge, and its tests on discriminating paths. Without
+knowledge or `max_cond_vars` the graph is then that of its `fci`, except where `fci`:
+
+- depends on the order of the columns or on the hash seed. It shrinks possible-d-sep as edges go,
+  keeps the first set that passes, and lets the first of two clashing rules win;
+- closes a directed cycle;
+- misapplies a rule. It skips R4 in a pass in which R1 to R3 changed nothing, tries R8 in one
+  direction only, can miss a path in R5 and R9, and accepts covered paths in R10.
+"""
 
 from fedextend import options
 from fedextend.discovery.constraint.base import ConstraintEstimator

@@ -1,4 +1,17 @@
-"""FedPC."""
+"""FedPC.
+
+PC-stable, with one batch of tests for each depth. A pair's separating set is the one with the
+largest p-value at the depth that separates it. Meek's rules then run in sweeps. An edge that is
+asked equally to point both ways stays undirected and is marked `conflict`.
+
+- Forbidden pairs are tested like any other, so that forbidding an edge invents no collider.
+- A pair is not tested given a variable of a later tier than both. A variable in no tier is free.
+- A direction that knowledge settles is `by_knowledge`. A directed edge is a `conflict` only if it
+  goes against a collider on which all separating sets agree.
+- The depth is lowered to the sites' `max_conditioning`. A caveat names the edges that a larger set
+  might have removed, and those whose tests were skipped.
+- The search stops, with a caveat, before a depth that needs more than 20 million tests.
+"""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,9 @@
-"""The published FedPC (Huang et al. 2023): sites prune on their own rows, and vote."""
+"""The published FedPC (Huang et al. 2023): sites prune on their own rows, and vote.
+
+Each site prunes on its own rows, to depth 3, and an edge stays while 30% of the sites keep it. The
+source takes the separating set with the largest p-value at any site. A maximum is not a sum, so two
+more rounds find it to within 1/256.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

@@ -1,4 +1,26 @@
-"""FedCSL on summed counts: the tables of pairs propose edges, and one search settles them."""
+"""FedCSL on summed counts: the tables of pairs propose edges, and one search settles them.
+
+A table's prior sample is 1.4 times the root of its cells, and an edge has prior odds of 1 to 10.
+Equivalent DAGs still score the same. Both constants lie in a flat optimum on the published
+networks. With `equivalent_sample_size=s` the score is BDeu, with odds of 1 to s + 1. Past 2,500
+pairs of variables the odds fall in step with the pairs, or chance edges would multiply with them.
+
+One round fetches the table of every pair; past 1,000 variables, of the pairs that any site
+proposed, if the sites give votes. Then come up to 14 passes, each of one round and one search,
+until three in a row gain nothing.
+
+- The search treats a family whose table it lacks as barred. The next round fetches what it lacked,
+  in a few wider tables whose margins the coordinator derives. Families of more than 8,192 cells, or
+  that a site's policy forbids, stay barred.
+- Parents come from candidates: in each pass, the six others that pay best as an added parent. Each
+  variable tries its 20 most dependent others and 20 within two edges. Up to 1,000 variables it
+  later tries all the rest, as far as a fixed number of cells goes.
+- A restart shuffles many small neighbourhoods at once, and each part of the outcome is kept if it
+  gains. It also tries a few families that single steps do not reach: two more parents, one parent
+  for another, or a parent and its child in each other's roles.
+- Past 1,000 variables, each pass is instead a tabu search on the candidate arcs, with 200 restarts,
+  first at the corners of triangles.
+"""
 
 import itertools
 from collections.abc import Collection, Iterable

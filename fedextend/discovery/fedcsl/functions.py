@@ -1,4 +1,10 @@
-"""Columns that are exact functions of others: copies, recodings and groupings."""
+"""Columns that are exact functions of others: copies, recodings and groupings.
+
+A column that is an exact function of another in the pooled table of their pair gets a caveat, and
+has that column as its only parent, unless knowledge says otherwise. Of copies, the alphabetically
+first takes all the other edges. A grouping can be a parent where the score prefers it to its
+source, but not beside its source.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -1,4 +1,9 @@
-"""Columns that are very skewed, or whose spread lies in a few rows, as the sums show them."""
+"""Columns that are very skewed, or whose spread lies in a few rows, as the sums show them.
+
+A column has extreme values if its standard deviation is over half the span from its 6th to its 94th
+percentile, which no values within that span could reach. With heavy ties, as in a short score, it
+must be over the whole span.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping

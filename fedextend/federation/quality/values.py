@@ -1,4 +1,16 @@
-"""Numbers that are not what they seem: typos, codes and other units, as the sites' hints show."""
+"""Numbers that are not what they seem: typos, codes and other units, as the sites' hints show.
+
+Typos. A site looks among the outer tenth of its distinct values for a gap over 3 times the span
+inside it, which among positive values must also be a third of that span on a log scale. The fit
+stops if the study's sums also show that a few rows hold the spread, beyond what skew explains.
+Guarded sites are judged by the sums alone. Times have no such sums, and need a tenfold gap.
+
+Units. A site has another unit if its mean and spread scale together from the middle site's, by a
+factor of 1.5 or more, and no site lies between. The means must also be two spreads apart. A column
+whose spread is half its mean or more, as with skew, needs a factor of 8. Where four columns or more
+differ so, and not all at one site, the patients are taken to differ. Weights are on another scale
+if a site's mean is 8 times the middle site's, or an eighth of it.
+"""
 
 import contextlib
 import math

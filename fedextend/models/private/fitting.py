@@ -3,6 +3,17 @@
 The summary gives a start, and four noisy Newton steps improve all the coefficients. Most of the
 cost then goes on one step for the wanted slopes alone, along the directions in which the errors of
 the others cancel to first order (Neyman's orthogonal score).
+
+- The four steps take 34% of the cost, and sum the scores and the information.
+- The step for the wanted slopes takes 54%, and also sums the products of the scores.
+- The arms take 12%, and sum people, outcomes, time at risk and predicted risks.
+
+A person's part of each of these sums is clipped to a length of 1, or for products to C = 1.
+Clipping a score would bias the fit, so the analyst makes it rare by means that do not. The terms
+are whitened, a far-out row gets a weight that depends on its covariates alone, and follow-up ends
+where the model's cumulative hazard reaches a cap. Only the residual of a number or a count is cut,
+at three standard deviations or more. The variance is a sandwich plus the noise, and intervals use
+Student's t, since that variance is noisy too.
 """
 
 import dataclasses

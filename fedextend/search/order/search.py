@@ -1,4 +1,9 @@
-"""BOSS (Andrews et al., 2023), with the speed-ups of FLOP (Wienöbst et al., 2025)."""
+"""BOSS (Andrews et al., 2023), with the speed-ups of FLOP (Wienöbst et al., 2025).
+
+The search is over orders. Each variable takes its parents from those before it, by adding and then
+removing, and moves in turn to the farthest of its best places. Restarts shuffle the best order a
+little, four at a time, so that threads change nothing.
+"""
 
 import math
 import queue

@@ -1,4 +1,10 @@
-"""How long and where the chains run, and what their draws add up to."""
+"""How long and where the chains run, and what their draws add up to.
+
+Two independent runs, each of five tempered chains, set out from the learned graph. They go on while
+they put any arrow's probability over 0.15 apart, up to a fixed effort; over 0.5 apart gives a
+caveat. The result keeps 500 draws. Past 100 variables, short chains try only changes near the
+learned graph. On counts, only families whose tables the search fetched can be drawn.
+"""
 
 import math
 from collections.abc import Collection, Iterator

@@ -1,4 +1,27 @@
-"""What a site says of itself before any schema is agreed."""
+"""What a site says of itself before any schema is agreed.
+
+A guarded site sends its codebook, its rules, its rounded rows and a keyed digest of its table. Any
+other site sends, in the clear in every mode (`serve --dry-run` shows it):
+
+- its column names, and each column's type and whether it has missing values or is constant, and any
+  label that its file gives it;
+- how the file was read, its rules on size, the kinds that it withholds, and a digest of its table;
+- to settle who takes part, its rows rounded down by up to a quarter, and each column's filled share
+  in sixteenths. Refusals would give both away more exactly;
+- for caveats, if it has ten rows or more: which columns are exactly tied, whether rows repeat,
+  which columns look like repeating IDs or weights, and whether 1/64, 1/16, 1/4 or 1/2 of each
+  column lies off its commonest value;
+- a tag for each other site that shows only whether their tables are equal. Without keys, an analyst
+  who can guess a whole table can confirm the guess;
+- the labels of categorical columns that at least `min_cell` of its rows hold, and whether it has
+  rarer ones. A declared code's spelling, such as 250.10, counts as a label. A codebook with
+  `levels` avoids the labels.
+
+`check` also asks each site that is not guarded for hints, in the clear: which of a fixed list of
+codes for a missing value (such as −9 and 999) stand apart in a column and are held by `min_cell`
+rows, whether a column looks like codes, and, only if the site would give moments in the clear
+anyway, each number's mean and spread to two digits.
+"""
 
 import hashlib
 from collections.abc import Mapping

@@ -2,6 +2,24 @@
 
 Tests on the same rows share their ranks. Those that also have the same conditioning set share its
 regression, and each variable's functions. No answer depends on what else is asked with it.
+
+For each variable a site orthonormalises the normal score and cos(jπu), j = 2…10, of the rank u.
+Under the null, n − 1 times the sum of squared cross-correlations in the leading k × k block is
+about χ²(k²), whatever the sign of an effect. Statistics and degrees of freedom are summed over
+sites for k = 1, 2, 3, 5, 7 and 10, and the p-values are joined by the Cauchy combination.
+
+- With ties, the basis stops at the first function that is collinear or has a kurtosis over 4.
+- A categorical variable's basis is its indicators: at most 20, with levels of under 5 rows merged.
+  An ordinal one is ranked like a number with ties, as X, Y or in Z, unless missing values are one
+  of its levels.
+- Given Z, it uses the three steps of `damped.py` and k = 1, 2 and 4, with k = 1 counted twice. A
+  ranked variable with a point mass has two functions at most. Each squared cross-product is divided
+  by its own estimated variance, corrected for leverage, which keeps the level under heteroskedastic
+  noise.
+- If both variables have a point mass, that variance is one third the observed one and two thirds
+  what Z predicts. For two rare events the statistic is then close to G². Without Z, the same holds
+  where fewer than about 10 rows carry a cross-product. With very rare events at many small sites,
+  the test is conservative.
 """
 
 import functools

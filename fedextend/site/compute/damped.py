@@ -1,7 +1,25 @@
 """The conditional form of FedIT-CS: a canonical pair that favours smooth directions.
 
-Among ten whitened directions a side, chance alone gives a canonical correlation near 6 / √n, which
-drowns a weak effect. So each direction is damped by its share of the features' spread.
+Each site:
+
+1. builds about min(n/4, 5√n, 150) features of Z: normal scores, their squares and products, cosines
+   of the ranks, random Fourier features, and indicators for categories. If Z takes no more values
+   than that, each value gets a mean of its own;
+2. regresses the normal scores of X and Y on them, and ranks the residuals;
+3. builds the test's features from those ranks, or a categorical variable's indicators, and
+   regresses them on the features of Z too.
+
+Step 2 is left out for a variable with a point mass: a categorical one, or one with a tenth of a
+site's rows at one value, such as a detection limit. In those rows the residual is a function of Z
+alone, so ranking it would bring Z back. Such a variable keeps only its smoothest features.
+
+Among all whitened directions, chance alone gives a canonical correlation that drowns a weak effect.
+So each direction is weighted by the root of its spread over the largest, and by at least 0.3. Each
+cross-product is divided by its standard error, as in FedCopula, for the observed rows and for each
+permutation. The site's correlation is the largest singular value of the weighted matrix, over √n,
+or that of the unweighted one less what chance gives it, if that is more, so that a strong effect of
+any shape still shows. There is no second copula. If both variables have a point mass, standard
+normal draws replace the permutations, in which rare values would meet too seldom.
 """
 
 from collections.abc import Callable, Sequence

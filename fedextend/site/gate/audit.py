@@ -1,4 +1,41 @@
-"""A site's append-only record of what it was asked and what it released."""
+"""A site's append-only record of what it was asked and what it released.
+
+One JSON object a line. Digests are in hexadecimal, and numbers that are not finite are `null`.
+
+- `version`, `time`: 2; UTC, in ISO 8601.
+- `asker`: The analyst on the certificate, or the Flower run.
+- `request`, `request_sha256`: `Describe`, `ListLevels`, `Inspect`, `Sum`, `Decrypt`, `Correlate` or
+  `Unreadable`; the digest of its bytes.
+- `columns`: For `ListLevels` and `Inspect`, the columns.
+- `queries`, `sites`, `resample`: For `Sum`, each query's name, the `parts` of it that were asked
+  for, and its kind, settings and columns; the roster; the subsample's seed.
+- `protection`: `plain`, `masked` or `paillier`.
+- `outcome`, `answer_bytes`: `answered` or `refused`; the size of the answer.
+- `rule`, `reason`: For a refusal.
+
+Version 1 has only those, without the settings that are arrays. Version 2 adds:
+
+- Arrays in `queries`: Cuts and other reals of each item, and the `terms`, each as its column's
+  place in the schema, its level or minus its degree, its centre and its scale: in full up to 16,384
+  numbers; other arrays up to 256. A longer one is its `shape`, `min`, `max` and `sha256`.
+- `schema_sha256`: The digest of the schema of a `Sum` or an `Inspect`. Other requests repeat the
+  file's last one, or `null`; so does an older `Inspect` without `columns`.
+- `schema`: Each column's name, kind, levels, cuts, aliases and missing codes. Only when the digest
+  differs from the entry before, so each file has it in full. Empty if it was malformed.
+- `agreed`: For a `ListLevels` that asks whether the analyst's levels leave rare labels out, those
+  columns, as in `schema`.
+- `policy_sha256`: The digest of all the policy's rules. A release that adds a rule changes it.
+- `data_digest`: The digest of the site's table, keyed if the site has a key.
+- `answer_sha256`: The digest of the reply as it was sent.
+- `budget`: Optional: `epsilon_spent`, `rho_spent`, `epsilon` and `delta`.
+- `caps`: Optional: for each cap, how much is used, and the cap.
+- `lost`: Optional: a head that the site had noted, and that the file no longer held.
+- `previous`: The `sha256` of the last whole entry, or for version 1 the digest of its line; `null`
+  at the start.
+- `skipped`: The half-written lines since that entry, if any.
+- `sha256`: Always last: the digest of the line's bytes before `,"sha256":`. The last one is the
+  head.
+"""
 
 import contextlib
 import dataclasses

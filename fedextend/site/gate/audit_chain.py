@@ -1,4 +1,15 @@
-"""The lines of an audit log. Each entry is sealed by a digest, and names the seal before it."""
+"""The lines of an audit log. Each entry is sealed by a digest, and names the seal before it.
+
+- Restart, or several threads or processes: One chain. Writers take a file lock, and read only the
+  last entry. On Windows there is no such lock: give each process its own log.
+- Rotation, also while the site runs: The new file names the old one's head, which the site keeps in
+  `.NAME.audit.jsonl.head` beside the log. If it cannot write that file, a new chain starts.
+- The start of a file is removed: It looks like a rotation. The report gives the head that the file
+  before must have. Files joined in order check as one.
+- A half-written line: Its answer never left. It stays, is reported, and the next entry counts it.
+- Version 1 entries at the start: They are in the report. The chain covers only the last of them.
+- A version 1 entry later on: A break, also if an older release wrote it.
+"""
 
 import contextlib
 import errno

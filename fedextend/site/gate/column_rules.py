@@ -1,4 +1,15 @@
-"""What a site says of its columns outside any sum: their names, their labels, and hints."""
+"""What a site says of its columns outside any sum: their names, their labels, and hints.
+
+Under any policy but the open one:
+
+- A rare label is counted if another site or the codebook names it, and is otherwise read as
+  missing, with a caveat. An analyst who guesses a rare label can confirm the guess.
+- A column that the site reads as IDs, dates or text is never categorical, unless its levels are
+  pinned.
+- A first row of which a cell comes again in its own column is not taken for a header, unless the
+  policy lists the `columns`. A first row whose cells are all unique can still pass for one.
+- An error about a cell names its column. The row number goes only to the site's own log.
+"""
 
 import contextlib
 import math

@@ -1,4 +1,11 @@
-"""The privacy budget. Every noisy answer is paid for, on disk, before it leaves."""
+"""The privacy budget. Every noisy answer is paid for, on disk, before it leaves.
+
+An answer and its cost are synced to disk before the answer leaves; if that fails, nothing leaves. A
+question that was asked before gets the stored answer, free, even after a restart or a change to the
+rows. So a run that broke off can simply be started again, and a model that cannot be finished is
+not begun. A stored answer is bound to the identities of all the sites' ledgers: if one site loses
+its own, the others do not replay their noise beside its fresh noise, where theirs would cancel.
+"""
 
 import contextlib
 import math

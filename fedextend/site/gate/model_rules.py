@@ -1,4 +1,16 @@
-"""The rules on a regression. `max_conditioning` does not bound its columns: these do."""
+"""The rules on a regression. `max_conditioning` does not bound its columns: these do.
+
+- `min_rows`: People with complete rows, in the subgroup if there is one, and in matched sets only
+  those with both a case and a control. A site also refuses a step whose weights rest on fewer
+  effective rows, if its linear predictor has a standard deviation over 4 (logistic or ordinal), 3
+  (Cox) or 2 (Poisson); propensity weights that do the same; and a curve so narrow that it could
+  pick out a row. Rows whose gaps fewer people share are imputed from the site's own fit, which no
+  query can steer.
+- `max_cells_per_row`: Parameters for each of those people, the site's intercept included; and the
+  cells of a life table.
+- `min_cell`: With any column of few values, or a time to an event, only in secure sums.
+- `max_conditioning`: Does not apply.
+"""
 
 import numpy as np
 

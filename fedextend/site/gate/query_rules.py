@@ -1,4 +1,9 @@
-"""The rules on what a query asks: how many columns, levels and cells, over how many rows."""
+"""The rules on what a query asks: how many columns, levels and cells, over how many rows.
+
+A curved term with a narrow scale picks out the rows near its centre. So a guarded site takes one
+centre and scale for a column in a query. The centre must lie in the pinned range, and the scale
+must be at least 1/32 of that range, or else about a fifth to a tenth of the site's own spread.
+"""
 
 import math
 

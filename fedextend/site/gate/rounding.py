@@ -1,4 +1,10 @@
-"""All that a site rounds or blanks, so that an answer tells no more than its use needs."""
+"""All that a site rounds or blanks, so that an answer tells no more than its use needs.
+
+Under any policy but the open one, a site rounds its shares, since the fraction of a total could
+tell them apart: log-likelihoods to 1/2, the statistics of stratified tests and FedCopula to 1/64,
+vote weights to five bits, and its scatter about its own mean to about 1/16 of one row's worth. The
+other statistics are not rounded so.
+"""
 
 import math
 from fractions import Fraction

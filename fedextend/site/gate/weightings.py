@@ -2,6 +2,10 @@
 
 Each such total is another mixture of the same rows' products, so about as many totals as there
 are rows can be solved for the rows. The cap holds for all analysts together, and for good.
+
+A weighting is one set of weights on the rows. Each step is one, but all the steps of one
+least-squares fit weight the rows alike, and are one together. The last round has up to three more:
+the errors, the test between sites, and the short sums for arms and leverage.
 """
 
 import hashlib

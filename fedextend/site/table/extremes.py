@@ -1,4 +1,8 @@
-"""Pulls in a value or a weight so large that every total with it would be one patient's record."""
+"""Pulls in a value or a weight so large that every total with it would be one patient's record.
+
+A value is extreme if its distance from the site's median is over 4 times that of the third farthest
+person, 15 times the others' spread, and half the root of their sum of squares.
+"""
 
 import numpy as np
 

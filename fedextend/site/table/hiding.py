@@ -1,4 +1,9 @@
-"""Keeps a guarded site's few from showing between two totals: others are left out with them."""
+"""Keeps a guarded site's few from showing between two totals: others are left out with them.
+
+Where a model leaves out fewer than `min_cell` who are alone in their gaps, their subgroup or their
+arm, the site leaves out 3 to 6 more people (`min_cell` to twice that, and at most half), whom the
+analyst cannot know. The same rows always lose the same people, and other rows lose others.
+"""
 
 import numpy as np
 

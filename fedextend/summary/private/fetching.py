@@ -1,4 +1,28 @@
-"""The summary under differential privacy: two rounds of histograms, then one of products."""
+"""The summary under differential privacy: two rounds of histograms, then one of products.
+
+Why the guarantee holds. In the summary a row weighs its sampling weight over the top of their
+range, divided by its person's rows. After each step stand its share of the cost, and the most by
+which one person moves it.
+
+1. A histogram of each of the d columns over its range, with a bin for missing values. A time to an
+   event has its events and its time at risk. 5%; √d, with a length of 1 in each.
+2. The same, zoomed in on the bins that hold rows. This gives centres, scales and hazards. 5%; √d.
+3. The site's sum of its people's m terms, each clipped to a squared length of 2.6 m, and their
+   count. The site adds all of this noise itself. 9%; √(2.6 m × 9/8), since the count is weighted to
+   add an eighth.
+4. The products of the rows about that noisy mean. A person's squared lengths are clipped to a total
+   of C = 1.3 m. 81%; 5 C.
+
+The matrix of a person's products has a norm of at most C, in which each product off the diagonal
+counts twice. The site sends the upper triangle, with weights 5 on the diagonal and 7 off it. As 7²
+< 2 × 5², that has a length of at most 5 C. It also sends the products of its noisy mean, which cost
+nothing more and show which variables differ by site. A time to an event enters as the event less
+what the hazard of step 2 expects. That hazard is public by then, so no person moves another's
+value.
+
+`describe` takes steps 1 and 2, and then each column's totals by group, again with a length of 1 in
+each.
+"""
 
 import math
 
