@@ -4,6 +4,10 @@ site_dir: build/manual
 # So that the built pages also open from a folder, without a server.
 use_directory_urls: false
 strict: true
+hooks: [docs/tables.py]
+exclude_docs: |
+  tables.py
+  __pycache__
 validation:
   omitted_files: warn
   unrecognized_links: warn

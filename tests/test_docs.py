@@ -14,7 +14,9 @@ from click.testing import CliRunner
 from nbclient import NotebookClient
 
 import fedextend as fx
+from fedextend.catalogue import KINDS
 from fedextend.cli import main
+from fedextend.protocol.parts import PARTS
 from tests.helpers import fedcsl, marks
 
 ROOT = Path(__file__).parents[1]
@@ -101,6 +103,14 @@ def test_the_manuals_files_of_settings_load(new_user, study):
     Path("site.csv").write_text("smoker,weight\n0,70\nyes,-99\n1,not taken\n")
     federation = fx.federate(["site.csv"], codebook="input")
     assert federation.completeness() == {"smoker": (3, 0), "weight": (1, 2)}
+
+
+def test_the_built_manual_has_every_query_stop_and_caveat():
+    fill = runpy.run_path(str(ROOT / "docs/tables.py"))["on_page_markdown"]
+    privacy, caveats = (fill((ROOT / f"docs/{n}.md").read_text()) for n in ("privacy", "caveats"))
+    assert [name for name, part in PARTS.items() if part.together not in privacy] == []
+    shown = [kind for kind in KINDS.values() if kind.topic or kind.harms]
+    assert [kind.name for kind in shown if f"{kind.meaning} | {kind.remedy}" not in caveats] == []
 
 
 @pytest.mark.parametrize(

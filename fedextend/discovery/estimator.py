@@ -1,4 +1,8 @@
-"""What the estimators share: the steps around the learning itself."""
+"""What the estimators share: the steps around the learning itself.
+
+`stability` comes from refits on 80% of each site's rows, drawn without replacement: repeated rows
+would make a G² test reject too often.
+"""
 
 from collections import Counter
 from collections.abc import Iterable

@@ -23,6 +23,8 @@ class _Settings(msgspec.Struct):
     integer_names: list[int] = []
     roles: dict[str, Any] = {}
     expert_knowledge: dict[str, Any] | None = None
+    epsilon: float | None = None
+    delta: float | None = None
     n_resamples: int = 0
     max_cond_vars: int | None = None
     test: str | None = None

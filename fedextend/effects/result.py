@@ -107,6 +107,13 @@ class Effect(EffectRecord, frozen=True):
         table = pd.DataFrame(map(msgspec.structs.asdict, arms), columns=columns)
         return table.astype({"adjusted": float})
 
+    def __eq__(self, other: object) -> bool:
+        """The traffic is no part of a result: it depends on the sums' mode and on earlier work."""
+        if not isinstance(other, Effect):
+            return NotImplemented
+        names = (name for name in self.__struct_fields__ if name != "asked")
+        return all(getattr(self, name) == getattr(other, name) for name in names)
+
     @property
     def balance(self) -> pd.DataFrame:
         rows = map(msgspec.structs.astuple, self._only.balance)

@@ -6,6 +6,8 @@ Under `aggregation="paillier"`, M and M-F follow the FedIT-CS paper's appendix D
 adds the sites' encrypted moments for each subset, and the key holder opens the totals, in a
 shuffled order, and returns only their correlations. The test itself is opened in the same way, with
 its number of rows. The result is that of the other modes.
+
+Each subset costs a decryption, so this serves up to 10 sites.
 """
 
 import functools

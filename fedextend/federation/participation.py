@@ -2,6 +2,16 @@
 
 Every site answers every table of a fit, so a table that is too fine for one site is barred for
 all. Leaving a small site out loses its rows, and keeping it loses those tables.
+
+1. When the federation is made, a site below `min_rows`, or too small for a column's levels, is left
+   out.
+2. Before a search, the fit draws 1,000 typical tables of two to five columns, and estimates which
+   each site would allow. It leaves out the most restricted sites so as to make the most of the rows
+   that stay times the tables that stay possible. FedCSL's votes skip this step.
+3. `fit_parameters` starts from the sites of the search, and leaves out any that is too small for
+   one of its tables.
+
+A site below `min_rows` does not state its size, and counts as just below it.
 """
 
 from typing import NamedTuple

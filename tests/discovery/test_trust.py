@@ -146,3 +146,12 @@ def test_the_search_does_not_keep_a_stand_in_that_the_draws_shun():
     parents = model.edges_.query("target == 'y'")
     assert parents.source.tolist() == ["cause", "other"]
     assert parents.probability.min() > 0.9
+
+
+def test_sure_arrows_into_age_cost_the_fit_its_trust():
+    table = pd.DataFrame(np.random.default_rng(2).normal(size=(2000, 12))).add_prefix("x")
+    table["x2"] += table.x0 + table.x1
+    plain, named = boss([table]), boss([table.rename(columns={"x2": "Age (years)"})])
+    assert plain.edges_.direction_probability.min() > 0.9
+    assert named.edges_.direction_probability.max() < 0.9
+    assert named.trust_ < 0.2 < 0.9 < plain.trust_

@@ -80,7 +80,7 @@ def test_the_size_of_a_block_has_no_say(monkeypatch, gaps):
         federation = fx.federate(sites)
         model = fx.FedBOSS(show_progress=False).fit(federation)
         effect = fx.estimate_effect(federation, "treated", "y", adjust_for=["x", "z"])
-        return [*model.edges_.gain, effect.estimate, *effect.ci, *effect.balance.iloc[:, -1]]
+        return [*model.edges_.gain, effect.estimate, *effect.ci, *effect.balance.after]
 
     rng = np.random.default_rng(1)
     x, z, noise = rng.normal(size=(3, 900))

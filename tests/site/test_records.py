@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 from typing import get_args
 
 import numpy as np
@@ -11,9 +10,6 @@ from fedextend.protocol import queries
 from fedextend.protocol.parts import PARTS
 from fedextend.site.answers import registry
 from fedextend.site.gate.policy import STATISTICS
-
-PAGE = (Path(__file__).parents[2] / "docs/privacy.md").read_text(encoding="utf-8")
-
 
 QUERIES = get_args(queries.AnyQuery)
 
@@ -53,19 +49,6 @@ def test_a_statistic_refuses_rows_that_its_words_do_not_cover():
     assert federation.sender.sum(queries.ModelMargins(both, queries.Rows(terms), 0))[0][0] == 40
 
 
-def privacy_table():
-    """Run this file to print the table for the privacy page."""
-    rows = ["| Query | Policy kind | Sends | From one answer | From many |", "|---" * 5 + "|"]
-    for name, part in sorted(PARTS.items(), key=lambda item: (item[1].kind, item[0])):
-        kind = f"`{part.kind}`" if part.kind else "not a sum"
-        rows.append(f"| `{name}` | {kind} | {part.sends} | {part.alone} | {part.together} |")
-    return "\n".join(rows)
-
-
-def test_the_privacy_page_has_the_records_words():
-    assert re.search(r"\| Query \|.*?(?=\n\n)", PAGE, re.S)[0] == privacy_table()
-
-
 def test_a_query_without_a_record_is_not_answered(fed, monkeypatch):
     monkeypatch.delitem(registry.all_records(), (queries.Presence, "statistics"))
     with pytest.raises(fx.SiteError, match="no statistic that answers Presence"):
@@ -81,7 +64,3 @@ def test_constructors_ask_the_sites_nothing(make):
     before = federation.traffic.rounds
     make(federation)
     assert federation.traffic.rounds == before
-
-
-if __name__ == "__main__":
-    print(privacy_table())

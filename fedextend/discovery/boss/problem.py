@@ -5,6 +5,9 @@ site effect also costs log((d − 3) / 2), the odds against it if a variable exp
 missing values, an edge's cost is multiplied by n over the rows that saw both ends, since filled
 values are not data. A child of the second form has the site as a parent, so the equivalence class
 is formed with the site as a known root: that directs further edges.
+
+With K sites, a family of child Y and parents X has |Y| |X| parameters if all share it, and |Y| (|X|
++ K − 1) in the second form, which has an intercept for each site.
 """
 
 import math

@@ -1,4 +1,10 @@
-"""What a site is willing to release."""
+"""What a site is willing to release.
+
+A site checks its policy before it computes; only `min_cell` must wait for the counts. That rule
+does not apply to secure sums: at each site it would refuse most conditional tables. A smaller count
+of missing values is rounded up to it. `max_answers` counts sums, hints, and checks of the analyst's
+levels against the site's, and a retry is free.
+"""
 
 import dataclasses
 import sys

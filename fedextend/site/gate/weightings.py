@@ -6,6 +6,9 @@ are rows can be solved for the rows. The cap holds for all analysts together, an
 A weighting is one set of weights on the rows. Each step is one, but all the steps of one
 least-squares fit weight the rows alike, and are one together. The last round has up to three more:
 the errors, the test between sites, and the short sums for arms and leverage.
+
+Propensity weights count like any step, and so does each answer over imputed rows. Imputations are
+summed at the site, so ten cost no more than one.
 """
 
 import hashlib

@@ -1,4 +1,8 @@
-"""From noisy sums to a scatter, with the number of rows that it is worth."""
+"""From noisy sums to a scatter, with the number of rows that it is worth.
+
+Each covariance comes from the rows that have both columns. Eigenvalues below the noise are raised
+to it, and each pair is scored by the number of exact rows that it is worth.
+"""
 
 from typing import NamedTuple
 
