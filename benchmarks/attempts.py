@@ -210,7 +210,8 @@ def _totals_by_arm(table: pd.DataFrame, preset: Preset, name: str, **options: An
     """Each group's total of a column, from the arms that an effect prints."""
     plain = {"adjust_for": [], "doubly_robust": False, "complete_rows": True, "family": "linear"}
     effect = fx.estimate_effect(federated(table, preset), "group", name, **plain | options)
-    return pd.Series({arm.level: arm.n * arm.observed for arm in effect.estimates[0].arms})
+    # A private effect has no observed figure where the noise would swamp it.
+    return pd.Series({arm.level: arm.n * (arm.observed or 0) for arm in effect.estimates[0].arms})
 
 
 def _with_gaps(rows: pd.DataFrame, shared: int) -> pd.DataFrame:

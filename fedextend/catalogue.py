@@ -327,17 +327,17 @@ SITES_DIFFER = kind(
     "Rows were pooled over sites that clearly differ. It is a `HeterogeneityWarning`.",
     "Stratify by site.",
 )
-SLOPES_DIFFER = kind(
-    "slopes_differ",
-    _FALSE,
-    "Some effects differ by site. Links that only this explained were dropped.",
-    "Look at each site's own effect.",
-)
 FEW_ROWS = kind(
     "few_rows",
     _FALSE,
     "There are under 3 rows for each column, and fewer than 100 or than the columns.",
     "Leave columns out.",
+)
+SLOPES_DIFFER = kind(
+    "slopes_differ",
+    Topic("Effects that differ by site", "Look at each site's own effect before you generalise."),
+    "Some effects differ by site. Links that only this explained were dropped.",
+    "Look at each site's own effect.",
 )
 MISHANDLED_KNOWLEDGE = kind(
     "mishandled_knowledge",

@@ -91,6 +91,11 @@ def _site(site: str, federation: Federation) -> SiteRecord:
         profile = federation.profiles[name].get(site)
         if profile is None:
             return ABSENT
+        # A site counts its gaps before any codebook. No fit runs on a measurement that is constant
+        # at a site, unless that is its code for a missing value or a person has checked it.
+        column = federation.schema.columns[federation.index_of(name)]
+        if profile.constant and column.missing_labels and not column.levels:
+            return "0"
         if profile.name in capacity.filled:
             return f"{capacity.filled[profile.name]:x}"
         return SOME_GAPS if profile.has_gaps else FULL

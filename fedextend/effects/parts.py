@@ -191,7 +191,10 @@ class Estimate(msgspec.Struct, frozen=True):
 
 
 class PatientLine(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A row of `describe`. Its group is a level of the exposure, or None for all patients."""
+    """A row of `describe`. Its group is a level of the exposure, or None for all patients.
+
+    It has no quartiles: at small sites those are too rough for a paper.
+    """
 
     variable: str
     level: Label | None
@@ -201,9 +204,6 @@ class PatientLine(msgspec.Struct, frozen=True, omit_defaults=True):
     mean: float | None = None
     sd: float | None = None
     share: float | None = None
-    q1: float | None = None
-    median: float | None = None
-    q3: float | None = None
 
 
 class Subgroup(msgspec.Struct, frozen=True):

@@ -11,6 +11,7 @@ from fedextend.federation.rounds import Task
 from fedextend.models.describing import lines_of
 
 _MOST_VARIABLES = 40
+_FIGURES = "n", "missing", "mean", "sd", "share"
 
 
 def patients_of(
@@ -32,10 +33,10 @@ def patients_of(
     lines = yield from if_granted(lines_of(federation, columns, by))
     return tuple(
         PatientLine(
-            line.pop("variable"),
-            line.pop("level", None),
+            line["variable"],
+            line.get("level"),
             None if by is None else line["group"],
-            **{k: float(v) for k, v in line.items() if k != "group" and math.isfinite(v)},
+            **{k: float(v) for k, v in line.items() if k in _FIGURES and math.isfinite(v)},
         )
         for line in lines or ()
     )

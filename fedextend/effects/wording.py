@@ -103,7 +103,7 @@ def outcome_of(effect: EffectRecord) -> str:
     if event and (effect.matched or effect.measure == "risk difference"):
         return f"{name} being {event}"
     if effect.competing:
-        event = f"{event}, with {listed(effect.competing)} competing"
+        event = f"{event}, while {listed(effect.competing)} is a competing event"
     return f"{name}, whose event is {event}" if event else name
 
 

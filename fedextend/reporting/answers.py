@@ -1,12 +1,13 @@
 """What the report says of an effect in words. Its figures are written as the plot's are."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 
 from fedextend.discovery.result import Learned
 from fedextend.effects import wording
 from fedextend.effects.parts import Interval
 from fedextend.effects.result import Effect
-from fedextend.reporting.advice import without_code
+from fedextend.reporting.advice import with_titles, without_code
 from fedextend.reporting.forest import arm_label, contrast_label, in_measure, unit_of
 from fedextend.reporting.wording import number, span
 
@@ -33,6 +34,8 @@ def answers(effect: Effect) -> Iterator[str]:
         compared, main = contrast_label(effect, contrast), contrast.main
         if contrast.level is not None and effect.reference is not None:
             compared += f" against {arm_label(effect, effect.reference)}"
+        if effect.target != "all":
+            compared += f", {wording.TARGETS[effect.target]}"
         unclear = ", which is compatible with no effect" if main.pvalue >= 0.05 else ""
         yield f"{compared}: {measure} {_with_interval(effect, main)}{unclear}."
 
@@ -42,13 +45,14 @@ def _with_interval(effect: Effect, interval: Interval) -> str:
     return " ".join(filter(None, [estimate, unit_of(effect), ends and f"(95% interval {ends}"]))
 
 
-def setting(effect: Effect) -> Iterator[str]:
+def setting(effect: Effect, titles: Mapping[str, str]) -> Iterator[str]:
     """What is measured, in whom, and how far it is a cause."""
     yield f"The outcome is {wording.outcome_of(effect)}."
     if effect.status == "estimated":
         target = "within matched sets" if effect.matched else wording.TARGETS[effect.target]
         yield f"The target is the effect {target}."
-    yield from filter(None, [wording.about_randomisation(effect), without_code(effect.reason)])
+    reason = with_titles(without_code(effect.reason), titles)
+    yield from filter(None, [wording.about_randomisation(effect), reason])
 
 
 def details(effect: Effect) -> Iterator[str]:
@@ -65,11 +69,12 @@ def over_sites(effect: Effect) -> Iterator[str]:
         yield from wording.between_sites(effect, estimate)
         if found := estimate.random_effects:
             compared = wording.comparison_of(effect, estimate.contrasts[0])
+            digits = Interval(found.estimate, *found.ci, math.nan).digits
+            mean, ends = number(found.estimate, digits), span(*found.ci, digits)
             yield (
                 f"Over the {found.sites} sites with an estimate of their own, the random-effects "
-                f"{wording.measure_of_slope(effect)}, {compared}, is {number(found.estimate)} (95% "
-                f"interval {span(*found.ci)}). At another such site, expect "
-                f"{span(*found.prediction)}."
+                f"{wording.measure_of_slope(effect)}, {compared}, is {mean} (95% interval {ends}). "
+                f"At another such site, expect {span(*found.prediction, digits)}."
             )
 
 

@@ -45,12 +45,14 @@ def curves_of(effect: Effect) -> Curves | None:
         return round(LEFT + (RIGHT - LEFT) * time / last, 1)
 
     def down(share: float) -> float:
-        return round(BOTTOM + (TOP - BOTTOM) * share, 1)
+        return round(BOTTOM + (TOP - BOTTOM) * share / highest, 1)
 
     def share_of(point: CurvePoint) -> float:
         return (point.risk or 0.0) if effect.competing else point.survival
 
     start = 0 if effect.competing else 1
+    most = max(start, *(share_of(point) for arm in arms for point in arm.curve))
+    highest = next((top for top in (0.04, 0.08, 0.2, 0.4, 0.6) if most <= top), 1.0)
     curves = [
         Curve(
             f"{title_of(effect, effect.exposure)}: {level_of(effect, effect.exposure, arm.level)}",
@@ -59,7 +61,7 @@ def curves_of(effect: Effect) -> Curves | None:
         for arm in arms
     ]
     times = [(across(time), round_number(time)) for time in round_steps(0, last)]
-    shares = [(down(k / 4), f"{25 * k}%") for k in range(5)]
+    shares = [(down(highest * k / 4), f"{highest * k / 4:.0%}") for k in range(5)]
     what = "cumulative incidence" if effect.competing else "share free of the event"
     axis = (effect.time or "Time") + ("" if effect.time_unit else ", in a unit that was not stated")
     every = sorted({point.time for arm in arms for point in arm.curve})

@@ -9,7 +9,7 @@ from fedextend.effects.result import Effect
 from fedextend.errors import counted
 from fedextend.federation.channel import Asked
 from fedextend.protocol.parts import PARTS, Part, by_words, part_named
-from fedextend.reporting.wording import Cell, Heading, Table, in_words, size
+from fedextend.reporting.wording import Cell, Heading, Table, in_words, number, size
 
 _RULES = {
     "min_rows": "at least {} rows behind any answer",
@@ -132,8 +132,8 @@ def risk_to_patients(learned: Learned, study: StudyRecord, effects: Sequence[Eff
     # A stored record may not say which sites had the budget.
     if budget_of(learned, effects) and len(bare) in (0, len(study.sites)):
         return (
-            "It is unlikely: the sites added random noise that limits what all their answers "
-            "together can tell of any one patient."
+            "Not by reading off a record: the sites added random noise that limits what all their "
+            "answers together can tell of any one patient."
         )
     if budget_of(learned, effects):
         return f"Possibly, at {in_words(bare)}, where no privacy budget applied."
@@ -158,10 +158,12 @@ def about_epsilon(learned: Learned, study: StudyRecord, effects: Sequence[Effect
     whole = max((site.budget[0] for site in study.sites if site.budget), default=None)
     epsilon = whole or learned.settings.get("epsilon") or 0
     text = (
-        f"This work was differentially private, with {used}. The number ε limits how much one "
+        f"This work was differentially private, within {used}. The number ε limits how much one "
         "patient can matter: with or without that patient's data, no result is more than exp(ε) "
         "times as likely, apart from a chance of δ. So a smaller ε protects more. "
     )
+    if (of_graph := budget_of(learned)) not in ("", used):
+        text += f"The graph alone took {of_graph}. "
     text += (
         f"Over all analyses, a site's budget allows at most ε = {briefly(whole)}. " if whole else ""
     )
@@ -180,7 +182,7 @@ def budget_of(learned: Learned, effects: Sequence[Effect] = ()) -> str:
     epsilon, delta = max(paid, default=of_graph)
     if epsilon is None:
         return ""
-    return f"ε = {briefly(epsilon)}" + ("" if delta is None else f" and δ = {briefly(delta)}")
+    return f"ε = {briefly(epsilon)}" + ("" if delta is None else f" and δ = {number(delta)}")
 
 
 def asked_table(study: StudyRecord, effects: Sequence[Effect]) -> Table:
@@ -248,7 +250,9 @@ def _rules_in_words(site: SiteRecord) -> list[str]:
     elif site.withholds_columns:
         words.append("some columns are not on offer")
     if site.budget:
-        budget = "a privacy budget of ε = {} and δ = {}".format(*map(briefly, site.budget))
+        budget = (
+            f"a privacy budget of ε = {briefly(site.budget[0])} and δ = {number(site.budget[1])}"
+        )
         words = [f"{budget} for all analyses together", "no sum without noise", *words]
     elif site.barred:
         # A stored record may name queries, where a later one names their kinds.

@@ -151,21 +151,21 @@ def _written(interval: Interval | None, unit: float = 1) -> str:
 def arm_label(effect: Effect, level: object) -> str:
     """A code means nothing without its column."""
     label = level_of(effect, effect.exposure, level)
-    return label if len(label) > 3 else f"{title_of(effect, effect.exposure)} = {label}"
+    levels = [contrast.level for each in effect.estimates for contrast in each.contrasts]
+    labels = (level_of(effect, effect.exposure, each) for each in (effect.reference, *levels))
+    has_codes = any(len(text) <= 3 for text in labels)
+    return f"{title_of(effect, effect.exposure)} = {label}" if has_codes else label
 
 
 def contrast_label(effect: Effect, contrast: Contrast) -> str:
     if contrast.level is not None:
         return arm_label(effect, contrast.level)
     caption = effect.captions.get(effect.exposure)
-    per_unit = f"per {caption.unit}" if caption and caption.unit else "per unit"
+    per_unit = f"per unit ({caption.unit})" if caption and caption.unit else "per unit"
     return contrast.comparison.replace("per unit", per_unit)
 
 
 def _rows(effect: Effect) -> Iterator[Row]:
-    if effect.status == "not identified" or not effect.estimates:
-        yield Row(title_of(effect, effect.exposure), "none", remark=effect.status)
-        return
     if effect.reference is not None:
         yield Row(arm_label(effect, effect.reference), "reference", remark="reference")
     for estimate in effect.estimates:

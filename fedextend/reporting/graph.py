@@ -10,7 +10,7 @@ from fedextend.graphs.marked import CIRCLE, MARKS
 from fedextend.plotting.looks import POINTED
 from fedextend.protocol.codebook import Caption
 from fedextend.reporting.certainty import DIRECTED, DOUBTFUL, GROUPS, Group
-from fedextend.reporting.wording import Cell, Heading, Table, number, pvalue
+from fedextend.reporting.wording import Cell, Heading, Table, chance, number, pvalue
 
 MOST_ROWS = 2000
 
@@ -31,15 +31,14 @@ _IF_HIDDEN = {
     "absent": "no link",
 }
 
-_share: Callable[[Any], str] = "{:.0%}".format
 _FIGURES: dict[str, tuple[str, str, Callable[[Any], str]]] = {
-    "probability": ("Link", "the probability of a direct link", _share),
-    "direction_probability": ("Arrow", "the probability that it also points from A to B", _share),
+    "probability": ("Link", "the probability of a direct link", chance),
+    "direction_probability": ("Arrow", "the probability that it also points from A to B", chance),
     "gain": ("Gain", "what the score would lose without the edge; more is stronger", number),
-    "support": ("Vote", "the share of the sites' weighted vote for the edge", _share),
-    "direction_support": ("Vote on direction", "the share for this direction", _share),
-    "stability": ("Stability", "the share of refits on resamples that have the edge", _share),
-    "direction_stability": ("Same direction", "the share that have its direction too", _share),
+    "support": ("Vote", "the share of the sites' weighted vote for the edge", chance),
+    "direction_support": ("Vote on direction", "the share for this direction", chance),
+    "stability": ("Stability", "the share of refits on resamples that have the edge", chance),
+    "direction_stability": ("Same direction", "the share that have its direction too", chance),
     "pvalue": ("p", "a test of the edge, not corrected for the search, so a guide only", pvalue),
     "n": ("Rows", "the independent rows that these figures are worth", "{:,}".format),
 }
@@ -94,8 +93,8 @@ def by_group(
     found: dict[Group, list[str]] = {group: [] for group in GROUPS}
     for at in best_first(learned, groups):
         edge, sign = learned.edges[at], LINKS[link_of(learned.edges[at], groups[at])][0]
-        chance = edge.probability if groups[at] is DOUBTFUL else None
-        figure = "" if chance is None else f" ({chance:.0%})"
+        probability = edge.probability if groups[at] is DOUBTFUL else None
+        figure = "" if probability is None else f" ({chance(probability)})"
         found[groups[at]].append(f"{titles[edge.source]} {sign} {titles[edge.target]}{figure}")
     return found
 

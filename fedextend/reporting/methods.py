@@ -68,7 +68,7 @@ def paragraph(learned: Learned, effects: Sequence[Effect]) -> str:
         sentences += ["The sites sent only aggregate statistics.", who_saw_it(learned, effects)]
     if budget := budget_of(learned, effects):
         sentences.append(
-            f"Noise was added for differential privacy (Dwork et al., 2006), with {budget}."
+            f"Noise was added for differential privacy (Dwork et al., 2006), within {budget}."
         )
     return " ".join(filter(None, sentences))
 

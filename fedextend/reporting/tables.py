@@ -74,11 +74,13 @@ def _patient_rows(effect: Effect) -> Iterator[list[str]]:
             yield ["Rows", *map(_size, zip(*counted, strict=True))]
         for lines in levels:
             if lines[0].level is not None:
-                yield [f"{title}: {level_of(effect, name, lines[0].level)}", *map(_of_level, lines)]
+                level = level_of(effect, name, lines[0].level)
+                if effect.competing and (name, level) == (effect.outcome, "no event"):
+                    level = "censored, or a competing event"
+                yield [f"{title}: {level}", *map(_of_level, lines)]
                 continue
             of_time = ", follow-up" if len(levels) > 1 else ""
             yield [f"{title}{of_time}: mean (SD)", *map(_mean, lines)]
-            yield [f"{title}{of_time}: median (quartiles)", *map(_median, lines)]
         if any(line.missing != 0 for line in levels[0]):
             yield [f"{title}: missing", *(_whole(line.missing) for line in levels[0])]
 
@@ -102,12 +104,6 @@ def _mean(line: PatientLine) -> str:
     return f"{number(line.mean)} ({number(line.sd)})"
 
 
-def _median(line: PatientLine) -> str:
-    if line.median is None or line.q1 is None or line.q3 is None:
-        return _HIDDEN
-    return f"{number(line.median)} ({number(line.q1)} to {number(line.q3)})"
-
-
 def balance_table(effect: Effect) -> Table | None:
     balance = effect.estimates[0].balance if effect.status == "estimated" else ()
     has_several = len({line.level for line in balance}) > 1
@@ -120,8 +116,12 @@ def balance_table(effect: Effect) -> Table | None:
             term += ", a curved term"
         return f"{term}, in {arm_label(effect, line.level)}" if has_several else term
 
+    if not balance:
+        return None
+    # Of everyone, a ratio is that of the regression alone, so the weights had no say.
+    titles = ["Before weighting", "After"] if effect.estimates[0].doubly_robust else ["Difference"]
     rows = [
         [label(line), *(f"{gap:z.2f}".replace("-", "−") for gap in (line.before, line.after))]
         for line in balance
     ]
-    return plain_table(["Covariate", "Before weighting", "After"], rows) if rows else None
+    return plain_table(["Covariate", *titles], (row[: 1 + len(titles)] for row in rows))

@@ -1,5 +1,6 @@
 """Numbers and lists as a reader expects them, and the tables that hold them."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -43,8 +44,13 @@ def number(value: float, digits: int = 3) -> str:
     return figures.number(value, digits).replace("-", "−")
 
 
-def span(low: float, high: float) -> str:
-    return f"{number(low)}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{number(high)}"
+def span(low: float, high: float, digits: int = 3) -> str:
+    return f"{number(low, digits)}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{number(high, digits)}"
+
+
+def chance(probability: float) -> str:
+    """Rounded down, so that none seems to reach a threshold that it misses."""
+    return f"{math.floor(100 * probability + 1e-9)}%"
 
 
 def pvalue(value: float) -> str:

@@ -109,8 +109,8 @@ def tested_within_sites(
 
 def note_slopes(federation: Federation, pairs: list[tuple[int, int]]) -> None:
     text = (
-        "A link that vanished within the sites was dropped. It arose since the effects in other "
-        "pairs differ by site, so that one figure for all sites is only their average."
+        "The effects in some pairs differ by site, so one figure for all sites is only their "
+        "average. A false link that this made between other variables was dropped."
     )
     federation.notes.add(*catalogue.SLOPES_DIFFER.of_pairs(pairs, federation.schema.names, text))
 

@@ -85,7 +85,7 @@ def test_no_arrow_that_may_rest_on_knowledge_is_put_down_to_the_data(tmp_path):
 def test_a_search_on_a_private_summary_reports_its_budget(tmp_path):
     fed = private()
     for found in (run_pc(fed, "fed_lrt"), fedpc("fed_lrt").fit(fed)):
-        assert "differentially private, with ε = 3 " in text(page_of(found, tmp_path))
+        assert "differentially private, within ε = 3 " in text(page_of(found, tmp_path))
 
 
 def test_nothing_is_made_up_for_a_graph_without_a_federated_test(pooled, tmp_path):

@@ -78,7 +78,7 @@ def test_the_report_says_what_was_sent_and_under_which_rules(model, tmp_path):
     assert "from 6,000 records at 3 sites" in text(page.find(".//blockquote"))
     private = changed(model, settings=model.settings_ | {"epsilon": 2.0, "delta": 1e-6})
     said = text(part(page_of(private, tmp_path), "disclosure"))
-    assert "ε = 2 and δ = 1e-06" in said
+    assert "ε = 2 and δ = 1.0×10⁻⁶" in said
     assert "not differentially" not in said
 
 
@@ -111,6 +111,34 @@ def test_gaps_are_shown_by_site_and_column(study, tmp_path):
         if cell.get("title") != "none"
     }
     assert shown == {("a", "age"): "up to 50%", ("b", "cough"): "no such column"}
+
+
+@pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
+def test_a_column_of_missing_codes_is_shown_as_missing(tmp_path):
+    rng = np.random.default_rng(0)
+    sites = {n: pd.DataFrame(rng.normal(200, 30, (300, 2)), columns=["a", "chol"]) for n in "xyz"}
+    sites["z"]["chol"] = 0
+    federation = fx.federate(sites, codebook={"chol": {"missing": [0], "label": "Cholesterol"}})
+    page = page_of(fx.discover(federation, show_progress=False), tmp_path)
+    assert text(part(page, "gap-advice")).startswith("zIt hardly recorded Cholesterol")
+    assert "'Cholesterol' is read as missing" in text(part(page, "caveats"))
+
+
+@pytest.mark.parametrize(
+    ("message", "for_readers"),
+    [
+        ('It is skewed. To choose, give it scale = "log".', "It is skewed."),
+        ("It is rare. Merge it in a codebook.", "It is rare."),
+        ("Site 'a_b' is left out, under the rule min_rows: few.", "Site 'a_b' is left out: few."),
+        ("It differs (p = 0.01). Pass --force.", "It differs (p = 0.01)."),
+        (
+            "In doubt. Use expert_knowledge. The pairs: 'a' with 'b'.",
+            "In doubt. The pairs: 'a' with 'b'.",
+        ),
+    ],
+)
+def test_readers_get_what_is_so_and_nothing_to_type(message, for_readers):
+    assert advice_on([Caveat("reading", (), (), message)], {})[0].messages == [for_readers]
 
 
 def test_a_guarded_site_is_not_said_to_have_no_gaps(model, tmp_path):
@@ -172,13 +200,13 @@ def test_a_forest_places_its_marks_and_ends_a_long_interval_in_an_arrow(model, t
         effect("b", "height", status="not identified", reason="They may share a hidden cause."),
     ]
     section = part(page_of(model, tmp_path, effects), "effects")
-    weight, height, hidden = section.findall("article/div/table[@class='forest']")
+    weight, height = section.findall("article/div/table[@class='forest']")
     # The axis runs from 0 to 0.5 over the middle 82%.
     assert weight.find(".//circle").get("cx") == "74.6%"
     bar = section.find(".//details//line[@class='bar']")
     assert (bar.get("marker-start"), bar.get("marker-end")) == ("url(#arrow-sure)", None)
     assert [row[0] for row in rows(height)[:2]] == ["per unit, if p", "any change"]
-    assert "not identified" in rows(hidden)[0]
+    assert "not identified" in text(part(section, "effect3"))
     assert "They may share a hidden cause." in text(section)
 
 
@@ -249,7 +277,7 @@ def test_the_commands_put_effects_in_the_report(study, tmp_path):
 def test_every_kind_of_caveat_has_advice():
     in_check_only = {"note", "hint", "disagreement", "unusable_column"}
     titles = {
-        kind: advice_on([Caveat(kind, (), (), "")])[0].title
+        kind: advice_on([Caveat(kind, (), (), "")], {})[0].title
         for kind in KINDS.keys() - in_check_only
     }
     assert len(titles) > 30

@@ -113,6 +113,8 @@ def test_an_effect_has_its_risks_balance_curves_and_own_caveats(served):
     assert re.search(
         "Caveats on the effect of Anticoagulant.*'clinic' is left out", seen["effects"][0], re.S
     )
+    assert "Before weighting" in seen["effects"][0]
+    assert "Before weighting" not in seen["effects"][1]
     assert seen["gaps"][0] == "west"
     assert "Age (years) for over a quarter" in seen["gaps"][1]
 
@@ -183,7 +185,7 @@ def test_a_private_report_gives_its_budget_and_no_noisy_count_as_exact(tmp_path)
     assert (CODE.findall(seen["words"]), seen["faults"]) == ([], [])
     assert "privacy budget of ε = 10 " in seen["rules"]
     assert "What does ε mean?" in seen["steward"]
-    assert "Could a patient be identified? It is unlikely" in seen["steward"]
+    assert "Could a patient be identified? Not by reading off a record" in seen["steward"]
     assert ("size" in seen["clear"]) == (set(seen["sizes"]) != {"not said"})
     assert f"about {found.n:,}" in seen["paragraph"]
     assert not re.search(f"(?<!about ){found.n:,}", seen["words"])

@@ -134,8 +134,8 @@ class FedBOSS(FederatedEstimator):
         if learned.trust is not None:
             trust = f"{learned.trust:.0%}" if learned.trust >= 0.01 else "under 1%"
             text += (
-                " The probabilities of directions that came from the data alone were discounted "
-                f"for the chance that this model does not hold (that it holds: {trust})."
+                f" The probability that this model holds was estimated as {trust}, and directions "
+                "that came from the data alone were discounted accordingly."
             )
         if settings.get("curved"):
             text += " Curved terms were allowed where they improved it."

@@ -71,7 +71,7 @@ _SECTIONS = {
     "leverages": part(
         "Scores.leverages",
         "regression",
-        "how unevenly clusters weigh in a regression",
+        "how unevenly rows or clusters weigh in a regression",
         "Whether a few clusters, or a few heavily weighted rows, carry a term.",
         "The analyst chooses the directions, so many answers tell of the most unusual cluster's "
         "size and values.",
