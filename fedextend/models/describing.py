@@ -20,6 +20,8 @@ from fedextend.protocol.queries.groups import GROUP_HEAD, shape_of
 
 _FIGURES = ["n", "missing", "mean", "sd", "share", "q1", "median", "q3"]
 _MOST_GROUPS = 40
+# A site with few values gives no quartiles, and those of a few larger sites are not the study's.
+_SHARE_BEHIND_QUARTILES = 0.8
 
 
 def describe(fed: Federation | Tables, by: str | None = None) -> pd.DataFrame:
@@ -38,7 +40,8 @@ def describe(fed: Federation | Tables, by: str | None = None) -> pd.DataFrame:
         `variable`, `level` and `group`; `n`, the rows with a value or at the level, and `missing`;
         a number's `mean`, `sd` and rough quartiles `q1`, `median` and `q3`; a level's `share` of
         those with a value; and `smd`, the standardised difference from the first group. Figures
-        other than counts use any sampling weights. What the sites' rules call too few is NaN.
+        other than counts use any sampling weights. What the sites' rules call too few is NaN, and
+        so are the quartiles if over a fifth of the values lie at sites too small to give any.
         Where only one or two patients of a guarded site lack a value, a few more count as missing.
 
     Examples
@@ -154,7 +157,7 @@ def _of_number(rows: int, sums: list[Fraction]) -> Line:
         "mean": float(mean),
         "sd": wide_root(scatter / mass * rows / max(rows - 1, 1)),
     }
-    if of_quartiles:
+    if of_quartiles >= _SHARE_BEHIND_QUARTILES * mass:
         stretch = wide_root(scatter / within) if within else 1.0
         reaches = (stretch * float(quartile / of_quartiles) for quartile in quartiles)
         line |= zip(("q1", "median", "q3"), (float(mean) + reach for reach in reaches), strict=True)

@@ -109,8 +109,8 @@ def tested_within_sites(
 
 def note_slopes(federation: Federation, pairs: list[tuple[int, int]]) -> None:
     text = (
-        "The effects in some pairs differ by site, so one figure for all sites is only their "
-        "average. A false link that this made between other variables was dropped."
+        "A false link between other variables was dropped. It arose since some effects differ by "
+        "site, so that one figure for all sites is only their average."
     )
     federation.notes.add(*catalogue.SLOPES_DIFFER.of_pairs(pairs, federation.schema.names, text))
 

@@ -117,3 +117,11 @@ def test_the_command(tmp_path, capsys):
     _print_as_in_a_paper(found)
     count = ((table.stage == "I") & (table.arm == "drug")).sum()
     assert f"{count} ({count / (table.arm == 'drug').sum():.1%})" in capsys.readouterr().out
+
+
+def test_one_large_site_does_not_give_the_quartiles_of_many_small_ones():
+    rng = np.random.default_rng(0)
+    sites = [pd.DataFrame({"x": rng.lognormal(size=rows)}) for rows in [30] + [6] * 12]
+    (line,) = fx.describe(fx.federate(sites, checked=["x"])).itertuples()
+    assert line.mean == pytest.approx(pd.concat(sites).x.mean())
+    assert np.isnan([line.q1, line.median, line.q3]).all()

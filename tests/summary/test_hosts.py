@@ -55,7 +55,7 @@ def test_lrt_allows_for_slopes_that_differ_by_site():
         sites.append(pd.DataFrame({"z": z + 3 * k, "x": x + k * z, "y": y + k * z, "w": w}))
     test = fx.FedLRT(fx.federate(sites))
     assert test.test("x", "z", "w").pvalue < 0.01
-    with pytest.warns(fx.FedExtendWarning, match="differ by site.*was dropped.*'z' with 'x', 'y'"):
+    with pytest.warns(fx.FedExtendWarning, match="was dropped.*differ by site.*'z' with 'x', 'y'"):
         assert test.test("x", "y", "z").pvalue > 0.01
     assert fx.FedCopula(test.federation).test("x", "y", "z").pvalue > 0.01
     assert test.test("x", "w", "z").pvalue > 0.01
