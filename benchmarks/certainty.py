@@ -1,20 +1,18 @@
-"""Whether arrows are right as often as their probabilities say, and what the draws cost."""
+"""Whether arrows are right as often as their probabilities say."""
 
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
-from unittest import mock
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
 import fedextend as fx
-from benchmarks.common import Run, repeat_in_parallel, seconds, shuffled_sample
+from benchmarks.common import Run, repeat_in_parallel, shuffled_sample
 from benchmarks.generators import weak_linear_study
 from benchmarks.published import categorical_networks
-from fedextend.search.posterior.sampling import Sampled
 
 _BANDS = (0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.01)
 _SURE = 0.9
@@ -62,15 +60,8 @@ def main(run: Run) -> None:
         ["As drawn", "Through exp(2x)", 'Through exp(2x), with scale = "linear"'],
         [[f"{figure:.2f}" for figure in wrong]],
     )
-    try:
-        run.table(
-            "FedCSL on counts: published categorical networks, 3,000 rows",
-            ["Arrows", "Number", "Right"],
-            published(run),
-        )
-    finally:
-        header = ["Fit", "Variables", "Seconds without draws", "With", "More rounds"]
-        run.table("What the draws cost", header, _costs(run))
+    title = "FedCSL on counts: published categorical networks, 3,000 rows"
+    run.table(title, ["Arrows", "Number", "Right"], published(run))
 
 
 def _wrong_when_skewed(seed: int) -> list[int]:
@@ -128,27 +119,3 @@ def published(run: Run) -> list[list[object]]:
     probability, _, compelled, true = map(np.concatenate, columns)
     chosen = {"Compelled": compelled, f"Probability {_SURE} or more": probability >= _SURE}
     return [[title, int(own.sum()), f"{true[own].mean():.1%}"] for title, own in chosen.items()]
-
-
-def _costs(run: Run) -> list[list[object]]:
-    rows = []
-    for size in (8,) if run.quick else (8, 24, 60):
-        sites = fx.datasets.simulated_study("mixed", size, rng=run.seed).sites
-        model = fx.FedBOSS(show_progress=False)
-        rows.append(["FedBOSS", size, *_cost(model, sites, "boss.estimator")])
-        table = fx.datasets.sample(run.network(str(size)), 3000)
-        model = fx.FedCSL(evidence="counts", show_progress=False)
-        sites = fx.datasets.split_uneven(table, 5)
-        rows.append(["FedCSL on counts", size, *_cost(model, sites, "fedcsl.counts")])
-    return rows
-
-
-def _cost(model: Any, sites: Any, sampling_module: str) -> list[object]:
-    def rounds() -> int:
-        model.fit(federation := fx.federate(sites))
-        return federation.traffic.rounds
-
-    nothing = Sampled(np.zeros((0, 2), int), np.zeros((2, 1, 0), bool))
-    with mock.patch(f"fedextend.discovery.{sampling_module}.sample_dags", return_value=nothing):
-        without, fewer = seconds(rounds, 3), rounds()
-    return [without, seconds(rounds, 3), rounds() - fewer]

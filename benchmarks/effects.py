@@ -13,6 +13,8 @@ from benchmarks.common import STRICT, Run
 
 FIVE_COUNTRIES = ("uk", "ital", "swit", "pola", "neth")
 _SLOPE = 0.5
+# The regression that statsmodels fits.
+_PLAIN = {"complete_rows": True, "curved": []}
 
 
 def main(run: Run) -> None:
@@ -85,9 +87,11 @@ def _stroke(run: Run) -> list[list[object]]:
 
 def _ours(title: str, federation: fx.Federation) -> list[object]:
     before = federation.traffic.rounds
-    effect = fx.estimate_effect(federation, "RATRIAL", "DEADDEP", adjust_for=["AGE", "SEX"])
+    effect = fx.estimate_effect(
+        federation, "RATRIAL", "DEADDEP", adjust_for=["AGE", "SEX"], doubly_robust=False, **_PLAIN
+    )
     rounds = federation.traffic.rounds - before
-    model = fx.regress(federation, "DEADDEP", ["RATRIAL", "AGE", "SEX"])
+    model = fx.regress(federation, "DEADDEP", ["RATRIAL", "AGE", "SEX"], errors="model", **_PLAIN)
     return _row(title, model, effect.estimate, rounds)
 
 
