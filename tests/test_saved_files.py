@@ -97,3 +97,12 @@ def test_a_file_with_one_field_changed_works_or_is_refused_in_words(
     file.write_text(json.dumps(edited(content, path, value)))
     with contextlib.suppress(fx.FedExtendError):
         assert use(file) is not None
+
+
+@pytest.mark.parametrize(
+    "path", [("reference",), ("patients", 0, "group"), ("estimates", 0, "contrasts", 0, "level")]
+)
+def test_a_level_given_to_a_numeric_exposure_does_not_break_the_report(saved, tmp_path, path):
+    content, use = saved["effect"]
+    (tmp_path / "edited.json").write_text(json.dumps(edited(content, path, True)))
+    assert use(tmp_path / "edited.json") is not None

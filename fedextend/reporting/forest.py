@@ -152,8 +152,8 @@ def arm_label(effect: Effect, level: object) -> str:
     """A code means nothing without its column."""
     label = level_of(effect, effect.exposure, level)
     levels = [contrast.level for each in effect.estimates for contrast in each.contrasts]
-    labels = (level_of(effect, effect.exposure, each) for each in (effect.reference, *levels))
-    has_codes = any(len(text) <= 3 for text in labels)
+    named = [each for each in (effect.reference, *levels) if each is not None]
+    has_codes = any(len(level_of(effect, effect.exposure, each)) <= 3 for each in named)
     return f"{title_of(effect, effect.exposure)} = {label}" if has_codes else label
 
 
