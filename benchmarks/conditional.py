@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import combine_pvalues
 
-import fedextend as fx
 from benchmarks.common import Run, repeat_in_parallel
 from benchmarks.generators import CONFOUNDING, confounded_sites
-from benchmarks.independence import ALPHA, make_test
+from benchmarks.independence import ALPHA, federate_as_drawn, make_test
 
 Draw = Callable[[int], list[pd.DataFrame]]
 
@@ -62,8 +61,7 @@ def side_by_side_pvalues(name: str, draw: Draw, seeds: range) -> list[float]:
         return list(map(_per_site_rcit, studies, seeds))
     width = studies[0][0].shape[1]
     tables = [pd.concat(own, axis=1, ignore_index=True) for own in zip(*studies, strict=True)]
-    types = {str(c): "continuous" for c in tables[0].select_dtypes("number")}
-    federation = fx.federate([table.rename(columns=str) for table in tables], types, n_jobs=1)
+    federation = federate_as_drawn(tables)
     runs = np.arange(len(seeds) * width).reshape(-1, width).astype(str).tolist()
     results = make_test(name, federation, seeds[0]).test_many((x, y, z) for x, y, *z in runs)
     return [result.pvalue for result in results]

@@ -58,7 +58,14 @@ def half_of_scenario(
 def _side_by_side(draw: Callable[[int], list[pd.DataFrame]], seeds: range) -> Any:
     """One federation with a pair of columns for each seed, so that the runs share rounds."""
     by_site = zip(*([table.to_numpy() for table in draw(seed)] for seed in seeds), strict=True)
-    return fx.federate([np.hstack(tables) for tables in by_site], "continuous", n_jobs=1)
+    return federate_as_drawn([pd.DataFrame(np.hstack(tables)) for tables in by_site])
+
+
+def federate_as_drawn(tables: list[pd.DataFrame]) -> Any:
+    """Simulated margins differ by site on purpose, as far as another unit would."""
+    tables = [table.rename(columns=str) for table in tables]
+    types = dict.fromkeys(tables[0].select_dtypes("number"), "continuous")
+    return fx.federate(tables, types, n_jobs=1, checked=list(tables[0]))
 
 
 def rejection_rates(
