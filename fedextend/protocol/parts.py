@@ -5,6 +5,7 @@ and of all the sites' rows in a secure sum.
 """
 
 import functools
+import importlib
 import tomllib
 from collections.abc import Iterable
 from importlib import resources
@@ -35,6 +36,8 @@ def part(name: str, kind: str, sends: str, alone: str, together: str, width: boo
 
 def part_named(name: str) -> Part:
     """A log or a result may name a part that was retired, or one of a later release."""
+    # The requests and queries declare the parts, and a reader of logs loads them nowhere else.
+    importlib.import_module("fedextend.protocol.messages")
     unknown = "This release of fedextend cannot say."
     later = Part(name, "", "answers of an unknown kind", unknown, unknown)
     return PARTS.get(name) or _retired().get(name, later)

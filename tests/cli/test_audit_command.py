@@ -8,6 +8,7 @@ import pytest
 
 import fedextend as fx
 from fedextend.protocol.messages import Describe, Failure, ListLevels, Share
+from fedextend.protocol.parts import PARTS
 from fedextend.site.gate.audit import AuditLog
 from fedextend.site.gate.audit_chain import sealed
 from fedextend.steward.audit_reading import read_log
@@ -46,10 +47,12 @@ def test_it_says_who_asked_what_and_what_was_refused(tmp_path):
     assert f"Column 'w': categorical; cut at {federation.schema.columns[0].cuts[0]}" in text
 
 
-def test_reading_a_log_loads_no_kernel(path):
+def test_a_fresh_process_knows_each_answer_and_loads_no_kernel(path):
     code = "import sys, fedextend.cli as cli; cli.main(sys.argv[1:], standalone_mode=False); "
     run = [sys.executable, "-c", code + "sys.exit('numba' in sys.modules)", "audit", path]
-    assert "The chain holds" in subprocess.check_output(run, text=True)
+    text = " ".join(subprocess.check_output(run, text=True).split())
+    assert "The chain holds" in text
+    assert f"Got {PARTS['Describe'].sends} (Describe)" in text
 
 
 def test_a_query_of_a_later_release_is_not_called_harmless(path):
