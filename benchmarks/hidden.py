@@ -24,9 +24,12 @@ def main(run: Run) -> None:
     rows = []
     for size in (300, 600, 3000):
         each = repeat_in_parallel(partial(intervals, size), run.repeats(40))
-        one, over, widths = np.concatenate(each).T
-        rows.append([size, f"{one.mean():.1%}", f"{over.mean():.1%}", f"{np.median(widths):.2f}"])
-    header = ["Rows", "Coverage of ci", "Of ci_over_graphs", "Median ratio of widths"]
+        one, over, widths, backwards = np.concatenate(each).T
+        # A question takes its exposure to come first, so no interval allows for the reverse.
+        fair = backwards == 0
+        shares = [f"{own.mean():.1%}" for own in (backwards, one[fair], over[fair])]
+        rows.append([size, *shares, f"{np.median(widths[fair]):.2f}"])
+    header = ["Rows", "Backwards", "Of the rest: ci covers", "ci_over_graphs", "Ratio of widths"]
     run.table("Effects along learned arrows", header, rows)
 
 
@@ -60,7 +63,7 @@ def both_methods(seed: int) -> list[list[int]]:
 
 
 def intervals(rows: int, seed: int) -> np.ndarray:
-    """For each learned arrow: whether each interval covers, and the ratio of their widths."""
+    """For each arrow: whether each interval covers, their widths' ratio, if it is backwards."""
     sites, truth = weak_linear_study(rows, seed)
     federation, weights = fx.federate(sites, n_jobs=1), nx.to_pandas_adjacency(truth)
     weights[:] = np.linalg.inv(np.eye(len(weights)) - weights)
@@ -73,5 +76,6 @@ def intervals(rows: int, seed: int) -> np.ndarray:
                 (effect.ci, effect.ci_over_graphs),
             )
             covers = [low <= true <= high for low, high in both]
-            found.append([*covers, np.ptp(both[1]) / np.ptp(both[0])])
-    return np.reshape(found, (-1, 3))
+            is_backwards = nx.has_path(truth, edge.target, edge.source)
+            found.append([*covers, np.ptp(both[1]) / np.ptp(both[0]), is_backwards])
+    return np.reshape(found, (-1, 4))
