@@ -10,6 +10,7 @@ import pandas as pd
 from fedextend.arrays import Integers
 from fedextend.errors import PolicyError, SchemaError
 from fedextend.federation.federation import Federation
+from fedextend.federation.quality.stops import require_settled
 from fedextend.federation.rounds import Task, alone, in_batches
 from fedextend.federation.spreads import wide_root
 from fedextend.models.private.describing import Line, private_lines
@@ -55,6 +56,7 @@ def describe(fed: Federation | Tables, by: str | None = None) -> pd.DataFrame:
     usable = [name for name, kind in federation.types.items() if kind != "unusable"]
     grouping = None if by is None else federation.index_of(by)
     columns = [column for column in map(federation.index_of, usable) if column != grouping]
+    require_settled(federation, "values", map(federation.index_of, usable))
     lines = alone(lines_of(federation, columns, grouping))
     table = pd.DataFrame(lines, columns=["variable", "level", "group", *_FIGURES], dtype=object)
     table = table.astype(dict.fromkeys(_FIGURES, float))

@@ -125,3 +125,13 @@ def test_one_large_site_does_not_give_the_quartiles_of_many_small_ones():
     (line,) = fx.describe(fx.federate(sites, checked=["x"])).itertuples()
     assert line.mean == pytest.approx(pd.concat(sites).x.mean())
     assert np.isnan([line.q1, line.median, line.q3]).all()
+
+
+def test_a_code_for_missing_values_is_never_averaged():
+    table = patients().dropna()
+    coded = table.assign(age=table.age.mask(table.index % 10 == 0, 999))
+    with pytest.raises(fx.SchemaError, match="999 in column 'age'"):
+        fx.describe(cut(coded, 3))
+    found = fx.describe(fx.federate(cut(coded, 3), codebook={"age": {"missing": [999]}}))
+    wanted = table.age[table.index % 10 != 0].mean()
+    assert found.query("variable == 'age'")["mean"].item() == pytest.approx(wanted)
