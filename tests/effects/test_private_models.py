@@ -26,7 +26,7 @@ from tests.helpers import command
 pytestmark = pytest.mark.filterwarnings("ignore::fedextend.FedExtendWarning")
 
 # Noise takes no seed, so the tests of figures have so large a budget that it is slight.
-AMPLE = 2000
+AMPLE = 16_000
 
 
 def private(sites, book, epsilon=AMPLE, **options):

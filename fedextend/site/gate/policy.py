@@ -119,7 +119,8 @@ class Policy:
     subsets: Collection[Collection[str]] | None = None
     max_answers: Count | None = None
     max_weightings: Count | None = None
-    epsilon: Annotated[float, msgspec.Meta(gt=0, le=1e8)] | None = None
+    # Beyond this, OpenDP's accounting overflows.
+    epsilon: Annotated[float, msgspec.Meta(gt=0, le=32_000)] | None = None
     delta: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
     public_rows: Annotated[int, msgspec.Meta(ge=1)] | None = None
     study_rows: Count | None = None
