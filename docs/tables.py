@@ -6,7 +6,7 @@
 import itertools
 
 from fedextend.catalogue import KINDS
-from fedextend.protocol.parts import PARTS
+from fedextend.protocol.parts import all_parts
 
 
 def _table(titles: list[str], rows: list[list[str]]) -> str:
@@ -16,7 +16,7 @@ def _table(titles: list[str], rows: list[list[str]]) -> str:
 
 def queries() -> str:
     rows = []
-    for name, part in sorted(PARTS.items(), key=lambda item: (item[1].kind, item[0])):
+    for name, part in sorted(all_parts().items(), key=lambda item: (item[1].kind, item[0])):
         kind = f"`{part.kind}`" if part.kind else "not a sum"
         rows.append([f"`{name}`", kind, part.sends, part.alone, part.together])
     return _table(["Query", "Policy kind", "Sends", "From one answer", "From many"], rows)

@@ -16,7 +16,7 @@ from nbclient import NotebookClient
 import fedextend as fx
 from fedextend.catalogue import KINDS
 from fedextend.cli import main
-from fedextend.protocol.parts import PARTS
+from fedextend.protocol.parts import all_parts
 from tests.helpers import fedcsl, marks
 
 ROOT = Path(__file__).parents[1]
@@ -106,9 +106,17 @@ def test_the_manuals_files_of_settings_load(new_user, study):
 
 
 def test_the_built_manual_has_every_query_stop_and_caveat():
-    fill = runpy.run_path(str(ROOT / "docs/tables.py"))["on_page_markdown"]
-    privacy, caveats = (fill((ROOT / f"docs/{n}.md").read_text()) for n in ("privacy", "caveats"))
-    assert [name for name, part in PARTS.items() if part.together not in privacy] == []
+    """In a process of its own, as under mkdocs, where nothing else has loaded the queries."""
+    code = (
+        "import runpy, sys; fill = runpy.run_path(sys.argv[1])['on_page_markdown']; "
+        "print(fill(sys.stdin.read()))"
+    )
+    run = [sys.executable, "-X", "utf8", "-c", code, ROOT / "docs/tables.py"]
+    privacy, caveats = (
+        subprocess.check_output(run, input=(ROOT / f"docs/{name}.md").read_bytes()).decode()
+        for name in ("privacy", "caveats")
+    )
+    assert [name for name, part in all_parts().items() if part.together not in privacy] == []
     shown = [kind for kind in KINDS.values() if kind.topic or kind.harms]
     assert [kind.name for kind in shown if f"{kind.meaning} | {kind.remedy}" not in caveats] == []
 

@@ -11,7 +11,7 @@ from fedextend.opening.site_options import SiteOptions
 from fedextend.protocol.codebook import Entry
 from fedextend.protocol.messages import Description, ListLevels, Profile
 from fedextend.protocol.oddities import Oddities
-from fedextend.protocol.parts import PARTS
+from fedextend.protocol.parts import all_parts
 from fedextend.secure.keyring import Keyring
 from fedextend.secure.study import StudyFile
 from fedextend.site.gate.policy import Policy
@@ -105,7 +105,7 @@ def _print_releases(site: Site) -> None:
         barred |= {"Decrypt", "Correlate"}
     # A query's first part speaks for it. The manual has the rest.
     offered: dict[tuple[str, str], str] = {}
-    for name, part in PARTS.items():
+    for name, part in all_parts().items():
         if part.kind not in description.withheld and name not in barred:
             offered.setdefault((name.partition(".")[0], part.kind), f"  {name}: {part.sends}")
     print_wrapped([*offered.values(), _WHERE_TO_READ])

@@ -7,7 +7,7 @@ and of all the sites' rows in a secure sum.
 import functools
 import importlib
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib import resources
 from typing import NamedTuple
 
@@ -27,20 +27,24 @@ class Part(NamedTuple):
     has_width: bool = True
 
 
-PARTS: dict[str, Part] = {}
+_PARTS: dict[str, Part] = {}
 
 
 def part(name: str, kind: str, sends: str, alone: str, together: str, width: bool = True) -> Part:
-    return PARTS.setdefault(name, Part(name, kind, sends, alone, together, width))
+    return _PARTS.setdefault(name, Part(name, kind, sends, alone, together, width))
+
+
+def all_parts() -> Mapping[str, Part]:
+    # The requests and queries declare the parts, and the caller may not have loaded them.
+    importlib.import_module("fedextend.protocol.messages")
+    return _PARTS
 
 
 def part_named(name: str) -> Part:
     """A log or a result may name a part that was retired, or one of a later release."""
-    # The requests and queries declare the parts, and a reader of logs loads them nowhere else.
-    importlib.import_module("fedextend.protocol.messages")
     unknown = "This release of fedextend cannot say."
     later = Part(name, "", "answers of an unknown kind", unknown, unknown)
-    return PARTS.get(name) or _retired().get(name, later)
+    return all_parts().get(name) or _retired().get(name, later)
 
 
 def by_words(names: Iterable[str]) -> dict[Part, list[str]]:

@@ -8,7 +8,7 @@ from fedextend.discovery.study_record import SiteRecord, StudyRecord
 from fedextend.effects.result import Effect
 from fedextend.errors import counted
 from fedextend.federation.channel import Asked
-from fedextend.protocol.parts import PARTS, Part, by_words, part_named
+from fedextend.protocol.parts import Part, all_parts, by_words, part_named
 from fedextend.reporting.wording import Cell, Heading, Table, in_words, number, size
 
 _RULES = {
@@ -67,7 +67,7 @@ def what_was_sent(learned: Learned, effects: Sequence[Effect]) -> Iterator[str]:
         name for name in queries_of(learned, effects) if name not in queries_of(learned, ())
     ]
     for purpose, names in (("the graph", queries_of(learned, ())), ("the effects", of_effects)):
-        sums = by_words(name for name in names if part_named(name).kind or name not in PARTS)
+        sums = by_words(name for name in names if part_named(name).kind or name not in all_parts())
         if briefs := "; ".join(dict.fromkeys(part.sends for part in sums)):
             yield f"For {purpose}: {briefs}."
 

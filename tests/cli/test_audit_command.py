@@ -8,7 +8,7 @@ import pytest
 
 import fedextend as fx
 from fedextend.protocol.messages import Describe, Failure, ListLevels, Share
-from fedextend.protocol.parts import PARTS
+from fedextend.protocol.parts import all_parts
 from fedextend.site.gate.audit import AuditLog
 from fedextend.site.gate.audit_chain import sealed
 from fedextend.steward.audit_reading import read_log
@@ -52,7 +52,7 @@ def test_a_fresh_process_knows_each_answer_and_loads_no_kernel(path):
     run = [sys.executable, "-c", code + "sys.exit('numba' in sys.modules)", "audit", path]
     text = " ".join(subprocess.check_output(run, text=True).split())
     assert "The chain holds" in text
-    assert f"Got {PARTS['Describe'].sends} (Describe)" in text
+    assert f"Got {all_parts()['Describe'].sends} (Describe)" in text
 
 
 def test_a_query_of_a_later_release_is_not_called_harmless(path):

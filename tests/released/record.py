@@ -21,7 +21,7 @@ import pandas as pd
 import tomli_w
 
 import fedextend as fx
-from fedextend.protocol.parts import PARTS
+from fedextend.protocol.parts import all_parts
 from fedextend.secure.study import read_study
 from tests.released import studies, surface
 from tests.released.studies import FILES, STORED, command
@@ -193,7 +193,7 @@ def write_every_query():
         fx.FedBOSS(show_progress=False).fit(fed)
     log = Path("every/north.jsonl").read_bytes()
     (OUT / "every_query.jsonl.gz").write_bytes(gzip.compress(log, mtime=0))
-    write_json("disclosures.json", {name: part[2:] for name, part in PARTS.items()})
+    write_json("disclosures.json", {name: part[2:] for name, part in all_parts().items()})
 
 
 def write_effects():

@@ -7,7 +7,7 @@ import pytest
 
 import fedextend as fx
 from fedextend.protocol import queries
-from fedextend.protocol.parts import PARTS
+from fedextend.protocol.parts import all_parts
 from fedextend.site.answers import registry
 from fedextend.site.gate.policy import STATISTICS
 
@@ -22,11 +22,13 @@ def test_the_queries_are_few_and_each_has_its_rules():
 
 
 def test_each_query_and_kind_has_words_and_no_others_do():
-    worded = {(name.partition(".")[0], part.kind) for name, part in PARTS.items() if part.kind}
+    worded = {
+        (name.partition(".")[0], part.kind) for name, part in all_parts().items() if part.kind
+    }
     assert worded == {(query.__name__, kind) for query, kind in registry.all_records()}
 
 
-@pytest.mark.parametrize("part", PARTS.values(), ids=PARTS)
+@pytest.mark.parametrize("part", all_parts().values(), ids=all_parts())
 def test_the_words_fit_the_sentences_that_hold_them(part):
     assert re.fullmatch(r"\w.+[^.]", part.sends)
     assert all(re.fullmatch(r"[A-Z].+\.", text) for text in (part.alone, part.together))

@@ -15,7 +15,7 @@ from fedextend.federation.federation import Federation, require_federation
 from fedextend.federation.schema.agreement import Agreement
 from fedextend.federation.schema.matching import Matched
 from fedextend.protocol.messages import Description
-from fedextend.protocol.parts import PARTS
+from fedextend.protocol.parts import all_parts
 from fedextend.protocol.schema import Schema
 from fedextend.summary.private.stored_form import SUMMARY_VERSION, StoredSummary
 from fedextend.summary.summary import Summary
@@ -65,7 +65,7 @@ def load_summary(path: storage.FilePath) -> Federation:
     """A federation that holds a saved private summary, and reaches no site."""
     content, what = storage.read_json(path, "summary"), f"summary {path}"
     stored = storage.convert(content, StoredSummary, what, SUMMARY_VERSION, _array)
-    withheld = sorted({part.kind for part in PARTS.values()} - {"", "noisy"})
+    withheld = sorted({part.kind for part in all_parts().values()} - {"", "noisy"})
     sites = {
         name: msgspec.to_builtins(site) | {"columns": (), "fingerprint": b"", "withheld": withheld}
         for name, site in stored.descriptions.items()
