@@ -10,7 +10,7 @@ from scipy.stats import combine_pvalues
 
 from benchmarks.common import Run, repeat_in_parallel
 from benchmarks.generators import CONFOUNDING, confounded_sites
-from benchmarks.independence import ALPHA, federate_as_drawn, make_test
+from benchmarks.independence import ALPHA, make_test, side_by_side
 
 Draw = Callable[[int], list[pd.DataFrame]]
 
@@ -55,13 +55,11 @@ def pvalues(name: str, draws: Sequence[Draw], seeds: range) -> np.ndarray:
 
 
 def side_by_side_pvalues(name: str, draw: Draw, seeds: range) -> list[float]:
-    """The runs stand side by side in one federation, so that they share rounds."""
     studies = [draw(seed) for seed in seeds]
     if name == BASELINE:
         return list(map(_per_site_rcit, studies, seeds))
     width = studies[0][0].shape[1]
-    tables = [pd.concat(own, axis=1, ignore_index=True) for own in zip(*studies, strict=True)]
-    federation = federate_as_drawn(tables)
+    federation = side_by_side(studies)
     runs = np.arange(len(seeds) * width).reshape(-1, width).astype(str).tolist()
     results = make_test(name, federation, seeds[0]).test_many((x, y, z) for x, y, *z in runs)
     return [result.pvalue for result in results]

@@ -1,7 +1,7 @@
 """Level and power of the marginal tests for continuous and mixed data, at alpha 0.05."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -55,16 +55,14 @@ def half_of_scenario(
     return [table[which::2] for table in tables]
 
 
-def _side_by_side(draw: Callable[[int], list[pd.DataFrame]], seeds: range) -> Any:
-    """One federation with a pair of columns for each seed, so that the runs share rounds."""
-    by_site = zip(*([table.to_numpy() for table in draw(seed)] for seed in seeds), strict=True)
-    return federate_as_drawn([pd.DataFrame(np.hstack(tables)) for tables in by_site])
-
-
-def federate_as_drawn(tables: list[pd.DataFrame]) -> Any:
-    """Simulated margins differ by site on purpose, as far as another unit would."""
-    tables = [table.rename(columns=str) for table in tables]
+def side_by_side(studies: Iterable[list[pd.DataFrame]]) -> Any:
+    """One federation with the columns of every study, so that the runs share rounds."""
+    tables = [
+        pd.concat(own, axis=1, ignore_index=True).rename(columns=str)
+        for own in zip(*studies, strict=True)
+    ]
     types = dict.fromkeys(tables[0].select_dtypes("number"), "continuous")
+    # Simulated margins differ by site on purpose, as far as another unit would.
     return fx.federate(tables, types, n_jobs=1, checked=list(tables[0]))
 
 
@@ -73,8 +71,8 @@ def rejection_rates(
 ) -> list[float]:
     def block(first: int) -> list[float]:
         own = range(first, min(first + 50, seeds.stop))
-        federation = _side_by_side(draw, own)
-        training = draw_training and _side_by_side(draw_training, own)
+        federation = side_by_side(map(draw, own))
+        training = draw_training and side_by_side(map(draw_training, own))
         pairs = [(2 * run, 2 * run + 1) for run in range(len(own))]
         results = (make_test(name, federation, first, training).test_many(pairs) for name in names)
         return [np.mean([result.pvalue <= ALPHA for result in found]) for found in results]

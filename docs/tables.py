@@ -29,12 +29,11 @@ def stops() -> str:
 
 def caveats() -> str:
     rows = []
-    shown = (kind for kind in KINDS.values() if not kind.harms)
+    shown = (kind for kind in KINDS.values() if kind.topic and not kind.harms)
     for topic, kinds in itertools.groupby(shown, lambda kind: kind.topic):
         for place, kind in enumerate(kinds):
-            if topic:
-                title = "" if place else topic.title
-                rows.append([title, f"`{kind.name}`", kind.meaning, kind.remedy])
+            title = "" if place else topic.title
+            rows.append([title, f"`{kind.name}`", kind.meaning, kind.remedy])
     return _table(["Topic", "Kind", "Means", "Do"], rows)
 
 

@@ -53,10 +53,11 @@ def describe(fed: Federation | Tables, by: str | None = None) -> pd.DataFrame:
     6000
     """
     federation = as_federation(fed)
-    usable = [name for name, kind in federation.types.items() if kind != "unusable"]
+    types = federation.types
+    usable = [federation.index_of(name) for name in types if types[name] != "unusable"]
     grouping = None if by is None else federation.index_of(by)
-    columns = [column for column in map(federation.index_of, usable) if column != grouping]
-    require_settled(federation, "values", map(federation.index_of, usable))
+    columns = [column for column in usable if column != grouping]
+    require_settled(federation, "values", usable)
     lines = alone(lines_of(federation, columns, grouping))
     table = pd.DataFrame(lines, columns=["variable", "level", "group", *_FIGURES], dtype=object)
     table = table.astype(dict.fromkeys(_FIGURES, float))

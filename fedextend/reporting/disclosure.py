@@ -180,8 +180,10 @@ def budget_of(learned: Learned, effects: Sequence[Effect] = ()) -> str:
     of_graph = learned.settings.get("epsilon"), learned.settings.get("delta")
     paid = [each.budget for effect in effects for each in effect.estimates if each.budget]
     epsilon, delta = max(paid, default=of_graph)
-    if epsilon is None:
-        return ""
+    return "" if epsilon is None else _budget_in_words(epsilon, delta)
+
+
+def _budget_in_words(epsilon: float, delta: float | None) -> str:
     return f"ε = {briefly(epsilon)}" + ("" if delta is None else f" and δ = {number(delta)}")
 
 
@@ -250,9 +252,7 @@ def _rules_in_words(site: SiteRecord) -> list[str]:
     elif site.withholds_columns:
         words.append("some columns are not on offer")
     if site.budget:
-        budget = (
-            f"a privacy budget of ε = {briefly(site.budget[0])} and δ = {number(site.budget[1])}"
-        )
+        budget = f"a privacy budget of {_budget_in_words(*site.budget)}"
         words = [f"{budget} for all analyses together", "no sum without noise", *words]
     elif site.barred:
         # A stored record may name queries, where a later one names their kinds.

@@ -106,6 +106,8 @@ def _mean(line: PatientLine) -> str:
 
 def balance_table(effect: Effect) -> Table | None:
     balance = effect.estimates[0].balance if effect.status == "estimated" else ()
+    if not balance:
+        return None
     has_several = len({line.level for line in balance}) > 1
 
     def label(line: Balance) -> str:
@@ -116,8 +118,6 @@ def balance_table(effect: Effect) -> Table | None:
             term += ", a curved term"
         return f"{term}, in {arm_label(effect, line.level)}" if has_several else term
 
-    if not balance:
-        return None
     # Of everyone, a ratio is that of the regression alone, so the weights had no say.
     titles = ["Before weighting", "After"] if effect.estimates[0].doubly_robust else ["Difference"]
     rows = [
