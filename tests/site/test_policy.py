@@ -139,7 +139,7 @@ def test_a_policy_file_changes_the_strict_preset(tmp_path):
     [
         *[("min_rows", value) for value in (-1, 2.5, True, "3", None)],
         *[("max_cells_per_row", value) for value in (0, np.inf, np.nan)],
-        *[("epsilon", value) for value in (0, 40_000, np.nan, "1")],
+        *[("epsilon", value) for value in (0, 40_000, 1e9, np.nan, "1")],
         ("delta", 1),
         ("public_rows", 0),
         ("require_secure", "no"),
